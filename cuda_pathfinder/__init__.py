@@ -1,0 +1,176 @@
+"""Find and load a set of CUDA components that work together.
+
+Importing this module searches for nothing and imports next to nothing. The first call does that.
+"""
+
+from __future__ import annotations
+
+import os
+from _thread import RLock
+
+from ._errors import (
+    CompatibilityWarning,
+    ConfigError,
+    IncompatibleError,
+    LoadError,
+    MissingSymbolError,
+    NotFoundError,
+    PathfinderError,
+    UnknownNameError,
+)
+from ._records import Capability, DriverInfo, Found, Step, Trace
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Mapping, Sequence
+    from types import EllipsisType, ModuleType
+
+    from ._finder import Finder
+    from ._library import Library
+    from ._numba_paths import CudaPath
+
+    _Release = int | str | tuple[int, ...] | None
+    _Path = str | os.PathLike[str]
+
+__version__ = "0.1.0"
+__all__ = [
+    "Capability",
+    "CompatibilityWarning",
+    "ConfigError",
+    "DriverInfo",
+    "Found",
+    "IncompatibleError",
+    "Library",
+    "LoadError",
+    "MissingSymbolError",
+    "NotFoundError",
+    "PathfinderError",
+    "Step",
+    "Trace",
+    "UnknownNameError",
+    "activate",
+    "binding_function",
+    "capability",
+    "configure",
+    "driver_info",
+    "explain",
+    "find",
+    "find_nvidia_dynamic_library",
+    "get_cuda_paths",
+    "load",
+    "load_nvidia_dynamic_library",
+    "load_optional",
+]
+
+_handles: dict[str, int] = {}
+
+# A child that is forked while another thread is halfway through an import waits for that import for ever.
+_importing = RLock()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=_importing.acquire, after_in_parent=_importing.release, after_in_child=_importing.release
+    )
+
+
+def _process() -> Finder:
+    with _importing:
+        from ._finder import PROCESS
+    return PROCESS
+
+
+def load_nvidia_dynamic_library(name: str, *, version: str | None = None, cuda: _Release = None) -> int:
+    """Load a library, after all that it needs, and return the system's handle for it.
+
+    `version` is a PEP 440 specifier on the library's own version. `cuda` is a CUDA release: 12 or "12.9".
+    """
+    if version is not None or cuda is not None:
+        return load(name, version=version, cuda=cuda).handle
+    try:
+        return _handles[name]
+    except KeyError:
+        pass
+    return _handles.setdefault(name, load(name).handle)
+
+
+def find_nvidia_dynamic_library(name: str, *, version: str | None = None, cuda: _Release = None) -> str:
+    """The absolute path that a load would use."""
+    return find(name, version=version, cuda=cuda).path
+
+
+def find(name: str, kind: str = "library", *, version: str | None = None, cuda: _Release = None) -> Found:
+    """Find a component of the kind `library`, `headers`, `binary`, `static` or `bitcode`."""
+    return _process().find(name, kind, version, cuda)
+
+
+def load(name: str, *, version: str | None = None, cuda: _Release = None) -> Library:
+    """Load a library, after all that it needs."""
+    return _process().load(name, version, cuda)
+
+
+def load_optional(name: str, *, version: str | None = None, cuda: _Release = None) -> Library | None:
+    """Like `load`, but None if the library is not installed. A broken install still raises."""
+    try:
+        return load(name, version=version, cuda=cuda)
+    except NotFoundError:
+        return None
+
+
+def explain(name: str, kind: str = "library", *, version: str | None = None, cuda: _Release = None) -> Trace:
+    """Every decision that `find` would take. It commits the process to nothing."""
+    return _process().explain(name, kind, version, cuda)
+
+
+def get_cuda_paths() -> dict[str, CudaPath]:
+    """The answers in the shape of Numba's function of this name."""
+    from ._numba_paths import ENTRIES, cuda_path
+
+    return {entry: cuda_path(_process(), entry) for entry in ENTRIES}
+
+
+def configure(
+    *,
+    policy: str | EllipsisType | None = ...,
+    order: str | Sequence[str] | EllipsisType | None = ...,
+    cuda: _Release | EllipsisType = ...,
+    root: _Path | EllipsisType | None = ...,
+    pins: Mapping[str, _Path] | EllipsisType | None = ...,
+) -> None:
+    """Change settings for later searches. None restores a default, and a variable that is set wins."""
+    settings = {"policy": policy, "order": order, "cuda": cuda, "root": root, "pins": pins}
+    _process().configure({key: value for key, value in settings.items() if value is not ...})
+
+
+def activate() -> None:
+    """Serve `cuda.pathfinder` and numba-cuda's look-ups in this process. Call it before importing them."""
+    from .integrations import activate
+
+    activate()
+
+
+def driver_info() -> DriverInfo | None:
+    """The driver's version and the newest CUDA release that it supports, or None with no driver."""
+    from ._driver import driver_info
+
+    return driver_info(_process())
+
+
+def capability(feature: str, *, layer: str = "library") -> Capability:
+    """Whether the `library` or the `bindings` layer has a feature: available, unsupported or broken."""
+    from ._capabilities import capability
+
+    return capability(_process(), feature, layer)
+
+
+def binding_function(module: ModuleType | str, name: str) -> int | None:
+    """The address of a C function that a Cython module exports, or None."""
+    from ._bindings import binding_function
+
+    return binding_function(module, name)
+
+
+def __getattr__(name: str) -> type[Library]:
+    if name != "Library":
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    from ._library import Library
+
+    return Library

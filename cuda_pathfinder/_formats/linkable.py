@@ -1,0 +1,37 @@
+"""Static libraries and LLVM bitcode: is the file one, and is it whole?"""
+
+from __future__ import annotations
+
+from . import not_a, read_at, require
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import BinaryIO
+
+MOST_PARTS = 64
+
+
+def check_archive(file: BinaryIO, size: int) -> None:
+    head = file.read(8)
+    if head != b"!<arch>\n":
+        raise not_a("a static library", head)
+    offset = 8
+    for _ in range(MOST_PARTS):
+        if offset + 60 > size or not (length := read_at(file, size, offset + 48, 10).strip()).isdigit():
+            return
+        offset += 60 + int(length)
+        require(size, offset)
+        offset += offset % 2
+
+
+def check_bitcode(file: BinaryIO, size: int) -> None:
+    head = file.read(4)
+    if head not in (b"BC\xc0\xde", b"\xde\xc0\x17\x0b"):  # bare, and in its wrapper
+        raise not_a("LLVM bitcode", head)
+    offset = 4
+    for _ in range(MOST_PARTS):
+        block = read_at(file, size, offset, 8) if offset + 8 <= size else b""
+        if block[:1] not in (b"\x35", b"\x21"):  # how an identification block and a module block open
+            return
+        offset += 8 + 4 * int.from_bytes(block[4:], "little")
+        require(size, offset)

@@ -1,0 +1,66 @@
+"""dlopen."""
+
+from __future__ import annotations
+
+import os
+
+from . import Loader, buffer, call_status, ffi, number
+
+RTLD_DI_SERINFO, RTLD_DI_SERINFOSIZE = 4, 5
+RTLD_DL_LINKMAP = 2
+
+
+class LinuxLoader(Loader):
+    def __init__(self, library_path: str) -> None:
+        directories = self._ask_for_directories()
+        self.predictable = directories is not None
+        # musl will not say. Its search starts with LD_LIBRARY_PATH too.
+        self._directories = directories or [entry for entry in library_path.split(":") if entry]
+
+    def _ask_for_directories(self) -> list[str] | None:
+        """RPATH, LD_LIBRARY_PATH as it was at start-up, RUNPATH and the defaults, for a dlopen from `_ctypes`."""
+        program = ffi.dlopen(None, os.RTLD_LAZY)
+        dladdr1, dlinfo = self.symbol(program, "dladdr1"), self.symbol(program, "dlinfo")
+        # `_ctypes` may be a file, or part of libpython or the program; an address inside it tells which.
+        info, caller = buffer(32), buffer(32)
+        if not (dladdr1 and dlinfo and call_status(dladdr1, ffi._cast_addr, info, caller, RTLD_DL_LINKMAP)):
+            return None
+        handle = number(caller.raw[:8])
+        if call_status(dlinfo, handle, RTLD_DI_SERINFOSIZE, info):
+            return None
+        size, count = number(info.raw[:8]), number(info.raw[8:12])
+        answer = buffer(max(size, 32))
+        answer.raw = info.raw
+        if call_status(dlinfo, handle, RTLD_DI_SERINFO, answer):
+            return None
+        # A 16-byte header and a 16-byte entry for each directory, and then their names in the same order.
+        return os.fsdecode(answer.raw[16 + 16 * count :]).split("\0")[:count]
+
+    def directories(self) -> list[str]:
+        return self._directories
+
+    def mapped(self) -> list[tuple[str, bool]]:
+        # dlopen(name, RTLD_NOLOAD) would search the disk for each name, and hang on a FIFO.
+        try:
+            with open("/proc/self/maps", "rb", buffering=0) as file:
+                lines = os.fsdecode(file.read()).split("\n")
+        except OSError:
+            return []
+        # Libraries are mapped at falling addresses.
+        paths = dict.fromkeys([line.partition(" /")[2] for line in reversed(lines) if ".so" in line])
+        return [("/" + path.removesuffix(" (deleted)"), not path.endswith(" (deleted)")) for path in paths]
+
+    def open(self, path: str, *, deep: bool = False) -> int:
+        # RTLD_NODELETE keeps the handle valid however often a caller closes it.
+        mode = os.RTLD_NOW | os.RTLD_NODELETE | (getattr(os, "RTLD_DEEPBIND", 0) if deep else 0)
+        try:
+            handle: int = ffi.dlopen(path, mode)
+        except UnicodeDecodeError as error:  # the loader's message holds a path that is not UTF-8
+            raise OSError(os.fsdecode(error.object)) from None
+        return handle
+
+    def symbol(self, handle: int, name: str) -> int | None:
+        try:
+            return ffi.dlsym(handle, name) or None
+        except (OSError, UnicodeDecodeError):
+            return None

@@ -1,0 +1,61 @@
+"""LoadLibrary."""
+
+from __future__ import annotations
+
+import os
+
+from . import Loader, buffer, call, call_status, ffi, number
+
+SEARCH_DLL_LOAD_DIR, SEARCH_SYSTEM32, SEARCH_DEFAULT_DIRS = 0x100, 0x800, 0x1000
+GET_MODULE_HANDLE_PIN, GET_MODULE_HANDLE_FROM_ADDRESS = 1, 4
+SEM_FAILCRITICALERRORS = 1
+CURRENT_PROCESS = -1
+LONGEST_PATH = 32768
+
+
+class WindowsLoader(Loader):
+    predictable = False  # no call lists the directories that os.add_dll_directory has added
+
+    def __init__(self) -> None:
+        self._handle = ffi.LoadLibrary("kernel32.dll", SEARCH_SYSTEM32)
+        # A foreign function made from (name, library) looks itself up through the library's `_handle`.
+        function = type("Function", (ffi.CFuncPtr,), {"_flags_": ffi.FUNCFLAG_CDECL})
+        self._get_proc_address = number(bytes(function(("GetProcAddress", self))))
+
+    def _kernel32(self, name: str, *arguments: object) -> int:
+        return call_status(call(self._get_proc_address, self._handle, name.encode()), *arguments)
+
+    def _path_from(self, function: str, *arguments: object) -> str:
+        text = buffer(2 * LONGEST_PATH)
+        length = self._kernel32(function, *arguments, text, LONGEST_PATH)
+        path: str = text[: 2 * length].decode("utf-16-le", "surrogatepass")
+        return path
+
+    def directories(self) -> list[str]:
+        program = os.path.dirname(self._path_from("GetModuleFileNameW", 0))
+        return [program, self._path_from("GetSystemDirectoryW"), self._path_from("GetWindowsDirectoryW")]
+
+    def mapped(self) -> list[tuple[str, bool]]:
+        size, needed = 1 << 16, buffer(4)
+        handles = buffer(size)
+        if not self._kernel32("K32EnumProcessModules", CURRENT_PROCESS, handles, size, needed):
+            return []
+        offsets = range(0, min(number(needed.raw), size), 8)
+        return [(self._path_from("GetModuleFileNameW", number(handles[at : at + 8])), True) for at in offsets]
+
+    def open(self, path: str, *, deep: bool = False) -> int:
+        # Windows would report a bad image in a dialogue box, and wait for a click.
+        mode = buffer(4)
+        self._kernel32("SetThreadErrorMode", SEM_FAILCRITICALERRORS, mode)
+        try:
+            flags = SEARCH_DEFAULT_DIRS | (SEARCH_DLL_LOAD_DIR if os.path.isabs(path) else 0)
+            handle: int = ffi.LoadLibrary(path, flags) % 2**64
+        finally:
+            self._kernel32("SetThreadErrorMode", number(mode.raw), None)
+        # Pinning keeps the handle valid however often a caller frees it.
+        pin = GET_MODULE_HANDLE_PIN | GET_MODULE_HANDLE_FROM_ADDRESS
+        self._kernel32("GetModuleHandleExW", pin, handle, buffer(8))
+        return handle
+
+    def symbol(self, handle: int, name: str) -> int | None:
+        return call(self._get_proc_address, handle, name.encode()) or None

@@ -1,0 +1,89 @@
+"""The only reader of the environment, the interpreter's state, the platform and the file-system root."""
+
+from __future__ import annotations
+
+import os
+import sys
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Mapping, Sequence
+
+
+class Machine:
+    """What a search may know about the process. Tests build their own."""
+
+    def __init__(
+        self,
+        *,
+        system: str,
+        arch: str,
+        root: str,
+        environ: Mapping[str, str],
+        python_path: Sequence[object],
+        prefixes: Sequence[str],
+        modules: Mapping[str, object],
+        stand_in: bool,
+    ) -> None:
+        self.system = system  # as sys.platform
+        self.arch = arch  # as Linux names it: x86_64, aarch64
+        self.root = root
+        self.environ = environ
+        self.python_path = python_path
+        self.prefixes = prefixes
+        self.modules = modules
+        self.stand_in = stand_in
+        self.windows = system == "win32"
+
+    def at(self, path: str) -> str:
+        """A fixed location such as /usr/local/cuda, under this machine's root."""
+        return self.root.rstrip("/") + path
+
+    def path_entries(self) -> list[str]:
+        """PATH, without the empty entries that would mean the current directory."""
+        entries = self.environ.get("PATH", "").split(os.pathsep)
+        return [absolute(entry.strip('"')) for entry in entries if entry]
+
+    def readings(self, value: str) -> list[list[str]]:
+        """What a variable may mean, most literal first: as it stands, tidied, and as a list of paths."""
+        entries = tidy(value).replace(";", os.pathsep).replace("\n", os.pathsep).split(os.pathsep)
+        readings = [[value], [tidy(value)], [tidy(entry) for entry in entries]]
+        return [[absolute(self._expand(path)) for path in paths if path] for paths in readings]
+
+    def _expand(self, path: str) -> str:
+        home = self.environ.get("USERPROFILE" if self.windows else "HOME")
+        if home and path[:2] in ("~", "~/", "~" + os.sep):
+            return home + path[1:]
+        return os.path.expanduser(path)
+
+
+def this_machine(root: str = "/") -> Machine:
+    if sys.maxsize < 2**32:
+        arch = "32-bit"
+    elif sys.platform == "win32":
+        arch = "aarch64" if "(ARM64)" in sys.version else "x86_64"
+    else:
+        arch = os.uname().machine
+    return Machine(
+        system=sys.platform,
+        arch=arch,
+        root=root,
+        environ=os.environ,
+        python_path=sys.path,
+        prefixes=(sys.prefix, sys.base_prefix),
+        modules=sys.modules,
+        stand_in=any(getattr(hook, "cuda_pathfinder_stand_in", False) is True for hook in sys.meta_path),
+    )
+
+
+def tidy(value: str) -> str:
+    """Drop what shells, .env files and Windows editors leave around a value."""
+    return value.strip(" \t\r\n\"'")
+
+
+def absolute(path: str) -> str:
+    try:
+        # Folding "link/.." as text would name another directory than the system opens.
+        return os.path.realpath(path) if ".." in path else os.path.abspath(path)
+    except (OSError, ValueError):  # the current directory is gone, or the path holds a NUL
+        return os.devnull

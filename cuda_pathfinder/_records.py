@@ -1,0 +1,94 @@
+"""What a search gives back."""
+
+from __future__ import annotations
+
+from ._errors import IncompatibleError, MissingSymbolError
+
+
+class Record:
+    """A read-only value with the fields in `__match_args__`. `dataclasses` is too slow to import."""
+
+    __match_args__: tuple[str, ...] = ()
+
+    def __init__(self, *values: object) -> None:
+        vars(self).update(zip(self.__match_args__, values, strict=True))
+
+    def _values(self) -> tuple[object, ...]:
+        return tuple(getattr(self, field) for field in self.__match_args__)
+
+    def __setattr__(self, name: str, value: object) -> None:
+        raise AttributeError(f"{type(self).__name__} is read-only")
+
+    def __eq__(self, other: object) -> bool:
+        return type(other) is type(self) and self._values() == other._values()
+
+    def __hash__(self) -> int:
+        return hash(self._values())
+
+    def __repr__(self) -> str:
+        fields = ", ".join(f"{field}={getattr(self, field)!r}" for field in self.__match_args__)
+        return f"{type(self).__name__}({fields})"
+
+
+class Found(Record):
+    """One component, and how it was found."""
+
+    __match_args__: tuple[str, ...] = (
+        "name", "kind", "path", "found_via", "detail", "version", "cuda_version"
+    )  # fmt: skip
+    name: str
+    kind: str
+    path: str
+    found_via: str
+    detail: str
+    version: str | None
+    cuda_version: tuple[int, ...] | None
+
+
+class Step(Record):
+    """One decision. The verdict is `chosen`, `rejected`, `shadowed`, `absent` or `skipped`."""
+
+    __match_args__ = ("strategy", "path", "verdict", "reason")
+    strategy: str
+    path: str | None
+    verdict: str
+    reason: str
+
+
+class Trace(Record):
+    """Every decision of one search, in search order."""
+
+    __match_args__ = ("found", "steps")
+    found: Found | None
+    steps: tuple[Step, ...]
+
+
+class DriverInfo(Record):
+    """The driver. The source is `nvml` or `driver`, for the library that answered."""
+
+    __match_args__ = ("version", "cuda_version", "source")
+    version: str | None
+    cuda_version: tuple[int, ...]
+    source: str
+
+
+class Capability(Record):
+    """Whether a layer has a feature. The status is `available`, `unsupported` or `broken`."""
+
+    __match_args__ = ("feature", "layer", "status", "missing", "reason")
+    feature: str
+    layer: str
+    status: str
+    missing: tuple[str, ...]
+    reason: str
+
+    def require(self) -> None:
+        """Raise IncompatibleError if it is unsupported, and MissingSymbolError if it is broken."""
+        if not self:
+            raise IncompatibleError(f"{self.feature} is unsupported: {self.reason}")
+
+    def __bool__(self) -> bool:
+        # Neither answer is safe: True would crash later, and False would hide the fault.
+        if self.status == "broken":
+            raise MissingSymbolError(f"{self.feature} is broken: {self.reason}")
+        return self.status == "available"

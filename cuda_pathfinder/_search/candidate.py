@@ -1,0 +1,148 @@
+"""A place to look, a file found there, and whether that file can be used."""
+
+from __future__ import annotations
+
+import os
+import stat
+
+from .. import _catalog
+from .._formats import FormatError, elf
+from .._records import Found
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterable, Iterator
+    from typing import BinaryIO
+
+    from .._catalog import Artifact
+    from .._formats import Image
+    from .._machine import Machine
+    from .._versions import Version
+
+LARGEST_STUB = 1 << 19  # the largest in CUDA 13.0 has 230 KB
+
+
+class Place:
+    """A directory that a strategy offers."""
+
+    def __init__(
+        self, found_via: str, directory: str, detail: str, *, default: bool = False, names: list[str] | None = None
+    ) -> None:
+        self.found_via = found_via
+        self.directory = directory
+        self.detail = detail
+        self.default = default  # offered by the machine's defaults, and not by anything that the user did
+        self.names = names  # the files to try, where the strategy knows them
+
+
+class Candidate:
+    """One copy of an artifact, as reached through one place."""
+
+    problem: str | None = None  # why it cannot be used
+    soname = ""
+    version = ""
+    numbers: Version = ()  # of `version`
+    cuda: Version = ()  # the release that it belongs to
+    install = ""  # a root, or a wheel's site-packages
+    in_wheel = False
+    package = ""  # the pip or conda package that it came in
+    needs: tuple[tuple[Artifact, str | None], ...] = ()  # to load first; without a soname, only if it is there
+
+    def __init__(self, artifact: Artifact, place: Place, name: str, real: str) -> None:
+        self.artifact = artifact
+        self.place = place
+        self.name = name
+        self.file = os.path.normpath(os.path.join(place.directory, name))
+        self.path = place.directory if artifact.kind == "headers" else self.file
+        self.real = real
+
+    @property
+    def major(self) -> int | None:
+        return self.cuda[0] if self.cuda else None
+
+    def found(self) -> Found:
+        package = f"{self.package} {self.version}".strip() if self.package else ""
+        detail = ", ".join(filter(None, (self.place.detail, package))) or self.install
+        row = self.artifact
+        return Found(
+            row.name, row.kind, self.path, self.place.found_via, detail, self.version or None, self.cuda or None
+        )
+
+
+def usable(entries: Iterable[object]) -> Iterator[Candidate]:
+    return (entry for entry in entries if isinstance(entry, Candidate) and not entry.problem)
+
+
+def majors_differ(a: Candidate, b: Candidate) -> bool:
+    return bool(a.cuda and b.cuda) and a.cuda[0] != b.cuda[0]
+
+
+def examine(path: str, artifact: Artifact | None, machine: Machine) -> Image | None:
+    """Raise FormatError unless the file is a whole, usable `artifact`; for None, any library will do."""
+    kind = artifact.kind if artifact else "library"
+    try:
+        status = os.stat(path)
+        if not stat.S_ISREG(status.st_mode):
+            raise FormatError("a directory" if stat.S_ISDIR(status.st_mode) else "a FIFO or other special file")
+        if not status.st_size:
+            raise FormatError("empty")
+        with open(path, "rb", buffering=4096) as file:
+            if kind in ("static", "bitcode"):
+                from .._formats import linkable
+
+                (linkable.check_archive if kind == "static" else linkable.check_bitcode)(file, status.st_size)
+            elif kind == "binary":
+                _check_program(file, path, status.st_size, machine)
+            elif kind == "library":
+                return _library_image(file, status.st_size, artifact, machine)
+    except OSError as error:
+        if os.path.islink(path) and not os.path.exists(path) and not isinstance(error, PermissionError):
+            fault = "dangling" if isinstance(error, (FileNotFoundError, NotADirectoryError)) else "looping"
+            raise FormatError(f"a {fault} link to {os.readlink(path)}") from None
+        if isinstance(error, FileNotFoundError):
+            raise FormatError("gone") from None
+        raise FormatError(f"unreadable: {error.strerror}") from None
+    return None
+
+
+def _image(file: BinaryIO, size: int, machine: Machine) -> Image:
+    if machine.windows:
+        from .._formats import pe
+
+        image = pe.read(file, size)
+    else:
+        image = elf.read(file, size)
+    if image.arch != machine.arch:
+        raise FormatError(f"for another architecture: {image.arch}, while this Python is {machine.arch}")
+    return image
+
+
+def _check_program(file: BinaryIO, path: str, size: int, machine: Machine) -> None:
+    if not machine.windows and not os.access(path, os.X_OK):
+        raise FormatError("not executable")
+    if file.read(2) != b"#!" and not path.endswith(".bat"):
+        file.seek(0)
+        _image(file, size, machine)
+
+
+def _library_image(file: BinaryIO, size: int, artifact: Artifact | None, machine: Machine) -> Image:
+    image = _image(file, size, machine)
+    if not image.shared:
+        raise FormatError("not a shared library")
+    if artifact is None or machine.windows:
+        return image
+    other = _catalog.library_of(image.soname, False) not in (artifact, None)
+    if other or (image.soname and not image.soname.startswith(f"lib{artifact.file}")):
+        raise FormatError(f"another library: {image.soname}")
+    if size <= LARGEST_STUB and _is_stub(file, image, artifact):
+        raise FormatError("a link stub, which is for building only")
+    return image
+
+
+def _is_stub(file: BinaryIO, image: Image, artifact: Artifact) -> bool:
+    """Stubs have the real soname. Size alone will not do: cuDNN's front library has 135 KB."""
+    if artifact.name == "cuda":
+        # Its stub holds no text of its own, but a real driver needs at least the C library.
+        return not image.needed
+    file.seek(0)
+    return (b"is a stub library" if artifact.name == "nvml" else b"the stub version of") in file.read(LARGEST_STUB)
