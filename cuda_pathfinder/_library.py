@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 class Library(Found):
     """A library in this process. Its handle stays valid until the process ends."""
 
-    __match_args__ = (*Found.__match_args__, "handle")
+    __match_args__ = ("name", "kind", "path", "found_via", "detail", "version", "cuda_version", "handle")
     handle: int
     _loader: Loader
 
