@@ -122,9 +122,9 @@ def explain(name: str, kind: str = "library", *, version: str | None = None, cud
 
 def get_cuda_paths() -> dict[str, CudaPath]:
     """The answers in the shape of Numba's function of this name."""
-    from ._numba_paths import ENTRIES, cuda_path
+    from ._numba_paths import cuda_paths
 
-    return {entry: cuda_path(_process(), entry) for entry in ENTRIES}
+    return cuda_paths(_process())
 
 
 def configure(

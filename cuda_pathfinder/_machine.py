@@ -5,6 +5,8 @@ from __future__ import annotations
 import os
 import sys
 
+from ._errors import PathfinderError
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Mapping, Sequence
@@ -74,6 +76,13 @@ def this_machine(root: str = "/") -> Machine:
         modules=sys.modules,
         stand_in=any(getattr(hook, "cuda_pathfinder_stand_in", False) is True for hook in sys.meta_path),
     )
+
+
+def python_command() -> str:
+    """The program that starts this Python again. A search never needs it."""
+    if not sys.executable or getattr(sys, "frozen", False):
+        raise PathfinderError("this command starts Python, which an embedded or frozen interpreter cannot do")
+    return sys.executable
 
 
 def tidy(value: str) -> str:

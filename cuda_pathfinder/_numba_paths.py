@@ -9,6 +9,7 @@ from ._errors import NotFoundError
 
 if TYPE_CHECKING:
     from ._finder import Finder
+    from ._records import Found
 
 ENTRIES = {
     "nvvm": ("nvvm", "library"),
@@ -25,12 +26,17 @@ class CudaPath(NamedTuple):
     info: str | None
 
 
-UNKNOWN = CudaPath("<unknown>", None)
-
-
-def cuda_path(finder: Finder, entry: str) -> CudaPath:
-    try:
-        found = finder.find(*ENTRIES[entry])
-    except NotFoundError:
-        return UNKNOWN
+def as_cuda_path(entry: str, found: Found | None) -> CudaPath:
+    if found is None:
+        return CudaPath("<unknown>", None)
     return CudaPath(found.found_via, os.path.dirname(found.path) if entry.endswith("cudalib_dir") else found.path)
+
+
+def cuda_paths(finder: Finder) -> dict[str, CudaPath]:
+    def find(name: str, kind: str) -> Found | None:
+        try:
+            return finder.find(name, kind)
+        except NotFoundError:
+            return None
+
+    return {entry: as_cuda_path(entry, find(*wanted)) for entry, wanted in ENTRIES.items()}

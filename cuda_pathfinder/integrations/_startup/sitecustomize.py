@@ -1,0 +1,26 @@
+"""`run` puts this directory on PYTHONPATH, so that the program and its Python children start with the stand-in."""
+
+import os
+import sys
+
+_here = os.path.dirname(os.path.abspath(__file__))
+sys.path[:] = [entry for entry in sys.path if os.path.abspath(entry) != _here]
+
+if sys.hexversion >= 0x030A0000:  # a child may be any Python, of any environment
+    sys.path.append(os.path.dirname(os.path.dirname(os.path.dirname(_here))))
+    try:
+        import cuda_pathfinder
+
+        cuda_pathfinder.activate()
+    finally:
+        sys.path.pop()
+
+# This module hides the environment's own sitecustomize, which must still run.
+_this = sys.modules.pop(__name__)
+try:
+    __import__(__name__)
+except ImportError as error:
+    if error.name != __name__:
+        raise
+finally:
+    sys.modules.setdefault(__name__, _this)
