@@ -55,7 +55,7 @@ class Survey:
 
     def clashes(self) -> list[tuple[Candidate, Candidate, str, str | None]]:
         """Each component at fault, the one that it does not work with, what is wrong, and the fix."""
-        copies = [copy for copy in self.chosen.values() if copy.artifact.kind != "binary"]
+        copies = [copy for copy in self.chosen.values() if copy.artifact.kind != "binary" and self._matters(copy)]
         # The compiler's major is the one that headers and the linker must suit.
         in_step = [copy for copy in copies if copy.cuda[:1] == self.release[:1] and copy.cuda]
         reference = next((copy for copy in in_step if copy.artifact.name == "nvrtc"), in_step[0] if in_step else None)
@@ -63,11 +63,17 @@ class Survey:
         linker = self.get("nvJitLink")
         if linker and (feeders := [copy for copy in copies if rules.starves(linker, copy)]):
             pairs.append((linker, max(feeders, key=lambda copy: copy.cuda)))
-        # One line for each package: its library stands for its headers, archives and bitcode.
-        firsts: dict[tuple[str, str, bool], tuple[Candidate, Candidate]] = {}
+        # One line for each package: its library stands for its archives and bitcode.
+        firsts: dict[object, tuple[Candidate, Candidate]] = {}
         for copy, other in pairs:
-            firsts.setdefault((copy.artifact.package.pip, copy.install, majors_differ(copy, other)), (copy, other))
+            row = copy.artifact
+            key = row.package.pip, row.kind == "headers", copy.install, majors_differ(copy, other)
+            firsts.setdefault(key, (copy, other))
         return [(copy, other, *advice.clash(self.search, copy, other)[1:]) for copy, other in firsts.values()]
+
+    def _matters(self, copy: Candidate) -> bool:
+        """A library that the machine merely has somewhere clashes with nothing until a program asks for it."""
+        return copy.artifact in ESSENTIALS or copy.place.found_via == "pin" or self.search.is_own(copy)
 
     def installs(self) -> list[Candidate]:
         """One component of each install that the search passes, standing for it."""
@@ -82,7 +88,8 @@ class Survey:
         copies += [copy for copy in self.chosen.values() if copy.artifact.package.toolkit]
         firsts: dict[tuple[str, int | None], Candidate] = {}
         for copy in sorted(copies, key=lambda copy: not copy.cuda):
-            if copy.cuda or not any(root == copy.install for root, _ in firsts):
+            undated = copy.artifact.kind != "binary" and not any(root == copy.install for root, _ in firsts)
+            if copy.cuda or undated:  # a lone program may be a wrapper script
                 firsts.setdefault((copy.install, copy.major), copy)
         return list(firsts.values())
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import sys
 from itertools import groupby
 
@@ -31,13 +32,21 @@ def prepare(options: Namespace) -> None:
     if options.stand_in:
         cuda_pathfinder.activate()
     for module in options.imports:
-        stdout, sys.stdout = sys.stdout, sys.stderr  # what it prints is no part of the report
-        try:
-            __import__(module)
-        except (Exception, SystemExit) as error:
-            raise PathfinderError(f"cannot import {module}: {type(error).__name__}: {error}") from None
-        finally:
-            sys.stdout = stdout
+        import_first(module)
+
+
+def import_first(module: str) -> None:
+    """What the module prints, from Python or from C, is no part of the report."""
+    stdout = os.dup(1)
+    os.dup2(2, 1)
+    try:
+        __import__(module)
+    except (Exception, SystemExit) as error:
+        raise PathfinderError(f"cannot import {module}: {type(error).__name__}: {error}") from None
+    finally:
+        sys.stdout.flush()
+        os.dup2(stdout, 1)
+        os.close(stdout)
 
 
 def _fields(record: Record | None) -> dict[str, object] | None:

@@ -82,21 +82,21 @@ def clash(search: Search, new: Candidate, other: Candidate | None) -> tuple[obje
     """A key that is the same for the same clash, what is wrong, and the command that mends it."""
     release = search.release[0]
     if other is None:
-        message = f"{_named(new)} is of CUDA {dotted(new.cuda)}, but the cuda setting asks for {dotted(release)}"
+        message = f"{named(new)} is of CUDA {dotted(new.cuda)}, but the cuda setting asks for {dotted(release)}"
         return "major", message, install(search, new.artifact, release)
     if new.major != other.major:
         stray, kept = (other, new) if new.cuda[:1] == release[:1] else (new, other)
-        message = f"{_named(stray)} is of CUDA {stray.major}, but {_named(kept)} is of CUDA {kept.major}"
+        message = f"{named(stray)} is of CUDA {stray.major}, but {named(kept)} is of CUDA {kept.major}"
         return "major", message, install(search, stray.artifact, kept.cuda)
     linker, feeder = (new, other) if new.artifact is rules.LINKER else (other, new)
-    message = f"{_named(linker)} is older than {_named(feeder)}, and cannot link its output"
+    message = f"{named(linker)} is older than {named(feeder)}, and cannot link its output"
     if uses_conda(search):
         return linker.real, message, install(search, linker.artifact, feeder.cuda)
     specifier = f">={dotted(feeder.cuda)},<{feeder.cuda[0] + 1}"
     return linker.real, message, install(search, linker.artifact, feeder.cuda, specifier)
 
 
-def _named(copy: Candidate) -> str:
+def named(copy: Candidate) -> str:
     kind = "" if copy.artifact.kind != "headers" else " headers"
     version = copy.version or dotted(copy.cuda)
     return f"{copy.artifact.name}{kind} {version} ({copy.path})"

@@ -1,0 +1,98 @@
+"""Runs the steps of child.py in a process of their own, each under a time limit."""
+
+from __future__ import annotations
+
+import json
+import queue
+import signal
+import subprocess
+import threading
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any
+
+from .._machine import Machine, python_command
+
+START = (
+    "import json, sys; sys.path[:], stand_in = json.loads(sys.argv.pop()); "
+    "from cuda_pathfinder._doctor.child import main; main(stand_in)"
+)
+Answer = dict[str, Any]
+
+
+class Sandbox:
+    """A child that dies is replaced at the next step, and the new one imports `modules` again."""
+
+    def __init__(self, machine: Machine, timeout: float, modules: Sequence[str] = ()) -> None:
+        self._machine = machine
+        self._timeout = timeout
+        self._modules = modules
+        self._child: _Child | None = None
+
+    def run(self, step: str, *arguments: object) -> Answer:
+        """The step's answer. One that failed has `error`, and its `type` is "Died" after a crash or a hang."""
+        if self._child is None or not self._child.alive:
+            self._child = _Child(self._machine, self._timeout)
+            for module in self._modules:
+                if "error" in (answer := self._child.ask("import_it", module)):
+                    return answer
+        return self._child.ask(step, *arguments)
+
+    def close(self) -> None:
+        if self._child:
+            self._child.kill()
+
+
+class _Child:
+    def __init__(self, machine: Machine, timeout: float) -> None:
+        path = [entry for entry in machine.python_path if isinstance(entry, str)]
+        command = [python_command(), "-c", START, json.dumps([path, machine.stand_in])]
+        pipe = subprocess.PIPE
+        self._process: Any = subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=pipe, bufsize=0)
+        self._timeout = timeout
+        self._answers: queue.Queue[bytes] = queue.Queue()
+        self._last_words = ""
+        self.alive = True
+        threading.Thread(target=self._read_answers, daemon=True).start()
+        self._listener = threading.Thread(target=self._read_stderr, daemon=True)
+        self._listener.start()
+
+    def _read_answers(self) -> None:
+        with self._process.stdout as lines:
+            for line in lines:
+                if line.startswith(b"{"):  # a .pth file may print before the child takes over
+                    self._answers.put(line)
+        self._answers.put(b"")
+
+    def _read_stderr(self) -> None:
+        with self._process.stderr as lines:
+            for line in lines:
+                self._last_words = line.decode(errors="replace").strip()[:200] or self._last_words
+
+    def ask(self, *question: object) -> Answer:
+        with suppress(OSError):  # it is dead already, which the reader will tell
+            self._process.stdin.write(json.dumps(question).encode() + b"\n")
+        try:
+            if line := self._answers.get(timeout=self._timeout):
+                return dict(json.loads(line))
+            fate = _fate(self._process.wait(self._timeout))
+            self._listener.join(1)
+            fate += f" ({self._last_words})" if self._last_words else ""
+        except (queue.Empty, subprocess.TimeoutExpired):
+            fate = f"it hung for {self._timeout:g} seconds"
+        self.kill()
+        return {"error": fate, "type": "Died", "code": None}
+
+    def kill(self) -> None:
+        self.alive = False
+        self._process.kill()
+        self._process.stdin.close()
+        with suppress(subprocess.TimeoutExpired):  # one that is stuck in the kernel would never end
+            self._process.wait(5)
+
+
+def _fate(status: int) -> str:
+    with suppress(ValueError):
+        if status < 0:
+            return f"it crashed with {signal.Signals(-status).name}"
+    return f"it ended the process with status {status if status < 256 else hex(status)}"
