@@ -218,7 +218,8 @@ class Query:
             return
         off_major = rules.one_major(candidate, self)
         # What other code has loaded is its own affair, unless we are the ones who depart from it.
-        for other in (*(search.committed() if off_major else search.given), *others):
+        in_use = (*(search.committed() if off_major else search.given), *others)
+        for other in sorted(in_use, key=lambda copy: bool(copy.artifact.follows)):  # name nvrtc, not its builtins
             if majors_differ(candidate, other):
                 yield other
                 return

@@ -7,6 +7,7 @@ from .._catalog.artifacts import MAJORS
 from .._versions import dotted
 from . import evidence, rules
 from .candidate import Candidate
+from .release import intended
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -80,7 +81,7 @@ def for_failure(query: Query) -> str | None:
 
 def clash(search: Search, new: Candidate, other: Candidate | None) -> tuple[object, str, str | None]:
     """A key that is the same for the same clash, what is wrong, and the command that mends it."""
-    release = search.release[0]
+    release = intended(search)
     if other is None:
         message = f"{named(new)} is of CUDA {dotted(new.cuda)}, but the cuda setting asks for {dotted(release)}"
         return "major", message, install(search, new.artifact, release)

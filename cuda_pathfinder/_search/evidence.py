@@ -64,6 +64,12 @@ def abi_of(filename: str) -> Version:
     return divmod(numbers[0], 10) if numbers and 100 <= numbers[0] < 1000 else numbers
 
 
+def is_soname(filename: str) -> bool:
+    """As against a fully versioned name, such as the driver's libcuda.so.550.78, or a bare one."""
+    abi = abi_of(filename)
+    return 0 < len(abi) <= 2 and abi[0] < 100
+
+
 def major_in_name(artifact: Artifact, filename: str) -> int | None:
     """The CUDA major that a soname gives away. Many do not: libcusparse.so.12 is in CUDA 12 and 13."""
     number = abi_of(filename)[:1]

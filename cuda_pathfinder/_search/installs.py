@@ -122,6 +122,8 @@ def _cut(path: str, endings: Iterable[str]) -> str:
 
 def swapped(directory: str, root: str) -> str | None:
     """The directory with its last lib or lib64 below `root` changed to the other."""
+    if not directory.startswith(root):  # the HPC SDK's other trees lie beside the root
+        root = os.path.commonpath((root, directory))
     parts = directory.removeprefix(root).split(os.sep)
     for index in reversed(range(len(parts))):
         if parts[index] in ("lib", "lib64"):

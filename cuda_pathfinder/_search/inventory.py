@@ -205,5 +205,5 @@ class Inventory:
 
 
 def _soname_first(name: str) -> tuple[bool, Version, str]:
-    abi = evidence.abi_of(name)
-    return 0 < len(abi) <= 2, abi, name
+    """The newest first, and WSL's libcuda.so.1 before its libcuda.so.1.1."""
+    return evidence.is_soname(name), (*evidence.abi_of(name), 1 << 32), name

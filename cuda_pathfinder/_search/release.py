@@ -42,6 +42,12 @@ def decide(search: Search) -> tuple[Version, str]:
     return (), "no CUDA is installed"
 
 
+def intended(search: Search) -> Version:
+    """The release that a fix should aim for: a library that happens to be loaded does not outweigh a consumer."""
+    settled = search.inventory.settings.cuda or imported_consumer(search)[0]
+    return (not settled and tuple(installed_consumer(search)[0])) or search.release[0]
+
+
 def imported_consumer(search: Search) -> Testimony:
     for module in CONSUMERS:
         if module in search.inventory.machine.modules and (found := consumer(search, module)):

@@ -8,6 +8,7 @@ from .._formats import FormatError, ldcache
 from .._machine import absolute
 from .._records import Step
 from .candidate import Place
+from .evidence import is_soname
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -68,7 +69,7 @@ class SystemLoader:
         for directory, detail in self._listed.items():
             names = inventory.files_in(directory, artifact)
             # Programs ask for the soname, so any other name of the file comes after all that they would get.
-            sonames = [name for name in names if windows or name.count(".") in (2, 3) or name in artifact.sonames]
+            sonames = [name for name in names if windows or is_soname(name) or name in artifact.sonames]
             yield Place(NAME, directory, detail, default=windows, names=sonames)
             if others := [name for name in names if name not in sonames]:
                 leftovers.append(Place(NAME, directory, detail, names=others))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import os
 import warnings
 from functools import partial
 from types import ModuleType
@@ -28,7 +29,7 @@ SIGNS = {
 
 def is_numba_cuda(module: ModuleType) -> bool:
     """Numba has an older target of its own under the same module names."""
-    return "numba_cuda" in (getattr(module, "__file__", None) or "")
+    return os.path.join("numba_cuda", "numba", "cuda") in (getattr(module, "__file__", None) or "")
 
 
 def serve(module: Any) -> None:

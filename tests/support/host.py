@@ -1,0 +1,225 @@
+"""A small machine under one directory, with installs shaped like the real ones."""
+
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+
+from cuda_pathfinder._finder import Finder
+from cuda_pathfinder._load import Loader
+from cuda_pathfinder._machine import Machine
+
+from . import files
+
+PROJECT = Path(__file__).resolve().parents[2]
+JIT = ("nvrtc", "nvJitLink", "nvvm", "cudart", "cccl")
+# The wheel that holds each part, and its directory in CUDA 12.
+WHEELS = {
+    "nvrtc": ("nvidia_cuda_nvrtc", "cuda_nvrtc"),
+    "nvJitLink": ("nvidia_nvjitlink", "nvjitlink"),
+    "nvvm": ("nvidia_nvvm", "cuda_nvcc"),
+    "nvcc": ("nvidia_cuda_nvcc", "cuda_nvcc"),
+    "cudart": ("nvidia_cuda_runtime", "cuda_runtime"),
+    "cccl": ("nvidia_cuda_cccl", "cuda_cccl"),
+    "cublas": ("nvidia_cublas", "cublas"),
+    "cusparse": ("nvidia_cusparse", "cusparse"),
+}
+CONDA_PACKAGES = {"nvrtc": "cuda-nvrtc", "nvJitLink": "libnvjitlink", "nvvm": "cuda-nvvm-impl", "cudart": "cuda-cudart"}
+
+
+def contents(part, version, arch="x86_64"):
+    """The files of one part, by their paths in an install whose library directory is `lib`."""
+    major, minor = map(int, version.split(".")[:2])
+
+    def library(soname, *needed, **more):
+        return {f"lib/{soname}": files.elf(soname, (*needed, "libc.so.6"), arch=arch, **more)}
+
+    linker, stamp = f"libnvJitLink.so.{major}", f"__nvJitLinkCreate_{major}_{minor}"
+    return {
+        "nvrtc": lambda: library(f"libnvrtc.so.{major}") | library(f"libnvrtc-builtins.so.{major}.{minor}"),
+        "nvJitLink": lambda: library(linker, functions={stamp: files.returns(0)}),
+        "nvvm": lambda: library("libnvvm.so.4") | {"nvvm/libdevice/libdevice.10.bc": files.BITCODE},
+        "nvcc": lambda: {"bin/nvcc": files.SCRIPT, "bin/ptxas": files.SCRIPT},
+        "cudart": lambda: {
+            **library(f"libcudart.so.{major}"),
+            "lib/libcudadevrt.a": files.ARCHIVE,
+            "include/cuda_runtime.h": b"//\n",
+            "include/cuda_runtime_api.h": f"#define CUDART_VERSION {1000 * major + 10 * minor}\n".encode(),
+        },
+        "cccl": lambda: {f"include/{'cccl/' * (major >= 13)}cuda/std/version": b"//\n"},
+        "cublas": lambda: (
+            library(f"libcublas.so.{major}", f"libcublasLt.so.{major}") | library(f"libcublasLt.so.{major}")
+        ),
+        "cusparse": lambda: library("libcusparse.so.12", linker, imports=[stamp]),
+    }[part]()
+
+
+def write(path, data=b""):
+    """Never through an existing file, which may be a hard link into a cache."""
+    path = Path(path)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.unlink(missing_ok=True)
+    path.write_bytes(data if isinstance(data, bytes) else textwrap.dedent(data).encode())
+    path.chmod(0o755)
+    return path
+
+
+class FakeLoader(Loader):
+    """Records what is opened, and leaves the test process clean."""
+
+    predictable = True
+
+    def __init__(self, host):
+        self.host = host
+        self.opened = []
+        self.refuses = set()
+
+    def directories(self):
+        listed = [each for each in self.host.environ.get("LD_LIBRARY_PATH", "").split(":") if each]
+        defaults = [f"{self.host.root}/usr/lib/{self.host.arch}-linux-gnu", f"{self.host.root}/usr/lib"]
+        return [str(self.host.root / "Windows/System32")] if self.host.system == "win32" else listed + defaults
+
+    def mapped(self):
+        return [(os.path.realpath(path), True) for path in self.opened]
+
+    def open(self, path, *, deep=False):
+        if not os.path.isabs(path) or path in self.refuses:
+            raise OSError(f"{path}: undefined symbol: x")
+        self.opened.append(path)
+        return len(self.opened)
+
+
+class Host:
+    def __init__(self, root):
+        self.root = root
+        self.system, self.arch = "linux", "x86_64"
+        self.prefix = root / "venv"
+        self.site = self.prefix / "lib/python3/site-packages"
+        self.path = [str(self.site)]
+        self.environ = {}
+        self.modules = {}
+        self.stand_in = False
+        self.python = sys.executable
+        self.loader = FakeLoader(self)
+        self.finder = Finder(self.machine, self.loader)
+        self.find, self.load, self.explain = self.finder.find, self.finder.load, self.finder.explain
+
+    def machine(self):
+        return Machine(
+            system=self.system, arch=self.arch, root=str(self.root), environ=self.environ, python_path=self.path,
+            prefixes=[str(self.prefix)], modules=self.modules, stand_in=self.stand_in,
+        )  # fmt: skip
+
+    def set(self, **variables):
+        self.environ.update({name: str(value) for name, value in variables.items()})
+
+    def write(self, path, data=b""):
+        return write(self.root / path, data)
+
+    def toolkit(self, where, version, parts=(*JIT, "nvcc"), lib="lib64"):
+        """As NVIDIA's installer lays it out: fully versioned files, with links for the sonames."""
+        root = self.root / where
+        for part in parts:
+            for name, data in contents(part, version, self.arch).items():
+                path = root / re.sub("^lib/", "nvvm/lib64/" if part == "nvvm" else f"{lib}/", name)
+                if ".so." not in name:
+                    write(path, data)
+                    continue
+                whole = write(
+                    path.with_name(f"{path.name.partition('.so')[0]}.so.{'4.0.0' if part == 'nvvm' else version}"), data
+                )
+                path.symlink_to(whole.name)
+        parts = {"cuda": {"version": version}, "libnvvm": {"name": "NVVM", "version": version}}
+        write(root / "version.json", json.dumps(parts, indent=3))
+        return root
+
+    def wheels(self, version, parts=JIT, site=None):
+        site, major = self.root / (site or self.site), int(version.partition(".")[0])
+        for part in parts:
+            wheel, directory = WHEELS[part]
+            for name, data in contents(part, version, self.arch).items():
+                name = name.replace("lib/libnvvm.so.4", "nvvm/lib64/libnvvm.so") if major < 13 else name
+                write(site / "nvidia" / (directory if major < 13 else f"cu{major}") / name, data)
+            self.distribution(
+                wheel if major >= 13 else f"{wheel.replace('nvvm', 'cuda_nvcc')}_cu{major}", version, site
+            )
+        return site
+
+    def distribution(self, name, version, site=None, requires=()):
+        info = (site or self.site) / f"{name}-{version}.dist-info"
+        write(
+            info / "METADATA",
+            "".join([f"Name: {name}\nVersion: {version}\n", *(f"Requires-Dist: {each}\n" for each in requires)]),
+        )
+        write(info / "RECORD", f"{info.name}/RECORD,,\n")
+
+    def torch(self, cuda):
+        self.distribution("torch", "2.9.0")
+        write(self.site / "torch/version.py", f"__version__ = '2.9.0'\ncuda: Optional[str] = '{cuda}'\n")
+
+    def conda(self, where, version, parts=JIT):
+        prefix = self.root / where
+        for part in parts:
+            for name, data in contents(part, version, self.arch).items():
+                name = name.replace("lib/libnvvm", "nvvm/lib64/libnvvm")
+                path = write(prefix / ("" if part in ("nvvm", "nvcc") else "targets/x86_64-linux") / name, data)
+                if name.startswith("lib/"):
+                    (prefix / "lib").mkdir(exist_ok=True)
+                    (prefix / name).symlink_to(path)
+            write(prefix / f"conda-meta/{CONDA_PACKAGES.get(part, part)}-{version}-h0_0.json")
+        write(prefix / f"conda-meta/cuda-version-{version.rpartition('.')[0]}-h0_0.json")
+        return prefix
+
+    def library(self, directory, soname, version, **more):
+        """One library with a fully versioned file name."""
+        path = self.write(
+            Path(directory, f"{soname.partition('.so')[0]}.so.{version}"),
+            more.pop("data", None) or files.elf(soname, arch=self.arch, **more),
+        )
+        path.with_name(soname).symlink_to(path.name)
+        return path.with_name(soname)
+
+    def driver(self, version="580.95.05", directory=None, **more):
+        directory = directory or f"usr/lib/{self.arch}-linux-gnu"
+        data = files.driver(**more) if self.arch == "x86_64" else None
+        return self.library(directory, "libcuda.so.1", version, data=data)
+
+    def ldconfig(self, *directories):
+        paths = [path for each in directories for path in sorted(each.glob("*.so.*")) if path.name.count(".") < 4]
+        self.write("etc/ld.so.cache", files.ld_cache([(path.name, path) for path in paths]))
+
+    def verdicts(self, name, kind="library"):
+        """The verdict and reason for each file that the search met."""
+        steps = reversed(self.explain(name, kind).steps)
+        return {step.path: f"{step.verdict}: {step.reason}" for step in steps if step.verdict != "absent"}
+
+    def child_environ(self, isolated=True):
+        """Nothing of the test process's own, so that its CUDA_HOME and its nvcc stay out."""
+        startup = [PROJECT / "tests/support/isolation"] * isolated
+        path = ":".join(map(str, [*startup, PROJECT, *self.path]))
+        fixed = {"PATH": str(self.root / "bin"), "HOME": str(self.root / "home"), "TEST_MACHINE_ROOT": str(self.root)}
+        return {**fixed, "LC_ALL": "C.UTF-8", "PYTHONPATH": path, **self.environ}
+
+    def run(self, *arguments, status=0, isolated=True, unprivileged=False, **more):
+        """A real Python, with the real loader, on this machine."""
+        command = [self.python, *map(str, arguments)]
+        if unprivileged and os.geteuid() == 0:  # so that file permissions apply
+            command[:0] = shutil.which("setpriv"), "--bounding-set=-dac_override,-dac_read_search"
+        more = {"cwd": self.root, "env": self.child_environ(isolated), "timeout": 600, **more}
+        done = subprocess.run(command, capture_output=True, text=True, errors="surrogateescape", **more)
+        assert status is None or done.returncode == status, f"{done.stdout}\n{done.stderr}"
+        return done
+
+    def code(self, source, **more):
+        """What a program prints, with the package imported as `cp`."""
+        return self.run("-c", f"import cuda_pathfinder as cp\n{textwrap.dedent(source)}", **more).stdout.strip()
+
+    def cli(self, *arguments, **more):
+        return self.run("-m", "cuda_pathfinder", *arguments, **more)
+
+    def json(self, *arguments, **more):
+        return json.loads(self.cli(*arguments, "--json", **more).stdout)

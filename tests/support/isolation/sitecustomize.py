@@ -1,0 +1,20 @@
+"""Keeps the host's own CUDA out of a child Python, by giving its finder another file-system root."""
+
+import os
+
+from cuda_pathfinder import _finder
+from cuda_pathfinder._load.linux import LinuxLoader
+from cuda_pathfinder._machine import this_machine
+
+ROOT = os.environ["TEST_MACHINE_ROOT"]
+
+
+class IsolatedLoader(LinuxLoader):
+    def directories(self):
+        return [ROOT + each if each.startswith(("/lib", "/usr/lib")) else each for each in super().directories()]
+
+    def open_by_name(self, name):
+        return False
+
+
+_finder.PROCESS = _finder.Finder(lambda: this_machine(ROOT), IsolatedLoader(""))

@@ -1,0 +1,143 @@
+"""env: the variables, the tree, and quoting."""
+
+import os
+import shutil
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+from support import files, real
+
+from cuda_pathfinder import _shells
+
+ALL = ("nvrtc", "nvJitLink", "nvvm", "cudart", "cccl", "nvcc")
+NASTY = "a b'\"$(touch hacked)`touch hacked`\\\\ (x) {y,z} *!#~\n\x1b\u2019é\udcff\\"
+SCRIPTS = {
+    "bash": 'eval "$(cat)"; exec /usr/bin/env -0',
+    "zsh": 'eval "$(cat)"; exec /usr/bin/env -0',
+    "fish": "cat | source; exec /usr/bin/env -0",
+    "powershell": "[Console]::In.ReadToEnd() | Invoke-Expression; /usr/bin/env -0",
+}
+
+
+def evaluated(host, *arguments, shell="bash", **more):
+    """The environment of a real shell after it has run what env printed."""
+    printed = host.cli("env", "--shell", shell, *arguments, **more).stdout
+    assert printed.replace("\n", "").isprintable()
+    environ = {**host.child_environ(), "PATH": "/usr/bin:/bin", "POWERSHELL_TELEMETRY_OPTOUT": "1"}
+    environ["POWERSHELL_UPDATECHECK"] = "Off"
+    program = real.conda("powershell=7.6.6") / "bin/pwsh" if shell == "powershell" else shutil.which(shell)
+    command = [program, "-c", SCRIPTS[shell]]
+    done = subprocess.run(command, input=printed.encode(), env=environ, cwd=host.root, capture_output=True, check=True)
+    return dict(entry.split("=", 1) for entry in os.fsdecode(done.stdout).split("\0") if "=" in entry)
+
+
+def tree_of(host, *arguments):
+    return Path(evaluated(host, *arguments)["CUDA_HOME"])
+
+
+def snapshot(directory):
+    return {path: path.lstat().st_mtime_ns for path in directory.rglob("*")}
+
+
+@pytest.mark.parametrize(
+    "shell", ["bash", *(pytest.param(name, marks=pytest.mark.system) for name in ("zsh", "fish", "powershell"))]
+)
+@pytest.mark.parametrize("before", [None, "", "/mine"])
+def test_a_whole_toolkit_is_pointed_at_and_any_path_stays_text(host, shell, before):
+    root = host.toolkit(NASTY.replace("\udcff", "") if shell == "powershell" else NASTY, "12.9.86")  # it has no bytes
+    host.set(CUDA_ROOT=root, **({} if before is None else {"LD_LIBRARY_PATH": before}))
+    after = evaluated(host, shell=shell)
+    assert [after[name] for name in ("CUDA_HOME", "CUDA_PATH", "CUDAToolkit_ROOT")] == [str(root)] * 3
+    assert after["PATH"].startswith(f"{root}/bin:")
+    assert after["PATH"].endswith(":/usr/bin:/bin")
+    assert after["LD_LIBRARY_PATH"] == f"{root}/lib64:{root}/nvvm/lib64" + (f":{before}" if before else "")
+    assert not list(host.root.rglob("hacked"))
+    assert not (host.root / "home/.cache/cuda-pathfinder-kit").exists()
+
+
+def test_powershell_quoting():
+    assert _shells.assign("powershell", "A", "C:\\it's $x") == "$env:A = 'C:\\it''s $x'"
+    assert _shells.quote("powershell", "\u2019;\n") == "('' + [char]0x2019 + ';' + [char]0xa)"
+
+
+@pytest.mark.parametrize(
+    ("variable", "start"), [("/usr/bin/fish", "set -gx "), ("/opt/pwsh", "$env:"), ("", "export ")]
+)
+def test_the_default_shell(host, variable, start):
+    host.toolkit("usr/local/cuda", "12.9.86")
+    host.set(SHELL=variable)
+    assert host.cli("env").stdout.startswith(start)
+
+
+def test_the_tree_holds_the_chosen_set_and_nothing_else(host):
+    host.wheels("13.5.79", set(ALL) - {"nvJitLink", "nvcc"})
+    host.wheels("13.0.88", ["nvJitLink"])
+    host.wheels("12.9.86", ["cublas"])
+    home = host.toolkit("home-cuda", "13.5.79", ["nvJitLink"])
+    host.toolkit("usr/local/cuda", "13.0.88", ["nvcc"])
+    host.write(host.site / "nvidia/cu13/lib/stubs/libcuda.so", files.stub_driver())
+    host.set(CUDA_HOME=home)
+    host.driver()
+    before = snapshot(host.site)
+    tree = tree_of(host)
+    assert tree.parent == host.root / "home/.cache/cuda-pathfinder-kit"
+    assert (tree / "lib64/libnvJitLink.so").resolve().parent == home / "lib64"
+    assert not [*tree.glob("lib/libcublas*"), *tree.glob("lib/libcuda.*"), *tree.glob("bin/*")]
+    assert (tree / "lib/stubs/libcuda.so").is_file()
+    assert 'the set has no nvcc. To install it: pip install "nvidia-cuda-nvcc==13.5.*"' in host.cli("env").stderr
+    assert snapshot(host.site) == before
+
+
+def test_condas_other_software_stays_off_the_loader_path(host):
+    host.set(CONDA_PREFIX=host.conda("conda", "12.9.86", ALL))
+    host.library("conda/lib", "libstdc++.so.6", "6.0.33")
+    names = [path.name for path in (tree_of(host) / "lib").iterdir()]
+    assert "libcudart.so" in names
+    assert "libstdc++.so.6" not in names
+
+
+def test_the_tree_is_kept_until_the_set_changes_and_never_deleted(host):
+    host.wheels("13.0.88", ALL)
+    first = tree_of(host)
+    before = snapshot(first)
+    host.environ.update(evaluated(host))
+    assert tree_of(host) == first
+    host.wheels("13.0.88", ["cublas"])
+    assert (tree_of(host) / "lib/libcublas.so").is_file()
+    assert snapshot(first) == before
+
+
+def test_a_tree_that_someone_changed_is_left_alone(host):
+    host.wheels("13.0.88", ALL)
+    first = tree_of(host)
+    theirs = host.write(first / "bin/nvcc", "my own wrapper")
+    second = tree_of(host)
+    assert (second / "bin/nvcc").resolve() == host.site / "nvidia/cu13/bin/nvcc"
+    assert theirs.read_text() == "my own wrapper"
+    assert tree_of(host) == second
+
+
+def test_many_processes_at_once_build_one_whole_tree(host):
+    host.wheels("13.0.88", ALL)
+    for number in range(500):
+        host.write(host.site / f"nvidia/cu13/include/{number}.h")
+    with ThreadPoolExecutor(8) as pool:
+        assert len(set(pool.map(lambda _: host.cli("env", "--dir", "trees").stdout, range(8)))) == 1
+    (tree,) = (host.root / "trees").iterdir()
+    assert len(list(tree.glob("include/[0-9]*.h"))) == 500
+
+
+def test_a_failure_prints_nothing_to_evaluate(host):
+    def error(*arguments):
+        done = host.cli("env", *arguments, status=1, unprivileged=True)
+        assert done.stdout == ""
+        return done.stderr
+
+    assert "no toolkit component was found" in error()
+    host.wheels("13.0.88")
+    (host.root / "locked").mkdir(0o555)
+    assert "Permission denied. Choose another directory with --dir" in error("--dir", "locked")
+    assert "cannot build the toolkit tree" in error("--dir", host.write("file"))
+    assert "cannot go on a search path" in error("--dir", "a:b")

@@ -1,0 +1,149 @@
+"""The promises of a load, in a real process with the real loader."""
+
+import pickle
+
+import pytest
+from support import files
+
+import cuda_pathfinder
+
+
+@pytest.fixture
+def host(host):
+    host.wheels("13.5.79")
+    return host
+
+
+def test_many_threads_cause_one_search_and_one_load(host):
+    assert host.code("""
+        import sys, threading
+        finder, calls = cp._process(), []
+        for holder, name in (finder, "search"), (finder.loader, "open"):
+            setattr(holder, name, lambda *a, f=getattr(holder, name), n=name, **k: calls.append(n) or f(*a, **k))
+        sys.setswitchinterval(1e-6)
+        barrier, handles = threading.Barrier(32), []
+        def ask(name):
+            barrier.wait()
+            handles.append(cp.load_nvidia_dynamic_library(name))
+        threads = [threading.Thread(target=ask, args=[name]) for name in ["nvvm", "NVVM"] * 16]
+        [thread.start() for thread in threads], [thread.join() for thread in threads]
+        print(calls, len(handles), len(set(handles)), type(handles[0]))
+    """) == "['search', 'open'] 32 1 <class 'int'>"  # fmt: skip
+
+
+def test_a_child_that_is_forked_during_a_load_can_load(host):
+    assert host.code("""
+        import os, signal, threading, time
+        finder, inside = cp._process(), threading.Event()
+        search = finder.search
+        def slow(*arguments):
+            finder.search = search
+            inside.set(), time.sleep(0.5)
+            return search(*arguments)
+        finder.search = slow
+        threading.Thread(target=cp.load, args=["nvvm"]).start()
+        inside.wait()
+        if not os.fork():
+            signal.alarm(20)
+            os._exit(7 if cp.load("nvvm").handle else 1)
+        print(os.waitstatus_to_exitcode(os.wait()[1]))
+    """) == "7"  # fmt: skip
+
+
+def test_a_miss_is_not_remembered(host):
+    host.toolkit("home", "13.5.79", ["cublas"])
+    host.wheels("13.5.79", ["cusparse"], "later")
+    assert host.code("""
+        import os, sys
+        print(cp.load_optional("cublas"), cp.load_optional("cusparse"))
+        os.environ["CUDA_HOME"] = "home"
+        sys.path.append("later")
+        print(cp.load("cublas").found_via, cp.load("cusparse").found_via)
+    """).split() == ["None", "None", "CUDA_HOME", "site-packages"]  # fmt: skip
+
+
+def test_the_handle_outlives_dlclose_and_the_file(host):
+    host.library("usr/lib", "libnvjpeg.so.13", "13.0.1", functions={"seven": files.returns(7)})
+    assert host.code("""
+        import _ctypes, os
+        library = cp.load("nvjpeg")
+        _ctypes.dlclose(library.handle)
+        os.remove(os.path.realpath(library.path))
+        print(cp.load("nvjpeg").cdll.seven(), cp.load_nvidia_dynamic_library("nvjpeg") == library.handle)
+    """) == "7 True"  # fmt: skip
+
+
+def test_a_copy_that_other_code_loaded_is_used_even_after_an_upgrade_replaced_it(host):
+    path = host.library("old", "libcudart.so.13", "13.0.96", functions={"seven": files.returns(7)}).resolve()
+    assert host.code(f"""
+        import ctypes, os
+        ctypes.CDLL({str(path)!r}), os.remove({str(path)!r})
+        print(cp.load("cudart").found_via, cp.load("cudart").cdll.seven())
+    """) == "already-loaded 7"  # fmt: skip
+
+
+def test_a_load_starts_no_process_writes_nothing_and_leaves_the_driver_asleep(host):
+    host.wheels("12.9.86")
+    host.write("usr/lib/libcuda.so.1", files.driver(12080, cuInit=files.CRASH))  # only it can tell its version
+    assert host.code("""
+        import os, sys
+        events = []
+        def watch(event, arguments):
+            writes = event == "open" and arguments[2] & (os.O_WRONLY | os.O_RDWR)
+            reads = event in ("os.listdir", "os.scandir")
+            if writes or (event.startswith(("os.", "subprocess.", "socket.")) and not reads):
+                events.append((event, arguments))
+        sys.dont_write_bytecode = True
+        sys.addaudithook(watch)
+        print([cp.load(name).cuda_version for name in ("nvrtc", "nvJitLink", "cuda")], cp.driver_info(), events)
+    """) == "[(12, 9), (12, 9), None] DriverInfo(version=None, cuda_version=(12, 8), source='driver') []"  # fmt: skip
+
+
+def test_finding_and_reporting_load_no_toolkit_library(host):
+    assert host.code("""
+        from cuda_pathfinder._cli import main
+        cp.find_nvidia_dynamic_library("nvrtc"), cp.get_cuda_paths()
+        for arguments in ["show", "--all"], ["explain", "nvvm"], ["which", "nvJitLink"]:
+            main(arguments)
+        print("nvidia/cu13" in open("/proc/self/maps").read())
+    """).endswith("\nFalse")  # fmt: skip
+
+
+def test_a_load_needs_neither_a_current_directory_nor_sys_executable(host):
+    assert host.code("""
+        import os, sys
+        os.mkdir("gone"), os.chdir("gone"), os.rmdir("../gone")
+        sys.executable = None
+        print(cp.load("nvrtc").version)
+    """) == "13.5.79"  # fmt: skip
+
+
+def test_get_cuda_paths_has_numbas_shape(host):
+    tree = host.site / "nvidia/cu13"
+    (tree / "lib/libcudadevrt.a").unlink()
+    assert eval(host.code("print({key: (entry.by, entry.info) for key, entry in cp.get_cuda_paths().items()})")) == {
+        "nvvm": ("site-packages", f"{tree}/lib/libnvvm.so.4"),
+        "nvrtc": ("site-packages", f"{tree}/lib/libnvrtc.so.13"),
+        "libdevice": ("site-packages", f"{tree}/nvvm/libdevice/libdevice.10.bc"),
+        "cudalib_dir": ("site-packages", f"{tree}/lib"),
+        "static_cudalib_dir": ("<unknown>", None),
+        "include_dir": ("site-packages", f"{tree}/include"),
+    }
+
+
+def test_steps_go_to_the_logger_and_on_request_to_stderr(host):
+    line = f"nvvm: site-packages: chosen: {host.site}/nvidia/cu13/lib/libnvvm.so.4: nvidia-nvvm 13.5.79"
+    program = "import cuda_pathfinder; cuda_pathfinder.load('nvvm')"
+    assert host.run("-c", program).stderr == ""
+    logged = host.run("-c", f"import logging; logging.basicConfig(level='DEBUG'); {program}").stderr
+    assert f"DEBUG:cuda_pathfinder:{line}\n" in logged
+    host.set(CUDA_PATHFINDER_DEBUG=1)
+    assert f"cuda_pathfinder: {line}\n" in host.run("-c", program).stderr
+
+
+def test_errors_and_results_pickle(host):
+    with pytest.raises(cuda_pathfinder.NotFoundError) as caught:
+        host.load("cublas")
+    copy = pickle.loads(pickle.dumps(caught.value))
+    assert (type(copy), str(copy), copy.trace) == (caught.type, str(caught.value), caught.value.trace)
+    assert pickle.loads(pickle.dumps(host.explain("nvrtc"))) == host.explain("nvrtc")

@@ -1,0 +1,145 @@
+"""What programs and stored files rely on. A change here breaks someone: add to it, and never take away."""
+
+import argparse
+import inspect
+import re
+
+import cuda_pathfinder as cp
+from cuda_pathfinder._catalog import ARTIFACTS
+from cuda_pathfinder._catalog.features import FEATURES
+from cuda_pathfinder._cli import build_parser
+
+REQUEST = "*, version=None, cuda=None"
+FUNCTIONS = {
+    "activate": "",
+    "binding_function": "module, name",
+    "capability": "feature, *, layer='library'",
+    "configure": "*, policy=Ellipsis, order=Ellipsis, cuda=Ellipsis, root=Ellipsis, pins=Ellipsis",
+    "driver_info": "",
+    "explain": f"name, kind='library', {REQUEST}",
+    "find": f"name, kind='library', {REQUEST}",
+    "find_nvidia_dynamic_library": f"name, {REQUEST}",
+    "get_cuda_paths": "",
+    "load": f"name, {REQUEST}",
+    "load_nvidia_dynamic_library": f"name, {REQUEST}",
+    "load_optional": f"name, {REQUEST}",
+}
+FOUND = "name kind path found_via detail version cuda_version"
+RECORDS = {
+    "Capability": "feature layer status missing reason require",
+    "DriverInfo": "version cuda_version source",
+    "Found": FOUND,
+    "Library": f"{FOUND} handle cdll optional_symbol symbol",
+    "Step": "strategy path verdict reason",
+    "Trace": "found steps",
+}
+BASES = {
+    "CompatibilityWarning": (RuntimeWarning,),
+    "PathfinderError": (RuntimeError,),
+    "UnknownNameError": (cp.PathfinderError, ValueError),
+    **{
+        f"{name}Error": (cp.PathfinderError,)
+        for name in ("Config", "Incompatible", "Load", "MissingSymbol", "NotFound")
+    },
+}
+REPORT = "--import --stand-in --json"
+COMMANDS = {
+    "show": f"{REPORT} --all --features",
+    "explain": f"{REPORT} --kind -v --verbose",
+    "which": f"{REPORT} --kind",
+    "doctor": f"{REPORT} --markdown --timeout",
+    "env": "--shell --dir",
+    "run": "",
+    "enable": "",
+    "disable": "",
+}
+NAMES = {
+    "library": """cuda nvml ptxjitcompiler nvcudla cudart nvrtc nvrtc-builtins nvvm nvJitLink nvfatbin cupti cudla
+        cublas cublasLt nvblas cufft cufftw cufile curand cusparse cusolver cusolverMg nppc nppial
+        nppicc nppidei nppif nppig nppim nppist nppisu nppitc npps nvjpeg cudnn nccl nvshmem_host
+        cublasmp cufftMp cusolverMp cusparseLt cudss mathdx cutensor cutensorMg cutensorMp cudensitymat
+        cupauliprop custabilizer custatevec cutensornet nvpl_fftw""",
+    "headers": """cuda cudart cccl nvrtc nvvm nvjitlink nvfatbin nvcc profiler cudla cublas cufft cufile curand
+        cusparse cusolver npp nvjpeg cudnn nccl nvshmem cusolverMp cusparseLt mathdx cutensor
+        cudensitymat cupauliprop custabilizer custatevec cutensornet cutlass cute""",
+    "binary": """nvidia-smi nvcc fatbinary bin2c nvlink ptxas cicc nvdisasm cuobjdump nvprune cuda-gdb
+        cuda-gdbserver compute-sanitizer nvprof nsys nsight-sys ncu nsight-compute""",
+    "static": "cudadevrt cudart_static cufft_static",
+    "bitcode": "device nccl_device nvshmem_device",
+}
+FEATURE_NAMES = """green-contexts green-context-id sm-resource-split-by-count sm-resource-split
+    stream-device-resources workqueue-resources checkpoint explicit-context nvml nvrtc-lto nvrtc-pch
+    nvrtc-tile-ir nvrtc-bundled-headers nvjitlink-version nvjitlink-linked-ltoir"""
+
+
+def test_the_python_names():
+    assert sorted(cp.__all__) == sorted([*FUNCTIONS, *RECORDS, *BASES])
+    for name, parameters in FUNCTIONS.items():
+        signature = inspect.signature(getattr(cp, name))
+        bare = [each.replace(annotation=each.empty) for each in signature.parameters.values()]
+        assert str(inspect.Signature(bare)) == f"({parameters})"
+    for name, members in RECORDS.items():
+        record = getattr(cp, name)
+        assert [*record.__match_args__, *(each for each in dir(record) if each[0] != "_")] == members.split()
+    assert {name: getattr(cp, name).__bases__ for name in BASES} == BASES
+
+
+def test_the_commands_and_their_flags():
+    (commands,) = (action for action in build_parser()._actions if isinstance(action, argparse._SubParsersAction))
+    flags = {name: " ".join(list(parser._option_string_actions)[2:]) for name, parser in commands.choices.items()}
+    assert flags == COMMANDS
+
+
+def test_the_catalogues_names():
+    assert {(row.kind, row.name) for row in ARTIFACTS} == {
+        (kind, name) for kind in NAMES for name in NAMES[kind].split()
+    }
+    assert list(FEATURES) == FEATURE_NAMES.split()
+
+
+def test_the_json_fields(host):
+    def fields(value):
+        return " ".join(value[0] if isinstance(value, list) else value)
+
+    host.wheels("13.5.79")
+    host.driver()
+    show, explain = host.json("show", "--features"), host.json("explain", "nvrtc")
+    assert fields(show) == "schema cuda_version decided_by order policy driver found missing installs notes features"
+    assert [fields(show[key]) for key in ("driver", "found", "missing", "installs", "features")] == [
+        "version cuda_version source", FOUND, "name kind reason", "root found_via cuda_version",
+        "feature layer status missing reason",
+    ]  # fmt: skip
+    assert (fields(explain), fields(explain["steps"])) == ("schema name kind found steps", RECORDS["Step"])
+    assert host.json("which", "nvrtc") == {"schema": 1, "found": explain["found"]}
+    doctor = host.json("doctor", status=None)
+    assert (fields(doctor), fields(doctor["checks"])) == ("schema checks", "id status message fix")
+    assert show["schema"] == explain["schema"] == doctor["schema"] == 1
+
+
+def test_the_file_that_the_first_release_of_enable_wrote(host):
+    host.write(
+        "site/zz-cuda-pathfinder-kit.pth",
+        "# Written by `cuda-pathfinder enable`. `cuda-pathfinder disable` removes it.\nimport sys; e"
+        "xec('import sys\\nclass Hook:\\n    cuda_pathfinder_stand_in = True\\n    def find_spec(self,"
+        ' name, path=None, target=None):\\n        if not (name + ".").startswith(("cuda.", "numba.c'
+        'uda.")):\\n            return None\\n        try:\\n            from cuda_pathfinder.integrat'
+        "ions import find_spec\\n        except ImportError:\\n            return None\\n        retur"
+        "n find_spec(name, path, target)\\nsys.meta_path.insert(0, Hook())\\n', {})\n",
+    )
+    host.wheels("13.5.79")
+    assert host.code("""
+        import site
+        site.addsitedir("site")
+        from cuda.pathfinder import load_nvidia_dynamic_lib
+        print(load_nvidia_dynamic_lib("nvvm").found_via, cp.explain("nvvm").steps[1].strategy)
+    """) == "site-packages conda"  # fmt: skip
+
+
+def test_the_shape_of_the_tree_that_env_builds(host):
+    host.wheels("13.5.79", ["nvrtc", "nvvm", "cudart", "cccl", "nvcc"])
+    host.cli("env", "--dir", "trees")
+    (tree,) = (host.root / "trees").iterdir()
+    assert re.fullmatch(r"cuda-13\.5-[0-9a-f]{12}", tree.name)
+    for path in """bin/nvcc include/cuda_runtime.h include/cccl/cuda/std/version lib/libnvrtc.so lib64/libnvrtc.so.13
+        lib64/libcudadevrt.a nvvm/lib64/libnvvm.so nvvm/libdevice/libdevice.10.bc version.json version.txt""".split():
+        assert (tree / path).is_file()

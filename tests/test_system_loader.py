@@ -1,0 +1,94 @@
+"""Our prediction of the system loader, against what the real one picks."""
+
+import os
+import shutil
+
+import pytest
+from support import files, real
+from support.host import write
+
+SONAME = "libnvjpeg.so.13"
+COMPARE = f"""
+import ctypes, os, cuda_pathfinder as cp
+cp.configure(order="system-loader")
+os.environ["LD_LIBRARY_PATH"] = os.environ.get("LATER", os.environ.get("LD_LIBRARY_PATH", ""))
+found = cp.explain("nvjpeg").found
+print(found and os.path.realpath(found.path))
+try:
+    ctypes.CDLL("{SONAME}")
+except OSError:
+    pass
+print(next((line.split(None, 5)[5].strip() for line in open("/proc/self/maps") if "libnvjpeg" in line), None))
+"""
+
+
+@pytest.fixture
+def host(host):
+    for directory in ("a", "b", "cwd", "with space", "hw", "hw/glibc-hwcaps/x86-64-v2"):
+        host.library(directory, SONAME, "13.0.1")
+    host.write(f"arm/{SONAME}", files.elf(SONAME, arch="aarch64"))
+    host.write(f"32/{SONAME}", b"\x7fELF\x01" + files.elf(SONAME)[5:])
+    (host.root / "link").symlink_to("b")
+    return host
+
+
+def picked(host, output):
+    ours, theirs = output.splitlines()
+    assert ours == theirs
+    return os.path.dirname(ours).removeprefix(f"{host.root}/")
+
+
+@pytest.mark.parametrize(
+    ("value", "directory"),
+    [
+        ("@a:@b", "a"), ("@b:@a", "b"), ("@a;@b", "a"), ("@gone:@b//", "b"), ("@with space:@a", "with space"),
+        (":@a", "cwd"), ("@gone:", "cwd"), ("@gone::@a", "cwd"), (".", "cwd"), ("../b:@a", "b"), ("@link:@a", "b"),
+        ("@arm:@b", "b"), ("@32:@b", "b"), ("@hw:@a", "hw/glibc-hwcaps/x86-64-v2"), ("@gone", ""), ("", ""),
+    ],
+)  # fmt: skip
+def test_ld_library_path(host, value, directory):
+    host.set(LD_LIBRARY_PATH=value.replace("@", f"{host.root}/"))
+    assert picked(host, host.run("-c", COMPARE, cwd=host.root / "cwd").stdout) == directory
+
+
+def test_a_change_of_the_variable_after_start_up_does_nothing(host):
+    host.set(LD_LIBRARY_PATH=host.root / "a", LATER=host.root / "b")
+    assert picked(host, host.run("-c", COMPARE).stdout) == "a"
+
+
+def test_a_preloaded_copy_wins(host):
+    host.set(LD_LIBRARY_PATH=host.root / "a", LD_PRELOAD=host.root / "b" / SONAME)
+    assert picked(host, host.run("-c", COMPARE).stdout) == "b"
+
+
+@pytest.mark.system
+@pytest.mark.parametrize("form", ["old", "compat", "new"])
+@pytest.mark.parametrize(("variable", "directory"), [("", "b"), ("a", "a")])
+def test_the_real_cache(host, form, variable, directory):
+    cache = host.root / "cache"
+    real.call(
+        "/sbin/ldconfig",
+        "-X",
+        "-i",
+        "-c",
+        form,
+        "-C",
+        cache,
+        "-f",
+        write(host.root / "conf", f"{host.root}/b\n{host.root}/cwd"),
+    )
+    host.set(LD_LIBRARY_PATH=variable, PATH="/usr/bin:/bin")
+    script = 'mount --bind "$0" /etc/ld.so.cache && exec "$@"'
+    command = shutil.which("unshare"), "-rm", "sh", "-c", script, cache, host.python, "-c", COMPARE
+    assert picked(host, real.call(*command, env=host.child_environ(isolated=False), cwd=host.root)) == directory
+
+
+@pytest.mark.system
+def test_condas_rpath_beats_the_variable(host):
+    prefix = real.new_conda(host.root / "conda", "python=3.11")
+    host.library(prefix / "lib", SONAME, "13.0.1")
+    host.python = prefix / "bin/python"
+    host.set(LD_LIBRARY_PATH=host.root / "a")
+    assert host.code("print(cp.find('nvjpeg').found_via)") == "system-loader"  # an equal copy, chosen on purpose
+    shutil.rmtree(prefix / "conda-meta")  # so that it is a plain Python with an RPATH
+    assert picked(host, host.run("-c", COMPARE).stdout) == "conda/lib"
