@@ -66,6 +66,8 @@ def _in_bindings(feature: Feature) -> Verdict:
     try:
         module = import_module(feature.module)
     except Exception as error:
+        if isinstance(error, ModuleNotFoundError) and error.name == "numpy":  # which cuda-bindings does not require
+            return "unsupported", (), f"{feature.module} needs numpy, which is not installed"
         return "broken", (feature.module,), f"{label} cannot import {feature.module}: {type(error).__name__}: {error}"
     return _kept(feature.bindings, max(version, since), lambda path: _has(module, path), label)
 

@@ -35,6 +35,7 @@ class Finder:
     def __init__(self, machine: Callable[[], Machine], loader: Loader) -> None:
         self.machine = machine
         self.loader = loader
+        self.ask_driver: Callable[[Candidate], Version] = self._ask_driver  # doctor asks in a child instead
         self._lock = RLock()
         self._configured: dict[str, object] = {}
         self._answers: dict[Artifact, Candidate] = {}
@@ -67,7 +68,7 @@ class Finder:
         with self._lock:
             settings = Settings(machine, self._configured)
             inventory = Inventory(machine, settings, self.loader, dict(self._opened), refused or self._refused)
-            return Search(inventory, dict(self._answers), list(self._given), self._ask_driver)
+            return Search(inventory, dict(self._answers), list(self._given), self.ask_driver)
 
     def explain(self, name: str, kind: str = "library", version: object = None, cuda: object = None) -> Trace:
         from ._search.trace import failure, trace

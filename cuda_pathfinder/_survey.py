@@ -73,7 +73,8 @@ class Survey:
 
     def _matters(self, copy: Candidate) -> bool:
         """A library that the machine merely has somewhere clashes with nothing until a program asks for it."""
-        return copy.artifact in ESSENTIALS or copy.place.found_via == "pin" or self.search.is_own(copy)
+        wanted = copy.place.found_via == "pin" or self.search.is_own(copy)
+        return copy.artifact in ESSENTIALS or (wanted and copy.artifact.kind == "library")
 
     def installs(self) -> list[Candidate]:
         """One component of each install that the search passes, standing for it."""

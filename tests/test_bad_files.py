@@ -96,6 +96,13 @@ def test_the_other_kinds_are_checked_too(host, name, kind, file, data, reason):
     assert host.find(name, kind).path.startswith(str(good))
 
 
+def test_a_program_that_is_not_executable_needs_no_reinstall(host):
+    ptxas = host.wheels("13.0.88", ["nvcc"]) / "nvidia/cu13/bin/ptxas"
+    ptxas.chmod(0o644)
+    with pytest.raises(LoadError, match=r"To repair it: chmod \+x .*/ptxas$"):
+        host.find("ptxas", "binary")
+
+
 @pytest.mark.parametrize("data", [b"", b"garbage", files.ld_cache([("libnvrtc.so.13", "/x/libnvrtc.so.13")])[:60]])
 def test_a_damaged_loader_cache_is_a_step(host, data):
     cache = host.write("etc/ld.so.cache", data)

@@ -4,9 +4,8 @@ import pytest
 from support import files
 
 import cuda_pathfinder
-from cuda_pathfinder._catalog.features import FEATURES
+from cuda_pathfinder._capabilities import capability
 
-CHECKPOINT = dict.fromkeys(FEATURES["checkpoint"].symbols[12, 8], files.returns(0))
 STATUS = "c = cp.capability({!r}); print(c.status, *c.missing)"
 
 
@@ -68,7 +67,7 @@ def test_driver_info_falls_back_from_nvml_to_the_driver_to_none(host):
     ],
 )
 def test_too_old_is_not_broken(host, release, without, expected):
-    host.driver(release=release, **{name: code for name, code in CHECKPOINT.items() if name != without})
+    host.driver(release=release, without=without)
     assert host.code(STATUS.format("checkpoint")) == expected
 
 
@@ -86,8 +85,6 @@ def test_a_library_whose_minor_is_unknown_promises_nothing(host, symbols, expect
 
 
 def test_a_feature_of_another_platform_is_unsupported(host):
-    from cuda_pathfinder._capabilities import capability
-
     host.system = "win32"
     assert capability(host.finder, "checkpoint", "bindings").reason == "only Linux has it"
 
@@ -125,7 +122,7 @@ def test_unknown_names():
     ],
 )
 def test_the_pytest_plugin(host, arguments, outcome, strictly, reason):
-    host.driver()
+    host.driver(without="cuCheckpointProcessLock")
     host.write("usr/lib/libnvjpeg.so.13")
     host.write("test_it.py", f"import pytest\n@pytest.mark.requires_cuda({arguments})\ndef test_it(): pass")
     host.write("cuda.py")  # hides a cuda-bindings that the test environment may have

@@ -140,6 +140,7 @@ def test_the_shape_of_the_tree_that_env_builds(host):
     host.cli("env", "--dir", "trees")
     (tree,) = (host.root / "trees").iterdir()
     assert re.fullmatch(r"cuda-13\.5-[0-9a-f]{12}", tree.name)
-    for path in """bin/nvcc include/cuda_runtime.h include/cccl/cuda/std/version lib/libnvrtc.so lib64/libnvrtc.so.13
-        lib64/libcudadevrt.a nvvm/lib64/libnvvm.so nvvm/libdevice/libdevice.10.bc version.json version.txt""".split():
+    paths = """bin/nvcc include/cuda_runtime.h include/cccl/cuda/std/version lib/libnvrtc.so lib64/libnvrtc.so.13
+        lib64/libcudadevrt.a nvvm/lib64/libnvvm.so nvvm/libdevice/libdevice.10.bc version.json version.txt"""
+    for path in paths.split():
         assert (tree / path).is_file()

@@ -30,7 +30,8 @@ print(loaded._handle_uint == cp.load_nvidia_dynamic_library("nvJitLink"), loaded
 print(hasattr(ctypes.CDLL(None), "__nvJitLinkCreate_13_5"))
 loaded.found_via = "system-search"
 print(pickle.loads(pickle.dumps(loaded)) == pf.load_nvidia_dynamic_lib("nvJitLink"))
-print(pf.locate_bitcode_lib("device").filename, pf.find_nvidia_header_directory("cublas"), pf.find_nvidia_binary_utility("nsys"))
+print(pf.locate_bitcode_lib("device").filename)
+print(pf.find_nvidia_header_directory("cublas"), pf.find_nvidia_binary_utility("nsys"))
 print("numba" in sys.modules, sum(hasattr(hook, "cuda_pathfinder_stand_in") for hook in sys.meta_path))
 """).split() == ["True", "site-packages", "True", "True", "libdevice.10.bc", "None", "None", "False", "1"]  # fmt: skip
 
@@ -71,7 +72,8 @@ def test_optional_import_hides_only_what_is_not_installed(host):
     host.write(host.site / "damaged.py", "import gone")
     assert host.code(ACTIVE + """
 from cuda.pathfinder._optional_cuda_import import _optional_cuda_import as optional
-print(optional("gone.too"), optional("os", probe_function=lambda _: pf.load_nvidia_dynamic_lib("nvvm")), optional("os").__name__)
+print(optional("gone.too"), optional("os", probe_function=lambda _: pf.load_nvidia_dynamic_lib("nvvm")))
+print(optional("os").__name__)
 try:
     optional("damaged")
 except ModuleNotFoundError as error:

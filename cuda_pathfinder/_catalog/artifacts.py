@@ -164,7 +164,7 @@ ARTIFACTS = (
     Artifact(LIBRARY, "curand", CURAND, abi="10"),
     Artifact(LIBRARY, "cusparse", CUSPARSE, abi="11 12 12", needs="nvJitLink"),
     Artifact(LIBRARY, "cusolver", CUSOLVER, abi="11 11 12", needs="nvJitLink cusparse cublasLt cublas"),
-    Artifact(LIBRARY, "cusolverMg", CUSOLVER, abi="11 11 12", needs="nvJitLink cublasLt cublas"),
+    Artifact(LIBRARY, "cusolverMg", CUSOLVER, abi="11 11 12", needs="nvJitLink cusparse cublasLt cublas"),
     Artifact(LIBRARY, "nppc", NPP, abi="11 12 13"),
     *(Artifact(LIBRARY, part, NPP, abi="11 12 13", needs="nppc") for part in _NPP_PARTS),
     Artifact(LIBRARY, "nvjpeg", NVJPEG, abi="11 12 13"),

@@ -8,8 +8,10 @@ from contextlib import ExitStack, closing
 
 from .._errors import ConfigError
 from .._finder import Finder
+from .._search.candidate import Candidate
 from .._shells import default_shell
 from .._survey import Survey
+from .._versions import Version
 from . import consumers, driver, layout, wheels
 from .case import Case, Check
 from .sandbox import Sandbox
@@ -31,8 +33,8 @@ def examine(
         # Leaving kills the children first, so that an interrupt does not wait for a thread that waits for one.
         pool = stack.enter_context(ThreadPoolExecutor())
 
-        def sandbox(*modules: str) -> Sandbox:
-            return stack.enter_context(closing(Sandbox(finder.machine(), timeout, modules)))
+        def sandbox(*preamble: tuple[str, object]) -> Sandbox:
+            return stack.enter_context(closing(Sandbox(finder.machine(), timeout, preamble)))
 
         scout, errors = sandbox(), {}
         for module in modules:
@@ -41,11 +43,18 @@ def examine(
                 errors[module] = error
             else:
                 import_here(module)
-        imported = [module for module in modules if module not in errors]
+        imported = [("import_it", module) for module in modules if module not in errors]
+        # Where the driver's word decides the major, a driver that crashes would take every load down with it.
+        told: list[tuple[str, object]] = []
+
+        def ask_driver(copy: Candidate) -> Version:
+            release = tuple(scout.run("driver_release", copy.file).get("release", ()))
+            told[:] = [("assume_driver", release)]
+            return release
+
         try:
-            search = finder.search()
-            search.ask_driver = lambda copy: tuple(scout.run("driver_release", copy.file).get("release", ()))
-            case = Case(Survey(search), progress)
+            finder.ask_driver = ask_driver
+            case = Case(Survey(finder.search()), progress)
         except ConfigError as wrong:
             return [layout.wrong_setting(str(wrong), default_shell(finder.machine()))]
 
@@ -54,8 +63,8 @@ def examine(
         checks += layout.mapped(case) if imported else []
         checks += consumers.requirements(case)
         slow: tuple[Iterable[Check], ...] = (
-            Trials(case, sandbox(*imported)).run(),
-            consumers.imports(case, sandbox()),
+            Trials(case, sandbox(*told, *imported)).run(),
+            consumers.imports(case, sandbox(*told)),
             wheels.check(case),
         )
         for found in pool.map(lambda findings: list(findings), slow):

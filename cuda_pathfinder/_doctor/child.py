@@ -44,6 +44,11 @@ def driver_release(path: str) -> Answer:
     return {"release": reported_release(loader.symbol(loader.open(path), "cuDriverGetVersion"))}
 
 
+def assume_driver(release: list[int]) -> Answer:
+    cuda_pathfinder._process().ask_driver = lambda _: tuple(release)
+    return {}
+
+
 def nvrtc(form: str, includes: list[str]) -> Answer:
     source = toolchain.KERNEL_WITH_HEADERS if includes else toolchain.KERNEL
     _compiled["nvrtc"] = toolchain.compile_cuda(_cdll("nvrtc"), source, form, PORTABLE_ARCH, includes), form
@@ -83,7 +88,8 @@ def broken_features(layer: str, libraries: list[str]) -> Answer:
 
 
 STEPS: dict[str, Callable[..., Answer]] = {
-    step.__name__: step for step in (import_it, load, driver_release, nvrtc, nvvm, link, gpu, launch, broken_features)
+    step.__name__: step
+    for step in (import_it, load, driver_release, assume_driver, nvrtc, nvvm, link, gpu, launch, broken_features)
 }
 
 

@@ -54,7 +54,7 @@ def broken_files(case: Case) -> Iterator[Check]:
             if chosen and copy.real == chosen.real:
                 break
             if copy.problem:
-                serious = (chosen is None and row in ESSENTIALS) or case.search.is_own(copy)
+                serious = (chosen is None and row in ESSENTIALS) or (case.search.is_own(copy) and row.kind != "binary")
                 instead = f"; {chosen.path} is used instead" if chosen else ""
                 message = f"{copy.path} cannot be used: {copy.problem}{instead}"
                 yield Check(f"file:{row.name}", "problem" if serious else "warning", message, case.replace(copy))
@@ -67,7 +67,7 @@ def clashes(case: Case) -> Iterator[Check]:
             kind, serious = "linker-too-old", True
         else:
             kind = "headers-major" if copy.artifact.kind == "headers" else "mixed-majors"
-            serious = copy.artifact in CORE or case.search.is_own(copy)
+            serious = copy.artifact in CORE or (copy.artifact in ESSENTIALS and case.search.is_own(copy))
         if copy.place.found_via == "pin":
             message, fix = f"{message}; {copy.place.detail} asks for it", case.stop_using(copy)
         yield Check(kind, "problem" if serious else "warning", message, fix)

@@ -21,20 +21,20 @@ Answer = dict[str, Any]
 
 
 class Sandbox:
-    """A child that dies is replaced at the next step, and the new one imports `modules` again."""
+    """A child that dies is replaced at the next step, and the new one goes through the `preamble` again."""
 
-    def __init__(self, machine: Machine, timeout: float, modules: Sequence[str] = ()) -> None:
+    def __init__(self, machine: Machine, timeout: float, preamble: Sequence[tuple[str, object]] = ()) -> None:
         self._machine = machine
         self._timeout = timeout
-        self._modules = modules
+        self._preamble = preamble
         self._child: _Child | None = None
 
     def run(self, step: str, *arguments: object) -> Answer:
         """The step's answer. One that failed has `error`, and its `type` is "Died" after a crash or a hang."""
         if self._child is None or not self._child.alive:
             self._child = _Child(self._machine, self._timeout)
-            for module in self._modules:
-                if "error" in (answer := self._child.ask("import_it", module)):
+            for question in self._preamble:
+                if "error" in (answer := self._child.ask(*question)):
                     return answer
         return self._child.ask(step, *arguments)
 

@@ -32,7 +32,7 @@ class Search:
         self.inventory = inventory
         self.answers = answers  # earlier answers to plain requests, which stand
         self.given = given  # what has been handed out, and so sets the major
-        self.ask_driver = ask_driver
+        self._ask_driver = ask_driver
         self._release: tuple[Version, str] | None = None
         self._ahead: dict[tuple[Artifact, Version], Candidate | None] = {}
 
@@ -121,7 +121,7 @@ class Search:
             return max(
                 (major for major, oldest in _catalog.MINIMUM_DRIVER.items() if driver.numbers[0] >= oldest), default=10
             )
-        reported = self.ask_driver(driver)
+        reported = self._ask_driver(driver)
         return reported[0] if reported else None
 
 

@@ -54,6 +54,10 @@ def reinstall_wheel(name: str, version: str) -> str:
 
 def for_broken(search: Search, copy: Candidate) -> str | None:
     """Install what it lacks, or else install it anew."""
+    if (copy.problem or "").endswith("not executable"):  # as CUDA 12's compute-sanitizer wheel installs it
+        from .._shells import quote
+
+        return f"chmod +x {quote('bash', copy.real)}"
     for artifact, soname in copy.needs:
         if (
             soname

@@ -122,11 +122,9 @@ def _cut(path: str, endings: Iterable[str]) -> str:
 
 def swapped(directory: str, root: str) -> str | None:
     """The directory with its last lib or lib64 below `root` changed to the other."""
-    if not directory.startswith(root):  # the HPC SDK's other trees lie beside the root
-        root = os.path.commonpath((root, directory))
-    parts = directory.removeprefix(root).split(os.sep)
+    parts, above = directory.split(os.sep), root.split(os.sep)
     for index in reversed(range(len(parts))):
-        if parts[index] in ("lib", "lib64"):
+        if parts[index] in ("lib", "lib64") and parts[: index + 1] != above[: index + 1]:
             parts[index] = "lib" if parts[index] == "lib64" else "lib64"
-            return root + os.sep.join(parts)
+            return os.sep.join(parts)
     return None

@@ -8,15 +8,6 @@ from support import cases, real
 from support.host import PROJECT
 
 pytestmark = pytest.mark.real
-EXTRAS = {
-    12: ("nvidia-nvfatbin-cu12==12.9.82", "nvidia-cuda-cupti-cu12==12.9.79", "nvidia-cusparse-cu12==12.5.10.65"),
-    13: (
-        "nvidia-nvfatbin==13.5.76",
-        "nvidia-cuda-cupti==13.5.76",
-        "nvidia-cuda-nvcc==13.5.37",
-        "nvidia-curand==10.4.5.76",
-    ),
-}
 
 
 @pytest.mark.parametrize(
@@ -41,7 +32,9 @@ def test_cuda_core_numba_cuda_and_cupy(host, case, major):
 
 def test_cuda_bindings_12_9_1_works_only_with_the_stand_in(host):
     cases.clean_12(host, "cuda-bindings==12.9.1")
-    program = "from cuda.bindings import nvrtc, nvvm, nvjitlink; print(nvrtc.nvrtcVersion()[1:], nvjitlink.version(), nvvm.version())"
+    host.set(LD_LIBRARY_PATH=host.driver(release=12090).parent)  # this release opens libcuda.so.1 for itself
+    program = "from cuda.bindings import nvrtc, nvvm, nvjitlink\n"
+    program += "print(nvrtc.nvrtcVersion()[1:], nvjitlink.version(), nvvm.version())"
     assert "Error" in host.run("-c", program, status=1).stderr
     assert host.cli("run", "-c", program).stdout == "(12, 9) (12, 9) (2, 0)\n"
 
@@ -78,7 +71,7 @@ def describe(value):
     if callable(value):
         return [(each.name, each.kind.name) for each in inspect.signature(value).parameters.values()]
     return [type(value).__name__, sorted(value.items() if isinstance(value, dict) else value)]
-print(json.dumps({name: describe(value) for name, value in vars(p).items() if name[0] != "_"} | {"version": p.__version__}))
+print(json.dumps([p.__version__, {name: describe(value) for name, value in vars(p).items() if name[0] != "_"}]))
 """
 ANSWERS = """
 import json, os, sys, cuda.pathfinder as p
@@ -116,7 +109,7 @@ def test_the_stand_in_has_every_public_name_and_signature(host):
 
 @pytest.mark.parametrize("major", [12, 13])
 def test_the_stand_in_gives_nvidias_files_and_labels(host, major):
-    (cases.clean_12 if major == 12 else cases.clean_13)(host, *EXTRAS[major])
+    (cases.clean_12 if major == 12 else cases.clean_13)(host, *real.EXTRAS[major])
     names = host.run("-c", THEIR_NAMES).stdout
     assert len(json.loads(names)) == 50 + 31 + 16 + 3 + 3
     theirs, ours = (json.loads(run("-c", ANSWERS, names).stdout) for run in (host.run, lambda *a: host.cli("run", *a)))

@@ -47,7 +47,9 @@ def assert_mended(host, check, status, *words, arguments=()):
     assert [word for word in map(str, words) if word not in finding["message"]] == [], finding
     paste(host, finding["fix"])
     left = findings(host, *arguments)
-    assert [each for each in left if each["id"] == check or each["status"] == "problem"] == []
+    assert [
+        each for each in left if each["status"] == "problem" or (each["id"], each["status"]) == (check, status)
+    ] == []
 
 
 @pytest.mark.parametrize("case", [cases.clean_12, cases.clean_13, cases.newer_linker, cases.only_a_system_toolkit])

@@ -85,6 +85,11 @@ def test_binding_function(host, version, has_split):
     """)) == [True, has_split, None, None]  # fmt: skip
 
 
+def test_bindings_without_numpy_are_not_broken(host):
+    cases.use_venv(host, real.BINDINGS[13])
+    assert statuses(host, "bindings")["nvml"] == ["unsupported"]
+
+
 def test_a_blocked_nvml_module_is_reported_and_not_raised(host):
     with_bindings(host, "13.5.1")
     program = """if True:
@@ -108,10 +113,12 @@ def test_a_real_driver_library_and_a_real_stub(host):
         driver = cp.load("cuda")
         print(cp.driver_info(), "stub" in str(cp.explain("cuda")))
         for name in "cuCtxGetDevice", "cuCtxSynchronize":
-            print(driver.symbol(name, cuda=12) == driver.symbol(name), driver.symbol(name, cuda=13) == driver.symbol(name + "_v2"))
+            old, new = driver.symbol(name, cuda=12), driver.symbol(name, cuda=13)
+            print(old == driver.symbol(name), new == driver.symbol(name + "_v2"))
         print(driver.optional_symbol("cuGreenCtxGetId", cuda="12.8"), bool(cp.capability("sm-resource-split")))
     """).splitlines() == [
-        "DriverInfo(version='595.45.04', cuda_version=(13, 2), source='driver') True", "True True", "True True", "None True"
+        "DriverInfo(version='595.45.04', cuda_version=(13, 2), source='driver') True",
+        "True True", "True True", "None True",
     ]  # fmt: skip
     assert {status[0] for name, status in statuses(host, "library").items() if FEATURES[name].library == "cuda"} == {
         "available"

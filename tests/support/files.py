@@ -3,6 +3,9 @@
 import re
 import struct
 
+from cuda_pathfinder._catalog.features import FEATURES
+from cuda_pathfinder._versions import from_code
+
 CRASH = b"\x0f\x0b"
 HANG = b"\xeb\xfe"
 ARCHIVE = b"!<arch>\n" + b"a.o/".ljust(48) + b"4".ljust(10) + b"`\n" + b"code"
@@ -62,9 +65,13 @@ def elf(
     return head + bytes(body[len(head) :])
 
 
-def driver(release=13000, init=100, **functions):
-    """By default, a driver on a machine with no GPU."""
-    return elf("libcuda.so.1", functions={"cuDriverGetVersion": stores(release), "cuInit": returns(init), **functions})
+def driver(release=13000, init=100, without="", **functions):
+    """By default, a driver on a machine with no GPU, which has the symbols of its release."""
+    tables = [feature.symbols for feature in FEATURES.values() if feature.library == "cuda"]
+    names = [name for table in tables for since in table if since <= from_code(release) for name in table[since]]
+    symbols = {name: returns(0) for name in names if name != without}
+    symbols |= {"cuDriverGetVersion": stores(release), "cuInit": returns(init), **functions}
+    return elf("libcuda.so.1", functions=symbols)
 
 
 def stub_driver():

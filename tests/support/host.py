@@ -223,3 +223,14 @@ class Host:
 
     def json(self, *arguments, **more):
         return json.loads(self.cli(*arguments, "--json", **more).stdout)
+
+
+def crowd(host, size):
+    """`size` times 300 distributions, 20 entries of sys.path and 2 toolkits, with the wheels last."""
+    host.path[:0] = [str(host.root / f"site{number}") for number in range(20 * size - 1)]
+    for number in range(300 * size):
+        for name in f"package{number}", f"package{number}-1.0.dist-info":
+            Path(host.path[number % len(host.path)], name).mkdir(parents=True)
+    host.wheels("13.5.79")
+    roots = [host.toolkit(f"usr/local/cuda-12.{number}", f"12.{number}.1") for number in range(2 * size)]
+    host.set(LD_LIBRARY_PATH=":".join(str(root / "lib64") for root in roots))

@@ -39,6 +39,16 @@ CU130 = {
     "cccl": "nvidia-cuda-cccl==13.0.85",
     "crt": "nvidia-cuda-crt==13.0.88",
 }
+# A few components beyond the JIT set.
+EXTRAS = {
+    12: ("nvidia-nvfatbin-cu12==12.9.82", "nvidia-cuda-cupti-cu12==12.9.79", "nvidia-cusparse-cu12==12.5.10.65"),
+    13: (
+        "nvidia-nvfatbin==13.5.76",
+        "nvidia-cuda-cupti==13.5.76",
+        "nvidia-cuda-nvcc==13.5.37",
+        "nvidia-curand==10.4.5.76",
+    ),
+}
 NVIDIA = "cuda-pathfinder==1.10.2"
 BINDINGS = {12: "cuda-bindings==12.9.11", 13: "cuda-bindings==13.5.1"}
 NUMPY = "numpy==2.2.6" if sys.version_info < (3, 11) else "numpy==2.4.6"
