@@ -8,26 +8,25 @@ from __future__ import annotations
 import os
 from _thread import RLock
 
-from ._errors import (
-    CompatibilityWarning,
-    ConfigError,
-    IncompatibleError,
-    LoadError,
-    MissingSymbolError,
-    NotFoundError,
-    PathfinderError,
-    UnknownNameError,
-)
-from ._records import Capability, DriverInfo, Found, Step, Trace
-
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Mapping, Sequence
     from types import EllipsisType, ModuleType
 
+    from ._errors import (
+        CompatibilityWarning,
+        ConfigError,
+        IncompatibleError,
+        LoadError,
+        MissingSymbolError,
+        NotFoundError,
+        PathfinderError,
+        UnknownNameError,
+    )
     from ._finder import Finder
     from ._library import Library
     from ._numba_paths import CudaPath
+    from ._records import Capability, DriverInfo, Found, Step, Trace
 
     _Release = int | str | tuple[int, ...] | None
     _Path = str | os.PathLike[str]
@@ -89,7 +88,7 @@ def load_nvidia_dynamic_library(name: str, *, version: str | None = None, cuda: 
         return _handles[name]
     except KeyError:
         pass
-    return _handles.setdefault(name, load(name).handle)
+    return _handles.setdefault(name, _process().open(name).handle)
 
 
 def find_nvidia_dynamic_library(name: str, *, version: str | None = None, cuda: _Release = None) -> str:
@@ -109,6 +108,8 @@ def load(name: str, *, version: str | None = None, cuda: _Release = None) -> Lib
 
 def load_optional(name: str, *, version: str | None = None, cuda: _Release = None) -> Library | None:
     """Like `load`, but None if the library is not installed. A broken install still raises."""
+    from ._errors import NotFoundError
+
     try:
         return load(name, version=version, cuda=cuda)
     except NotFoundError:
@@ -168,9 +169,17 @@ def binding_function(module: ModuleType | str, name: str) -> int | None:
     return binding_function(module, name)
 
 
-def __getattr__(name: str) -> type[Library]:
-    if name != "Library":
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    from ._library import Library
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]
 
-    return Library
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> type:
+        """The classes are imported on first use, since a load that succeeds needs none of them."""
+        if name not in __all__:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        module = "_errors" if name.endswith(("Error", "Warning")) else "_library" if name == "Library" else "_records"
+        with _importing:
+            found: type = getattr(__import__(module, globals(), level=1), name)
+        return found

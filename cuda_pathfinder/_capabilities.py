@@ -6,9 +6,9 @@ from collections.abc import Callable
 from importlib import import_module
 from types import ModuleType
 
-from . import _catalog
 from ._bindings import import_optional
 from ._catalog.features import FEATURES, LAYERS, Feature
+from ._catalog.spelling import hint
 from ._driver import reported_release
 from ._errors import LoadError, NotFoundError, UnknownNameError
 from ._finder import Finder
@@ -21,7 +21,7 @@ Verdict = tuple[str, tuple[str, ...], str]  # the status, what is missing, and t
 def capability(finder: Finder, name: str, layer: str) -> Capability:
     key = str(name).lower().replace("_", "-")
     if key not in FEATURES:
-        raise UnknownNameError(f"unknown feature {name!r}. {_catalog.spelling_hint(name, list(FEATURES))}")
+        raise UnknownNameError(f"unknown feature {name!r}. {hint(name, list(FEATURES))}")
     if layer not in LAYERS:
         raise UnknownNameError(f"unknown layer {layer!r}; use one of {', '.join(LAYERS)}")
     feature = FEATURES[key]

@@ -5,28 +5,36 @@ from __future__ import annotations
 import os
 import sys
 from _thread import RLock
+from time import monotonic
 
-from . import _catalog
-from ._errors import CompatibilityWarning, IncompatibleError, LoadError
-from ._library import Library
+from ._catalog import library_of, lookup
 from ._load import Loader
 from ._machine import this_machine
-from ._search import Query, Search
+from ._search import ANY, Query, Request, Search
 from ._search.candidate import Candidate, Place
-from ._search.inventory import Inventory
-from ._settings import PARSERS, Request, Settings
+from ._search.inventory import Inventory, Settings
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable, Mapping
 
     from ._catalog import Artifact
+    from ._library import Library
     from ._machine import Machine
     from ._records import Found, Trace
     from ._versions import Version
 
+    Plan = list[tuple[Candidate, Query]]
+
+# A program asks for several libraries as it starts. For this many seconds, one look at the disk serves them all.
+LOOK_LIFETIME = 1.0
 # cuFFTMp exports cuFFT's names, and must call its own.
 DEEP_BOUND = ("cufftMp",)
+
+# A fork waits for it, so that no child inherits half a load.
+_lock = RLock()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
 
 
 class Finder:
@@ -36,61 +44,67 @@ class Finder:
         self.machine = machine
         self.loader = loader
         self.ask_driver: Callable[[Candidate], Version] = self._ask_driver  # doctor asks in a child instead
-        self._lock = RLock()
         self._configured: dict[str, object] = {}
         self._answers: dict[Artifact, Candidate] = {}
         self._given: list[Candidate] = []
         self._opened: dict[str, Candidate] = {}  # by real path, like the next two
         self._libraries: dict[str, Library] = {}
         self._refused: dict[str, str] = {}
-        self._found: dict[object, Candidate] = {}  # by request, like the next
-        self._loaded: dict[object, Library] = {}
+        self._found: dict[object, Candidate] = {}  # by request
         self._warned: set[object] = set()
-
-    def after_fork(self) -> None:
-        """The thread that held the lock does not exist in the child."""
-        self._lock = RLock()
+        self._look: tuple[Inventory, object, float] | None = None
 
     def configure(self, settings: Mapping[str, object]) -> None:
-        parsed = {
-            key: None if value is None else PARSERS[key](value, f"configure({key}=)") for key, value in settings.items()
-        }
-        with self._lock:
-            self._configured = {key: value for key, value in (self._configured | parsed).items() if value is not None}
-            # What is loaded stays. What was only found is searched for again.
-            self._found.clear()
-            self._answers = {row: copy for row, copy in self._answers.items() if copy.real in self._opened}
-            self._given = [copy for copy in self._given if copy.real in self._opened]
+        from ._settings import PARSERS
 
-    def search(self, refused: Mapping[str, str] | None = None) -> Search:
-        """A fresh look at the machine."""
-        machine = self.machine()
-        with self._lock:
-            settings = Settings(machine, self._configured)
-            inventory = Inventory(machine, settings, self.loader, dict(self._opened), refused or self._refused)
+        given = {key: PARSERS[key](value, f"configure({key}=)") for key, value in settings.items() if value is not None}
+        with _lock:
+            self._configured = {key: value for key, value in self._configured.items() if key not in settings} | given
+            # What is loaded stays. What was only found is searched for again.
+            self._look = None
+            self._found = {key: copy for key, copy in self._found.items() if copy.handle}
+            self._answers = {row: copy for row, copy in self._answers.items() if copy.handle}
+            self._given = [copy for copy in self._given if copy.handle]
+
+    def search(self, refused: Mapping[str, str] | None = None, inventory: Inventory | None = None) -> Search:
+        """What the process has committed to now, with a fresh look at the machine unless one is given."""
+        with _lock:
+            inventory = inventory or self._look_anew(refused or self._refused)
+            inventory.see_process(self.loader.mapped(), self._opened)
             return Search(inventory, dict(self._answers), list(self._given), self.ask_driver)
+
+    def _look_anew(self, refused: Mapping[str, str]) -> Inventory:
+        machine = self.machine()
+        settings, variables = Settings(machine), machine.our_variables()
+        if variables or self._configured:
+            from ._settings import apply
+
+            apply(settings, self._configured, variables)
+        inventory = Inventory(machine, settings, self.loader.directories(), self.loader.predictable, refused)
+        if settings.root:
+            from ._search.pins import check_root
+
+            check_root(inventory, *settings.root)
+        return inventory
 
     def explain(self, name: str, kind: str = "library", version: object = None, cuda: object = None) -> Trace:
         from ._search.trace import failure, trace
 
-        artifact, request = _catalog.lookup(name, kind), Request(version, cuda)
+        artifact, request = lookup(name, kind), _request(version, cuda)
         query = Query(self.search(), artifact, request)
         winner = query.choose()
-        if winner is None and artifact in query.search.inventory.settings.pins and not request:
+        if winner is None and artifact in query.search.inventory.settings.pins and request is ANY:
             raise failure(query)
         return trace(query, winner)
 
     def find(self, name: str, kind: str = "library", version: object = None, cuda: object = None) -> Found:
-        artifact, request = _catalog.lookup(name, kind), Request(version, cuda)
+        artifact, request = lookup(name, kind), _request(version, cuda)
         key = artifact, request.specifier, request.cuda
-        with self._lock:
+        with _lock:
             winner = self._found.get(key)
             if winner is None or self._overtaken(winner):
-                query = Query(self.search(), artifact, request)
-                winner = self._settle(query, query.choose())
-                self._guard(query, [(winner, query)])
-                self._found[key] = winner
-                if not request:
+                winner = self._found[key] = self._decide(artifact, request, self._refused, to_load=False)[-1][0]
+                if request is ANY:
                     self._commit(winner, request)
             return winner.found()
 
@@ -99,102 +113,88 @@ class Finder:
         if found.artifact.kind != "library" or found.real in self._opened:
             return False
         windows = self.machine().windows
-        paths = [path for path, _ in self.loader.mapped() if path != found.real]
-        return any(_catalog.library_of(os.path.basename(path), windows) is found.artifact for path in paths)
+        names = [os.path.basename(path) for path in self.loader.mapped() if path != found.real]
+        return any(library_of(name, windows) is found.artifact for name in names)
 
     def load(self, name: str, version: object = None, cuda: object = None) -> Library:
-        artifact, request = _catalog.lookup(name), Request(version, cuda)
+        with _lock:
+            copy = self.open(name, version, cuda)
+            if copy.real not in self._libraries:
+                from ._library import Library
+
+                self._libraries[copy.real] = Library(copy.found(), copy.handle, self.loader)
+            return self._libraries[copy.real]
+
+    def open(self, name: str, version: object = None, cuda: object = None) -> Candidate:
+        """The loaded copy. Each that the loader refuses is left out of a new search."""
+        artifact, request = lookup(name), _request(version, cuda)
         key = artifact, request.specifier, request.cuda
-        with self._lock:
-            if key not in self._loaded:
-                winner = self._found[key] = self._load(artifact, request)
-                self._loaded[key] = self._libraries[winner.real]
-            return self._loaded[key]
+        with _lock:
+            refused = dict(self._refused)
+            while key not in self._found or not self._found[key].handle:
+                plan = self._decide(artifact, request, refused, to_load=True)
+                try:
+                    for candidate, query in plan:
+                        self._commit(self._open(candidate, query.search.inventory), request)
+                except OSError as error:
+                    if candidate.real in refused:  # a loaded copy is not judged again, so it would come back for ever
+                        from ._errors import LoadError
 
-    def _load(self, artifact: Artifact, request: Request) -> Candidate:
-        refused = dict(self._refused)
-        while True:
-            query = Query(self.search(refused), artifact, request)
-            winner = self._settle(query, query.choose() or self._last_resort(query))
-            plan = query.search.load_order(winner, query)
-            self._guard(query, plan)
-            try:
-                for candidate, _ in plan:
-                    self._open(candidate, query.search.inventory)
-                    self._commit(self._opened[candidate.real], request)
-            except OSError as error:
-                if candidate.real in refused:  # a loaded copy is not judged again, so it would come back for ever
-                    raise LoadError(f"{artifact.name} cannot be loaded: {candidate.path}: {error}") from None
-                refused[candidate.real] = f"the loader refused it: {error}"
-            else:
-                self._refused = refused  # so that explain() can still say why another copy won
-                return self._opened[winner.real]
+                        raise LoadError(f"{artifact.name} cannot be loaded: {candidate.path}: {error}") from None
+                    refused[candidate.real], self._look = f"the loader refused it: {error}", None
+                else:
+                    self._refused = refused  # so that explain() can still say why another copy won
+                    self._found[key] = self._opened[candidate.real]
+            return self._found[key]
 
-    def _open(self, candidate: Candidate, inventory: Inventory) -> None:
+    def _open(self, candidate: Candidate, inventory: Inventory) -> Candidate:
         if candidate.real not in self._opened:
-            replaced = not inventory.mapped.get(candidate.file, True)
-            target = candidate.soname if replaced else candidate.file
-            handle = self.loader.open(target, deep=candidate.artifact.name in DEEP_BOUND)
-            self._libraries[candidate.real] = Library(candidate.found(), handle, self.loader)
+            target = candidate.file if inventory.mapped.get(candidate.file, True) else candidate.soname
+            candidate.handle = self.loader.open(target, deep=candidate.artifact.name in DEEP_BOUND)
             self._opened[candidate.real] = candidate
+        return self._opened[candidate.real]
 
-    def _last_resort(self, query: Query) -> Candidate | None:
+    def _decide(self, artifact: Artifact, request: Request, refused: Mapping[str, str], to_load: bool) -> Plan:
+        """The answer, after all that must be loaded before it. Only good news is taken from an earlier look."""
+        state, look, self._look = self.machine().state(), self._look, None
+        if look and look[1] == state and monotonic() < look[2]:
+            query = Query(self.search(inventory=look[0]), artifact, request)
+            plan = query.plan(to_load)
+            if plan and not query.clashes_in(plan) and all(copy.handle or copy.unchanged() for copy, _ in plan):
+                self._look = look
+                return self._announce(query, plan, [])
+        expiry, query = monotonic() + LOOK_LIFETIME, Query(self.search(refused), artifact, request)
+        plan = query.plan(to_load)
+        if not plan and to_load and self._last_resort(query):
+            query = Query(self.search(refused), artifact, request)
+            if plan := query.plan(to_load):
+                plan[-1][0].place = Place("system-loader", plan[-1][0].place.directory, "loaded by name")
+        self._announce(query, plan, query.clashes_in(plan))
+        self._look = query.search.inventory, state, expiry
+        return plan
+
+    def _last_resort(self, query: Query) -> bool:
         """Let the loader look where we could not predict. Only if we saw no copy, so it opens none that we rejected."""
         artifact, inventory = query.artifact, query.search.inventory
         if "system-loader" not in inventory.order(artifact) or any(isinstance(e, Candidate) for e in query.entries()):
-            return None
-        if not any(
-            map(self.loader.open_by_name, artifact.dll_names if inventory.machine.windows else artifact.sonames)
-        ):
-            return None
-        query.search = self.search()
-        winner = query.choose()
-        if winner:
-            winner.place = Place("system-loader", winner.place.directory, "loaded by name")
-        return winner
+            return False
+        return any(map(self.loader.open_by_name, artifact.file_names(inventory.machine.windows)))
 
-    def _settle(self, query: Query, winner: Candidate | None) -> Candidate:
-        """Log the search, and raise if it failed."""
-        debug, logging = query.search.inventory.settings.debug, sys.modules.get("logging")
+    def _announce(self, query: Query, plan: Plan, clashes: list[tuple[Candidate, Candidate | None]]) -> Plan:
+        logging = sys.modules.get("logging")
         logger = logging.getLogger("cuda_pathfinder") if logging and hasattr(logging, "getLogger") else None
-        if debug or (logger and logger.isEnabledFor(10)):
-            from ._search.trace import line, trace
+        if not plan or clashes or query.search.inventory.settings.debug or (logger and logger.isEnabledFor(10)):
+            from ._announce import announce
 
-            for step in trace(query, winner).steps:
-                if logger:
-                    logger.debug("%s: %s", query.artifact.name, line(step))
-                if debug and sys.stderr:
-                    print(f"cuda_pathfinder: {query.artifact.name}: {line(step)}", file=sys.stderr)
-        if winner is None:
-            from ._search.trace import failure
-
-            raise failure(query)
-        return winner
-
-    def _guard(self, query: Query, plan: list[tuple[Candidate, Query]]) -> None:
-        """Warn of each clash once, or raise under `strict`, before anything in the plan is loaded."""
-        for index, (candidate, asked) in enumerate(plan):
-            for other in asked.clashes(candidate, [earlier for earlier, _ in plan[:index]]):
-                import warnings
-
-                from ._search.advice import clash
-                from ._search.trace import printable, trace
-
-                key, message, fix = clash(query.search, candidate, other)
-                message = printable(message) + (f". To fix it: {fix}" if fix else "")
-                if query.search.inventory.settings.policy == "strict":
-                    raise IncompatibleError(message, trace(query, plan[-1][0]))
-                if key not in self._warned:
-                    warnings.warn(message, CompatibilityWarning, stacklevel=_frames_of_ours())
-                    self._warned.add(key)
+            announce(query, plan[-1][0] if plan else None, clashes, logger, self._warned)
+        return plan
 
     def _commit(self, candidate: Candidate, request: Request) -> None:
         """A caller who names a major speaks for that call alone, and a program that is run binds nobody."""
         artifact = candidate.artifact
         earlier = self._answers.get(artifact)
-        if not request and not (earlier and earlier.real in self._opened):
-            self._answers[artifact] = candidate
-            self._found[artifact, None, ()] = candidate
+        if request is ANY and not (earlier and earlier.handle):
+            self._answers[artifact] = self._found[artifact, None, ()] = candidate
         if not request.cuda and artifact.kind != "binary" and candidate not in self._given:
             self._given.append(candidate)
 
@@ -208,12 +208,13 @@ class Finder:
             return ()
 
 
-def _frames_of_ours() -> int:
-    """The stack level at which a warning names the caller's line."""
-    level, frame = 1, sys._getframe(1)
-    while frame.f_back and str(frame.f_globals.get("__package__")).partition(".")[0] == __package__:
-        level, frame = level + 1, frame.f_back
-    return level
+def _request(version: object, cuda: object) -> Request:
+    if version is None and cuda is None:
+        return ANY
+    from ._settings import parse_release, parse_specifier
+
+    specifier = None if version is None else parse_specifier(version)
+    return Request(specifier, () if cuda is None else parse_release(cuda, "cuda="))
 
 
 def _platform_loader() -> Loader:
@@ -229,5 +230,3 @@ def _platform_loader() -> Loader:
 
 
 PROCESS = Finder(this_machine, _platform_loader())
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=lambda: PROCESS.after_fork())

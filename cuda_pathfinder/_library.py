@@ -6,7 +6,6 @@ from . import _versions
 from ._errors import ConfigError, MissingSymbolError
 from ._load import buffer, call_status, number
 from ._records import Found
-from ._settings import parse_release
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -40,6 +39,8 @@ class Library(Found):
         """
         if cuda is None:
             return self._loader.symbol(self.handle, name)
+        from ._settings import parse_release
+
         if self.name != "cuda":
             raise ConfigError(f"only the driver has entry points by CUDA release; drop cuda= for {self.name}")
         major, minor = (*parse_release(cuda, "cuda="), 0)[:2]
@@ -56,6 +57,7 @@ class Library(Found):
         address = self.optional_symbol(name, cuda=cuda)
         if address is None:
             from ._catalog.features import release_of
+            from ._settings import parse_release
 
             as_of = f" as of CUDA {_versions.dotted(parse_release(cuda, 'cuda='))}" if cuda else ""
             message = f"{self.name} {self.version or 'of unknown version'} ({self.path}) has no {name}{as_of}"

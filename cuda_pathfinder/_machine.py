@@ -5,11 +5,11 @@ from __future__ import annotations
 import os
 import sys
 
-from ._errors import PathfinderError
-
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Mapping, Sequence
+
+PREFIX = "CUDA_PATHFINDER_"
 
 
 class Machine:
@@ -46,17 +46,15 @@ class Machine:
         entries = self.environ.get("PATH", "").split(os.pathsep)
         return [absolute(entry.strip('"')) for entry in entries if entry]
 
-    def readings(self, value: str) -> list[list[str]]:
-        """What a variable may mean, most literal first: as it stands, tidied, and as a list of paths."""
-        entries = tidy(value).replace(";", os.pathsep).replace("\n", os.pathsep).split(os.pathsep)
-        readings = [[value], [tidy(value)], [tidy(entry) for entry in entries]]
-        return [[absolute(self._expand(path)) for path in paths if path] for paths in readings]
+    def our_variables(self) -> dict[str, str]:
+        return {
+            name: self.environ[name] for name in self.environ if name.startswith(PREFIX) and tidy(self.environ[name])
+        }
 
-    def _expand(self, path: str) -> str:
-        home = self.environ.get("USERPROFILE" if self.windows else "HOME")
-        if home and path[:2] in ("~", "~/", "~" + os.sep):
-            return home + path[1:]
-        return os.path.expanduser(path)
+    def state(self) -> object:
+        """Equal for as long as the process gives a search the same inputs."""
+        variables = dict(getattr(self.environ, "_data", self.environ))  # os.environ's own, which needs no decoding
+        return variables, list(self.python_path), absolute(""), self.prefixes, self.stand_in, self.system
 
 
 def this_machine(root: str = "/") -> Machine:
@@ -81,6 +79,8 @@ def this_machine(root: str = "/") -> Machine:
 def python_command() -> str:
     """The program that starts this Python again. A search never needs it."""
     if not sys.executable or getattr(sys, "frozen", False):
+        from ._errors import PathfinderError
+
         raise PathfinderError("this command starts Python, which an embedded or frozen interpreter cannot do")
     return sys.executable
 

@@ -1,4 +1,4 @@
-"""What the user asked for: the process's settings, and one call's request."""
+"""Reads what the user asked for. A process that asks for nothing never imports this."""
 
 from __future__ import annotations
 
@@ -6,47 +6,36 @@ import os
 
 from . import _catalog, _versions
 from ._errors import ConfigError, UnknownNameError
-from ._machine import absolute, tidy
+from ._machine import PREFIX, absolute, tidy
+from ._search.strategies import DEFAULT_ORDER, STRATEGIES
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable, Mapping
     from typing import Any
 
+    from packaging.specifiers import SpecifierSet
+
     from ._catalog import Artifact
-    from ._machine import Machine
+    from ._search.inventory import Settings
     from ._versions import Version
 
 POLICIES = ("compatible", "strict", "first-found")
-DEFAULT_ORDER = ("system-loader", "site-packages", "CUDA_HOME", "conda", "well-known")
-STAND_IN_ORDER = ("site-packages", "conda", "system-loader", "CUDA_PATH", "CUDA_HOME", "well-known")
-PREFIX = "CUDA_PATHFINDER_"
 
 
-class Settings:
+def apply(settings: Settings, configured: Mapping[str, Any], variables: Mapping[str, str]) -> None:
     """The variables, over what `configure()` was given, over the defaults."""
-
-    def __init__(self, machine: Machine, configured: Mapping[str, Any]) -> None:
-        values = dict(configured)
-        # Each path comes with the name of the setting that gave it.
-        self.pins: dict[Artifact, tuple[str, str]] = dict(values.get("pins", {}))
-        self.debug = False
-        for variable in [name for name in machine.environ if name.startswith(PREFIX)]:
-            value, key = machine.environ[variable], variable.removeprefix(PREFIX).lower()
-            if not tidy(value):
-                continue
-            if key == "debug":
-                self.debug = tidy(value).lower() not in ("0", "false", "no", "off")
-            elif key == "root":
-                values[key] = value, variable
-            elif key.startswith("pin_"):
-                self.pins[_pinned(key.removeprefix("pin_"), variable)] = value, variable
-            elif key in ("policy", "order", "cuda"):
-                values[key] = PARSERS[key](value, variable)
-        self.policy: str = values.get("policy", POLICIES[0])
-        self.order: tuple[str, ...] = values.get("order", STAND_IN_ORDER if machine.stand_in else DEFAULT_ORDER)
-        self.cuda: Version = values.get("cuda", ())
-        self.root: tuple[str, str] | None = values.get("root")
+    vars(settings).update(configured, pins=dict(configured.get("pins", {})))
+    for variable, value in variables.items():
+        key = variable.removeprefix(PREFIX).lower()
+        if key == "debug":
+            settings.debug = tidy(value).lower() not in ("0", "false", "no", "off")
+        elif key == "root":
+            settings.root = value, variable
+        elif key.startswith("pin_"):
+            settings.pins[_pinned(key.removeprefix("pin_"), variable)] = value, variable
+        elif key in ("policy", "order", "cuda"):
+            setattr(settings, key, PARSERS[key](value, variable))
 
 
 def _policy(value: object, source: str) -> str:
@@ -57,7 +46,7 @@ def _policy(value: object, source: str) -> str:
 
 
 def _order(value: object, source: str) -> tuple[str, ...]:
-    known = {name.lower(): name for name in STAND_IN_ORDER}
+    known = {name.lower(): name for name in STRATEGIES}
     parts = value if isinstance(value, (list, tuple)) else str(value).split(",")
     names = [name for part in parts if (name := tidy(str(part)).lower())]
     if not names or not all(name in known for name in names):
@@ -103,28 +92,10 @@ PARSERS: dict[str, Callable[[object, str], object]] = {
 }
 
 
-class Request:
-    """A caller's `version` and `cuda`."""
+def parse_specifier(version: object) -> SpecifierSet:
+    from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
-    def __init__(self, version: object = None, cuda: object = None) -> None:
-        self.cuda = () if cuda is None else parse_release(cuda, "cuda=")
-        self.specifier = None
-        if version is not None:
-            from packaging.specifiers import InvalidSpecifier, SpecifierSet
-
-            try:
-                self.specifier = SpecifierSet(str(version))
-            except InvalidSpecifier:
-                raise ConfigError(
-                    f'version= is {version!r}; use a PEP 440 specifier such as ">=12.4" or "==13.*"'
-                ) from None
-
-    def __bool__(self) -> bool:
-        return bool(self.cuda or self.specifier)
-
-    def admits(self, version: Version) -> bool:
-        """Whether `version` is known to meet the specifier. "13.0" must do so at any patch level."""
-        if not self.specifier:
-            return True
-        ends = [version] if len(version) > 2 else [version, (*version, 99999)]
-        return bool(version) and all(_versions.dotted(end) in self.specifier for end in ends)
+    try:
+        return SpecifierSet(str(version))
+    except InvalidSpecifier:
+        raise ConfigError(f'version= is {version!r}; use a PEP 440 specifier such as ">=12.4" or "==13.*"') from None

@@ -35,3 +35,17 @@ def older(a: Version, b: Version) -> bool:
 def differ(a: Version, b: Version) -> bool:
     """Whether the two are known to be different."""
     return a[: len(b)] != b[: len(a)]
+
+
+def abi_of(filename: str) -> Version:
+    """The numbers in a library's name: (12, 9) for both lib*.so.12.9 and *64_129.dll."""
+    if not filename.lower().endswith(".dll"):
+        return parse(filename.partition(".so.")[2])
+    numbers = parse(filename.partition("_")[2])
+    return divmod(numbers[0], 10) if numbers and 100 <= numbers[0] < 1000 else numbers
+
+
+def is_soname(filename: str) -> bool:
+    """As against a fully versioned name, such as the driver's libcuda.so.550.78, or a bare one."""
+    abi = abi_of(filename)
+    return 0 < len(abi) <= 2 and abi[0] < 100

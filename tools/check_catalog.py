@@ -20,7 +20,7 @@ import cuda_pathfinder
 from cuda_pathfinder._catalog import ARTIFACTS, Artifact, library_of, major_of_wheel
 from cuda_pathfinder._catalog.artifacts import MAJORS
 from cuda_pathfinder._formats import elf
-from cuda_pathfinder._search.evidence import is_soname
+from cuda_pathfinder._versions import is_soname
 
 LOAD = (
     "import sys, cuda_pathfinder as cp; sys.path[:0] = sys.argv[1:2]; cp.configure(order='site-packages'); "

@@ -21,8 +21,8 @@ class Package:
     ) -> None:
         self.pip = pip  # without the -cuNN suffix
         self.pip_before_13 = pip if pip_before_13 is None else pip_before_13  # "" for no such wheel
-        self.conda = conda.split()  # the first is the one to install; version.json uses these names too
-        self.wheel = wheel.split()  # its directories in site-packages, besides the shared nvidia/cuNN
+        self.conda = conda  # the first is the one to install; version.json uses these names too
+        self.wheel = wheel  # its directories in site-packages, besides the shared nvidia/cuNN
         self.toolkit = toolkit
         self.numbered_like_cuda = numbered_like_cuda  # version 13.5.79 belongs to CUDA 13.5
         self.variable = variable
@@ -130,12 +130,17 @@ class Artifact:
         names = [f"lib{self.file}.so.{abi}" for abi in reversed(self.abi) if abi != "-"]
         return list(dict.fromkeys(names)) or [f"lib{self.file}.so"]
 
-    @property
-    def dll_names(self) -> list[str]:
-        """The names that it may have on Windows, where NVIDIA has three ways to add a version."""
-        numbers = [abi.partition(".")[0] for abi in reversed(self.abi) if abi != "-"]
-        endings = [ending for n in numbers for ending in (f"64_{n}", f"64_{n}0_0", f"_{n}0_0")]
-        return [f"{self.dll}{ending}.dll" for ending in dict.fromkeys([*endings, ""])]
+    def file_names(self, windows: bool) -> list[str]:
+        """The names to ask a directory for."""
+        if self.kind == "static":
+            return [f"{self.file}.lib" if windows else f"lib{self.file}.a"]
+        if self.kind == "library" and windows:  # where NVIDIA has three ways to add a version
+            numbers = [abi.partition(".")[0] for abi in reversed(self.abi) if abi != "-"]
+            endings = [ending for n in numbers for ending in (f"64_{n}", f"64_{n}0_0", f"_{n}0_0")]
+            return [f"{self.dll}{ending}.dll" for ending in dict.fromkeys([*endings, ""])]
+        if self.kind == "binary" and windows:
+            return [f"{self.file}.exe", f"{self.file}.bat"]
+        return self.sonames if self.kind == "library" else [self.file]
 
 
 LIBRARY, HEADERS, BINARY, STATIC, BITCODE = "library", "headers", "binary", "static", "bitcode"

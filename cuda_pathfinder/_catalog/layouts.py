@@ -64,8 +64,8 @@ BRANCHES = ("nvvm", "extras/CUPTI", "targets/{target}")
 
 HOME_VARIABLES = ("CUDA_HOME", "CUDA_PATH", "CUDA_ROOT")
 MODULE_VARIABLES = ("EBROOTCUDA", "NVHPC_CUDA_HOME", "NVHPC_ROOT")
-# The HPC SDK spreads one install over <release>/<one of these>/X.Y.
-HPC_SDK_PARTS = ("cuda", "math_libs", "comm_libs")
+# The HPC SDK spreads one install over <release>/cuda/X.Y and these.
+HPC_SDK_TREES = ("math_libs/{}", "comm_libs/{}/nccl", "comm_libs/{}/nvshmem")
 
 LINUX_ROOTS = (
     "/usr/local/cuda",
@@ -74,7 +74,7 @@ LINUX_ROOTS = (
     "/usr",
     "/usr/lib/cuda",
     "/usr/local",
-    "/opt/nvidia/hpc_sdk/Linux_*/*",
+    "/opt/nvidia/hpc_sdk/Linux_*/*/cuda/1*",
 )
 WINDOWS_ROOTS = ("NVIDIA GPU Computing Toolkit/CUDA/v*",)  # under Program Files
 

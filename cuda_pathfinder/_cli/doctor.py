@@ -14,9 +14,8 @@ import cuda_pathfinder
 
 from .._catalog import ARTIFACTS, layouts
 from .._doctor import Check, examine
-from .._machine import this_machine
+from .._machine import PREFIX, this_machine
 from .._search.trace import printable
-from .._settings import PREFIX
 from .reports import import_first
 from .terminal import print_json, print_table, say
 

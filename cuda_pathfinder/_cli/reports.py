@@ -9,6 +9,7 @@ from itertools import groupby
 import cuda_pathfinder
 
 from .. import _catalog
+from .._catalog.spelling import kinds_of, likely_kind
 from .._errors import ConfigError, PathfinderError
 from .._search import ANY, Query
 from .._search.trace import failure
@@ -54,7 +55,7 @@ def _fields(record: Record | None) -> dict[str, object] | None:
 
 
 def _artifacts(name: str, kind: str | None = None) -> list[Artifact]:
-    kinds = [kind] if kind else _catalog.kinds_of(name) or [_catalog.likely_kind(name)]
+    kinds = [kind] if kind else kinds_of(name) or [likely_kind(name)]
     return [_catalog.lookup(name, each) for each in kinds]
 
 

@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from .. import _catalog
-from .._search import ANY, Query, advice, rules
+from .._search import ANY, Query, advice
 from .._search.advice import named
 from .._search.candidate import Candidate
+from .._search.driver import MINIMUM_DRIVER, kernel_module, suits_the_kernel
 from .._search.release import CONSUMERS, consumer
 from .._versions import Version, dotted, older
 from .case import JIT, Case, Check, merge
@@ -29,7 +30,7 @@ def files(case: Case) -> Iterator[Check]:
     if not copies and DRIVER not in case.survey.broken():
         yield Check("driver", "warning", f"no driver was found, so nothing can run on a GPU. {advice.DRIVER_ADVICE}")
     for copy in copies:
-        fault = copy.problem or rules.suits_the_kernel(copy, query)
+        fault = copy.problem or suits_the_kernel(copy, query)
         if not fault or copy.place.found_via == "pin" or (chosen and copy.real == chosen.real):
             continue
         first = copy is copies[0] and (copy.name in DRIVER.sonames or chosen is None)
@@ -47,7 +48,7 @@ def age(case: Case, driver: Candidate, supports: Version) -> Iterator[Check]:
     newer = [copy for copy in compilers if older(supports, copy.cuda)]
     summary = f"the driver {driver.version or 'of unknown version'} ({driver.path}) supports CUDA {dotted(supports)}"
     if older(supports[:1], survey.release):
-        oldest = _catalog.MINIMUM_DRIVER.get(survey.release[0])
+        oldest = MINIMUM_DRIVER.get(survey.release[0])
         message = f"{summary}, and the process uses CUDA {survey.release[0]} ({survey.decided_by}). "
         message += f"Upgrade the driver{f' to {oldest} or newer' if oldest else ''}, or move to CUDA {supports[0]}"
         yield Check("driver-too-old", "problem", message, move_to(case, supports[0]))
@@ -80,7 +81,7 @@ def start(case: Case, driver: Candidate, answer: Answer) -> Check:
         hidden = ", or CUDA_VISIBLE_DEVICES hides it" * ("CUDA_VISIBLE_DEVICES" in case.machine.environ)
         return Check("gpu", "warning", f"the driver ({driver.path}) sees no GPU{hidden}")
     cause = f", so {INIT_ERRORS[answer['code']]}" if answer["code"] in INIT_ERRORS else ""
-    module = f" ({case.search.kernel_module()})" if answer["code"] == 803 and case.search.kernel_module() else ""
+    module = f" ({version})" if answer["code"] == 803 and (version := kernel_module(case.inventory)) else ""
     fix = case.stop_using(driver)
     if not fix and answer["code"] == 803:  # an upgrade has replaced the library, and the old module is still running
         fix = "sudo reboot"

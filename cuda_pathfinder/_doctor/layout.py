@@ -11,7 +11,9 @@ from .._errors import ConfigError
 from .._search import ANY, Query, advice
 from .._search.advice import named
 from .._search.candidate import Candidate, majors_differ
+from .._search.driver import newest_major
 from .._search.rules import starves
+from .._search.variables import paths_in
 from .._survey import ESSENTIALS
 from .._versions import dotted
 from .case import JIT, Case, Check
@@ -30,7 +32,7 @@ def release(case: Case) -> Iterator[Check]:
     if any(row.package.toolkit and row.kind == "library" for row in survey.chosen):
         yield Check("release", "ok", f"CUDA {dotted(survey.release) or 'of unknown release'}: {survey.decided_by}")
     elif not any(row.package.toolkit and row.kind == "library" for row in survey.broken()):
-        major = survey.release[0] if survey.release else case.search.driver_major()
+        major = survey.release[0] if survey.release else newest_major(case.search)
         yield Check(
             "release", "problem", "no CUDA toolkit library was found", case.install(JIT, (major,) if major else ())
         )
@@ -110,7 +112,7 @@ def variables(case: Case) -> Iterator[Check]:
     for name, copies in survey.variables().items():
         value = case.machine.environ[name]
         if not copies:
-            fault = "holds no CUDA" if case.inventory.paths_in(value) else "does not exist"
+            fault = "holds no CUDA" if paths_in(case.inventory, value) else "does not exist"
             yield Check(
                 "stale-variable", "warning", f"{name} is {value!r}, which {fault}", _shells.unset(case.shell, name)
             )
@@ -128,7 +130,7 @@ def variables(case: Case) -> Iterator[Check]:
 
 def mapped(case: Case) -> Iterator[Check]:
     """The libraries that the modules of --import have really loaded."""
-    copies = case.inventory.loaded()
+    copies = case.inventory.loaded
     if not copies:
         yield Check("mapped", "ok", "the import loaded no CUDA library")
     for index, copy in enumerate(copies):

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-from _struct import iter_unpack, unpack_from
 
 from . import TABLE_LIMIT, FormatError, Image, not_a, read_at, require
 
@@ -26,12 +25,16 @@ def read(file: BinaryIO, size: int) -> Image:
     require(len(head), 64)
     if head[4:6] != b"\x02\x01":
         raise FormatError("32-bit" if head[4] == 1 else "big-endian or damaged")
-    file_type, machine, table, entry_size, count = unpack_from("<HH12xQ14xHH", head, 16)
+    # memoryview reads the fields, since even `_struct` is slow to import.
+    halves, table = memoryview(head).cast("H"), memoryview(head).cast("Q")[4]
+    file_type, machine, entry_size, count = halves[8], halves[9], halves[27], halves[28]
     if entry_size != 56 or not 0 < count <= MOST_ENTRIES:
         raise FormatError(f"damaged: it claims {count} program headers of {entry_size} bytes")
 
     loads, dynamic = [], None
-    for kind, offset, address, length in iter_unpack("<I4xQQ8xQ16x", read_at(file, size, table, 56 * count)):
+    headers = memoryview(read_at(file, size, table, 56 * count))
+    kinds, words = headers.cast("I")[::14], headers.cast("Q")
+    for kind, offset, address, length in zip(kinds, words[1::7], words[2::7], words[4::7], strict=True):
         if kind == PT_LOAD:
             # The loader maps a segment without this check, and the process dies of SIGBUS.
             require(size, offset + length)
@@ -47,7 +50,8 @@ def read(file: BinaryIO, size: int) -> Image:
 
 def _read_dynamic(file: BinaryIO, size: int, dynamic: bytes, loads: list[tuple[int, int, int]], image: Image) -> None:
     tags, needed = {}, []
-    for tag, value in iter_unpack("<qQ", dynamic):
+    words = memoryview(dynamic).cast("Q")
+    for tag, value in zip(words[::2], words[1::2], strict=True):
         if tag == DT_NULL:
             break
         if tag == DT_NEEDED:

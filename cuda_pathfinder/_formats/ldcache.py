@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-from _struct import unpack_from
 
 from . import FormatError, require
 
@@ -19,12 +18,12 @@ class Cache:
         start = 0
         if data.startswith(OLD_MAGIC):
             require(len(data), 16)
-            (count,) = unpack_from("=I", data, 12)
+            (count,) = self._words(12, 1)
             self._table, self._width, self._strings = 16, 12, 16 + 12 * count
             start = (self._strings + 7) & ~7  # "compat" goes on with a whole cache of the new format
         if data.startswith(NEW_MAGIC, start):
             require(len(data), start + 48)
-            count, strings_size = unpack_from("=II", data, start + 20)
+            count, strings_size = self._words(start + 20, 2)
             self._table, self._width, self._strings = start + 48, 24, start
             require(len(data), self._table + 24 * count + strings_size)
         elif not start:
@@ -41,15 +40,18 @@ class Cache:
             keys.add(position - self._strings)
         if not keys:
             return []
-        column = memoryview(data)[self._table : self._end].cast("I")[1 :: self._width // 4]
+        column = self._words(self._table, (self._end - self._table) // 4)[1 :: self._width // 4]
         entries = []
-        for index in [index for index, key in enumerate(column.tolist()) if key in keys]:
+        for index in [index for index, key in enumerate(column) if key in keys]:
             row = self._table + index * self._width
-            flags, key, value = unpack_from("=III", data, row)
+            flags, key, value = self._words(row, 3)
             for_some_processors = any(data[row + 16 : row + self._width])
             if flags == ARCH_FLAGS.get(arch) and not for_some_processors:
                 entries.append((self._string(key), self._string(value)))
         return entries
+
+    def _words(self, offset: int, count: int) -> memoryview:
+        return memoryview(self._data)[offset : offset + 4 * count].cast("I")
 
     def _string(self, offset: int) -> str:
         start = self._strings + offset

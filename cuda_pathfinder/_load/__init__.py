@@ -45,9 +45,9 @@ class Loader:
         """Where a library asked for by name is looked for, in order."""
         return []
 
-    def mapped(self) -> list[tuple[str, bool]]:
+    def mapped(self) -> dict[str, bool]:
         """The libraries in the process, oldest first, each with whether its file is still there."""
-        return []
+        return {}
 
     def open(self, path: str, *, deep: bool = False) -> int:
         """Load a file for good, or raise OSError. `deep` makes it prefer its own symbols to the process's."""

@@ -39,16 +39,16 @@ class LinuxLoader(Loader):
     def directories(self) -> list[str]:
         return self._directories
 
-    def mapped(self) -> list[tuple[str, bool]]:
+    def mapped(self) -> dict[str, bool]:
         # dlopen(name, RTLD_NOLOAD) would search the disk for each name, and hang on a FIFO.
         try:
             with open("/proc/self/maps", "rb", buffering=0) as file:
                 lines = os.fsdecode(file.read()).split("\n")
         except OSError:
-            return []
-        # Libraries are mapped at falling addresses.
-        paths = dict.fromkeys([line.partition(" /")[2] for line in reversed(lines) if ".so" in line])
-        return [("/" + path.removesuffix(" (deleted)"), not path.endswith(" (deleted)")) for path in paths]
+            return {}
+        # A library has one mapping that starts at offset 0, and later libraries lie at lower addresses.
+        paths = [line.partition(" /")[2] for line in reversed(lines) if "p 00000000 " in line and ".so" in line]
+        return {"/" + path.removesuffix(" (deleted)"): not path.endswith(" (deleted)") for path in paths}
 
     def open(self, path: str, *, deep: bool = False) -> int:
         # RTLD_NODELETE keeps the handle valid however often a caller closes it.

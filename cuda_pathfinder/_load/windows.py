@@ -35,13 +35,13 @@ class WindowsLoader(Loader):
         program = os.path.dirname(self._path_from("GetModuleFileNameW", 0))
         return [program, self._path_from("GetSystemDirectoryW"), self._path_from("GetWindowsDirectoryW")]
 
-    def mapped(self) -> list[tuple[str, bool]]:
+    def mapped(self) -> dict[str, bool]:
         size, needed = 1 << 16, buffer(4)
         handles = buffer(size)
         if not self._kernel32("K32EnumProcessModules", CURRENT_PROCESS, handles, size, needed):
-            return []
+            return {}
         offsets = range(0, min(number(needed.raw), size), 8)
-        return [(self._path_from("GetModuleFileNameW", number(handles[at : at + 8])), True) for at in offsets]
+        return {self._path_from("GetModuleFileNameW", number(handles[at : at + 8])): True for at in offsets}
 
     def open(self, path: str, *, deep: bool = False) -> int:
         # Windows would report a bad image in a dialogue box, and wait for a click.

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from .. import _catalog, _versions
-from .._settings import Request
 from . import release, rules
 from .candidate import Candidate, majors_differ, usable
 from .rules import LINKER
@@ -12,9 +11,27 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable, Iterator, Mapping, Sequence
 
+    from packaging.specifiers import SpecifierSet
+
     from .._catalog import Artifact
     from .._versions import Version
     from .inventory import Entry, Inventory
+
+
+class Request:
+    """A caller's `version` and `cuda`."""
+
+    def __init__(self, specifier: SpecifierSet | None = None, cuda: Version = ()) -> None:
+        self.specifier = specifier
+        self.cuda = cuda
+
+    def admits(self, version: Version) -> bool:
+        """Whether `version` is known to meet the specifier. "13.0" must do so at any patch level."""
+        if not self.specifier:
+            return True
+        ends = [version] if len(version) > 2 else [version, (*version, 99999)]
+        return bool(version) and all(_versions.dotted(end) in self.specifier for end in ends)
+
 
 ANY = Request()
 
@@ -32,7 +49,7 @@ class Search:
         self.inventory = inventory
         self.answers = answers  # earlier answers to plain requests, which stand
         self.given = given  # what has been handed out, and so sets the major
-        self._ask_driver = ask_driver
+        self.ask_driver = ask_driver
         self._release: tuple[Version, str] | None = None
         self._ahead: dict[tuple[Artifact, Version], Candidate | None] = {}
 
@@ -58,6 +75,9 @@ class Search:
             for artifact, soname in candidate.needs:
                 need = Query(self, artifact, ANY, candidate, soname)
                 copy = None if artifact in seen else need.choose()
+                # Builtins that nvrtc is sure to find are left for its first compile, which may never come.
+                if copy and candidate.finds_builtins and copy.place.directory == candidate.place.directory:
+                    continue
                 if copy and (soname or not majors_differ(copy, candidate)):
                     visit(copy, need)
             order[candidate.artifact] = candidate, asked
@@ -66,7 +86,7 @@ class Search:
         return list(order.values())
 
     def committed(self) -> list[Candidate]:
-        return [*self.given, *self.inventory.loaded()]
+        return [*self.given, *self.inventory.loaded]
 
     def in_use(self, candidate: Candidate) -> bool:
         return any(copy.real == candidate.real for copy in self.committed())
@@ -105,25 +125,6 @@ class Search:
                 if feeder and not all(rules.starves(copy, feeder) for copy in newer):
                     yield feeder
 
-    def kernel_module(self) -> str:
-        """The version of the driver's kernel module, or ""."""
-        machine, disk = self.inventory.machine, self.inventory.disk
-        text = disk.text(machine.at("/sys/module/nvidia/version"), 64)
-        text = text or disk.text(machine.at("/proc/driver/nvidia/version"), 256)
-        return next((word for word in text.split() if len(_versions.parse(word)) > 1), "")
-
-    def driver_major(self) -> int | None:
-        """The newest CUDA major that the driver runs."""
-        driver = self.would_choose(_catalog.lookup("cuda"))
-        if driver is None:
-            return None
-        if driver.numbers and driver.numbers[0] <= max(_catalog.MINIMUM_DRIVER.values()):
-            return max(
-                (major for major, oldest in _catalog.MINIMUM_DRIVER.items() if driver.numbers[0] >= oldest), default=10
-            )
-        reported = self._ask_driver(driver)
-        return reported[0] if reported else None
-
 
 class Query:
     """One question: an artifact for a caller, or for the library `parent` that needs it."""
@@ -143,7 +144,9 @@ class Query:
         self.soname = soname
         self.preferences = rules.PREFERENCES
         if artifact.of_driver:
-            self.preferences = rules.DRIVER_PREFERENCES
+            from .driver import suits_the_kernel
+
+            self.preferences = (suits_the_kernel,)
         elif search.inventory.settings.policy == "first-found":
             self.preferences = ()
         self._earlier: list[Candidate] | None = None
@@ -172,7 +175,7 @@ class Query:
         """The answer that the process has had already, checked anew unless it is loaded."""
         if self._earlier is None:
             inventory, answer = self.search.inventory, self.search.answers.get(self.artifact)
-            if answer and answer not in inventory.loaded():
+            if answer and answer not in inventory.loaded:
                 answer = inventory.candidate(answer.artifact, answer.place, answer.name)
             self._earlier = [answer] if answer else []
         return self._earlier
@@ -206,7 +209,18 @@ class Query:
                 best, fewest = candidate, broken
         return best
 
-    def clashes(self, candidate: Candidate, others: Sequence[Candidate]) -> Iterator[Candidate | None]:
+    def plan(self, to_load: bool) -> list[tuple[Candidate, Query]]:
+        """The answer, and before it what a load of it would take."""
+        winner = self.choose()
+        if winner is None:
+            return []
+        return self.search.load_order(winner, self) if to_load else [(winner, self)]
+
+    def clashes_in(self, plan: list[tuple[Candidate, Query]]) -> list[tuple[Candidate, Candidate | None]]:
+        copies = [copy for copy, _ in plan]
+        return [(copy, other) for at, (copy, asked) in enumerate(plan) for other in asked._clashes(copy, copies[:at])]
+
+    def _clashes(self, candidate: Candidate, others: Sequence[Candidate]) -> Iterator[Candidate | None]:
         """What is known not to work with the answer: components in use or among `others`; None for the setting."""
         search = self.search
         if self.preferences is not rules.PREFERENCES or self.artifact.kind == "binary":

@@ -32,8 +32,8 @@ def install(search: Search, artifact: Artifact, release: Version, specifier: str
     package, release = artifact.package, release or MAJORS[-1:]
     name = package.pip_name(release[0])
     if package.conda and (uses_conda(search) or not name):
-        development = artifact.kind == "headers" and package.conda[0].startswith(("lib", "cuda-nvrtc"))
-        name = package.conda[0] + ("-dev" if development else "")
+        development = artifact.kind == "headers" and package.conda.startswith(("lib", "cuda-nvrtc"))
+        name = package.conda.split()[0] + ("-dev" if development else "")
         return f'conda install -c conda-forge "{name}{specifier}" "cuda-version={dotted(release)}"'
     if not specifier and package.numbered_like_cuda:
         specifier = f"=={dotted(release)}.*"

@@ -7,7 +7,6 @@ import stat
 
 from .. import _catalog
 from .._formats import FormatError, elf
-from .._records import Found
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -17,7 +16,10 @@ if TYPE_CHECKING:
     from .._catalog import Artifact
     from .._formats import Image
     from .._machine import Machine
+    from .._records import Found
     from .._versions import Version
+
+    Remark = tuple[str, str | None, str, str]  # a Step that concerns no file: strategy, path, verdict, reason
 
 LARGEST_STUB = 1 << 19  # the largest in CUDA 13.0 has 230 KB
 
@@ -26,7 +28,7 @@ class Place:
     """A directory that a strategy offers."""
 
     def __init__(
-        self, found_via: str, directory: str, detail: str, *, default: bool = False, names: list[str] | None = None
+        self, found_via: str, directory: str, detail: str, default: bool = False, names: list[str] | None = None
     ) -> None:
         self.found_via = found_via
         self.directory = directory
@@ -45,6 +47,8 @@ class Candidate:
     cuda: Version = ()  # the release that it belongs to
     install = ""  # a root, or a wheel's site-packages
     in_wheel = False
+    handle = 0  # once it is loaded
+    finds_builtins = False  # for nvrtc: whether it opens those in its own directory
     package = ""  # the pip or conda package that it came in
     needs: tuple[tuple[Artifact, str | None], ...] = ()  # to load first; without a soname, only if it is there
 
@@ -52,21 +56,36 @@ class Candidate:
         self.artifact = artifact
         self.place = place
         self.name = name
-        self.file = os.path.normpath(os.path.join(place.directory, name))
+        self.file = place.directory.rstrip(os.sep) + os.sep + name.replace("/", os.sep)
         self.path = place.directory if artifact.kind == "headers" else self.file
         self.real = real
+        self.stamp = _stamp(self.file)
 
     @property
     def major(self) -> int | None:
         return self.cuda[0] if self.cuda else None
 
+    def unchanged(self) -> bool:
+        """Whether its file is as it was when it was judged."""
+        return _stamp(self.file) == self.stamp
+
     def found(self) -> Found:
+        from .._records import Found
+
         package = f"{self.package} {self.version}".strip() if self.package else ""
         detail = ", ".join(filter(None, (self.place.detail, package))) or self.install
         row = self.artifact
         return Found(
             row.name, row.kind, self.path, self.place.found_via, detail, self.version or None, self.cuda or None
         )
+
+
+def _stamp(path: str) -> object:
+    try:
+        status = os.stat(path)
+    except (OSError, ValueError):
+        return None
+    return status.st_ino, status.st_size, status.st_ctime_ns
 
 
 def usable(entries: Iterable[object]) -> Iterator[Candidate]:
@@ -86,7 +105,7 @@ def examine(path: str, artifact: Artifact | None, machine: Machine) -> Image | N
             raise FormatError("a directory" if stat.S_ISDIR(status.st_mode) else "a FIFO or other special file")
         if not status.st_size:
             raise FormatError("empty")
-        with open(path, "rb", buffering=4096) as file:
+        with open(path, "rb", buffering=0) as file:
             if kind in ("static", "bitcode"):
                 from .._formats import linkable
 

@@ -2,13 +2,8 @@
 
 from __future__ import annotations
 
-import os
-
 from .. import _catalog
-from .._errors import ConfigError
-from .._formats import FormatError
-from .._machine import absolute
-from .candidate import Candidate, examine
+from .candidate import Candidate
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -28,7 +23,10 @@ def link(candidate: Candidate, image: Image, inventory: Inventory) -> str | None
         if artifact := _catalog.library_of(name, windows):
             needs[artifact] = name
     if candidate.artifact.name == "nvrtc":
-        needs[_catalog.lookup("nvrtc-builtins")] = _builtins_name(candidate, image, inventory)
+        builtins = needs[_catalog.lookup("nvrtc-builtins")] = _builtins_name(candidate, image, inventory)
+        if builtins and image.rpath == ["$ORIGIN"]:
+            paths = [f"{candidate.place.directory}/{builtins}", *inventory.system_loader.paths_of(builtins, [])]
+            candidate.finds_builtins = len(set(map(inventory.disk.identity, paths))) == 1
     needs.pop(candidate.artifact, None)
     candidate.needs = tuple(needs.items())
     if candidate.place.found_via == "already-loaded":
@@ -36,7 +34,11 @@ def link(candidate: Candidate, image: Image, inventory: Inventory) -> str | None
     for artifact, soname in candidate.needs:
         if soname and (reason := _lacks(artifact, soname, candidate, inventory)):
             return f"it needs {soname}, {reason}"
-    return None if windows else _lacks_other(candidate.file, image, inventory, {candidate.soname})
+    if windows or not foreign_needs(image):
+        return None
+    from .foreign import lacks
+
+    return lacks(candidate.file, image, inventory, {candidate.soname})
 
 
 def _builtins_name(nvrtc: Candidate, image: Image, inventory: Inventory) -> str | None:
@@ -67,33 +69,11 @@ def _lacks(artifact: Artifact, soname: str, parent: Candidate, inventory: Invent
                     return None
                 broken = broken or f"and {copy.path} cannot be used: {copy.problem}"
     if pin and not any(isinstance(copy, Candidate) and not copy.problem for copy in inventory.entries(artifact)):
+        from .._errors import ConfigError
+
         raise ConfigError(f"{pin[1]} is {pin[0]!r}, which gives no usable {artifact.name} for {parent.artifact.name}")
     return broken or (f"but {pin[1]} names another release" if pin else "which is missing")
 
 
-def _lacks_other(path: str, image: Image, inventory: Inventory, seen: set[str]) -> str | None:
-    """The loader finds what is not CUDA's by itself, and would die on a truncated one as on any other."""
-    for soname in image.needed:
-        if soname.startswith(C_RUNTIME) or soname in seen or _catalog.library_of(soname, False):
-            continue
-        seen.add(soname)
-        if any(os.path.basename(loaded).startswith(soname) for loaded in inventory.mapped):
-            continue
-        origin = os.path.dirname(path)
-        rpath = [absolute(entry.replace("${ORIGIN}", origin).replace("$ORIGIN", origin)) for entry in image.rpath]
-        certain = inventory.system_loader.predictable and not any("$" in entry for entry in rpath)
-        reason = "which is missing" if certain else None
-        for file in inventory.system_loader.paths_of(soname, rpath):
-            try:
-                needed = examine(file, None, inventory.machine)
-            except FormatError as error:
-                reason = f"and {file} is {error}"
-                if str(error).startswith(("32-bit", "for another architecture")):
-                    continue  # the only faults that the loader passes over
-            else:
-                deeper = needed and _lacks_other(file, needed, inventory, seen)
-                reason = f"and {deeper}" if deeper else None
-            break
-        if reason:
-            return f"it needs {soname}, {reason}"
-    return None
+def foreign_needs(image: Image) -> list[str]:
+    return [name for name in image.needed if not name.startswith(C_RUNTIME) and not _catalog.library_of(name, False)]

@@ -1,120 +1,106 @@
-"""The file system as one search sees it. Nothing is asked twice, since on a cluster each call crosses a network."""
+"""The file system as one look sees it. Nothing is asked twice, since on a cluster each call crosses a network."""
 
 from __future__ import annotations
 
 import os
 
-from .. import _catalog, _versions
+from .._catalog import library_of
+from .._versions import parse
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from .._catalog import Artifact
 
+SEP = os.sep  # joining with it takes a tenth of the time of os.path.join, and every path here is absolute
+
 
 class Disk:
-    """Every path given to it is absolute."""
-
     def __init__(self, windows: bool) -> None:
         self._windows = windows
-        self._real: dict[str, str] = {"": "/", "/": "/"}
-        self._absent: set[str] = set()
-        self._names: dict[str, list[str]] = {}
-        self._libraries: dict[str, dict[Artifact, list[str]]] = {}
-        self._unreadable: dict[str, str] = {}
+        self._identities: dict[str, object] = {}
+        self._real = {"": "", "/": "/"}
+        self._names: dict[object, list[str]] = {None: []}
+        self._libraries: dict[object, dict[Artifact, list[str]]] = {None: {}}
+        self.unreadable: dict[object, str] = {}  # by identity: why it could not be listed
+
+    def identity(self, path: str) -> object:
+        """What all names of one file share, or None. What we may not look at counts, so that it gets reported."""
+        if path not in self._identities:
+            try:
+                status = os.stat(path)
+                self._identities[path] = (status.st_dev, status.st_ino) if status.st_ino else path
+            except (OSError, ValueError) as error:
+                self._identities[path] = path if isinstance(error, PermissionError) else None
+        return self._identities[path]
+
+    def holds(self, path: str) -> bool:
+        """Whether there is an entry of this name, if only a dangling link."""
+        try:
+            return bool(os.lstat(path))
+        except (OSError, ValueError):
+            return False
 
     def real(self, path: str) -> str:
         """`os.path.realpath`, but it remembers the directories on the way."""
-        if path in self._real:
-            return self._real[path]
-        if os.name == "nt":
-            real = self._real[path] = os.path.realpath(path)
-            if not os.path.exists(real):
-                self._absent.add(real)
-            return real
-        parent, _, name = path.rpartition("/")
-        parent = self.real(parent)
-        if name in ("", ".", ".."):
-            return os.path.dirname(parent) if name == ".." else parent
-        real = f"{parent.rstrip('/')}/{name}"
-        if real not in self._real:
-            self._real[real] = real  # set first, so that a loop of links ends
-            self._real[real] = self._follow(parent, real)
-        self._real[path] = self._real[real]
+        if path not in self._real:
+            if os.name == "nt":
+                self._real[path] = os.path.realpath(path)
+                return self._real[path]
+            parent, _, name = path.rpartition("/")
+            parent = self.real(parent).rstrip("/")
+            if name in ("", ".", ".."):
+                return (parent.rpartition("/")[0] if name == ".." else parent) or "/"
+            self._real[path] = real = f"{parent}/{name}"  # set first, so that a loop of links ends
+            try:
+                target = os.readlink(real)
+            except (OSError, ValueError):
+                return real
+            self._real[path] = self.real(target if target[0] == "/" else f"{parent}/{target}")
         return self._real[path]
 
-    def _follow(self, parent: str, path: str) -> str:
-        if parent not in self._absent:
-            try:
-                return self.real(os.path.join(parent, os.readlink(path)))
-            except (FileNotFoundError, NotADirectoryError, ValueError):
-                pass
-            except OSError:  # not a link, or not ours to see
-                return path
-        self._absent.add(path)
-        return path
-
-    def exists(self, path: str) -> bool:
-        """Whether something may be there. What we may not look at counts, so that the refusal gets reported."""
-        return self.real(path) not in self._absent
-
-    def holds(self, directory: str, name: str) -> bool:
-        """Like `exists`, but a dangling link counts too."""
-        path = os.path.join(directory, name)
-        return self.exists(path) or self.real(path) != os.path.join(self.real(directory), name)
-
     def names(self, directory: str) -> list[str]:
-        real = self.real(directory)
-        if real not in self._names:
-            self._names[real] = []
+        key = self.identity(directory)
+        if key not in self._names:
             try:
-                if real not in self._absent:
-                    self._names[real] = os.listdir(real)
-            except (FileNotFoundError, NotADirectoryError):
-                pass
+                self._names[key] = os.listdir(directory)
             except OSError as error:
-                self._unreadable[real] = error.strerror or str(error)
-        return self._names[real]
-
-    def unreadable(self, directory: str) -> str | None:
-        """Why `names` could not list it."""
-        return self._unreadable.get(self.real(directory))
+                self._names[key] = []
+                if not isinstance(error, NotADirectoryError):
+                    self.unreadable[key] = error.strerror or str(error)
+        return self._names[key]
 
     def libraries(self, directory: str) -> dict[Artifact, list[str]]:
         """The catalogue's libraries in a directory."""
-        if directory not in self._libraries:
-            index = self._libraries[directory] = {}
+        key = self.identity(directory)
+        if key not in self._libraries:
+            index = self._libraries[key] = {}
             for name in self.names(directory):
-                if artifact := _catalog.library_of(name, self._windows):
+                if (self._windows or ".so" in name) and (artifact := library_of(name, self._windows)):
                     index.setdefault(artifact, []).append(name)
-        return self._libraries[directory]
+        return self._libraries[key]
 
     def glob(self, pattern: str, under: str) -> list[str]:
         """The paths that `pattern` names under a directory, newest version first. `under` is no pattern."""
-        paths = [under]
-        for part in pattern.strip("/").split("/"):
-            before, star, _ = part.partition("*")
-            if not star:
-                paths = [os.path.join(path, part) for path in paths]
-                continue
-            matches = []
-            for path in paths:
-                names = [name for name in self.names(path) if name.startswith(before)]
-                names.sort(key=lambda name: (_versions.parse(name[len(before) :]), name), reverse=True)
-                matches += [os.path.join(path, name) for name in names]
-            paths = matches
-        return paths
+        head, star, rest = pattern.strip("/").partition("*")
+        path = under.rstrip("/" + SEP) + SEP + head.replace("/", SEP)
+        if not star:
+            return [path]
+        directory, _, start = path.rpartition(SEP)
+        names = [(parse(name[len(start) :]), name) for name in self.names(directory) if name.startswith(start)]
+        paths = [directory + SEP + name for _, name in sorted(names, reverse=True)]
+        return [match for path in paths for match in self.glob(rest, path)] if rest else paths
 
-    def read(self, path: str, limit: int) -> bytes:
-        """The start of a file, or nothing if it cannot be read."""
+    def read(self, path: str, limit: int = 0) -> bytes:
+        """A file, or its start, or nothing if it cannot be read."""
         try:
             # Without O_NONBLOCK, opening a FIFO waits for a writer.
             descriptor = os.open(path, os.O_RDONLY | getattr(os, "O_NONBLOCK", 0) | getattr(os, "O_BINARY", 0))
             try:
-                return os.read(descriptor, limit)
+                return os.read(descriptor, limit or min(os.fstat(descriptor).st_size, 1 << 22))
             finally:
                 os.close(descriptor)
         except (OSError, ValueError):
             return b""
 
     def text(self, path: str, limit: int = 1 << 15) -> str:
-        return os.fsdecode(self.read(path, limit)) if os.name != "nt" else self.read(path, limit).decode("latin-1")
+        return self.read(path, limit).decode("utf-8", "surrogateescape")

@@ -6,6 +6,7 @@ import os
 
 from .. import _catalog, _versions
 from .._catalog.artifacts import MAJORS, RUNTIME
+from .._versions import abi_of
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -54,20 +55,6 @@ def identify(candidate: Candidate, image: Image | None, inventory: Inventory) ->
         release = stamped or (release if artifact.package.toolkit else release[:1])
     candidate.package, candidate.version, candidate.numbers = package, version, _versions.parse(version)
     candidate.cuda = release or ((major,) if major else ())
-
-
-def abi_of(filename: str) -> Version:
-    """The numbers in a library's name: (12, 9) for both lib*.so.12.9 and *64_129.dll."""
-    if not filename.lower().endswith(".dll"):
-        return _versions.parse(filename.partition(".so.")[2])
-    numbers = _versions.parse(filename.partition("_")[2])
-    return divmod(numbers[0], 10) if numbers and 100 <= numbers[0] < 1000 else numbers
-
-
-def is_soname(filename: str) -> bool:
-    """As against a fully versioned name, such as the driver's libcuda.so.550.78, or a bare one."""
-    abi = abi_of(filename)
-    return 0 < len(abi) <= 2 and abi[0] < 100
 
 
 def major_in_name(artifact: Artifact, filename: str) -> int | None:
@@ -146,7 +133,7 @@ def _from_install(artifact: Artifact, root: str, inventory: Inventory) -> tuple[
     if root not in inventory.contents:
         inventory.contents[root] = _contents(root, inventory)
     conda, versions, release = inventory.contents[root]
-    name = next((name for name in artifact.package.conda if name in versions), "")
+    name = next((name for name in artifact.package.conda.split() if name in versions), "")
     return name if conda else "", versions.get(name, ""), release
 
 

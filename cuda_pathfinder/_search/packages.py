@@ -38,7 +38,7 @@ class Packages:
         return os.path.join(site, f"{name.replace('-', '_')}-{version}.dist-info")
 
     def is_conda(self, prefix: str) -> bool:
-        return self._disk.exists(os.path.join(prefix, "conda-meta"))
+        return bool(self._disk.identity(os.path.join(prefix, "conda-meta")))
 
     def conda(self, prefix: str) -> dict[str, str]:
         """The version of each package in a conda environment."""

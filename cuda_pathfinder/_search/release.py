@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 
 from .. import _catalog, _versions
-from .._errors import ConfigError
 from . import evidence
 from .candidate import Candidate, usable
 from .strategies import LANDMARKS
@@ -19,7 +18,6 @@ if TYPE_CHECKING:
 
     Testimony = tuple[list[int], str]  # the majors that remain, and why
 
-NVRTC, LINKER, NVVM = LANDMARKS[:3]
 HEADERS = _catalog.lookup("cudart", "headers")  # cannot be pinned, so its order is the general one
 # CuPy comes first because it links by soname, and so can use no other major.
 CONSUMERS = {"cupy": "CuPy", "cuda.bindings": "cuda-bindings", "torch": "torch"}
@@ -29,6 +27,8 @@ def decide(search: Search) -> tuple[Version, str]:
     """The release, which is () on a machine with no CUDA, and what decided it."""
     if release := search.inventory.settings.cuda:
         if not any(copy.cuda and not _versions.differ(copy.cuda, release) for copy in _everything(search)):
+            from .._errors import ConfigError
+
             wanted = _versions.dotted(release)
             raise ConfigError(
                 f"CUDA_PATHFINDER_CUDA or configure(cuda=) asks for CUDA {wanted}, of which nothing is installed"
@@ -36,8 +36,12 @@ def decide(search: Search) -> tuple[Version, str]:
         return release, "the cuda setting asks for it"
     for witness in WITNESSES:
         majors, reason = witness(search)
+        if len(set(majors)) == 1:
+            return (majors[0],), reason
         if majors:
-            major, tiebreak = _best(search, set(majors))
+            from .tiebreak import best
+
+            major, tiebreak = best(search, set(majors))
             return (major,), reason + tiebreak
     return (), "no CUDA is installed"
 
@@ -61,7 +65,7 @@ def components_in_use(search: Search) -> Testimony:
     for copy in search.given:
         if copy.major:
             return [copy.major], f"{copy.artifact.name} {copy.version or copy.name} is in use"
-    copies, state = [copy for copy in inventory.loaded() if copy.major], "loaded"
+    copies, state = [copy for copy in inventory.loaded if copy.major], "loaded"
     if not copies:
         pins = [artifact for artifact in inventory.settings.pins if not artifact.of_driver]
         copies, state = [copy for artifact in pins for copy in _dated(inventory.entries(artifact))], "pinned"
@@ -84,7 +88,7 @@ def own_packages(search: Search) -> Testimony:
         for site in packages.sites:
             for name, versions in packages.wheels(site).items():
                 majors += filter(None, (_catalog.major_of_wheel(name, version) for version in versions))
-        majors = majors or [copy.cuda[0] for copy in _landmarks(search, ["site-packages"])]
+        majors = majors or [copy.cuda[0] for copy in landmarks(search, ["site-packages"])]
     if "conda" in order and packages.conda_prefix:
         majors += evidence.conda_release(packages.conda(packages.conda_prefix))[:1]
     return majors, "the environment has its packages"
@@ -92,7 +96,7 @@ def own_packages(search: Search) -> Testimony:
 
 def cuda_home(search: Search) -> Testimony:
     order = search.inventory.order(HEADERS)
-    copies = list(_landmarks(search, [name for name in order if name in ("CUDA_HOME", "CUDA_PATH")]))
+    copies = list(landmarks(search, [name for name in order if name in ("CUDA_HOME", "CUDA_PATH")]))
     variables = {copy.place.detail.partition(",")[0]: None for copy in copies}
     ranking = [name for name in (*order, "CUDA_PATH", "CUDA_ROOT") if name in variables]
     majors = [copy.cuda[0] for copy in copies if ranking and copy.place.detail.startswith(ranking[0])]
@@ -100,7 +104,7 @@ def cuda_home(search: Search) -> Testimony:
 
 
 def the_machine(search: Search) -> Testimony:
-    copies = _landmarks(search, search.inventory.order(HEADERS))
+    copies = landmarks(search, search.inventory.order(HEADERS))
     return [copy.cuda[0] for copy in copies], "it is installed"
 
 
@@ -138,33 +142,7 @@ def consumer(search: Search, module: str) -> tuple[int, str] | None:
     return None
 
 
-def _best(search: Search, majors: set[int]) -> tuple[int, str]:
-    """Among several: one that the driver can run, then the most complete, then the first in the order."""
-    if len(majors) == 1:
-        return majors.pop(), ""
-    driver = search.driver_major()
-    majors = {major for major in majors if driver and major <= driver} or majors
-    if len(majors) == 1:
-        return majors.pop(), ", and the driver runs no newer one"
-
-    copies = list(_landmarks(search, search.inventory.order(HEADERS)))
-    own = [copy for copy in copies if search.is_own(copy)]
-    completeness = {major: (_toolchains(own, major), _toolchains(copies, major)) for major in majors}
-    best = [major for major in sorted(majors, reverse=True) if completeness[major] == max(completeness.values())]
-    if len(best) == 1:
-        return best[0], ", and its compiler and linker are both there"
-    return next((copy.cuda[0] for copy in copies if copy.major in best), best[0]), ", and it comes first in the order"
-
-
-def _toolchains(copies: list[Candidate], major: int) -> int:
-    """How many of the two compilers are there with a linker that takes their output."""
-    copies = [copy for copy in copies if copy.major == major]
-    linkers = [copy for copy in copies if copy.artifact is LINKER]
-    served = {copy.artifact for copy in copies for linker in linkers if not _versions.older(linker.cuda, copy.cuda)}
-    return len(served & {NVRTC, NVVM})
-
-
-def _landmarks(search: Search, order: Iterable[str]) -> Iterator[Candidate]:
+def landmarks(search: Search, order: Iterable[str]) -> Iterator[Candidate]:
     rows = (*LANDMARKS, HEADERS)
     return (copy for strategy in order for row in rows for copy in _dated(search.inventory.offers(strategy, row)))
 

@@ -2,10 +2,7 @@
 
 from __future__ import annotations
 
-import os
-
 from .. import _catalog, _versions
-from .._catalog import layouts
 from .._versions import dotted, older
 from .candidate import Candidate, majors_differ
 from .dependencies import has_soname
@@ -34,8 +31,9 @@ def requested(candidate: Candidate, query: Query) -> str | None:
     if not request.cuda:
         return None
     if candidate.artifact.of_driver:
-        oldest = _catalog.MINIMUM_DRIVER.get(request.cuda[0], 0)
-        return f"CUDA {request.cuda[0]} needs driver {oldest} or newer" if older(candidate.numbers, (oldest,)) else None
+        from .driver import too_old_for
+
+        return too_old_for(candidate, request.cuda[0])
     if candidate.cuda[: len(request.cuda)] != request.cuda:
         return f"CUDA {dotted(candidate.cuda) or 'release unknown'}, but {dotted(request.cuda)} was asked for"
     return None
@@ -44,7 +42,7 @@ def requested(candidate: Candidate, query: Query) -> str | None:
 def only_copy_of_its_soname(candidate: Candidate, query: Query) -> str | None:
     """Of two copies, dependents bind the first that was loaded."""
     if candidate.place.found_via != "pin":
-        for loaded in query.search.inventory.loaded():
+        for loaded in query.search.inventory.loaded:
             if not loaded.problem and candidate.soname and has_soname(loaded, candidate.soname):
                 return None if loaded.real == candidate.real else f"{loaded.path} is already loaded"
     return None
@@ -122,23 +120,7 @@ def same_install(candidate: Candidate, query: Query) -> str | None:
     return None
 
 
-def suits_the_kernel(candidate: Candidate, query: Query) -> str | None:
-    inventory = query.search.inventory
-    machine, disk = inventory.machine, inventory.disk
-    if query.search.in_use(candidate):
-        return None
-    wsl = machine.at(layouts.WSL_DRIVER)
-    if inventory.files_in(wsl, candidate.artifact):
-        # Its files may be links into /usr/lib/wsl/drivers.
-        return None if candidate.real.startswith(os.path.dirname(disk.real(wsl)) + os.sep) else "not WSL's own driver"
-    module = query.search.kernel_module()
-    if older(candidate.numbers, _versions.parse(module)):
-        return f"older than the kernel module {module}, so cuInit would fail with 803"
-    return None
-
-
 # A candidate that breaks one of these is never used.
 REQUIREMENTS: tuple[Rule, ...] = (usable, requested, only_copy_of_its_soname)
 # Where no candidate meets all of these, they are given up from the last to the first.
 PREFERENCES: tuple[Rule, ...] = (one_major, known_major, linker_is_new_enough, keeps_own_copy, same_install)
-DRIVER_PREFERENCES: tuple[Rule, ...] = (suits_the_kernel,)

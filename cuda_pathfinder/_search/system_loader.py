@@ -2,23 +2,22 @@
 
 from __future__ import annotations
 
-import os
-
-from .._formats import FormatError, ldcache
+from .._formats import FormatError
+from .._formats.ldcache import Cache
 from .._machine import absolute
-from .._records import Step
+from .._versions import is_soname
 from .candidate import Place
-from .evidence import is_soname
+from .disk import SEP
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterator
+    from collections.abc import Iterable
 
     from .._catalog import Artifact
     from .inventory import Inventory
+    from .strategies import Places
 
 NAME = "system-loader"
-LARGEST_CACHE = 1 << 22
 # glibc tries these subdirectories of each directory first, on a processor with all the features up to them.
 HWCAPS = (
     ("x86-64-v2", "cx16 lahf_lm popcnt sse4_1 sse4_2 ssse3"),
@@ -32,70 +31,88 @@ class SystemLoader:
         self._inventory = inventory
         machine = inventory.machine
         self._cache_path = machine.at("/etc/ld.so.cache")
-        self._cache: ldcache.Cache | None = None
+        self._cache: Cache | None = None
+        self._toolkits: dict[str, tuple[str, bool]] | None = None
         self.predictable = predictable
         self._defaults: list[str] = []
-        directories = [absolute(directory) for directory in directories]
         if machine.windows:
             self._listed = dict.fromkeys(directories, "DLL search order")
             for entry in machine.path_entries():
                 self._listed.setdefault(entry, "PATH")
             return
         # The loader's list ends with its default directories, and does not mark where they start.
-        system = inventory.installs.system_directories
-        while directories and directories[-1] in system and directories[-1] not in self._defaults:
-            self._defaults.insert(0, directories.pop())
-        variable = {absolute(entry) for entry in machine.environ.get("LD_LIBRARY_PATH", "-").split(":")}
+        listed, system = list(directories), inventory.installs.system_directories
+        while listed and listed[-1] in system and listed[-1] not in self._defaults:
+            self._defaults.insert(0, listed.pop())
+        self._defaults = list({inventory.disk.identity(path) or path: path for path in self._defaults}.values())
+        variable = machine.environ.get("LD_LIBRARY_PATH")
+        entries = set(map(absolute, variable.split(":"))) if variable else ()
         self._listed = {
-            each: "LD_LIBRARY_PATH" if directory in variable else "loader path"
-            for directory in directories
+            each: "LD_LIBRARY_PATH" if directory in entries else "loader path"
+            for directory in map(absolute, listed)
             for each in (*self._hwcaps(directory), directory)
         }
 
     def _hwcaps(self, directory: str) -> list[str]:
-        base, disk = os.path.join(directory, "glibc-hwcaps"), self._inventory.disk
+        base, disk = f"{directory}/glibc-hwcaps", self._inventory.disk
         found: list[str] = []
-        if disk.exists(base):
+        if disk.identity(base):
             flags = set(disk.text("/proc/cpuinfo").partition("\nflags")[2].partition("\n")[0].split())
             for level, features in HWCAPS:
                 if not flags.issuperset(features.split()):
                     break
-                found.insert(0, os.path.join(base, level))
+                found.insert(0, f"{base}/{level}")
         return found
 
-    def places(self, artifact: Artifact) -> Iterator[Place | Step]:
+    def places(self, artifact: Artifact) -> Places:
         inventory, windows = self._inventory, self._inventory.machine.windows
         leftovers = []
         for directory, detail in self._listed.items():
-            names = inventory.files_in(directory, artifact)
-            # Programs ask for the soname, so any other name of the file comes after all that they would get.
-            sonames = [name for name in names if windows or is_soname(name) or name in artifact.sonames]
-            yield Place(NAME, directory, detail, default=windows, names=sonames)
-            if others := [name for name in names if name not in sonames]:
-                leftovers.append(Place(NAME, directory, detail, names=others))
-        if not windows:
-            yield from self._cached(artifact)
-            for directory in self._defaults:
-                yield Place(NAME, directory, "default directory", default=True)
-        yield from leftovers
-
-    def _cached(self, artifact: Artifact) -> Iterator[Place | Step]:
+            names = sonames = inventory.files_in(directory, artifact)
+            if names and not windows:
+                # Programs ask for the soname, so any other name of the file comes after all that they would get.
+                sonames = [name for name in names if is_soname(name) or name in artifact.sonames]
+                leftovers += [Place(NAME, directory, detail, names=[name]) for name in names if name not in sonames]
+            yield Place(NAME, directory, detail, windows, sonames)
+        if windows:
+            return
         try:
             entries = self._lookup(f"lib{artifact.file}.so")
         except FormatError as error:
-            yield Step(NAME, self._cache_path, "skipped", f"the cache is {error}")
-            return
-        if not entries:
-            yield Step(NAME, self._cache_path, "absent", "no entry")
-        for _, path in entries:
-            directory, name = os.path.split(absolute(path))
-            yield Place(NAME, directory, "ld.so.cache", default=True, names=[name])
+            yield NAME, self._cache_path, "skipped", f"the cache is {error}"
+        else:
+            for _, path in entries:
+                directory, _, name = absolute(path).rpartition("/")
+                yield Place(NAME, directory, "ld.so.cache", True, [name])
+            if not entries:
+                yield NAME, self._cache_path, "absent", "no entry"
+        for directory in self._defaults:
+            yield Place(NAME, directory, "default directory", True)
+        yield from leftovers
+
+    def toolkits(self, landmarks: Iterable[Artifact]) -> dict[str, tuple[str, bool]]:
+        """The installs in which these libraries really lie: how each is known, and whether only by default."""
+        if self._toolkits is None:
+            inventory, found = self._inventory, []
+            for row in landmarks:
+                for place in self.places(row):
+                    if not isinstance(place, Place):
+                        continue
+                    for name in inventory.files_at(place, row):
+                        directory = inventory.disk.real(place.directory + SEP + name).rpartition(SEP)[0]
+                        root = inventory.installs.root_of(directory)
+                        if inventory.installs.wheel_of(root, row)[0] is None:
+                            found.append((root, f"toolkit of {name} in {place.detail}", place.default))
+            self._toolkits = {}
+            for root, detail, default in sorted(found, key=lambda each: each[2]):
+                self._toolkits.setdefault(root, (detail, default))
+        return self._toolkits
 
     def _lookup(self, prefix: str) -> list[tuple[str, str]]:
         if self._cache is None:
-            if not self._inventory.disk.exists(self._cache_path):
+            if not self._inventory.disk.identity(self._cache_path):
                 return []
-            self._cache = ldcache.Cache(self._inventory.disk.read(self._cache_path, LARGEST_CACHE))
+            self._cache = Cache(self._inventory.disk.read(self._cache_path))
         return self._cache.lookup(prefix, self._inventory.machine.arch)
 
     def paths_of(self, soname: str, rpath: list[str]) -> list[str]:
@@ -104,6 +121,6 @@ class SystemLoader:
             cached = [absolute(path) for name, path in self._lookup(soname) if name == soname]
         except FormatError:
             cached = []  # the loader ignores a damaged cache too
-        paths = [os.path.join(directory, soname) for directory in (*rpath, *self._listed)]
-        paths += cached + [os.path.join(directory, soname) for directory in self._defaults]
-        return list(filter(self._inventory.disk.exists, paths))
+        paths = [f"{directory}/{soname}" for directory in (*rpath, *self._listed)]
+        paths += cached + [f"{directory}/{soname}" for directory in self._defaults]
+        return list(filter(self._inventory.disk.identity, paths))

@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+import os
+
 from .._errors import ConfigError, IncompatibleError, LoadError, NotFoundError, PathfinderError
 from .._records import Step, Trace
 from .._versions import dotted
 from . import advice, rules
-from .candidate import Candidate
+from .candidate import Candidate, Place
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from . import Query
+    from .disk import Disk
 
 
 def trace(query: Query, winner: Candidate | None) -> Trace:
@@ -20,14 +23,25 @@ def trace(query: Query, winner: Candidate | None) -> Trace:
     routes = {_route(entry): entry for entry in entries if isinstance(entry, Candidate)}
     steps, after_winner = [], False
     for entry in entries:
-        if isinstance(entry, Step):
-            steps.append(entry)
+        if isinstance(entry, tuple):
+            steps.append(Step(*entry))
+        elif isinstance(entry, Place):
+            steps.append(_miss(entry, query.search.inventory.disk))
         elif routes[_route(entry)] is entry:
             chosen = winner is not None and _route(entry) == _route(winner)
             verdict, reason = _verdict(entry, query, winner, chosen, after_winner)
             steps.append(Step(entry.place.found_via, entry.path, verdict, reason))
             after_winner |= chosen
     return Trace(winner.found() if winner else None, tuple(dict.fromkeys(steps)))
+
+
+def _miss(place: Place, disk: Disk) -> Step:
+    if disk.identity(place.directory) and not os.access(place.directory, os.X_OK):
+        disk.names(place.directory)  # for the reason
+    if reason := disk.unreadable.get(disk.identity(place.directory)):
+        return Step(place.found_via, place.directory, "skipped", f"unreadable: {reason}")
+    what = "not there" if disk.identity(place.directory) else "no such directory"
+    return Step(place.found_via, place.directory, "absent", f"{what} ({place.detail})" if place.detail else what)
 
 
 def _route(candidate: Candidate) -> tuple[str, str]:

@@ -84,7 +84,7 @@ class FakeLoader(Loader):
         return [str(self.host.root / "Windows/System32")] if self.host.system == "win32" else listed + defaults
 
     def mapped(self):
-        return [(os.path.realpath(path), True) for path in self.opened]
+        return dict.fromkeys(map(os.path.realpath, self.opened), True)
 
     def open(self, path, *, deep=False):
         if not os.path.isabs(path) or path in self.refuses:
