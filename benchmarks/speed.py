@@ -30,9 +30,18 @@ STAND_IN = f"import cuda_pathfinder\ncuda_pathfinder.activate()\n{THEIRS}"
 REPEAT = "for _ in range(1_000_000): load('nvvm')"
 
 
+def take_turns(samplers: Mapping[str, Callable[[], float]], rounds: int) -> list[dict[str, float]]:
+    return [{name: sample() for name, sample in samplers.items()} for _ in range(rounds + 1)][1:]  # one warms up
+
+
 def medians(samplers: Mapping[str, Callable[[], float]], rounds: int) -> dict[str, float]:
-    samples = [{name: sample() for name, sample in samplers.items()} for _ in range(rounds + 1)]
-    return {name: statistics.median(each[name] for each in samples[1:]) for name in samplers}  # the first warms up
+    samples = take_turns(samplers, rounds)
+    return {name: statistics.median(each[name] for each in samples) for name in samplers}
+
+
+def above(samples: list[dict[str, float]], name: str, base: str) -> float:
+    """Differences within a round, since the machine's speed drifts between rounds."""
+    return statistics.median(each[name] - each[base] for each in samples)
 
 
 def installed(path: Path, *requirements: str) -> Path:
@@ -64,14 +73,22 @@ def report(scratch: Path, rounds: int) -> None:
     python, empty = installed(scratch / "wheels", *real.CU135.values()), installed(scratch / "empty")
     lib = real.site_of(scratch / "wheels") / "nvidia/cu13/lib"
     files = [str(lib / name) for name in ("libnvrtc.so.13", "libnvJitLink.so.13", "libnvvm.so.4")]
-    bare = {"setup": "import _ctypes", "body": f"for path in {files}: _ctypes.dlopen(path, {os.RTLD_NOW})"}
-    loads = {"ours": {"body": OURS}, "stand-in": {"body": STAND_IN}, "theirs": {"body": THEIRS}, "bare": bare}
+    loads = {
+        "ours": OURS,
+        "stand-in": STAND_IN,
+        "theirs": THEIRS,
+        "ctypes": f"import ctypes\nfor path in {files}: ctypes.CDLL(path)",  # how a program does it with no finder
+        "_ctypes": f"import _ctypes\nfor path in {files}: _ctypes.dlopen(path, {os.RTLD_NOW})",  # the very least
+    }
 
-    ms = medians({name: partial(printed, python, **how) for name, how in loads.items()}, rounds)
-    print(f"The three bare dlopen calls take {ms['bare']:.1f} ms.\n")
-    print("| Measure | Ours | NVIDIA's | Ratio |\n|---|---|---|---|")
-    row("Import and three loads, above the bare calls", ms["ours"] - ms["bare"], ms["theirs"] - ms["bare"])
-    row("The same through the stand-in", ms["stand-in"] - ms["bare"], ms["theirs"] - ms["bare"])
+    ms = take_turns({name: partial(printed, python, body) for name, body in loads.items()}, rounds)
+    for bare in "ctypes", "_ctypes":
+        print(f"The bare calls through `{bare}` take {statistics.median(each[bare] for each in ms):.1f} ms.")
+    print("\n| Measure | Ours | NVIDIA's | Ratio |\n|---|---|---|---|")
+    for bare in "ctypes", "_ctypes":
+        theirs = above(ms, "theirs", bare)
+        row(f"Import and three loads, above the bare `{bare}` calls", above(ms, "ours", bare), theirs)
+        row("The same through the stand-in", above(ms, "stand-in", bare), theirs)
 
     def compare(measure: str, ours: Callable[[], float], other: Callable[[], float], unit: str = "ms") -> None:
         both = medians({"ours": ours, "other": other}, rounds if unit == "ms" else min(rounds, 11))
@@ -99,8 +116,8 @@ def report(scratch: Path, rounds: int) -> None:
             printed, empty, "import cuda.pathfinder as p; assert p.find_nvidia_header_directory('cudart')", **on_path
         ),
     )
-    mb = medians({name: partial(printed, python, form=RESIDENT, **how) for name, how in loads.items()}, min(rounds, 11))
-    row("Memory above the bare calls", mb["ours"] - mb["bare"], mb["theirs"] - mb["bare"], "MB")
+    mb = medians({name: partial(printed, python, body, form=RESIDENT) for name, body in loads.items()}, min(rounds, 11))
+    row("Memory above the bare `_ctypes` calls", mb["ours"] - mb["_ctypes"], mb["theirs"] - mb["_ctypes"], "MB")
     compare(
         "`show --all`, against a process that only imports",
         partial(whole_process, python, "-m", "cuda_pathfinder", "show", "--all"),
@@ -109,7 +126,10 @@ def report(scratch: Path, rounds: int) -> None:
 
     enabled = installed(scratch / "enabled")
     whole_process(enabled, "-m", "cuda_pathfinder", "enable")
-    starts = medians({str(each): partial(whole_process, each, "-c", "pass") for each in (enabled, empty)}, 3 * rounds)
-    print(f"\n`enable` adds {starts[str(enabled)] - starts[str(empty)]:.2f} ms to a Python that never touches CUDA.")
+    pythons = {"enabled": enabled, "plain": empty}
+    starts = take_turns(
+        {name: partial(whole_process, each, "-c", "pass") for name, each in pythons.items()}, 3 * rounds
+    )
+    print(f"\n`enable` adds {above(starts, 'enabled', 'plain'):.2f} ms to a Python that never touches CUDA.")
     doctor = medians({"": partial(whole_process, python, "-m", "cuda_pathfinder", "doctor")}, min(rounds, 5))
     print(f"`doctor` takes {doctor[''] / 1000:.1f} s on these wheels.")

@@ -8,7 +8,7 @@ from _thread import RLock
 from time import monotonic
 
 from ._catalog import library_of, lookup
-from ._load import Loader
+from ._load import LinuxLoader, Loader
 from ._machine import this_machine
 from ._search import ANY, Query, Request, Search
 from ._search.candidate import Candidate, Place
@@ -66,15 +66,14 @@ class Finder:
             self._answers = {row: copy for row, copy in self._answers.items() if copy.handle}
             self._given = [copy for copy in self._given if copy.handle]
 
-    def search(self, refused: Mapping[str, str] | None = None, inventory: Inventory | None = None) -> Search:
+    def search(self, inventory: Inventory | None = None) -> Search:
         """What the process has committed to now, with a fresh look at the machine unless one is given."""
         with _lock:
-            inventory = inventory or self._look_anew(refused or self._refused)
+            inventory = inventory or self._look_anew(self.machine(), self._refused)
             inventory.see_process(self.loader.mapped(), self._opened)
             return Search(inventory, dict(self._answers), list(self._given), self.ask_driver)
 
-    def _look_anew(self, refused: Mapping[str, str]) -> Inventory:
-        machine = self.machine()
+    def _look_anew(self, machine: Machine, refused: Mapping[str, str]) -> Inventory:
         settings, variables = Settings(machine), machine.our_variables()
         if variables or self._configured:
             from ._settings import apply
@@ -156,17 +155,19 @@ class Finder:
 
     def _decide(self, artifact: Artifact, request: Request, refused: Mapping[str, str], to_load: bool) -> Plan:
         """The answer, after all that must be loaded before it. Only good news is taken from an earlier look."""
-        state, look, self._look = self.machine().state(), self._look, None
+        machine, look, self._look = self.machine(), self._look, None
+        state = machine.state()
         if look and look[1] == state and monotonic() < look[2]:
-            query = Query(self.search(inventory=look[0]), artifact, request)
+            query = Query(self.search(look[0]), artifact, request)
             plan = query.plan(to_load)
             if plan and not query.clashes_in(plan) and all(copy.handle or copy.unchanged() for copy, _ in plan):
                 self._look = look
                 return self._announce(query, plan, [])
-        expiry, query = monotonic() + LOOK_LIFETIME, Query(self.search(refused), artifact, request)
+        expiry = monotonic() + LOOK_LIFETIME
+        query = Query(self.search(self._look_anew(machine, refused)), artifact, request)
         plan = query.plan(to_load)
         if not plan and to_load and self._last_resort(query):
-            query = Query(self.search(refused), artifact, request)
+            query = Query(self.search(query.search.inventory), artifact, request)
             if plan := query.plan(to_load):
                 plan[-1][0].place = Place("system-loader", plan[-1][0].place.directory, "loaded by name")
         self._announce(query, plan, query.clashes_in(plan))
@@ -223,8 +224,6 @@ def _platform_loader() -> Loader:
 
         return WindowsLoader()
     if sys.platform == "linux":
-        from ._load.linux import LinuxLoader
-
         return LinuxLoader(this_machine().environ.get("LD_LIBRARY_PATH", ""))
     return Loader()
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from . import _versions
-from ._errors import ConfigError, MissingSymbolError
 from ._load import buffer, call_status, number
 from ._records import Found
 
@@ -39,6 +38,7 @@ class Library(Found):
         """
         if cuda is None:
             return self._loader.symbol(self.handle, name)
+        from ._errors import ConfigError
         from ._settings import parse_release
 
         if self.name != "cuda":
@@ -57,6 +57,7 @@ class Library(Found):
         address = self.optional_symbol(name, cuda=cuda)
         if address is None:
             from ._catalog.features import release_of
+            from ._errors import MissingSymbolError
             from ._settings import parse_release
 
             as_of = f" as of CUDA {_versions.dotted(parse_release(cuda, 'cuda='))}" if cuda else ""

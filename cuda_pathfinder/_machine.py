@@ -10,6 +10,8 @@ if TYPE_CHECKING:
     from collections.abc import Mapping, Sequence
 
 PREFIX = "CUDA_PATHFINDER_"
+# The entries of sys.path that hold hundreds of files, and never a wheel.
+STDLIB = [f"{sys.base_prefix}/lib/python3.{sys.version_info[1]}{part}" for part in ("", "/lib-dynload")]
 
 
 class Machine:

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from ._errors import IncompatibleError, MissingSymbolError
-
 
 class Record:
     """A read-only value with the fields in `__match_args__`. `dataclasses` is too slow to import."""
@@ -84,11 +82,15 @@ class Capability(Record):
 
     def require(self) -> None:
         """Raise IncompatibleError if it is unsupported, and MissingSymbolError if it is broken."""
+        from ._errors import IncompatibleError
+
         if not self:
             raise IncompatibleError(f"{self.feature} is unsupported: {self.reason}")
 
     def __bool__(self) -> bool:
         # Neither answer is safe: True would crash later, and False would hide the fault.
         if self.status == "broken":
+            from ._errors import MissingSymbolError
+
             raise MissingSymbolError(f"{self.feature} is broken: {self.reason}")
         return self.status == "available"

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 from . import _catalog
-from ._catalog import layouts
 from ._errors import ConfigError, NotFoundError, PathfinderError
 from ._machine import tidy
 from ._search import ANY, Query, advice, rules
 from ._search.candidate import majors_differ, usable
 from ._search.release import HEADERS
-from ._search.strategies import LANDMARKS, from_variables
+from ._search.strategies import HOME_VARIABLES, LANDMARKS, from_variables
 from ._search.trace import summary
 
 TYPE_CHECKING = False
@@ -97,8 +96,8 @@ class Survey:
     def variables(self) -> dict[str, list[Candidate]]:
         """What each of CUDA_HOME and its kin holds, where it is set and searched. The one that wins comes first."""
         inventory = self.search.inventory
-        strategies = [name for name in inventory.order(HEADERS) if name in layouts.HOME_VARIABLES]
-        names = dict.fromkeys([*strategies, *layouts.HOME_VARIABLES] if "CUDA_HOME" in strategies else strategies)
+        strategies = [name for name in inventory.order(HEADERS) if name in HOME_VARIABLES]
+        names = dict.fromkeys([*strategies, *HOME_VARIABLES] if "CUDA_HOME" in strategies else strategies)
         return {
             name: [
                 copy

@@ -10,17 +10,17 @@ from hypothesis import given, seed, settings
 from hypothesis import strategies as st
 from support import files
 
-from cuda_pathfinder._formats import FormatError, elf, ldcache, linkable, pe
+from cuda_pathfinder._formats import FormatError, LoaderCache, linkable, pe, read_elf
 
 ELF = files.elf("libx.so.1", ["liba.so.2", "libc.so.6"], runpath="$ORIGIN:/opt")
 PE = files.pe(["KERNEL32.dll", "cublasLt64_13.dll"], "NVIDIA CUDA 13.5.79 NVVM Library")
 CACHE = files.ld_cache([("libnvrtc.so.12", "/a/libnvrtc.so.12"), ("libnvrtc.so.13", "/b/libnvrtc.so.13")])
 READERS = {
-    "elf": (elf.read, ELF),
+    "elf": (read_elf, ELF),
     "pe": (pe.read, PE),
     "archive": (linkable.check_archive, files.ARCHIVE),
     "bitcode": (linkable.check_bitcode, files.BITCODE),
-    "cache": (lambda file, size: ldcache.Cache(file.getvalue()).lookup("libnvrtc", "x86_64"), CACHE),
+    "cache": (lambda file, size: LoaderCache(file.getvalue()).lookup("libnvrtc", "x86_64"), CACHE),
 }
 
 
@@ -36,7 +36,7 @@ class Endless(io.BytesIO):
 
 
 def test_elf_facts():
-    image = elf.read(io.BytesIO(ELF), len(ELF))
+    image = read_elf(io.BytesIO(ELF), len(ELF))
     assert (image.arch, image.shared, image.soname) == ("x86_64", True, "libx.so.1")
     assert (image.needed, image.rpath) == (["liba.so.2", "libc.so.6"], ["$ORIGIN", "/opt"])
 
@@ -56,7 +56,7 @@ def test_every_truncation_is_caught(name):
 
 
 def test_absurd_counts_are_refused_before_they_are_read():
-    for read, data, offset in (elf.read, ELF, 56), (pe.read, PE, 70):
+    for read, data, offset in (read_elf, ELF, 56), (pe.read, PE, 70):
         file = Endless(data[:offset] + struct.pack("<H", 0xFFFF) + data[offset + 2 :])
         with pytest.raises(FormatError, match="claims 65535"):
             read(file, 1 << 40)
@@ -96,5 +96,5 @@ def test_the_cache_reader_agrees_with_ldconfig(host, form):
     listed = subprocess.run([ldconfig, "-p", "-C", cache], check=True, capture_output=True, text=True).stdout
     expected = [(line.split()[0], line.split()[-1]) for line in listed.splitlines() if "libnvrtc.so" in line]
     assert len(expected) >= 3
-    assert ldcache.Cache(cache.read_bytes()).lookup("libnvrtc.so", "x86_64") == expected
-    assert ldcache.Cache(cache.read_bytes()).lookup("libnvrtc.so", "aarch64") == []
+    assert LoaderCache(cache.read_bytes()).lookup("libnvrtc.so", "x86_64") == expected
+    assert LoaderCache(cache.read_bytes()).lookup("libnvrtc.so", "aarch64") == []

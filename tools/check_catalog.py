@@ -17,9 +17,8 @@ from importlib import metadata
 from packaging.utils import canonicalize_name
 
 import cuda_pathfinder
-from cuda_pathfinder._catalog import ARTIFACTS, Artifact, library_of, major_of_wheel
-from cuda_pathfinder._catalog.artifacts import MAJORS
-from cuda_pathfinder._formats import elf
+from cuda_pathfinder._catalog import ARTIFACTS, MAJORS, Artifact, library_of, major_of_wheel
+from cuda_pathfinder._formats import read_elf
 from cuda_pathfinder._versions import is_soname
 
 LOAD = (
@@ -43,7 +42,7 @@ def disagreements(row: Artifact, file: str, major: int, site: str) -> Iterator[s
             yield f"the search gives {found and found.path}, not {file}"
         return
     with open(file, "rb") as stream:
-        image = elf.read(stream, os.path.getsize(file))
+        image = read_elf(stream, os.path.getsize(file))
     expected = [f"lib{row.file}.so.{row.abi[MAJORS.index(major)]}"] if len(row.abi) == len(MAJORS) else row.sonames
     if image.soname not in expected and row.name != "nvrtc-builtins":  # whose soname has the minor
         yield f"its soname is {image.soname}, not {' or '.join(expected)}"

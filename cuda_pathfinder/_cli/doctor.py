@@ -12,17 +12,18 @@ from collections import Counter
 
 import cuda_pathfinder
 
-from .._catalog import ARTIFACTS, layouts
+from .._catalog import ARTIFACTS
 from .._doctor import Check, examine
 from .._machine import PREFIX, this_machine
+from .._search.strategies import HOME_VARIABLES, MODULE_VARIABLES
 from .._search.trace import printable
 from .reports import import_first
 from .terminal import print_json, print_table, say
 
 # Those that a search reads. CUDA_VISIBLE_DEVICES is left out, since it may hold a GPU's UUID.
 VARIABLES = {
-    *layouts.HOME_VARIABLES,
-    *layouts.MODULE_VARIABLES,
+    *HOME_VARIABLES,
+    *MODULE_VARIABLES,
     *(row.package.variable for row in ARTIFACTS),
     "CONDA_PREFIX",
     "LD_LIBRARY_PATH",

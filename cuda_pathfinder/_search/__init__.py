@@ -75,9 +75,6 @@ class Search:
             for artifact, soname in candidate.needs:
                 need = Query(self, artifact, ANY, candidate, soname)
                 copy = None if artifact in seen else need.choose()
-                # Builtins that nvrtc is sure to find are left for its first compile, which may never come.
-                if copy and candidate.finds_builtins and copy.place.directory == candidate.place.directory:
-                    continue
                 if copy and (soname or not majors_differ(copy, candidate)):
                     visit(copy, need)
             order[candidate.artifact] = candidate, asked

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from .. import _catalog
-from .._catalog.artifacts import MAJORS
+from .._catalog import MAJORS
 from .._versions import dotted
 from . import evidence, rules
 from .candidate import Candidate

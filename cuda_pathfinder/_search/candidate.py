@@ -6,7 +6,7 @@ import os
 import stat
 
 from .. import _catalog
-from .._formats import FormatError, elf
+from .._formats import FormatError, read_elf
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -18,10 +18,14 @@ if TYPE_CHECKING:
     from .._machine import Machine
     from .._records import Found
     from .._versions import Version
+    from .inventory import Inventory
 
     Remark = tuple[str, str | None, str, str]  # a Step that concerns no file: strategy, path, verdict, reason
 
+BUILTINS = _catalog.lookup("nvrtc-builtins")
 LARGEST_STUB = 1 << 19  # the largest in CUDA 13.0 has 230 KB
+# Every Linux that runs Python has these.
+C_RUNTIME = ("ld-", "ld64.", "libc.", "libdl.", "libm.", "libpthread.", "librt.", "libutil.", "libgcc_s.", "libstdc++.")
 
 
 class Place:
@@ -48,7 +52,6 @@ class Candidate:
     install = ""  # a root, or a wheel's site-packages
     in_wheel = False
     handle = 0  # once it is loaded
-    finds_builtins = False  # for nvrtc: whether it opens those in its own directory
     package = ""  # the pip or conda package that it came in
     needs: tuple[tuple[Artifact, str | None], ...] = ()  # to load first; without a soname, only if it is there
 
@@ -130,7 +133,7 @@ def _image(file: BinaryIO, size: int, machine: Machine) -> Image:
 
         image = pe.read(file, size)
     else:
-        image = elf.read(file, size)
+        image = read_elf(file, size)
     if image.arch != machine.arch:
         raise FormatError(f"for another architecture: {image.arch}, while this Python is {machine.arch}")
     return image
@@ -165,3 +168,78 @@ def _is_stub(file: BinaryIO, image: Image, artifact: Artifact) -> bool:
         return not image.needed
     file.seek(0)
     return (b"is a stub library" if artifact.name == "nvml" else b"the stub version of") in file.read(LARGEST_STUB)
+
+
+def link(candidate: Candidate, image: Image, inventory: Inventory) -> str | None:
+    """Fill in what must be loaded before the candidate. Say why not, if something required cannot be had."""
+    windows = inventory.machine.windows
+    needs: dict[Artifact, str | None] = {_catalog.lookup(name): None for name in candidate.artifact.needs}
+    for name in image.needed:
+        if artifact := _catalog.library_of(name, windows):
+            needs[artifact] = name
+    if candidate.artifact.name == "nvrtc":
+        builtins = _builtins_name(candidate, image, inventory)
+        if not (builtins and _finds_for_itself(candidate, image, builtins, inventory)):
+            needs[BUILTINS] = builtins
+    needs.pop(candidate.artifact, None)
+    candidate.needs = tuple(needs.items())
+    if candidate.place.found_via == "already-loaded":
+        return None
+    for artifact, soname in candidate.needs:
+        if soname and (reason := _lacks(artifact, soname, candidate, inventory)):
+            return f"it needs {soname}, {reason}"
+    if windows or not foreign_needs(image):
+        return None
+    from .foreign import lacks
+
+    return lacks(candidate.file, image, inventory, {candidate.soname})
+
+
+def _builtins_name(nvrtc: Candidate, image: Image, inventory: Inventory) -> str | None:
+    """nvrtc opens the builtins of its own release by bare name, at its first compile."""
+    if len(nvrtc.cuda) < 2 or not (image.opens_libraries or inventory.files_in(nvrtc.place.directory, BUILTINS)):
+        return None
+    major, minor = nvrtc.cuda
+    return (
+        f"nvrtc-builtins64_{major}{minor}.dll" if inventory.machine.windows else f"libnvrtc-builtins.so.{major}.{minor}"
+    )
+
+
+def _finds_for_itself(nvrtc: Candidate, image: Image, builtins: str, inventory: Inventory) -> bool:
+    """Whether nvrtc is sure to open sound builtins from its own directory, so that a load can leave them to it."""
+    own = f"{nvrtc.place.directory}/{builtins}"
+    if image.rpath != ["$ORIGIN"] or BUILTINS in inventory.settings.pins:
+        return False
+    if len(set(map(inventory.disk.identity, [own, *inventory.system_loader.paths_of(builtins, [])]))) > 1:
+        return False
+    try:
+        return bool(examine(own, BUILTINS, inventory.machine))
+    except FormatError:
+        return False
+
+
+def has_soname(candidate: Candidate, soname: str) -> bool:
+    return soname.lower() in (candidate.soname.lower(), candidate.name.lower())
+
+
+def _lacks(artifact: Artifact, soname: str, parent: Candidate, inventory: Inventory) -> str | None:
+    pin = inventory.settings.pins.get(artifact)
+    broken = None
+    for entries in (
+        [] if pin or artifact.of_driver else inventory.offers(parent, artifact),
+        inventory.entries(artifact),
+    ):
+        for copy in entries:
+            if isinstance(copy, Candidate) and has_soname(copy, soname):
+                if not copy.problem:
+                    return None
+                broken = broken or f"and {copy.path} cannot be used: {copy.problem}"
+    if pin and not any(isinstance(copy, Candidate) and not copy.problem for copy in inventory.entries(artifact)):
+        from .._errors import ConfigError
+
+        raise ConfigError(f"{pin[1]} is {pin[0]!r}, which gives no usable {artifact.name} for {parent.artifact.name}")
+    return broken or (f"but {pin[1]} names another release" if pin else "which is missing")
+
+
+def foreign_needs(image: Image) -> list[str]:
+    return [name for name in image.needed if not name.startswith(C_RUNTIME) and not _catalog.library_of(name, False)]

@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 
 from .. import _catalog
-from .._catalog import layouts
 from .._versions import older, parse
 from .candidate import Place
 from .strategies import system_root, with_swap
@@ -21,13 +20,29 @@ if TYPE_CHECKING:
 # The oldest driver branch that runs each CUDA major, from NVIDIA's CUDA Compatibility guide.
 MINIMUM_DRIVER = {11: 450, 12: 525, 13: 580}
 
+WSL_DRIVER = "/usr/lib/wsl/lib"
+DRIVER_DIRECTORIES = {
+    "library": (
+        WSL_DRIVER,
+        "/usr/local/nvidia/lib64",
+        "/usr/lib64-nvidia",
+        "/run/opengl-driver/lib",
+        "/.singularity.d/libs",
+        "/usr/lib/{gnu}/nvidia",
+        "/usr/lib/{gnu}/nvidia/current",
+        "/usr/lib/{gnu}/tegra",
+    ),
+    "binary": (WSL_DRIVER, "/usr/local/nvidia/bin", "/opt/bin", "/usr/bin"),
+}
+WINDOWS_DRIVER_DIRECTORY = "NVIDIA Corporation/NVSMI"  # under Program Files, where older drivers put NVML
+
 
 def places(inventory: Inventory, artifact: Artifact) -> Places:
     machine = inventory.machine
     if machine.windows:
-        directories = inventory.disk.glob(layouts.WINDOWS_DRIVER_DIRECTORY, system_root(inventory))
+        directories = inventory.disk.glob(WINDOWS_DRIVER_DIRECTORY, system_root(inventory))
     else:
-        directories = list(map(machine.at, inventory.installs.expand(layouts.DRIVER_DIRECTORIES[artifact.kind])))
+        directories = list(map(machine.at, inventory.installs.expand(DRIVER_DIRECTORIES[artifact.kind])))
     for directory in directories:
         yield from with_swap(inventory, Place("well-known", directory, "driver directory"), machine.at("/"))
 
@@ -61,7 +76,7 @@ def suits_the_kernel(candidate: Candidate, query: Query) -> str | None:
     inventory = query.search.inventory
     if query.search.in_use(candidate):
         return None
-    wsl = inventory.machine.at(layouts.WSL_DRIVER)
+    wsl = inventory.machine.at(WSL_DRIVER)
     if inventory.files_in(wsl, candidate.artifact):
         # Its files may be links into /usr/lib/wsl/drivers.
         inside = candidate.real.startswith(os.path.dirname(inventory.disk.real(wsl)) + os.sep)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 
 from .. import _catalog, _versions
-from .._catalog.artifacts import MAJORS, RUNTIME
+from .._catalog import MAJORS, RUNTIME
 from .._versions import abi_of
 
 TYPE_CHECKING = False

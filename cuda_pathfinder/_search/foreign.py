@@ -6,8 +6,7 @@ import os
 
 from .._formats import FormatError
 from .._machine import absolute
-from .candidate import examine
-from .dependencies import foreign_needs
+from .candidate import examine, foreign_needs
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from .._catalog import layouts
 from .._versions import parse
 from .disk import SEP
 
@@ -14,15 +13,82 @@ if TYPE_CHECKING:
     from .._machine import Machine
     from .disk import Disk
 
+# What fills the {fields} below: the processor as Debian, the toolkit and Windows wheels name it.
+ARCHES = {
+    "x86_64": [{"gnu": "x86_64-linux-gnu", "target": "x86_64-linux", "win": "x64", "wheel": "x86_64"}],
+    "aarch64": [
+        {"gnu": "aarch64-linux-gnu", "target": target, "win": "arm64", "wheel": "arm64"}
+        for target in ("sbsa-linux", "aarch64-linux")  # servers, Jetson
+    ],
+    "ppc64le": [{"gnu": "powerpc64le-linux-gnu", "target": "ppc64le-linux", "win": "", "wheel": ""}],
+}
+
+# The directories of an install that hold each kind.
+LINUX = {
+    "library": ("lib64", "targets/{target}/lib"),
+    "headers": ("include", "targets/{target}/include"),
+    "binary": ("bin",),
+    "static": ("lib64", "targets/{target}/lib"),
+    "bitcode": ("lib64",),
+}
+WINDOWS = {
+    "library": ("bin/{win}", "bin/{wheel}", "bin"),
+    "headers": ("include", "include/targets/{win}"),
+    "binary": ("bin", "bin/{win}"),
+    "static": ("lib/{win}", "lib"),
+    "bitcode": ("lib",),
+}
+
+# Parts of an install with directories of their own, which come first: (part, kind): (Linux, Windows).
+PARTS = {
+    ("nvvm", "library"): (("nvvm/lib64",), ("nvvm/bin/{win}", "nvvm/bin")),
+    ("nvvm", "headers"): (("nvvm/include",), ("nvvm/include",)),
+    ("nvvm", "binary"): (("nvvm/bin",), ("nvvm/bin",)),
+    ("nvvm", "bitcode"): (("nvvm/libdevice",), ("nvvm/libdevice", "bin")),
+    ("cupti", "library"): (("extras/CUPTI/lib64",), ("extras/CUPTI/lib/{win}", "extras/CUPTI/lib64")),
+    ("cccl", "headers"): (
+        ("include/cccl", "targets/{target}/include/cccl"),
+        ("include/cccl", "include/targets/{win}/cccl"),
+    ),
+    ("build", "library"): (("build/lib",), ()),
+    ("build", "headers"): (("build/include",), ()),
+    ("sanitizer", "binary"): ((), ("compute-sanitizer",)),
+}
+
+# What Debian and Fedora add, where the install is /usr.
+DISTRIBUTION = {
+    "library": ("lib/{gnu}",),
+    "headers": ("include/{gnu}", "include/cuda", "include/nvshmem_*"),
+    "binary": ("lib/nvidia-cuda-toolkit/bin",),
+    "static": ("lib/{gnu}",),
+    "bitcode": ("lib/nvidia-cuda-toolkit/libdevice", "lib/cuda/nvvm/libdevice", "share/libdevice"),
+}
+
+# Cutting these from a directory, in two rounds, leaves its install's root.
+LEAVES = (
+    "lib/nvidia-cuda-toolkit/libdevice", "lib/nvidia-cuda-toolkit/bin", "lib/cuda/nvvm/libdevice",
+    "share/libdevice", "lib/{gnu}", "include/{gnu}", "include/cuda", "include/cccl",
+    "include/targets/{win}/cccl", "include/targets/{win}", "lib64/stubs", "lib/stubs",
+    "bin/{win}", "bin/{wheel}", "lib/{win}", "lib64", "lib", "bin", "include", "libdevice", "compute-sanitizer",
+)  # fmt: skip
+BRANCHES = ("nvvm", "extras/CUPTI", "targets/{target}")
+
+# The HPC SDK spreads one install over <release>/cuda/X.Y and these.
+HPC_SDK_TREES = ("math_libs/{}", "comm_libs/{}/nccl", "comm_libs/{}/nvshmem")
+
+# The loader's default directories. They hold thousands of files, so they are asked by name and never listed.
+SYSTEM_LIBRARY_DIRECTORIES = ("/lib/{gnu}", "/usr/lib/{gnu}", "/lib64", "/usr/lib64", "/lib", "/usr/lib")
+
 
 class Installs:
     def __init__(self, machine: Machine, disk: Disk) -> None:
         self._machine = machine
         self._disk = disk
-        self._arches = layouts.ARCHES.get(machine.arch, layouts.ARCHES["x86_64"])
+        self._arches = ARCHES.get(machine.arch, ARCHES["x86_64"])
         self._expanded: dict[tuple[str, ...], tuple[str, ...]] = {}
+        self._shared_trees: dict[str, list[str]] = {}  # nvidia/cu13 and its like, by site-packages
         self._roots: dict[str, str] = {}
-        self.system_directories = list(map(machine.at, self.expand(layouts.SYSTEM_LIBRARY_DIRECTORIES)))
+        self.system_directories = list(map(machine.at, self.expand(SYSTEM_LIBRARY_DIRECTORIES)))
 
     def expand(self, templates: tuple[str, ...]) -> tuple[str, ...]:
         """Layout paths with this processor's names filled in."""
@@ -33,17 +99,17 @@ class Installs:
 
     def subdirectories(self, artifact: Artifact) -> tuple[str, ...]:
         windows = self._machine.windows
-        own = layouts.PARTS.get((artifact.inside, artifact.kind), ((), ()))[windows]
-        return self.expand(own + (layouts.WINDOWS if windows else layouts.LINUX)[artifact.kind])
+        own = PARTS.get((artifact.inside, artifact.kind), ((), ()))[windows]
+        return self.expand(own + (WINDOWS if windows else LINUX)[artifact.kind])
 
     def directories(self, root: str, artifact: Artifact, lib: str = "lib64") -> Iterator[str]:
         """Where an install would keep an artifact. The first is named even if it is not there."""
         subdirectories, trees = self.subdirectories(artifact), [root.rstrip(SEP)]
         if root == self._machine.at("/usr"):
-            subdirectories += self.expand(layouts.DISTRIBUTION[artifact.kind])
+            subdirectories += self.expand(DISTRIBUTION[artifact.kind])
         parent, _, version = root.rpartition(SEP)
         if parent.endswith(f"{SEP}cuda") and parse(version):
-            others = [parent.removesuffix("cuda") + tree.format(version) for tree in layouts.HPC_SDK_TREES]
+            others = [parent.removesuffix("cuda") + tree.format(version) for tree in HPC_SDK_TREES]
             trees += filter(self._disk.identity, others)
         for tree in trees:
             for index, subdirectory in enumerate(subdirectories):
@@ -53,21 +119,27 @@ class Installs:
                 elif index == 0 or self._disk.identity(tree + SEP + top):
                     yield from self._disk.glob(subdirectory, tree)
 
-    def wheel_directories(self, site: str, artifact: Artifact) -> Iterator[str]:
+    def wheel_directories(self, site: str, artifact: Artifact) -> list[str]:
         """Where the wheels in one site-packages directory keep an artifact."""
-        disk, names = self._disk, self._disk.names(site)
-        torch = ["torch"] * (self._machine.windows and artifact.kind == "library")
-        for pattern in "nvidia/cu1*", *artifact.package.wheel.split(), *torch:
-            for tree in disk.glob(pattern, site) if pattern.partition("/")[0] in names else ():
-                for subdirectory in ("lib",) if pattern == "torch" else self.subdirectories(artifact):
-                    path = tree + SEP + ("lib" if subdirectory == "lib64" else subdirectory.replace("/", SEP))
-                    if disk.identity(tree) and disk.identity(path):
-                        yield path
+        disk = self._disk
+        trees: list[str] = []
+        if site not in self._shared_trees:
+            self._shared_trees[site] = disk.glob("nvidia/cu1*", site) if "nvidia" in disk.names(site) else []
+        for pattern in artifact.package.wheel.split():
+            if pattern.partition("/")[0] in disk.names(site):
+                trees += filter(disk.identity, disk.glob(pattern, site))
+        if not (trees or self._shared_trees[site] or self._machine.windows):
+            return []
+        names = ["lib" if name == "lib64" else name.replace("/", SEP) for name in self.subdirectories(artifact)]
+        paths = [tree + SEP + name for tree in self._shared_trees[site] + trees for name in names]
+        if self._machine.windows and artifact.kind == "library":
+            paths.append(f"{site}{SEP}torch{SEP}lib")
+        return list(filter(disk.identity, paths))
 
     def root_of(self, directory: str) -> str:
         """The install that a directory belongs to. A directory of no known layout is its own root."""
         if directory not in self._roots:
-            root = cut(cut(directory, self.expand(layouts.LEAVES)), self.expand(layouts.BRANCHES))
+            root = cut(cut(directory, self.expand(LEAVES)), self.expand(BRANCHES))
             parent, _, version = root.rpartition(SEP)
             if parent.endswith(("/math_libs", "/comm_libs")) and parse(version):  # the HPC SDK
                 root = f"{parent.rpartition('/')[0]}/cuda/{version}"

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from .. import _catalog, _versions
 from .._versions import dotted, older
-from .candidate import Candidate, majors_differ
-from .dependencies import has_soname
+from .candidate import Candidate, has_soname, majors_differ
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from .._catalog import layouts, lookup
+from .._catalog import lookup
 from .._machine import tidy
 from .candidate import Place
 from .disk import SEP
@@ -19,6 +19,34 @@ if TYPE_CHECKING:
 
 # The libraries by which an install is known.
 LANDMARKS = tuple(map(lookup, ("nvrtc", "nvJitLink", "nvvm", "cudart", "cublas")))
+HOME_VARIABLES = ("CUDA_HOME", "CUDA_PATH", "CUDA_ROOT")
+MODULE_VARIABLES = ("EBROOTCUDA", "NVHPC_CUDA_HOME", "NVHPC_ROOT")
+
+# A `*` matches any text, newest version first.
+LINUX_ROOTS = (
+    "/usr/local/cuda",
+    "/usr/local/cuda-*",
+    "/opt/cuda",
+    "/usr",
+    "/usr/lib/cuda",
+    "/usr/local",
+    "/opt/nvidia/hpc_sdk/Linux_*/*/cuda/1*",
+)
+WINDOWS_ROOTS = ("NVIDIA GPU Computing Toolkit/CUDA/v*",)  # under Program Files
+
+# Products with installers of their own: (name, kind): (Linux, under Program Files).
+PRODUCTS = {
+    ("cudnn", "library"): (
+        (),
+        ("NVIDIA/CUDNN/v*/bin/*/{win}", "NVIDIA/CUDNN/v*/bin/*", "NVIDIA/CUDNN/v*/bin"),
+    ),
+    ("cudnn", "headers"): ((), ("NVIDIA/CUDNN/v*/include/*", "NVIDIA/CUDNN/v*/include")),
+    ("ncu", "binary"): (("/opt/nvidia/nsight-compute/*",), ("NVIDIA Corporation/Nsight Compute *",)),
+    ("nsys", "binary"): (
+        ("/opt/nvidia/nsight-systems/*/bin",),
+        ("NVIDIA Corporation/Nsight Systems */target-windows-*",),
+    ),
+}
 
 
 def system_loader(inventory: Inventory, artifact: Artifact) -> Places:
@@ -61,7 +89,7 @@ def site_packages(inventory: Inventory, artifact: Artifact) -> Places:
 
 
 def cuda_home(inventory: Inventory, artifact: Artifact) -> Places:
-    variables = [*layouts.HOME_VARIABLES, artifact.package.variable]
+    variables = [*HOME_VARIABLES, artifact.package.variable]
     if "CUDA_PATH" in inventory.settings.order:
         variables.remove("CUDA_PATH")
     return from_variables(inventory, artifact, variables)
@@ -112,12 +140,12 @@ def well_known(inventory: Inventory, artifact: Artifact) -> Places:
 
         yield from places(inventory, artifact)
     else:
-        yield from from_variables(inventory, artifact, layouts.MODULE_VARIABLES, "well-known")
+        yield from from_variables(inventory, artifact, MODULE_VARIABLES, "well-known")
         if inventory.well_known_roots is None:
             inventory.well_known_roots = _well_known_roots(inventory)
         for root, detail in inventory.well_known_roots:
             yield from in_install(inventory, artifact, root, "well-known", detail, default=True)
-    for pattern in layouts.PRODUCTS.get((artifact.name, artifact.kind), ((), ()))[machine.windows]:
+    for pattern in PRODUCTS.get((artifact.name, artifact.kind), ((), ()))[machine.windows]:
         for directory in inventory.disk.glob(inventory.installs.expand((pattern,))[0], system_root(inventory)):
             yield Place("well-known", directory, "its installer's directory", default=True)
     if artifact.kind == "binary":
@@ -139,7 +167,7 @@ def _well_known_roots(inventory: Inventory) -> list[tuple[str, str]]:
             from .variables import roots_of_nvcc
 
             offered += [(root, "nvcc on PATH") for root in roots_of_nvcc(inventory, nvcc)]
-    for pattern in layouts.WINDOWS_ROOTS if machine.windows else layouts.LINUX_ROOTS:
+    for pattern in WINDOWS_ROOTS if machine.windows else LINUX_ROOTS:
         for root in disk.glob(pattern, system_root(inventory)):
             offered.append((root, "usual location"))
     firsts: dict[object, tuple[str, str]] = {}

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from .._formats import FormatError
-from .._formats.ldcache import Cache
+from .._formats import FormatError, LoaderCache
 from .._machine import absolute
 from .._versions import is_soname
 from .candidate import Place
@@ -31,7 +30,8 @@ class SystemLoader:
         self._inventory = inventory
         machine = inventory.machine
         self._cache_path = machine.at("/etc/ld.so.cache")
-        self._cache: Cache | None = None
+        self._cache: LoaderCache | None = None
+        self._cached: dict[str, list[tuple[str, str]]] = {}
         self._toolkits: dict[str, tuple[str, bool]] | None = None
         self.predictable = predictable
         self._defaults: list[str] = []
@@ -64,7 +64,7 @@ class SystemLoader:
                 found.insert(0, f"{base}/{level}")
         return found
 
-    def places(self, artifact: Artifact) -> Places:
+    def places(self, artifact: Artifact, defaults: bool = True) -> Places:
         inventory, windows = self._inventory, self._inventory.machine.windows
         leftovers = []
         for directory, detail in self._listed.items():
@@ -86,7 +86,7 @@ class SystemLoader:
                 yield Place(NAME, directory, "ld.so.cache", True, [name])
             if not entries:
                 yield NAME, self._cache_path, "absent", "no entry"
-        for directory in self._defaults:
+        for directory in self._defaults if defaults else ():
             yield Place(NAME, directory, "default directory", True)
         yield from leftovers
 
@@ -95,7 +95,7 @@ class SystemLoader:
         if self._toolkits is None:
             inventory, found = self._inventory, []
             for row in landmarks:
-                for place in self.places(row):
+                for place in self.places(row, defaults=self._cache is None):  # the cache covers them
                     if not isinstance(place, Place):
                         continue
                     for name in inventory.files_at(place, row):
@@ -112,8 +112,10 @@ class SystemLoader:
         if self._cache is None:
             if not self._inventory.disk.identity(self._cache_path):
                 return []
-            self._cache = Cache(self._inventory.disk.read(self._cache_path))
-        return self._cache.lookup(prefix, self._inventory.machine.arch)
+            self._cache = LoaderCache(self._inventory.disk.read(self._cache_path))
+        if prefix not in self._cached:
+            self._cached[prefix] = self._cache.lookup(prefix, self._inventory.machine.arch)
+        return self._cached[prefix]
 
     def paths_of(self, soname: str, rpath: list[str]) -> list[str]:
         """The files that could meet a library's need for `soname`, in the loader's order."""

@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import os
 
-from .._catalog import layouts
 from .._machine import absolute, tidy
-from .installs import cut
+from .installs import BRANCHES, cut
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -47,7 +46,7 @@ def roots_meant_by(inventory: Inventory, path: str) -> list[str]:
     if inventory.machine.windows and disk.identity(os.path.join(path, "conda-meta")):
         return [os.path.join(path, "Library")]
     # A root may itself be called "lib" or "bin"; what it holds tells.
-    inside = cut(path, installs.expand(layouts.BRANCHES)) != path
+    inside = cut(path, installs.expand(BRANCHES)) != path
     is_root = not inside and any(disk.identity(os.path.join(path, top)) for top in ("lib64", "lib", "bin"))
     return [path if is_root else installs.root_of(path)]
 

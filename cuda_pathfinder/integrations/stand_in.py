@@ -7,7 +7,6 @@ import os
 import cuda_pathfinder
 
 from .._catalog import ARTIFACTS, lookup
-from .._errors import LoadError, NotFoundError, UnknownNameError
 from .._load import ffi
 from .._machine import this_machine
 from .._records import Found, Record
@@ -119,12 +118,12 @@ def load_nvidia_dynamic_lib(libname: str) -> LoadedDL:
         return _loaded[libname]
     try:
         library = cuda_pathfinder.load(libname)
-    except UnknownNameError as error:
+    except cuda_pathfinder.UnknownNameError as error:
         raise DynamicLibUnknownError(str(error)) from None
-    except NotFoundError as error:
+    except cuda_pathfinder.NotFoundError as error:
         not_made = lookup(libname).linux_only and IS_WINDOWS
         raise (DynamicLibNotAvailableError if not_made else DynamicLibNotFoundError)(str(error)) from None
-    except LoadError as error:
+    except cuda_pathfinder.LoadError as error:
         if lookup(libname).of_driver:  # build machines have only the stub, and consumers know how to do without
             raise DynamicLibNotFoundError(str(error)) from None
         raise
@@ -151,7 +150,7 @@ _find_nvidia_header_directory = find_nvidia_header_directory
 def find_nvidia_binary_utility(utility_name: str) -> str | None:
     try:
         found = find_or_none(utility_name, "binary")
-    except UnknownNameError:
+    except cuda_pathfinder.UnknownNameError:
         raise UnsupportedBinaryError(utility_name) from None
     return os.path.realpath(found.path) if found else None
 
@@ -201,9 +200,9 @@ def find_or_none(name: str, kind: str) -> Found | None:
     """For callers who ask on the off chance, and would not survive an error."""
     try:
         return cuda_pathfinder.find(name, kind)
-    except NotFoundError:
+    except cuda_pathfinder.NotFoundError:
         return None
-    except LoadError as error:
+    except cuda_pathfinder.LoadError as error:
         import warnings
 
         warnings.warn(str(error).partition("\n")[0], RuntimeWarning, stacklevel=3)
@@ -213,7 +212,7 @@ def find_or_none(name: str, kind: str) -> Found | None:
 def _locate(name: str, kind: str, miss: type[Exception]) -> tuple[str, str, str]:
     try:
         found = cuda_pathfinder.find(name, kind)
-    except (NotFoundError, LoadError) as error:
+    except (cuda_pathfinder.NotFoundError, cuda_pathfinder.LoadError) as error:
         raise miss(str(error)) from None
     return os.path.realpath(found.path), os.path.basename(found.path), _label(found)
 

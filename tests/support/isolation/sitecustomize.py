@@ -3,7 +3,7 @@
 import os
 
 from cuda_pathfinder import _finder
-from cuda_pathfinder._load.linux import LinuxLoader
+from cuda_pathfinder._load import LinuxLoader
 from cuda_pathfinder._machine import this_machine
 
 ROOT = os.environ["TEST_MACHINE_ROOT"]
