@@ -15,7 +15,7 @@ from .._search.driver import newest_major
 from .._search.rules import starves
 from .._search.variables import paths_in
 from .._survey import ESSENTIALS
-from .._versions import dotted
+from .._versions import differ, dotted
 from .case import JIT, Case, Check
 
 # A mix among these breaks every compile. The others matter only to the programs that use them.
@@ -82,12 +82,12 @@ def families(case: Case) -> Iterator[Check]:
         if copy.artifact.kind != "library" or copy.artifact.of_driver:
             continue
         first = firsts.setdefault(copy.artifact.package, copy)
-        if os.path.dirname(first.real) != os.path.dirname(copy.real) and not majors_differ(first, copy):
-            same_build = first.version and first.version == copy.version
+        apart = os.path.dirname(first.real) != os.path.dirname(copy.real) and not majors_differ(first, copy)
+        if apart and not (len(first.numbers) > 2 and first.numbers == copy.numbers):
             pinned = next((each for each in (first, copy) if each.place.found_via == "pin"), None)
             fix = case.stop_using(pinned) if pinned else case.stop_using(first) or case.replace(first)
             message = f"{named(first)} and {named(copy)} belong together, and lie in two directories"
-            yield Check("split-family", "warning" if same_build else "problem", message, fix)
+            yield Check("split-family", "problem" if differ(first.numbers, copy.numbers) else "warning", message, fix)
     yield from _cudnn_parts(case)
 
 
@@ -117,15 +117,19 @@ def variables(case: Case) -> Iterator[Check]:
                 "stale-variable", "warning", f"{name} is {value!r}, which {fault}", _shells.unset(case.shell, name)
             )
             continue
-        offered = {copy.real for copy in copies}
         winners = [survey.chosen[copy.artifact] for copy in copies if copy.artifact in survey.chosen]
-        if winner := next((each for each in winners if each.real not in offered), None):
+        if winner := next((each for each in winners if not any(_alike(each, copy) for copy in copies)), None):
             message = f"{name} is {value!r}, but Python gets {named(winner)}, so build tools use another CUDA"
             fix = _shells.evaluate(case.shell, "python -m cuda_pathfinder env")
             # env sets the variables that build tools read, and CUDA_ROOT is not one of them.
             yield Check(
                 "shadowed-variable", "warning", message, _shells.unset(case.shell, name) if name == "CUDA_ROOT" else fix
             )
+
+
+def _alike(a: Candidate, b: Candidate) -> bool:
+    same_release = len(a.cuda) > 1 and a.cuda == b.cuda and not differ(a.numbers, b.numbers)
+    return a.real == b.real or (a.artifact is b.artifact and same_release)
 
 
 def mapped(case: Case) -> Iterator[Check]:

@@ -57,7 +57,8 @@ def _verdict(
     if winner and candidate.real == winner.real and (after_winner or query.earlier()):
         return "shadowed", "the same file as the chosen one"
     # A copy that was never better than the winner is told by its own faults, not by the winner's being loaded.
-    order = (*rules.REQUIREMENTS[:2], *(query.preferences if winner else ()), *rules.REQUIREMENTS[2:])
+    preferences = sorted(query.preferences if winner else (), key=lambda rule: rule is rules.known_major)  # the vaguest
+    order = (*rules.REQUIREMENTS[:2], *preferences, *rules.REQUIREMENTS[2:])
     for rule in order:
         if (reason := rule(candidate, query)) and not (winner and rule in query.preferences and rule(winner, query)):
             if after_winner and rule not in (rules.usable, rules.requested, rules.one_major):
