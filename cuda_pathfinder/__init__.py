@@ -62,19 +62,23 @@ __all__ = [
 ]
 
 _handles: dict[str, int] = {}
+_the_finder: Finder | None = None
 
-# A child that is forked while another thread is halfway through an import waits for that import for ever.
-_importing = RLock()
+# A fork waits for it, so that no child inherits half a load, or half an import that it would wait on for ever.
+_lock = RLock()
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(
-        before=_importing.acquire, after_in_parent=_importing.release, after_in_child=_importing.release
-    )
+    os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
 
 
 def _process() -> Finder:
-    with _importing:
-        from ._finder import PROCESS
-    return PROCESS
+    """The one finder of this process."""
+    global _the_finder
+    with _lock:
+        if _the_finder is None:
+            from ._finder import for_this_process
+
+            _the_finder = for_this_process(_lock)
+        return _the_finder
 
 
 def load_nvidia_dynamic_library(name: str, *, version: str | None = None, cuda: _Release = None) -> int:
@@ -108,8 +112,8 @@ def load(name: str, *, version: str | None = None, cuda: _Release = None) -> Lib
 
 def load_optional(name: str, *, version: str | None = None, cuda: _Release = None) -> Library | None:
     """Like `load`, but None if the library is not installed. A broken install still raises."""
-    from ._errors import NotFoundError
-
+    with _lock:
+        from ._errors import NotFoundError
     try:
         return load(name, version=version, cuda=cuda)
     except NotFoundError:
@@ -123,8 +127,8 @@ def explain(name: str, kind: str = "library", *, version: str | None = None, cud
 
 def get_cuda_paths() -> dict[str, CudaPath]:
     """The answers in the shape of Numba's function of this name."""
-    from ._numba_paths import cuda_paths
-
+    with _lock:
+        from ._numba_paths import cuda_paths
     return cuda_paths(_process())
 
 
@@ -143,29 +147,29 @@ def configure(
 
 def activate() -> None:
     """Serve `cuda.pathfinder` and numba-cuda's look-ups in this process. Call it before importing them."""
-    from .integrations import activate
-
+    with _lock:
+        from .integrations import activate
     activate()
 
 
 def driver_info() -> DriverInfo | None:
     """The driver's version and the newest CUDA release that it supports, or None with no driver."""
-    from ._driver import driver_info
-
+    with _lock:
+        from ._driver import driver_info
     return driver_info(_process())
 
 
 def capability(feature: str, *, layer: str = "library") -> Capability:
     """Whether the `library` or the `bindings` layer has a feature: available, unsupported or broken."""
-    from ._capabilities import capability
-
+    with _lock:
+        from ._capabilities import capability
     return capability(_process(), feature, layer)
 
 
 def binding_function(module: ModuleType | str, name: str) -> int | None:
     """The address of a C function that a Cython module exports, or None."""
-    from ._bindings import binding_function
-
+    with _lock:
+        from ._bindings import binding_function
     return binding_function(module, name)
 
 
@@ -180,6 +184,6 @@ if not TYPE_CHECKING:
         if name not in __all__:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
         module = "_errors" if name.endswith(("Error", "Warning")) else "_library" if name == "Library" else "_records"
-        with _importing:
+        with _lock:
             found: type = getattr(__import__(module, globals(), level=1), name)
         return found

@@ -54,9 +54,10 @@ class Machine:
         }
 
     def state(self) -> object:
-        """Equal for as long as the process gives a search the same inputs."""
+        """Equal for as long as the process gives a search the same inputs, and nothing is installed on sys.path."""
         variables = dict(getattr(self.environ, "_data", self.environ))  # os.environ's own, which needs no decoding
-        return variables, list(self.python_path), absolute(""), self.prefixes, self.stand_in, self.system
+        sites = [(entry, stamp(entry or ".")) for entry in self.python_path if isinstance(entry, str)]
+        return variables, sites, self.prefixes, self.stand_in, self.system
 
 
 def this_machine(root: str = "/") -> Machine:
@@ -85,6 +86,15 @@ def python_command() -> str:
 
         raise PathfinderError("this command starts Python, which an embedded or frozen interpreter cannot do")
     return sys.executable
+
+
+def stamp(path: str) -> object:
+    """What changes when a file is rewritten, or when a directory gains or loses an entry."""
+    try:
+        status = os.stat(path)
+    except (OSError, ValueError):
+        return None
+    return status.st_ino, status.st_size, status.st_mtime_ns
 
 
 def tidy(value: str) -> str:

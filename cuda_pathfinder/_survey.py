@@ -10,6 +10,7 @@ from ._search.candidate import majors_differ, usable
 from ._search.release import HEADERS
 from ._search.strategies import HOME_VARIABLES, LANDMARKS, from_variables
 from ._search.trace import summary
+from ._versions import differ
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -69,6 +70,12 @@ class Survey:
             key = row.package.pip, row.kind == "headers", copy.install, majors_differ(copy, other)
             firsts.setdefault(key, (copy, other))
         return [(copy, other, *advice.clash(self.search, copy, other)[1:]) for copy, other in firsts.values()]
+
+    def against_the_setting(self) -> list[str]:
+        """What would be used although it is not of the release that the cuda setting asks for."""
+        release = self.search.inventory.settings.cuda
+        copies = [copy for copy in self.chosen.values() if copy.artifact.kind == "library" and self._matters(copy)]
+        return [advice.clash(self.search, copy, None)[1] for copy in copies if differ(copy.cuda, release)]
 
     def _matters(self, copy: Candidate) -> bool:
         """A library that the machine merely has somewhere clashes with nothing until a program asks for it."""

@@ -112,6 +112,7 @@ def test_unknown_names():
     ("arguments", "outcome", "strictly", "reason"),
     [
         ("'cuda'", "1 passed", "1 passed", ""),
+        ("", "1 passed", "1 passed", ""),
         ("'workqueue-resources'", "1 skipped", "1 failed", "it came with CUDA 13.1"),
         ("'checkpoint', layer='bindings'", "1 skipped", "1 failed", "cuda-bindings is not installed"),
         ("'cuda', 'cublas'", "1 skipped", "1 failed", "cublas is not installed"),
@@ -126,12 +127,26 @@ def test_the_pytest_plugin(host, arguments, outcome, strictly, reason):
     host.write("usr/lib/libnvjpeg.so.13")
     host.write("test_it.py", f"import pytest\n@pytest.mark.requires_cuda({arguments})\ndef test_it(): pass")
     host.write("cuda.py")  # hides a cuda-bindings that the test environment may have
-    for option, expected in ("-q", outcome), ("--require-cuda", strictly):
+    for option, expected in ("-q", outcome), ("--requires-cuda-strict", strictly):
         output = host.run(
             "-m", "pytest", "-rs", "--strict-markers", "-pno:hypothesispytest", option, status=None
         ).stdout
         assert expected in output
         assert reason in output
+
+
+def test_a_fixture_that_skips_cannot_hide_what_is_broken(host):
+    host.write("usr/lib/libcuda.so.1", files.stub_driver())
+    host.write("test_it.py", """
+        import pytest
+        pytestmark = pytest.mark.requires_cuda("cuda")
+        @pytest.fixture(scope="module")
+        def device(): pytest.skip("no device")
+        def test_it(device): pass
+        @pytest.mark.skip
+        def test_never(): pass
+    """)  # fmt: skip
+    assert "1 failed, 1 skipped" in host.run("-m", "pytest", status=1).stdout
 
 
 def test_the_plugin_searches_for_nothing_in_a_run_that_does_not_use_it(host):

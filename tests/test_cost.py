@@ -1,6 +1,7 @@
 """What a load costs, in things that can be counted. Times are the benchmark's business."""
 
 import json
+import os
 import subprocess
 import sys
 
@@ -111,6 +112,13 @@ def test_an_earlier_look_does_not_hide_a_changed_variable(looked):
 def test_an_earlier_look_does_not_hide_what_other_code_has_loaded(looked):
     looked.loader.opened.append(f"{looked.root}/usr/local/cuda/lib64/libnvJitLink.so.13")
     assert looked.load("nvJitLink").found_via == "already-loaded"
+
+
+def test_an_earlier_look_does_not_hide_an_install(looked):
+    looked.library("usr/local/cuda/lib64", "libnvjpeg.so.13", "13.0.1")
+    looked.library(looked.site / "nvidia/cu13/lib", "libnvjpeg.so.13", "13.0.1")
+    os.utime(looked.site, (0, 0))  # as a new .dist-info would, on a file system with a fine clock
+    assert looked.load("nvjpeg").found_via == "site-packages"
 
 
 def test_a_look_expires(looked, monkeypatch):

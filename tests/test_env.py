@@ -25,7 +25,11 @@ def evaluated(host, *arguments, shell="bash", **more):
     """The environment of a real shell after it has run what env printed."""
     printed = host.cli("env", "--shell", shell, *arguments, **more).stdout
     assert printed.replace("\n", "").isprintable()
-    environ = {**host.child_environ(), "PATH": "/usr/bin:/bin", "POWERSHELL_TELEMETRY_OPTOUT": "1"}
+    environ = {
+        **host.child_environ(),
+        "PATH": host.environ.get("PATH", "/usr/bin:/bin"),
+        "POWERSHELL_TELEMETRY_OPTOUT": "1",
+    }
     environ["POWERSHELL_UPDATECHECK"] = "Off"
     program = real.conda("powershell=7.6.6") / "bin/pwsh" if shell == "powershell" else shutil.which(shell)
     command = [program, "-c", SCRIPTS[shell]]
@@ -141,3 +145,14 @@ def test_a_failure_prints_nothing_to_evaluate(host):
     assert "Permission denied. Choose another directory with --dir" in error("--dir", "locked")
     assert "cannot build the toolkit tree" in error("--dir", host.write("file"))
     assert "cannot go on a search path" in error("--dir", "a:b")
+
+
+def test_an_earlier_tree_does_not_leak_into_another_environments(host):
+    host.wheels("13.5.79", ALL)
+    host.environ.update(evaluated(host))
+    earlier = host.environ["CUDA_HOME"]
+    del host.environ["PYTHONPATH"]
+    host.path[:] = [str(host.wheels("13.0.88", ALL, "other"))]
+    after = evaluated(host)
+    assert Path(after["CUDA_HOME"], "lib/libnvrtc.so").resolve().is_relative_to(host.path[0])
+    assert earlier not in after["LD_LIBRARY_PATH"] + after["PATH"]

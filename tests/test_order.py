@@ -3,6 +3,7 @@
 import os
 
 import pytest
+from support import files
 
 from cuda_pathfinder import ConfigError, IncompatibleError, NotFoundError, UnknownNameError
 
@@ -195,7 +196,7 @@ def test_a_miss_names_each_place_and_the_package(host):
         host.load("nvvm")
     message = str(error.value)
     assert message.startswith("nvvm was not found")
-    assert message.endswith('pip install "nvidia-cuda-nvcc-cu12==12.*"')
+    assert message.endswith('pip install "nvidia-cuda-nvcc-cu12==12.9.*"')
     assert all(step.reason in message and (step.path or "") in message for step in error.value.trace.steps)
     assert "CUDA_HOME names no directory that exists" in message
 
@@ -213,3 +214,23 @@ def test_the_current_directory_is_not_searched(host, monkeypatch):
     assert host.explain("nvrtc").found is None
     host.path.append("")
     assert host.find("nvrtc").found_via == "site-packages"
+
+
+def test_a_pin_that_is_set_after_a_find_counts_for_the_load(crowded):
+    crowded.find("nvrtc")
+    crowded.set(CUDA_PATHFINDER_PIN_NVRTC=crowded.root / "home")
+    assert crowded.load("nvrtc").found_via == "pin"
+
+
+def test_root_loads_no_second_copy_of_a_soname(host):
+    host.loader.opened.append(str(host.toolkit("old", "13.0.88") / "lib64/libnvJitLink.so.13"))
+    host.set(CUDA_PATHFINDER_ROOT=host.toolkit("new", "13.5.79"))
+    with pytest.raises(IncompatibleError, match="Ask for it before the import"):
+        host.load("nvJitLink", ">=13.5")
+
+
+def test_root_finds_builtins_of_any_minor_in_a_system_directory(host):
+    host.set(CUDA_PATHFINDER_ROOT=host.toolkit("usr", "12.0.140", ["nvrtc", "cudart"], lib="lib/x86_64-linux-gnu"))
+    host.write("usr/lib/x86_64-linux-gnu/libnvrtc.so.12.0.140", files.elf("libnvrtc.so.12", imports=["dlopen"]))
+    host.load("nvrtc")
+    assert os.path.basename(host.loader.opened[0]) == "libnvrtc-builtins.so.12.0"

@@ -147,3 +147,31 @@ def test_errors_and_results_pickle(host):
     copy = pickle.loads(pickle.dumps(caught.value))
     assert (type(copy), str(copy), copy.trace) == (caught.type, str(caught.value), caught.value.trace)
     assert pickle.loads(pickle.dumps(host.explain("nvrtc"))) == host.explain("nvrtc")
+
+
+def test_forks_do_not_deadlock_with_logging_or_inherit_half_an_import(host):
+    done = host.run("-Wignore", "-c", """if True:
+        import cuda_pathfinder as cp, logging, os, signal, threading
+        signal.alarm(60)
+        logging.basicConfig(level="DEBUG", filename=os.devnull)
+        def ask():
+            while True:
+                cp.find("nvrtc", version=">=12"), cp.load_optional("cudla"), cp.explain("nvvm"), cp.driver_info()
+        threading.Thread(target=ask, daemon=True).start()
+        for _ in range(40):
+            if not os.fork():
+                signal.alarm(20)
+                os._exit(cp.find("nvrtc", version=">=12").version != "13.5.79")
+            assert os.wait()[1] == 0
+        os._exit(0)
+    """)  # fmt: skip
+    assert done.stderr == ""
+
+
+def test_a_replaced_file_with_a_bare_name_is_still_the_one_that_is_used(host):
+    path = host.write("old/libnvvm.so", files.elf("libnvvm.so.4", functions={"seven": files.returns(7)}))
+    host.set(LD_LIBRARY_PATH=host.write("other/libnvvm.so", files.elf("libnvvm.so.4")).parent)
+    program = (
+        f"import ctypes, os; ctypes.CDLL({str(path)!r}); os.remove({str(path)!r}); print(cp.load('nvvm').cdll.seven())"
+    )
+    assert host.code(program) == "7"

@@ -97,3 +97,24 @@ def test_show_paths_prints_the_report_and_numbas_entries(host):
     output = host.run(PROJECT / "tools/show_paths.py").stdout
     assert output.startswith(host.cli("show").stdout)
     assert ["cudalib_dir", "site-packages", f"{host.site}/nvidia/cu13/lib"] in map(str.split, output.splitlines())
+
+
+def test_nvcc_means_the_program(host):
+    root = host.toolkit("usr/local/cuda", "12.9.86")
+    host.write(root / "include/fatbinary_section.h", "//")
+    assert host.cli("which", "nvcc").stdout == f"{root}/bin/nvcc\n"
+    assert host.cli("which", "nvcc", "--kind", "headers").stdout == f"{root}/include\n"
+
+
+def test_show_notes_what_goes_against_the_setting(host):
+    host.wheels("12.9.86", ["nvrtc"])
+    host.wheels("13.5.79", ["nvvm"])
+    host.set(CUDA_PATHFINDER_CUDA=12)
+    assert "but the cuda setting asks for 12" in host.json("show", "nvvm")["notes"][0]
+
+
+@pytest.mark.parametrize("command", ["show", "doctor"])
+def test_an_imported_module_cannot_hold_up_or_garble_a_report(host, command):
+    program = "import ctypes, threading; ctypes.CDLL(None).printf(b'hi'); threading.Timer(999, id).start()"
+    host.write(host.site / "app.py", program)
+    assert host.json(command, "--import", "app", status=None, timeout=60)["schema"] == 1

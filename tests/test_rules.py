@@ -1,5 +1,7 @@
 """Which candidate wins. A CompatibilityWarning that a test does not expect fails it."""
 
+import os
+import shutil
 from types import SimpleNamespace
 
 import pytest
@@ -198,3 +200,51 @@ def test_a_pin_wins_over_the_rules_with_the_warning(host):
     assert host.load("nvJitLink").version == "13.0.88"
     with pytest.warns(CompatibilityWarning, match="cannot link its output"):
         host.load("nvrtc")
+
+
+def test_a_dependency_of_another_major_does_not_become_the_plain_answer(host):
+    host.wheels("13.5.79")
+    host.wheels("12.9.86", ["cusparse", "nvJitLink"])
+    host.modules["cuda.bindings"] = SimpleNamespace(__version__="13.5.1")
+    assert host.load("cusparse").cuda_version == (12, 9)
+    with pytest.warns(CompatibilityWarning, match="cusparse"):
+        assert majors(host) == [13] * 3
+
+
+def test_a_dependency_keeps_to_the_minor_of_the_setting(host):
+    host.wheels("12.9.86", ["nvJitLink"])
+    host.set(CUDA_HOME=host.toolkit("home", "12.4.127", ["cusparse", "nvJitLink"]), CUDA_PATHFINDER_CUDA="12.4")
+    host.load("cusparse")
+    assert host.load("nvJitLink").version == "12.4.127"
+
+
+def test_what_was_only_found_is_forgotten_when_its_file_changes(host):
+    host.set(CUDA_PATHFINDER_POLICY="strict")
+    host.wheels("13.5.79", ["nvrtc"])
+    host.wheels("13.0.88", ["nvJitLink"])
+    assert host.find("nvJitLink").version == "13.0.88"
+    assert host.explain("nvrtc").found is None
+    assert "rejected: the strict policy forbids it" in str(host.verdicts("nvrtc"))
+    with pytest.raises(IncompatibleError):
+        host.load("nvrtc")
+    shutil.rmtree(host.site / "nvidia_nvjitlink-13.0.88.dist-info")
+    host.wheels("13.5.79", ["nvJitLink"])
+    os.utime(host.site / "nvidia/cu13/lib/libnvJitLink.so.13", (0, 0))
+    assert (host.load("nvrtc").version, host.find("nvJitLink").version) == ("13.5.79", "13.5.79")
+
+
+@pytest.mark.parametrize("found_first", [False, True])
+def test_a_library_that_the_loader_refuses_commits_the_process_to_nothing(host, found_first):
+    host.set(CUDA_HOME=host.toolkit("home", "13.5.79"))
+    host.toolkit("usr/local/cuda", "12.9.86")
+    host.loader.refuses.add(f"{host.root}/home/lib64/libnvrtc.so.13")
+    assert not found_first or host.find("nvrtc").version == "13.5.79"
+    assert majors(host) == [12] * 3
+    host.loader.refuses.clear()
+    assert host.load("nvrtc", cuda=13).version == "13.5.79"
+
+
+def test_a_driver_whose_version_tells_enough_is_not_opened(both):
+    both.driver("595.45.04")
+    assert both.find("nvrtc").cuda_version == (13, 5)
+    assert both.loader.opened == []

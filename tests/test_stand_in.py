@@ -110,7 +110,7 @@ def test_run_keeps_arguments_status_and_main_and_covers_children(host, how):
 
 def test_run_passes_a_signal_on_and_refuses_flags_that_would_defeat_it(host):
     host.cli("run", "-c", "import os; os.kill(os.getpid(), 15)", status=-signal.SIGTERM)
-    assert "run cannot work with -uI" in host.cli("run", "-uI", "app.py", status=2).stderr
+    assert "run cannot work with -uI" in host.cli("run", "-W", "ignore", "-uI", "app.py", status=2).stderr
 
 
 def test_enable_and_disable(host):
@@ -143,3 +143,8 @@ def test_a_read_only_environment_and_a_strangers_file_get_clear_messages(host):
     for command in "enable", "disable":
         assert "left as it is" in host.cli(command, status=1).stderr
     assert theirs.read_text() == "# mine"
+
+
+def test_a_package_that_is_installed_later_joins_our_cuda_namespace(host):
+    host.write("later/cuda/late.py", "print('here')")
+    assert host.code(ACTIVE + "import sys; sys.path.append('later'); import cuda.late") == "here"

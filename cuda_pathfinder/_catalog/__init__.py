@@ -20,6 +20,7 @@ class Package:
         numbered_like_cuda: bool = False,
         variable: str = "",
         pip_before_13: str | None = None,
+        pip_since: tuple[int, ...] = (),
     ) -> None:
         self.pip = pip  # without the -cuNN suffix
         self.pip_before_13 = pip if pip_before_13 is None else pip_before_13  # "" for no such wheel
@@ -28,6 +29,7 @@ class Package:
         self.toolkit = toolkit
         self.numbered_like_cuda = numbered_like_cuda  # version 13.5.79 belongs to CUDA 13.5
         self.variable = variable
+        self.pip_since = pip_since  # the first release whose wheel has these files
 
     def pip_name(self, major: int) -> str:
         """The name to install, or "". Toolkit wheels lost their suffix in CUDA 13."""
@@ -47,7 +49,13 @@ def _product(pip: str, conda: str, wheel: str = "", variable: str = "") -> Packa
 DRIVER = _product("", "")
 RUNTIME = _core("nvidia-cuda-runtime", "cuda-cudart", "nvidia/cuda_runtime")
 RUNTIME_DEV = _core("nvidia-cuda-runtime", "cuda-cudart-dev cuda-cudart", "nvidia/cuda_runtime")
-RUNTIME_STATIC = _core("nvidia-cuda-runtime", "cuda-cudart-static cuda-cudart", "nvidia/cuda_runtime")
+RUNTIME_STATIC = Package(
+    "nvidia-cuda-runtime",
+    "cuda-cudart-static cuda-cudart",
+    "nvidia/cuda_runtime",
+    numbered_like_cuda=True,
+    pip_since=(12, 9),
+)
 NVRTC = _core("nvidia-cuda-nvrtc", "cuda-nvrtc", "nvidia/cuda_nvrtc")
 NVJITLINK = _core("nvidia-nvjitlink", "libnvjitlink", "nvidia/nvjitlink")
 NVFATBIN = _core("nvidia-nvfatbin", "libnvfatbin", "nvidia/nvfatbin")

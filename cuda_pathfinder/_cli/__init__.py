@@ -43,7 +43,11 @@ def build_parser() -> argparse.ArgumentParser:
     for name, summary in (("explain", "every decision behind one answer"), ("which", "the path of one component")):
         sub = report(name, summary)
         sub.add_argument("name", metavar="NAME")
-        sub.add_argument("--kind", choices=KINDS, help="for a name that has several; the default is the first of these")
+        sub.add_argument(
+            "--kind",
+            choices=KINDS,
+            help="for a name that has several; headers are the default only where there is no other",
+        )
         if name == "explain":
             sub.add_argument("-v", "--verbose", action="store_true", help="list each directory that has no copy")
     doctor = report("doctor", "load, compile, link and launch, and explain what fails")
@@ -77,6 +81,15 @@ def main(argv: list[str] | None = None) -> int:
         options = build_parser().parse_args(argv)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
+    status = _run(options)
+    if getattr(options, "imports", None):  # a thread that the module has started must not keep the command alive
+        sys.stdout.flush()
+        sys.stderr.flush()
+        os._exit(status)
+    return status
+
+
+def _run(options: argparse.Namespace) -> int:
     try:
         status = _dispatch(options)
         sys.stdout.flush()
@@ -87,6 +100,8 @@ def main(argv: list[str] | None = None) -> int:
 
             print_json(error=str(error))
         return 2 if isinstance(error, UnknownNameError) else 1
+    except KeyboardInterrupt:
+        return 130
     except BrokenPipeError:  # `| head` has seen enough
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 1

@@ -17,11 +17,17 @@ from .._versions import dotted
 from .terminal import complain
 
 ROOT_VARIABLES = ("CUDA_HOME", "CUDA_PATH", "CUDAToolkit_ROOT")
+VARIABLES = (*ROOT_VARIABLES, "PATH", "LD_LIBRARY_PATH")
 
 
 def env(options: Namespace) -> int:
-    survey = Survey(cuda_pathfinder._process().search())
-    machine = survey.search.inventory.machine
+    # A tree from an earlier run stands for an earlier set, perhaps another environment's, so it is not searched.
+    finder = cuda_pathfinder._process()
+    machine = finder.machine()
+    before = machine.environ
+    machine.environ = {**before, **{name: _without_trees(before[name]) for name in VARIABLES if name in before}}
+    loader_path = [directory for directory in finder.loader.directories() if not tree.is_in_a_tree(directory)]
+    survey = Survey(finder.search(finder.look(machine, loader_path, {})))
     for error, reason in survey.failed.values():
         if error is ConfigError:
             raise ConfigError(reason)
@@ -53,9 +59,15 @@ def env(options: Namespace) -> int:
     for name in ROOT_VARIABLES:
         print(_shells.assign(shell, name, root))
     for name, directories in lists.items():
+        if machine.environ.get(name) != before.get(name):
+            print(_shells.assign(shell, name, machine.environ[name]))
         if directories:
             print(_shells.prepend(shell, name, list(dict.fromkeys(directories))))
     return 0
+
+
+def _without_trees(value: str) -> str:
+    return os.pathsep.join(entry for entry in value.split(os.pathsep) if not tree.is_in_a_tree(entry))
 
 
 def _parent(directory: str | None) -> str:

@@ -38,16 +38,17 @@ def prepare(options: Namespace) -> None:
 
 def import_first(module: str) -> None:
     """What the module prints, from Python or from C, is no part of the report."""
-    stdout = os.dup(1)
-    os.dup2(2, 1)
+    if sys.stdout is sys.__stdout__:  # C flushes when it likes, so the report moves to a descriptor of its own
+        encoding = getattr(sys.stdout, "encoding", None)
+        sys.stdout = open(os.dup(1), "w", encoding=encoding, errors="backslashreplace")  # noqa: SIM115
+        os.dup2(2, 1)
+    report, sys.stdout = sys.stdout, sys.stderr
     try:
         __import__(module)
     except (Exception, SystemExit) as error:
         raise PathfinderError(f"cannot import {module}: {type(error).__name__}: {error}") from None
     finally:
-        sys.stdout.flush()
-        os.dup2(stdout, 1)
-        os.close(stdout)
+        sys.stdout = report
 
 
 def _fields(record: Record | None) -> dict[str, object] | None:
@@ -69,7 +70,7 @@ def show(options: Namespace) -> int:
         if options.all or named or row in ESSENTIALS or row in broken
     }
     notes = [message + (f". To fix it: {fix}" if fix else "") for _, _, message, fix in survey.clashes()]
-    notes += filter(None, [survey.disagreement()])
+    notes += filter(None, [survey.disagreement(), *survey.against_the_setting()])
     try:
         driver = cuda_pathfinder.driver_info()
     except ConfigError:  # a wrong pin, which is among the missing

@@ -38,12 +38,15 @@ CONTENT = f"{HEADING} `cuda-pathfinder disable` removes it.\nimport sys; exec({H
 
 def run(program: list[str]) -> int:
     program = program[1:] if program[0] == "--" else program
-    for option in program:
+    options = iter(program)
+    for option in options:
         if not option.startswith("-") or option.startswith(("-m", "-c")):
             break
         if re.match(r"-[bBdiOPqsuvx]*[EIS]", option):
             complain(f"run cannot work with {option}, which turns off Python's start-up hooks; use activate()")
             return 2
+        if re.fullmatch(r"-[bBdiOPqsuvx]*[WX]", option):
+            next(options, None)  # its value
     machine = this_machine()
     startup = os.path.join(os.path.dirname(integrations.__file__), "_startup")
     if os.pathsep in startup or not os.path.isdir(startup):

@@ -11,6 +11,7 @@ from .._catalog import Artifact
 from .._search import advice
 from .._search.candidate import Candidate
 from .._survey import Survey
+from .._toolkit.tree import is_in_a_tree
 from .._versions import Version
 
 # What a JIT compiler needs.
@@ -63,8 +64,13 @@ class Case:
             else _shells.unset(self.shell, "LD_LIBRARY_PATH")
         )
 
+    def evaluate_env(self) -> str:
+        return _shells.evaluate(self.shell, "python -m cuda_pathfinder env")
+
     def replace(self, copy: Candidate) -> str | None:
         """What to do about a copy that does not work."""
+        if is_in_a_tree(copy.path) and not os.path.exists(copy.path):
+            return self.evaluate_env()
         if copy.place.found_via == "pin":
             return self.stop_using(copy)
         if fix := advice.for_broken(self.search, copy) or self.stop_using(copy):

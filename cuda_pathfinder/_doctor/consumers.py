@@ -132,7 +132,7 @@ def imports(case: Case, sandbox: Sandbox) -> Iterator[Check]:
         label = f"{name} {_version(case, name)}"
         case.progress(f"importing {known[0]}")
         if error := sandbox.run("import_it", known[0]).get("error"):
-            yield failed_import(case, f"import:{name}", label, error, advice.reinstall_wheel(*label.split()))
+            yield failed_import(case, f"import:{name}", label, error, "==".join(label.split()))
             continue
         yield Check(f"import:{name}", "ok", f"{label} imports")
         if name == "cuda-bindings":
@@ -142,7 +142,7 @@ def imports(case: Case, sandbox: Sandbox) -> Iterator[Check]:
             yield from (Check(f"feature:{feature}", "problem", reason, fix) for feature, reason in broken.items())
 
 
-def failed_import(case: Case, check: str, label: str, error: str, reinstall: str | None = None) -> Check:
+def failed_import(case: Case, check: str, label: str, error: str, distribution: str | None = None) -> Check:
     message = f"{label} cannot be imported: {error}"
     lacking = re.search(r"cuda\.bindings\.cy(\w+) does not export expected C function (\w+)", error)
     if lacking and (bindings := consumer(case.search, "cuda.bindings")):
@@ -151,4 +151,11 @@ def failed_import(case: Case, check: str, label: str, error: str, reinstall: str
         wanted = f">={dotted(since)},<{since[0] + 1}" if since else f">{bindings[1].split()[1]},<{bindings[0] + 1}"
         message += f". It was built against a newer release than {bindings[1]}"
         return Check(check, "problem", message, f'{_installer(case)} "cuda-bindings{wanted}"')
-    return Check(check, "problem", message, None if advice.uses_conda(case.search) else reinstall)
+    if distribution and re.search(r"'cuda\.bindings'|'bindings' from 'cuda'", error):
+        major = (case.survey.release or _catalog.MAJORS[-1:])[0]
+        return Check(check, "problem", message, f'{_installer(case)} "cuda-bindings=={major}.*"')
+    # A module that is missing is one of its own files or of its requirements. Other errors could be anything.
+    mendable = distribution and re.search("No module named|crashed with", error)
+    return Check(
+        check, "problem", message, f'{_installer(case)} --force-reinstall "{distribution}"' if mendable else None
+    )

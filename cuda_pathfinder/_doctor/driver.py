@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from .. import _catalog
+from .. import _catalog, _shells
 from .._search import ANY, Query, advice
 from .._search.advice import named
 from .._search.candidate import Candidate
@@ -50,7 +50,9 @@ def age(case: Case, driver: Candidate, supports: Version) -> Iterator[Check]:
     if older(supports[:1], survey.release):
         oldest = MINIMUM_DRIVER.get(survey.release[0])
         message = f"{summary}, and the process uses CUDA {survey.release[0]} ({survey.decided_by}). "
-        message += f"Upgrade the driver{f' to {oldest} or newer' if oldest else ''}, or move to CUDA {supports[0]}"
+        message += (
+            f"Upgrade the driver{f' to {oldest} or newer' if oldest else ''}, or move to builds for CUDA {supports[0]}"
+        )
         yield Check("driver-too-old", "problem", message, move_to(case, supports[0]))
     elif newer:
         message = f"{summary}, so it cannot compile PTX from {named(newer[0])}. Cubins run"
@@ -65,8 +67,12 @@ def move_to(case: Case, major: int) -> str | None:
     """Install the JIT set of another major, and the consumers that are built for it."""
     commands = [case.install(JIT, (major,))]
     built = {module: found for module in CONSUMERS if (found := consumer(case.search, module)) and found[0] != major}
+    if "torch" in built:  # its builds come from an index of its own
+        return None
+    if case.inventory.settings.cuda:
+        commands.append(_shells.unset(case.shell, "CUDA_PATHFINDER_CUDA"))
     if advice.uses_conda(case.search):
-        return commands[0]  # cuda-version moves the consumers too
+        return merge(commands)  # cuda-version moves the consumers too
     if "cuda.bindings" in built:
         commands.append(f'pip install "cuda-bindings=={major}.*"')
     if "cupy" in built:

@@ -32,7 +32,7 @@ def release(case: Case) -> Iterator[Check]:
     if any(row.package.toolkit and row.kind == "library" for row in survey.chosen):
         yield Check("release", "ok", f"CUDA {dotted(survey.release) or 'of unknown release'}: {survey.decided_by}")
     elif not any(row.package.toolkit and row.kind == "library" for row in survey.broken()):
-        major = survey.release[0] if survey.release else newest_major(case.search)
+        major = survey.release[0] if survey.release else newest_major(case.search, _catalog.MAJORS[-1])
         yield Check(
             "release", "problem", "no CUDA toolkit library was found", case.install(JIT, (major,) if major else ())
         )
@@ -120,7 +120,7 @@ def variables(case: Case) -> Iterator[Check]:
         winners = [survey.chosen[copy.artifact] for copy in copies if copy.artifact in survey.chosen]
         if winner := next((each for each in winners if not any(_alike(each, copy) for copy in copies)), None):
             message = f"{name} is {value!r}, but Python gets {named(winner)}, so build tools use another CUDA"
-            fix = _shells.evaluate(case.shell, "python -m cuda_pathfinder env")
+            fix = case.evaluate_env()
             # env sets the variables that build tools read, and CUDA_ROOT is not one of them.
             yield Check(
                 "shadowed-variable", "warning", message, _shells.unset(case.shell, name) if name == "CUDA_ROOT" else fix

@@ -13,9 +13,9 @@ from typing import Any
 
 from .._machine import Machine, python_command
 
+# It imports nothing before sys.path is ours, since `-c` would look in the current directory.
 START = (
-    "import json, sys; sys.path[:], stand_in = json.loads(sys.argv.pop()); "
-    "from cuda_pathfinder._doctor.child import main; main(stand_in)"
+    "import sys; sys.path[:] = sys.argv[2:]; from cuda_pathfinder._doctor.child import main; main(sys.argv[1] == '1')"
 )
 Answer = dict[str, Any]
 
@@ -28,9 +28,12 @@ class Sandbox:
         self._timeout = timeout
         self._preamble = preamble
         self._child: _Child | None = None
+        self._closed = False
 
     def run(self, step: str, *arguments: object) -> Answer:
         """The step's answer. One that failed has `error`, and its `type` is "Died" after a crash or a hang."""
+        if self._closed:  # by an interrupt
+            return {"error": "it was not run", "type": "Died", "code": None}
         if self._child is None or not self._child.alive:
             self._child = _Child(self._machine, self._timeout)
             for question in self._preamble:
@@ -39,6 +42,7 @@ class Sandbox:
         return self._child.ask(step, *arguments)
 
     def close(self) -> None:
+        self._closed = True
         if self._child:
             self._child.kill()
 
@@ -46,7 +50,7 @@ class Sandbox:
 class _Child:
     def __init__(self, machine: Machine, timeout: float) -> None:
         path = [entry for entry in machine.python_path if isinstance(entry, str)]
-        command = [python_command(), "-c", START, json.dumps([path, machine.stand_in])]
+        command = [python_command(), "-c", START, str(int(machine.stand_in)), *path]
         pipe = subprocess.PIPE
         self._process: Any = subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=pipe, bufsize=0)
         self._timeout = timeout
@@ -70,7 +74,7 @@ class _Child:
                 self._last_words = line.decode(errors="replace").strip()[:200] or self._last_words
 
     def ask(self, *question: object) -> Answer:
-        with suppress(OSError):  # it is dead already, which the reader will tell
+        with suppress(OSError, ValueError):  # it is dead already, which the reader will tell
             self._process.stdin.write(json.dumps(question).encode() + b"\n")
         try:
             if line := self._answers.get(timeout=self._timeout):

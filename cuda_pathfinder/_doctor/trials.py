@@ -92,7 +92,7 @@ class Trials:
         includes = [each.path for each in (headers, cccl) if each]
         answer = self._try("compiling with the headers", "nvrtc", form, includes)
         if "error" not in answer:
-            yield Check("compile:headers", "ok", f"nvrtc compiles cuda_fp8.h from {headers.path}")
+            yield Check("compile:headers", "ok", f"nvrtc compiles with the headers in {headers.path}")
             return
         mixed = majors_differ(headers, nvrtc)
         fix = self._case.install([headers.artifact], nvrtc.cuda) if mixed else self._case.replace(headers)

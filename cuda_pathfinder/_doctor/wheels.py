@@ -14,6 +14,7 @@ from .._search import advice
 from .case import Case, Check
 
 Record = dict[str, tuple[str, str]]  # a file's hash and size, by its path in site-packages
+Records = dict[tuple[str, str], Record | None]  # by name and version
 
 
 def check(case: Case) -> Iterator[Check]:
@@ -25,20 +26,18 @@ def check(case: Case) -> Iterator[Check]:
         }
         for wheel in sorted(records):
             case.progress(f"checking the files of {wheel[0]}")
-            finding = _check_wheel(site, wheel, records, case.machine.windows)
+            finding = _check_wheel(case, site, wheel, records)
             whole += finding is None
             yield from filter(None, [finding])
     if whole:
         yield Check("wheels", "ok", f"the files of {whole} CUDA wheel{'s' * (whole > 1)} match their RECORD")
 
 
-def _check_wheel(
-    site: str, wheel: tuple[str, str], records: dict[tuple[str, str], Record | None], windows: bool
-) -> Check | None:
+def _check_wheel(case: Case, site: str, wheel: tuple[str, str], records: Records) -> Check | None:
     name, record = f"wheel:{wheel[0]}", records[wheel]
     label = " ".join(wheel)
     if record is None:  # without it, pip will not uninstall
-        fix = f'pip install --ignore-installed --no-deps "{wheel[0]}=={wheel[1]}"'
+        fix = advice.reinstall_wheel(case.search, site, *wheel, "--ignore-installed")
         return Check(name, "problem", f"{label} in {site} is half installed: it has no readable RECORD", fix)
     faults, overwritten = [], None
     for file, entry in record.items():
@@ -49,14 +48,16 @@ def _check_wheel(
             ]
             if not writers:
                 faults.append(f"{path} {fault}")
-            elif _catalog.library_of(os.path.basename(file), windows):
+            elif _catalog.library_of(os.path.basename(file), case.machine.windows):
                 overwritten = path, writers[0]
     if faults:
         more = f", and {len(faults) - 1} more of its files are wrong" * (len(faults) > 1)
-        return Check(name, "problem", f"{label} is damaged: {faults[0]}{more}", advice.reinstall_wheel(*wheel))
+        return Check(
+            name, "problem", f"{label} is damaged: {faults[0]}{more}", advice.reinstall_wheel(case.search, site, *wheel)
+        )
     if overwritten:
         path, writer = overwritten
-        fix = f'pip uninstall -y "{wheel[0]}"; {advice.reinstall_wheel(*writer)}'
+        fix = f'pip uninstall -y "{wheel[0]}"; {advice.reinstall_wheel(case.search, site, *writer)}'
         return Check(name, "warning", f"{' '.join(writer)} has overwritten {path} of {label}", fix)
     return None
 

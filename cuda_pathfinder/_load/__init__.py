@@ -53,7 +53,7 @@ class Loader:
         """The libraries in the process, oldest first, each with whether its file is still there."""
         return {}
 
-    def open(self, path: str, *, deep: bool = False) -> int:
+    def open(self, path: str, *, deep: bool = False, only_if_loaded: bool = False) -> int:
         """Load a file for good, or raise OSError. `deep` makes it prefer its own symbols to the process's."""
         raise OSError("CUDA does not run on this platform")
 
@@ -108,9 +108,10 @@ class LinuxLoader(Loader):
         paths = [line.partition(" /")[2] for line in reversed(lines) if "p 00000000 " in line and ".so" in line]
         return {"/" + path.removesuffix(" (deleted)"): not path.endswith(" (deleted)") for path in paths}
 
-    def open(self, path: str, *, deep: bool = False) -> int:
+    def open(self, path: str, *, deep: bool = False, only_if_loaded: bool = False) -> int:
         # RTLD_NODELETE keeps the handle valid however often a caller closes it.
         mode = os.RTLD_NOW | os.RTLD_NODELETE | (getattr(os, "RTLD_DEEPBIND", 0) if deep else 0)
+        mode |= os.RTLD_NOLOAD if only_if_loaded else 0
         try:
             handle: int = ffi.dlopen(path, mode)
         except UnicodeDecodeError as error:  # the loader's message holds a path that is not UTF-8

@@ -43,7 +43,7 @@ class WindowsLoader(Loader):
         offsets = range(0, min(number(needed.raw), size), 8)
         return {self._path_from("GetModuleFileNameW", number(handles[at : at + 8])): True for at in offsets}
 
-    def open(self, path: str, *, deep: bool = False) -> int:
+    def open(self, path: str, *, deep: bool = False, only_if_loaded: bool = False) -> int:
         # Windows would report a bad image in a dialogue box, and wait for a click.
         mode = buffer(4)
         self._kernel32("SetThreadErrorMode", SEM_FAILCRITICALERRORS, mode)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from .. import _catalog, _versions
 from . import release, rules
 from .candidate import Candidate, majors_differ, usable
+from .evidence import major_in_name
 from .rules import LINKER
 
 TYPE_CHECKING = False
@@ -16,6 +17,9 @@ if TYPE_CHECKING:
     from .._catalog import Artifact
     from .._versions import Version
     from .inventory import Entry, Inventory
+
+    Plan = list[tuple[Candidate, "Query"]]  # what to load, in order, each with the question that it answers
+    Clashes = list[tuple[Candidate, Candidate | None]]  # None stands for the cuda setting
 
 
 class Request:
@@ -65,7 +69,7 @@ class Search:
             self._ahead[artifact, cuda] = Query(self, artifact, Request(cuda=cuda) if cuda else ANY).choose()
         return self._ahead[artifact, cuda]
 
-    def load_order(self, library: Candidate, query: Query) -> list[tuple[Candidate, Query]]:
+    def load_order(self, library: Candidate, query: Query) -> Plan:
         """The library, after all that it needs."""
         order: dict[Artifact, tuple[Candidate, Query]] = {}
         seen = set()
@@ -153,7 +157,7 @@ class Query:
         """The release that the answer should belong to, and why."""
         if self.request.cuda:
             return self.request.cuda, "the caller asks for it"
-        if self.parent and self.parent.cuda:
+        if self.parent and self.parent.cuda and self.parent.cuda[:1] != self.search.inventory.settings.cuda[:1]:
             return self.parent.cuda[:1], f"{self.parent.path} is built for it"
         return self.search.release
 
@@ -172,8 +176,9 @@ class Query:
         """The answer that the process has had already, checked anew unless it is loaded."""
         if self._earlier is None:
             inventory, answer = self.search.inventory, self.search.answers.get(self.artifact)
-            if answer and answer not in inventory.loaded:
-                answer = inventory.candidate(answer.artifact, answer.place, answer.name)
+            if answer and not answer.handle:
+                overruled = self.artifact in inventory.settings.pins
+                answer = None if overruled else inventory.candidate(answer.artifact, answer.place, answer.name)
             self._earlier = [answer] if answer else []
         return self._earlier
 
@@ -206,14 +211,23 @@ class Query:
                 best, fewest = candidate, broken
         return best
 
-    def plan(self, to_load: bool) -> list[tuple[Candidate, Query]]:
+    def plan(self, to_load: bool) -> Plan:
         """The answer, and before it what a load of it would take."""
         winner = self.choose()
         if winner is None:
             return []
         return self.search.load_order(winner, self) if to_load else [(winner, self)]
 
-    def clashes_in(self, plan: list[tuple[Candidate, Query]]) -> list[tuple[Candidate, Candidate | None]]:
+    def last_resort(self) -> list[str]:
+        """The names to try on the loader itself. None if a copy was seen, so that it opens none that was rejected."""
+        artifact, inventory = self.artifact, self.search.inventory
+        if "system-loader" not in inventory.order(artifact) or any(isinstance(e, Candidate) for e in self.entries()):
+            return []
+        names, release = artifact.file_names(inventory.machine.windows), () if artifact.of_driver else self.release[0]
+        fitting = [name for name in names if not release or major_in_name(artifact, name) in (None, release[0])]
+        return fitting if self.request.cuda else list(dict.fromkeys(fitting + names))
+
+    def clashes_in(self, plan: Plan) -> Clashes:
         copies = [copy for copy, _ in plan]
         return [(copy, other) for at, (copy, asked) in enumerate(plan) for other in asked._clashes(copy, copies[:at])]
 
@@ -231,7 +245,7 @@ class Query:
         # What other code has loaded is its own affair, unless we are the ones who depart from it.
         in_use = (*(search.committed() if off_major else search.given), *others)
         for other in sorted(in_use, key=lambda copy: bool(copy.artifact.follows)):  # name nvrtc, not its builtins
-            if majors_differ(candidate, other):
+            if majors_differ(candidate, other) and not other.orphan:
                 yield other
                 return
         if off_major and search.inventory.settings.cuda:

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import os
+
 from .. import _catalog
 from .._catalog import MAJORS
-from .._versions import dotted
+from .._versions import dotted, older, parse
 from . import evidence, rules
 from .candidate import Candidate
 from .release import intended
+from .strategies import LANDMARKS
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -30,8 +33,12 @@ def uses_conda(search: Search) -> bool:
 def install(search: Search, artifact: Artifact, release: Version, specifier: str = "") -> str | None:
     """The command that installs an artifact for a CUDA release, if pip or conda has it."""
     package, release = artifact.package, release or MAJORS[-1:]
-    name = package.pip_name(release[0])
-    if package.conda and (uses_conda(search) or not name):
+    if dict(zip(MAJORS, artifact.abi, strict=False)).get(release[0]) == "-":
+        return None
+    if package.numbered_like_cuda and len(release) == 1 and not specifier:
+        release = _minor_in_use(search, artifact, release)
+    name = "" if older(release, package.pip_since) else package.pip_name(release[0])
+    if package.conda and (uses_conda(search) or not package.pip_name(release[0])):
         development = artifact.kind == "headers" and package.conda.startswith(("lib", "cuda-nvrtc"))
         name = package.conda.split()[0] + ("-dev" if development else "")
         return f'conda install -c conda-forge "{name}{specifier}" "cuda-version={dotted(release)}"'
@@ -40,46 +47,85 @@ def install(search: Search, artifact: Artifact, release: Version, specifier: str
     return f'pip install "{name}{specifier}"' if name else None
 
 
-def reinstall(copy: Candidate) -> str | None:
+def _minor_in_use(search: Search, artifact: Artifact, major: Version) -> Version:
+    """The newest release would outrun the linker that is there, or the headers would outrun the compiler."""
+    rows = [row for row in LANDMARKS[:3] if row is not artifact and row not in search.inventory.settings.pins]
+    releases = [copy.cuda for row in rows if (copy := search.would_choose(row, major)) and len(copy.cuda) > 1]
+    return (max if artifact is rules.LINKER else min)(releases, default=major)
+
+
+def reinstall(search: Search, copy: Candidate) -> str | None:
     if not copy.package:
         return None
     if copy.in_wheel:
-        return reinstall_wheel(copy.package, copy.version)
+        return reinstall_wheel(search, copy.install, copy.package, copy.version)
     return f'conda install -c conda-forge --force-reinstall "{copy.package}={copy.version}"'
 
 
-def reinstall_wheel(name: str, version: str) -> str:
-    return f'pip install --force-reinstall --no-deps "{name}=={version}"'
+def reinstall_wheel(search: Search, site: str, name: str, version: str, how: str = "--force-reinstall") -> str:
+    inventory = search.inventory
+    real = inventory.disk.real
+    if real(site).startswith(tuple(os.path.join(real(prefix), "") for prefix in inventory.machine.prefixes)):
+        return f'pip install {how} --no-deps "{name}=={version}"'
+    # In a --target directory pip replaces whole top directories, so all the wheels that share one go together.
+    wheels = {each: max(versions, key=parse) for each, versions in inventory.packages.wheels(site).items()}
+    sharing = {
+        each: wheels[each]
+        for each in sorted(wheels)
+        if each.startswith("nvidia-") or _catalog.major_of_wheel(each, "1")
+    }
+    pins = " ".join(f'"{each}=={number}"' for each, number in (sharing | {name: version}).items())
+    return f"pip install --upgrade --no-deps --target {_quoted(search, site)} {pins}"
+
+
+def _quoted(search: Search, path: str) -> str:
+    from .._shells import default_shell, quote
+
+    return quote(default_shell(search.inventory.machine), path)
 
 
 def for_broken(search: Search, copy: Candidate) -> str | None:
-    """Install what it lacks, or else install it anew."""
-    if (copy.problem or "").endswith("not executable"):  # as CUDA 12's compute-sanitizer wheel installs it
-        from .._shells import quote
-
-        return f"chmod +x {quote('bash', copy.real)}"
+    """Mend or install what it lacks, or else install it anew."""
+    problem = copy.problem or ""
+    if problem.endswith("not executable"):  # as CUDA 12's compute-sanitizer wheel installs it
+        return f"chmod +x {_quoted(search, copy.real)}"
     for artifact, soname in copy.needs:
-        if (
-            soname
-            and artifact.package is not copy.artifact.package
-            and (copy.problem or "").startswith(f"it needs {soname}")
-        ):
-            return None if artifact.of_driver else install(search, artifact, copy.cuda[:1])
-    return reinstall(copy)
+        if soname and artifact.package is not copy.artifact.package and problem.startswith(f"it needs {soname}"):
+            entries = search.inventory.entries(artifact)
+            broken = next((each for each in entries if isinstance(each, Candidate) and each.path in problem), None)
+            if artifact.of_driver:
+                return None
+            return for_broken(search, broken) if broken else install(search, artifact, copy.cuda[:1])
+    own_part = any(soname and problem.startswith(f"it needs {soname}") for _, soname in copy.needs)
+    return None if problem.startswith("it needs") and not own_part else reinstall(search, copy)
 
 
 def for_failure(query: Query) -> str | None:
-    if query.artifact.of_driver:
-        return DRIVER_ADVICE
-    search = query.search
+    search, artifact, request = query.search, query.artifact, query.request
     copies = [entry for entry in query.entries() if isinstance(entry, Candidate)]
-    if copies and all(copy.problem for copy in copies) and (command := for_broken(search, copies[0])):
-        return f"To repair it: {command}"
-    if search.inventory.settings.root and query.artifact.package.toolkit:
+    sound = [copy for copy in copies if not copy.problem]
+    if artifact.of_driver:
+        return "Upgrade the NVIDIA driver." if sound else DRIVER_ADVICE
+    if copies and not sound:
+        if command := for_broken(search, copies[0]):
+            return f"To repair it: {command}"
+        if (problem := copies[0].problem or "").startswith("it needs"):
+            lacking = problem.split()[2].rstrip(",")
+            row = _catalog.library_of(lacking, search.inventory.machine.windows)
+            return DRIVER_ADVICE if row and row.of_driver else f"Install the system's package for {lacking}."
+    if any(not rules.requested(copy, query) for copy in sound):
+        blocked = any(rules.only_copy_of_its_soname(copy, query) for copy in sound)
+        return "Ask for it before the import or the load that brings the other copy." if blocked else None
+    if search.inventory.settings.root and artifact.package.toolkit:
         return f"Only the install that {search.inventory.settings.root[1]} names is searched."
-    if query.artifact.linux_only and search.inventory.machine.system != "linux":
+    vague = any(copy.cuda == request.cuda[:1] != request.cuda for copy in sound)
+    if vague or (artifact.linux_only and search.inventory.machine.system != "linux"):
         return None
-    command = install(search, query.artifact, query.release[0], str(query.request.specifier or ""))
+    release = query.release[0]
+    if request.specifier and artifact.package.numbered_like_cuda and not request.cuda:
+        releases = [(major, minor) for major in (*release[:1], *reversed(MAJORS)) for minor in range(20)]
+        release = next((each[:1] for each in releases if request.admits((*each, 99))), release)
+    command = install(search, artifact, release, str(request.specifier or ""))
     return command and f"To install it: {command}"
 
 

@@ -7,6 +7,7 @@ import stat
 
 from .. import _catalog
 from .._formats import FormatError, read_elf
+from .._machine import stamp
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -52,6 +53,7 @@ class Candidate:
     install = ""  # a root, or a wheel's site-packages
     in_wheel = False
     handle = 0  # once it is loaded
+    orphan = False  # loaded for a library that the loader then refused, so it speaks for no major
     package = ""  # the pip or conda package that it came in
     needs: tuple[tuple[Artifact, str | None], ...] = ()  # to load first; without a soname, only if it is there
 
@@ -62,7 +64,7 @@ class Candidate:
         self.file = place.directory.rstrip(os.sep) + os.sep + name.replace("/", os.sep)
         self.path = place.directory if artifact.kind == "headers" else self.file
         self.real = real
-        self.stamp = _stamp(self.file)
+        self.stamp = stamp(self.file)
 
     @property
     def major(self) -> int | None:
@@ -70,7 +72,7 @@ class Candidate:
 
     def unchanged(self) -> bool:
         """Whether its file is as it was when it was judged."""
-        return _stamp(self.file) == self.stamp
+        return stamp(self.file) == self.stamp
 
     def found(self) -> Found:
         from .._records import Found
@@ -81,14 +83,6 @@ class Candidate:
         return Found(
             row.name, row.kind, self.path, self.place.found_via, detail, self.version or None, self.cuda or None
         )
-
-
-def _stamp(path: str) -> object:
-    try:
-        status = os.stat(path)
-    except (OSError, ValueError):
-        return None
-    return status.st_ino, status.st_size, status.st_ctime_ns
 
 
 def usable(entries: Iterable[object]) -> Iterator[Candidate]:

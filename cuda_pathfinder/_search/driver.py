@@ -55,15 +55,16 @@ def kernel_module(inventory: Inventory) -> str:
     return next((word for word in text.split() if len(parse(word)) > 1), "")
 
 
-def newest_major(search: Search) -> int | None:
-    """The newest CUDA major that the driver runs."""
+def newest_major(search: Search, wanted: int) -> int | None:
+    """The newest CUDA major, up to `wanted`, that the driver runs. It is asked only if its version does not tell."""
     driver = search.would_choose(_catalog.lookup("cuda"))
     if driver is None:
         return None
-    if driver.numbers and driver.numbers[0] <= max(MINIMUM_DRIVER.values()):
-        return max((major for major, oldest in MINIMUM_DRIVER.items() if driver.numbers[0] >= oldest), default=10)
+    branch = driver.numbers[0] if driver.numbers else 0
+    if branch and (wanted in MINIMUM_DRIVER or branch <= max(MINIMUM_DRIVER.values())):
+        return min(wanted, max((major for major, oldest in MINIMUM_DRIVER.items() if branch >= oldest), default=10))
     reported = search.ask_driver(driver)
-    return reported[0] if reported else None
+    return min(wanted, reported[0]) if reported else None
 
 
 def too_old_for(driver: Candidate, major: int) -> str | None:

@@ -175,7 +175,8 @@ def _replaced(artifact: Artifact, place: Place, name: str) -> Candidate:
     """A loaded library whose file an upgrade has replaced, so that only its name is evidence."""
     candidate = Candidate(artifact, place, name, place.directory + SEP + name)
     major = major_in_name(artifact, name)
-    candidate.soname = next((each for each in artifact.sonames if f"{name}.".startswith(f"{each}.")), name)
+    sonames = [each for each in artifact.sonames if f"{name}.".startswith(f"{each}.") or each.startswith(f"{name}.")]
+    candidate.soname = sonames[0] if len(sonames) == 1 else name
     candidate.cuda, candidate.install = (major,) if major else (), place.directory
     return candidate
 

@@ -65,7 +65,7 @@ def components_in_use(search: Search) -> Testimony:
     for copy in search.given:
         if copy.major:
             return [copy.major], f"{copy.artifact.name} {copy.version or copy.name} is in use"
-    copies, state = [copy for copy in inventory.loaded if copy.major], "loaded"
+    copies, state = [copy for copy in inventory.loaded if copy.major and not copy.orphan], "loaded"
     if not copies:
         pins = [artifact for artifact in inventory.settings.pins if not artifact.of_driver]
         copies, state = [copy for artifact in pins for copy in _dated(inventory.entries(artifact))], "pinned"
@@ -127,14 +127,14 @@ def consumer(search: Search, module: str) -> tuple[int, str] | None:
         if isinstance(built_for, str) and (numbers := _versions.parse(built_for)):
             return numbers[0], f"torch for CUDA {built_for}" if module == "torch" else f"{name} {built_for}"
     for site in inventory.packages.sites:
-        for distribution, versions in inventory.packages.wheels(site).items():
+        for distribution, versions in sorted(inventory.packages.wheels(site).items()):
             if module == "cupy" and distribution.startswith("cupy-cuda"):
                 numbers = _versions.parse(distribution.removeprefix("cupy-cuda")[:2])
             elif distribution == name == "torch":
                 lines = inventory.disk.text(os.path.join(site, "torch", "version.py")).partition("\ncuda")[2]
                 built_for = lines.partition("\n")[0].partition("=")[2].strip(" '\"")
                 numbers = _versions.parse(built_for or versions[0].partition("+cu")[2][:2])
-            elif distribution == name:
+            elif distribution == name or (distribution, module) == ("cuda-python", "cuda.bindings"):  # before 12.8
                 numbers = max(map(_versions.parse, versions))
             else:
                 continue

@@ -33,6 +33,8 @@ def requested(candidate: Candidate, query: Query) -> str | None:
         from .driver import too_old_for
 
         return too_old_for(candidate, request.cuda[0])
+    if candidate.cuda == request.cuda[:1] != request.cuda:
+        return f"its CUDA minor is unknown, so ask for cuda={request.cuda[0]}"
     if candidate.cuda[: len(request.cuda)] != request.cuda:
         return f"CUDA {dotted(candidate.cuda) or 'release unknown'}, but {dotted(request.cuda)} was asked for"
     return None
@@ -40,7 +42,7 @@ def requested(candidate: Candidate, query: Query) -> str | None:
 
 def only_copy_of_its_soname(candidate: Candidate, query: Query) -> str | None:
     """Of two copies, dependents bind the first that was loaded."""
-    if candidate.place.found_via != "pin":
+    if candidate.artifact not in query.search.inventory.settings.pins:
         for loaded in query.search.inventory.loaded:
             if not loaded.problem and candidate.soname and has_soname(loaded, candidate.soname):
                 return None if loaded.real == candidate.real else f"{loaded.path} is already loaded"

@@ -183,6 +183,9 @@ def beside(inventory: Inventory, artifact: Artifact, anchor: Candidate) -> Place
     directories = [place.directory, anchor.real.rpartition(SEP)[0]] if artifact.kind == "library" else []
     if anchor.in_wheel:
         directories += inventory.installs.wheel_directories(anchor.install, artifact)
+    for row, soname in anchor.needs:  # a system directory is asked only for names, and this may be a rare one
+        if row is artifact and soname and inventory.disk.identity(place.directory + SEP + soname):
+            yield Place(found_via, place.directory, detail, place.default, [soname])
     for directory in dict.fromkeys(directories):
         yield Place(found_via, directory, detail, place.default)
     if not anchor.in_wheel:

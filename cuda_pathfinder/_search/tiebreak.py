@@ -17,7 +17,7 @@ NVRTC, LINKER, NVVM = LANDMARKS[:3]
 
 def best(search: Search, majors: set[int]) -> tuple[int, str]:
     """One that the driver can run, then the most complete, then the first in the order."""
-    driver = newest_major(search)
+    driver = newest_major(search, max(majors))
     majors = {major for major in majors if driver and major <= driver} or majors
     if len(majors) == 1:
         return majors.pop(), ", and the driver runs no newer one"

@@ -16,8 +16,8 @@ if TYPE_CHECKING:
     from .disk import Disk
 
 
-def trace(query: Query, winner: Candidate | None) -> Trace:
-    """Every place and every candidate, the ones after the winner too."""
+def trace(query: Query, winner: Candidate | None, forbidden: str | None = None) -> Trace:
+    """Every place and every candidate, the ones after the winner too. `forbidden` is the strict policy's objection."""
     entries = list(query.entries())
     # An earlier answer, or a library that we loaded, comes first. Tell it where its strategy finds it.
     routes = {_route(entry): entry for entry in entries if isinstance(entry, Candidate)}
@@ -30,9 +30,11 @@ def trace(query: Query, winner: Candidate | None) -> Trace:
         elif routes[_route(entry)] is entry:
             chosen = winner is not None and _route(entry) == _route(winner)
             verdict, reason = _verdict(entry, query, winner, chosen, after_winner)
+            if chosen and forbidden:
+                verdict, reason = "rejected", f"the strict policy forbids it: {forbidden}"
             steps.append(Step(entry.place.found_via, entry.path, verdict, reason))
             after_winner |= chosen
-    return Trace(winner.found() if winner else None, tuple(dict.fromkeys(steps)))
+    return Trace(winner.found() if winner and not forbidden else None, tuple(dict.fromkeys(steps)))
 
 
 def _miss(place: Place, disk: Disk) -> Step:
@@ -78,7 +80,7 @@ def summary(query: Query) -> tuple[type[PathfinderError], str]:
         wanted = [f"version {request.specifier}"] * bool(request.specifier) + [f"CUDA {dotted(request.cuda)}"] * bool(
             request.cuda
         )
-        return (IncompatibleError, f"no copy of {name} that can be used meets {' and '.join(wanted) or 'the request'}")
+        return (IncompatibleError, f"no copy of {name} that can be used meets {' and '.join(wanted) or 'the policy'}")
     problem = f"{copies[0].path}: {copies[0].problem}" if copies else ""
     if artifact in settings.pins:
         value, setting = settings.pins[artifact]

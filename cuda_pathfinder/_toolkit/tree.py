@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import os
+import re
 import shutil
 import tempfile
 from itertools import count
@@ -17,6 +18,10 @@ class Plan(NamedTuple):
     links: dict[str, str]  # a place in the tree, and its target
     texts: dict[str, str]
     identity: list[str]  # whatever else makes it another tree when it changes
+
+
+def is_in_a_tree(path: str) -> bool:
+    return bool(re.search(r"[/\\]cuda-([\d.]+|toolkit)-[0-9a-f]{12}(-\d+)?([/\\]|$)", path))
 
 
 def ensure(parent: str, plan: Plan) -> str:

@@ -5,11 +5,12 @@ The file that `enable` writes calls `find_spec` here, so that name and its argum
 
 from __future__ import annotations
 
+import os
 import sys
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable, Sequence
+    from collections.abc import Callable, Iterator, Sequence
     from importlib.machinery import ModuleSpec
     from types import ModuleType
     from typing import Any
@@ -50,13 +51,27 @@ def find_spec(name: str, path: Sequence[str] | None, target: ModuleType | None =
         return None
     found = _ask_the_others(name, path, target)
     if name == "cuda":  # with no package of NVIDIA's installed, the namespace is ours to supply
-        return found or ModuleSpec(name, None, is_package=True)
+        return found or _namespace()
     if found:
         from .numba_cuda import serve
 
         loader = _Afterwards(found.loader, serve)
         found.loader = loader
     return found
+
+
+def _namespace() -> ModuleSpec:
+    spec = ModuleSpec("cuda", None)
+    spec.submodule_search_locations = _Portions()  # type: ignore[assignment]
+    return spec
+
+
+class _Portions:
+    """The `__path__` of our `cuda`. It follows sys.path, so that a package which is installed later is found."""
+
+    def __iter__(self) -> Iterator[str]:
+        paths = [os.path.join(entry, "cuda") for entry in sys.path if isinstance(entry, str)]
+        return filter(os.path.isdir, paths)
 
 
 def _ask_the_others(name: str, path: Sequence[str] | None, target: ModuleType | None) -> ModuleSpec | None:

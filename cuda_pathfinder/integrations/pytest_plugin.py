@@ -6,13 +6,12 @@ import pytest
 
 import cuda_pathfinder
 
-FAILURE = pytest.StashKey[str]()
+# This module is loaded into every project's test runs. It uses only old parts of pytest, and claims no common name.
+OPTION = "--requires-cuda-strict"
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
-    parser.addoption(
-        "--require-cuda", action="store_true", help="fail, rather than skip, a test whose requires_cuda is not met"
-    )
+    parser.addoption(OPTION, action="store_true", help="fail, rather than skip, a test whose requires_cuda is not met")
 
 
 def pytest_configure(config: pytest.Config) -> None:
@@ -23,27 +22,39 @@ def pytest_configure(config: pytest.Config) -> None:
     )
 
 
-@pytest.hookimpl(tryfirst=True)
+class Unmet(Exception):
+    """Ends a test before its fixtures run, since one of those might skip it."""
+
+    def __init__(self, outcome: str, reasons: list[str]) -> None:
+        super().__init__("; ".join(reasons))
+        self.outcome = outcome
+
+
 def pytest_runtest_setup(item: pytest.Item) -> None:
-    verdicts = [verdict for mark in item.iter_markers("requires_cuda") for verdict in _verdicts(mark)]
-    broken = [reason for status, reason in verdicts if status == "broken"]
-    unsupported = [reason for status, reason in verdicts if status == "unsupported"]
-    if broken or (unsupported and item.config.getoption("--require-cuda")):
-        item.stash[FAILURE] = "; ".join(broken or unsupported)  # raised here, it would count as an error
-    elif unsupported:
-        item.add_marker(pytest.mark.skip(reason="; ".join(unsupported)))
+    marks = [mark for mark in item.iter_markers("requires_cuda") if mark.args]  # a bare one is a project's own
+    if any(set(mark.kwargs) - {"layer"} for mark in marks):
+        pytest.fail('requires_cuda takes names and a layer: requires_cuda("checkpoint", layer="bindings")', False)
+    verdicts = [_verdict(name, mark.kwargs.get("layer", "library")) for mark in marks for name in mark.args]
+    if broken := [reason for status, reason in verdicts if status == "broken"]:
+        raise Unmet("failed", broken)
+    if unsupported := [reason for status, reason in verdicts if status == "unsupported"]:
+        raise Unmet("failed" if item.config.getoption(OPTION) else "skipped", unsupported)
 
 
 @pytest.hookimpl(tryfirst=True)
-def pytest_runtest_call(item: pytest.Item) -> None:
-    if FAILURE in item.stash:
-        pytest.fail(item.stash[FAILURE], pytrace=False)
+def pytest_runtest_makereport(item: pytest.Item, call: pytest.CallInfo[None]) -> pytest.TestReport | None:
+    """Left to pytest, an exception from set-up would count as an error."""
+    unmet = call.excinfo.value if call.excinfo else None
+    if not isinstance(unmet, Unmet):
+        return None
+    from _pytest.reports import TestReport
 
-
-def _verdicts(mark: pytest.Mark) -> list[tuple[str, str]]:
-    if not mark.args or set(mark.kwargs) - {"layer"}:
-        pytest.fail('requires_cuda takes names and a layer: requires_cuda("checkpoint", layer="bindings")', False)
-    return [_verdict(name, mark.kwargs.get("layer", "library")) for name in mark.args]
+    report = TestReport.from_item_and_call(item, call)
+    if unmet.outcome == "skipped":
+        report.outcome, report.longrepr = "skipped", (item.location[0], (item.location[1] or 0) + 1, str(unmet))
+    else:
+        report.when, report.longrepr = "call", str(unmet)
+    return report
 
 
 def _verdict(name: str, layer: str) -> tuple[str, str]:

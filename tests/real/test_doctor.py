@@ -252,7 +252,10 @@ def test_import_reports_what_the_process_has_really_mapped(host):
 def test_markdown_shortens_the_home_directory_and_keeps_secrets(host):
     cases.clean_13(host)
     host.set(CUDA_HOME=host.root / "home/cu```da", TOKEN="secret", CUDA_VISIBLE_DEVICES="GPU-secret")
-    report = host.cli("doctor", "--markdown").stdout
+    stub = host.write("stubs/libcuda.so", files.stub_driver())
+    host.set(LD_LIBRARY_PATH=f"{stub.parent}:{host.root}/home/my libs")
+    report = host.cli("doctor", "--markdown", status=1).stdout
+    assert """export LD_LIBRARY_PATH=''"$HOME"'/my libs'\n""" in report
     assert "\nCUDA_HOME=~/cu```da\n" in report
     assert report.endswith("\n````\n")
     assert "secret" not in report
@@ -268,3 +271,40 @@ def test_a_long_run_shows_progress_on_a_terminal_only(host):
     subprocess.run(command, stdout=subprocess.DEVNULL, stderr=theirs, env=host.child_environ(), check=True)
     assert b"loading cudart" in os.read(ours, 9999)
     os.close(ours), os.close(theirs)
+
+
+def test_what_is_suggested_for_a_missing_part_keeps_the_set_healthy(host):
+    own_venv(host, CU130["nvrtc"], CU130["nvJitLink"])
+    paste(host, next(check["fix"] for check in host.json("doctor")["checks"] if check["id"] == "compile:nvvm"))
+    assert {check["id"]: check["status"] for check in host.json("doctor")["checks"]}["link:nvvm"] == "ok"
+
+
+def test_torch_gets_no_command_that_would_mix_majors(host):
+    cases.clean_13(host)
+    host.torch("13.0")
+    host.driver("570.86.10", release=12090)
+    assert [check["fix"] for check in findings(host) if check["id"] == "driver-too-old"] == [None]
+
+
+def test_a_consumer_without_cuda_bindings(host):
+    own_venv(host, "cuda-core==1.3.1", CU135["cudart"])
+    assert_mended(host, "import:cuda-core", "problem", "bindings")
+
+
+def test_a_damaged_wheel_in_a_target_directory(host):
+    own_venv(host)
+    site = shutil.copytree(
+        real.target(CU135["cudart"], CU135["crt"]), host.root / "a target", copy_function=real.link_or_copy
+    )
+    host.path.append(str(site))
+    (site / "nvidia/cu13/include/cuda_fp8.h").unlink()
+    assert_mended(host, "wheel:nvidia-cuda-runtime", "problem", "is missing")
+
+
+def test_cuda_11_is_healthy_and_the_current_directory_is_not_imported(host):
+    cases.use_venv(host, "nvidia-cuda-nvrtc-cu11==11.7.99", "nvidia-cuda-runtime-cu11==11.7.99")
+    host.write("json.py", "raise SystemExit(3)")
+    script = host.write("bin/cuda-pathfinder", "from cuda_pathfinder._cli import main; raise SystemExit(main())")
+    report = host.run(script, "doctor").stdout
+    assert "nvrtc compiles with the headers" in report
+    assert "nvjitlink-cu11" not in report

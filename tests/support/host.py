@@ -7,6 +7,7 @@ import shutil
 import subprocess
 import sys
 import textwrap
+import threading
 from pathlib import Path
 
 from cuda_pathfinder._finder import Finder
@@ -86,7 +87,7 @@ class FakeLoader(Loader):
     def mapped(self):
         return dict.fromkeys(map(os.path.realpath, self.opened), True)
 
-    def open(self, path, *, deep=False):
+    def open(self, path, *, deep=False, only_if_loaded=False):
         if not os.path.isabs(path) or path in self.refuses:
             raise OSError(f"{path}: undefined symbol: x")
         self.opened.append(path)
@@ -105,7 +106,7 @@ class Host:
         self.stand_in = False
         self.python = sys.executable
         self.loader = FakeLoader(self)
-        self.finder = Finder(self.machine, self.loader)
+        self.finder = Finder(self.machine, self.loader, threading.RLock())
         self.find, self.load, self.explain = self.finder.find, self.finder.load, self.finder.explain
 
     def machine(self):

@@ -2,7 +2,8 @@
 
 import os
 
-from cuda_pathfinder import _finder
+import cuda_pathfinder
+from cuda_pathfinder._finder import Finder
 from cuda_pathfinder._load import LinuxLoader
 from cuda_pathfinder._machine import this_machine
 
@@ -17,4 +18,4 @@ class IsolatedLoader(LinuxLoader):
         return False
 
 
-_finder.PROCESS = _finder.Finder(lambda: this_machine(ROOT), IsolatedLoader(""))
+cuda_pathfinder._the_finder = Finder(lambda: this_machine(ROOT), IsolatedLoader(""), cuda_pathfinder._lock)
