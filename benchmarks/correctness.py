@@ -27,8 +27,8 @@ def outcome(host: Host, case: Any, expected: dict[str, str], finder: str) -> str
         error = re.findall(r"^[\w.]*?(\w+(?:Error|Failed)): (\w+ returned \d+)?", done.stderr, re.MULTILINE)[-1]
         return f"fails: {error[1] or error[0]}"
     used = json.loads(done.stdout)
-    others = [name for name, path in used.items() if not re.search(expected[name], os.path.realpath(path))]
-    return f"works, with {', '.join(others)} from another install" if others else "works"
+    as_expected = all(re.search(expected[name], os.path.realpath(path)) for name, path in used.items())
+    return str(case.harm) if case.harm and not as_expected else "works"
 
 
 def report(scratch: Path, rounds: int) -> None:

@@ -64,6 +64,12 @@ def whole_process(python: Path, *arguments: str) -> float:
     return (time.perf_counter() - start) * 1000
 
 
+def site_time(python: Path) -> float:
+    """The time of `site`, which is where a .pth file runs. A whole process is too noisy to show it."""
+    report = subprocess.run([python, "-X", "importtime", "-c", "pass"], env={}, capture_output=True, text=True).stderr
+    return next(int(line.split("|")[1]) / 1000 for line in report.splitlines() if line.endswith("| site"))
+
+
 def row(measure: str, ours: float, other: float, unit: str = "ms") -> None:
     ratio = f"1/{other / ours:.1f}" if 0 < ours < other / 2 else f"{ours / other:.2f}"
     print(f"| {measure} | {ours:.2f} {unit} | {other:.2f} {unit} | {ratio} |", flush=True)
@@ -127,9 +133,7 @@ def report(scratch: Path, rounds: int) -> None:
     enabled = installed(scratch / "enabled")
     whole_process(enabled, "-m", "cuda_pathfinder", "enable")
     pythons = {"enabled": enabled, "plain": empty}
-    starts = take_turns(
-        {name: partial(whole_process, each, "-c", "pass") for name, each in pythons.items()}, 3 * rounds
-    )
+    starts = take_turns({name: partial(site_time, each) for name, each in pythons.items()}, rounds)
     print(f"\n`enable` adds {above(starts, 'enabled', 'plain'):.2f} ms to a Python that never touches CUDA.")
     doctor = medians({"": partial(whole_process, python, "-m", "cuda_pathfinder", "doctor")}, min(rounds, 5))
     print(f"`doctor` takes {doctor[''] / 1000:.1f} s on these wheels.")

@@ -1,6 +1,8 @@
 """Find and load a set of CUDA components that work together.
 
 Importing this module searches for nothing and imports next to nothing. The first call does that.
+
+PYTEST_DONT_REWRITE: under the stand-in this is imported before pytest, which would warn about that.
 """
 
 from __future__ import annotations

@@ -48,6 +48,10 @@ class Machine:
         entries = self.environ.get("PATH", "").split(os.pathsep)
         return [absolute(entry.strip('"')) for entry in entries if entry]
 
+    def sites(self) -> list[str]:
+        """The entries of sys.path that may hold wheels."""
+        return [entry for entry in self.python_path if isinstance(entry, str) and entry not in STDLIB]
+
     def our_variables(self) -> dict[str, str]:
         return {
             name: self.environ[name] for name in self.environ if name.startswith(PREFIX) and tidy(self.environ[name])
@@ -56,7 +60,7 @@ class Machine:
     def state(self) -> object:
         """Equal for as long as the process gives a search the same inputs, and nothing is installed on sys.path."""
         variables = dict(getattr(self.environ, "_data", self.environ))  # os.environ's own, which needs no decoding
-        sites = [(entry, stamp(entry or ".")) for entry in self.python_path if isinstance(entry, str)]
+        sites = [(entry, stamp(entry or ".")) for entry in self.sites()]
         return variables, sites, self.prefixes, self.stand_in, self.system
 
 

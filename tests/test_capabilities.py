@@ -149,6 +149,11 @@ def test_a_fixture_that_skips_cannot_hide_what_is_broken(host):
     assert "1 failed, 1 skipped" in host.run("-m", "pytest", status=1).stdout
 
 
+def test_pytest_runs_under_the_stand_in_without_a_warning(host):
+    host.write("test_it.py", "def test_it(): pass")
+    assert "1 passed in" in host.cli("run", "-m", "pytest", "-Werror").stdout
+
+
 def test_the_plugin_searches_for_nothing_in_a_run_that_does_not_use_it(host):
     host.write("test_it.py", "import sys\ndef test_it(): assert 'cuda_pathfinder._finder' not in sys.modules")
     output = host.run("-m", "pytest", isolated=False).stdout

@@ -125,9 +125,9 @@ class Artifact:
         self.name = name
         self.package = package
         self.file = file or name  # whole for headers and bitcode, else without prefix and extension
-        self.abi = abi.split()  # what follows ".so." in the soname: for each of MAJORS, or one for all
+        self.abi = tuple(abi.split())  # what follows ".so." in the soname: for each of MAJORS, or one for all
         self.dll = dll or self.file
-        self.needs = needs.split()  # libraries that it links to or opens
+        self.needs = tuple(needs.split())  # libraries that it links to or opens
         self.follows = follows  # the library whose install it should come from
         self.inside = inside  # the part of a toolkit that holds it: a key of PARTS
         self.feeds_linker = feeds_linker or "nvJitLink" in needs
@@ -259,12 +259,12 @@ ARTIFACTS = (
 # fmt: on
 
 
-def key_of(name: object) -> str:
+def key_of(name: object, kind: str) -> str:
     key = str(name).lower().replace("-", "_")
-    return ALIASES.get(key, key)
+    return f"{kind} {ALIASES.get(key, key)}"
 
 
-BY_NAME = {(row.name.lower().replace("-", "_"), row.kind): row for row in ARTIFACTS}
+BY_NAME = {f"{row.kind} {row.name.lower()}".replace("-", "_"): row for row in ARTIFACTS}
 _BY_SO = {f"lib{row.file}": row for row in ARTIFACTS if row.kind == "library"}
 _BY_DLL = {row.dll.lower(): row for row in _BY_SO.values()}
 _BY_WHEEL = {row.package.pip: row.package for row in ARTIFACTS}
@@ -272,7 +272,7 @@ _BY_WHEEL = {row.package.pip: row.package for row in ARTIFACTS}
 
 def lookup(name: object, kind: str = "library") -> Artifact:
     """The row for a name in any letter case."""
-    row = BY_NAME.get((key_of(name), kind))
+    row = BY_NAME.get(key_of(name, kind))
     if row is None:
         from .spelling import unknown
 

@@ -8,7 +8,7 @@ from . import ARTIFACTS, BY_NAME, KINDS, key_of
 
 def kinds_of(name: object) -> list[str]:
     """The likeliest first: nvcc is a program, although a header set has its name too."""
-    kinds = [kind for kind in KINDS if (key_of(name), kind) in BY_NAME]
+    kinds = [kind for kind in KINDS if key_of(name, kind) in BY_NAME]
     return sorted(kinds, key=lambda kind: kind == "headers")
 
 

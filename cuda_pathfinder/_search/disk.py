@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 
 from .._catalog import library_of
-from .._machine import STDLIB, absolute
+from .._machine import absolute
 from .._versions import parse
 
 TYPE_CHECKING = False
@@ -31,7 +31,7 @@ class Disk:
         if path not in self._identities:
             try:
                 status = os.stat(path)
-                self._identities[path] = (status.st_dev, status.st_ino) if status.st_ino else path
+                self._identities[path] = status.st_ino << 64 | status.st_dev if status.st_ino else path
             except (OSError, ValueError) as error:
                 self._identities[path] = path if isinstance(error, PermissionError) else None
         return self._identities[path]
@@ -116,8 +116,7 @@ class Packages:
         self._disk = disk
         self._wheels: dict[str, dict[str, list[str]]] = {}
         self._conda: dict[str, dict[str, str]] = {}
-        entries = [entry for entry in machine.python_path if isinstance(entry, str)]
-        self.sites = [site for site in dict.fromkeys(map(absolute, entries)) if site not in STDLIB]
+        self.sites = list(dict.fromkeys(map(absolute, machine.sites())))
         # The interpreter's own conda environment, activated or not.
         self.conda_prefix = next((prefix for prefix in machine.prefixes if self.is_conda(prefix)), None)
 

@@ -115,12 +115,15 @@ class Inventory:
     def judge(self, places: Iterable[Place | Remark], artifact: Artifact) -> list[Entry]:
         """Each place that has copies gives way to a candidate for each."""
         entries: list[Entry] = []
-        seen = set()
+        seen: set[object] = set()
         for place in places:
             if not isinstance(place, Place) or not (names := self.files_at(place, artifact)):
                 entries.append(place)
                 continue
             for name in names:
+                if (entry := (self.disk.identity(place.directory), name)) in seen:
+                    continue  # toolkits reach one directory by many links
+                seen.add(entry)
                 real = self.disk.real(place.directory + SEP + name)
                 if real not in seen and real not in self._judging:  # libraries may need each other
                     seen.add(real)

@@ -3,8 +3,6 @@
 Each case sets up a host and says where each component must come from: a pattern for its real path.
 """
 
-import shutil
-
 from . import real
 from .host import write
 from .real import BINDINGS, CU12, CU130, CU135
@@ -14,9 +12,11 @@ WHEELS_12, WHEELS_13 = r"/nvidia/(cuda_\w+|nvjitlink)/", "/nvidia/cu13/"
 CASES = {}
 
 
-def case(title, arch=75, also=(), system=False):
+def case(title, arch=75, also=(), system=False, harm=None):
+    """`harm` says what is wrong with another choice than the expected one, although it compiles."""
+
     def register(build):
-        build.title, build.arch, build.also, build.system = title, arch, also, system
+        vars(build).update(title=title, arch=arch, also=also, system=system, harm=harm)
         CASES[build.__name__] = build
         return build
 
@@ -92,7 +92,7 @@ def only_one_complete_major(host):
     return clean_12(host, CU135["nvrtc"])
 
 
-@case("both sets, driver 570")
+@case("both sets, driver 570", harm="takes CUDA 13, which that driver cannot run")
 def driver_too_old_for_13(host):
     host.ldconfig(host.driver("570.86.10", "opt/driver", release=12080).parent)
     return clean_12(host, *CU135.values())
@@ -120,7 +120,7 @@ def conda_without_activation(host, *more):
     return everything(f"/{prefix.name}/")
 
 
-@case("cuda-bindings 12, CUDA_HOME at 12.9, a CUDA 13 host")
+@case("cuda-bindings 12, CUDA_HOME at 12.9, a CUDA 13 host", harm="mixes CUDA 12 and 13")
 def cuda_home_beats_the_loader(host):
     use_venv(host, BINDINGS[12])
     system_toolkit(host, *CU130.values())
@@ -170,10 +170,8 @@ def newer_in_the_cache(host):
 
 
 def _damaged_wheel_beside_a_toolkit(host, damage):
-    use_venv(host)
-    site = host.root / "site"
-    shutil.copytree(real.target(*CU130.values()), site, copy_function=real.link_or_copy)
-    host.path.append(str(site))
+    prefix = real.new_venv(host.root / "env", *CU130.values(), real.NVIDIA)
+    host.python, site = prefix / "bin/python", real.site_of(prefix)
     host.set(CUDA_HOME=real.toolkit(host.root / "home-cuda", *CU130.values()))
     linker = site / "nvidia/cu13/lib/libnvJitLink.so.13"
     with linker.open("rb") as file:
