@@ -1,6 +1,7 @@
 """Time and memory, as medians over fresh processes that take turns."""
 
 import os
+import random
 import statistics
 import subprocess
 import time
@@ -31,7 +32,9 @@ REPEAT = "for _ in range(1_000_000): load('nvvm')"
 
 
 def take_turns(samplers: Mapping[str, Callable[[], float]], rounds: int) -> list[dict[str, float]]:
-    return [{name: sample() for name, sample in samplers.items()} for _ in range(rounds + 1)][1:]  # one warms up
+    """In a new order each round, since a process is slower or faster for what ran before it."""
+    orders = [random.sample(list(samplers), len(samplers)) for _ in range(rounds + 1)]
+    return [{name: samplers[name]() for name in order} for order in orders][1:]  # the first warms up
 
 
 def medians(samplers: Mapping[str, Callable[[], float]], rounds: int) -> dict[str, float]:

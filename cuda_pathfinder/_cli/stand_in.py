@@ -18,22 +18,17 @@ from .terminal import complain, say
 # It sorts last, so the hook goes in front of those that other packages add.
 FILE_NAME = "zz-cuda-pathfinder-kit.pth"
 HEADING = "# Written by `cuda-pathfinder enable`."
-# The hook stands alone, so that a start-up imports nothing, and nothing fails once this package is uninstalled.
-HOOK = """\
-import sys
-class Hook:
-    cuda_pathfinder_stand_in = True
-    def find_spec(self, name, path=None, target=None):
-        if not (name + ".").startswith(("cuda.", "numba.cuda.")):
-            return None
-        try:
-            from cuda_pathfinder.integrations import find_spec
-        except ImportError:
-            return None
-        return find_spec(name, path, target)
-sys.meta_path.insert(0, Hook())
-"""
-CONTENT = f"{HEADING} `cuda-pathfinder disable` removes it.\nimport sys; exec({HOOK!r}, {{}})\n"
+# Every Python compiles this line as it starts, so it is short and imports nothing. The rest is compiled only for a
+# name that may be ours, and does nothing once this package is uninstalled.
+FIND = """\
+try: from cuda_pathfinder.integrations import find_spec
+except ImportError: spec = None
+else: spec = find_spec(*args)"""
+HOOK = (
+    'import sys; sys.meta_path.insert(0, type("Hook", (), {"cuda_pathfinder_stand_in": True, "find_spec": '
+    f'lambda _, *a: exec({FIND!r}, g := {{"args": a}}) or g["spec"] if "cuda" in a[0].split(".")[:2] else None}})())'
+)
+CONTENT = f"{HEADING} `cuda-pathfinder disable` removes it.\n{HOOK}\n"
 
 
 def run(program: list[str]) -> int:

@@ -47,9 +47,7 @@ def pytest_runtest_makereport(item: pytest.Item, call: pytest.CallInfo[None]) ->
     unmet = call.excinfo.value if call.excinfo else None
     if not isinstance(unmet, Unmet):
         return None
-    from _pytest.reports import TestReport
-
-    report = TestReport.from_item_and_call(item, call)
+    report = pytest.TestReport.from_item_and_call(item, call)
     if unmet.outcome == "skipped":
         report.outcome, report.longrepr = "skipped", (item.location[0], (item.location[1] or 0) + 1, str(unmet))
     else:
