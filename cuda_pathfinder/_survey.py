@@ -6,8 +6,8 @@ from . import _catalog
 from ._errors import ConfigError, NotFoundError, PathfinderError
 from ._machine import tidy
 from ._search import ANY, Query, advice, rules
-from ._search.candidate import majors_differ, usable
-from ._search.release import HEADERS
+from ._search.candidate import majors_differ, sound
+from ._search.rules import HEADERS
 from ._search.strategies import HOME_VARIABLES, LANDMARKS, from_variables
 from ._search.trace import summary
 from ._versions import differ
@@ -87,10 +87,7 @@ class Survey:
         inventory = self.search.inventory
         order = inventory.order(HEADERS)
         copies = [
-            copy
-            for strategy in order
-            for row in SIGNS_OF_AN_INSTALL
-            for copy in usable(inventory.offers(strategy, row))
+            copy for strategy in order for row in SIGNS_OF_AN_INSTALL for copy in sound(inventory.offers(strategy, row))
         ]
         copies += [copy for copy in self.chosen.values() if copy.artifact.package.toolkit]
         firsts: dict[tuple[str, int | None], Candidate] = {}
@@ -109,7 +106,7 @@ class Survey:
             name: [
                 copy
                 for row in SIGNS_OF_AN_INSTALL
-                for copy in usable(inventory.judge(from_variables(inventory, row, [name]), row))
+                for copy in sound(inventory.judge(from_variables(inventory, row, [name]), row))
             ]
             for name in names
             if tidy(inventory.machine.environ.get(name, ""))

@@ -23,9 +23,8 @@ _finder.LOOK_LIFETIME = 600
 {}
 print(json.dumps(calls[:]))
 """
-HOT = """_catalog _finder _formats _load _machine _search _search.candidate _search.disk _search.evidence
-    _search.installs _search.inventory _search.release _search.rules _search.strategies _search.system_loader
-    _versions"""
+HOT = """_catalog _finder _formats _load _machine _search _search.candidate _search.evidence _search.installs
+    _search.inventory _search.rules _search.strategies _versions"""
 
 
 def imported_by(host, program):

@@ -4,10 +4,13 @@ import argparse
 import inspect
 import re
 
+import pytest
+
 import cuda_pathfinder as cp
 from cuda_pathfinder._catalog import ARTIFACTS
 from cuda_pathfinder._catalog.features import FEATURES
 from cuda_pathfinder._cli import build_parser
+from cuda_pathfinder._cli.stand_in import CONTENT
 
 REQUEST = "*, version=None, cuda=None"
 FUNCTIONS = {
@@ -116,16 +119,33 @@ def test_the_json_fields(host):
     assert show["schema"] == explain["schema"] == doctor["schema"] == 1
 
 
-def test_the_file_that_the_first_release_of_enable_wrote(host):
-    host.write(
-        "site/zz-cuda-pathfinder-kit.pth",
+# Each form of the file that `enable` has ever written.
+ENABLE_FILES = [
+    (
         "# Written by `cuda-pathfinder enable`. `cuda-pathfinder disable` removes it.\nimport sys; e"
         "xec('import sys\\nclass Hook:\\n    cuda_pathfinder_stand_in = True\\n    def find_spec(self,"
         ' name, path=None, target=None):\\n        if not (name + ".").startswith(("cuda.", "numba.c'
         'uda.")):\\n            return None\\n        try:\\n            from cuda_pathfinder.integrat'
         "ions import find_spec\\n        except ImportError:\\n            return None\\n        retur"
-        "n find_spec(name, path, target)\\nsys.meta_path.insert(0, Hook())\\n', {})\n",
-    )
+        "n find_spec(name, path, target)\\nsys.meta_path.insert(0, Hook())\\n', {})\n"
+    ),
+    (
+        "# Written by `cuda-pathfinder enable`. `cuda-pathfinder disable` removes it.\nimport sys; s"
+        'ys.meta_path.insert(0, type("Hook", (), {"cuda_pathfinder_stand_in": True, "find_spec": la'
+        "mbda _, *a: exec('try: from cuda_pathfinder.integrations import find_spec\\nexcept ImportEr"
+        'ror: spec = None\\nelse: spec = find_spec(*args)\', g := {"args": a}) or g["spec"] if "cuda"'
+        ' in a[0].split(".")[:2] else None})())\n'
+    ),
+]
+
+
+def test_todays_enable_file_is_pinned():
+    assert ENABLE_FILES[-1] == CONTENT
+
+
+@pytest.mark.parametrize("content", ENABLE_FILES)
+def test_every_enable_file_still_works(host, content):
+    host.write("site/zz-cuda-pathfinder-kit.pth", content)
     host.wheels("13.5.79")
     assert host.code("""
         import site

@@ -13,7 +13,7 @@ from packaging.version import InvalidVersion
 from .. import _catalog
 from .._catalog.features import BINDING_MODULES, release_of
 from .._search import advice
-from .._search.release import CONSUMERS, consumer
+from .._search.rules import CONSUMERS, consumer
 from .._versions import dotted, parse
 from .case import JIT, Case, Check, merge
 from .sandbox import Sandbox

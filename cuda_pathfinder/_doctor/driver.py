@@ -9,7 +9,7 @@ from .._search import ANY, Query, advice
 from .._search.advice import named
 from .._search.candidate import Candidate
 from .._search.driver import MINIMUM_DRIVER, kernel_module, suits_the_kernel
-from .._search.release import CONSUMERS, consumer
+from .._search.rules import CONSUMERS, consumer
 from .._versions import Version, dotted, older
 from .case import JIT, Case, Check, merge
 from .sandbox import Answer

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from .. import _catalog, _versions
-from . import release, rules
-from .candidate import Candidate, majors_differ, usable
+from . import rules
+from .candidate import Candidate, majors_differ, sound
 from .evidence import major_in_name
 from .rules import LINKER
 
@@ -60,7 +60,7 @@ class Search:
     @property
     def release(self) -> tuple[Version, str]:
         if self._release is None:
-            self._release = release.decide(self)
+            self._release = rules.decide_release(self)
         return self._release
 
     def would_choose(self, artifact: Artifact, cuda: Version = ()) -> Candidate | None:
@@ -99,7 +99,7 @@ class Search:
     def own_copy(self, like: Candidate) -> Candidate | None:
         order = self.inventory.order(like.artifact)
         for strategy in ("site-packages", "conda"):
-            for copy in usable(self.inventory.offers(strategy, like.artifact) if strategy in order else ()):
+            for copy in sound(self.inventory.offers(strategy, like.artifact) if strategy in order else ()):
                 if self.is_own(copy) and not majors_differ(copy, like):
                     return copy
         return None
@@ -112,7 +112,7 @@ class Search:
         if fixed and LINKER not in self.inventory.settings.pins:
             yield fixed[0]
             return
-        yield from (copy for copy in usable(self.inventory.entries(LINKER)) if copy.major == like.major)
+        yield from (copy for copy in sound(self.inventory.entries(LINKER)) if copy.major == like.major)
 
     def feeders(self, linker: Candidate, query: Query) -> Iterator[Candidate]:
         """What is in use, and what would be chosen and could be served by another copy of the linker."""

@@ -9,7 +9,6 @@ from .._catalog import MAJORS
 from .._versions import dotted, older, parse
 from . import evidence, rules
 from .candidate import Candidate
-from .release import intended
 from .strategies import LANDMARKS
 
 TYPE_CHECKING = False
@@ -131,7 +130,7 @@ def for_failure(query: Query) -> str | None:
 
 def clash(search: Search, new: Candidate, other: Candidate | None) -> tuple[object, str, str | None]:
     """A key that is the same for the same clash, what is wrong, and the command that mends it."""
-    release = intended(search)
+    release = _intended(search)
     if other is None:
         message = f"{named(new)} is of CUDA {dotted(new.cuda)}, but the cuda setting asks for {dotted(release)}"
         return "major", message, install(search, new.artifact, release)
@@ -145,6 +144,12 @@ def clash(search: Search, new: Candidate, other: Candidate | None) -> tuple[obje
         return linker.real, message, install(search, linker.artifact, feeder.cuda)
     specifier = f">={dotted(feeder.cuda)},<{feeder.cuda[0] + 1}"
     return linker.real, message, install(search, linker.artifact, feeder.cuda, specifier)
+
+
+def _intended(search: Search) -> Version:
+    """The release that a fix should aim for: a library that happens to be loaded does not outweigh a consumer."""
+    settled = search.inventory.settings.cuda or rules.imported_consumer(search)[0]
+    return (not settled and tuple(rules.installed_consumer(search)[0])) or search.release[0]
 
 
 def named(copy: Candidate) -> str:

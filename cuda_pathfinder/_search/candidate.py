@@ -85,7 +85,7 @@ class Candidate:
         )
 
 
-def usable(entries: Iterable[object]) -> Iterator[Candidate]:
+def sound(entries: Iterable[object]) -> Iterator[Candidate]:
     return (entry for entry in entries if isinstance(entry, Candidate) and not entry.problem)
 
 

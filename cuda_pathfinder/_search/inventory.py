@@ -6,11 +6,9 @@ from .._catalog import library_of
 from .._formats import FormatError
 from .._versions import abi_of, is_soname
 from .candidate import Candidate, Place, examine, link
-from .disk import SEP, Disk, Packages
 from .evidence import identify, major_in_name
-from .installs import Installs
-from .strategies import DEFAULT_ORDER, DRIVER_ORDER, STAND_IN_ORDER, STRATEGIES, beside
-from .system_loader import SystemLoader
+from .installs import SEP, Disk, Installs, Packages
+from .strategies import DEFAULT_ORDER, DRIVER_ORDER, STAND_IN_ORDER, STRATEGIES, SystemLoader, beside
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from .._versions import older
 from .driver import newest_major
-from .release import HEADERS, landmarks
+from .rules import HEADERS, landmarks
 from .strategies import LANDMARKS
 
 TYPE_CHECKING = False

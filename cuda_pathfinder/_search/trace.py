@@ -13,7 +13,7 @@ from .candidate import Candidate, Place
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from . import Query
-    from .disk import Disk
+    from .installs import Disk
 
 
 def trace(query: Query, winner: Candidate | None, forbidden: str | None = None) -> Trace:
