@@ -88,11 +88,11 @@ class Finder:
             return Search(inventory, plain, given, self.ask_driver)
 
     def explain(self, name: str, kind: str = "library", version: object = None, cuda: object = None) -> Trace:
+        request = self._request(version, cuda)
         with self._lock:
             from ._announce import explain
 
-            artifact, request = lookup(name, kind), _request(version, cuda)
-            return explain(Query(self.search(), artifact, request))
+            return explain(Query(self.search(), lookup(name, kind), request))
 
     def find(self, name: str, kind: str = "library", version: object = None, cuda: object = None) -> Found:
         copy = self._answer(name, kind, version, cuda, to_load=False)
@@ -113,11 +113,11 @@ class Finder:
 
     def _answer(self, name: str, kind: str, version: object, cuda: object, to_load: bool) -> Candidate:
         # `logging` has a lock of its own that a fork waits for, so logs and warnings go out when ours is free.
-        logger = _logger()
+        logger, request = _logger(), self._request(version, cuda)
         afterwards: list[Callable[[], None]] = []
         try:
             with self._lock:
-                artifact, request = lookup(name, kind), _request(version, cuda)
+                artifact = lookup(name, kind)
                 key = artifact, request.specifier, request.cuda
                 refused = {} if to_load else self._refused  # a load tries again what the loader once refused
                 while not self._stands(self._answers.get(key), to_load):
@@ -139,6 +139,16 @@ class Finder:
         finally:
             for say in afterwards:
                 say()
+
+    def _request(self, version: object, cuda: object) -> Request:
+        if version is None and cuda is None:
+            return ANY
+        with self._lock:
+            from ._settings import parse_release, parse_specifier
+        specifier = (
+            None if version is None else parse_specifier(version)
+        )  # `packaging` uses `logging` as it is imported
+        return Request(specifier, () if cuda is None else parse_release(cuda, "cuda="))
 
     def _stands(self, answer: Candidate | None, to_load: bool) -> bool:
         """A copy that was only found is overtaken by a change of its file, or by a load of another copy."""
@@ -215,15 +225,6 @@ def _logger() -> Logger | None:
     logging = sys.modules.get("logging")
     logger = logging.getLogger("cuda_pathfinder") if logging and hasattr(logging, "getLogger") else None
     return logger if logger and logger.isEnabledFor(10) else None
-
-
-def _request(version: object, cuda: object) -> Request:
-    if version is None and cuda is None:
-        return ANY
-    from ._settings import parse_release, parse_specifier
-
-    specifier = None if version is None else parse_specifier(version)
-    return Request(specifier, () if cuda is None else parse_release(cuda, "cuda="))
 
 
 def for_this_process(lock: RLock) -> Finder:

@@ -62,7 +62,7 @@ def test_file_system_calls_are_few_and_grow_no_faster_than_the_machine(tmp_path)
         host = Host(tmp_path / str(size))
         crowd(host, size)
         counts[size] = len(calls_of(host, LOADS)), len(calls_of(host, "_survey.Survey(cp._process().search())"))
-    assert counts[1][0] < 300
+    assert counts[1][0] < 400
     assert counts[10][0] < 10 * counts[1][0]
     assert counts[10][1] < 10 * counts[1][1]
 

@@ -1,9 +1,10 @@
 """The strategies, their order, and the settings that change it."""
 
 import os
+import sys
 
 import pytest
-from support import files
+from support import files, real
 
 from cuda_pathfinder import ConfigError, IncompatibleError, NotFoundError, UnknownNameError
 
@@ -234,3 +235,14 @@ def test_root_finds_builtins_of_any_minor_in_a_system_directory(host):
     host.write("usr/lib/x86_64-linux-gnu/libnvrtc.so.12.0.140", files.elf("libnvrtc.so.12", imports=["dlopen"]))
     host.load("nvrtc")
     assert os.path.basename(host.loader.opened[0]) == "libnvrtc-builtins.so.12.0"
+
+
+def test_a_venv_that_sees_its_conda_base_and_the_user_site(host):
+    real.call(sys.executable, "-m", "venv", "--without-pip", "--system-site-packages", host.root / "env")
+    host.python = host.root / "env/bin/python"
+    host.wheels("12.9.86", ["nvrtc"], f"home/.local/lib/python3.{sys.version_info[1]}/site-packages")
+    base = host.conda("base", "12.9.86")
+    program = f"import sys; sys.base_prefix = {str(base)!r}; print(cp.load('nvrtc').path, cp.load('nvvm').found_via)"
+    path, found_via = host.code(program).split()
+    assert "/home/.local/" in path
+    assert found_via == "conda"

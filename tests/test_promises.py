@@ -151,7 +151,7 @@ def test_errors_and_results_pickle(host):
 
 def test_forks_do_not_deadlock_with_logging_or_inherit_half_an_import(host):
     done = host.run("-Wignore", "-c", """if True:
-        import cuda_pathfinder as cp, logging, os, signal, threading
+        import cuda_pathfinder as cp, logging, os, packaging.specifiers, signal, threading
         signal.alarm(60)
         logging.basicConfig(level="DEBUG", filename=os.devnull)
         def ask():
@@ -166,6 +166,19 @@ def test_forks_do_not_deadlock_with_logging_or_inherit_half_an_import(host):
         os._exit(0)
     """)  # fmt: skip
     assert done.stderr == ""
+
+
+def test_a_fork_during_the_import_of_packaging_does_not_hang_the_parent(host):
+    assert host.code("""
+        import logging, os, signal, threading
+        signal.alarm(60)
+        thread = threading.Thread(target=cp.find, args=["nvrtc"], kwargs={"version": ">=12"})
+        thread.start()
+        while thread.is_alive():
+            os.fork() or os._exit(0)
+            os.wait()
+        print("done")
+    """) == "done"  # fmt: skip
 
 
 def test_a_replaced_file_with_a_bare_name_is_still_the_one_that_is_used(host):

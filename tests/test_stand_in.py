@@ -120,7 +120,7 @@ def test_enable_and_disable(host):
     assert "was already enabled" in host.cli("enable").stdout
     assert host.run("-c", WHO).stdout.strip() == OURS
     assert "(stand-in)" in host.cli("show").stdout
-    modules = "import sys; print(sorted(sys.modules))"
+    modules = "import sys; print(sorted(name for name in sys.modules if not name.startswith('encodings')))"
     enabled = host.run("-c", modules, isolated=False).stdout
 
     uninstalled = host.run("-c", "import cuda", env={}, status=1).stderr

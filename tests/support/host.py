@@ -6,6 +6,7 @@ import re
 import shutil
 import subprocess
 import sys
+import sysconfig
 import textwrap
 import threading
 from pathlib import Path
@@ -203,6 +204,10 @@ class Host:
         startup = [PROJECT / "tests/support/isolation"] * isolated
         path = ":".join(map(str, [*startup, PROJECT, *self.path]))
         fixed = {"PATH": str(self.root / "bin"), "HOME": str(self.root / "home"), "TEST_MACHINE_ROOT": str(self.root)}
+        fixed |= {
+            "TEST_OWN_SITE": sysconfig.get_path("purelib"),
+            "TEST_OWN_PREFIXES": f"{sys.prefix}:{sys.base_prefix}",
+        }
         return {**fixed, "LC_ALL": "C.UTF-8", "PYTHONPATH": path, **self.environ}
 
     def run(self, *arguments, status=0, isolated=True, unprivileged=False, **more):

@@ -18,4 +18,15 @@ class IsolatedLoader(LinuxLoader):
         return False
 
 
-cuda_pathfinder._the_finder = Finder(lambda: this_machine(ROOT), IsolatedLoader(""), cuda_pathfinder._lock)
+def isolated_machine():
+    """Without the wheels and the conda packages of the environment that runs the tests, too."""
+    machine = this_machine(ROOT)
+    sites = [site for site in machine.sites() if site != os.environ["TEST_OWN_SITE"]]
+    machine.sites = lambda: sites
+    machine.prefixes = [
+        prefix for prefix in machine.prefixes if prefix not in os.environ["TEST_OWN_PREFIXES"].split(":")
+    ]
+    return machine
+
+
+cuda_pathfinder._the_finder = Finder(isolated_machine, IsolatedLoader(""), cuda_pathfinder._lock)
