@@ -7,7 +7,7 @@ import warnings
 
 from ._errors import CompatibilityWarning, IncompatibleError
 from ._search import ANY
-from ._search.advice import clash
+from ._search.advice import clash, with_fix
 from ._search.trace import failure, line, printable, trace
 
 TYPE_CHECKING = False
@@ -50,15 +50,16 @@ def _log(logger: Logger, name: str, told: Trace) -> None:
 
 
 def _forbidden(query: Query, clashes: Clashes) -> str | None:
-    return (
-        next(_messages(query, clashes), (None, None))[1] if query.search.inventory.settings.policy == "strict" else None
-    )
+    if not clashes or query.search.inventory.settings.policy != "strict":
+        return None
+    _, message = next(_messages(query, clashes))
+    return message
 
 
 def _messages(query: Query, clashes: Clashes) -> Iterator[tuple[object, str]]:
     for candidate, other in clashes:
         key, message, fix = clash(query.search, candidate, other)
-        yield key, printable(message) + (f". To fix it: {fix}" if fix else "")
+        yield key, with_fix(printable(message), fix)
 
 
 def warnings_of(query: Query, clashes: Clashes, warned: set[object]) -> Iterator[Callable[[], None]]:

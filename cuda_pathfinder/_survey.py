@@ -53,6 +53,9 @@ class Survey:
     def broken(self) -> dict[Artifact, str]:
         return {artifact: reason for artifact, (error, reason) in self.failed.items() if error is not NotFoundError}
 
+    def wrong_settings(self) -> list[str]:
+        return [reason for error, reason in self.failed.values() if error is ConfigError]
+
     def clashes(self) -> list[tuple[Candidate, Candidate, str, str | None]]:
         """Each component at fault, the one that it does not work with, what is wrong, and the fix."""
         copies = [copy for copy in self.chosen.values() if copy.artifact.kind != "binary" and self._matters(copy)]

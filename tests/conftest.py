@@ -1,8 +1,6 @@
 import pytest
 from support.host import Host
 
-pytest_plugins = ["pytester"]
-
 
 @pytest.fixture
 def host(tmp_path):

@@ -31,7 +31,7 @@ def file_of(row: Artifact, files: list[str]) -> str | None:
     if row.kind == "library":
         names = [file for file in files if library_of(os.path.basename(file), False) is row]
         return max(names, key=lambda file: is_soname(os.path.basename(file)), default=None)
-    name = f"lib{row.file}.a" if row.kind == "static" else row.file
+    (name,) = row.file_names(windows=False)
     return next((file for file in files if file.endswith(f"/{name}")), None)
 
 

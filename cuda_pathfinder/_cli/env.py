@@ -28,9 +28,8 @@ def env(options: Namespace) -> int:
     machine.environ = {**before, **{name: _without_trees(before[name]) for name in VARIABLES if name in before}}
     loader_path = [directory for directory in finder.loader.directories() if not tree.is_in_a_tree(directory)]
     survey = Survey(finder.search(finder.look(machine, loader_path, {})))
-    for error, reason in survey.failed.values():
-        if error is ConfigError:
-            raise ConfigError(reason)
+    if wrong := survey.wrong_settings():
+        raise ConfigError(wrong[0])
     members = plan.members(survey)
     if not any(copy.artifact.package.toolkit for copy in members):
         of_release = f" of CUDA {dotted(survey.release)} ({survey.decided_by})" if survey.release else ""

@@ -12,6 +12,7 @@ from .. import _catalog
 from .._catalog.spelling import kinds_of, likely_kind
 from .._errors import ConfigError, PathfinderError
 from .._search import ANY, Query
+from .._search.advice import with_fix
 from .._search.trace import failure
 from .._survey import ESSENTIALS, Survey
 from .._versions import dotted
@@ -69,7 +70,7 @@ def show(options: Namespace) -> int:
         for row, (_, reason) in survey.failed.items()
         if options.all or named or row in ESSENTIALS or row in broken
     }
-    notes = [message + (f". To fix it: {fix}" if fix else "") for _, _, message, fix in survey.clashes()]
+    notes = [with_fix(message, fix) for _, _, message, fix in survey.clashes()]
     notes += filter(None, [survey.disagreement(), *survey.against_the_setting()])
     try:
         driver = cuda_pathfinder.driver_info()
@@ -77,8 +78,7 @@ def show(options: Namespace) -> int:
         driver = None
     features = _features() if options.features else []
     (_show_json if options.json else _show_text)(survey, missing, driver, notes, features)
-    wrong_setting = any(error is ConfigError for error, _ in survey.failed.values())
-    return int(wrong_setting or any(rows[0] not in survey.chosen for rows in named))
+    return int(bool(survey.wrong_settings()) or any(rows[0] not in survey.chosen for rows in named))
 
 
 def _features() -> list[Capability]:

@@ -17,7 +17,7 @@ from .._catalog.features import FEATURES
 from .._driver import reported_release
 from . import toolchain
 
-PORTABLE_ARCH = 75  # the oldest that CUDA 13 compiles for
+PORTABLE_ARCH = toolchain.OLDEST_ARCH_OF_CUDA_13
 Answer = dict[str, Any]
 
 _compiled: dict[str, tuple[bytes, str]] = {}

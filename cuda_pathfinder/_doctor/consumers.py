@@ -28,15 +28,17 @@ KNOWN = {
     "torch": ("", ()),
 }
 CUDA_DISTRIBUTIONS = ("nvidia-", "cuda-", "cutensor", "cuquantum")
+Installed = dict[str, tuple[str, str]]  # each distribution's version and .dist-info, by name
 
 
-def _installed(case: Case) -> dict[str, metadata.Distribution]:
-    """Those of CUDA's world, by name. The first on sys.path is the one that is imported."""
+def _installed(case: Case) -> Installed:
+    """Those of CUDA's world. The first on sys.path is the one that is imported."""
     packages = case.inventory.packages
-    found: dict[str, metadata.Distribution] = {}
+    found: Installed = {}
     for site in packages.sites:
         for name, versions in packages.wheels(site).items():
-            found.setdefault(name, metadata.Distribution.at(packages.dist_info(site, name, max(versions, key=parse))))
+            version = max(versions, key=parse)
+            found.setdefault(name, (version, packages.dist_info(site, name, version)))
     return found
 
 
@@ -44,17 +46,12 @@ def _known(name: str) -> tuple[str, tuple[str, ...]] | None:
     return KNOWN.get("cupy" if name.startswith("cupy-cuda") else name)
 
 
-def _version(case: Case, name: str) -> str:
-    packages = case.inventory.packages
-    return next(max(versions, key=parse) for site in packages.sites if (versions := packages.wheels(site).get(name)))
-
-
 def requirements(case: Case) -> Iterator[Check]:
     installed = _installed(case)
-    for name in installed:
+    for name, (version, _) in installed.items():
         if not (known := _known(name)):
             continue
-        label = f"{name} {_version(case, name)}"
+        label = f"{name} {version}"
         if unmet := dict(_unmet(case, installed, name, frozenset(), set())):
             wrong = "; ".join(f"{wanted}, and {found}" for wanted, found in unmet.items())
             fix = merge(f'{_installer(case)} "{wanted}"' for wanted in unmet)
@@ -85,11 +82,11 @@ def _installer(case: Case) -> str:
 
 
 def _unmet(
-    case: Case, installed: dict[str, metadata.Distribution], name: str, extras: frozenset[str], seen: set[object]
+    case: Case, installed: Installed, name: str, extras: frozenset[str], seen: set[object]
 ) -> Iterator[tuple[str, str]]:
     """Follows extras, since `cuda-toolkit[nvrtc]` is how newer packages ask for NVIDIA's wheels."""
     seen.add((name, extras))
-    for requirement in _requirements(installed[name], extras):
+    for requirement in _requirements(installed[name][1], extras):
         needed = canonicalize_name(requirement.name)
         if not needed.startswith(CUDA_DISTRIBUTIONS) or (needed == "cuda-pathfinder" and case.machine.stand_in):
             continue
@@ -97,7 +94,7 @@ def _unmet(
         if needed not in installed:
             if not advice.uses_conda(case.search):  # conda's packages leave no dist-info for libraries
                 yield str(requirement), "it is not installed"
-        elif not _admits(requirement, version := _version(case, needed)):
+        elif not _admits(requirement, version := installed[needed][0]):
             yield str(requirement), f"{version} is installed"
         elif requirement.extras and (needed, frozenset(requirement.extras)) not in seen:
             yield from _unmet(case, installed, needed, frozenset(requirement.extras), seen)
@@ -110,9 +107,9 @@ def _admits(requirement: Requirement, version: str) -> bool:
         return False
 
 
-def _requirements(distribution: metadata.Distribution, extras: frozenset[str]) -> Iterator[Requirement]:
+def _requirements(dist_info: str, extras: frozenset[str]) -> Iterator[Requirement]:
     try:
-        lines = distribution.requires or []
+        lines = metadata.Distribution.at(dist_info).requires or []
     except (OSError, ValueError, TypeError):  # its METADATA is gone or damaged
         return
     for line in lines:
@@ -125,18 +122,16 @@ def _requirements(distribution: metadata.Distribution, extras: frozenset[str]) -
 
 
 def imports(case: Case, sandbox: Sandbox) -> Iterator[Check]:
-    installed = _installed(case)
-    for name in sorted(installed, key=lambda name: name != "cuda-bindings"):
+    for name, (version, _) in sorted(_installed(case).items(), key=lambda item: item[0] != "cuda-bindings"):
         if not (known := _known(name)) or not known[0]:
             continue
-        label = f"{name} {_version(case, name)}"
+        label = f"{name} {version}"
         case.progress(f"importing {known[0]}")
         if error := sandbox.run("import_it", known[0]).get("error"):
-            yield failed_import(case, f"import:{name}", label, error, "==".join(label.split()))
+            yield failed_import(case, f"import:{name}", label, error, f"{name}=={version}")
             continue
         yield Check(f"import:{name}", "ok", f"{label} imports")
         if name == "cuda-bindings":
-            version = _version(case, name)
             fix = f'{_installer(case)} "cuda-bindings>{version},<{parse(version)[0] + 1}"'
             broken = sandbox.run("broken_features", "bindings", list(BINDING_MODULES)).get("broken", {})
             yield from (Check(f"feature:{feature}", "problem", reason, fix) for feature, reason in broken.items())

@@ -40,14 +40,13 @@ def release(case: Case) -> Iterator[Check]:
 
 def broken_files(case: Case) -> Iterator[Check]:
     """The only copy of something is a problem. One that the search stepped around may still trip other programs."""
-    survey = case.survey
-    for error, reason in survey.failed.values():
-        if error is ConfigError:
-            yield wrong_setting(reason, case.shell)
+    survey, broken = case.survey, case.survey.broken()
+    for reason in survey.wrong_settings():
+        yield wrong_setting(reason, case.shell)
     for row in _catalog.ARTIFACTS:
         if row.of_driver or survey.failed.get(row, (None,))[0] is ConfigError:
             continue
-        if row in survey.failed and row not in survey.broken():
+        if row in survey.failed and row not in broken:
             continue
         chosen = survey.chosen.get(row)
         for copy in Query(case.search, row, ANY).entries():

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from ctypes import CDLL, Array, addressof, byref, c_char_p, c_int, c_size_t, c_uint64, c_void_p, create_string_buffer
 from typing import Any
 
+OLDEST_ARCH_OF_CUDA_13 = 75
 ANSWER = 42
 KERNEL = f'extern "C" __global__ void answer(int *out) {{ *out = {ANSWER}; }}\n'
 # nvrtc rejects this header when it is of a newer major. It accepts cuda_fp16.h.

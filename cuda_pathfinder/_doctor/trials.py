@@ -12,8 +12,7 @@ from .._search.candidate import Candidate, majors_differ
 from . import driver as driver_checks
 from .case import Case, Check
 from .sandbox import Answer, Sandbox
-
-OLDEST_ARCH_OF_CUDA_13 = 75
+from .toolchain import OLDEST_ARCH_OF_CUDA_13
 
 
 class Trials:

@@ -88,15 +88,16 @@ def for_broken(search: Search, copy: Candidate) -> str | None:
     problem = copy.problem or ""
     if problem.endswith("not executable"):  # as CUDA 12's compute-sanitizer wheel installs it
         return f"chmod +x {_quoted(search, copy.real)}"
-    for artifact, soname in copy.needs:
-        if soname and artifact.package is not copy.artifact.package and problem.startswith(f"it needs {soname}"):
-            entries = search.inventory.entries(artifact)
-            broken = next((each for each in entries if isinstance(each, Candidate) and each.path in problem), None)
-            if artifact.of_driver:
-                return None
-            return for_broken(search, broken) if broken else install(search, artifact, copy.cuda[:1])
-    own_part = any(soname and problem.startswith(f"it needs {soname}") for _, soname in copy.needs)
-    return None if problem.startswith("it needs") and not own_part else reinstall(search, copy)
+    if not problem.startswith("it needs"):
+        return reinstall(search, copy)
+    lacking = next((row for row, soname in copy.needs if soname and problem.startswith(f"it needs {soname}")), None)
+    if lacking and lacking.package is copy.artifact.package:
+        return reinstall(search, copy)
+    if lacking is None or lacking.of_driver:  # neither pip nor conda has it
+        return None
+    entries = search.inventory.entries(lacking)
+    broken = next((each for each in entries if isinstance(each, Candidate) and each.path in problem), None)
+    return for_broken(search, broken) if broken else install(search, lacking, copy.cuda[:1])
 
 
 def for_failure(query: Query) -> str | None:
@@ -144,6 +145,10 @@ def clash(search: Search, new: Candidate, other: Candidate | None) -> tuple[obje
         return linker.real, message, install(search, linker.artifact, feeder.cuda)
     specifier = f">={dotted(feeder.cuda)},<{feeder.cuda[0] + 1}"
     return linker.real, message, install(search, linker.artifact, feeder.cuda, specifier)
+
+
+def with_fix(message: str, fix: str | None) -> str:
+    return f"{message}. To fix it: {fix}" if fix else message
 
 
 def _intended(search: Search) -> Version:

@@ -80,7 +80,7 @@ def _left_to_conda(inventory: Inventory, directory: str, artifact: Artifact) -> 
     """conda's Python has its `lib` in its RPATH, but the environment has a place of its own in the order."""
     if inventory.packages.conda_prefix is None or artifact.of_driver:
         return False
-    root = inventory.packages.conda_prefix + (SEP + "Library") * inventory.machine.windows
+    root = _conda_root(inventory, inventory.packages.conda_prefix)
     return inventory.installs.root_of(inventory.disk.real(directory)) == inventory.disk.real(root)
 
 
@@ -135,10 +135,13 @@ def conda(inventory: Inventory, artifact: Artifact) -> Places:
 
         prefixes |= {path: "CONDA_PREFIX" for path in paths_in(inventory, value) if path != own}
     for prefix, detail in prefixes.items():
-        root = prefix + (SEP + "Library") * inventory.machine.windows
-        yield from in_install(inventory, artifact, root, "conda", detail, lib="lib")
+        yield from in_install(inventory, artifact, _conda_root(inventory, prefix), "conda", detail, lib="lib")
     if not prefixes:
         yield "conda", None, "skipped", "no conda environment"
+
+
+def _conda_root(inventory: Inventory, prefix: str) -> str:
+    return f"{prefix}{SEP}Library" if inventory.machine.windows else prefix
 
 
 def well_known(inventory: Inventory, artifact: Artifact) -> Places:

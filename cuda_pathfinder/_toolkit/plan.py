@@ -7,11 +7,12 @@ from collections.abc import Iterator
 
 from .. import _catalog
 from .._search.candidate import Candidate
+from .._search.rules import HEADERS
 from .._survey import ESSENTIALS, Survey
 from .._versions import Version, differ, dotted
 from .tree import Plan
 
-NVCC, HEADERS = _catalog.lookup("nvcc", "binary"), _catalog.lookup("cudart", "headers")
+NVCC = _catalog.lookup("nvcc", "binary")
 # What nvcc reads or runs that is no row of the catalogue, from its own directory.
 NVCC_PARTS = ("nvcc.profile", "cudafe++", "cudafe++.exe", "__nvcc_device_query", "tileiras", "crt")
 # These pass their output along, so they work only with those of their own release.
@@ -100,23 +101,23 @@ def _places(copy: Candidate, windows: bool) -> list[str]:
 def _neighbours(copy: Candidate, windows: bool, system_root: str) -> Iterator[tuple[str, str]]:
     """What comes with it. A directory that is shared with other software gives only its namesakes."""
     row, source = copy.artifact, copy.real
+    if row.kind == "bitcode" or (row.kind == "binary" and row is not NVCC):
+        return
     for _ in range(row.file.count("/") + 1):
         source = os.path.dirname(source)
     names = _listed(source)
     if row.kind == "binary":
-        names = [name for name in names if name in NVCC_PARTS and row is NVCC]
+        names = [name for name in names if name in NVCC_PARTS]
     elif row.kind == "headers":
         dedicated = row.name in ("cudart", "cccl") and copy.install != system_root
         if not (copy.in_wheel or dedicated):
             names = [name for name in names if name.lower().startswith(row.name.lower())]
-    elif row.kind != "bitcode":
+    else:
         family = (f"lib{row.file}_", f"{row.dll}_", *("libculibos.",) * (row.name == "cudart"))
         names = [name for name in names if (copy.in_wheel or name.startswith(family)) and name != "stubs"]
         names = [name for name in names if not _catalog.library_of(name, windows)]  # those are chosen one by one
         if row.name == "cudart" and os.path.isfile(stub := os.path.join(source, "stubs", "libcuda.so")):
             yield "lib/stubs/libcuda.so", stub  # for -lcuda, where the loader never looks
-    else:
-        names = []
     for name in names:
         yield from _files(f"{_directory(copy, windows)}/{name}", os.path.join(source, name))
 

@@ -15,9 +15,9 @@ pytestmark = pytest.mark.real
 PIP = "pip==26.0"
 
 
-def own_venv(host, *requirements, deps=True):
+def own_venv(host, *requirements):
     """One that a fix may change."""
-    prefix = real.new_venv(host.root / "env", PIP, *requirements, deps=deps)
+    prefix = real.new_venv(host.root / "env", PIP, *requirements)
     host.python = prefix / "bin/python"
     return real.site_of(prefix)
 
@@ -66,7 +66,7 @@ def test_a_healthy_install_is_proved_and_has_only_the_driver_warning(host, case)
 
 def test_what_the_host_merely_has_is_no_problem(host):
     cases.use_venv(host, CU12["nvrtc"], CU12["nvJitLink"], CU12["cudart"])
-    host.ldconfig(cases.system_toolkit(host, *CU130.values()) / "lib64")
+    cases.system_toolkit(host, *CU130.values())
     assert {check["status"] for check in findings(host)} == {"warning"}
 
 

@@ -78,7 +78,7 @@ def stub_driver():
     return elf("libcuda.so.1", needed=(), functions={"cuDriverGetVersion": returns(34), "cuInit": returns(34)})
 
 
-def pe(needed=(), product="", arch="x86_64", dll=True):
+def pe(needed=(), product="", arch="x86_64"):
     """Headers and one section, with an import table and a version resource. It is for reading, not loading."""
     base, section = 0x1000, bytearray(20 * (len(needed) + 1))
     for index, name in enumerate(needed):
@@ -91,7 +91,7 @@ def pe(needed=(), product="", arch="x86_64", dll=True):
     section += struct.pack("<II8x", base + len(section) + 16, len(text)) + text
     optional = struct.pack("<H118xIIII", 0x20B, base, resources, base + resources, 88).ljust(240, b"\0")
     machine = {"x86_64": 0x8664, "aarch64": 0xAA64}[arch]
-    head = b"MZ".ljust(60, b"\0") + struct.pack("<I4sHH12xHH", 64, b"PE\0\0", machine, 1, 240, 0x2002 if dll else 2)
+    head = b"MZ".ljust(60, b"\0") + struct.pack("<I4sHH12xHH", 64, b"PE\0\0", machine, 1, 240, 0x2002)
     head += optional + struct.pack("<8sIIII16x", b".rdata", len(section), base, len(section), 512)
     return head.ljust(512, b"\0") + bytes(section)
 

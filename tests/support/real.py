@@ -84,9 +84,9 @@ def uv_pip(*arguments):
     call(find_uv_bin(), "pip", "install", "--quiet", *arguments)
 
 
-def new_venv(path, *requirements, deps=True):
+def new_venv(path, *requirements):
     call(sys.executable, "-m", "venv", "--without-pip", path)
-    uv_pip("--python", path / "bin/python", *["--no-deps"] * (not deps), "packaging", "platformdirs", *requirements)
+    uv_pip("--python", path / "bin/python", "packaging", "platformdirs", *requirements)
     return path
 
 
