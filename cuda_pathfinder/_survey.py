@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 # What compiling and running a kernel takes. Reports name these even when they are missing.
 ESSENTIALS = (
     *map(_catalog.lookup, ("cuda", "nvml", "cudart", "nvrtc", "nvvm", "nvJitLink")),
-    _catalog.lookup("cudart", "headers"),
+    HEADERS,
     _catalog.lookup("cccl", "headers"),
     _catalog.lookup("nvcc", "binary"),
     _catalog.lookup("cudadevrt", "static"),

@@ -8,10 +8,10 @@ from pathlib import Path
 
 import pytest
 from support import files, real
+from support.host import ALL
 
 from cuda_pathfinder import _shells
 
-ALL = ("nvrtc", "nvJitLink", "nvvm", "cudart", "cccl", "nvcc")
 NASTY = "a b'\"$(touch hacked)`touch hacked`\\\\ (x) {y,z} *!#~\n\x1b\u2019é\udcff\\"
 SCRIPTS = {
     "bash": 'eval "$(cat)"; exec /usr/bin/env -0',

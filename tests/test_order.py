@@ -5,6 +5,7 @@ import sys
 
 import pytest
 from support import files, real
+from support.host import ALL
 
 from cuda_pathfinder import ConfigError, IncompatibleError, NotFoundError, UnknownNameError
 
@@ -15,7 +16,6 @@ KINDS = [
     ("cudadevrt", "static"),
     ("device", "bitcode"),
 ]
-ALL = ("nvrtc", "nvJitLink", "nvvm", "cudart", "cccl", "nvcc")
 
 
 @pytest.fixture

@@ -83,14 +83,14 @@ def _markdown(checks: list[Check]) -> None:
         "",
         *(f"{status:8} {f'{name}: ' if name else ''}{text}" for status, name, text in _rows(checks)),
     ]
-    lines = list(map(_without_home, lines))
+    lines = _without_home(lines)
     # A code block keeps any path as text, provided that its fence is longer than any run of backticks inside.
     fence = "`" * max([3, *(len(run) + 1 for line in lines for run in re.findall("`+", line))])
     for line in (f"### cuda-pathfinder doctor: {_verdict(checks).lower()}", "", f"{fence}text", *lines, fence):
         say(line)
 
 
-def _without_home(line: str) -> str:
+def _without_home(lines: list[str]) -> list[str]:
     def short(match: re.Match[str]) -> str:
         command = match.string[: match.start()].partition(" fix: ")[2]
         if not command or this_machine().windows:
@@ -99,5 +99,5 @@ def _without_home(line: str) -> str:
 
     home = os.path.expanduser("~").rstrip("/\\")
     for spelling in filter(None, (repr(home)[1:-1], home, home and os.path.realpath(home))):
-        line = re.sub(rf"(?<![\w.-]){re.escape(spelling)}(?![\w.-])", short, line)
-    return line
+        lines = [re.sub(rf"(?<![\w.-]){re.escape(spelling)}(?![\w.-])", short, line) for line in lines]
+    return lines

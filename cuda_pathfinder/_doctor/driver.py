@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from .. import _catalog, _shells
 from .._search import ANY, Query, advice
 from .._search.advice import named
-from .._search.candidate import Candidate
+from .._search.candidate import Candidate, candidates
 from .._search.driver import MINIMUM_DRIVER, kernel_module, suits_the_kernel
 from .._search.rules import CONSUMERS, consumer
 from .._versions import Version, dotted, older
@@ -26,7 +26,7 @@ INIT_ERRORS = {
 def files(case: Case) -> Iterator[Check]:
     """This package steps around a stub or an old compat driver. A program that asks the loader does not."""
     query, chosen = Query(case.search, DRIVER, ANY), case.survey.get("cuda")
-    copies = [entry for entry in query.entries() if isinstance(entry, Candidate)]
+    copies = list(candidates(query.entries()))
     if not copies and DRIVER not in case.survey.broken():
         yield Check("driver", "warning", f"no driver was found, so nothing can run on a GPU. {advice.DRIVER_ADVICE}")
     for copy in copies:

@@ -10,16 +10,16 @@ from .. import _catalog, _shells
 from .._errors import ConfigError
 from .._search import ANY, Query, advice
 from .._search.advice import named
-from .._search.candidate import Candidate, majors_differ
+from .._search.candidate import Candidate, candidates, majors_differ
 from .._search.driver import newest_major
-from .._search.rules import starves
+from .._search.rules import HEADERS, starves
 from .._search.variables import paths_in
 from .._survey import ESSENTIALS
 from .._versions import differ, dotted
 from .case import JIT, Case, Check
 
 # A mix among these breaks every compile. The others matter only to the programs that use them.
-CORE = (*JIT[:2], _catalog.lookup("cudart", "headers"))
+CORE = (*JIT[:2], HEADERS)
 
 
 def wrong_setting(message: str, shell: str) -> Check:
@@ -49,9 +49,7 @@ def broken_files(case: Case) -> Iterator[Check]:
         if row in survey.failed and row not in broken:
             continue
         chosen = survey.chosen.get(row)
-        for copy in Query(case.search, row, ANY).entries():
-            if not isinstance(copy, Candidate):
-                continue
+        for copy in candidates(Query(case.search, row, ANY).entries()):
             if chosen and copy.real == chosen.real:
                 break
             if copy.problem:

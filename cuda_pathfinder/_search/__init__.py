@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from .. import _catalog, _versions
 from . import rules
-from .candidate import Candidate, majors_differ, sound
+from .candidate import Candidate, candidates, majors_differ, sound
 from .evidence import major_in_name
 from .rules import LINKER
 
@@ -192,7 +192,7 @@ class Query:
             yield entry
         if self.artifact not in inventory.settings.pins and (anchor := self.anchor):
             companions = inventory.offers(anchor, self.artifact)
-            yield from (copy for copy in companions if isinstance(copy, Candidate) and copy.real not in seen)
+            yield from (copy for copy in candidates(companions) if copy.real not in seen)
 
     def allows(self, candidate: Candidate) -> bool:
         return not any(rule(candidate, self) for rule in rules.REQUIREMENTS)
@@ -221,7 +221,7 @@ class Query:
     def last_resort(self) -> list[str]:
         """The names to try on the loader itself. None if a copy was seen, so that it opens none that was rejected."""
         artifact, inventory = self.artifact, self.search.inventory
-        if "system-loader" not in inventory.order(artifact) or any(isinstance(e, Candidate) for e in self.entries()):
+        if "system-loader" not in inventory.order(artifact) or any(candidates(self.entries())):
             return []
         names, release = artifact.file_names(inventory.machine.windows), () if artifact.of_driver else self.release[0]
         fitting = [name for name in names if not release or major_in_name(artifact, name) in (None, release[0])]

@@ -8,7 +8,7 @@ from .. import _catalog
 from .._catalog import MAJORS
 from .._versions import dotted, older, parse
 from . import evidence, rules
-from .candidate import Candidate
+from .candidate import Candidate, candidates, sound
 from .strategies import LANDMARKS
 
 TYPE_CHECKING = False
@@ -95,30 +95,29 @@ def for_broken(search: Search, copy: Candidate) -> str | None:
         return reinstall(search, copy)
     if lacking is None or lacking.of_driver:  # neither pip nor conda has it
         return None
-    entries = search.inventory.entries(lacking)
-    broken = next((each for each in entries if isinstance(each, Candidate) and each.path in problem), None)
+    broken = next((each for each in candidates(search.inventory.entries(lacking)) if each.path in problem), None)
     return for_broken(search, broken) if broken else install(search, lacking, copy.cuda[:1])
 
 
 def for_failure(query: Query) -> str | None:
     search, artifact, request = query.search, query.artifact, query.request
-    copies = [entry for entry in query.entries() if isinstance(entry, Candidate)]
-    sound = [copy for copy in copies if not copy.problem]
+    copies = list(candidates(query.entries()))
+    usable = list(sound(copies))
     if artifact.of_driver:
-        return "Upgrade the NVIDIA driver." if sound else DRIVER_ADVICE
-    if copies and not sound:
+        return "Upgrade the NVIDIA driver." if usable else DRIVER_ADVICE
+    if copies and not usable:
         if command := for_broken(search, copies[0]):
             return f"To repair it: {command}"
         if (problem := copies[0].problem or "").startswith("it needs"):
             lacking = problem.split()[2].rstrip(",")
             row = _catalog.library_of(lacking, search.inventory.machine.windows)
             return DRIVER_ADVICE if row and row.of_driver else f"Install the system's package for {lacking}."
-    if any(not rules.requested(copy, query) for copy in sound):
-        blocked = any(rules.only_copy_of_its_soname(copy, query) for copy in sound)
+    if any(not rules.requested(copy, query) for copy in usable):
+        blocked = any(rules.only_copy_of_its_soname(copy, query) for copy in usable)
         return "Ask for it before the import or the load that brings the other copy." if blocked else None
     if search.inventory.settings.root and artifact.package.toolkit:
         return f"Only the install that {search.inventory.settings.root[1]} names is searched."
-    vague = any(copy.cuda == request.cuda[:1] != request.cuda for copy in sound)
+    vague = any(copy.cuda == request.cuda[:1] != request.cuda for copy in usable)
     if vague or (artifact.linux_only and search.inventory.machine.system != "linux"):
         return None
     release = query.release[0]

@@ -85,8 +85,12 @@ class Candidate:
         )
 
 
+def candidates(entries: Iterable[object]) -> Iterator[Candidate]:
+    return (entry for entry in entries if isinstance(entry, Candidate))
+
+
 def sound(entries: Iterable[object]) -> Iterator[Candidate]:
-    return (entry for entry in entries if isinstance(entry, Candidate) and not entry.problem)
+    return (copy for copy in candidates(entries) if not copy.problem)
 
 
 def majors_differ(a: Candidate, b: Candidate) -> bool:
@@ -223,12 +227,12 @@ def _lacks(artifact: Artifact, soname: str, parent: Candidate, inventory: Invent
         [] if pin or artifact.of_driver else inventory.offers(parent, artifact),
         inventory.entries(artifact),
     ):
-        for copy in entries:
-            if isinstance(copy, Candidate) and has_soname(copy, soname):
+        for copy in candidates(entries):
+            if has_soname(copy, soname):
                 if not copy.problem:
                     return None
                 broken = broken or f"and {copy.path} cannot be used: {copy.problem}"
-    if pin and not any(isinstance(copy, Candidate) and not copy.problem for copy in inventory.entries(artifact)):
+    if pin and not any(sound(inventory.entries(artifact))):
         from .._errors import ConfigError
 
         raise ConfigError(f"{pin[1]} is {pin[0]!r}, which gives no usable {artifact.name} for {parent.artifact.name}")

@@ -6,7 +6,7 @@ import os
 
 from .. import _catalog
 from .._errors import ConfigError
-from .candidate import Candidate, Place
+from .candidate import Place, candidates
 from .strategies import in_install
 from .variables import paths_in, roots_meant_by
 
@@ -39,7 +39,7 @@ def in_root(inventory: Inventory, artifact: Artifact, value: str, setting: str) 
 
 def check_root(inventory: Inventory, value: str, setting: str) -> None:
     rows = (row for row in _catalog.ARTIFACTS if not row.of_driver)
-    if not any(isinstance(entry, Candidate) for row in rows for entry in inventory.offers("root", row)):
+    if not any(copy for row in rows for copy in candidates(inventory.offers("root", row))):
         raise ConfigError(f'{setting} is {value!r}, which holds no CUDA; use an install such as "/usr/local/cuda"')
 
 

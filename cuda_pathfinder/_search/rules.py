@@ -9,7 +9,7 @@ import os
 
 from .. import _catalog, _versions
 from .._versions import dotted, older
-from .candidate import Candidate, has_soname, majors_differ, sound
+from .candidate import Candidate, candidates, has_soname, majors_differ, sound
 from .evidence import conda_release
 from .strategies import LANDMARKS
 
@@ -127,8 +127,8 @@ def same_install(candidate: Candidate, query: Query) -> str | None:
     anchor = query.anchor
     if anchor is None or anchor.install == candidate.install or query.search.in_use(candidate):
         return None
-    for copy in query.search.inventory.offers(anchor, candidate.artifact):
-        if isinstance(copy, Candidate) and not majors_differ(copy, anchor) and query.allows(copy):
+    for copy in candidates(query.search.inventory.offers(anchor, candidate.artifact)):
+        if not majors_differ(copy, anchor) and query.allows(copy):
             return None if copy.real == candidate.real else f"the install of {anchor.artifact.name} has its own"
     return None
 
@@ -259,7 +259,7 @@ def landmarks(search: Search, order: Iterable[str]) -> Iterator[Candidate]:
 
 def _everything(search: Search) -> Iterator[Candidate]:
     rows = (*LANDMARKS, *_catalog.ARTIFACTS)
-    return (copy for row in rows for copy in search.inventory.entries(row) if isinstance(copy, Candidate))
+    return (copy for row in rows for copy in candidates(search.inventory.entries(row)))
 
 
 def _dated(entries: Iterable[object]) -> Iterator[Candidate]:

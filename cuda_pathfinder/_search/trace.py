@@ -8,7 +8,7 @@ from .._errors import ConfigError, IncompatibleError, LoadError, NotFoundError, 
 from .._records import Step, Trace
 from .._versions import dotted
 from . import advice, rules
-from .candidate import Candidate, Place
+from .candidate import Candidate, Place, candidates
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -20,7 +20,7 @@ def trace(query: Query, winner: Candidate | None, forbidden: str | None = None) 
     """Every place and every candidate, the ones after the winner too. `forbidden` is the strict policy's objection."""
     entries = list(query.entries())
     # An earlier answer, or a library that we loaded, comes first. Tell it where its strategy finds it.
-    routes = {_route(entry): entry for entry in entries if isinstance(entry, Candidate)}
+    routes = {_route(entry): entry for entry in candidates(entries)}
     steps, after_winner = [], False
     for entry in entries:
         if isinstance(entry, tuple):
@@ -73,7 +73,7 @@ def _verdict(
 def summary(query: Query) -> tuple[type[PathfinderError], str]:
     """The kind of failure, and its one line."""
     artifact, settings = query.artifact, query.search.inventory.settings
-    copies = [entry for entry in query.entries() if isinstance(entry, Candidate)]
+    copies = list(candidates(query.entries()))
     name = artifact.name if artifact.kind == "library" else f"{artifact.name} ({artifact.kind})"
     if any(not copy.problem for copy in copies):
         request = query.request

@@ -6,7 +6,6 @@ import re
 import shutil
 import subprocess
 import sys
-import textwrap
 from importlib.util import find_spec
 
 import pytest
@@ -87,7 +86,7 @@ def test_the_green_context_example():
 def test_a_consumer_through_the_stand_in(tmp_path, package, order):
     if not find_spec(package.partition(".")[0]) or not find_spec(package):
         pytest.skip(f"{package} is not installed")
-    script = write(tmp_path / "program.py", textwrap.dedent(PROGRAMS[package]))
+    script = write(tmp_path / "program.py", PROGRAMS[package])
     done = python("-m", "cuda_pathfinder", "run", script, CUDA_PATHFINDER_ORDER=order, CUPY_CACHE_DIR=str(tmp_path))
     assert done.stdout == "True\n"
     assert "CompatibilityWarning" not in done.stderr

@@ -19,6 +19,7 @@ from . import files
 
 PROJECT = Path(__file__).resolve().parents[2]
 JIT = ("nvrtc", "nvJitLink", "nvvm", "cudart", "cccl")
+ALL = (*JIT, "nvcc")
 # The wheel that holds each part, and its directory in CUDA 12.
 WHEELS = {
     "nvrtc": ("nvidia_cuda_nvrtc", "cuda_nvrtc"),
@@ -122,7 +123,7 @@ class Host:
     def write(self, path, data=b""):
         return write(self.root / path, data)
 
-    def toolkit(self, where, version, parts=(*JIT, "nvcc"), lib="lib64"):
+    def toolkit(self, where, version, parts=ALL, lib="lib64"):
         """As NVIDIA's installer lays it out: fully versioned files, with links for the sonames."""
         root = self.root / where
         for part in parts:
