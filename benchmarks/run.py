@@ -18,7 +18,9 @@ PARTS = {"speed": speed.report, "scaling": scaling.report, "correctness": correc
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=101, help="fresh processes for each figure (default: 101)")
+    parser.add_argument(
+        "--rounds", type=int, default=101, help="fresh processes for each figure (default: 101)"
+    )
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"some of: {', '.join(PARTS)}")
     options = parser.parse_args()
     if options.rounds < 1 or set(options.parts) - set(PARTS):

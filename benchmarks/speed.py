@@ -34,7 +34,9 @@ REPEAT = "for _ in range(1_000_000): load('nvvm')"
 def take_turns(samplers: Mapping[str, Callable[[], float]], rounds: int) -> list[dict[str, float]]:
     """In a new order each round, since a process is slower or faster for what ran before it."""
     orders = [random.sample(list(samplers), len(samplers)) for _ in range(rounds + 1)]
-    return [{name: samplers[name]() for name in order} for order in orders][1:]  # the first warms up
+    return [{name: samplers[name]() for name in order} for order in orders][
+        1:
+    ]  # the first warms up
 
 
 def medians(samplers: Mapping[str, Callable[[], float]], rounds: int) -> dict[str, float]:
@@ -50,27 +52,40 @@ def above(samples: list[dict[str, float]], name: str, base: str) -> float:
 def installed(path: Path, *requirements: str) -> Path:
     """An environment with both packages installed, and compiled to bytecode as pip would."""
     real.new_venv(
-        path, "--compile-bytecode", "--reinstall-package=cuda-pathfinder-kit", PROJECT, real.NVIDIA, *requirements
+        path,
+        "--compile-bytecode",
+        "--reinstall-package=cuda-pathfinder-kit",
+        PROJECT,
+        real.NVIDIA,
+        *requirements,
     )
     return path / "bin/python"
 
 
 def printed(python: Path, body: str, setup: str = "", form: str = TIMED, **variables: str) -> float:
     return float(
-        subprocess.check_output([python, "-c", form.format(setup=setup, body=body)], env=variables, cwd=python.parent)
+        subprocess.check_output(
+            [python, "-c", form.format(setup=setup, body=body)], env=variables, cwd=python.parent
+        )
     )
 
 
 def whole_process(python: Path, *arguments: str) -> float:
     start = time.perf_counter()
-    subprocess.run([python, *arguments], env={}, cwd=python.parent, stdout=subprocess.DEVNULL, check=True)
+    subprocess.run(
+        [python, *arguments], env={}, cwd=python.parent, stdout=subprocess.DEVNULL, check=True
+    )
     return (time.perf_counter() - start) * 1000
 
 
 def site_time(python: Path) -> float:
     """The time of `site`, which is where a .pth file runs. A whole process is too noisy to show it."""
-    report = subprocess.run([python, "-X", "importtime", "-c", "pass"], env={}, capture_output=True, text=True).stderr
-    return next(int(line.split("|")[1]) / 1000 for line in report.splitlines() if line.endswith("| site"))
+    report = subprocess.run(
+        [python, "-X", "importtime", "-c", "pass"], env={}, capture_output=True, text=True
+    ).stderr
+    return next(
+        int(line.split("|")[1]) / 1000 for line in report.splitlines() if line.endswith("| site")
+    )
 
 
 def row(measure: str, ours: float, other: float, unit: str = "ms") -> None:
@@ -79,7 +94,10 @@ def row(measure: str, ours: float, other: float, unit: str = "ms") -> None:
 
 
 def report(scratch: Path, rounds: int) -> None:
-    python, empty = installed(scratch / "wheels", *real.CU135.values()), installed(scratch / "empty")
+    python, empty = (
+        installed(scratch / "wheels", *real.CU135.values()),
+        installed(scratch / "empty"),
+    )
     lib = real.site_of(scratch / "wheels") / "nvidia/cu13/lib"
     files = [str(lib / name) for name in ("libnvrtc.so.13", "libnvJitLink.so.13", "libnvvm.so.4")]
     loads = {
@@ -92,14 +110,22 @@ def report(scratch: Path, rounds: int) -> None:
 
     ms = take_turns({name: partial(printed, python, body) for name, body in loads.items()}, rounds)
     for bare in "ctypes", "_ctypes":
-        print(f"The bare calls through `{bare}` take {statistics.median(each[bare] for each in ms):.1f} ms.")
+        print(
+            f"The bare calls through `{bare}` take {statistics.median(each[bare] for each in ms):.1f} ms."
+        )
     print("\n| Measure | Ours | NVIDIA's | Ratio |\n|---|---|---|---|")
     for bare in "ctypes", "_ctypes":
         theirs = above(ms, "theirs", bare)
-        row(f"Import and three loads, above the bare `{bare}` calls", above(ms, "ours", bare), theirs)
+        row(
+            f"Import and three loads, above the bare `{bare}` calls",
+            above(ms, "ours", bare),
+            theirs,
+        )
         row("The same through the stand-in", above(ms, "stand-in", bare), theirs)
 
-    def compare(measure: str, ours: Callable[[], float], other: Callable[[], float], unit: str = "ms") -> None:
+    def compare(
+        measure: str, ours: Callable[[], float], other: Callable[[], float], unit: str = "ms"
+    ) -> None:
         both = medians({"ours": ours, "other": other}, rounds if unit == "ms" else min(rounds, 11))
         row(measure, both["ours"], both["other"], unit)
 
@@ -111,7 +137,10 @@ def report(scratch: Path, rounds: int) -> None:
     compare(
         "A repeated load, against a `functools.cache` hit",
         partial(
-            printed, python, REPEAT, "from cuda_pathfinder import load_nvidia_dynamic_library as load; load('nvvm')"
+            printed,
+            python,
+            REPEAT,
+            "from cuda_pathfinder import load_nvidia_dynamic_library as load; load('nvvm')",
         ),
         partial(printed, python, REPEAT, "import functools; load = functools.cache(len)"),
         "ns",
@@ -120,13 +149,29 @@ def report(scratch: Path, rounds: int) -> None:
     on_path = {"LD_LIBRARY_PATH": str(toolkit / "lib64")}
     compare(
         "System toolkit headers, import included",
-        partial(printed, empty, "import cuda_pathfinder as p; assert p.find('cudart', 'headers')", **on_path),
         partial(
-            printed, empty, "import cuda.pathfinder as p; assert p.find_nvidia_header_directory('cudart')", **on_path
+            printed,
+            empty,
+            "import cuda_pathfinder as p; assert p.find('cudart', 'headers')",
+            **on_path,
+        ),
+        partial(
+            printed,
+            empty,
+            "import cuda.pathfinder as p; assert p.find_nvidia_header_directory('cudart')",
+            **on_path,
         ),
     )
-    mb = medians({name: partial(printed, python, body, form=RESIDENT) for name, body in loads.items()}, min(rounds, 11))
-    row("Memory above the bare `_ctypes` calls", mb["ours"] - mb["_ctypes"], mb["theirs"] - mb["_ctypes"], "MB")
+    mb = medians(
+        {name: partial(printed, python, body, form=RESIDENT) for name, body in loads.items()},
+        min(rounds, 11),
+    )
+    row(
+        "Memory above the bare `_ctypes` calls",
+        mb["ours"] - mb["_ctypes"],
+        mb["theirs"] - mb["_ctypes"],
+        "MB",
+    )
     compare(
         "`show --all`, against a process that only imports",
         partial(whole_process, python, "-m", "cuda_pathfinder", "show", "--all"),
@@ -137,6 +182,10 @@ def report(scratch: Path, rounds: int) -> None:
     whole_process(enabled, "-m", "cuda_pathfinder", "enable")
     pythons = {"enabled": enabled, "plain": empty}
     starts = take_turns({name: partial(site_time, each) for name, each in pythons.items()}, rounds)
-    print(f"\n`enable` adds {above(starts, 'enabled', 'plain'):.2f} ms to a Python that never touches CUDA.")
-    doctor = medians({"": partial(whole_process, python, "-m", "cuda_pathfinder", "doctor")}, min(rounds, 5))
+    print(
+        f"\n`enable` adds {above(starts, 'enabled', 'plain'):.2f} ms to a Python that never touches CUDA."
+    )
+    doctor = medians(
+        {"": partial(whole_process, python, "-m", "cuda_pathfinder", "doctor")}, min(rounds, 5)
+    )
     print(f"`doctor` takes {doctor[''] / 1000:.1f} s on these wheels.")

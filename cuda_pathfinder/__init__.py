@@ -7,11 +7,11 @@ PYTEST_DONT_REWRITE: under the stand-in this is imported before pytest, which wo
 
 from __future__ import annotations
 
-import os
-from _thread import RLock
+from . import _process
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    import os
     from collections.abc import Mapping, Sequence
     from types import EllipsisType, ModuleType
 
@@ -25,7 +25,6 @@ if TYPE_CHECKING:
         PathfinderError,
         UnknownNameError,
     )
-    from ._finder import Finder
     from ._library import Library
     from ._numba_paths import CudaPath
     from ._records import Capability, DriverInfo, Found, Step, Trace
@@ -64,26 +63,11 @@ __all__ = [
 ]
 
 _handles: dict[str, int] = {}
-_the_finder: Finder | None = None
-
-# A fork waits for it, so that no child inherits half a load, or half an import that it would wait on for ever.
-_lock = RLock()
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
 
 
-def _process() -> Finder:
-    """The one finder of this process."""
-    global _the_finder
-    with _lock:
-        if _the_finder is None:
-            from ._finder import for_this_process
-
-            _the_finder = for_this_process(_lock)
-        return _the_finder
-
-
-def load_nvidia_dynamic_library(name: str, *, version: str | None = None, cuda: _Release = None) -> int:
+def load_nvidia_dynamic_library(
+    name: str, *, version: str | None = None, cuda: _Release = None
+) -> int:
     """Load a library, after all that it needs, and return the system's handle for it.
 
     `version` is a PEP 440 specifier on the library's own version. `cuda` is a CUDA release: 12 or "12.9".
@@ -94,27 +78,33 @@ def load_nvidia_dynamic_library(name: str, *, version: str | None = None, cuda: 
         return _handles[name]
     except KeyError:
         pass
-    return _handles.setdefault(name, _process().open(name).handle)
+    return _handles.setdefault(name, _process.finder().open(name).handle)
 
 
-def find_nvidia_dynamic_library(name: str, *, version: str | None = None, cuda: _Release = None) -> str:
+def find_nvidia_dynamic_library(
+    name: str, *, version: str | None = None, cuda: _Release = None
+) -> str:
     """The absolute path that a load would use."""
     return find(name, version=version, cuda=cuda).path
 
 
-def find(name: str, kind: str = "library", *, version: str | None = None, cuda: _Release = None) -> Found:
+def find(
+    name: str, kind: str = "library", *, version: str | None = None, cuda: _Release = None
+) -> Found:
     """Find a component of the kind `library`, `headers`, `binary`, `static` or `bitcode`."""
-    return _process().find(name, kind, version, cuda)
+    return _process.finder().find(name, kind, version, cuda)
 
 
 def load(name: str, *, version: str | None = None, cuda: _Release = None) -> Library:
     """Load a library, after all that it needs."""
-    return _process().load(name, version, cuda)
+    return _process.finder().load(name, version, cuda)
 
 
-def load_optional(name: str, *, version: str | None = None, cuda: _Release = None) -> Library | None:
+def load_optional(
+    name: str, *, version: str | None = None, cuda: _Release = None
+) -> Library | None:
     """Like `load`, but None if the library is not installed. A broken install still raises."""
-    with _lock:
+    with _process.lock:
         from ._errors import NotFoundError
     try:
         return load(name, version=version, cuda=cuda)
@@ -122,16 +112,18 @@ def load_optional(name: str, *, version: str | None = None, cuda: _Release = Non
         return None
 
 
-def explain(name: str, kind: str = "library", *, version: str | None = None, cuda: _Release = None) -> Trace:
+def explain(
+    name: str, kind: str = "library", *, version: str | None = None, cuda: _Release = None
+) -> Trace:
     """Every decision that `find` would take. It commits the process to nothing."""
-    return _process().explain(name, kind, version, cuda)
+    return _process.finder().explain(name, kind, version, cuda)
 
 
 def get_cuda_paths() -> dict[str, CudaPath]:
     """The answers in the shape of Numba's function of this name."""
-    with _lock:
+    with _process.lock:
         from ._numba_paths import cuda_paths
-    return cuda_paths(_process())
+    return cuda_paths(_process.finder())
 
 
 def configure(
@@ -144,33 +136,33 @@ def configure(
 ) -> None:
     """Change settings for later searches. None restores a default, and a variable that is set wins."""
     settings = {"policy": policy, "order": order, "cuda": cuda, "root": root, "pins": pins}
-    _process().configure({key: value for key, value in settings.items() if value is not ...})
+    _process.finder().configure({key: value for key, value in settings.items() if value is not ...})
 
 
 def activate() -> None:
     """Serve `cuda.pathfinder` and numba-cuda's look-ups in this process. Call it before importing them."""
-    with _lock:
+    with _process.lock:
         from .integrations import activate
     activate()
 
 
 def driver_info() -> DriverInfo | None:
     """The driver's version and the newest CUDA release that it supports, or None with no driver."""
-    with _lock:
+    with _process.lock:
         from ._driver import driver_info
-    return driver_info(_process())
+    return driver_info(_process.finder())
 
 
 def capability(feature: str, *, layer: str = "library") -> Capability:
     """Whether the `library` or the `bindings` layer has a feature: available, unsupported or broken."""
-    with _lock:
+    with _process.lock:
         from ._capabilities import capability
-    return capability(_process(), feature, layer)
+    return capability(_process.finder(), feature, layer)
 
 
 def binding_function(module: ModuleType | str, name: str) -> int | None:
     """The address of a C function that a Cython module exports, or None."""
-    with _lock:
+    with _process.lock:
         from ._bindings import binding_function
     return binding_function(module, name)
 
@@ -185,7 +177,13 @@ if not TYPE_CHECKING:
         """The classes are imported on first use, since a load that succeeds needs none of them."""
         if name not in __all__:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        module = "_errors" if name.endswith(("Error", "Warning")) else "_library" if name == "Library" else "_records"
-        with _lock:
+        module = (
+            "_errors"
+            if name.endswith(("Error", "Warning"))
+            else "_library"
+            if name == "Library"
+            else "_records"
+        )
+        with _process.lock:
             found: type = getattr(__import__(module, globals(), level=1), name)
         return found

@@ -27,7 +27,11 @@ def explain(query: Query) -> Trace:
 
 
 def announce(
-    query: Query, plan: Plan, clashes: Clashes, logger: Logger | None, afterwards: list[Callable[[], None]]
+    query: Query,
+    plan: Plan,
+    clashes: Clashes,
+    logger: Logger | None,
+    afterwards: list[Callable[[], None]],
 ) -> None:
     """Before anything is loaded: tell the steps to whoever listens, and raise if there is no answer."""
     name, forbidden = query.artifact.name, _forbidden(query, clashes)
@@ -62,7 +66,9 @@ def _messages(query: Query, clashes: Clashes) -> Iterator[tuple[object, str]]:
         yield key, with_fix(printable(message), fix)
 
 
-def warnings_of(query: Query, clashes: Clashes, warned: set[object]) -> Iterator[Callable[[], None]]:
+def warnings_of(
+    query: Query, clashes: Clashes, warned: set[object]
+) -> Iterator[Callable[[], None]]:
     """One for each clash that the process has not been told of."""
     for key, message in _messages(query, clashes):
         if key not in warned:
@@ -73,7 +79,10 @@ def warnings_of(query: Query, clashes: Clashes, warned: set[object]) -> Iterator
 def _warning(message: str) -> Callable[[], None]:
     def warn() -> None:
         level, frame = 1, sys._getframe()
-        while frame.f_back and str(frame.f_globals.get("__package__")).partition(".")[0] == __package__:
+        while (
+            frame.f_back
+            and str(frame.f_globals.get("__package__")).partition(".")[0] == __package__
+        ):
             level, frame = level + 1, frame.f_back  # up to the caller's line
         warnings.warn(message, CompatibilityWarning, stacklevel=level)
 

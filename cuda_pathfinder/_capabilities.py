@@ -27,7 +27,9 @@ def capability(finder: Finder, name: str, layer: str) -> Capability:
     feature = FEATURES[key]
     if feature.linux_only and finder.machine().system != "linux":
         return Capability(key, layer, "unsupported", (), "only Linux has it")
-    return Capability(key, layer, *(_in_library(finder, feature) if layer == "library" else _in_bindings(feature)))
+    return Capability(
+        key, layer, *(_in_library(finder, feature) if layer == "library" else _in_bindings(feature))
+    )
 
 
 def _in_library(finder: Finder, feature: Feature) -> Verdict:
@@ -39,16 +41,24 @@ def _in_library(finder: Finder, feature: Feature) -> Verdict:
     except LoadError as error:
         return "broken", (), str(error).partition("\n")[0]
     release = library.cuda_version or ()
-    if feature.library == "cuda":  # not NVML's word, which is about the kernel module's driver and not a compat one
+    if (
+        feature.library == "cuda"
+    ):  # not NVML's word, which is about the kernel module's driver and not a compat one
         release = reported_release(library.optional_symbol("cuDriverGetVersion"))
         if not release:
-            return "broken", ("cuDriverGetVersion",), f"the driver ({library.path}) does not report its CUDA release"
+            return (
+                "broken",
+                ("cuDriverGetVersion",),
+                f"the driver ({library.path}) does not report its CUDA release",
+            )
     label += f" of CUDA {dotted(release)}" if release else ""
     since, has = min(feature.symbols), lambda symbol: library.optional_symbol(symbol) is not None
     too_old = "unsupported", (), f"it came with CUDA {dotted(since)}, and this is {label}"
     if older(release, since):
         return too_old
-    if len(release) < len(since) and release <= since[:1]:  # too vague a version to promise anything
+    if (
+        len(release) < len(since) and release <= since[:1]
+    ):  # too vague a version to promise anything
         return ("available", (), label) if all(map(has, feature.symbols[since])) else too_old
     return _kept(feature.symbols, max(release, since), has, label)
 
@@ -57,7 +67,11 @@ def _in_bindings(feature: Feature) -> Verdict:
     try:
         package = import_optional("cuda.bindings")
     except Exception as error:
-        return "broken", ("cuda.bindings",), f"cuda.bindings cannot be imported: {type(error).__name__}: {error}"
+        return (
+            "broken",
+            ("cuda.bindings",),
+            f"cuda.bindings cannot be imported: {type(error).__name__}: {error}",
+        )
     if package is None or not (version := parse(getattr(package, "__version__", ""))):
         return "unsupported", (), "cuda-bindings is not installed"
     label, since = f"cuda-bindings {package.__version__}", min(feature.bindings)
@@ -66,9 +80,15 @@ def _in_bindings(feature: Feature) -> Verdict:
     try:
         module = import_module(feature.module)
     except Exception as error:
-        if isinstance(error, ModuleNotFoundError) and error.name == "numpy":  # which cuda-bindings does not require
+        if (
+            isinstance(error, ModuleNotFoundError) and error.name == "numpy"
+        ):  # which cuda-bindings does not require
             return "unsupported", (), f"{feature.module} needs numpy, which is not installed"
-        return "broken", (feature.module,), f"{label} cannot import {feature.module}: {type(error).__name__}: {error}"
+        return (
+            "broken",
+            (feature.module,),
+            f"{label} cannot import {feature.module}: {type(error).__name__}: {error}",
+        )
     return _kept(feature.bindings, max(version, since), lambda path: _has(module, path), label)
 
 
@@ -77,7 +97,9 @@ def _has(module: ModuleType, path: str) -> bool:
     return hasattr(getattr(module, holder, None), member) if member else hasattr(module, holder)
 
 
-def _kept(names: dict[Version, list[str]], version: Version, has: Callable[[str], bool], label: str) -> Verdict:
+def _kept(
+    names: dict[Version, list[str]], version: Version, has: Callable[[str], bool], label: str
+) -> Verdict:
     promised = [name for release in names if release <= version for name in names[release]]
     if missing := tuple(name for name in promised if not has(name)):
         return "broken", missing, f"{label} should have {', '.join(missing)}, and does not"

@@ -33,16 +33,24 @@ def reported_release(address: int | None) -> _versions.Version:
 
 
 def _from_nvml(nvml: Library) -> DriverInfo | None:
-    start, get_version, stop = map(nvml.optional_symbol, ("nvmlInit_v2", "nvmlSystemGetDriverVersion", "nvmlShutdown"))
+    start, get_version, stop = map(
+        nvml.optional_symbol, ("nvmlInit_v2", "nvmlSystemGetDriverVersion", "nvmlShutdown")
+    )
     if not (start and get_version) or call_status(start):
         return None
     text = buffer(96)
     failed = call_status(get_version, text, len(text))
     get_release = nvml.optional_symbol("nvmlSystemGetCudaDriverVersion_v2")
-    release = reported_release(get_release or nvml.optional_symbol("nvmlSystemGetCudaDriverVersion"))
+    release = reported_release(
+        get_release or nvml.optional_symbol("nvmlSystemGetCudaDriverVersion")
+    )
     if stop:
         call_status(stop)  # NVML counts its users, so this ends only our use
-    return DriverInfo(text.value.decode("latin-1"), release, "nvml") if release and not failed else None
+    return (
+        DriverInfo(text.value.decode("latin-1"), release, "nvml")
+        if release and not failed
+        else None
+    )
 
 
 def _from_driver(driver: Library) -> DriverInfo | None:

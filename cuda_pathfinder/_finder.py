@@ -39,10 +39,14 @@ class Finder:
     def __init__(self, machine: Callable[[], Machine], loader: Loader, lock: RLock) -> None:
         self.machine = machine
         self.loader = loader
-        self.ask_driver: Callable[[Candidate], Version] = self._ask_driver  # doctor asks in a child instead
+        self.ask_driver: Callable[[Candidate], Version] = (
+            self._ask_driver
+        )  # doctor asks in a child instead
         self._lock = lock
         self._configured: dict[str, object] = {}
-        self._answers: dict[tuple[Artifact, object, Version], Candidate] = {}  # by what was asked, oldest first
+        self._answers: dict[
+            tuple[Artifact, object, Version], Candidate
+        ] = {}  # by what was asked, oldest first
         self._opened: dict[str, Candidate] = {}  # by real path, like the next two
         self._libraries: dict[str, Library] = {}
         self._refused: dict[str, str] = {}  # so that explain() can still say why another copy won
@@ -55,11 +59,18 @@ class Finder:
 
             kept = {key: value for key, value in self._configured.items() if key not in settings}
             given = {key: value for key, value in settings.items() if value is not None}
-            self._configured = kept | {key: PARSERS[key](value, f"configure({key}=)") for key, value in given.items()}
+            self._configured = kept | {
+                key: PARSERS[key](value, f"configure({key}=)") for key, value in given.items()
+            }
             # What is loaded stays. What was only found is searched for again.
-            self._answers, self._look = {key: copy for key, copy in self._answers.items() if copy.handle}, None
+            self._answers, self._look = (
+                {key: copy for key, copy in self._answers.items() if copy.handle},
+                None,
+            )
 
-    def look(self, machine: Machine, loader_path: list[str], refused: Mapping[str, str]) -> Inventory:
+    def look(
+        self, machine: Machine, loader_path: list[str], refused: Mapping[str, str]
+    ) -> Inventory:
         settings, variables = Settings(machine), machine.our_variables()
         if variables or self._configured:
             from ._settings import apply
@@ -75,10 +86,18 @@ class Finder:
     def search(self, inventory: Inventory | None = None) -> Search:
         """What the process has committed to now, with a fresh look at the machine unless one is given."""
         with self._lock:
-            inventory = inventory or self.look(self.machine(), self.loader.directories(), self._refused)
+            inventory = inventory or self.look(
+                self.machine(), self.loader.directories(), self._refused
+            )
             inventory.see_process(self.loader.mapped(), self._opened)
-            self._answers = {key: copy for key, copy in self._answers.items() if copy.handle or copy.unchanged()}
-            plain = {row: copy for (row, version, cuda), copy in self._answers.items() if version is None and not cuda}
+            self._answers = {
+                key: copy for key, copy in self._answers.items() if copy.handle or copy.unchanged()
+            }
+            plain = {
+                row: copy
+                for (row, version, cuda), copy in self._answers.items()
+                if version is None and not cuda
+            }
             # A find with a request binds nobody, nor does a program.
             given = [
                 copy
@@ -87,14 +106,18 @@ class Finder:
             ]
             return Search(inventory, plain, given, self.ask_driver)
 
-    def explain(self, name: str, kind: str = "library", version: object = None, cuda: object = None) -> Trace:
+    def explain(
+        self, name: str, kind: str = "library", version: object = None, cuda: object = None
+    ) -> Trace:
         request = self._request(version, cuda)
         with self._lock:
             from ._announce import explain
 
             return explain(Query(self.search(), lookup(name, kind), request))
 
-    def find(self, name: str, kind: str = "library", version: object = None, cuda: object = None) -> Found:
+    def find(
+        self, name: str, kind: str = "library", version: object = None, cuda: object = None
+    ) -> Found:
         copy = self._answer(name, kind, version, cuda, to_load=False)
         with self._lock:
             return copy.found()
@@ -111,7 +134,9 @@ class Finder:
                 self._libraries[copy.real] = Library(copy.found(), copy.handle, self.loader)
             return self._libraries[copy.real]
 
-    def _answer(self, name: str, kind: str, version: object, cuda: object, to_load: bool) -> Candidate:
+    def _answer(
+        self, name: str, kind: str, version: object, cuda: object, to_load: bool
+    ) -> Candidate:
         # `logging` has a lock of its own that a fork waits for, so logs and warnings go out when ours is free.
         logger, request = _logger(), self._request(version, cuda)
         afterwards: list[Callable[[], None]] = []
@@ -119,7 +144,9 @@ class Finder:
             with self._lock:
                 artifact = lookup(name, kind)
                 key = artifact, request.specifier, request.cuda
-                refused = {} if to_load else self._refused  # a load tries again what the loader once refused
+                refused = (
+                    {} if to_load else self._refused
+                )  # a load tries again what the loader once refused
                 while not self._stands(self._answers.get(key), to_load):
                     query, plan, clashes = self._decide(artifact, request, refused, to_load)
                     if not plan or clashes or logger or query.search.inventory.settings.debug:
@@ -129,7 +156,9 @@ class Finder:
                     if to_load and not self._open_all(plan, refused):
                         self._answers.pop(key, None)
                         continue
-                    self._answers[key] = self._opened.get(plan[-1][0].real, plan[-1][0]) if to_load else plan[-1][0]
+                    self._answers[key] = (
+                        self._opened.get(plan[-1][0].real, plan[-1][0]) if to_load else plan[-1][0]
+                    )
                     if clashes:
                         from ._announce import warnings_of
 
@@ -170,16 +199,25 @@ class Finder:
         if look and look[1] == state and monotonic() < look[2]:
             query = Query(self.search(look[0]), artifact, request)
             plan = query.plan(to_load)
-            if plan and not query.clashes_in(plan) and all(copy.handle or copy.unchanged() for copy, _ in plan):
+            if (
+                plan
+                and not query.clashes_in(plan)
+                and all(copy.handle or copy.unchanged() for copy, _ in plan)
+            ):
                 self._look = look
                 return query, plan, []
-        expiry, inventory = monotonic() + LOOK_LIFETIME, self.look(machine, self.loader.directories(), refused)
+        expiry, inventory = (
+            monotonic() + LOOK_LIFETIME,
+            self.look(machine, self.loader.directories(), refused),
+        )
         query = Query(self.search(inventory), artifact, request)
         plan = query.plan(to_load)
         if not plan and to_load and any(map(self.loader.open_by_name, query.last_resort())):
             query = Query(self.search(inventory), artifact, request)
             if plan := query.plan(to_load):
-                plan[-1][0].place = Place("system-loader", plan[-1][0].place.directory, "loaded by name")
+                plan[-1][0].place = Place(
+                    "system-loader", plan[-1][0].place.directory, "loaded by name"
+                )
         clashes = query.clashes_in(plan)
         if plan and not clashes:
             self._look = inventory, state, expiry
@@ -192,13 +230,20 @@ class Finder:
                 continue
             replaced = not query.search.inventory.mapped.get(copy.file, True)
             try:
-                target, deep = copy.soname if replaced else copy.file, copy.artifact.name in DEEP_BOUND
+                target, deep = (
+                    copy.soname if replaced else copy.file,
+                    copy.artifact.name in DEEP_BOUND,
+                )
                 copy.handle = self.loader.open(target, deep=deep, only_if_loaded=replaced)
             except OSError as error:
-                if copy.real in refused:  # a loaded copy is not judged again, so it would come back for ever
+                if (
+                    copy.real in refused
+                ):  # a loaded copy is not judged again, so it would come back for ever
                     from ._errors import LoadError
 
-                    raise LoadError(f"{plan[-1][0].artifact.name} cannot be loaded: {copy.path}: {error}") from None
+                    raise LoadError(
+                        f"{plan[-1][0].artifact.name} cannot be loaded: {copy.path}: {error}"
+                    ) from None
                 refused[copy.real], self._look = f"the loader refused it: {error}", None
                 return False
             self._refused.pop(copy.real, None)
@@ -223,7 +268,9 @@ class Finder:
 def _logger() -> Logger | None:
     """Ours, if the program uses `logging` and wants its steps."""
     logging = sys.modules.get("logging")
-    logger = logging.getLogger("cuda_pathfinder") if logging and hasattr(logging, "getLogger") else None
+    logger = (
+        logging.getLogger("cuda_pathfinder") if logging and hasattr(logging, "getLogger") else None
+    )
     return logger if logger and logger.isEnabledFor(10) else None
 
 
@@ -233,4 +280,6 @@ def for_this_process(lock: RLock) -> Finder:
 
         return Finder(this_machine, WindowsLoader(), lock)
     library_path = this_machine().environ.get("LD_LIBRARY_PATH", "")
-    return Finder(this_machine, LinuxLoader(library_path) if sys.platform == "linux" else Loader(), lock)
+    return Finder(
+        this_machine, LinuxLoader(library_path) if sys.platform == "linux" else Loader(), lock
+    )

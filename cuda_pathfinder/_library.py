@@ -16,7 +16,16 @@ if TYPE_CHECKING:
 class Library(Found):
     """A library in this process. Its handle stays valid until the process ends."""
 
-    __match_args__ = ("name", "kind", "path", "found_via", "detail", "version", "cuda_version", "handle")
+    __match_args__ = (
+        "name",
+        "kind",
+        "path",
+        "found_via",
+        "detail",
+        "version",
+        "cuda_version",
+        "handle",
+    )
     handle: int
     _loader: Loader
 
@@ -31,7 +40,9 @@ class Library(Found):
 
         return ctypes.CDLL(self.path, handle=self.handle)
 
-    def optional_symbol(self, name: str, *, cuda: int | str | tuple[int, ...] | None = None) -> int | None:
+    def optional_symbol(
+        self, name: str, *, cuda: int | str | tuple[int, ...] | None = None
+    ) -> int | None:
         """The address of a symbol, or None.
 
         With `cuda`, the driver's entry point as of that release: "cuCtxGetDevice" as of 13 is cuCtxGetDevice_v2.
@@ -42,7 +53,9 @@ class Library(Found):
         from ._settings import parse_release
 
         if self.name != "cuda":
-            raise ConfigError(f"only the driver has entry points by CUDA release; drop cuda= for {self.name}")
+            raise ConfigError(
+                f"only the driver has entry points by CUDA release; drop cuda= for {self.name}"
+            )
         major, minor = (*parse_release(cuda, "cuda="), 0)[:2]
         get = self.optional_symbol(
             "cuGetProcAddress"

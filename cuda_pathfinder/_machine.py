@@ -11,7 +11,9 @@ if TYPE_CHECKING:
 
 PREFIX = "CUDA_PATHFINDER_"
 # The entries of sys.path that hold hundreds of files, and never a wheel.
-STDLIB = [f"{sys.base_prefix}/lib/python3.{sys.version_info[1]}{part}" for part in ("", "/lib-dynload")]
+STDLIB = [
+    f"{sys.base_prefix}/lib/python3.{sys.version_info[1]}{part}" for part in ("", "/lib-dynload")
+]
 
 
 class Machine:
@@ -50,16 +52,22 @@ class Machine:
 
     def sites(self) -> list[str]:
         """The entries of sys.path that may hold wheels."""
-        return [entry for entry in self.python_path if isinstance(entry, str) and entry not in STDLIB]
+        return [
+            entry for entry in self.python_path if isinstance(entry, str) and entry not in STDLIB
+        ]
 
     def our_variables(self) -> dict[str, str]:
         return {
-            name: self.environ[name] for name in self.environ if name.startswith(PREFIX) and tidy(self.environ[name])
+            name: self.environ[name]
+            for name in self.environ
+            if name.startswith(PREFIX) and tidy(self.environ[name])
         }
 
     def state(self) -> object:
         """Equal for as long as the process gives a search the same inputs, and nothing is installed on sys.path."""
-        variables = dict(getattr(self.environ, "_data", self.environ))  # os.environ's own, which needs no decoding
+        variables = dict(
+            getattr(self.environ, "_data", self.environ)
+        )  # os.environ's own, which needs no decoding
         sites = [(entry, stamp(entry or ".")) for entry in self.sites()]
         return variables, sites, self.prefixes, self.stand_in, self.system
 
@@ -79,7 +87,9 @@ def this_machine(root: str = "/") -> Machine:
         python_path=sys.path,
         prefixes=(sys.prefix, sys.base_prefix),
         modules=sys.modules,
-        stand_in=any(getattr(hook, "cuda_pathfinder_stand_in", False) is True for hook in sys.meta_path),
+        stand_in=any(
+            getattr(hook, "cuda_pathfinder_stand_in", False) is True for hook in sys.meta_path
+        ),
     )
 
 
@@ -88,7 +98,9 @@ def python_command() -> str:
     if not sys.executable or getattr(sys, "frozen", False):
         from ._errors import PathfinderError
 
-        raise PathfinderError("this command starts Python, which an embedded or frozen interpreter cannot do")
+        raise PathfinderError(
+            "this command starts Python, which an embedded or frozen interpreter cannot do"
+        )
     return sys.executable
 
 

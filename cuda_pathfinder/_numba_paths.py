@@ -29,7 +29,10 @@ class CudaPath(NamedTuple):
 def as_cuda_path(entry: str, found: Found | None) -> CudaPath:
     if found is None:
         return CudaPath("<unknown>", None)
-    return CudaPath(found.found_via, os.path.dirname(found.path) if entry.endswith("cudalib_dir") else found.path)
+    return CudaPath(
+        found.found_via,
+        os.path.dirname(found.path) if entry.endswith("cudalib_dir") else found.path,
+    )
 
 
 def cuda_paths(finder: Finder) -> dict[str, CudaPath]:

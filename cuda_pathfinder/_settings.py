@@ -79,8 +79,12 @@ def _pinned(name: str, source: str) -> Artifact:
 
 def _pins(value: object, source: str) -> dict[Artifact, tuple[str, str]]:
     if not hasattr(value, "items"):
-        raise ConfigError(f'{source} is {value!r}; use a mapping such as {{"nvrtc": "/opt/cuda/lib64"}}')
-    return {_pinned(name, source): _path(path, f"{source}[{name!r}]") for name, path in value.items()}
+        raise ConfigError(
+            f'{source} is {value!r}; use a mapping such as {{"nvrtc": "/opt/cuda/lib64"}}'
+        )
+    return {
+        _pinned(name, source): _path(path, f"{source}[{name!r}]") for name, path in value.items()
+    }
 
 
 PARSERS: dict[str, Callable[[object, str], object]] = {
@@ -98,4 +102,6 @@ def parse_specifier(version: object) -> SpecifierSet:
     try:
         return SpecifierSet(str(version))
     except InvalidSpecifier:
-        raise ConfigError(f'version= is {version!r}; use a PEP 440 specifier such as ">=12.4" or "==13.*"') from None
+        raise ConfigError(
+            f'version= is {version!r}; use a PEP 440 specifier such as ">=12.4" or "==13.*"'
+        ) from None

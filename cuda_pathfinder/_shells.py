@@ -12,7 +12,9 @@ from ._machine import Machine
 
 
 def default_shell(machine: Machine) -> str:
-    name = os.path.basename(machine.environ.get("SHELL", "pwsh" if machine.windows else "")).removesuffix(".exe")
+    name = os.path.basename(
+        machine.environ.get("SHELL", "pwsh" if machine.windows else "")
+    ).removesuffix(".exe")
     return {"fish": "fish", "pwsh": "powershell", "powershell": "powershell"}.get(name, "bash")
 
 
@@ -21,11 +23,14 @@ def quote(shell: str, text: str) -> str:
     is_plain = (lambda c: " " <= c <= "~") if shell == "powershell" else str.isprintable
     runs = [(plain, "".join(run)) for plain, run in groupby(text, is_plain)] or [(True, "")]
     if shell == "powershell":
-        parts = ["'" + run.replace("'", "''") + "'" if plain else _utf16(run) for plain, run in runs]
+        parts = [
+            "'" + run.replace("'", "''") + "'" if plain else _utf16(run) for plain, run in runs
+        ]
         return parts[0] if text.isascii() and text.isprintable() else f"('' + {' + '.join(parts)})"
     if shell == "fish":
         return "".join(
-            "'" + re.sub(r"['\\]", r"\\\g<0>", run) + "'" if plain else _bytes(run, "X") for plain, run in runs
+            "'" + re.sub(r"['\\]", r"\\\g<0>", run) + "'" if plain else _bytes(run, "X")
+            for plain, run in runs
         )
     return "".join(shlex.quote(run) if plain else f"$'{_bytes(run, 'x')}'" for plain, run in runs)
 
@@ -35,7 +40,10 @@ def _bytes(text: str, letter: str) -> str:
 
 
 def _utf16(text: str) -> str:
-    return " + ".join(f"[char]{unit:#x}" for unit in memoryview(text.encode("utf-16-le", "surrogatepass")).cast("H"))
+    return " + ".join(
+        f"[char]{unit:#x}"
+        for unit in memoryview(text.encode("utf-16-le", "surrogatepass")).cast("H")
+    )
 
 
 def assign(shell: str, name: str, value: str) -> str:
@@ -44,7 +52,9 @@ def assign(shell: str, name: str, value: str) -> str:
 
 
 def unset(shell: str, name: str) -> str:
-    return {"fish": "set -e {}", "powershell": "$env:{} = $null"}.get(shell, "unset {}").format(name)
+    return {"fish": "set -e {}", "powershell": "$env:{} = $null"}.get(shell, "unset {}").format(
+        name
+    )
 
 
 def prepend(shell: str, name: str, directories: Sequence[str]) -> str:
@@ -60,5 +70,7 @@ def prepend(shell: str, name: str, directories: Sequence[str]) -> str:
 
 def evaluate(shell: str, command: str) -> str:
     """Run what `command` prints."""
-    form = {"fish": "{} | source", "powershell": "{} | Out-String | Invoke-Expression"}.get(shell, 'eval "$({})"')
+    form = {"fish": "{} | source", "powershell": "{} | Out-String | Invoke-Expression"}.get(
+        shell, 'eval "$({})"'
+    )
     return form.format(command)

@@ -51,18 +51,31 @@ class Survey:
         return self.chosen.get(_catalog.lookup(name, kind))
 
     def broken(self) -> dict[Artifact, str]:
-        return {artifact: reason for artifact, (error, reason) in self.failed.items() if error is not NotFoundError}
+        return {
+            artifact: reason
+            for artifact, (error, reason) in self.failed.items()
+            if error is not NotFoundError
+        }
 
     def wrong_settings(self) -> list[str]:
         return [reason for error, reason in self.failed.values() if error is ConfigError]
 
     def clashes(self) -> list[tuple[Candidate, Candidate, str, str | None]]:
         """Each component at fault, the one that it does not work with, what is wrong, and the fix."""
-        copies = [copy for copy in self.chosen.values() if copy.artifact.kind != "binary" and self._matters(copy)]
+        copies = [
+            copy
+            for copy in self.chosen.values()
+            if copy.artifact.kind != "binary" and self._matters(copy)
+        ]
         # The compiler's major is the one that headers and the linker must suit.
         in_step = [copy for copy in copies if copy.cuda[:1] == self.release[:1] and copy.cuda]
-        reference = next((copy for copy in in_step if copy.artifact.name == "nvrtc"), in_step[0] if in_step else None)
-        pairs = [(copy, reference) for copy in copies if reference and majors_differ(copy, reference)]
+        reference = next(
+            (copy for copy in in_step if copy.artifact.name == "nvrtc"),
+            in_step[0] if in_step else None,
+        )
+        pairs = [
+            (copy, reference) for copy in copies if reference and majors_differ(copy, reference)
+        ]
         linker = self.get("nvJitLink")
         if linker and (feeders := [copy for copy in copies if rules.starves(linker, copy)]):
             pairs.append((linker, max(feeders, key=lambda copy: copy.cuda)))
@@ -72,13 +85,24 @@ class Survey:
             row = copy.artifact
             key = row.package.pip, row.kind == "headers", copy.install, majors_differ(copy, other)
             firsts.setdefault(key, (copy, other))
-        return [(copy, other, *advice.clash(self.search, copy, other)[1:]) for copy, other in firsts.values()]
+        return [
+            (copy, other, *advice.clash(self.search, copy, other)[1:])
+            for copy, other in firsts.values()
+        ]
 
     def against_the_setting(self) -> list[str]:
         """What would be used although it is not of the release that the cuda setting asks for."""
         release = self.search.inventory.settings.cuda
-        copies = [copy for copy in self.chosen.values() if copy.artifact.kind == "library" and self._matters(copy)]
-        return [advice.clash(self.search, copy, None)[1] for copy in copies if differ(copy.cuda, release)]
+        copies = [
+            copy
+            for copy in self.chosen.values()
+            if copy.artifact.kind == "library" and self._matters(copy)
+        ]
+        return [
+            advice.clash(self.search, copy, None)[1]
+            for copy in copies
+            if differ(copy.cuda, release)
+        ]
 
     def _matters(self, copy: Candidate) -> bool:
         """A library that the machine merely has somewhere clashes with nothing until a program asks for it."""
@@ -90,12 +114,17 @@ class Survey:
         inventory = self.search.inventory
         order = inventory.order(HEADERS)
         copies = [
-            copy for strategy in order for row in SIGNS_OF_AN_INSTALL for copy in sound(inventory.offers(strategy, row))
+            copy
+            for strategy in order
+            for row in SIGNS_OF_AN_INSTALL
+            for copy in sound(inventory.offers(strategy, row))
         ]
         copies += [copy for copy in self.chosen.values() if copy.artifact.package.toolkit]
         firsts: dict[tuple[str, int | None], Candidate] = {}
         for copy in sorted(copies, key=lambda copy: not copy.cuda):
-            undated = copy.artifact.kind != "binary" and not any(root == copy.install for root, _ in firsts)
+            undated = copy.artifact.kind != "binary" and not any(
+                root == copy.install for root, _ in firsts
+            )
             if copy.cuda or undated:  # a lone program may be a wrapper script
                 firsts.setdefault((copy.install, copy.major), copy)
         return list(firsts.values())
@@ -104,7 +133,9 @@ class Survey:
         """What each of CUDA_HOME and its kin holds, where it is set and searched. The one that wins comes first."""
         inventory = self.search.inventory
         strategies = [name for name in inventory.order(HEADERS) if name in HOME_VARIABLES]
-        names = dict.fromkeys([*strategies, *HOME_VARIABLES] if "CUDA_HOME" in strategies else strategies)
+        names = dict.fromkeys(
+            [*strategies, *HOME_VARIABLES] if "CUDA_HOME" in strategies else strategies
+        )
         return {
             name: [
                 copy

@@ -8,7 +8,11 @@ Version = tuple[int, ...]
 def parse(text: str) -> Version:
     """The leading numbers: (13, 5, 79) for "13.5.79.post1", and () where there are none."""
     numbers = text[: len(text) - len(text.lstrip("0123456789."))].partition("..")[0]
-    return tuple(map(int, numbers.rstrip(".").split("."))) if numbers[:1].isdigit() and len(numbers) < 40 else ()
+    return (
+        tuple(map(int, numbers.rstrip(".").split(".")))
+        if numbers[:1].isdigit() and len(numbers) < 40
+        else ()
+    )
 
 
 def dotted(version: Version) -> str:

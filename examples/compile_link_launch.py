@@ -1,6 +1,17 @@
 """Compile a kernel with nvrtc, link it with nvJitLink, and launch it with the driver. It needs a GPU."""
 
-from ctypes import CDLL, addressof, byref, c_char_p, c_float, c_int, c_size_t, c_uint64, c_void_p, create_string_buffer
+from ctypes import (
+    CDLL,
+    addressof,
+    byref,
+    c_char_p,
+    c_float,
+    c_int,
+    c_size_t,
+    c_uint64,
+    c_void_p,
+    create_string_buffer,
+)
 
 import cuda_pathfinder
 
@@ -49,7 +60,21 @@ call(driver, "cuModuleLoadData", byref(module), fetch(linker, "nvJitLinkGetLinke
 call(driver, "cuModuleGetFunction", byref(kernel), module, b"square")
 call(driver, "cuMemAlloc_v2", byref(on_device), c_size_t(16))
 call(driver, "cuMemcpyHtoD_v2", on_device, numbers, c_size_t(16))
-call(driver, "cuLaunchKernel", kernel, 1, 1, 1, 4, 1, 1, 0, None, (c_void_p * 1)(addressof(on_device)), None)
+call(
+    driver,
+    "cuLaunchKernel",
+    kernel,
+    1,
+    1,
+    1,
+    4,
+    1,
+    1,
+    0,
+    None,
+    (c_void_p * 1)(addressof(on_device)),
+    None,
+)
 call(driver, "cuMemcpyDtoH_v2", numbers, on_device, c_size_t(16))
 
 print(f"squares on sm_{major.value}{minor.value}: {numbers[:]}")

@@ -12,7 +12,12 @@ GREEN_CTX_DEFAULT_STREAM = 1
 class Resource(Structure):
     """CUdevResource, with only the field that is read here."""
 
-    _fields_ = (("type", c_int), ("_internal", c_char * 92), ("sm_count", c_uint), ("_rest", c_char * 44))
+    _fields_ = (
+        ("type", c_int),
+        ("_internal", c_char * 92),
+        ("sm_count", c_uint),
+        ("_rest", c_char * 44),
+    )
 
 
 cuda_pathfinder.capability("green-contexts").require()
@@ -33,13 +38,25 @@ if split := cuda_pathfinder.capability("sm-resource-split"):
     call("cuDevSmResourceSplit", byref(part), 1, byref(whole), byref(rest), 0, group)
     print("split with cuDevSmResourceSplit")
 else:
-    call("cuDevSmResourceSplitByCount", byref(part), byref(c_uint(1)), byref(whole), byref(rest), 0, WANTED_SMS)
-    print(f"split with cuDevSmResourceSplitByCount, since cuDevSmResourceSplit is unsupported: {split.reason}")
+    call(
+        "cuDevSmResourceSplitByCount",
+        byref(part),
+        byref(c_uint(1)),
+        byref(whole),
+        byref(rest),
+        0,
+        WANTED_SMS,
+    )
+    print(
+        f"split with cuDevSmResourceSplitByCount, since cuDevSmResourceSplit is unsupported: {split.reason}"
+    )
 
 description, context, identifier = c_void_p(), c_void_p(), c_uint64()
 call("cuDevResourceGenerateDesc", byref(description), byref(part), 1)
 call("cuGreenCtxCreate", byref(context), description, 0, GREEN_CTX_DEFAULT_STREAM)
 if has_id := cuda_pathfinder.capability("green-context-id"):
     call("cuGreenCtxGetId", context, byref(identifier))
-print(f"green context {identifier.value if has_id else 'without an id'} has {part.sm_count} of {whole.sm_count} SMs")
+print(
+    f"green context {identifier.value if has_id else 'without an id'} has {part.sm_count} of {whole.sm_count} SMs"
+)
 call("cuGreenCtxDestroy", context)

@@ -26,7 +26,9 @@ def advice(host, *arguments, **request):
 )
 def test_a_package_that_exists_and_suits_the_rest(host, arguments, request_, expected):
     host.wheels("12.4.127", ["nvrtc", "nvJitLink", "cublas"])
-    assert advice(host, *arguments, **request_) == (expected and f"To install it: pip install {expected}")
+    assert advice(host, *arguments, **request_) == (
+        expected and f"To install it: pip install {expected}"
+    )
 
 
 def test_the_major_of_a_requested_version(host):
@@ -36,11 +38,14 @@ def test_the_major_of_a_requested_version(host):
 def test_a_broken_dependency_is_reinstalled_and_not_its_dependent(host):
     host.wheels("12.9.86", ["cusparse", "nvJitLink"])
     host.write(host.site / "nvidia/nvjitlink/lib/libnvJitLink.so.12")
-    assert advice(host, "cusparse").endswith('--force-reinstall --no-deps "nvidia-nvjitlink-cu12==12.9.86"')
+    assert advice(host, "cusparse").endswith(
+        '--force-reinstall --no-deps "nvidia-nvjitlink-cu12==12.9.86"'
+    )
 
 
 @pytest.mark.parametrize(
-    ("needed", "expected"), [("libcuda.so.1", "NVIDIA driver"), ("libz.so.1", "package for libz.so.1")]
+    ("needed", "expected"),
+    [("libcuda.so.1", "NVIDIA driver"), ("libz.so.1", "package for libz.so.1")],
 )
 def test_what_pip_cannot_supply(host, needed, expected):
     host.write(host.site / "nvidia/cudnn/lib/libcudnn.so.9", files.elf("libcudnn.so.9", [needed]))

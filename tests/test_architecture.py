@@ -16,6 +16,7 @@ LAYERS = [
     "_settings _survey _announce _bindings _numba_paths _driver",
     "_library _toolkit",
     "_finder",
+    "_process",
     "_capabilities _doctor integrations",
     "_cli __init__",
     "__main__",
@@ -27,7 +28,9 @@ FILES = {str(path.relative_to(PACKAGE)): path for path in sorted(PACKAGE.rglob("
 def imports(node, depth):
     """The parts of the package that a module imports when it runs."""
     if isinstance(node, ast.ImportFrom) and node.level == depth:
-        yield from [node.module.partition(".")[0]] if node.module else [alias.name for alias in node.names]
+        yield from (
+            [node.module.partition(".")[0]] if node.module else [alias.name for alias in node.names]
+        )
     elif not (isinstance(node, ast.If) and ast.unparse(node.test) == "TYPE_CHECKING"):
         for child in ast.iter_child_nodes(node):
             yield from imports(child, depth)
@@ -42,5 +45,9 @@ def test_imports_run_one_way(name):
 
 
 def test_only_one_module_reads_the_environment():
-    readers = [name for name, path in FILES.items() if re.search(r"os\.environ\b(?!')|os\.getenv", path.read_text())]
+    readers = [
+        name
+        for name, path in FILES.items()
+        if re.search(r"os\.environ\b(?!')|os\.getenv", path.read_text())
+    ]
     assert readers == ["_machine.py"]

@@ -30,7 +30,9 @@ FAULTS = {
     "unreadable": lambda path: write(path, WHOLE).chmod(0),
     "needs libgone.so.1": lambda path: write(path, files.elf(SONAME, ["libgone.so.1"])),
     "libhelper.so.1 is truncated": needs_a_truncated_library,
-    "a link stub": lambda path: write(path, files.elf(SONAME, text=b"You are running using the stub version of nvvm")),
+    "a link stub": lambda path: write(
+        path, files.elf(SONAME, text=b"You are running using the stub version of nvvm")
+    ),
     "undefined symbol: nowhere": lambda path: write(path, files.elf(SONAME, imports=["nowhere"])),
 }
 
@@ -72,7 +74,12 @@ def test_the_drivers_stub_is_passed_over_wherever_it_lies(host, directory):
 
 
 def test_nvmls_stub_is_known_by_its_text(host):
-    host.library("usr/lib", "libnvidia-ml.so.1", "580.95.05", text=b"libnvidia-ml.so in GDK package is a stub library")
+    host.library(
+        "usr/lib",
+        "libnvidia-ml.so.1",
+        "580.95.05",
+        text=b"libnvidia-ml.so in GDK package is a stub library",
+    )
     with pytest.raises(LoadError, match="a link stub"):
         host.load("nvml")
 
@@ -103,7 +110,9 @@ def test_a_program_that_is_not_executable_needs_no_reinstall(host):
         host.find("ptxas", "binary")
 
 
-@pytest.mark.parametrize("data", [b"", b"garbage", files.ld_cache([("libnvrtc.so.13", "/x/libnvrtc.so.13")])[:60]])
+@pytest.mark.parametrize(
+    "data", [b"", b"garbage", files.ld_cache([("libnvrtc.so.13", "/x/libnvrtc.so.13")])[:60]]
+)
 def test_a_damaged_loader_cache_is_a_step(host, data):
     cache = host.write("etc/ld.so.cache", data)
     host.wheels("13.0.88")
@@ -112,7 +121,8 @@ def test_a_damaged_loader_cache_is_a_step(host, data):
 
 
 @pytest.mark.parametrize(
-    "data", [b"", b'{"cuda": {"version": 13}', b"\xff" * 99, b'{"cuda": {"version": "' + b"9" * 9999]
+    "data",
+    [b"", b'{"cuda": {"version": 13}', b"\xff" * 99, b'{"cuda": {"version": "' + b"9" * 9999],
 )
 def test_a_damaged_version_file_is_no_evidence(host, data):
     host.set(CUDA_HOME=host.toolkit("home", "12.9.86"))
@@ -131,11 +141,17 @@ def test_an_unreadable_directory_is_a_step(host):
 
 def test_the_last_resort_finds_what_we_could_not_predict_and_opens_nothing_that_was_rejected(host):
     hidden = host.library("hidden", "libnvjpeg.so.13", "13.0.1")
-    host.loader.open_by_name = lambda name: name == hidden.name and bool(host.loader.open(str(hidden)))
+    host.loader.open_by_name = lambda name: (
+        name == hidden.name and bool(host.loader.open(str(hidden)))
+    )
     bad = host.write("usr/lib/libnvjpeg.so.13")
     with pytest.raises(LoadError):
         host.load("nvjpeg")
     assert host.loader.opened == []
     bad.unlink()
     library = host.load("nvjpeg")
-    assert (library.found_via, library.detail, library.version) == ("system-loader", "loaded by name", "13.0.1")
+    assert (library.found_via, library.detail, library.version) == (
+        "system-loader",
+        "loaded by name",
+        "13.0.1",
+    )

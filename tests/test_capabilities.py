@@ -41,7 +41,12 @@ def test_load_optional_hides_a_miss_and_nothing_else(host):
     host.write("usr/lib/libnvjpeg.so.13")
     assert host.code("print(cp.load_optional('nvml'))") == "None"
     for name, error in ("nvjpeg", "LoadError"), ("nvlm", "UnknownNameError"):
-        assert error in host.run("-c", f"import cuda_pathfinder as cp; cp.load_optional({name!r})", status=1).stderr
+        assert (
+            error
+            in host.run(
+                "-c", f"import cuda_pathfinder as cp; cp.load_optional({name!r})", status=1
+            ).stderr
+        )
 
 
 def test_driver_info_falls_back_from_nvml_to_the_driver_to_none(host):
@@ -77,7 +82,9 @@ def test_absent_is_unsupported_and_a_damaged_library_is_broken(host):
     assert host.code(STATUS.format("nvrtc-pch")) == "broken"
 
 
-@pytest.mark.parametrize(("symbols", "expected"), [(["nvJitLinkVersion"], "available"), ([], "unsupported")])
+@pytest.mark.parametrize(
+    ("symbols", "expected"), [(["nvJitLinkVersion"], "available"), ([], "unsupported")]
+)
 def test_a_library_whose_minor_is_unknown_promises_nothing(host, symbols, expected):
     library = files.elf("libnvJitLink.so.12", functions=dict.fromkeys(symbols, files.returns(0)))
     host.write("usr/lib/libnvJitLink.so.12", library)
@@ -93,7 +100,11 @@ def test_truth_and_require():
     def made(status):
         return cuda_pathfinder.Capability("checkpoint", "library", status, (), "why")
 
-    assert (bool(made("available")), made("available").require(), bool(made("unsupported"))) == (True, None, False)
+    assert (bool(made("available")), made("available").require(), bool(made("unsupported"))) == (
+        True,
+        None,
+        False,
+    )
     with pytest.raises(cuda_pathfinder.IncompatibleError, match="checkpoint is unsupported: why"):
         made("unsupported").require()
     for use in bool, cuda_pathfinder.Capability.require:
@@ -114,7 +125,12 @@ def test_unknown_names():
         ("'cuda'", "1 passed", "1 passed", ""),
         ("", "1 passed", "1 passed", ""),
         ("'workqueue-resources'", "1 skipped", "1 failed", "it came with CUDA 13.1"),
-        ("'checkpoint', layer='bindings'", "1 skipped", "1 failed", "cuda-bindings is not installed"),
+        (
+            "'checkpoint', layer='bindings'",
+            "1 skipped",
+            "1 failed",
+            "cuda-bindings is not installed",
+        ),
         ("'cuda', 'cublas'", "1 skipped", "1 failed", "cublas is not installed"),
         ("'cublas', 'checkpoint'", "1 failed", "1 failed", "cuCheckpointProcessLock"),
         ("'nvjpeg'", "1 failed", "1 failed", "the file is empty"),
@@ -125,7 +141,9 @@ def test_unknown_names():
 def test_the_pytest_plugin(host, arguments, outcome, strictly, reason):
     host.driver(without="cuCheckpointProcessLock")
     host.write("usr/lib/libnvjpeg.so.13")
-    host.write("test_it.py", f"import pytest\n@pytest.mark.requires_cuda({arguments})\ndef test_it(): pass")
+    host.write(
+        "test_it.py", f"import pytest\n@pytest.mark.requires_cuda({arguments})\ndef test_it(): pass"
+    )
     host.write("cuda.py")  # hides a cuda-bindings that the test environment may have
     for option, expected in ("-q", outcome), ("--requires-cuda-strict", strictly):
         output = host.run(
@@ -155,7 +173,10 @@ def test_pytest_runs_under_the_stand_in_without_a_warning(host):
 
 
 def test_the_plugin_searches_for_nothing_in_a_run_that_does_not_use_it(host):
-    host.write("test_it.py", "import sys\ndef test_it(): assert 'cuda_pathfinder._finder' not in sys.modules")
+    host.write(
+        "test_it.py",
+        "import sys\ndef test_it(): assert 'cuda_pathfinder._finder' not in sys.modules",
+    )
     output = host.run("-m", "pytest", isolated=False).stdout
     assert "cuda-pathfinder-kit" in output
     assert "1 passed" in output

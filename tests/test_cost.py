@@ -23,7 +23,7 @@ _finder.LOOK_LIFETIME = 600
 {}
 print(json.dumps(calls[:]))
 """
-HOT = """_catalog _finder _formats _load _machine _search _search.candidate _search.evidence _search.installs
+HOT = """_catalog _finder _formats _load _machine _process _search _search.candidate _search.evidence _search.installs
     _search.inventory _search.rules _search.strategies _versions"""
 
 
@@ -44,14 +44,12 @@ def calls_of(host, program):
 
 def test_the_modules_that_are_imported(host):
     host.wheels("13.5.79")
-    assert imported_by(host, "") == {"cuda_pathfinder", "__future__"}
+    assert imported_by(host, "") == {"cuda_pathfinder", "cuda_pathfinder._process", "__future__"}
     loaded = imported_by(host, LOADS)
     ours = {name for name in loaded if name.startswith("cuda_pathfinder")}
     assert ours == {"cuda_pathfinder", *(f"cuda_pathfinder.{name}" for name in HOT.split())}
     assert loaded - ours <= {"__future__", "_ctypes"}
-    program = (
-        "cp.activate(); import cuda.pathfinder as p; p.load_nvidia_dynamic_lib('nvrtc'); cp.find('cudart', 'headers')"
-    )
+    program = "cp.activate(); import cuda.pathfinder as p; p.load_nvidia_dynamic_lib('nvrtc'); cp.find('cudart', 'headers')"
     others = {name for name in imported_by(host, program) if not name.startswith("cuda")}
     assert others <= {"__future__", "_ctypes"}
 
@@ -61,19 +59,26 @@ def test_file_system_calls_are_few_and_grow_no_faster_than_the_machine(tmp_path)
     for size in 1, 10:
         host = Host(tmp_path / str(size))
         crowd(host, size)
-        counts[size] = len(calls_of(host, LOADS)), len(calls_of(host, "_survey.Survey(cp._process().search())"))
+        counts[size] = (
+            len(calls_of(host, LOADS)),
+            len(calls_of(host, "_survey.Survey(cp._process.finder().search())")),
+        )
     assert counts[1][0] < 400
     assert counts[10][0] < 10 * counts[1][0]
     assert counts[10][1] < 10 * counts[1][1]
 
 
-@pytest.mark.parametrize("program", [LOADS, "_survey.Survey(cp._process().search()).installs()"])
+@pytest.mark.parametrize(
+    "program", [LOADS, "_survey.Survey(cp._process.finder().search()).installs()"]
+)
 def test_no_directory_is_listed_twice_under_any_of_its_names(host, program):
     crowd(host, 1)
     (host.root / "usr/local/cuda").symlink_to("cuda-12.1")
     (host.root / "usr/local/cuda/lib").symlink_to("lib64")
     host.set(CUDA_HOME=host.root / "usr/local/cuda")
-    listed = [(host.root / path).resolve() for call, path in calls_of(host, program) if call == "listdir"]
+    listed = [
+        (host.root / path).resolve() for call, path in calls_of(host, program) if call == "listdir"
+    ]
     assert host.site in listed
     assert len(listed) == len(set(listed))
 

@@ -21,7 +21,9 @@ SOURCE = {path: path.read_text() for path in PROJECT.glob("cuda_pathfinder/**/*.
 EXAMPLES = [
     pytest.param(language, code, id=f"{page}-{number}")
     for page, text in PAGES.items()
-    for number, (language, code) in enumerate(re.findall(r"```(python|sh)\n(.*?)```", text, re.DOTALL))
+    for number, (language, code) in enumerate(
+        re.findall(r"```(python|sh)\n(.*?)```", text, re.DOTALL)
+    )
     if "-m venv" not in code  # .ci/run runs the README's two commands
 ]
 
@@ -39,7 +41,11 @@ def spans(cell):
 
 
 def test_the_catalogue():
-    listed = [(spans(kind)[0], name) for kind, names, _ in table("catalogue", "Kind") for name in spans(names)]
+    listed = [
+        (spans(kind)[0], name)
+        for kind, names, _ in table("catalogue", "Kind")
+        for name in spans(names)
+    ]
     assert sorted(listed) == sorted((row.kind, row.name) for row in ARTIFACTS)
 
 
@@ -55,11 +61,21 @@ def test_the_features():
 
 
 def test_the_order_the_variables_and_the_settings():
-    assert tuple(spans(row[0])[0] for row in table("search", "Strategy")) == strategies.DEFAULT_ORDER
-    assert ", ".join(f"`{name}`" for name in strategies.STAND_IN_ORDER) in " ".join(PAGES["integrations"].split())
-    variables = {*strategies.HOME_VARIABLES, *strategies.MODULE_VARIABLES, *(row.package.variable for row in ARTIFACTS)}
+    assert (
+        tuple(spans(row[0])[0] for row in table("search", "Strategy")) == strategies.DEFAULT_ORDER
+    )
+    assert ", ".join(f"`{name}`" for name in strategies.STAND_IN_ORDER) in " ".join(
+        PAGES["integrations"].split()
+    )
+    variables = {
+        *strategies.HOME_VARIABLES,
+        *strategies.MODULE_VARIABLES,
+        *(row.package.variable for row in ARTIFACTS),
+    }
     assert variables - set(spans(PAGES["search"])) == {""}
-    assert [name for row in table("settings", "Variable") for name in spans(row[1])] == list(PARSERS)
+    assert [name for row in table("settings", "Variable") for name in spans(row[1])] == list(
+        PARSERS
+    )
 
 
 def test_every_public_name_and_flag_is_described():
@@ -72,10 +88,15 @@ def test_every_public_name_and_flag_is_described():
 def test_the_messages_and_findings_are_the_real_ones():
     everything = "".join(SOURCE.values())
     assert [
-        text for row in table("troubleshooting", "Message") for text in spans(row[0]) if text not in everything
+        text
+        for row in table("troubleshooting", "Message")
+        for text in spans(row[0])
+        if text not in everything
     ] == []
     doctor = "".join(text for path, text in SOURCE.items() if "_doctor" in path.parts)
-    listed = {name.partition(":")[0] for row in table("troubleshooting", "Id") for name in spans(row[0])}
+    listed = {
+        name.partition(":")[0] for row in table("troubleshooting", "Id") for name in spans(row[0])
+    }
     assert [name for name in listed if f'"{name}' not in doctor] == []
     assert set(re.findall(r'Check\(\s*f?"([a-z-]+)', doctor)) <= listed
 
@@ -84,7 +105,9 @@ def test_the_messages_and_findings_are_the_real_ones():
 def test_links_lead_somewhere(path):
     for file, anchor in re.findall(r"\]\(([^)#]+)#?([^)]*)\)", path.read_text()):
         headings = re.findall(r"^#+ (.*)", (path.parent / file).read_text(), re.MULTILINE)
-        assert not anchor or anchor in [re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings]
+        assert not anchor or anchor in [
+            re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings
+        ]
     assert path.stem == "README" or f"(docs/{path.name})" in PAGES["README"]
 
 
@@ -98,6 +121,9 @@ def test_an_example(host, language, code):
         real.call("/bin/bash", "-ec", code, env=host.child_environ(), cwd=host.root)
     elif "def test_" in code:
         plugin = "-pcuda_pathfinder.integrations.pytest_plugin"
-        assert "1 passed" in host.run("-m", "pytest", plugin, host.write("test_example.py", code)).stdout
+        assert (
+            "1 passed"
+            in host.run("-m", "pytest", plugin, host.write("test_example.py", code)).stdout
+        )
     else:
         assert host.run("-c", code).stderr == ""

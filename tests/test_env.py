@@ -31,10 +31,18 @@ def evaluated(host, *arguments, shell="bash", **more):
         "POWERSHELL_TELEMETRY_OPTOUT": "1",
     }
     environ["POWERSHELL_UPDATECHECK"] = "Off"
-    program = real.conda("powershell=7.6.6") / "bin/pwsh" if shell == "powershell" else shutil.which(shell)
+    program = (
+        real.conda("powershell=7.6.6") / "bin/pwsh"
+        if shell == "powershell"
+        else shutil.which(shell)
+    )
     command = [program, "-c", SCRIPTS[shell]]
-    done = subprocess.run(command, input=printed.encode(), env=environ, cwd=host.root, capture_output=True, check=True)
-    return dict(entry.split("=", 1) for entry in os.fsdecode(done.stdout).split("\0") if "=" in entry)
+    done = subprocess.run(
+        command, input=printed.encode(), env=environ, cwd=host.root, capture_output=True, check=True
+    )
+    return dict(
+        entry.split("=", 1) for entry in os.fsdecode(done.stdout).split("\0") if "=" in entry
+    )
 
 
 def tree_of(host, *arguments):
@@ -46,17 +54,27 @@ def snapshot(directory):
 
 
 @pytest.mark.parametrize(
-    "shell", ["bash", *(pytest.param(name, marks=pytest.mark.system) for name in ("zsh", "fish", "powershell"))]
+    "shell",
+    [
+        "bash",
+        *(pytest.param(name, marks=pytest.mark.system) for name in ("zsh", "fish", "powershell")),
+    ],
 )
 @pytest.mark.parametrize("before", [None, "", "/mine"])
 def test_a_whole_toolkit_is_pointed_at_and_any_path_stays_text(host, shell, before):
-    root = host.toolkit(NASTY.replace("\udcff", "") if shell == "powershell" else NASTY, "12.9.86")  # it has no bytes
+    root = host.toolkit(
+        NASTY.replace("\udcff", "") if shell == "powershell" else NASTY, "12.9.86"
+    )  # it has no bytes
     host.set(CUDA_ROOT=root, **({} if before is None else {"LD_LIBRARY_PATH": before}))
     after = evaluated(host, shell=shell)
-    assert [after[name] for name in ("CUDA_HOME", "CUDA_PATH", "CUDAToolkit_ROOT")] == [str(root)] * 3
+    assert [after[name] for name in ("CUDA_HOME", "CUDA_PATH", "CUDAToolkit_ROOT")] == [
+        str(root)
+    ] * 3
     assert after["PATH"].startswith(f"{root}/bin:")
     assert after["PATH"].endswith(":/usr/bin:/bin")
-    assert after["LD_LIBRARY_PATH"] == f"{root}/lib64:{root}/nvvm/lib64" + (f":{before}" if before else "")
+    assert after["LD_LIBRARY_PATH"] == f"{root}/lib64:{root}/nvvm/lib64" + (
+        f":{before}" if before else ""
+    )
     assert not list(host.root.rglob("hacked"))
     assert not (host.root / "home/.cache/cuda-pathfinder-kit").exists()
 
@@ -90,7 +108,10 @@ def test_the_tree_holds_the_chosen_set_and_nothing_else(host):
     assert (tree / "lib64/libnvJitLink.so").resolve().parent == home / "lib64"
     assert not [*tree.glob("lib/libcublas*"), *tree.glob("lib/libcuda.*"), *tree.glob("bin/*")]
     assert (tree / "lib/stubs/libcuda.so").is_file()
-    assert 'the set has no nvcc. To install it: pip install "nvidia-cuda-nvcc==13.5.*"' in host.cli("env").stderr
+    assert (
+        'the set has no nvcc. To install it: pip install "nvidia-cuda-nvcc==13.5.*"'
+        in host.cli("env").stderr
+    )
     assert snapshot(host.site) == before
 
 

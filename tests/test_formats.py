@@ -14,7 +14,9 @@ from cuda_pathfinder._formats import FormatError, LoaderCache, linkable, pe, rea
 
 ELF = files.elf("libx.so.1", ["liba.so.2", "libc.so.6"], runpath="$ORIGIN:/opt")
 PE = files.pe(["KERNEL32.dll", "cublasLt64_13.dll"], "NVIDIA CUDA 13.5.79 NVVM Library")
-CACHE = files.ld_cache([("libnvrtc.so.12", "/a/libnvrtc.so.12"), ("libnvrtc.so.13", "/b/libnvrtc.so.13")])
+CACHE = files.ld_cache(
+    [("libnvrtc.so.12", "/a/libnvrtc.so.12"), ("libnvrtc.so.13", "/b/libnvrtc.so.13")]
+)
 READERS = {
     "elf": (read_elf, ELF),
     "pe": (pe.read, PE),
@@ -43,7 +45,11 @@ def test_elf_facts():
 
 def test_pe_facts():
     image = pe.read(io.BytesIO(PE), len(PE))
-    assert (image.arch, image.shared, image.needed) == ("x86_64", True, ["KERNEL32.dll", "cublasLt64_13.dll"])
+    assert (image.arch, image.shared, image.needed) == (
+        "x86_64",
+        True,
+        ["KERNEL32.dll", "cublasLt64_13.dll"],
+    )
     assert image.product == "NVIDIA CUDA 13.5.79 NVVM Library"
 
 
@@ -68,7 +74,10 @@ def test_absurd_counts_are_refused_before_they_are_read():
 @settings(max_examples=600, deadline=None, database=None)
 @given(
     st.lists(
-        st.tuples(st.integers(0, 800), st.sampled_from([b"\xff" * 8, b"\xff\x7f", bytes(4)]) | st.binary(max_size=4))
+        st.tuples(
+            st.integers(0, 800),
+            st.sampled_from([b"\xff" * 8, b"\xff\x7f", bytes(4)]) | st.binary(max_size=4),
+        )
     )
 )
 def test_any_damage_ends_in_facts_or_a_format_error(name, edits):
@@ -86,15 +95,22 @@ def test_any_damage_ends_in_facts_or_a_format_error(name, edits):
 @pytest.mark.parametrize("form", ["old", "compat", "new"])
 def test_the_cache_reader_agrees_with_ldconfig(host, form):
     ldconfig = shutil.which("ldconfig", path="/sbin:/usr/sbin:/usr/bin")
-    directories = [host.toolkit(version, version, ["nvrtc"]) / "lib64" for version in ("12.9.86", "13.0.88", "13.5.79")]
+    directories = [
+        host.toolkit(version, version, ["nvrtc"]) / "lib64"
+        for version in ("12.9.86", "13.0.88", "13.5.79")
+    ]
     cache = host.root / "cache"
     subprocess.run(
         [ldconfig, "-X", "-i", "-c", form, "-C", cache, "-f", "/dev/null", *directories],
         check=True,
         capture_output=True,
     )
-    listed = subprocess.run([ldconfig, "-p", "-C", cache], check=True, capture_output=True, text=True).stdout
-    expected = [(line.split()[0], line.split()[-1]) for line in listed.splitlines() if "libnvrtc.so" in line]
+    listed = subprocess.run(
+        [ldconfig, "-p", "-C", cache], check=True, capture_output=True, text=True
+    ).stdout
+    expected = [
+        (line.split()[0], line.split()[-1]) for line in listed.splitlines() if "libnvrtc.so" in line
+    ]
     assert len(expected) >= 3
     assert LoaderCache(cache.read_bytes()).lookup("libnvrtc.so", "x86_64") == expected
     assert LoaderCache(cache.read_bytes()).lookup("libnvrtc.so", "aarch64") == []

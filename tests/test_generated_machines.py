@@ -12,9 +12,20 @@ from support.host import Host, write
 from cuda_pathfinder import PathfinderError
 
 NAMES = ("nvrtc", "nvJitLink", "nvvm")
-PLACES = ("LD_LIBRARY_PATH", "ld.so.cache", "wheels 12", "wheels 13", "CUDA_HOME", "CONDA_PREFIX", "usr/local/cuda")
+PLACES = (
+    "LD_LIBRARY_PATH",
+    "ld.so.cache",
+    "wheels 12",
+    "wheels 13",
+    "CUDA_HOME",
+    "CONDA_PREFIX",
+    "usr/local/cuda",
+)
 VERSIONS = ("12.4.127", "12.9.86", "13.0.88", "13.5.79")
-installs = st.tuples(st.sampled_from(VERSIONS), st.dictionaries(st.sampled_from(NAMES), st.integers(0, 4), min_size=1))
+installs = st.tuples(
+    st.sampled_from(VERSIONS),
+    st.dictionaries(st.sampled_from(NAMES), st.integers(0, 4), min_size=1),
+)
 
 
 def build(host, machine):
@@ -46,7 +57,10 @@ def works_together(choice):
     """Rules 3 and 5."""
     releases = {name: release for name, (_, release) in choice.items()}
     newest = max(releases.values())
-    return len({major for major, _ in releases.values()}) == 1 and releases.get("nvJitLink", newest) == newest
+    return (
+        len({major for major, _ in releases.values()}) == 1
+        and releases.get("nvJitLink", newest) == newest
+    )
 
 
 def keeps_own_copies(choice, sound):
@@ -65,7 +79,9 @@ def place_of(host, found):
 @seed(20261225)
 @settings(max_examples=400, deadline=None, database=None)
 @given(
-    st.dictionaries(st.sampled_from(PLACES), installs, min_size=1), st.permutations(NAMES), st.sampled_from([0, 12, 13])
+    st.dictionaries(st.sampled_from(PLACES), installs, min_size=1),
+    st.permutations(NAMES),
+    st.sampled_from([0, 12, 13]),
 )
 def test_the_rules_are_met_when_they_can_be_and_all_views_agree(machine, order, bindings):
     with tempfile.TemporaryDirectory() as root, warnings.catch_warnings(record=True) as caught:
@@ -92,8 +108,15 @@ def test_the_rules_are_met_when_they_can_be_and_all_views_agree(machine, order, 
 
     if answers:
         assert bool(caught) != works_together(answers)
-        choices = [dict(zip(answers, each, strict=True)) for each in itertools.product(*map(sound.get, answers))]
-        good = [each for each in choices if works_together(each) and next(iter(each.values()))[1][:1] == major]
+        choices = [
+            dict(zip(answers, each, strict=True))
+            for each in itertools.product(*map(sound.get, answers))
+        ]
+        good = [
+            each
+            for each in choices
+            if works_together(each) and next(iter(each.values()))[1][:1] == major
+        ]
         if good:
             assert answers in good
         if any(keeps_own_copies(each, sound) for each in good):

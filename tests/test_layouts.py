@@ -21,7 +21,14 @@ GNU, SDK = "usr/lib/x86_64-linux-gnu", "opt/nvidia/hpc_sdk/Linux_x86_64/25.7"
 
 def installer(root, target="x86_64-linux"):
     lib = f"{root}/targets/{target}/lib"
-    return lib, f"{root}/nvvm/lib64", f"{root}/targets/{target}/include", f"{root}/bin", lib, f"{root}/nvvm/libdevice"
+    return (
+        lib,
+        f"{root}/nvvm/lib64",
+        f"{root}/targets/{target}/include",
+        f"{root}/bin",
+        lib,
+        f"{root}/nvvm/libdevice",
+    )
 
 
 def lay_out(host, directories):
@@ -36,7 +43,9 @@ def lay_out(host, directories):
 
 def assert_found(host, directories):
     for (file, (name, kind)), directory in zip(WANTED.items(), directories, strict=True):
-        assert host.find(name, kind).path == str(host.root / directory / ("" if kind == "headers" else file))
+        assert host.find(name, kind).path == str(
+            host.root / directory / ("" if kind == "headers" else file)
+        )
 
 
 LAYOUTS = {
@@ -45,8 +54,22 @@ LAYOUTS = {
     "Arch": installer("opt/cuda"),
     "the HPC SDK": installer(f"{SDK}/cuda/12.9"),
     "Debian": (GNU, GNU, "usr/include", "usr/bin", GNU, "usr/lib/nvidia-cuda-toolkit/libdevice"),
-    "Ubuntu": (GNU, GNU, "usr/include", "usr/lib/nvidia-cuda-toolkit/bin", GNU, "usr/lib/cuda/nvvm/libdevice"),
-    "Fedora": ("usr/lib64", "usr/lib64", "usr/include/cuda", "usr/bin", "usr/lib64", "usr/share/libdevice"),
+    "Ubuntu": (
+        GNU,
+        GNU,
+        "usr/include",
+        "usr/lib/nvidia-cuda-toolkit/bin",
+        GNU,
+        "usr/lib/cuda/nvvm/libdevice",
+    ),
+    "Fedora": (
+        "usr/lib64",
+        "usr/lib64",
+        "usr/include/cuda",
+        "usr/bin",
+        "usr/lib64",
+        "usr/share/libdevice",
+    ),
 }
 
 
@@ -61,11 +84,15 @@ def test_a_usual_place_needs_no_variable(host, layout):
 def test_arm_servers_and_jetson(host, target):
     host.arch = "aarch64"
     lay_out(host, installer("usr/local/cuda", target))
-    host.write("usr/local/cuda/targets/x86_64-linux/lib/libnvrtc.so.12", files.elf("libnvrtc.so.12"))
+    host.write(
+        "usr/local/cuda/targets/x86_64-linux/lib/libnvrtc.so.12", files.elf("libnvrtc.so.12")
+    )
     assert_found(host, installer("usr/local/cuda", target))
 
 
-@pytest.mark.parametrize("variable", ["CUDA_HOME", "CUDA_PATH", "CUDA_ROOT", "EBROOTCUDA", "NVHPC_CUDA_HOME"])
+@pytest.mark.parametrize(
+    "variable", ["CUDA_HOME", "CUDA_PATH", "CUDA_ROOT", "EBROOTCUDA", "NVHPC_CUDA_HOME"]
+)
 def test_a_cluster_module_sets_only_a_variable(host, variable):
     lay_out(host, installer("sw/CUDA/12.9.1"))
     host.set(**{variable: host.root / "sw/CUDA/12.9.1"})
@@ -73,7 +100,12 @@ def test_a_cluster_module_sets_only_a_variable(host, variable):
 
 
 @pytest.mark.parametrize(
-    "how", [{"NVHPC_ROOT": "sdk/25.7"}, {"CUDA_HOME": "sdk/25.7/cuda/12.9"}, {"PATH": "sdk/25.7/compilers/bin"}]
+    "how",
+    [
+        {"NVHPC_ROOT": "sdk/25.7"},
+        {"CUDA_HOME": "sdk/25.7/cuda/12.9"},
+        {"PATH": "sdk/25.7/compilers/bin"},
+    ],
 )
 def test_the_hpc_sdk_is_one_install(host, how):
     host.toolkit("sdk/25.7/cuda/12.9", "12.9.86")
@@ -110,7 +142,10 @@ def test_a_runtime_image_with_only_fully_versioned_names(host):
     for name, version in ("cudart", "12.9.79"), ("curand", "10.3.10.19"):
         host.library("usr/local/cuda/lib64", f"lib{name}.so.{version[:2]}", version).unlink()
     found = host.load("curand")
-    assert (os.path.basename(found.path), found.cuda_version) == ("libcurand.so.10.3.10.19", (12, 9))
+    assert (os.path.basename(found.path), found.cuda_version) == (
+        "libcurand.so.10.3.10.19",
+        (12, 9),
+    )
 
 
 def test_the_newest_toolkit_comes_first_unless_one_is_the_default(host):
@@ -122,13 +157,19 @@ def test_the_newest_toolkit_comes_first_unless_one_is_the_default(host):
 
 
 def test_cupti_and_a_products_own_variable(host):
-    cupti = host.library(host.toolkit("usr/local/cuda", "12.9.86") / "extras/CUPTI/lib64", "libcupti.so.12", "2025.2.1")
+    cupti = host.library(
+        host.toolkit("usr/local/cuda", "12.9.86") / "extras/CUPTI/lib64",
+        "libcupti.so.12",
+        "2025.2.1",
+    )
     cudnn, nccl = (
         host.library("dnn/lib", "libcudnn.so.9", "9.1.0"),
         host.library("ccl/build/lib", "libnccl.so.2", "2.2.1"),
     )
     host.set(CUDNN_PATH=host.root / "dnn", NCCL_HOME=host.root / "ccl")
-    assert [host.find(name).path for name in ("cupti", "cudnn", "nccl")] == list(map(str, (cupti, cudnn, nccl)))
+    assert [host.find(name).path for name in ("cupti", "cudnn", "nccl")] == list(
+        map(str, (cupti, cudnn, nccl))
+    )
 
 
 @pytest.mark.parametrize("place", ["wheels", "toolkit", "ld.so.cache"])
@@ -179,7 +220,8 @@ def test_wsls_driver_beats_a_stray_native_one(host):
 @pytest.mark.parametrize(("compat", "wins"), [("580.95.05", False), ("595.45.04", True)])
 def test_a_compat_driver_older_than_the_kernel_module_is_passed_over(host, compat, wins):
     host.write(
-        "proc/driver/nvidia/version", "NVRM version: NVIDIA UNIX Open Kernel Module for x86_64  580.178.04  Release"
+        "proc/driver/nvidia/version",
+        "NVRM version: NVIDIA UNIX Open Kernel Module for x86_64  580.178.04  Release",
     )
     host.set(LD_LIBRARY_PATH=host.driver(compat, "usr/local/cuda/compat").parent)
     assert host.explain("cuda").found.version == compat
@@ -187,7 +229,9 @@ def test_a_compat_driver_older_than_the_kernel_module_is_passed_over(host, compa
     assert host.find("cuda").version == (compat if wins else "580.178.04")
 
 
-@pytest.mark.parametrize("variable", ["CUDA_HOME", "CUDA_PATH", "CUDA_PATHFINDER_ROOT", "CUDA_PATHFINDER_PIN_NVVM"])
+@pytest.mark.parametrize(
+    "variable", ["CUDA_HOME", "CUDA_PATH", "CUDA_PATHFINDER_ROOT", "CUDA_PATHFINDER_PIN_NVVM"]
+)
 @pytest.mark.parametrize(
     "form",
     [
@@ -203,7 +247,8 @@ def test_a_variable_as_people_set_it(host, monkeypatch, variable, form):
 
 
 @pytest.mark.parametrize(
-    "name", ["a b", "a:b", "a;b", "[a]*?", "{a}", "'a'", "a ", "é\n\x1b", "\udcff", "$HOME", "lib", "bin"]
+    "name",
+    ["a b", "a:b", "a;b", "[a]*?", "{a}", "'a'", "a ", "é\n\x1b", "\udcff", "$HOME", "lib", "bin"],
 )
 @pytest.mark.parametrize("inside", ["", "bin/nvcc"])
 def test_any_characters_in_a_directorys_name(host, name, inside):
@@ -213,7 +258,9 @@ def test_any_characters_in_a_directorys_name(host, name, inside):
     assert host.code("print(cp.load('nvrtc').version)") == "12.9.86"
 
 
-@pytest.mark.parametrize(("stale", "good"), [("CUDA_PATH", "CUDA_HOME"), ("CUDA_HOME", "CUDA_PATH")])
+@pytest.mark.parametrize(
+    ("stale", "good"), [("CUDA_PATH", "CUDA_HOME"), ("CUDA_HOME", "CUDA_PATH")]
+)
 @pytest.mark.parametrize("stand_in", [False, True])
 def test_a_stale_variable_hides_no_good_one(host, stale, good, stand_in):
     host.stand_in = stand_in
@@ -239,7 +286,13 @@ SITE = "venv/lib/python3/site-packages"
     [
         ("x86_64", f"{SITE}/nvidia/cu13/bin/x86_64", "", "13.5", "site-packages"),
         ("aarch64", f"{SITE}/nvidia/cu13/bin/arm64", "", "13.5", "site-packages"),
-        ("x86_64", f"{SITE}/nvidia/cuda_nvrtc/bin", "../../cuda_nvcc/nvvm/bin", "12.9", "site-packages"),
+        (
+            "x86_64",
+            f"{SITE}/nvidia/cuda_nvrtc/bin",
+            "../../cuda_nvcc/nvvm/bin",
+            "12.9",
+            "site-packages",
+        ),
         ("x86_64", f"{SITE}/torch/lib", "", "12.8", "site-packages"),
         ("x86_64", f"{TOOLKIT}/v12.9/bin", "../nvvm/bin", "12.9", "well-known"),
         ("x86_64", f"{TOOLKIT}/v13.0/bin/x64", "../../nvvm/bin/x64", "13.0", "well-known"),
@@ -252,7 +305,11 @@ SITE = "venv/lib/python3/site-packages"
 )
 def test_windows(host, arch, directory, nvvm, release, found_via):
     host.system, host.arch = "win32", arch
-    host.set(CONDA_PREFIX=host.root / "conda", CUDA_PATH=host.root / "cuda", PATH=host.root / "on-path/bin")
+    host.set(
+        CONDA_PREFIX=host.root / "conda",
+        CUDA_PATH=host.root / "cuda",
+        PATH=host.root / "on-path/bin",
+    )
     dll = files.pe(["KERNEL32.dll"], f"NVIDIA CUDA {release}.88 Library", arch)
     names = (
         f"nvrtc-builtins64_{release.replace('.', '')}.dll",

@@ -23,7 +23,9 @@ def crowded(host):
     """The same release in every place."""
     host.set(LD_LIBRARY_PATH=host.toolkit("loader", "13.0.88") / "lib64")
     host.wheels("13.0.88", ALL)
-    host.set(CUDA_HOME=host.toolkit("home", "13.0.88"), CONDA_PREFIX=host.conda("conda", "13.0.88", ALL))
+    host.set(
+        CUDA_HOME=host.toolkit("home", "13.0.88"), CONDA_PREFIX=host.conda("conda", "13.0.88", ALL)
+    )
     host.toolkit("usr/local/cuda", "13.0.88")
     return host
 
@@ -31,7 +33,9 @@ def crowded(host):
 @pytest.mark.parametrize(("name", "kind"), KINDS)
 def test_every_kind_goes_through_the_same_order(crowded, name, kind):
     order = ["system-loader", "site-packages", "CUDA_HOME", "conda", "well-known"]
-    steps = [step for step in crowded.explain(name, kind).steps if step.verdict in ("chosen", "shadowed")]
+    steps = [
+        step for step in crowded.explain(name, kind).steps if step.verdict in ("chosen", "shadowed")
+    ]
     assert list(dict.fromkeys(step.strategy for step in steps)) == order
     for first, strategy in enumerate(order):
         crowded.finder.configure({"order": order[first:]})
@@ -41,7 +45,11 @@ def test_every_kind_goes_through_the_same_order(crowded, name, kind):
 def test_the_stand_in_has_the_order_that_its_users_rely_on(crowded):
     crowded.stand_in = True
     crowded.set(CUDA_PATH=crowded.toolkit("path", "13.0.88"))
-    paths = [path.removeprefix(str(crowded.root)).split("/")[1] for path in reversed(crowded.verdicts("nvrtc")) if path]
+    paths = [
+        path.removeprefix(str(crowded.root)).split("/")[1]
+        for path in reversed(crowded.verdicts("nvrtc"))
+        if path
+    ]
     assert list(dict.fromkeys(paths)) == ["venv", "conda", "loader", "path", "home", "usr"]
     crowded.set(CUDA_PATHFINDER_ORDER="cuda_home, conda")
     assert crowded.find("nvrtc").detail == "CUDA_HOME"
@@ -58,7 +66,11 @@ def test_a_loaded_copy_comes_before_every_strategy_and_a_pin_before_that(crowded
 def test_lib_and_lib64_are_swapped_in_a_step_of_their_own(host, variable, lib):
     root = host.toolkit("lib/cuda", "12.9.86", ["nvrtc"], lib=lib)
     host.set(**{variable: root})
-    steps = [step for step in host.explain("nvrtc").steps if step.path and step.path.startswith(str(root))]
+    steps = [
+        step
+        for step in host.explain("nvrtc").steps
+        if step.path and step.path.startswith(str(root))
+    ]
     assert [step.verdict for step in steps[:2]] == ["absent", "chosen"]
     assert steps[1].path == str(root / lib / "libnvrtc.so.12")
     assert "lib/lib64 swap" in steps[1].reason
@@ -73,7 +85,10 @@ def test_the_interpreters_conda_counts_as_conda_although_its_rpath_offers_it(hos
 
 
 def test_wheels_are_taken_in_the_order_of_sys_path(host):
-    sites = [host.wheels("13.0.88", ["nvvm"], "user"), host.wheels("13.0.88", ["nvvm", "nvrtc"], "system")]
+    sites = [
+        host.wheels("13.0.88", ["nvvm"], "user"),
+        host.wheels("13.0.88", ["nvvm", "nvrtc"], "system"),
+    ]
     host.path = ["", None, str(host.write("python311.zip")), *map(str, sites)]
     assert host.find("nvvm").path.startswith(str(sites[0]))
     assert host.find("nvrtc").path.startswith(str(sites[1]))
@@ -124,7 +139,9 @@ def test_a_pin_to_another_library_is_an_error(crowded):
         crowded.find("nvrtc")
 
 
-@pytest.mark.parametrize("setting", [{"policy": 1}, {"order": []}, {"cuda": 12.1}, {"root": 3}, {"pins": "nvrtc"}])
+@pytest.mark.parametrize(
+    "setting", [{"policy": 1}, {"order": []}, {"cuda": 12.1}, {"root": 3}, {"pins": "nvrtc"}]
+)
 def test_configure_refuses_a_wrong_value_and_changes_nothing(crowded, setting):
     with pytest.raises(ConfigError, match=rf"configure\({next(iter(setting))}=\)"):
         crowded.finder.configure({"order": "conda", **setting})
@@ -171,7 +188,9 @@ def test_an_unknown_version_meets_no_request(host):
         host.find("nvvm", version=">=1")
 
 
-@pytest.mark.parametrize(("request_", "valid"), [({"version": "12.4"}, '">=12.4"'), ({"cuda": "cu12"}, '"12.9"')])
+@pytest.mark.parametrize(
+    ("request_", "valid"), [({"version": "12.4"}, '">=12.4"'), ({"cuda": "cu12"}, '"12.9"')]
+)
 def test_a_malformed_request_shows_a_valid_form(host, request_, valid):
     with pytest.raises(ConfigError, match=f"{next(iter(request_))}= is .*{valid}"):
         host.find("nvrtc", **request_)
@@ -198,13 +217,17 @@ def test_a_miss_names_each_place_and_the_package(host):
     message = str(error.value)
     assert message.startswith("nvvm was not found")
     assert message.endswith('pip install "nvidia-cuda-nvcc-cu12==12.9.*"')
-    assert all(step.reason in message and (step.path or "") in message for step in error.value.trace.steps)
+    assert all(
+        step.reason in message and (step.path or "") in message for step in error.value.trace.steps
+    )
     assert "CUDA_HOME names no directory that exists" in message
 
 
 def test_a_conda_environment_is_told_a_conda_command(host):
     host.prefix = host.conda("env", "12.9.86", ["nvrtc"])
-    with pytest.raises(NotFoundError, match='conda install -c conda-forge "libcublas" "cuda-version=12"'):
+    with pytest.raises(
+        NotFoundError, match='conda install -c conda-forge "libcublas" "cuda-version=12"'
+    ):
         host.find("cublas")
 
 
@@ -231,16 +254,27 @@ def test_root_loads_no_second_copy_of_a_soname(host):
 
 
 def test_root_finds_builtins_of_any_minor_in_a_system_directory(host):
-    host.set(CUDA_PATHFINDER_ROOT=host.toolkit("usr", "12.0.140", ["nvrtc", "cudart"], lib="lib/x86_64-linux-gnu"))
-    host.write("usr/lib/x86_64-linux-gnu/libnvrtc.so.12.0.140", files.elf("libnvrtc.so.12", imports=["dlopen"]))
+    host.set(
+        CUDA_PATHFINDER_ROOT=host.toolkit(
+            "usr", "12.0.140", ["nvrtc", "cudart"], lib="lib/x86_64-linux-gnu"
+        )
+    )
+    host.write(
+        "usr/lib/x86_64-linux-gnu/libnvrtc.so.12.0.140",
+        files.elf("libnvrtc.so.12", imports=["dlopen"]),
+    )
     host.load("nvrtc")
     assert os.path.basename(host.loader.opened[0]) == "libnvrtc-builtins.so.12.0"
 
 
 def test_a_venv_that_sees_its_conda_base_and_the_user_site(host):
-    real.call(sys.executable, "-m", "venv", "--without-pip", "--system-site-packages", host.root / "env")
+    real.call(
+        sys.executable, "-m", "venv", "--without-pip", "--system-site-packages", host.root / "env"
+    )
     host.python = host.root / "env/bin/python"
-    host.wheels("12.9.86", ["nvrtc"], f"home/.local/lib/python3.{sys.version_info[1]}/site-packages")
+    host.wheels(
+        "12.9.86", ["nvrtc"], f"home/.local/lib/python3.{sys.version_info[1]}/site-packages"
+    )
     base = host.conda("base", "12.9.86")
     program = f"import sys; sys.base_prefix = {str(base)!r}; print(cp.load('nvrtc').path, cp.load('nvvm').found_via)"
     path, found_via = host.code(program).split()

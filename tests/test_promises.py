@@ -17,7 +17,7 @@ def host(host):
 def test_many_threads_cause_one_search_and_one_load(host):
     assert host.code("""
         import sys, threading
-        finder, calls = cp._process(), []
+        finder, calls = cp._process.finder(), []
         for holder, name in (finder, "search"), (finder.loader, "open"):
             setattr(holder, name, lambda *a, f=getattr(holder, name), n=name, **k: calls.append(n) or f(*a, **k))
         sys.setswitchinterval(1e-6)
@@ -34,7 +34,7 @@ def test_many_threads_cause_one_search_and_one_load(host):
 def test_a_child_that_is_forked_during_a_load_can_load(host):
     assert host.code("""
         import os, signal, threading, time
-        finder, inside = cp._process(), threading.Event()
+        finder, inside = cp._process.finder(), threading.Event()
         search = finder.search
         def slow(*arguments):
             finder.search = search
@@ -74,7 +74,9 @@ def test_the_handle_outlives_dlclose_and_the_file(host):
 
 
 def test_a_copy_that_other_code_loaded_is_used_even_after_an_upgrade_replaced_it(host):
-    path = host.library("old", "libcudart.so.13", "13.0.96", functions={"seven": files.returns(7)}).resolve()
+    path = host.library(
+        "old", "libcudart.so.13", "13.0.96", functions={"seven": files.returns(7)}
+    ).resolve()
     assert host.code(f"""
         import ctypes, os
         ctypes.CDLL({str(path)!r}), os.remove({str(path)!r})
@@ -84,7 +86,9 @@ def test_a_copy_that_other_code_loaded_is_used_even_after_an_upgrade_replaced_it
 
 def test_a_load_starts_no_process_writes_nothing_and_leaves_the_driver_asleep(host):
     host.wheels("12.9.86")
-    host.write("usr/lib/libcuda.so.1", files.driver(12080, cuInit=files.CRASH))  # only it can tell its version
+    host.write(
+        "usr/lib/libcuda.so.1", files.driver(12080, cuInit=files.CRASH)
+    )  # only it can tell its version
     assert host.code("""
         import os, sys
         events = []
@@ -121,7 +125,11 @@ def test_a_load_needs_neither_a_current_directory_nor_sys_executable(host):
 def test_get_cuda_paths_has_numbas_shape(host):
     tree = host.site / "nvidia/cu13"
     (tree / "lib/libcudadevrt.a").unlink()
-    assert eval(host.code("print({key: (entry.by, entry.info) for key, entry in cp.get_cuda_paths().items()})")) == {
+    assert eval(
+        host.code(
+            "print({key: (entry.by, entry.info) for key, entry in cp.get_cuda_paths().items()})"
+        )
+    ) == {
         "nvvm": ("site-packages", f"{tree}/lib/libnvvm.so.4"),
         "nvrtc": ("site-packages", f"{tree}/lib/libnvrtc.so.13"),
         "libdevice": ("site-packages", f"{tree}/nvvm/libdevice/libdevice.10.bc"),
@@ -145,7 +153,11 @@ def test_errors_and_results_pickle(host):
     with pytest.raises(cuda_pathfinder.NotFoundError) as caught:
         host.load("cublas")
     copy = pickle.loads(pickle.dumps(caught.value))
-    assert (type(copy), str(copy), copy.trace) == (caught.type, str(caught.value), caught.value.trace)
+    assert (type(copy), str(copy), copy.trace) == (
+        caught.type,
+        str(caught.value),
+        caught.value.trace,
+    )
     assert pickle.loads(pickle.dumps(host.explain("nvrtc"))) == host.explain("nvrtc")
 
 
@@ -182,9 +194,9 @@ def test_a_fork_during_the_import_of_packaging_does_not_hang_the_parent(host):
 
 
 def test_a_replaced_file_with_a_bare_name_is_still_the_one_that_is_used(host):
-    path = host.write("old/libnvvm.so", files.elf("libnvvm.so.4", functions={"seven": files.returns(7)}))
-    host.set(LD_LIBRARY_PATH=host.write("other/libnvvm.so", files.elf("libnvvm.so.4")).parent)
-    program = (
-        f"import ctypes, os; ctypes.CDLL({str(path)!r}); os.remove({str(path)!r}); print(cp.load('nvvm').cdll.seven())"
+    path = host.write(
+        "old/libnvvm.so", files.elf("libnvvm.so.4", functions={"seven": files.returns(7)})
     )
+    host.set(LD_LIBRARY_PATH=host.write("other/libnvvm.so", files.elf("libnvvm.so.4")).parent)
+    program = f"import ctypes, os; ctypes.CDLL({str(path)!r}); os.remove({str(path)!r}); print(cp.load('nvvm').cdll.seven())"
     assert host.code(program) == "7"

@@ -83,13 +83,23 @@ def test_the_python_names():
         assert str(inspect.Signature(bare)) == f"({parameters})"
     for name, members in RECORDS.items():
         record = getattr(cp, name)
-        assert [*record.__match_args__, *(each for each in dir(record) if each[0] != "_")] == members.split()
+        assert [
+            *record.__match_args__,
+            *(each for each in dir(record) if each[0] != "_"),
+        ] == members.split()
     assert {name: getattr(cp, name).__bases__ for name in BASES} == BASES
 
 
 def test_the_commands_and_their_flags():
-    (commands,) = (action for action in build_parser()._actions if isinstance(action, argparse._SubParsersAction))
-    flags = {name: " ".join(list(parser._option_string_actions)[2:]) for name, parser in commands.choices.items()}
+    (commands,) = (
+        action
+        for action in build_parser()._actions
+        if isinstance(action, argparse._SubParsersAction)
+    )
+    flags = {
+        name: " ".join(list(parser._option_string_actions)[2:])
+        for name, parser in commands.choices.items()
+    }
     assert flags == COMMANDS
 
 
@@ -107,12 +117,18 @@ def test_the_json_fields(host):
     host.wheels("13.5.79")
     host.driver()
     show, explain = host.json("show", "--features"), host.json("explain", "nvrtc")
-    assert fields(show) == "schema cuda_version decided_by order policy driver found missing installs notes features"
+    assert (
+        fields(show)
+        == "schema cuda_version decided_by order policy driver found missing installs notes features"
+    )
     assert [fields(show[key]) for key in ("driver", "found", "missing", "installs", "features")] == [
         "version cuda_version source", FOUND, "name kind reason", "root found_via cuda_version",
         "feature layer status missing reason",
     ]  # fmt: skip
-    assert (fields(explain), fields(explain["steps"])) == ("schema name kind found steps", RECORDS["Step"])
+    assert (fields(explain), fields(explain["steps"])) == (
+        "schema name kind found steps",
+        RECORDS["Step"],
+    )
     assert host.json("which", "nvrtc") == {"schema": 1, "found": explain["found"]}
     doctor = host.json("doctor", status=None)
     assert (fields(doctor), fields(doctor["checks"])) == ("schema checks", "id status message fix")

@@ -13,12 +13,17 @@ def test_every_report_works_with_no_cuda(host):
     assert host.json("show")["found"] == []
     assert 'pip install "nvidia-cuda-nvrtc==13.*"' in host.cli("explain", "nvrtc", status=1).stdout
     which = host.cli("which", "nvrtc", status=1)
-    assert (which.stdout, which.stderr.splitlines()[0]) == ("", "cuda-pathfinder: nvrtc was not found")
+    assert (which.stdout, which.stderr.splitlines()[0]) == (
+        "",
+        "cuda-pathfinder: nvrtc was not found",
+    )
     assert host.json("show", "cublas", status=1)["missing"][0]["name"] == "cublas"
     assert host.json("which", "nvrtc", status=1)["found"] is None
 
 
-@pytest.mark.parametrize("arguments", ["shwo", "which", "which nvrct", "show cublsa", "which nvrtc --kind dll", "run"])
+@pytest.mark.parametrize(
+    "arguments", ["shwo", "which", "which nvrct", "show cublsa", "which nvrtc --kind dll", "run"]
+)
 def test_a_wrong_call_exits_with_2(host, arguments):
     done = host.cli(*arguments.split(), status=2)
     assert done.stderr
@@ -27,7 +32,9 @@ def test_a_wrong_call_exits_with_2(host, arguments):
 
 def test_a_wrong_setting_is_a_plain_message(host):
     host.set(CUDA_PATHFINDER_POLICY="loose")
-    assert host.cli(status=1).stderr.startswith("cuda-pathfinder: CUDA_PATHFINDER_POLICY is 'loose'; use one of")
+    assert host.cli(status=1).stderr.startswith(
+        "cuda-pathfinder: CUDA_PATHFINDER_POLICY is 'loose'; use one of"
+    )
     assert "CUDA_PATHFINDER_POLICY" in host.json("show", status=1)["error"]
 
 
@@ -37,7 +44,12 @@ def test_explain_gives_the_answer_and_then_each_decision(host):
     host.ldconfig(host.toolkit("cuda", "13.0.88") / "lib64")
     host.set(CONDA_PREFIX=host.conda("conda", "12.8.93"))
     wheel = "venv/lib/python3/site-packages/nvidia/cuda_nvrtc/lib/libnvrtc.so.12"
-    noise = "absent", "loader path", "system-loader  skipped", "part of the conda"  # from the Python that runs this
+    noise = (
+        "absent",
+        "loader path",
+        "system-loader  skipped",
+        "part of the conda",
+    )  # from the Python that runs this
     lines = host.cli("explain", "nvrtc").stdout.replace(f"{host.root}/", "").splitlines()
     assert [line for line in lines if not any(words in line for words in noise)][:7] == [
         f"nvrtc 12.8.93  {wheel}",
@@ -59,16 +71,25 @@ def test_show_says_which_variable_won(host):
     assert f"CUDA_HOME ({home}) wins over CUDA_PATH ({path})" in host.cli().stdout
     report = host.cli("--stand-in").stdout
     assert report.startswith("CUDA 13: CUDA_PATH points to it")
-    assert "Order: site-packages, conda, system-loader, CUDA_PATH, CUDA_HOME, well-known (stand-in)" in report
+    assert (
+        "Order: site-packages, conda, system-loader, CUDA_PATH, CUDA_HOME, well-known (stand-in)"
+        in report
+    )
 
 
 def test_import_answers_as_that_program_would_be_answered(host):
     host.wheels("13.5.79")
     path = host.toolkit("old", "12.9.86") / "lib64/libcudart.so.12"
-    host.write(host.site / "app.py", f"import ctypes, os; ctypes.CDLL({str(path)!r}); print(1); os.write(1, b'2')")
+    host.write(
+        host.site / "app.py",
+        f"import ctypes, os; ctypes.CDLL({str(path)!r}); print(1); os.write(1, b'2')",
+    )
     assert host.json("show")["cuda_version"] == [13]
     assert host.json("show", "--import", "app")["cuda_version"] == [12]
-    assert "cannot import nothing: ModuleNotFoundError" in host.cli("--import", "nothing", status=1).stderr
+    assert (
+        "cannot import nothing: ModuleNotFoundError"
+        in host.cli("--import", "nothing", status=1).stderr
+    )
 
 
 def test_a_file_name_cannot_drive_the_terminal_and_which_gives_its_very_bytes(host):
@@ -87,7 +108,10 @@ def test_colour_is_for_terminals(host, no_color):
     host.set(NO_COLOR=no_color)
     ours, theirs = pty.openpty()
     subprocess.run(
-        [host.python, "-m", "cuda_pathfinder", "explain", "nvvm"], stdout=theirs, env=host.child_environ(), check=True
+        [host.python, "-m", "cuda_pathfinder", "explain", "nvvm"],
+        stdout=theirs,
+        env=host.child_environ(),
+        check=True,
     )
     assert (b"\x1b[32mchosen" in os.read(ours, 9999)) == (not no_color)
     os.close(ours), os.close(theirs)
@@ -97,7 +121,9 @@ def test_show_paths_prints_the_report_and_numbas_entries(host):
     host.wheels("13.5.79")
     output = host.run(PROJECT / "tools/show_paths.py").stdout
     assert output.startswith(host.cli("show").stdout)
-    assert ["cudalib_dir", "site-packages", f"{host.site}/nvidia/cu13/lib"] in map(str.split, output.splitlines())
+    assert ["cudalib_dir", "site-packages", f"{host.site}/nvidia/cu13/lib"] in map(
+        str.split, output.splitlines()
+    )
 
 
 def test_nvcc_means_the_program(host):

@@ -44,14 +44,19 @@ def test_torchs_cuda_12_wheels_on_a_cuda_13_host(host):
     host.wheels("12.8.93", ["nvrtc", "nvJitLink", "cudart", "cublas", "cusparse"])
     host.torch("12.8")
     host.set(
-        LD_LIBRARY_PATH=host.toolkit("usr/local/cuda", "13.0.88", ["nvrtc", "nvJitLink", "cublas", "nvvm"]) / "lib64"
+        LD_LIBRARY_PATH=host.toolkit(
+            "usr/local/cuda", "13.0.88", ["nvrtc", "nvJitLink", "cublas", "nvvm"]
+        )
+        / "lib64"
     )
     assert majors(host, "cublas", "cusparse", "nvrtc", "nvJitLink") == [12] * 4
     rejected = host.verdicts("nvrtc")[f"{host.root}/usr/local/cuda/lib64/libnvrtc.so.13"]
     assert rejected.startswith("rejected: CUDA 13, but the process uses 12")
 
 
-@pytest.mark.parametrize(("imported", "major"), [((), 12), (("torch",), 13), (("torch", "cuda.bindings", "cupy"), 12)])
+@pytest.mark.parametrize(
+    ("imported", "major"), [((), 12), (("torch",), 13), (("torch", "cuda.bindings", "cupy"), 12)]
+)
 def test_cupy_for_one_major_beside_torch_and_bindings_for_the_other(both, imported, major):
     both.distribution("cupy_cuda12x", "14.2.0")
     both.distribution("cuda_bindings", "13.5.1")
@@ -64,7 +69,9 @@ def test_wheels_on_top_of_conda_are_the_environments_own_copy(host):
     host.prefix = host.conda("env", "12.9.86")
     host.wheels("12.4.127", ["nvrtc", "nvJitLink"])
     assert [host.load(name).found_via for name in ("nvrtc", "nvvm")] == ["site-packages", "conda"]
-    assert host.load("nvJitLink").version == "12.9.86"  # the wheel's could not link what conda's nvvm makes
+    assert (
+        host.load("nvJitLink").version == "12.9.86"
+    )  # the wheel's could not link what conda's nvvm makes
 
 
 @pytest.mark.parametrize(("driver", "major"), [("570.86.10", 12), ("580.95.05", 13)])
@@ -114,7 +121,10 @@ def test_the_linker_looks_ahead_to_what_will_feed_it(host, feeder):
     host.wheels("13.5.79", [feeder])
     host.set(CUDA_HOME=host.toolkit("home", "13.5.79", ["nvJitLink"]))
     assert host.load("nvJitLink").version == "13.5.79"
-    assert "whose output it must link" in host.verdicts("nvJitLink")[f"{host.site}/nvidia/cu13/lib/libnvJitLink.so.13"]
+    assert (
+        "whose output it must link"
+        in host.verdicts("nvJitLink")[f"{host.site}/nvidia/cu13/lib/libnvJitLink.so.13"]
+    )
 
 
 def test_a_compiler_yields_to_a_linker_that_is_loaded_already(host):
@@ -130,7 +140,9 @@ def test_patch_levels_and_a_newer_linker_are_no_clash(host):
     host.wheels("13.0.39", ["nvJitLink"])
     host.wheels("12.4.127", ["nvrtc"])
     host.wheels("12.9.86", ["nvJitLink"])
-    versions = [host.load(name, cuda=major).version for major in (12, 13) for name in ("nvrtc", "nvJitLink")]
+    versions = [
+        host.load(name, cuda=major).version for major in (12, 13) for name in ("nvrtc", "nvJitLink")
+    ]
     assert versions == ["12.4.127", "12.9.86", "13.0.88", "13.0.39"]
 
 
@@ -153,7 +165,10 @@ def test_dependencies_load_first_by_absolute_path(host):
 
 def test_a_missing_dependency_is_named_with_its_package(host):
     host.wheels("12.9.86", ["cusparse"])
-    with pytest.raises(LoadError, match=r"(?s)cusparse is installed but broken.*libnvJitLink.*nvidia-nvjitlink-cu12"):
+    with pytest.raises(
+        LoadError,
+        match=r"(?s)cusparse is installed but broken.*libnvJitLink.*nvidia-nvjitlink-cu12",
+    ):
         host.load("cusparse")
 
 
@@ -167,7 +182,9 @@ def mixed(host):
 
 @pytest.mark.parametrize("names", [("nvrtc", "nvJitLink", "nvvm"), ("nvJitLink", "nvrtc", "nvvm")])
 def test_mixed_majors_still_load_with_one_warning_at_the_callers_line(mixed, names):
-    with pytest.warns(CompatibilityWarning, match='nvJitLink 13.5.79 .* "nvidia-nvjitlink-cu12==12.9') as caught:
+    with pytest.warns(
+        CompatibilityWarning, match='nvJitLink 13.5.79 .* "nvidia-nvjitlink-cu12==12.9'
+    ) as caught:
         assert sorted(majors(mixed, *names)) == [12, 13, 13]
     assert [warning.filename for warning in caught] == [__file__]
 
@@ -189,9 +206,14 @@ def test_strict_raises_and_loads_nothing_more(mixed):
 
 def test_first_found_is_the_bare_order(mixed):
     mixed.set(
-        CUDA_PATHFINDER_POLICY="first-found", LD_LIBRARY_PATH=mixed.toolkit("old", "13.0.88", ["nvJitLink"]) / "lib64"
+        CUDA_PATHFINDER_POLICY="first-found",
+        LD_LIBRARY_PATH=mixed.toolkit("old", "13.0.88", ["nvJitLink"]) / "lib64",
     )
-    assert [mixed.load(name).version for name in ("nvrtc", "nvJitLink", "nvvm")] == ["12.9.86", "13.0.88", "13.5.79"]
+    assert [mixed.load(name).version for name in ("nvrtc", "nvJitLink", "nvvm")] == [
+        "12.9.86",
+        "13.0.88",
+        "13.5.79",
+    ]
 
 
 def test_a_pin_wins_over_the_rules_with_the_warning(host):
@@ -213,7 +235,10 @@ def test_a_dependency_of_another_major_does_not_become_the_plain_answer(host):
 
 def test_a_dependency_keeps_to_the_minor_of_the_setting(host):
     host.wheels("12.9.86", ["nvJitLink"])
-    host.set(CUDA_HOME=host.toolkit("home", "12.4.127", ["cusparse", "nvJitLink"]), CUDA_PATHFINDER_CUDA="12.4")
+    host.set(
+        CUDA_HOME=host.toolkit("home", "12.4.127", ["cusparse", "nvJitLink"]),
+        CUDA_PATHFINDER_CUDA="12.4",
+    )
     host.load("cusparse")
     assert host.load("nvJitLink").version == "12.4.127"
 

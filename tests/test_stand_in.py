@@ -39,8 +39,14 @@ print("numba" in sys.modules, sum(hasattr(hook, "cuda_pathfinder_stand_in") for 
 @pytest.mark.parametrize(
     ("call", "error"),
     [
-        ("load_nvidia_dynamic_lib('cublas')", "cuda.pathfinder.DynamicLibNotFoundError: cublas was not found"),
-        ("load_nvidia_dynamic_lib('cuda')", "cuda.pathfinder.DynamicLibNotFoundError: cuda is installed but broken"),
+        (
+            "load_nvidia_dynamic_lib('cublas')",
+            "cuda.pathfinder.DynamicLibNotFoundError: cublas was not found",
+        ),
+        (
+            "load_nvidia_dynamic_lib('cuda')",
+            "cuda.pathfinder.DynamicLibNotFoundError: cuda is installed but broken",
+        ),
         ("load_nvidia_dynamic_lib('nvjpeg')", "LoadError: nvjpeg is installed but broken"),
         ("load_nvidia_dynamic_lib('x')", "cuda.pathfinder.DynamicLibUnknownError"),
         ("find_static_lib('cudadevrt')", "cuda.pathfinder.StaticLibNotFoundError"),
@@ -51,12 +57,16 @@ print("numba" in sys.modules, sum(hasattr(hook, "cuda_pathfinder_stand_in") for 
 def test_errors(host, call, error):
     host.write("usr/lib/libcuda.so.1", files.stub_driver())
     host.write("usr/lib/libnvjpeg.so.13")
-    assert error in host.run("-c", f"import cuda_pathfinder as cp\n{ACTIVE}pf.{call}", status=1).stderr
+    assert (
+        error in host.run("-c", f"import cuda_pathfinder as cp\n{ACTIVE}pf.{call}", status=1).stderr
+    )
 
 
 def test_a_broken_program_is_none_with_a_warning(host):
     host.write("usr/local/cuda/bin/nvcc")
-    done = host.run("-c", f"import cuda_pathfinder as cp\n{ACTIVE}print(pf.find_nvidia_binary_utility('nvcc'))")
+    done = host.run(
+        "-c", f"import cuda_pathfinder as cp\n{ACTIVE}print(pf.find_nvidia_binary_utility('nvcc'))"
+    )
     assert done.stdout == "None\n"
     assert "RuntimeWarning: nvcc (binary) is installed but broken" in done.stderr
 
@@ -85,9 +95,7 @@ except ModuleNotFoundError as error:
 def test_an_unknown_numba_cuda_keeps_its_own_search_with_a_warning(host, package, warns):
     host.write(f"{package}/numba/cuda/cuda_paths.py", "def _get_libdevice_path(): return 'its own'")
     host.path.append(str(host.root / package))
-    program = (
-        "import cuda_pathfinder as cp; cp.activate(); import numba.cuda.cuda_paths as m; print(m._get_libdevice_path())"
-    )
+    program = "import cuda_pathfinder as cp; cp.activate(); import numba.cuda.cuda_paths as m; print(m._get_libdevice_path())"
     done = host.run("-c", program)
     assert done.stdout == "its own\n"
     assert ("does not know this release of numba-cuda" in done.stderr) == warns
@@ -110,7 +118,10 @@ def test_run_keeps_arguments_status_and_main_and_covers_children(host, how):
 
 def test_run_passes_a_signal_on_and_refuses_flags_that_would_defeat_it(host):
     host.cli("run", "-c", "import os; os.kill(os.getpid(), 15)", status=-signal.SIGTERM)
-    assert "run cannot work with -uI" in host.cli("run", "-W", "ignore", "-uI", "app.py", status=2).stderr
+    assert (
+        "run cannot work with -uI"
+        in host.cli("run", "-W", "ignore", "-uI", "app.py", status=2).stderr
+    )
 
 
 def test_enable_and_disable(host):
@@ -137,7 +148,10 @@ def test_enable_and_disable(host):
 def test_a_read_only_environment_and_a_strangers_file_get_clear_messages(host):
     site = real.site_of(host.root / "env")
     site.chmod(0o555)
-    assert "Permission denied. `cuda-pathfinder run`" in host.cli("enable", unprivileged=True, status=1).stderr
+    assert (
+        "Permission denied. `cuda-pathfinder run`"
+        in host.cli("enable", unprivileged=True, status=1).stderr
+    )
     site.chmod(0o755)
     theirs = host.write(site / "zz-cuda-pathfinder-kit.pth", "# mine")
     for command in "enable", "disable":

@@ -80,7 +80,10 @@ def test_the_real_cache(host, form, variable, directory):
     host.set(LD_LIBRARY_PATH=variable, PATH="/usr/bin:/bin")
     script = 'mount --bind "$0" /etc/ld.so.cache && exec "$@"'
     command = shutil.which("unshare"), "-rm", "sh", "-c", script, cache, host.python, "-c", COMPARE
-    assert picked(host, real.call(*command, env=host.child_environ(isolated=False), cwd=host.root)) == directory
+    assert (
+        picked(host, real.call(*command, env=host.child_environ(isolated=False), cwd=host.root))
+        == directory
+    )
 
 
 @pytest.mark.system
@@ -89,6 +92,8 @@ def test_condas_rpath_beats_the_variable(host):
     host.library(prefix / "lib", SONAME, "13.0.1")
     host.python = prefix / "bin/python"
     host.set(LD_LIBRARY_PATH=host.root / "a")
-    assert host.code("print(cp.find('nvjpeg').found_via)") == "system-loader"  # an equal copy, chosen on purpose
+    assert (
+        host.code("print(cp.find('nvjpeg').found_via)") == "system-loader"
+    )  # an equal copy, chosen on purpose
     shutil.rmtree(prefix / "conda-meta")  # so that it is a plain Python with an RPATH
     assert picked(host, host.run("-c", COMPARE).stdout) == "conda/lib"

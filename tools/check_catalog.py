@@ -43,15 +43,23 @@ def disagreements(row: Artifact, file: str, major: int, site: str) -> Iterator[s
         return
     with open(file, "rb") as stream:
         image = read_elf(stream, os.path.getsize(file))
-    expected = [f"lib{row.file}.so.{row.abi[MAJORS.index(major)]}"] if len(row.abi) == len(MAJORS) else row.sonames
+    expected = (
+        [f"lib{row.file}.so.{row.abi[MAJORS.index(major)]}"]
+        if len(row.abi) == len(MAJORS)
+        else row.sonames
+    )
     if image.soname not in expected and row.name != "nvrtc-builtins":  # whose soname has the minor
         yield f"its soname is {image.soname}, not {' or '.join(expected)}"
     needed = [other for name in image.needed if (other := library_of(name, False))]
     yield from (
-        f"it links to {other.name}, which the row does not list" for other in needed if other.name not in row.needs
+        f"it links to {other.name}, which the row does not list"
+        for other in needed
+        if other.name not in row.needs
     )
     if not any(other.of_driver for other in needed) or cuda_pathfinder.explain("cuda").found:
-        done = subprocess.run([sys.executable, "-c", LOAD, site, row.name, str(major)], capture_output=True, text=True)
+        done = subprocess.run(
+            [sys.executable, "-c", LOAD, site, row.name, str(major)], capture_output=True, text=True
+        )
         if done.returncode or not os.path.samefile(done.stdout.strip(), file):
             yield f"it does not load: {done.stdout}{done.stderr}"
 
@@ -67,9 +75,15 @@ def main(site: str) -> int:
         files = [str(wheel.locate_file(file)) for file in wheel.files or ()]
         for row in (row for row in ARTIFACTS if row.package.pip_name(major) == name):
             file = file_of(row, files)
-            faults = list(disagreements(row, file, major, site)) if file else ["the wheel has no such file"]
+            faults = (
+                list(disagreements(row, file, major, site))
+                if file
+                else ["the wheel has no such file"]
+            )
             print(
-                f"{'differs' if faults else 'agrees'}  {name} {wheel.version}  {row.kind} {row.name}", *faults, sep=": "
+                f"{'differs' if faults else 'agrees'}  {name} {wheel.version}  {row.kind} {row.name}",
+                *faults,
+                sep=": ",
             )
             count += len(faults)
     return int(count > 0)

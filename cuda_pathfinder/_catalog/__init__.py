@@ -59,7 +59,12 @@ RUNTIME_STATIC = Package(
 NVRTC = _core("nvidia-cuda-nvrtc", "cuda-nvrtc", "nvidia/cuda_nvrtc")
 NVJITLINK = _core("nvidia-nvjitlink", "libnvjitlink", "nvidia/nvjitlink")
 NVFATBIN = _core("nvidia-nvfatbin", "libnvfatbin", "nvidia/nvfatbin")
-NVVM = _core("nvidia-nvvm", "cuda-nvvm cuda-nvvm-impl libnvvm cuda-nvcc", "nvidia/cuda_nvcc", "nvidia-cuda-nvcc")
+NVVM = _core(
+    "nvidia-nvvm",
+    "cuda-nvvm cuda-nvvm-impl libnvvm cuda-nvcc",
+    "nvidia/cuda_nvcc",
+    "nvidia-cuda-nvcc",
+)
 CICC = _core("nvidia-nvvm", "cuda-nvvm cuda-nvvm-tools libnvvm cuda-nvcc", "", "")
 PTXAS = _core("nvidia-cuda-nvcc", "cuda-nvcc cuda-nvcc-tools", "nvidia/cuda_nvcc")
 NVCC = _core("nvidia-cuda-nvcc", "cuda-nvcc cuda-nvcc-tools", "nvidia/cuda_nvcc", "")
@@ -125,7 +130,9 @@ class Artifact:
         self.name = name
         self.package = package
         self.file = file or name  # whole for headers and bitcode, else without prefix and extension
-        self.abi = tuple(abi.split())  # what follows ".so." in the soname: for each of MAJORS, or one for all
+        self.abi = tuple(
+            abi.split()
+        )  # what follows ".so." in the soname: for each of MAJORS, or one for all
         self.dll = dll or self.file
         self.needs = tuple(needs.split())  # libraries that it links to or opens
         self.follows = follows  # the library whose install it should come from
@@ -154,7 +161,18 @@ class Artifact:
 
 
 LIBRARY, HEADERS, BINARY, STATIC, BITCODE = KINDS
-_NPP_PARTS = ("nppial", "nppicc", "nppidei", "nppif", "nppig", "nppim", "nppist", "nppisu", "nppitc", "npps")
+_NPP_PARTS = (
+    "nppial",
+    "nppicc",
+    "nppidei",
+    "nppif",
+    "nppig",
+    "nppim",
+    "nppist",
+    "nppisu",
+    "nppitc",
+    "npps",
+)
 
 # fmt: off
 ARTIFACTS = (

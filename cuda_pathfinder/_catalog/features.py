@@ -23,7 +23,9 @@ class Feature:
         self.library = library
         self.module = f"cuda.bindings.{BINDING_MODULES[library]}"
         self.symbols = _by_release(symbols)
-        self.bindings = _by_release(bindings)  # attributes of `module`; a dot leads into a struct or an enum
+        self.bindings = _by_release(
+            bindings
+        )  # attributes of `module`; a dot leads into a struct or an enum
         self.backport = parse(backport)  # the cuda-bindings of an older major that gained it
         self.linux_only = linux_only
 
@@ -98,10 +100,14 @@ FEATURES = {
         backport="12.9.6",
     ),
     "nvrtc-lto": _functions("nvrtc", "12.0", "nvrtcGetLTOIR nvrtcGetLTOIRSize"),
-    "nvrtc-pch": _functions("nvrtc", "12.8", "nvrtcGetPCHHeapSize nvrtcSetPCHHeapSize nvrtcGetPCHCreateStatus"),
+    "nvrtc-pch": _functions(
+        "nvrtc", "12.8", "nvrtcGetPCHHeapSize nvrtcSetPCHHeapSize nvrtcGetPCHCreateStatus"
+    ),
     "nvrtc-tile-ir": _functions("nvrtc", "13.2", "nvrtcGetTileIR nvrtcGetTileIRSize"),
     "nvrtc-bundled-headers": _functions(
-        "nvrtc", "13.3", "nvrtcInstallBundledHeaders nvrtcRemoveBundledHeaders nvrtcGetBundledHeadersInfo"
+        "nvrtc",
+        "13.3",
+        "nvrtcInstallBundledHeaders nvrtcRemoveBundledHeaders nvrtcGetBundledHeadersInfo",
     ),
     "nvjitlink-version": Feature("nvJitLink", {"12.3": "nvJitLinkVersion"}, {"12.6.2": "version"}),
     "nvjitlink-linked-ltoir": Feature(
@@ -117,4 +123,6 @@ def release_of(library: str, symbol: str, layer: str = "library") -> Version:
     """The release of CUDA, or of cuda-bindings, that brought a symbol; () if no feature names it."""
     features = [feature for feature in FEATURES.values() if feature.library == library]
     tables = [feature.symbols if layer == "library" else feature.bindings for feature in features]
-    return next((release for table in tables for release, names in table.items() if symbol in names), ())
+    return next(
+        (release for table in tables for release, names in table.items() if symbol in names), ()
+    )

@@ -20,7 +20,9 @@ def unknown(name: object, kind: str) -> UnknownNameError:
     if kind not in KINDS:
         return UnknownNameError(f"unknown kind {kind!r}; use one of {', '.join(KINDS)}")
     if kinds := kinds_of(name):
-        return UnknownNameError(f"{name!r} is not of the kind {kind!r}. Did you mean the kind {kinds[0]!r}?")
+        return UnknownNameError(
+            f"{name!r} is not of the kind {kind!r}. Did you mean the kind {kinds[0]!r}?"
+        )
     return UnknownNameError(f"unknown {kind} name {name!r}. {hint(name, _names(kind))}")
 
 
@@ -37,5 +39,7 @@ def _closest(name: object, known: list[str]) -> str | None:
     from difflib import get_close_matches
 
     spellings = {spelling.lower(): spelling for spelling in known}
-    close = get_close_matches(str(name).lower().partition(".")[0].removeprefix("lib"), spellings, n=1, cutoff=0.7)
+    close = get_close_matches(
+        str(name).lower().partition(".")[0].removeprefix("lib"), spellings, n=1, cutoff=0.7
+    )
     return spellings[close[0]] if close else None

@@ -41,7 +41,9 @@ def doctor(options: Namespace) -> int:
         if sys.stderr.isatty() and time.monotonic() > shown_from:
             print(CLEAR_LINE + printable(doing)[:60], end="", file=sys.stderr, flush=True)
 
-    checks = examine(cuda_pathfinder._process(), options.imports, import_first, options.timeout, progress)
+    checks = examine(
+        cuda_pathfinder._process.finder(), options.imports, import_first, options.timeout, progress
+    )
     progress("")
     if options.json:
         print_json(checks=[check._asdict() for check in checks])
@@ -52,14 +54,19 @@ def doctor(options: Namespace) -> int:
 
 def _verdict(checks: list[Check]) -> str:
     counts = Counter(check.status for check in checks)
-    parts = [f"{counts[word] or 'no'} {word}{'s' * (counts[word] != 1)}" for word in ("problem", "warning")]
+    parts = [
+        f"{counts[word] or 'no'} {word}{'s' * (counts[word] != 1)}"
+        for word in ("problem", "warning")
+    ]
     return ", ".join(parts).capitalize()
 
 
 def _rows(checks: list[Check]) -> list[tuple[str, str, str]]:
     """What is wrong comes first."""
     rows = []
-    for check in sorted(checks, key=lambda check: {"problem": 0, "warning": 1}.get(check.status, 2)):
+    for check in sorted(
+        checks, key=lambda check: {"problem": 0, "warning": 1}.get(check.status, 2)
+    ):
         rows.append((check.status, check.id, check.message))
         if check.fix:
             rows.append(("", "", f"fix: {check.fix}"))
@@ -74,19 +81,32 @@ def _text(checks: list[Check]) -> None:
 
 def _markdown(checks: list[Check]) -> None:
     machine = this_machine()
-    variables = {name: value for name, value in machine.environ.items() if name in VARIABLES or name.startswith(PREFIX)}
+    variables = {
+        name: value
+        for name, value in machine.environ.items()
+        if name in VARIABLES or name.startswith(PREFIX)
+    }
     lines = [
         f"cuda-pathfinder-kit {cuda_pathfinder.__version__}{' (stand-in)' * machine.stand_in}",
         f"Python {platform.python_version()} in {sys.prefix}",
         f"{platform.system()} {platform.release()} {machine.arch}",
         *(f"{name}={value}" for name, value in sorted(variables.items())),
         "",
-        *(f"{status:8} {f'{name}: ' if name else ''}{text}" for status, name, text in _rows(checks)),
+        *(
+            f"{status:8} {f'{name}: ' if name else ''}{text}"
+            for status, name, text in _rows(checks)
+        ),
     ]
     lines = _without_home(lines)
     # A code block keeps any path as text, provided that its fence is longer than any run of backticks inside.
     fence = "`" * max([3, *(len(run) + 1 for line in lines for run in re.findall("`+", line))])
-    for line in (f"### cuda-pathfinder doctor: {_verdict(checks).lower()}", "", f"{fence}text", *lines, fence):
+    for line in (
+        f"### cuda-pathfinder doctor: {_verdict(checks).lower()}",
+        "",
+        f"{fence}text",
+        *lines,
+        fence,
+    ):
         say(line)
 
 
@@ -95,9 +115,13 @@ def _without_home(lines: list[str]) -> list[str]:
         command = match.string[: match.start()].partition(" fix: ")[2]
         if not command or this_machine().windows:
             return "~"
-        return "'\"$HOME\"'" if command.count("'") % 2 else '"$HOME"'  # a shell expands no ~ in quotes
+        return (
+            "'\"$HOME\"'" if command.count("'") % 2 else '"$HOME"'
+        )  # a shell expands no ~ in quotes
 
     home = os.path.expanduser("~").rstrip("/\\")
     for spelling in filter(None, (repr(home)[1:-1], home, home and os.path.realpath(home))):
-        lines = [re.sub(rf"(?<![\w.-]){re.escape(spelling)}(?![\w.-])", short, line) for line in lines]
+        lines = [
+            re.sub(rf"(?<![\w.-]){re.escape(spelling)}(?![\w.-])", short, line) for line in lines
+        ]
     return lines

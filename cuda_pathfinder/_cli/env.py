@@ -22,17 +22,24 @@ VARIABLES = (*ROOT_VARIABLES, "PATH", "LD_LIBRARY_PATH")
 
 def env(options: Namespace) -> int:
     # A tree from an earlier run stands for an earlier set, perhaps another environment's, so it is not searched.
-    finder = cuda_pathfinder._process()
+    finder = cuda_pathfinder._process.finder()
     machine = finder.machine()
     before = machine.environ
-    machine.environ = {**before, **{name: _without_trees(before[name]) for name in VARIABLES if name in before}}
-    loader_path = [directory for directory in finder.loader.directories() if not tree.is_in_a_tree(directory)]
+    machine.environ = {
+        **before,
+        **{name: _without_trees(before[name]) for name in VARIABLES if name in before},
+    }
+    loader_path = [
+        directory for directory in finder.loader.directories() if not tree.is_in_a_tree(directory)
+    ]
     survey = Survey(finder.search(finder.look(machine, loader_path, {})))
     if wrong := survey.wrong_settings():
         raise ConfigError(wrong[0])
     members = plan.members(survey)
     if not any(copy.artifact.package.toolkit for copy in members):
-        of_release = f" of CUDA {dotted(survey.release)} ({survey.decided_by})" if survey.release else ""
+        of_release = (
+            f" of CUDA {dotted(survey.release)} ({survey.decided_by})" if survey.release else ""
+        )
         raise NotFoundError(
             f"no toolkit component{of_release} was found; `cuda-pathfinder doctor` says what to install"
         )
@@ -54,7 +61,11 @@ def env(options: Namespace) -> int:
         complain(f"note: the set has no nvcc. To install it: {command}")
 
     shell = options.shell or _shells.default_shell(machine)
-    lists = {"PATH": programs + libraries} if machine.windows else {"PATH": programs, "LD_LIBRARY_PATH": libraries}
+    lists = (
+        {"PATH": programs + libraries}
+        if machine.windows
+        else {"PATH": programs, "LD_LIBRARY_PATH": libraries}
+    )
     for name in ROOT_VARIABLES:
         print(_shells.assign(shell, name, root))
     for name, directories in lists.items():
@@ -66,7 +77,9 @@ def env(options: Namespace) -> int:
 
 
 def _without_trees(value: str) -> str:
-    return os.pathsep.join(entry for entry in value.split(os.pathsep) if not tree.is_in_a_tree(entry))
+    return os.pathsep.join(
+        entry for entry in value.split(os.pathsep) if not tree.is_in_a_tree(entry)
+    )
 
 
 def _parent(directory: str | None) -> str:
@@ -80,4 +93,6 @@ def _parent(directory: str | None) -> str:
 def _check_separator(path: str) -> None:
     # The Linux loader splits its path at a semicolon too.
     if separators := [each for each in (os.pathsep, ";") if each in path]:
-        raise PathfinderError(f"{path} cannot go on a search path, since it holds {separators[0]!r}")
+        raise PathfinderError(
+            f"{path} cannot go on a search path, since it holds {separators[0]!r}"
+        )

@@ -26,7 +26,13 @@ if TYPE_CHECKING:
     from .._catalog import Artifact
     from .._records import Capability, DriverInfo, Record, Step
 
-HEADINGS = dict(zip(_catalog.KINDS, ("Libraries", "Headers", "Programs", "Static libraries", "Bitcode"), strict=True))
+HEADINGS = dict(
+    zip(
+        _catalog.KINDS,
+        ("Libraries", "Headers", "Programs", "Static libraries", "Bitcode"),
+        strict=True,
+    )
+)
 
 
 def prepare(options: Namespace) -> None:
@@ -39,7 +45,9 @@ def prepare(options: Namespace) -> None:
 
 def import_first(module: str) -> None:
     """What the module prints, from Python or from C, is no part of the report."""
-    if sys.stdout is sys.__stdout__:  # C flushes when it likes, so the report moves to a descriptor of its own
+    if (
+        sys.stdout is sys.__stdout__
+    ):  # C flushes when it likes, so the report moves to a descriptor of its own
         encoding = getattr(sys.stdout, "encoding", None)
         sys.stdout = open(os.dup(1), "w", encoding=encoding, errors="backslashreplace")  # noqa: SIM115
         os.dup2(2, 1)
@@ -53,7 +61,9 @@ def import_first(module: str) -> None:
 
 
 def _fields(record: Record | None) -> dict[str, object] | None:
-    return None if record is None else {name: getattr(record, name) for name in record.__match_args__}
+    return (
+        None if record is None else {name: getattr(record, name) for name in record.__match_args__}
+    )
 
 
 def _artifacts(name: str, kind: str | None = None) -> list[Artifact]:
@@ -63,7 +73,10 @@ def _artifacts(name: str, kind: str | None = None) -> list[Artifact]:
 
 def show(options: Namespace) -> int:
     named = [_artifacts(name) for name in options.names]
-    survey = Survey(cuda_pathfinder._process().search(), [row for rows in named for row in rows] or _catalog.ARTIFACTS)
+    survey = Survey(
+        cuda_pathfinder._process.finder().search(),
+        [row for rows in named for row in rows] or _catalog.ARTIFACTS,
+    )
     broken = survey.broken()
     missing = {
         row: reason
@@ -84,7 +97,9 @@ def show(options: Namespace) -> int:
 def _features() -> list[Capability]:
     from .._catalog.features import FEATURES, LAYERS
 
-    return [cuda_pathfinder.capability(feature, layer=layer) for feature in FEATURES for layer in LAYERS]
+    return [
+        cuda_pathfinder.capability(feature, layer=layer) for feature in FEATURES for layer in LAYERS
+    ]
 
 
 def _show_json(
@@ -102,9 +117,16 @@ def _show_json(
         policy=settings.policy,
         driver=_fields(driver),
         found=[_fields(copy.found()) for copy in survey.chosen.values()],
-        missing=[{"name": row.name, "kind": row.kind, "reason": reason} for row, reason in missing.items()],
+        missing=[
+            {"name": row.name, "kind": row.kind, "reason": reason}
+            for row, reason in missing.items()
+        ],
         installs=[
-            {"root": copy.install, "found_via": copy.place.found_via, "cuda_version": copy.cuda or None}
+            {
+                "root": copy.install,
+                "found_via": copy.place.found_via,
+                "cuda_version": copy.cuda or None,
+            }
             for copy in survey.installs()
         ],
         notes=notes,
@@ -120,13 +142,21 @@ def _show_text(
     features: list[Capability],
 ) -> None:
     settings = survey.search.inventory.settings
-    say(f"CUDA {dotted(survey.release)}: {survey.decided_by}" if survey.release else "No CUDA toolkit was found")
+    say(
+        f"CUDA {dotted(survey.release)}: {survey.decided_by}"
+        if survey.release
+        else "No CUDA toolkit was found"
+    )
     if driver:
-        say(f"Driver {driver.version or 'of unknown version'}, for CUDA up to {dotted(driver.cuda_version)}")
+        say(
+            f"Driver {driver.version or 'of unknown version'}, for CUDA up to {dotted(driver.cuda_version)}"
+        )
     else:
         say("No working driver was found")
     order = f"only {settings.root[0]}" if settings.root else ", ".join(settings.order)
-    say(f"Order: {order}{' (stand-in)' * survey.search.inventory.machine.stand_in}; policy: {settings.policy}")
+    say(
+        f"Order: {order}{' (stand-in)' * survey.search.inventory.machine.stand_in}; policy: {settings.policy}"
+    )
     for note in notes:
         say(f"Note: {note}")
 
@@ -143,12 +173,19 @@ def _show_text(
             if row.kind == kind
         ]
         _section(heading, rows)
-    installs = [(f"CUDA {dotted(copy.cuda) or '?'}", copy.place.found_via, copy.install) for copy in survey.installs()]
+    installs = [
+        (f"CUDA {dotted(copy.cuda) or '?'}", copy.place.found_via, copy.install)
+        for copy in survey.installs()
+    ]
     _section("Installs", installs)
-    _section("Features", [(each.feature, each.layer, each.status, each.reason) for each in features])
+    _section(
+        "Features", [(each.feature, each.layer, each.status, each.reason) for each in features]
+    )
     if missing:
         say()
-        say("`cuda-pathfinder explain NAME` lists the places tried, and `cuda-pathfinder doctor` tests the set.")
+        say(
+            "`cuda-pathfinder explain NAME` lists the places tried, and `cuda-pathfinder doctor` tests the set."
+        )
 
 
 def _section(heading: str, rows: Sequence[Sequence[str]]) -> None:
@@ -163,9 +200,20 @@ def explain(options: Namespace) -> int:
     trace = cuda_pathfinder.explain(artifact.name, artifact.kind)
     found = trace.found
     if options.json:
-        print_json(name=artifact.name, kind=artifact.kind, found=_fields(found), steps=list(map(_fields, trace.steps)))
+        print_json(
+            name=artifact.name,
+            kind=artifact.kind,
+            found=_fields(found),
+            steps=list(map(_fields, trace.steps)),
+        )
         return int(found is None)
-    lines = [] if found else str(failure(Query(cuda_pathfinder._process().search(), artifact, ANY))).split("\n")
+    lines = (
+        []
+        if found
+        else str(failure(Query(cuda_pathfinder._process.finder().search(), artifact, ANY))).split(
+            "\n"
+        )
+    )
     say(f"{found.name} {found.version or '(version unknown)'}  {found.path}" if found else lines[0])
     say()
     print_table(_step_rows(trace.steps, options.verbose))
@@ -201,5 +249,7 @@ def which(options: Namespace) -> int:
     elif sys.stdout.isatty() or sys.platform == "win32":
         say(found.path)
     else:  # $(cuda-pathfinder which ...) needs the very bytes
-        sys.stdout.buffer.write(found.path.encode(sys.getfilesystemencoding(), "surrogateescape") + b"\n")
+        sys.stdout.buffer.write(
+            found.path.encode(sys.getfilesystemencoding(), "surrogateescape") + b"\n"
+        )
     return 0

@@ -38,7 +38,9 @@ def run(program: list[str]) -> int:
         if not option.startswith("-") or option.startswith(("-m", "-c")):
             break
         if re.match(r"-[bBdiOPqsuvx]*[EIS]", option):
-            complain(f"run cannot work with {option}, which turns off Python's start-up hooks; use activate()")
+            complain(
+                f"run cannot work with {option}, which turns off Python's start-up hooks; use activate()"
+            )
             return 2
         if re.fullmatch(r"-[bBdiOPqsuvx]*[WX]", option):
             next(options, None)  # its value
@@ -63,14 +65,20 @@ def switch(command: str) -> int:
         if command == "enable":
             if not was_enabled:
                 _write(path)
-            say(f"The stand-in {'was already' if was_enabled else 'is now'} enabled in {sys.prefix}, by {path}")
+            say(
+                f"The stand-in {'was already' if was_enabled else 'is now'} enabled in {sys.prefix}, by {path}"
+            )
         else:
             if was_enabled:
                 os.remove(path)
-            say(f"The stand-in {'is now disabled' if was_enabled else 'was not enabled'} in {sys.prefix}")
+            say(
+                f"The stand-in {'is now disabled' if was_enabled else 'was not enabled'} in {sys.prefix}"
+            )
     except OSError as error:
         hint = " `cuda-pathfinder run` and activate() need no write access." * (command == "enable")
-        raise PathfinderError(f"cannot {command} the stand-in: {path}: {error.strerror}.{hint}") from None
+        raise PathfinderError(
+            f"cannot {command} the stand-in: {path}: {error.strerror}.{hint}"
+        ) from None
     return 0
 
 
@@ -79,7 +87,9 @@ def _is_ours(path: str) -> bool:
         return False
     with open(path, encoding="utf-8", errors="replace") as file:
         if file.read(len(HEADING)) != HEADING:
-            raise PathfinderError(f"{path} was not written by `cuda-pathfinder enable`, so it is left as it is")
+            raise PathfinderError(
+                f"{path} was not written by `cuda-pathfinder enable`, so it is left as it is"
+            )
     return True
 
 

@@ -20,7 +20,11 @@ COLOURS = {
 
 def _coloured() -> bool:
     machine = this_machine()
-    understood = "WT_SESSION" in machine.environ if machine.windows else machine.environ.get("TERM") != "dumb"
+    understood = (
+        "WT_SESSION" in machine.environ
+        if machine.windows
+        else machine.environ.get("TERM") != "dumb"
+    )
     return understood and sys.stdout.isatty() and not machine.environ.get("NO_COLOR")
 
 
@@ -36,12 +40,17 @@ def print_table(rows: Iterable[Sequence[str]]) -> None:
     """Aligned columns. The last cell of a row may be of any length."""
     cells = [[printable(cell) for cell in row] for row in rows]
     columns = range(max(map(len, cells), default=0))
-    widths = [max((len(row[column]) for row in cells if column < len(row) - 1), default=0) for column in columns]
+    widths = [
+        max((len(row[column]) for row in cells if column < len(row) - 1), default=0)
+        for column in columns
+    ]
     coloured = _coloured()
     for row in cells:
         padded = []
         for cell, width in zip(row, widths, strict=False):
-            painted = f"\x1b[{COLOURS[cell]}m{cell}\x1b[0m" if coloured and cell in COLOURS else cell
+            painted = (
+                f"\x1b[{COLOURS[cell]}m{cell}\x1b[0m" if coloured and cell in COLOURS else cell
+            )
             padded.append(painted + " " * (width - len(cell)))
         print(("  " + "  ".join(padded)).rstrip())
 

@@ -19,7 +19,14 @@ from .trials import Trials
 
 __all__ = ["Check", "examine"]
 
-STATIC_CHECKS = (layout.release, layout.broken_files, layout.clashes, layout.families, layout.variables, driver.files)
+STATIC_CHECKS = (
+    layout.release,
+    layout.broken_files,
+    layout.clashes,
+    layout.families,
+    layout.variables,
+    driver.files,
+)
 
 
 def examine(
@@ -59,7 +66,10 @@ def examine(
             return [layout.wrong_setting(str(wrong), default_shell(finder.machine()))]
 
         checks = [check for find in STATIC_CHECKS for check in find(case)]
-        checks += [consumers.failed_import(case, f"import:{name}", name, text) for name, text in errors.items()]
+        checks += [
+            consumers.failed_import(case, f"import:{name}", name, text)
+            for name, text in errors.items()
+        ]
         checks += layout.mapped(case) if imported else []
         checks += consumers.requirements(case)
         slow: tuple[Iterable[Check], ...] = (

@@ -46,7 +46,9 @@ class Case:
         """The change of a variable that takes a copy out of the search, where a variable brought it in."""
         variable = copy.place.detail.partition(",")[0].rpartition(" ")[2]
         if variable == "LD_LIBRARY_PATH":
-            return self.drop_from_loader_path(copy.install if " in " in copy.place.detail else copy.place.directory)
+            return self.drop_from_loader_path(
+                copy.install if " in " in copy.place.detail else copy.place.directory
+            )
         is_set = variable.isupper() and variable != "PATH" and variable in self.machine.environ
         return _shells.unset(self.shell, variable) if is_set else None
 
@@ -54,7 +56,9 @@ class Case:
         entries = self.machine.environ.get("LD_LIBRARY_PATH", "").split(":")
         real = os.path.realpath(directory)
         gone = [entry for entry in entries if os.path.realpath(entry) == real]
-        gone = gone or [entry for entry in entries if os.path.realpath(entry).startswith(real + os.sep)]
+        gone = gone or [
+            entry for entry in entries if os.path.realpath(entry).startswith(real + os.sep)
+        ]
         kept = ":".join(entry for entry in entries if entry and entry not in gone)
         if not gone:
             return None
@@ -75,7 +79,11 @@ class Case:
             return self.stop_using(copy)
         if fix := advice.for_broken(self.search, copy) or self.stop_using(copy):
             return fix
-        return None if copy.artifact.of_driver else self.install([copy.artifact], copy.cuda[:1] or self.survey.release)
+        return (
+            None
+            if copy.artifact.of_driver
+            else self.install([copy.artifact], copy.cuda[:1] or self.survey.release)
+        )
 
 
 def merge(commands: Iterable[str | None]) -> str | None:

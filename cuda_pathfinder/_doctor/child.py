@@ -35,25 +35,32 @@ def import_it(module: str) -> Answer:
 def load(name: str) -> Answer:
     library = cuda_pathfinder.load(name)
     steps = cuda_pathfinder.explain(name).steps
-    refused = {step.path: step.reason for step in steps if step.reason.startswith("the loader refused")}
+    refused = {
+        step.path: step.reason for step in steps if step.reason.startswith("the loader refused")
+    }
     return {"path": library.path, "refused": refused}
 
 
 def driver_release(path: str) -> Answer:
-    loader = cuda_pathfinder._process().loader
+    loader = cuda_pathfinder._process.finder().loader
     return {"release": reported_release(loader.symbol(loader.open(path), "cuDriverGetVersion"))}
 
 
 def assume_driver(release: list[int]) -> Answer:
-    cuda_pathfinder._process().ask_driver = lambda _: tuple(release)
+    cuda_pathfinder._process.finder().ask_driver = lambda _: tuple(release)
     return {}
 
 
 def nvrtc(form: str, includes: list[str]) -> Answer:
     source = toolchain.KERNEL_WITH_HEADERS if includes else toolchain.KERNEL
-    if includes and not os.path.exists(os.path.join(includes[0], "cuda_fp8.h")):  # it came with CUDA 11.8
+    if includes and not os.path.exists(
+        os.path.join(includes[0], "cuda_fp8.h")
+    ):  # it came with CUDA 11.8
         source = source.replace("cuda_fp8.h", "cuda_fp16.h")
-    _compiled["nvrtc"] = toolchain.compile_cuda(_cdll("nvrtc"), source, form, PORTABLE_ARCH, includes), form
+    _compiled["nvrtc"] = (
+        toolchain.compile_cuda(_cdll("nvrtc"), source, form, PORTABLE_ARCH, includes),
+        form,
+    )
     return {}
 
 
@@ -76,7 +83,9 @@ def gpu() -> Answer:
 
 def launch(with_linker: bool) -> Answer:
     _, arch = toolchain.first_gpu(_cdll("cuda"))
-    code = toolchain.compile_cuda(_cdll("nvrtc"), toolchain.KERNEL, "LTOIR" if with_linker else "CUBIN", arch)
+    code = toolchain.compile_cuda(
+        _cdll("nvrtc"), toolchain.KERNEL, "LTOIR" if with_linker else "CUBIN", arch
+    )
     cubin = toolchain.link(_cdll("nvJitLink"), code, "LTOIR", arch) if with_linker else code
     if (result := toolchain.launch(_cdll("cuda"), cubin)) != toolchain.ANSWER:
         raise ValueError(f"the kernel wrote {result}, not {toolchain.ANSWER}")
@@ -86,12 +95,25 @@ def launch(with_linker: bool) -> Answer:
 def broken_features(layer: str, libraries: list[str]) -> Answer:
     names = [name for name, feature in FEATURES.items() if feature.library in libraries]
     capabilities = [cuda_pathfinder.capability(name, layer=layer) for name in names]
-    return {"broken": {each.feature: each.reason for each in capabilities if each.status == "broken"}}
+    return {
+        "broken": {each.feature: each.reason for each in capabilities if each.status == "broken"}
+    }
 
 
 STEPS: dict[str, Callable[..., Answer]] = {
     step.__name__: step
-    for step in (import_it, load, driver_release, assume_driver, nvrtc, nvvm, link, gpu, launch, broken_features)
+    for step in (
+        import_it,
+        load,
+        driver_release,
+        assume_driver,
+        nvrtc,
+        nvvm,
+        link,
+        gpu,
+        launch,
+        broken_features,
+    )
 }
 
 
@@ -114,7 +136,10 @@ def main(stand_in: bool) -> None:
         except (Exception, SystemExit) as error:
             ours = isinstance(error, (toolchain.CallFailed, cuda_pathfinder.PathfinderError))
             text = str(error).strip().partition("\n")[0]
-            answer = {"error": text if ours else f"{type(error).__name__}: {text}", "type": type(error).__name__}
+            answer = {
+                "error": text if ours else f"{type(error).__name__}: {text}",
+                "type": type(error).__name__,
+            }
             answer["code"] = error.code if isinstance(error, toolchain.CallFailed) else None
         print(json.dumps(answer), file=answers, flush=True)
     os._exit(0)

@@ -56,25 +56,38 @@ def requirements(case: Case) -> Iterator[Check]:
             wrong = "; ".join(f"{wanted}, and {found}" for wanted, found in unmet.items())
             fix = merge(f'{_installer(case)} "{wanted}"' for wanted in unmet)
             yield Check(f"requirements:{name}", "problem", f"{label} needs {wrong}", fix)
-        rows = [row for row in map(_catalog.lookup, known[1]) if not _is_there(case, row, case.survey.release[:1])]
+        rows = [
+            row
+            for row in map(_catalog.lookup, known[1])
+            if not _is_there(case, row, case.survey.release[:1])
+        ]
         if rows:
             of_release = f" of CUDA {case.survey.release[0]}" if case.survey.release else ""
             message = f"{label} needs {' and '.join(row.name for row in rows)}{of_release}, and there is none"
-            yield Check(f"requirements:{name}", "problem", message, case.install(rows, case.survey.release))
+            yield Check(
+                f"requirements:{name}", "problem", message, case.install(rows, case.survey.release)
+            )
     for module in CONSUMERS:
         if built := consumer(case.search, module):
             major, label = built
             present = [row for row in JIT[:2] if row in case.survey.chosen]
             if present and not any(_is_there(case, row, (major,)) for row in present):
-                message = (
-                    f"{label} is built for CUDA {major}, and {advice.named(case.survey.chosen[present[0]])} is not"
+                message = f"{label} is built for CUDA {major}, and {advice.named(case.survey.chosen[present[0]])} is not"
+                yield Check(
+                    f"requirements:{label.split()[0]}",
+                    "problem",
+                    message,
+                    case.install(JIT, (major,)),
                 )
-                yield Check(f"requirements:{label.split()[0]}", "problem", message, case.install(JIT, (major,)))
 
 
 def _is_there(case: Case, row: _catalog.Artifact, major: tuple[int, ...]) -> bool:
     chosen = case.survey.chosen.get(row)
-    return bool((chosen and not chosen.cuda) or row in case.survey.broken() or case.search.would_choose(row, major))
+    return bool(
+        (chosen and not chosen.cuda)
+        or row in case.survey.broken()
+        or case.search.would_choose(row, major)
+    )
 
 
 def _installer(case: Case) -> str:
@@ -88,11 +101,15 @@ def _unmet(
     seen.add((name, extras))
     for requirement in _requirements(installed[name][1], extras):
         needed = canonicalize_name(requirement.name)
-        if not needed.startswith(CUDA_DISTRIBUTIONS) or (needed == "cuda-pathfinder" and case.machine.stand_in):
+        if not needed.startswith(CUDA_DISTRIBUTIONS) or (
+            needed == "cuda-pathfinder" and case.machine.stand_in
+        ):
             continue
         requirement.marker = None
         if needed not in installed:
-            if not advice.uses_conda(case.search):  # conda's packages leave no dist-info for libraries
+            if not advice.uses_conda(
+                case.search
+            ):  # conda's packages leave no dist-info for libraries
                 yield str(requirement), "it is not installed"
         elif not _admits(requirement, version := installed[needed][0]):
             yield str(requirement), f"{version} is installed"
@@ -117,12 +134,16 @@ def _requirements(dist_info: str, extras: frozenset[str]) -> Iterator[Requiremen
             requirement = Requirement(line)
         except InvalidRequirement:
             continue
-        if not requirement.marker or any(requirement.marker.evaluate({"extra": extra}) for extra in ("", *extras)):
+        if not requirement.marker or any(
+            requirement.marker.evaluate({"extra": extra}) for extra in ("", *extras)
+        ):
             yield requirement
 
 
 def imports(case: Case, sandbox: Sandbox) -> Iterator[Check]:
-    for name, (version, _) in sorted(_installed(case).items(), key=lambda item: item[0] != "cuda-bindings"):
+    for name, (version, _) in sorted(
+        _installed(case).items(), key=lambda item: item[0] != "cuda-bindings"
+    ):
         if not (known := _known(name)) or not known[0]:
             continue
         label = f"{name} {version}"
@@ -133,17 +154,30 @@ def imports(case: Case, sandbox: Sandbox) -> Iterator[Check]:
         yield Check(f"import:{name}", "ok", f"{label} imports")
         if name == "cuda-bindings":
             fix = f'{_installer(case)} "cuda-bindings>{version},<{parse(version)[0] + 1}"'
-            broken = sandbox.run("broken_features", "bindings", list(BINDING_MODULES)).get("broken", {})
-            yield from (Check(f"feature:{feature}", "problem", reason, fix) for feature, reason in broken.items())
+            broken = sandbox.run("broken_features", "bindings", list(BINDING_MODULES)).get(
+                "broken", {}
+            )
+            yield from (
+                Check(f"feature:{feature}", "problem", reason, fix)
+                for feature, reason in broken.items()
+            )
 
 
-def failed_import(case: Case, check: str, label: str, error: str, distribution: str | None = None) -> Check:
+def failed_import(
+    case: Case, check: str, label: str, error: str, distribution: str | None = None
+) -> Check:
     message = f"{label} cannot be imported: {error}"
     lacking = re.search(r"cuda\.bindings\.cy(\w+) does not export expected C function (\w+)", error)
     if lacking and (bindings := consumer(case.search, "cuda.bindings")):
-        library = next((name for name, module in BINDING_MODULES.items() if module == lacking[1]), "")
+        library = next(
+            (name for name, module in BINDING_MODULES.items() if module == lacking[1]), ""
+        )
         since = release_of(library, lacking[2], "bindings")
-        wanted = f">={dotted(since)},<{since[0] + 1}" if since else f">{bindings[1].split()[1]},<{bindings[0] + 1}"
+        wanted = (
+            f">={dotted(since)},<{since[0] + 1}"
+            if since
+            else f">{bindings[1].split()[1]},<{bindings[0] + 1}"
+        )
         message += f". It was built against a newer release than {bindings[1]}"
         return Check(check, "problem", message, f'{_installer(case)} "cuda-bindings{wanted}"')
     if distribution and re.search(r"'cuda\.bindings'|'bindings' from 'cuda'", error):
@@ -152,5 +186,8 @@ def failed_import(case: Case, check: str, label: str, error: str, distribution: 
     # A module that is missing is one of its own files or of its requirements. Other errors could be anything.
     mendable = distribution and re.search("No module named|crashed with", error)
     return Check(
-        check, "problem", message, f'{_installer(case)} --force-reinstall "{distribution}"' if mendable else None
+        check,
+        "problem",
+        message,
+        f'{_installer(case)} --force-reinstall "{distribution}"' if mendable else None,
     )

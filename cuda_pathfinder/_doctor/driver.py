@@ -28,7 +28,11 @@ def files(case: Case) -> Iterator[Check]:
     query, chosen = Query(case.search, DRIVER, ANY), case.survey.get("cuda")
     copies = list(candidates(query.entries()))
     if not copies and DRIVER not in case.survey.broken():
-        yield Check("driver", "warning", f"no driver was found, so nothing can run on a GPU. {advice.DRIVER_ADVICE}")
+        yield Check(
+            "driver",
+            "warning",
+            f"no driver was found, so nothing can run on a GPU. {advice.DRIVER_ADVICE}",
+        )
     for copy in copies:
         fault = copy.problem or suits_the_kernel(copy, query)
         if not fault or copy.place.found_via == "pin" or (chosen and copy.real == chosen.real):
@@ -39,25 +43,34 @@ def files(case: Case) -> Iterator[Check]:
             effect = "; programs that get it fail with error 34" * stub
             message = f"{copy.path} ({copy.place.detail}) is no usable driver: {fault}{effect}"
             status = "problem" if first else "warning"
-            yield Check("stub-driver" if stub else "wrong-driver", status, message, case.stop_using(copy))
+            yield Check(
+                "stub-driver" if stub else "wrong-driver", status, message, case.stop_using(copy)
+            )
 
 
 def age(case: Case, driver: Candidate, supports: Version) -> Iterator[Check]:
     survey = case.survey
-    compilers = [copy for name in ("nvrtc", "nvvm") if (copy := survey.get(name)) and copy.major == supports[0]]
+    compilers = [
+        copy
+        for name in ("nvrtc", "nvvm")
+        if (copy := survey.get(name)) and copy.major == supports[0]
+    ]
     newer = [copy for copy in compilers if older(supports, copy.cuda)]
     summary = f"the driver {driver.version or 'of unknown version'} ({driver.path}) supports CUDA {dotted(supports)}"
     if older(supports[:1], survey.release):
         oldest = MINIMUM_DRIVER.get(survey.release[0])
-        message = f"{summary}, and the process uses CUDA {survey.release[0]} ({survey.decided_by}). "
-        message += (
-            f"Upgrade the driver{f' to {oldest} or newer' if oldest else ''}, or move to builds for CUDA {supports[0]}"
+        message = (
+            f"{summary}, and the process uses CUDA {survey.release[0]} ({survey.decided_by}). "
         )
+        message += f"Upgrade the driver{f' to {oldest} or newer' if oldest else ''}, or move to builds for CUDA {supports[0]}"
         yield Check("driver-too-old", "problem", message, move_to(case, supports[0]))
     elif newer:
         message = f"{summary}, so it cannot compile PTX from {named(newer[0])}. Cubins run"
         yield Check(
-            "driver-older-than-compiler", "warning", message, case.install([c.artifact for c in newer], supports)
+            "driver-older-than-compiler",
+            "warning",
+            message,
+            case.install([c.artifact for c in newer], supports),
         )
     else:
         yield Check("driver", "ok", summary)
@@ -66,7 +79,11 @@ def age(case: Case, driver: Candidate, supports: Version) -> Iterator[Check]:
 def move_to(case: Case, major: int) -> str | None:
     """Install the JIT set of another major, and the consumers that are built for it."""
     commands = [case.install(JIT, (major,))]
-    built = {module: found for module in CONSUMERS if (found := consumer(case.search, module)) and found[0] != major}
+    built = {
+        module: found
+        for module in CONSUMERS
+        if (found := consumer(case.search, module)) and found[0] != major
+    }
     if "torch" in built:  # its builds come from an index of its own
         return None
     if case.inventory.settings.cuda:
@@ -76,20 +93,34 @@ def move_to(case: Case, major: int) -> str | None:
     if "cuda.bindings" in built:
         commands.append(f'pip install "cuda-bindings=={major}.*"')
     if "cupy" in built:
-        commands = [f'pip uninstall -y "{built["cupy"][1].split()[0]}"', *commands, f'pip install "cupy-cuda{major}x"']
+        commands = [
+            f'pip uninstall -y "{built["cupy"][1].split()[0]}"',
+            *commands,
+            f'pip install "cupy-cuda{major}x"',
+        ]
     return merge(commands)
 
 
 def start(case: Case, driver: Candidate, answer: Answer) -> Check:
     if "error" not in answer:
-        return Check("gpu", "ok", f"cuInit works; the first GPU is {answer['name']} (sm_{answer['arch']})")
+        return Check(
+            "gpu", "ok", f"cuInit works; the first GPU is {answer['name']} (sm_{answer['arch']})"
+        )
     if answer["code"] == NO_DEVICE:
-        hidden = ", or CUDA_VISIBLE_DEVICES hides it" * ("CUDA_VISIBLE_DEVICES" in case.machine.environ)
+        hidden = ", or CUDA_VISIBLE_DEVICES hides it" * (
+            "CUDA_VISIBLE_DEVICES" in case.machine.environ
+        )
         return Check("gpu", "warning", f"the driver ({driver.path}) sees no GPU{hidden}")
     cause = f", so {INIT_ERRORS[answer['code']]}" if answer["code"] in INIT_ERRORS else ""
-    module = f" ({version})" if answer["code"] == 803 and (version := kernel_module(case.inventory)) else ""
+    module = (
+        f" ({version})"
+        if answer["code"] == 803 and (version := kernel_module(case.inventory))
+        else ""
+    )
     fix = case.stop_using(driver)
-    if not fix and answer["code"] == 803:  # an upgrade has replaced the library, and the old module is still running
+    if (
+        not fix and answer["code"] == 803
+    ):  # an upgrade has replaced the library, and the old module is still running
         fix = "sudo reboot"
     message = f"the driver {driver.path} ({driver.place.detail}) does not start: {answer['error']}{cause}{module}"
     return Check("gpu", "problem", message, fix)

@@ -14,16 +14,16 @@ from typing import Any
 from .._machine import Machine, python_command
 
 # It imports nothing before sys.path is ours, since `-c` would look in the current directory.
-START = (
-    "import sys; sys.path[:] = sys.argv[2:]; from cuda_pathfinder._doctor.child import main; main(sys.argv[1] == '1')"
-)
+START = "import sys; sys.path[:] = sys.argv[2:]; from cuda_pathfinder._doctor.child import main; main(sys.argv[1] == '1')"
 Answer = dict[str, Any]
 
 
 class Sandbox:
     """A child that dies is replaced at the next step, and the new one goes through the `preamble` again."""
 
-    def __init__(self, machine: Machine, timeout: float, preamble: Sequence[tuple[str, object]] = ()) -> None:
+    def __init__(
+        self, machine: Machine, timeout: float, preamble: Sequence[tuple[str, object]] = ()
+    ) -> None:
         self._machine = machine
         self._timeout = timeout
         self._preamble = preamble
@@ -52,7 +52,9 @@ class _Child:
         path = [entry for entry in machine.python_path if isinstance(entry, str)]
         command = [python_command(), "-c", START, str(int(machine.stand_in)), *path]
         pipe = subprocess.PIPE
-        self._process: Any = subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=pipe, bufsize=0)
+        self._process: Any = subprocess.Popen(
+            command, stdin=pipe, stdout=pipe, stderr=pipe, bufsize=0
+        )
         self._timeout = timeout
         self._answers: queue.Queue[bytes] = queue.Queue()
         self._last_words = ""

@@ -3,7 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from ctypes import CDLL, Array, addressof, byref, c_char_p, c_int, c_size_t, c_uint64, c_void_p, create_string_buffer
+from ctypes import (
+    CDLL,
+    Array,
+    addressof,
+    byref,
+    c_char_p,
+    c_int,
+    c_size_t,
+    c_uint64,
+    c_void_p,
+    create_string_buffer,
+)
 from typing import Any
 
 OLDEST_ARCH_OF_CUDA_13 = 75
@@ -41,10 +52,16 @@ class CallFailed(Exception):
 
 def _function(library: CDLL, name: str) -> Any:
     # nvJitLink had only its versioned names before 12.3.
-    return getattr(library, name, None) or getattr(library, f"__{name}_12_0", None) or getattr(library, name)
+    return (
+        getattr(library, name, None)
+        or getattr(library, f"__{name}_12_0", None)
+        or getattr(library, name)
+    )
 
 
-def _call(library: CDLL, name: str, *arguments: object, log: tuple[str, c_void_p] | None = None) -> None:
+def _call(
+    library: CDLL, name: str, *arguments: object, log: tuple[str, c_void_p] | None = None
+) -> None:
     if code := _function(library, name)(*arguments):
         text = _fetch(library, *log) if log and log[1] else b""
         raise CallFailed(name, code, text.rstrip(b"\0").decode(errors="replace"))
@@ -59,12 +76,19 @@ def _fetch(library: CDLL, getter: str, handle: c_void_p) -> bytes:
 
 
 def _strings(options: Sequence[str]) -> tuple[int, Array[c_char_p]]:
-    return len(options), (c_char_p * len(options))(*(each.encode(errors="surrogateescape") for each in options))
+    return len(options), (c_char_p * len(options))(
+        *(each.encode(errors="surrogateescape") for each in options)
+    )
 
 
-def compile_cuda(nvrtc: CDLL, source: str, form: str, arch: int, includes: Sequence[str] = ()) -> bytes:
+def compile_cuda(
+    nvrtc: CDLL, source: str, form: str, arch: int, includes: Sequence[str] = ()
+) -> bytes:
     """CUDA C++ to "PTX", "LTOIR" or "CUBIN"."""
-    options = [f"-arch={'sm' if form == 'CUBIN' else 'compute'}_{arch}", *(f"-I{each}" for each in includes)]
+    options = [
+        f"-arch={'sm' if form == 'CUBIN' else 'compute'}_{arch}",
+        *(f"-I{each}" for each in includes),
+    ]
     program = c_void_p()
     _call(nvrtc, "nvrtcCreateProgram", byref(program), source.encode(), b"kernel.cu", 0, None, None)
     arguments = _strings(options + ["-dlto"] * (form == "LTOIR"))
@@ -79,8 +103,24 @@ def compile_ir(nvvm: CDLL, ir: str, libdevice: str, arch: int) -> bytes:
     program = c_void_p()
     log = "nvvmGetProgramLog", program
     _call(nvvm, "nvvmCreateProgram", byref(program))
-    _call(nvvm, "nvvmAddModuleToProgram", program, ir.encode(), c_size_t(len(ir)), b"kernel.ll", log=log)
-    _call(nvvm, "nvvmLazyAddModuleToProgram", program, bitcode, c_size_t(len(bitcode)), b"libdevice", log=log)
+    _call(
+        nvvm,
+        "nvvmAddModuleToProgram",
+        program,
+        ir.encode(),
+        c_size_t(len(ir)),
+        b"kernel.ll",
+        log=log,
+    )
+    _call(
+        nvvm,
+        "nvvmLazyAddModuleToProgram",
+        program,
+        bitcode,
+        c_size_t(len(bitcode)),
+        b"libdevice",
+        log=log,
+    )
     _call(nvvm, "nvvmCompileProgram", program, *_strings([f"-arch=compute_{arch}"]), log=log)
     return _fetch(nvvm, "nvvmGetCompiledResult", program)
 
@@ -89,8 +129,22 @@ def link(linker: CDLL, code: bytes, form: str, arch: int) -> bytes:
     """PTX or LTO-IR to a cubin."""
     handle = c_void_p()
     log = "nvJitLinkGetErrorLog", handle
-    _call(linker, "nvJitLinkCreate", byref(handle), *_strings([f"-arch=sm_{arch}"] + ["-lto"] * (form == "LTOIR")))
-    _call(linker, "nvJitLinkAddData", handle, LINKER_INPUTS[form], code, c_size_t(len(code)), b"kernel", log=log)
+    _call(
+        linker,
+        "nvJitLinkCreate",
+        byref(handle),
+        *_strings([f"-arch=sm_{arch}"] + ["-lto"] * (form == "LTOIR")),
+    )
+    _call(
+        linker,
+        "nvJitLinkAddData",
+        handle,
+        LINKER_INPUTS[form],
+        code,
+        c_size_t(len(code)),
+        b"kernel",
+        log=log,
+    )
     _call(linker, "nvJitLinkComplete", handle, log=log)
     return _fetch(linker, "nvJitLinkGetLinkedCubin", handle)
 
@@ -107,7 +161,13 @@ def first_gpu(driver: CDLL) -> tuple[str, int]:
 
 def launch(driver: CDLL, cubin: bytes) -> int:
     """Run KERNEL on the first GPU, and give what it wrote."""
-    context, module, kernel, memory, result = c_void_p(), c_void_p(), c_void_p(), c_uint64(), c_int()
+    context, module, kernel, memory, result = (
+        c_void_p(),
+        c_void_p(),
+        c_void_p(),
+        c_uint64(),
+        c_int(),
+    )
     _call(driver, "cuDevicePrimaryCtxRetain", byref(context), 0)
     _call(driver, "cuCtxSetCurrent", context)
     _call(driver, "cuModuleLoadData", byref(module), cubin)

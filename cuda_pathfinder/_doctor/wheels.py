@@ -20,9 +20,15 @@ Records = dict[tuple[str, str], Record | None]  # by name and version
 def check(case: Case) -> Iterator[Check]:
     packages, whole = case.inventory.packages, 0
     for site in packages.sites:
-        wheels = [(name, version) for name, versions in packages.wheels(site).items() for version in versions]
+        wheels = [
+            (name, version)
+            for name, versions in packages.wheels(site).items()
+            for version in versions
+        ]
         records = {
-            wheel: _record(packages.dist_info(site, *wheel)) for wheel in wheels if _catalog.major_of_wheel(*wheel)
+            wheel: _record(packages.dist_info(site, *wheel))
+            for wheel in wheels
+            if _catalog.major_of_wheel(*wheel)
         }
         for wheel in sorted(records):
             case.progress(f"checking the files of {wheel[0]}")
@@ -30,7 +36,9 @@ def check(case: Case) -> Iterator[Check]:
             whole += finding is None
             yield from filter(None, [finding])
     if whole:
-        yield Check("wheels", "ok", f"the files of {whole} CUDA wheel{'s' * (whole > 1)} match their RECORD")
+        yield Check(
+            "wheels", "ok", f"the files of {whole} CUDA wheel{'s' * (whole > 1)} match their RECORD"
+        )
 
 
 def _check_wheel(case: Case, site: str, wheel: tuple[str, str], records: Records) -> Check | None:
@@ -38,13 +46,17 @@ def _check_wheel(case: Case, site: str, wheel: tuple[str, str], records: Records
     label = " ".join(wheel)
     if record is None:  # without it, pip will not uninstall
         fix = advice.reinstall_wheel(case.search, site, *wheel, "--ignore-installed")
-        return Check(name, "problem", f"{label} in {site} is half installed: it has no readable RECORD", fix)
+        return Check(
+            name, "problem", f"{label} in {site} is half installed: it has no readable RECORD", fix
+        )
     faults, overwritten = [], None
     for file, entry in record.items():
         path = os.path.join(site, file)
         if fault := _fault(path, *entry):
             writers = [
-                other for other, each in records.items() if each and file in each and not _fault(path, *each[file])
+                other
+                for other, each in records.items()
+                if each and file in each and not _fault(path, *each[file])
             ]
             if not writers:
                 faults.append(f"{path} {fault}")
@@ -53,7 +65,10 @@ def _check_wheel(case: Case, site: str, wheel: tuple[str, str], records: Records
     if faults:
         more = f", and {len(faults) - 1} more of its files are wrong" * (len(faults) > 1)
         return Check(
-            name, "problem", f"{label} is damaged: {faults[0]}{more}", advice.reinstall_wheel(case.search, site, *wheel)
+            name,
+            "problem",
+            f"{label} is damaged: {faults[0]}{more}",
+            advice.reinstall_wheel(case.search, site, *wheel),
         )
     if overwritten:
         path, writer = overwritten
@@ -83,7 +98,9 @@ def _fault(path: str, digest: str, size: str) -> str | None:
     try:
         if size.isdecimal() and os.path.getsize(path) != int(size):
             return f"has {os.path.getsize(path)} bytes instead of {size}"
-        if digest.startswith("sha256=") and _sha256(path) != digest.removeprefix("sha256=").rstrip("="):
+        if digest.startswith("sha256=") and _sha256(path) != digest.removeprefix("sha256=").rstrip(
+            "="
+        ):
             return "has other contents"
     except OSError as error:
         return f"is unreadable: {error.strerror}"

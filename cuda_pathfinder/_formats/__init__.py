@@ -81,7 +81,9 @@ def read_elf(file: BinaryIO, size: int) -> Image:
     loads, dynamic = [], None
     headers = memoryview(read_at(file, size, table, 56 * count))
     kinds, words = headers.cast("I")[::14], headers.cast("Q")
-    for kind, offset, address, length in zip(kinds, words[1::7], words[2::7], words[4::7], strict=True):
+    for kind, offset, address, length in zip(
+        kinds, words[1::7], words[2::7], words[4::7], strict=True
+    ):
         if kind == PT_LOAD:
             # The loader maps a segment without this check, and the process dies of SIGBUS.
             require(size, offset + length)
@@ -89,13 +91,17 @@ def read_elf(file: BinaryIO, size: int) -> Image:
         elif kind == PT_DYNAMIC:
             dynamic = read_at(file, size, offset, min(length // 16, MOST_ENTRIES) * 16)
 
-    image = Image(MACHINES.get(machine, f"ELF machine {machine}"), file_type == ET_DYN and bool(dynamic))
+    image = Image(
+        MACHINES.get(machine, f"ELF machine {machine}"), file_type == ET_DYN and bool(dynamic)
+    )
     if dynamic:
         _read_dynamic(file, size, dynamic, loads, image)
     return image
 
 
-def _read_dynamic(file: BinaryIO, size: int, dynamic: bytes, loads: list[tuple[int, int, int]], image: Image) -> None:
+def _read_dynamic(
+    file: BinaryIO, size: int, dynamic: bytes, loads: list[tuple[int, int, int]], image: Image
+) -> None:
     tags, needed = {}, []
     words = memoryview(dynamic).cast("Q")
     for tag, value in zip(words[::2], words[1::2], strict=True):
@@ -106,7 +112,11 @@ def _read_dynamic(file: BinaryIO, size: int, dynamic: bytes, loads: list[tuple[i
         tags[tag] = value
 
     table, table_size = tags.get(DT_STRTAB, -1), tags.get(DT_STRSZ, 0)
-    starts = [offset + table - address for offset, address, length in loads if 0 <= table - address < length]
+    starts = [
+        offset + table - address
+        for offset, address, length in loads
+        if 0 <= table - address < length
+    ]
     if not starts:
         raise FormatError("damaged: its dynamic section has no string table")
     image.symbols = read_at(file, size, starts[0], min(table_size, TABLE_LIMIT))
@@ -137,7 +147,9 @@ class LoaderCache:
             require(len(data), 16)
             (count,) = self._words(12, 1)
             self._table, self._width, self._strings = 16, 12, 16 + 12 * count
-            start = (self._strings + 7) & ~7  # "compat" goes on with a whole cache of the new format
+            start = (
+                self._strings + 7
+            ) & ~7  # "compat" goes on with a whole cache of the new format
         if data.startswith(NEW_MAGIC, start):
             require(len(data), start + 48)
             count, strings_size = self._words(start + 20, 2)

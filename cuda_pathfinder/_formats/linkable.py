@@ -17,7 +17,10 @@ def check_archive(file: BinaryIO, size: int) -> None:
         raise not_a("a static library", head)
     offset = 8
     for _ in range(MOST_PARTS):
-        if offset + 60 > size or not (length := read_at(file, size, offset + 48, 10).strip()).isdigit():
+        if (
+            offset + 60 > size
+            or not (length := read_at(file, size, offset + 48, 10).strip()).isdigit()
+        ):
             return
         offset += 60 + int(length)
         require(size, offset)
@@ -31,7 +34,10 @@ def check_bitcode(file: BinaryIO, size: int) -> None:
     offset = 4
     for _ in range(MOST_PARTS):
         block = read_at(file, size, offset, 8) if offset + 8 <= size else b""
-        if block[:1] not in (b"\x35", b"\x21"):  # how an identification block and a module block open
+        if block[:1] not in (
+            b"\x35",
+            b"\x21",
+        ):  # how an identification block and a module block open
             return
         offset += 8 + 4 * int.from_bytes(block[4:], "little")
         require(size, offset)

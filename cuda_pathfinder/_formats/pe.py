@@ -25,15 +25,21 @@ def read(file: BinaryIO, size: int) -> Image:
         raise not_a("a PE file", head)
     require(len(head), 64)
     (start,) = unpack_from("<I", head, 60)
-    signature, machine, count, optional_size, flags, magic = unpack("<4sHH12xHHH", read_at(file, size, start, 26))
+    signature, machine, count, optional_size, flags, magic = unpack(
+        "<4sHH12xHHH", read_at(file, size, start, 26)
+    )
     if signature != b"PE\0\0":
         raise FormatError("not a PE file")
     if magic == PE32:
         raise FormatError("32-bit")
     if magic != PE32_PLUS or optional_size < 136 or not 0 < count <= MOST_SECTIONS:
-        raise FormatError(f"damaged: it claims {count} sections after a header of {optional_size} bytes")
+        raise FormatError(
+            f"damaged: it claims {count} sections after a header of {optional_size} bytes"
+        )
     imports, resources = unpack("<I4xI", read_at(file, size, start + 24 + 120, 12))
-    sections = list(iter_unpack("<12xIII16x", read_at(file, size, start + 24 + optional_size, 40 * count)))
+    sections = list(
+        iter_unpack("<12xIII16x", read_at(file, size, start + 24 + optional_size, 40 * count))
+    )
     for _, length, offset in sections:
         require(size, offset + length)
 
@@ -41,7 +47,9 @@ def read(file: BinaryIO, size: int) -> Image:
         """The bytes that would be mapped at `address`, with zeros past the end of their section."""
         for base, length, offset in sections:
             if 0 <= (inside := address - base) < length:
-                return read_at(file, size, offset + inside, min(count, length - inside)).ljust(count, b"\0")
+                return read_at(file, size, offset + inside, min(count, length - inside)).ljust(
+                    count, b"\0"
+                )
         raise FormatError("damaged: a table lies outside its sections")
 
     image = Image(MACHINES.get(machine, f"PE machine {machine:#x}"), bool(flags & IMAGE_FILE_DLL))

@@ -18,12 +18,19 @@ RTLD_DL_LINKMAP = 2
 ffi: Any = _ctypes  # its stubs describe it only as ctypes uses it
 Word: Any = type("Word", (ffi._SimpleCData,), {"_type_": "P"})
 _Char: Any = type("Char", (ffi._SimpleCData,), {"_type_": "c"})
-_Function: Any = type("Function", (ffi.CFuncPtr,), {"_flags_": ffi.FUNCFLAG_CDECL, "_restype_": Word})
+_Function: Any = type(
+    "Function", (ffi.CFuncPtr,), {"_flags_": ffi.FUNCFLAG_CDECL, "_restype_": Word}
+)
 
 
 def call(address: int, *arguments: object) -> int:
     """Call a C function that takes integers and pointers. The result is a whole register."""
-    return _Function(address)(*[Word(value) if isinstance(value, int) else value for value in arguments]) or 0
+    return (
+        _Function(address)(
+            *[Word(value) if isinstance(value, int) else value for value in arguments]
+        )
+        or 0
+    )
 
 
 def call_status(address: int, *arguments: object) -> int:
@@ -81,7 +88,11 @@ class LinuxLoader(Loader):
         dladdr1, dlinfo = self.symbol(program, "dladdr1"), self.symbol(program, "dlinfo")
         # `_ctypes` may be a file, or part of libpython or the program; an address inside it tells which.
         info, caller = buffer(32), buffer(32)
-        if not (dladdr1 and dlinfo and call_status(dladdr1, ffi._cast_addr, info, caller, RTLD_DL_LINKMAP)):
+        if not (
+            dladdr1
+            and dlinfo
+            and call_status(dladdr1, ffi._cast_addr, info, caller, RTLD_DL_LINKMAP)
+        ):
             return None
         handle = number(caller.raw[:8])
         if call_status(dlinfo, handle, RTLD_DI_SERINFOSIZE, info):
@@ -105,8 +116,14 @@ class LinuxLoader(Loader):
         except OSError:
             return {}
         # A library has one mapping that starts at offset 0, and later libraries lie at lower addresses.
-        paths = [line.partition(" /")[2] for line in reversed(lines) if "p 00000000 " in line and ".so" in line]
-        return {"/" + path.removesuffix(" (deleted)"): not path.endswith(" (deleted)") for path in paths}
+        paths = [
+            line.partition(" /")[2]
+            for line in reversed(lines)
+            if "p 00000000 " in line and ".so" in line
+        ]
+        return {
+            "/" + path.removesuffix(" (deleted)"): not path.endswith(" (deleted)") for path in paths
+        }
 
     def open(self, path: str, *, deep: bool = False, only_if_loaded: bool = False) -> int:
         # RTLD_NODELETE keeps the handle valid however often a caller closes it.

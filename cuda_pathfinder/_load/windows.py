@@ -33,7 +33,11 @@ class WindowsLoader(Loader):
 
     def directories(self) -> list[str]:
         program = os.path.dirname(self._path_from("GetModuleFileNameW", 0))
-        return [program, self._path_from("GetSystemDirectoryW"), self._path_from("GetWindowsDirectoryW")]
+        return [
+            program,
+            self._path_from("GetSystemDirectoryW"),
+            self._path_from("GetWindowsDirectoryW"),
+        ]
 
     def mapped(self) -> dict[str, bool]:
         size, needed = 1 << 16, buffer(4)
@@ -41,7 +45,10 @@ class WindowsLoader(Loader):
         if not self._kernel32("K32EnumProcessModules", CURRENT_PROCESS, handles, size, needed):
             return {}
         offsets = range(0, min(number(needed.raw), size), 8)
-        return {self._path_from("GetModuleFileNameW", number(handles[at : at + 8])): True for at in offsets}
+        return {
+            self._path_from("GetModuleFileNameW", number(handles[at : at + 8])): True
+            for at in offsets
+        }
 
     def open(self, path: str, *, deep: bool = False, only_if_loaded: bool = False) -> int:
         # Windows would report a bad image in a dialogue box, and wait for a click.

@@ -18,7 +18,9 @@ if TYPE_CHECKING:
     from .._versions import Version
     from .inventory import Entry, Inventory
 
-    Plan = list[tuple[Candidate, "Query"]]  # what to load, in order, each with the question that it answers
+    Plan = list[
+        tuple[Candidate, "Query"]
+    ]  # what to load, in order, each with the question that it answers
     Clashes = list[tuple[Candidate, Candidate | None]]  # None stands for the cuda setting
 
 
@@ -66,7 +68,9 @@ class Search:
     def would_choose(self, artifact: Artifact, cuda: Version = ()) -> Candidate | None:
         """The answer to a plain request, or to one for a major."""
         if (artifact, cuda) not in self._ahead:
-            self._ahead[artifact, cuda] = Query(self, artifact, Request(cuda=cuda) if cuda else ANY).choose()
+            self._ahead[artifact, cuda] = Query(
+                self, artifact, Request(cuda=cuda) if cuda else ANY
+            ).choose()
         return self._ahead[artifact, cuda]
 
     def load_order(self, library: Candidate, query: Query) -> Plan:
@@ -94,12 +98,16 @@ class Search:
 
     def is_own(self, copy: Candidate) -> bool:
         """Whether it was found in the environment that this Python's packages were resolved in."""
-        return copy.place.found_via == "site-packages" or copy.place.detail.startswith("this Python's")
+        return copy.place.found_via == "site-packages" or copy.place.detail.startswith(
+            "this Python's"
+        )
 
     def own_copy(self, like: Candidate) -> Candidate | None:
         order = self.inventory.order(like.artifact)
         for strategy in ("site-packages", "conda"):
-            for copy in sound(self.inventory.offers(strategy, like.artifact) if strategy in order else ()):
+            for copy in sound(
+                self.inventory.offers(strategy, like.artifact) if strategy in order else ()
+            ):
                 if self.is_own(copy) and not majors_differ(copy, like):
                     return copy
         return None
@@ -108,18 +116,26 @@ class Search:
         """The copies of nvJitLink that the process could still get for a component's major."""
         if len(like.cuda) < 2:
             return
-        fixed = [copy for copy in self.committed() if copy.artifact is LINKER and copy.major == like.major]
+        fixed = [
+            copy
+            for copy in self.committed()
+            if copy.artifact is LINKER and copy.major == like.major
+        ]
         if fixed and LINKER not in self.inventory.settings.pins:
             yield fixed[0]
             return
-        yield from (copy for copy in sound(self.inventory.entries(LINKER)) if copy.major == like.major)
+        yield from (
+            copy for copy in sound(self.inventory.entries(LINKER)) if copy.major == like.major
+        )
 
     def feeders(self, linker: Candidate, query: Query) -> Iterator[Candidate]:
         """What is in use, and what would be chosen and could be served by another copy of the linker."""
         yield from self.committed()
         if query.parent:
             yield query.parent
-        if newer := [copy for copy in self.linkers(linker) if _versions.older(linker.cuda, copy.cuda)]:
+        if newer := [
+            copy for copy in self.linkers(linker) if _versions.older(linker.cuda, copy.cuda)
+        ]:
             cuda = () if linker.cuda[:1] == self.release[0][:1] else linker.cuda[:1]
             for artifact in _catalog.ARTIFACTS:
                 feeder = self.would_choose(artifact, cuda) if artifact.feeds_linker else None
@@ -157,7 +173,11 @@ class Query:
         """The release that the answer should belong to, and why."""
         if self.request.cuda:
             return self.request.cuda, "the caller asks for it"
-        if self.parent and self.parent.cuda and self.parent.cuda[:1] != self.search.inventory.settings.cuda[:1]:
+        if (
+            self.parent
+            and self.parent.cuda
+            and self.parent.cuda[:1] != self.search.inventory.settings.cuda[:1]
+        ):
             return self.parent.cuda[:1], f"{self.parent.path} is built for it"
         return self.search.release
 
@@ -167,10 +187,16 @@ class Query:
         if self.parent or not self.preferences:
             return None if self.artifact.of_driver else self.parent
         if self.artifact.follows:
-            return self.search.would_choose(_catalog.lookup(self.artifact.follows), self.request.cuda[:1])
+            return self.search.would_choose(
+                _catalog.lookup(self.artifact.follows), self.request.cuda[:1]
+            )
         # A dependency that is in use cannot follow any more, so the library follows it.
-        in_use = (copy for copy in self.search.committed() if copy.artifact.name in self.artifact.needs)
-        return next((copy for copy in in_use if copy.artifact.package is self.artifact.package), None)
+        in_use = (
+            copy for copy in self.search.committed() if copy.artifact.name in self.artifact.needs
+        )
+        return next(
+            (copy for copy in in_use if copy.artifact.package is self.artifact.package), None
+        )
 
     def earlier(self) -> list[Candidate]:
         """The answer that the process has had already, checked anew unless it is loaded."""
@@ -178,7 +204,11 @@ class Query:
             inventory, answer = self.search.inventory, self.search.answers.get(self.artifact)
             if answer and not answer.handle:
                 overruled = self.artifact in inventory.settings.pins
-                answer = None if overruled else inventory.candidate(answer.artifact, answer.place, answer.name)
+                answer = (
+                    None
+                    if overruled
+                    else inventory.candidate(answer.artifact, answer.place, answer.name)
+                )
             self._earlier = [answer] if answer else []
         return self._earlier
 
@@ -223,15 +253,28 @@ class Query:
         artifact, inventory = self.artifact, self.search.inventory
         if "system-loader" not in inventory.order(artifact) or any(candidates(self.entries())):
             return []
-        names, release = artifact.file_names(inventory.machine.windows), () if artifact.of_driver else self.release[0]
-        fitting = [name for name in names if not release or major_in_name(artifact, name) in (None, release[0])]
+        names, release = (
+            artifact.file_names(inventory.machine.windows),
+            () if artifact.of_driver else self.release[0],
+        )
+        fitting = [
+            name
+            for name in names
+            if not release or major_in_name(artifact, name) in (None, release[0])
+        ]
         return fitting if self.request.cuda else list(dict.fromkeys(fitting + names))
 
     def clashes_in(self, plan: Plan) -> Clashes:
         copies = [copy for copy, _ in plan]
-        return [(copy, other) for at, (copy, asked) in enumerate(plan) for other in asked._clashes(copy, copies[:at])]
+        return [
+            (copy, other)
+            for at, (copy, asked) in enumerate(plan)
+            for other in asked._clashes(copy, copies[:at])
+        ]
 
-    def _clashes(self, candidate: Candidate, others: Sequence[Candidate]) -> Iterator[Candidate | None]:
+    def _clashes(
+        self, candidate: Candidate, others: Sequence[Candidate]
+    ) -> Iterator[Candidate | None]:
         """What is known not to work with the answer: components in use or among `others`; None for the setting."""
         search = self.search
         if self.preferences is not rules.PREFERENCES or self.artifact.kind == "binary":
@@ -244,7 +287,9 @@ class Query:
         off_major = rules.one_major(candidate, self)
         # What other code has loaded is its own affair, unless we are the ones who depart from it.
         in_use = (*(search.committed() if off_major else search.given), *others)
-        for other in sorted(in_use, key=lambda copy: bool(copy.artifact.follows)):  # name nvrtc, not its builtins
+        for other in sorted(
+            in_use, key=lambda copy: bool(copy.artifact.follows)
+        ):  # name nvrtc, not its builtins
             if majors_differ(candidate, other) and not other.orphan:
                 yield other
                 return

@@ -23,13 +23,17 @@ DRIVER_ADVICE = "Install the NVIDIA driver; in a container, start it with --gpus
 def uses_conda(search: Search) -> bool:
     """Whether this environment gets its CUDA from conda. Wheels on top of it would shadow what conda installs."""
     packages = search.inventory.packages
-    if not packages.conda_prefix or not evidence.conda_release(packages.conda(packages.conda_prefix)):
+    if not packages.conda_prefix or not evidence.conda_release(
+        packages.conda(packages.conda_prefix)
+    ):
         return False
     wheels = (item for site in packages.sites for item in packages.wheels(site).items())
     return not any(_catalog.major_of_wheel(name, versions[0]) for name, versions in wheels)
 
 
-def install(search: Search, artifact: Artifact, release: Version, specifier: str = "") -> str | None:
+def install(
+    search: Search, artifact: Artifact, release: Version, specifier: str = ""
+) -> str | None:
     """The command that installs an artifact for a CUDA release, if pip or conda has it."""
     package, release = artifact.package, release or MAJORS[-1:]
     if dict(zip(MAJORS, artifact.abi, strict=False)).get(release[0]) == "-":
@@ -48,8 +52,16 @@ def install(search: Search, artifact: Artifact, release: Version, specifier: str
 
 def _minor_in_use(search: Search, artifact: Artifact, major: Version) -> Version:
     """The newest release would outrun the linker that is there, or the headers would outrun the compiler."""
-    rows = [row for row in LANDMARKS[:3] if row is not artifact and row not in search.inventory.settings.pins]
-    releases = [copy.cuda for row in rows if (copy := search.would_choose(row, major)) and len(copy.cuda) > 1]
+    rows = [
+        row
+        for row in LANDMARKS[:3]
+        if row is not artifact and row not in search.inventory.settings.pins
+    ]
+    releases = [
+        copy.cuda
+        for row in rows
+        if (copy := search.would_choose(row, major)) and len(copy.cuda) > 1
+    ]
     return (max if artifact is rules.LINKER else min)(releases, default=major)
 
 
@@ -61,13 +73,19 @@ def reinstall(search: Search, copy: Candidate) -> str | None:
     return f'conda install -c conda-forge --force-reinstall "{copy.package}={copy.version}"'
 
 
-def reinstall_wheel(search: Search, site: str, name: str, version: str, how: str = "--force-reinstall") -> str:
+def reinstall_wheel(
+    search: Search, site: str, name: str, version: str, how: str = "--force-reinstall"
+) -> str:
     inventory = search.inventory
     real = inventory.disk.real
-    if real(site).startswith(tuple(os.path.join(real(prefix), "") for prefix in inventory.machine.prefixes)):
+    if real(site).startswith(
+        tuple(os.path.join(real(prefix), "") for prefix in inventory.machine.prefixes)
+    ):
         return f'pip install {how} --no-deps "{name}=={version}"'
     # In a --target directory pip replaces whole top directories, so all the wheels that share one go together.
-    wheels = {each: max(versions, key=parse) for each, versions in inventory.packages.wheels(site).items()}
+    wheels = {
+        each: max(versions, key=parse) for each, versions in inventory.packages.wheels(site).items()
+    }
     sharing = {
         each: wheels[each]
         for each in sorted(wheels)
@@ -90,12 +108,18 @@ def for_broken(search: Search, copy: Candidate) -> str | None:
         return f"chmod +x {_quoted(search, copy.real)}"
     if not problem.startswith("it needs"):
         return reinstall(search, copy)
-    lacking = next((row for row, soname in copy.needs if soname and problem.startswith(f"it needs {soname}")), None)
+    lacking = next(
+        (row for row, soname in copy.needs if soname and problem.startswith(f"it needs {soname}")),
+        None,
+    )
     if lacking and lacking.package is copy.artifact.package:
         return reinstall(search, copy)
     if lacking is None or lacking.of_driver:  # neither pip nor conda has it
         return None
-    broken = next((each for each in candidates(search.inventory.entries(lacking)) if each.path in problem), None)
+    broken = next(
+        (each for each in candidates(search.inventory.entries(lacking)) if each.path in problem),
+        None,
+    )
     return for_broken(search, broken) if broken else install(search, lacking, copy.cuda[:1])
 
 
@@ -111,10 +135,18 @@ def for_failure(query: Query) -> str | None:
         if (problem := copies[0].problem or "").startswith("it needs"):
             lacking = problem.split()[2].rstrip(",")
             row = _catalog.library_of(lacking, search.inventory.machine.windows)
-            return DRIVER_ADVICE if row and row.of_driver else f"Install the system's package for {lacking}."
+            return (
+                DRIVER_ADVICE
+                if row and row.of_driver
+                else f"Install the system's package for {lacking}."
+            )
     if any(not rules.requested(copy, query) for copy in usable):
         blocked = any(rules.only_copy_of_its_soname(copy, query) for copy in usable)
-        return "Ask for it before the import or the load that brings the other copy." if blocked else None
+        return (
+            "Ask for it before the import or the load that brings the other copy."
+            if blocked
+            else None
+        )
     if search.inventory.settings.root and artifact.package.toolkit:
         return f"Only the install that {search.inventory.settings.root[1]} names is searched."
     vague = any(copy.cuda == request.cuda[:1] != request.cuda for copy in usable)
@@ -122,13 +154,17 @@ def for_failure(query: Query) -> str | None:
         return None
     release = query.release[0]
     if request.specifier and artifact.package.numbered_like_cuda and not request.cuda:
-        releases = [(major, minor) for major in (*release[:1], *reversed(MAJORS)) for minor in range(20)]
+        releases = [
+            (major, minor) for major in (*release[:1], *reversed(MAJORS)) for minor in range(20)
+        ]
         release = next((each[:1] for each in releases if request.admits((*each, 99))), release)
     command = install(search, artifact, release, str(request.specifier or ""))
     return command and f"To install it: {command}"
 
 
-def clash(search: Search, new: Candidate, other: Candidate | None) -> tuple[object, str, str | None]:
+def clash(
+    search: Search, new: Candidate, other: Candidate | None
+) -> tuple[object, str, str | None]:
     """A key that is the same for the same clash, what is wrong, and the command that mends it."""
     release = _intended(search)
     if other is None:
@@ -136,7 +172,9 @@ def clash(search: Search, new: Candidate, other: Candidate | None) -> tuple[obje
         return "major", message, install(search, new.artifact, release)
     if new.major != other.major:
         stray, kept = (other, new) if new.cuda[:1] == release[:1] else (new, other)
-        message = f"{named(stray)} is of CUDA {stray.major}, but {named(kept)} is of CUDA {kept.major}"
+        message = (
+            f"{named(stray)} is of CUDA {stray.major}, but {named(kept)} is of CUDA {kept.major}"
+        )
         return "major", message, install(search, stray.artifact, kept.cuda)
     linker, feeder = (new, other) if new.artifact is rules.LINKER else (other, new)
     message = f"{named(linker)} is older than {named(feeder)}, and cannot link its output"

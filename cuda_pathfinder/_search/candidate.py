@@ -21,24 +21,44 @@ if TYPE_CHECKING:
     from .._versions import Version
     from .inventory import Inventory
 
-    Remark = tuple[str, str | None, str, str]  # a Step that concerns no file: strategy, path, verdict, reason
+    Remark = tuple[
+        str, str | None, str, str
+    ]  # a Step that concerns no file: strategy, path, verdict, reason
 
 BUILTINS = _catalog.lookup("nvrtc-builtins")
 LARGEST_STUB = 1 << 19  # the largest in CUDA 13.0 has 230 KB
 # Every Linux that runs Python has these.
-C_RUNTIME = ("ld-", "ld64.", "libc.", "libdl.", "libm.", "libpthread.", "librt.", "libutil.", "libgcc_s.", "libstdc++.")
+C_RUNTIME = (
+    "ld-",
+    "ld64.",
+    "libc.",
+    "libdl.",
+    "libm.",
+    "libpthread.",
+    "librt.",
+    "libutil.",
+    "libgcc_s.",
+    "libstdc++.",
+)
 
 
 class Place:
     """A directory that a strategy offers."""
 
     def __init__(
-        self, found_via: str, directory: str, detail: str, default: bool = False, names: list[str] | None = None
+        self,
+        found_via: str,
+        directory: str,
+        detail: str,
+        default: bool = False,
+        names: list[str] | None = None,
     ) -> None:
         self.found_via = found_via
         self.directory = directory
         self.detail = detail
-        self.default = default  # offered by the machine's defaults, and not by anything that the user did
+        self.default = (
+            default  # offered by the machine's defaults, and not by anything that the user did
+        )
         self.names = names  # the files to try, where the strategy knows them
 
 
@@ -55,7 +75,9 @@ class Candidate:
     handle = 0  # once it is loaded
     orphan = False  # loaded for a library that the loader then refused, so it speaks for no major
     package = ""  # the pip or conda package that it came in
-    needs: tuple[tuple[Artifact, str | None], ...] = ()  # to load first; without a soname, only if it is there
+    needs: tuple[
+        tuple[Artifact, str | None], ...
+    ] = ()  # to load first; without a soname, only if it is there
 
     def __init__(self, artifact: Artifact, place: Place, name: str, real: str) -> None:
         self.artifact = artifact
@@ -81,7 +103,13 @@ class Candidate:
         detail = ", ".join(filter(None, (self.place.detail, package))) or self.install
         row = self.artifact
         return Found(
-            row.name, row.kind, self.path, self.place.found_via, detail, self.version or None, self.cuda or None
+            row.name,
+            row.kind,
+            self.path,
+            self.place.found_via,
+            detail,
+            self.version or None,
+            self.cuda or None,
         )
 
 
@@ -103,21 +131,33 @@ def examine(path: str, artifact: Artifact | None, machine: Machine) -> Image | N
     try:
         status = os.stat(path)
         if not stat.S_ISREG(status.st_mode):
-            raise FormatError("a directory" if stat.S_ISDIR(status.st_mode) else "a FIFO or other special file")
+            raise FormatError(
+                "a directory" if stat.S_ISDIR(status.st_mode) else "a FIFO or other special file"
+            )
         if not status.st_size:
             raise FormatError("empty")
         with open(path, "rb", buffering=0) as file:
             if kind in ("static", "bitcode"):
                 from .._formats import linkable
 
-                (linkable.check_archive if kind == "static" else linkable.check_bitcode)(file, status.st_size)
+                (linkable.check_archive if kind == "static" else linkable.check_bitcode)(
+                    file, status.st_size
+                )
             elif kind == "binary":
                 _check_program(file, path, status.st_size, machine)
             elif kind == "library":
                 return _library_image(file, status.st_size, artifact, machine)
     except OSError as error:
-        if os.path.islink(path) and not os.path.exists(path) and not isinstance(error, PermissionError):
-            fault = "dangling" if isinstance(error, (FileNotFoundError, NotADirectoryError)) else "looping"
+        if (
+            os.path.islink(path)
+            and not os.path.exists(path)
+            and not isinstance(error, PermissionError)
+        ):
+            fault = (
+                "dangling"
+                if isinstance(error, (FileNotFoundError, NotADirectoryError))
+                else "looping"
+            )
             raise FormatError(f"a {fault} link to {os.readlink(path)}") from None
         if isinstance(error, FileNotFoundError):
             raise FormatError("gone") from None
@@ -133,7 +173,9 @@ def _image(file: BinaryIO, size: int, machine: Machine) -> Image:
     else:
         image = read_elf(file, size)
     if image.arch != machine.arch:
-        raise FormatError(f"for another architecture: {image.arch}, while this Python is {machine.arch}")
+        raise FormatError(
+            f"for another architecture: {image.arch}, while this Python is {machine.arch}"
+        )
     return image
 
 
@@ -165,13 +207,17 @@ def _is_stub(file: BinaryIO, image: Image, artifact: Artifact) -> bool:
         # Its stub holds no text of its own, but a real driver needs at least the C library.
         return not image.needed
     file.seek(0)
-    return (b"is a stub library" if artifact.name == "nvml" else b"the stub version of") in file.read(LARGEST_STUB)
+    return (
+        b"is a stub library" if artifact.name == "nvml" else b"the stub version of"
+    ) in file.read(LARGEST_STUB)
 
 
 def link(candidate: Candidate, image: Image, inventory: Inventory) -> str | None:
     """Fill in what must be loaded before the candidate. Say why not, if something required cannot be had."""
     windows = inventory.machine.windows
-    needs: dict[Artifact, str | None] = {_catalog.lookup(name): None for name in candidate.artifact.needs}
+    needs: dict[Artifact, str | None] = {
+        _catalog.lookup(name): None for name in candidate.artifact.needs
+    }
     for name in image.needed:
         if artifact := _catalog.library_of(name, windows):
             needs[artifact] = name
@@ -195,11 +241,15 @@ def link(candidate: Candidate, image: Image, inventory: Inventory) -> str | None
 
 def _builtins_name(nvrtc: Candidate, image: Image, inventory: Inventory) -> str | None:
     """nvrtc opens the builtins of its own release by bare name, at its first compile."""
-    if len(nvrtc.cuda) < 2 or not (image.opens_libraries or inventory.files_in(nvrtc.place.directory, BUILTINS)):
+    if len(nvrtc.cuda) < 2 or not (
+        image.opens_libraries or inventory.files_in(nvrtc.place.directory, BUILTINS)
+    ):
         return None
     major, minor = nvrtc.cuda
     return (
-        f"nvrtc-builtins64_{major}{minor}.dll" if inventory.machine.windows else f"libnvrtc-builtins.so.{major}.{minor}"
+        f"nvrtc-builtins64_{major}{minor}.dll"
+        if inventory.machine.windows
+        else f"libnvrtc-builtins.so.{major}.{minor}"
     )
 
 
@@ -208,7 +258,14 @@ def _finds_for_itself(nvrtc: Candidate, image: Image, builtins: str, inventory: 
     own = f"{nvrtc.place.directory}/{builtins}"
     if image.rpath != ["$ORIGIN"] or BUILTINS in inventory.settings.pins:
         return False
-    if len(set(map(inventory.disk.identity, [own, *inventory.system_loader.paths_of(builtins, [])]))) > 1:
+    if (
+        len(
+            set(
+                map(inventory.disk.identity, [own, *inventory.system_loader.paths_of(builtins, [])])
+            )
+        )
+        > 1
+    ):
         return False
     try:
         return bool(examine(own, BUILTINS, inventory.machine))
@@ -235,9 +292,15 @@ def _lacks(artifact: Artifact, soname: str, parent: Candidate, inventory: Invent
     if pin and not any(sound(inventory.entries(artifact))):
         from .._errors import ConfigError
 
-        raise ConfigError(f"{pin[1]} is {pin[0]!r}, which gives no usable {artifact.name} for {parent.artifact.name}")
+        raise ConfigError(
+            f"{pin[1]} is {pin[0]!r}, which gives no usable {artifact.name} for {parent.artifact.name}"
+        )
     return broken or (f"but {pin[1]} names another release" if pin else "which is missing")
 
 
 def foreign_needs(image: Image) -> list[str]:
-    return [name for name in image.needed if not name.startswith(C_RUNTIME) and not _catalog.library_of(name, False)]
+    return [
+        name
+        for name in image.needed
+        if not name.startswith(C_RUNTIME) and not _catalog.library_of(name, False)
+    ]

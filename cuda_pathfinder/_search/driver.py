@@ -34,7 +34,9 @@ DRIVER_DIRECTORIES = {
     ),
     "binary": (WSL_DRIVER, "/usr/local/nvidia/bin", "/opt/bin", "/usr/bin"),
 }
-WINDOWS_DRIVER_DIRECTORY = "NVIDIA Corporation/NVSMI"  # under Program Files, where older drivers put NVML
+WINDOWS_DRIVER_DIRECTORY = (
+    "NVIDIA Corporation/NVSMI"  # under Program Files, where older drivers put NVML
+)
 
 
 def places(inventory: Inventory, artifact: Artifact) -> Places:
@@ -42,9 +44,13 @@ def places(inventory: Inventory, artifact: Artifact) -> Places:
     if machine.windows:
         directories = inventory.disk.glob(WINDOWS_DRIVER_DIRECTORY, system_root(inventory))
     else:
-        directories = list(map(machine.at, inventory.installs.expand(DRIVER_DIRECTORIES[artifact.kind])))
+        directories = list(
+            map(machine.at, inventory.installs.expand(DRIVER_DIRECTORIES[artifact.kind]))
+        )
     for directory in directories:
-        yield from with_swap(inventory, Place("well-known", directory, "driver directory"), machine.at("/"))
+        yield from with_swap(
+            inventory, Place("well-known", directory, "driver directory"), machine.at("/")
+        )
 
 
 def kernel_module(inventory: Inventory) -> str:
@@ -62,14 +68,21 @@ def newest_major(search: Search, wanted: int) -> int | None:
         return None
     branch = driver.numbers[0] if driver.numbers else 0
     if branch and (wanted in MINIMUM_DRIVER or branch <= max(MINIMUM_DRIVER.values())):
-        return min(wanted, max((major for major, oldest in MINIMUM_DRIVER.items() if branch >= oldest), default=10))
+        return min(
+            wanted,
+            max(
+                (major for major, oldest in MINIMUM_DRIVER.items() if branch >= oldest), default=10
+            ),
+        )
     reported = search.ask_driver(driver)
     return min(wanted, reported[0]) if reported else None
 
 
 def too_old_for(driver: Candidate, major: int) -> str | None:
     oldest = MINIMUM_DRIVER.get(major, 0)
-    return f"CUDA {major} needs driver {oldest} or newer" if older(driver.numbers, (oldest,)) else None
+    return (
+        f"CUDA {major} needs driver {oldest} or newer" if older(driver.numbers, (oldest,)) else None
+    )
 
 
 def suits_the_kernel(candidate: Candidate, query: Query) -> str | None:

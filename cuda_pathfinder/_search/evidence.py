@@ -41,7 +41,9 @@ def identify(candidate: Candidate, image: Image | None, inventory: Inventory) ->
         package, packaged, release = _from_install(artifact, root, inventory)
     if major and release and release[0] != major:  # a stray file in an install of another major
         package, packaged, release = "", "", ()
-    if not version or (packaged and not _versions.differ(_versions.parse(version), _versions.parse(packaged))):
+    if not version or (
+        packaged and not _versions.differ(_versions.parse(version), _versions.parse(packaged))
+    ):
         version = packaged
 
     stamped = _release_in_symbols(image)
@@ -53,7 +55,11 @@ def identify(candidate: Candidate, image: Image | None, inventory: Inventory) ->
         version = version or (_versions.dotted(release) if len(release) > 1 else "")
     else:
         release = stamped or (release if artifact.package.toolkit else release[:1])
-    candidate.package, candidate.version, candidate.numbers = package, version, _versions.parse(version)
+    candidate.package, candidate.version, candidate.numbers = (
+        package,
+        version,
+        _versions.parse(version),
+    )
     candidate.cuda = release or ((major,) if major else ())
 
 
@@ -62,16 +68,24 @@ def major_in_name(artifact: Artifact, filename: str) -> int | None:
     number = abi_of(filename)[:1]
     if not number or len(artifact.abi) != len(MAJORS):
         return None
-    if _versions.parse(artifact.abi[-1])[:1] == MAJORS[-1:]:  # numbered like CUDA, so future majors are too
+    if (
+        _versions.parse(artifact.abi[-1])[:1] == MAJORS[-1:]
+    ):  # numbered like CUDA, so future majors are too
         return number[0] if 9 <= number[0] < 100 else None
-    majors = [major for major, abi in zip(MAJORS, artifact.abi, strict=True) if abi == str(number[0])]
+    majors = [
+        major for major, abi in zip(MAJORS, artifact.abi, strict=True) if abi == str(number[0])
+    ]
     return majors[0] if len(majors) == 1 else None
 
 
 def _major_in_names(candidate: Candidate, image: Image | None, windows: bool) -> int | None:
     needed = image.needed if image and candidate.artifact.needs else []
-    linked = [major_in_name(row, name) for name in needed if (row := _catalog.library_of(name, windows))]
-    return max(filter(None, linked), default=None) or major_in_name(candidate.artifact, candidate.soname)
+    linked = [
+        major_in_name(row, name) for name in needed if (row := _catalog.library_of(name, windows))
+    ]
+    return max(filter(None, linked), default=None) or major_in_name(
+        candidate.artifact, candidate.soname
+    )
 
 
 def _version_in_file(artifact: Artifact, filename: str, image: Image | None) -> str:
@@ -105,13 +119,17 @@ def _release_in_companions(
     return ()
 
 
-def _from_wheel(candidate: Candidate, site: str, major: int | None, inventory: Inventory) -> tuple[str, str, Version]:
+def _from_wheel(
+    candidate: Candidate, site: str, major: int | None, inventory: Inventory
+) -> tuple[str, str, Version]:
     package, wheels = candidate.artifact.package, inventory.packages.wheels(site)
     # Only from CUDA 13 on do the toolkit's wheels lie in a directory that names their major.
     majors = [major] if major else MAJORS[:2] if package.toolkit else MAJORS
     names = {package.pip_name(each): each for each in majors}
     owners = [(name, version) for name in names for version in wheels.get(name, ())]
-    if len(owners) > 1:  # wheels that write to one path: the one whose RECORD has this size wrote last
+    if (
+        len(owners) > 1
+    ):  # wheels that write to one path: the one whose RECORD has this size wrote last
         owners = [owner for owner in owners if _recorded(candidate, site, *owner, inventory)]
     if len(owners) != 1:
         return "", "", ()
@@ -119,8 +137,12 @@ def _from_wheel(candidate: Candidate, site: str, major: int | None, inventory: I
     return name, version, (names[name],) if package.toolkit or name != package.pip else ()
 
 
-def _recorded(candidate: Candidate, site: str, name: str, version: str, inventory: Inventory) -> bool:
-    record = inventory.disk.text(os.path.join(inventory.packages.dist_info(site, name, version), "RECORD"), 1 << 20)
+def _recorded(
+    candidate: Candidate, site: str, name: str, version: str, inventory: Inventory
+) -> bool:
+    record = inventory.disk.text(
+        os.path.join(inventory.packages.dist_info(site, name, version), "RECORD"), 1 << 20
+    )
     entry = os.path.relpath(candidate.real, site).replace(os.sep, "/") + ","
     line = record.partition(entry)[2].partition("\n")[0].strip()
     try:

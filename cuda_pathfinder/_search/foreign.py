@@ -16,10 +16,15 @@ if TYPE_CHECKING:
 
 def lacks(path: str, image: Image, inventory: Inventory, seen: set[str]) -> str | None:
     origin = os.path.dirname(path)
-    rpath = [absolute(entry.replace("${ORIGIN}", origin).replace("$ORIGIN", origin)) for entry in image.rpath]
+    rpath = [
+        absolute(entry.replace("${ORIGIN}", origin).replace("$ORIGIN", origin))
+        for entry in image.rpath
+    ]
     certain = inventory.system_loader.predictable and not any("$" in entry for entry in rpath)
     for soname in foreign_needs(image):
-        if soname in seen or any(os.path.basename(loaded).startswith(soname) for loaded in inventory.mapped):
+        if soname in seen or any(
+            os.path.basename(loaded).startswith(soname) for loaded in inventory.mapped
+        ):
             continue
         seen.add(soname)
         reason = "which is missing" if certain else None

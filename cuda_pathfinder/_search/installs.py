@@ -15,17 +15,23 @@ if TYPE_CHECKING:
     from .._catalog import Artifact
     from .._machine import Machine
 
-SEP = os.sep  # joining with it takes a tenth of the time of os.path.join, and every path here is absolute
+SEP = (
+    os.sep
+)  # joining with it takes a tenth of the time of os.path.join, and every path here is absolute
 OF_INTEREST = ("nv", "cu", "torch-", "numba_cuda-")
 
 # What fills the {fields} below: the processor as Debian, the toolkit and Windows wheels name it.
 ARCHES = {
-    "x86_64": [{"gnu": "x86_64-linux-gnu", "target": "x86_64-linux", "win": "x64", "wheel": "x86_64"}],
+    "x86_64": [
+        {"gnu": "x86_64-linux-gnu", "target": "x86_64-linux", "win": "x64", "wheel": "x86_64"}
+    ],
     "aarch64": [
         {"gnu": "aarch64-linux-gnu", "target": target, "win": "arm64", "wheel": "arm64"}
         for target in ("sbsa-linux", "aarch64-linux")  # servers, Jetson
     ],
-    "ppc64le": [{"gnu": "powerpc64le-linux-gnu", "target": "ppc64le-linux", "win": "", "wheel": ""}],
+    "ppc64le": [
+        {"gnu": "powerpc64le-linux-gnu", "target": "ppc64le-linux", "win": "", "wheel": ""}
+    ],
 }
 
 # The directories of an install that hold each kind.
@@ -50,7 +56,10 @@ PARTS = {
     ("nvvm", "headers"): (("nvvm/include",), ("nvvm/include",)),
     ("nvvm", "binary"): (("nvvm/bin",), ("nvvm/bin",)),
     ("nvvm", "bitcode"): (("nvvm/libdevice",), ("nvvm/libdevice", "bin")),
-    ("cupti", "library"): (("extras/CUPTI/lib64",), ("extras/CUPTI/lib/{win}", "extras/CUPTI/lib64")),
+    ("cupti", "library"): (
+        ("extras/CUPTI/lib64",),
+        ("extras/CUPTI/lib/{win}", "extras/CUPTI/lib64"),
+    ),
     ("cccl", "headers"): (
         ("include/cccl", "targets/{target}/include/cccl"),
         ("include/cccl", "include/targets/{win}/cccl"),
@@ -82,7 +91,14 @@ BRANCHES = ("nvvm", "extras/CUPTI", "targets/{target}")
 HPC_SDK_TREES = ("math_libs/{}", "comm_libs/{}/nccl", "comm_libs/{}/nvshmem")
 
 # The loader's default directories. They hold thousands of files, so they are asked by name and never listed.
-SYSTEM_LIBRARY_DIRECTORIES = ("/lib/{gnu}", "/usr/lib/{gnu}", "/lib64", "/usr/lib64", "/lib", "/usr/lib")
+SYSTEM_LIBRARY_DIRECTORIES = (
+    "/lib/{gnu}",
+    "/usr/lib/{gnu}",
+    "/lib64",
+    "/usr/lib64",
+    "/lib",
+    "/usr/lib",
+)
 
 
 class Disk:
@@ -101,7 +117,9 @@ class Disk:
         if path not in self._identities:
             try:
                 status = os.stat(path)
-                self._identities[path] = status.st_ino << 64 | status.st_dev if status.st_ino else path
+                self._identities[path] = (
+                    status.st_ino << 64 | status.st_dev if status.st_ino else path
+                )
             except (OSError, ValueError) as error:
                 self._identities[path] = path if isinstance(error, PermissionError) else None
         return self._identities[path]
@@ -148,7 +166,9 @@ class Disk:
         if key not in self._libraries:
             index = self._libraries[key] = {}
             for name in self.names(directory):
-                if (self._windows or ".so" in name) and (artifact := library_of(name, self._windows)):
+                if (self._windows or ".so" in name) and (
+                    artifact := library_of(name, self._windows)
+                ):
                     index.setdefault(artifact, []).append(name)
         return self._libraries[key]
 
@@ -159,7 +179,11 @@ class Disk:
         if not star:
             return [path]
         directory, _, start = path.rpartition(SEP)
-        names = [(parse(name[len(start) :]), name) for name in self.names(directory) if name.startswith(start)]
+        names = [
+            (parse(name[len(start) :]), name)
+            for name in self.names(directory)
+            if name.startswith(start)
+        ]
         paths = [directory + SEP + name for _, name in sorted(names, reverse=True)]
         return [match for path in paths for match in self.glob(rest, path)] if rest else paths
 
@@ -167,7 +191,9 @@ class Disk:
         """A file, or its start, or nothing if it cannot be read."""
         try:
             # Without O_NONBLOCK, opening a FIFO waits for a writer.
-            descriptor = os.open(path, os.O_RDONLY | getattr(os, "O_NONBLOCK", 0) | getattr(os, "O_BINARY", 0))
+            descriptor = os.open(
+                path, os.O_RDONLY | getattr(os, "O_NONBLOCK", 0) | getattr(os, "O_BINARY", 0)
+            )
             try:
                 return os.read(descriptor, limit or min(os.fstat(descriptor).st_size, 1 << 22))
             finally:
@@ -188,7 +214,9 @@ class Packages:
         self._conda: dict[str, dict[str, str]] = {}
         self.sites = list(dict.fromkeys(map(absolute, machine.sites())))
         # The interpreter's own conda environment, activated or not.
-        self.conda_prefix = next((prefix for prefix in machine.prefixes if self.is_conda(prefix)), None)
+        self.conda_prefix = next(
+            (prefix for prefix in machine.prefixes if self.is_conda(prefix)), None
+        )
 
     def wheels(self, site: str) -> dict[str, list[str]]:
         """The versions of each distribution in a directory. `pip install --target` can leave more than one."""
@@ -209,7 +237,9 @@ class Packages:
     def conda(self, prefix: str) -> dict[str, str]:
         """The version of each package in a conda environment."""
         if prefix not in self._conda:
-            records = [name.rsplit("-", 2) for name in self._disk.names(os.path.join(prefix, "conda-meta"))]
+            records = [
+                name.rsplit("-", 2) for name in self._disk.names(os.path.join(prefix, "conda-meta"))
+            ]
             self._conda[prefix] = {record[0]: record[1] for record in records if len(record) == 3}
         return self._conda[prefix]
 
@@ -260,13 +290,18 @@ class Installs:
         disk = self._disk
         trees: list[str] = []
         if site not in self._shared_trees:
-            self._shared_trees[site] = disk.glob("nvidia/cu1*", site) if "nvidia" in disk.names(site) else []
+            self._shared_trees[site] = (
+                disk.glob("nvidia/cu1*", site) if "nvidia" in disk.names(site) else []
+            )
         for pattern in artifact.package.wheel.split():
             if pattern.partition("/")[0] in disk.names(site):
                 trees += filter(disk.identity, disk.glob(pattern, site))
         if not (trees or self._shared_trees[site] or self._machine.windows):
             return []
-        names = ["lib" if name == "lib64" else name.replace("/", SEP) for name in self.subdirectories(artifact)]
+        names = [
+            "lib" if name == "lib64" else name.replace("/", SEP)
+            for name in self.subdirectories(artifact)
+        ]
         paths = [tree + SEP + name for tree in self._shared_trees[site] + trees for name in names]
         if self._machine.windows and artifact.kind == "library":
             paths.append(f"{site}{SEP}torch{SEP}lib")
@@ -279,7 +314,9 @@ class Installs:
             parent, _, version = root.rpartition(SEP)
             if parent.endswith(("/math_libs", "/comm_libs")) and parse(version):  # the HPC SDK
                 root = f"{parent.rpartition('/')[0]}/cuda/{version}"
-            self._roots[directory] = root if root != self._machine.at("") else self._machine.at("/usr")
+            self._roots[directory] = (
+                root if root != self._machine.at("") else self._machine.at("/usr")
+            )
         return self._roots[directory]
 
     def wheel_of(self, root: str, artifact: Artifact) -> tuple[str | None, int | None]:

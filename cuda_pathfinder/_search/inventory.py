@@ -8,7 +8,14 @@ from .._versions import abi_of, is_soname
 from .candidate import Candidate, Place, examine, link
 from .evidence import identify, major_in_name
 from .installs import SEP, Disk, Installs, Packages
-from .strategies import DEFAULT_ORDER, DRIVER_ORDER, STAND_IN_ORDER, STRATEGIES, SystemLoader, beside
+from .strategies import (
+    DEFAULT_ORDER,
+    DRIVER_ORDER,
+    STAND_IN_ORDER,
+    STRATEGIES,
+    SystemLoader,
+    beside,
+)
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -56,7 +63,9 @@ class Inventory:
         self.contents: dict[str, tuple[bool, dict[str, str], Version]] = {}
         self.well_known_roots: list[tuple[str, str]] | None = None
         self.mapped: Mapping[str, bool] = {}
-        self.loaded: list[Candidate] = []  # the catalogue's libraries in the process, whoever loaded them
+        self.loaded: list[
+            Candidate
+        ] = []  # the catalogue's libraries in the process, whoever loaded them
         self._refused = refused
         self._offers: dict[tuple[object, Artifact], list[Entry]] = {}
         self._files: dict[tuple[str, Artifact], list[str]] = {}
@@ -70,7 +79,9 @@ class Inventory:
             artifact = None if path in opened else library_of(name, self.machine.windows)
             if artifact and self.disk.real(path) not in opened:
                 place = Place("already-loaded", directory, "loaded by other code")
-                self.loaded.append((self.candidate if on_disk else _replaced)(artifact, place, name))
+                self.loaded.append(
+                    (self.candidate if on_disk else _replaced)(artifact, place, name)
+                )
 
     def order(self, artifact: Artifact) -> Sequence[str]:
         """The strategies that apply."""
@@ -86,7 +97,12 @@ class Inventory:
         """Lazily, so that a search which is satisfied early does not pay for the later strategies."""
         system = self.machine.system
         if system != "linux" and (system != "win32" or artifact.linux_only):
-            yield "system-loader", None, "skipped", f"NVIDIA does not make {artifact.name} for {system}"
+            yield (
+                "system-loader",
+                None,
+                "skipped",
+                f"NVIDIA does not make {artifact.name} for {system}",
+            )
             return
         for copy in () if artifact in self.settings.pins else self.loaded:
             if copy.artifact is artifact:
@@ -108,7 +124,11 @@ class Inventory:
         from . import pins
 
         root = self.settings.root
-        return pins.in_root(self, artifact, *root) if root and source == "root" else pins.pinned(self, artifact)
+        return (
+            pins.in_root(self, artifact, *root)
+            if root and source == "root"
+            else pins.pinned(self, artifact)
+        )
 
     def judge(self, places: Iterable[Place | Remark], artifact: Artifact) -> list[Entry]:
         """Each place that has copies gives way to a candidate for each."""
@@ -131,7 +151,9 @@ class Inventory:
     def candidate(self, artifact: Artifact, place: Place, name: str) -> Candidate:
         candidate = Candidate(artifact, place, name, self.disk.real(place.directory + SEP + name))
         key = candidate.file, artifact
-        if key in self._facts and place.found_via != "already-loaded":  # the same file, by another strategy
+        if (
+            key in self._facts and place.found_via != "already-loaded"
+        ):  # the same file, by another strategy
             vars(candidate).update(vars(self._facts[key]), place=place)
             return candidate
         image = None
@@ -147,7 +169,9 @@ class Inventory:
         if image and not candidate.problem:
             self._judging.add(candidate.real)
             try:
-                candidate.problem = self._refused.get(candidate.real) or link(candidate, image, self)
+                candidate.problem = self._refused.get(candidate.real) or link(
+                    candidate, image, self
+                )
             finally:
                 self._judging.discard(candidate.real)
         if place.found_via != "already-loaded":
@@ -168,7 +192,9 @@ class Inventory:
                 return sorted(names, key=_soname_first, reverse=True) if len(names) > 1 else names
         if (directory, artifact) not in self._files:
             names = artifact.file_names(self.machine.windows)
-            self._files[directory, artifact] = [name for name in names if disk.holds(directory + SEP + name)]
+            self._files[directory, artifact] = [
+                name for name in names if disk.holds(directory + SEP + name)
+            ]
         return self._files[directory, artifact]
 
 
@@ -176,7 +202,11 @@ def _replaced(artifact: Artifact, place: Place, name: str) -> Candidate:
     """A loaded library whose file an upgrade has replaced, so that only its name is evidence."""
     candidate = Candidate(artifact, place, name, place.directory + SEP + name)
     major = major_in_name(artifact, name)
-    sonames = [each for each in artifact.sonames if f"{name}.".startswith(f"{each}.") or each.startswith(f"{name}.")]
+    sonames = [
+        each
+        for each in artifact.sonames
+        if f"{name}.".startswith(f"{each}.") or each.startswith(f"{name}.")
+    ]
     candidate.soname = sonames[0] if len(sonames) == 1 else name
     candidate.cuda, candidate.install = (major,) if major else (), place.directory
     return candidate

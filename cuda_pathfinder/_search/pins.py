@@ -24,7 +24,9 @@ def pinned(inventory: Inventory, artifact: Artifact) -> Places:
     if not paths:
         yield "pin", value, "absent", "no such file or directory"
     for path in paths:
-        if os.path.isdir(path) and not _catalog.library_of(os.path.basename(path), inventory.machine.windows):
+        if os.path.isdir(path) and not _catalog.library_of(
+            os.path.basename(path), inventory.machine.windows
+        ):
             yield Place("pin", path, setting)
             if not inventory.files_in(path, artifact):
                 yield from _in_install(inventory, artifact, path, setting)
@@ -40,7 +42,9 @@ def in_root(inventory: Inventory, artifact: Artifact, value: str, setting: str) 
 def check_root(inventory: Inventory, value: str, setting: str) -> None:
     rows = (row for row in _catalog.ARTIFACTS if not row.of_driver)
     if not any(copy for row in rows for copy in candidates(inventory.offers("root", row))):
-        raise ConfigError(f'{setting} is {value!r}, which holds no CUDA; use an install such as "/usr/local/cuda"')
+        raise ConfigError(
+            f'{setting} is {value!r}, which holds no CUDA; use an install such as "/usr/local/cuda"'
+        )
 
 
 def _in_install(inventory: Inventory, artifact: Artifact, path: str, setting: str) -> Places:

@@ -117,7 +117,9 @@ def _displaces(candidate: Candidate, query: Query) -> str | None:
     name = f"the environment's own {own.version or 'copy'}"
     if older(candidate.numbers, own.numbers) or older(candidate.cuda, own.cuda):
         return f"older than {name}"
-    same = min(len(candidate.numbers), len(own.numbers)) > 2 and not _versions.differ(candidate.numbers, own.numbers)
+    same = min(len(candidate.numbers), len(own.numbers)) > 2 and not _versions.differ(
+        candidate.numbers, own.numbers
+    )
     if candidate.place.default and not same:
         return f"only the machine's defaults offer it, and it is not known to equal {name}"
     return None
@@ -129,20 +131,32 @@ def same_install(candidate: Candidate, query: Query) -> str | None:
         return None
     for copy in candidates(query.search.inventory.offers(anchor, candidate.artifact)):
         if not majors_differ(copy, anchor) and query.allows(copy):
-            return None if copy.real == candidate.real else f"the install of {anchor.artifact.name} has its own"
+            return (
+                None
+                if copy.real == candidate.real
+                else f"the install of {anchor.artifact.name} has its own"
+            )
     return None
 
 
 # A candidate that breaks one of these is never used.
 REQUIREMENTS: tuple[Rule, ...] = (usable, requested, only_copy_of_its_soname)
 # Where no candidate meets all of these, they are given up from the last to the first.
-PREFERENCES: tuple[Rule, ...] = (one_major, known_major, linker_is_new_enough, keeps_own_copy, same_install)
+PREFERENCES: tuple[Rule, ...] = (
+    one_major,
+    known_major,
+    linker_is_new_enough,
+    keeps_own_copy,
+    same_install,
+)
 
 
 def decide_release(search: Search) -> tuple[Version, str]:
     """The release, which is () on a machine with no CUDA, and what decided it."""
     if release := search.inventory.settings.cuda:
-        if not any(copy.cuda and not _versions.differ(copy.cuda, release) for copy in _everything(search)):
+        if not any(
+            copy.cuda and not _versions.differ(copy.cuda, release) for copy in _everything(search)
+        ):
             from .._errors import ConfigError
 
             wanted = _versions.dotted(release)
@@ -178,7 +192,10 @@ def components_in_use(search: Search) -> Testimony:
     copies, state = [copy for copy in inventory.loaded if copy.major and not copy.orphan], "loaded"
     if not copies:
         pins = [artifact for artifact in inventory.settings.pins if not artifact.of_driver]
-        copies, state = [copy for artifact in pins for copy in _dated(inventory.entries(artifact))], "pinned"
+        copies, state = (
+            [copy for artifact in pins for copy in _dated(inventory.entries(artifact))],
+            "pinned",
+        )
     return [copy.cuda[0] for copy in copies], f"{copies[0].name} is {state}" if copies else ""
 
 
@@ -197,7 +214,9 @@ def own_packages(search: Search) -> Testimony:
     if "site-packages" in order:
         for site in packages.sites:
             for name, versions in packages.wheels(site).items():
-                majors += filter(None, (_catalog.major_of_wheel(name, version) for version in versions))
+                majors += filter(
+                    None, (_catalog.major_of_wheel(name, version) for version in versions)
+                )
         majors = majors or [copy.cuda[0] for copy in landmarks(search, ["site-packages"])]
     if "conda" in order and packages.conda_prefix:
         majors += conda_release(packages.conda(packages.conda_prefix))[:1]
@@ -209,7 +228,9 @@ def cuda_home(search: Search) -> Testimony:
     copies = list(landmarks(search, [name for name in order if name in ("CUDA_HOME", "CUDA_PATH")]))
     variables = {copy.place.detail.partition(",")[0]: None for copy in copies}
     ranking = [name for name in (*order, "CUDA_PATH", "CUDA_ROOT") if name in variables]
-    majors = [copy.cuda[0] for copy in copies if ranking and copy.place.detail.startswith(ranking[0])]
+    majors = [
+        copy.cuda[0] for copy in copies if ranking and copy.place.detail.startswith(ranking[0])
+    ]
     return majors, f"{ranking[0]} points to it" if ranking else ""
 
 
@@ -232,19 +253,28 @@ def consumer(search: Search, module: str) -> tuple[int, str] | None:
     """The major that a consumer was built for, and its name and version."""
     inventory, name = search.inventory, CONSUMERS[module]
     if module != "cupy":  # an imported module knows best; sys.path may have changed since
-        holder, attribute = ("torch.version", "cuda") if module == "torch" else (module, "__version__")
+        holder, attribute = (
+            ("torch.version", "cuda") if module == "torch" else (module, "__version__")
+        )
         built_for = getattr(inventory.machine.modules.get(holder), "__dict__", {}).get(attribute)
         if isinstance(built_for, str) and (numbers := _versions.parse(built_for)):
-            return numbers[0], f"torch for CUDA {built_for}" if module == "torch" else f"{name} {built_for}"
+            return numbers[
+                0
+            ], f"torch for CUDA {built_for}" if module == "torch" else f"{name} {built_for}"
     for site in inventory.packages.sites:
         for distribution, versions in sorted(inventory.packages.wheels(site).items()):
             if module == "cupy" and distribution.startswith("cupy-cuda"):
                 numbers = _versions.parse(distribution.removeprefix("cupy-cuda")[:2])
             elif distribution == name == "torch":
-                lines = inventory.disk.text(os.path.join(site, "torch", "version.py")).partition("\ncuda")[2]
+                lines = inventory.disk.text(os.path.join(site, "torch", "version.py")).partition(
+                    "\ncuda"
+                )[2]
                 built_for = lines.partition("\n")[0].partition("=")[2].strip(" '\"")
                 numbers = _versions.parse(built_for or versions[0].partition("+cu")[2][:2])
-            elif distribution == name or (distribution, module) == ("cuda-python", "cuda.bindings"):  # before 12.8
+            elif distribution == name or (distribution, module) == (
+                "cuda-python",
+                "cuda.bindings",
+            ):  # before 12.8
                 numbers = max(map(_versions.parse, versions))
             else:
                 continue
@@ -254,7 +284,12 @@ def consumer(search: Search, module: str) -> tuple[int, str] | None:
 
 def landmarks(search: Search, order: Iterable[str]) -> Iterator[Candidate]:
     rows = (*LANDMARKS, HEADERS)
-    return (copy for strategy in order for row in rows for copy in _dated(search.inventory.offers(strategy, row)))
+    return (
+        copy
+        for strategy in order
+        for row in rows
+        for copy in _dated(search.inventory.offers(strategy, row))
+    )
 
 
 def _everything(search: Search) -> Iterator[Candidate]:

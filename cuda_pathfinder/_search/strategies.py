@@ -43,7 +43,10 @@ PRODUCTS = {
         ("NVIDIA/CUDNN/v*/bin/*/{win}", "NVIDIA/CUDNN/v*/bin/*", "NVIDIA/CUDNN/v*/bin"),
     ),
     ("cudnn", "headers"): ((), ("NVIDIA/CUDNN/v*/include/*", "NVIDIA/CUDNN/v*/include")),
-    ("ncu", "binary"): (("/opt/nvidia/nsight-compute/*",), ("NVIDIA Corporation/Nsight Compute *",)),
+    ("ncu", "binary"): (
+        ("/opt/nvidia/nsight-compute/*",),
+        ("NVIDIA Corporation/Nsight Compute *",),
+    ),
     ("nsys", "binary"): (
         ("/opt/nvidia/nsight-systems/*/bin",),
         ("NVIDIA Corporation/Nsight Systems */target-windows-*",),
@@ -66,7 +69,9 @@ def system_loader(inventory: Inventory, artifact: Artifact) -> Places:
                 yield "system-loader", place.directory, "skipped", "part of the conda environment"
             else:
                 yield place
-    if artifact.of_driver or (artifact.kind == "library" and artifact.inside not in ("nvvm", "cupti")):
+    if artifact.of_driver or (
+        artifact.kind == "library" and artifact.inside not in ("nvvm", "cupti")
+    ):
         return
     toolkits = inventory.system_loader.toolkits(LANDMARKS)
     for root, (detail, default) in toolkits.items():
@@ -87,14 +92,23 @@ def _left_to_conda(inventory: Inventory, directory: str, artifact: Artifact) -> 
 def site_packages(inventory: Inventory, artifact: Artifact) -> Places:
     """NVIDIA's wheels, wherever sys.path leads."""
     disk, sites = inventory.disk, inventory.packages.sites
-    directories = [each for site in sites for each in inventory.installs.wheel_directories(site, artifact)]
+    directories = [
+        each for site in sites for each in inventory.installs.wheel_directories(site, artifact)
+    ]
     for directory in directories:
         yield Place("site-packages", directory, "")
-    for path in (each for site in sites for each in (site, f"{site}{SEP}nvidia")) if disk.unreadable else ():
+    for path in (
+        (each for site in sites for each in (site, f"{site}{SEP}nvidia")) if disk.unreadable else ()
+    ):
         if disk.identity(path) in disk.unreadable:
             yield Place("site-packages", path, "", names=[])
     if not directories:
-        yield "site-packages", None, "absent", f"no such wheel in the {len(sites)} entries of sys.path"
+        yield (
+            "site-packages",
+            None,
+            "absent",
+            f"no such wheel in the {len(sites)} entries of sys.path",
+        )
 
 
 def cuda_home(inventory: Inventory, artifact: Artifact) -> Places:
@@ -117,7 +131,9 @@ def from_variables(
     for variable, value in values.items():
         from .variables import paths_in, roots_meant_by
 
-        roots = [root for path in paths_in(inventory, value) for root in roots_meant_by(inventory, path)]
+        roots = [
+            root for path in paths_in(inventory, value) for root in roots_meant_by(inventory, path)
+        ]
         if not roots:
             yield found_via, value, "absent", f"{variable} names no directory that exists"
         for root in roots:
@@ -135,7 +151,9 @@ def conda(inventory: Inventory, artifact: Artifact) -> Places:
 
         prefixes |= {path: "CONDA_PREFIX" for path in paths_in(inventory, value) if path != own}
     for prefix, detail in prefixes.items():
-        yield from in_install(inventory, artifact, _conda_root(inventory, prefix), "conda", detail, lib="lib")
+        yield from in_install(
+            inventory, artifact, _conda_root(inventory, prefix), "conda", detail, lib="lib"
+        )
     if not prefixes:
         yield "conda", None, "skipped", "no conda environment"
 
@@ -158,7 +176,9 @@ def well_known(inventory: Inventory, artifact: Artifact) -> Places:
         for root, detail in inventory.well_known_roots:
             yield from in_install(inventory, artifact, root, "well-known", detail, default=True)
     for pattern in PRODUCTS.get((artifact.name, artifact.kind), ((), ()))[machine.windows]:
-        for directory in inventory.disk.glob(inventory.installs.expand((pattern,))[0], system_root(inventory)):
+        for directory in inventory.disk.glob(
+            inventory.installs.expand((pattern,))[0], system_root(inventory)
+        ):
             yield Place("well-known", directory, "its installer's directory", default=True)
     if artifact.kind == "binary":
         for directory in machine.path_entries():
@@ -168,7 +188,11 @@ def well_known(inventory: Inventory, artifact: Artifact) -> Places:
 
 def system_root(inventory: Inventory) -> str:
     machine = inventory.machine
-    return machine.environ.get("PROGRAMFILES", machine.at("/Program Files")) if machine.windows else machine.root
+    return (
+        machine.environ.get("PROGRAMFILES", machine.at("/Program Files"))
+        if machine.windows
+        else machine.root
+    )
 
 
 def _well_known_roots(inventory: Inventory) -> list[tuple[str, str]]:
@@ -192,10 +216,15 @@ def beside(inventory: Inventory, artifact: Artifact, anchor: Candidate) -> Place
     """The install of a component that has been chosen, for its companions."""
     place, detail = anchor.place, f"beside {anchor.artifact.name}"
     found_via = "system-loader" if place.found_via == "already-loaded" else place.found_via
-    directories = [place.directory, anchor.real.rpartition(SEP)[0]] if artifact.kind == "library" else []
+    directories = (
+        [place.directory, anchor.real.rpartition(SEP)[0]] if artifact.kind == "library" else []
+    )
     if anchor.in_wheel:
         directories += inventory.installs.wheel_directories(anchor.install, artifact)
-    for row, soname in anchor.needs:  # a system directory is asked only for names, and this may be a rare one
+    for (
+        row,
+        soname,
+    ) in anchor.needs:  # a system directory is asked only for names, and this may be a rare one
         if row is artifact and soname and inventory.disk.identity(place.directory + SEP + soname):
             yield Place(found_via, place.directory, detail, place.default, [soname])
     for directory in dict.fromkeys(directories):
@@ -267,7 +296,9 @@ class SystemLoader:
         listed, system = list(directories), inventory.installs.system_directories
         while listed and listed[-1] in system and listed[-1] not in self._defaults:
             self._defaults.insert(0, listed.pop())
-        self._defaults = list({inventory.disk.identity(path) or path: path for path in self._defaults}.values())
+        self._defaults = list(
+            {inventory.disk.identity(path) or path: path for path in self._defaults}.values()
+        )
         variable = machine.environ.get("LD_LIBRARY_PATH")
         entries = set(map(absolute, variable.split(":"))) if variable else ()
         self._listed = {
@@ -280,7 +311,9 @@ class SystemLoader:
         base, disk = f"{directory}/glibc-hwcaps", self._inventory.disk
         found: list[str] = []
         if disk.identity(base):
-            flags = set(disk.text("/proc/cpuinfo").partition("\nflags")[2].partition("\n")[0].split())
+            flags = set(
+                disk.text("/proc/cpuinfo").partition("\nflags")[2].partition("\n")[0].split()
+            )
             for level, features in HWCAPS:
                 if not flags.issuperset(features.split()):
                     break
@@ -296,7 +329,9 @@ class SystemLoader:
                 # Programs ask for the soname, so any other name of the file comes after all that they would get.
                 sonames = [name for name in names if is_soname(name) or name in artifact.sonames]
                 leftovers += [
-                    Place("system-loader", directory, detail, names=[name]) for name in names if name not in sonames
+                    Place("system-loader", directory, detail, names=[name])
+                    for name in names
+                    if name not in sonames
                 ]
             yield Place("system-loader", directory, detail, windows, sonames)
         if windows:
@@ -320,14 +355,20 @@ class SystemLoader:
         if self._toolkits is None:
             inventory, found = self._inventory, []
             for row in landmarks:
-                for place in self.places(row, defaults=self._cache is None):  # the cache covers them
+                for place in self.places(
+                    row, defaults=self._cache is None
+                ):  # the cache covers them
                     if not isinstance(place, Place):
                         continue
                     for name in inventory.files_at(place, row):
-                        directory = inventory.disk.real(place.directory + SEP + name).rpartition(SEP)[0]
+                        directory = inventory.disk.real(place.directory + SEP + name).rpartition(
+                            SEP
+                        )[0]
                         root = inventory.installs.root_of(directory)
                         if inventory.installs.wheel_of(root, row)[0] is None:
-                            found.append((root, f"toolkit of {name} in {place.detail}", place.default))
+                            found.append(
+                                (root, f"toolkit of {name} in {place.detail}", place.default)
+                            )
             self._toolkits = {}
             for root, detail, default in sorted(found, key=lambda each: each[2]):
                 self._toolkits.setdefault(root, (detail, default))

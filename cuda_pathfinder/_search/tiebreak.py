@@ -24,16 +24,26 @@ def best(search: Search, majors: set[int]) -> tuple[int, str]:
 
     copies = list(landmarks(search, search.inventory.order(HEADERS)))
     own = [copy for copy in copies if search.is_own(copy)]
-    completeness = {major: (_toolchains(own, major), _toolchains(copies, major)) for major in majors}
-    tied = [major for major in sorted(majors, reverse=True) if completeness[major] == max(completeness.values())]
+    completeness = {
+        major: (_toolchains(own, major), _toolchains(copies, major)) for major in majors
+    }
+    tied = [
+        major
+        for major in sorted(majors, reverse=True)
+        if completeness[major] == max(completeness.values())
+    ]
     if len(tied) == 1:
         return tied[0], ", and its compiler and linker are both there"
-    return next((copy.cuda[0] for copy in copies if copy.major in tied), tied[0]), ", and it comes first in the order"
+    return next(
+        (copy.cuda[0] for copy in copies if copy.major in tied), tied[0]
+    ), ", and it comes first in the order"
 
 
 def _toolchains(copies: list[Candidate], major: int) -> int:
     """How many of the two compilers are there with a linker that takes their output."""
     copies = [copy for copy in copies if copy.major == major]
     linkers = [copy for copy in copies if copy.artifact is LINKER]
-    served = {copy.artifact for copy in copies for linker in linkers if not older(linker.cuda, copy.cuda)}
+    served = {
+        copy.artifact for copy in copies for linker in linkers if not older(linker.cuda, copy.cuda)
+    }
     return len(served & {NVRTC, NVVM})

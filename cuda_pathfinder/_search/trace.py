@@ -43,7 +43,12 @@ def _miss(place: Place, disk: Disk) -> Step:
     if reason := disk.unreadable.get(disk.identity(place.directory)):
         return Step(place.found_via, place.directory, "skipped", f"unreadable: {reason}")
     what = "not there" if disk.identity(place.directory) else "no such directory"
-    return Step(place.found_via, place.directory, "absent", f"{what} ({place.detail})" if place.detail else what)
+    return Step(
+        place.found_via,
+        place.directory,
+        "absent",
+        f"{what} ({place.detail})" if place.detail else what,
+    )
 
 
 def _route(candidate: Candidate) -> tuple[str, str]:
@@ -59,15 +64,22 @@ def _verdict(
     if winner and candidate.real == winner.real and (after_winner or query.earlier()):
         return "shadowed", "the same file as the chosen one"
     # A copy that was never better than the winner is told by its own faults, not by the winner's being loaded.
-    preferences = sorted(query.preferences if winner else (), key=lambda rule: rule is rules.known_major)  # the vaguest
+    preferences = sorted(
+        query.preferences if winner else (), key=lambda rule: rule is rules.known_major
+    )  # the vaguest
     order = (*rules.REQUIREMENTS[:2], *preferences, *rules.REQUIREMENTS[2:])
     for rule in order:
-        if (reason := rule(candidate, query)) and not (winner and rule in query.preferences and rule(winner, query)):
+        if (reason := rule(candidate, query)) and not (
+            winner and rule in query.preferences and rule(winner, query)
+        ):
             if after_winner and rule not in (rules.usable, rules.requested, rules.one_major):
                 break
             return "rejected", reason
     version = f"version {candidate.version}, " if candidate.version else ""
-    return "shadowed", f"{version}{'later in the order' if after_winner else 'another was handed out before'}"
+    return (
+        "shadowed",
+        f"{version}{'later in the order' if after_winner else 'another was handed out before'}",
+    )
 
 
 def summary(query: Query) -> tuple[type[PathfinderError], str]:
@@ -77,10 +89,13 @@ def summary(query: Query) -> tuple[type[PathfinderError], str]:
     name = artifact.name if artifact.kind == "library" else f"{artifact.name} ({artifact.kind})"
     if any(not copy.problem for copy in copies):
         request = query.request
-        wanted = [f"version {request.specifier}"] * bool(request.specifier) + [f"CUDA {dotted(request.cuda)}"] * bool(
-            request.cuda
+        wanted = [f"version {request.specifier}"] * bool(request.specifier) + [
+            f"CUDA {dotted(request.cuda)}"
+        ] * bool(request.cuda)
+        return (
+            IncompatibleError,
+            f"no copy of {name} that can be used meets {' and '.join(wanted) or 'the policy'}",
         )
-        return (IncompatibleError, f"no copy of {name} that can be used meets {' and '.join(wanted) or 'the policy'}")
     problem = f"{copies[0].path}: {copies[0].problem}" if copies else ""
     if artifact in settings.pins:
         value, setting = settings.pins[artifact]
@@ -101,9 +116,15 @@ def failure(query: Query) -> PathfinderError:
 
 
 def line(step: Step) -> str:
-    return printable(f"{step.strategy}: {step.verdict}: {f'{step.path}: ' if step.path else ''}{step.reason}")
+    return printable(
+        f"{step.strategy}: {step.verdict}: {f'{step.path}: ' if step.path else ''}{step.reason}"
+    )
 
 
 def printable(text: str) -> str:
     """Control characters and undecodable bytes as escapes, so that a file name cannot drive a terminal."""
-    return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+    return (
+        text
+        if text.isprintable()
+        else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+    )

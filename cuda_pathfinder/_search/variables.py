@@ -21,7 +21,11 @@ def paths_in(inventory: Inventory, value: str) -> list[str]:
     entries = tidy(value).replace(";", os.pathsep).replace("\n", os.pathsep).split(os.pathsep)
     for reading in [value], [tidy(value)], list(map(tidy, entries)):
         paths = [absolute(_expand(machine, path)) for path in reading if path]
-        if paths := [path for path in paths if path != os.devnull and (disk.identity(path) or disk.holds(path))]:
+        if paths := [
+            path
+            for path in paths
+            if path != os.devnull and (disk.identity(path) or disk.holds(path))
+        ]:
             return paths
     return []
 
@@ -47,13 +51,17 @@ def roots_meant_by(inventory: Inventory, path: str) -> list[str]:
         return [os.path.join(path, "Library")]
     # A root may itself be called "lib" or "bin"; what it holds tells.
     inside = cut(path, installs.expand(BRANCHES)) != path
-    is_root = not inside and any(disk.identity(os.path.join(path, top)) for top in ("lib64", "lib", "bin"))
+    is_root = not inside and any(
+        disk.identity(os.path.join(path, top)) for top in ("lib64", "lib", "bin")
+    )
     return [path if is_root else installs.root_of(path)]
 
 
 def roots_of_nvcc(inventory: Inventory, nvcc: str) -> Iterator[str]:
     head, parent = inventory.disk.text(nvcc, 4096), os.path.dirname(os.path.dirname(nvcc))
-    paths = [nvcc, parent] if os.path.basename(parent) == "compilers" else [nvcc]  # the HPC SDK's own wrapper
+    paths = (
+        [nvcc, parent] if os.path.basename(parent) == "compilers" else [nvcc]
+    )  # the HPC SDK's own wrapper
     if head.startswith("#!"):  # a wrapper script, which names the real one
         words = [word.strip("\"'") for word in head.split()] + head.split('"') + head.split("'")
         paths[:0] = [word for word in words if word.startswith("/") and word.endswith("/nvcc")]

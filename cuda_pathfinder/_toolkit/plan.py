@@ -23,10 +23,17 @@ def members(survey: Survey) -> list[Candidate]:
     """The chosen components that belong in one toolkit: no driver, no other major, no compiler of another release."""
     copies = [copy for copy in survey.chosen.values() if not copy.artifact.of_driver]
     copies = [copy for copy in copies if not differ(copy.cuda[:1], survey.release)]
-    release, installs = release_of(copies), {copy.install for copy in copies if copy.artifact.kind != "binary"}
+    release, installs = (
+        release_of(copies),
+        {copy.install for copy in copies if copy.artifact.kind != "binary"},
+    )
 
     def belongs(program: Candidate) -> bool:
-        if program.artifact.name in COMPILER and not survey.search.is_own(program) and differ(program.cuda, release):
+        if (
+            program.artifact.name in COMPILER
+            and not survey.search.is_own(program)
+            and differ(program.cuda, release)
+        ):
             return False
         return bool(program.cuda) or program.install in installs
 
@@ -43,7 +50,11 @@ def whole_toolkit(survey: Survey, copies: list[Candidate]) -> str | None:
     """The install that the set comes from, if it is one and has the shape already."""
     core = [copy for copy in copies if copy.artifact in ESSENTIALS or survey.search.is_own(copy)]
     roots = {copy.install for copy in core}
-    if len(roots) != 1 or any(copy.in_wheel for copy in core) or not {NVCC, HEADERS} <= {c.artifact for c in core}:
+    if (
+        len(roots) != 1
+        or any(copy.in_wheel for copy in core)
+        or not {NVCC, HEADERS} <= {c.artifact for c in core}
+    ):
         return None
     root = roots.pop()
     return root if os.path.exists(os.path.join(root, "include", HEADERS.file)) else None
@@ -52,15 +63,21 @@ def whole_toolkit(survey: Survey, copies: list[Candidate]) -> str | None:
 def library_directories(survey: Survey, copies: list[Candidate], root: str) -> list[str]:
     """The directories of a whole toolkit that the loader should be told about."""
     defaults = set(map(os.path.realpath, survey.search.inventory.installs.system_directories))
-    libraries = [copy for copy in copies if copy.artifact.kind == "library" and copy.install == root]
-    return [directory for copy in libraries if (directory := os.path.dirname(copy.real)) not in defaults]
+    libraries = [
+        copy for copy in copies if copy.artifact.kind == "library" and copy.install == root
+    ]
+    return [
+        directory for copy in libraries if (directory := os.path.dirname(copy.real)) not in defaults
+    ]
 
 
 def lay_out(survey: Survey, copies: list[Candidate]) -> Plan:
     machine, release = survey.search.inventory.machine, release_of(copies)
     links: dict[str, str] = {} if machine.windows else {"lib64": "lib"}
     # A chosen file comes before whatever merely lies beside another, and the runtime's headers before all others.
-    ranked = sorted(copies, key=lambda copy: (copy.artifact is not HEADERS, copy.artifact not in ESSENTIALS))
+    ranked = sorted(
+        copies, key=lambda copy: (copy.artifact is not HEADERS, copy.artifact not in ESSENTIALS)
+    )
     for copy in ranked:
         for place in _places(copy, machine.windows):
             links.setdefault(place, copy.real)
@@ -114,9 +131,15 @@ def _neighbours(copy: Candidate, windows: bool, system_root: str) -> Iterator[tu
             names = [name for name in names if name.lower().startswith(row.name.lower())]
     else:
         family = (f"lib{row.file}_", f"{row.dll}_", *("libculibos.",) * (row.name == "cudart"))
-        names = [name for name in names if (copy.in_wheel or name.startswith(family)) and name != "stubs"]
-        names = [name for name in names if not _catalog.library_of(name, windows)]  # those are chosen one by one
-        if row.name == "cudart" and os.path.isfile(stub := os.path.join(source, "stubs", "libcuda.so")):
+        names = [
+            name for name in names if (copy.in_wheel or name.startswith(family)) and name != "stubs"
+        ]
+        names = [
+            name for name in names if not _catalog.library_of(name, windows)
+        ]  # those are chosen one by one
+        if row.name == "cudart" and os.path.isfile(
+            stub := os.path.join(source, "stubs", "libcuda.so")
+        ):
             yield "lib/stubs/libcuda.so", stub  # for -lcuda, where the loader never looks
     for name in names:
         yield from _files(f"{_directory(copy, windows)}/{name}", os.path.join(source, name))

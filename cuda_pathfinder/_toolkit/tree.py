@@ -26,7 +26,9 @@ def is_in_a_tree(path: str) -> bool:
 
 def ensure(parent: str, plan: Plan) -> str:
     """The path of a whole tree for the plan, built now unless it is there."""
-    digest = hashlib.sha256(ascii((sorted(plan.links.items()), plan.texts, sorted(plan.identity))).encode())
+    digest = hashlib.sha256(
+        ascii((sorted(plan.links.items()), plan.texts, sorted(plan.identity))).encode()
+    )
     first = os.path.join(parent, f"{plan.name}-{digest.hexdigest()[:12]}")
     # Someone may have changed a tree. Their files are not ours to delete, so another tree is built beside it.
     roots = (f"{first}-{number}" if number else first for number in count())
@@ -46,7 +48,11 @@ def ensure(parent: str, plan: Plan) -> str:
 def _is_whole(root: str, plan: Plan) -> bool:
     def holds(place: str, target: str) -> bool:
         path = os.path.join(root, place)
-        return os.path.exists(path) if os.name == "nt" else os.path.islink(path) and os.readlink(path) == target
+        return (
+            os.path.exists(path)
+            if os.name == "nt"
+            else os.path.islink(path) and os.readlink(path) == target
+        )
 
     texts = all(os.path.isfile(os.path.join(root, place)) for place in plan.texts)
     return texts and all(holds(place, target) for place, target in plan.links.items())
@@ -57,7 +63,9 @@ def _build(root: str, plan: Plan) -> bool:
     parent = os.path.dirname(root)
     os.makedirs(parent, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=".building-", dir=parent) as scratch:
-        draft = os.path.join(scratch, "tree")  # made with the user's umask, as the scratch directory is not
+        draft = os.path.join(
+            scratch, "tree"
+        )  # made with the user's umask, as the scratch directory is not
         for directory in {"bin", "include", "lib", *map(os.path.dirname, plan.links)}:
             os.makedirs(os.path.join(draft, directory), exist_ok=True)
         for place, target in plan.links.items():

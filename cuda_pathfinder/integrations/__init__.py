@@ -43,7 +43,9 @@ def activate() -> None:
         take_over()
 
 
-def find_spec(name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
+def find_spec(
+    name: str, path: Sequence[str] | None, target: ModuleType | None = None
+) -> ModuleSpec | None:
     if name.startswith(STAND_IN) and name.removeprefix(STAND_IN) in SERVED:
         loader: Any = _StandInLoader()
         return ModuleSpec(name, loader, origin="cuda_pathfinder's stand-in", is_package=True)
@@ -74,10 +76,16 @@ class _Portions:
         return filter(os.path.isdir, paths)
 
 
-def _ask_the_others(name: str, path: Sequence[str] | None, target: ModuleType | None) -> ModuleSpec | None:
+def _ask_the_others(
+    name: str, path: Sequence[str] | None, target: ModuleType | None
+) -> ModuleSpec | None:
     _asking.add(name)  # numba-cuda's own hook asks every hook in turn, this one too
     try:
-        specs = (hook.find_spec(name, path, target) for hook in sys.meta_path if hasattr(hook, "find_spec"))
+        specs = (
+            hook.find_spec(name, path, target)
+            for hook in sys.meta_path
+            if hasattr(hook, "find_spec")
+        )
         return next(filter(None, specs), None)
     finally:
         _asking.remove(name)
@@ -96,7 +104,9 @@ class _StandInLoader:
         from . import stand_in
 
         names = stand_in.PUBLIC + (() if module.__name__ == STAND_IN else stand_in.PRIVATE)
-        vars(module).update({name: getattr(stand_in, name) for name in names}, __file__=stand_in.__file__)
+        vars(module).update(
+            {name: getattr(stand_in, name) for name in names}, __file__=stand_in.__file__
+        )
 
 
 class _Afterwards:

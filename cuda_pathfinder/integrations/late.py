@@ -12,7 +12,11 @@ from . import NUMBA_MODULES, STAND_IN, numba_cuda, stand_in
 
 def take_over() -> None:
     """Serve what is still to be imported, and say who keeps the old answers."""
-    holders = [name for name in NUMBA_MODULES if name in sys.modules and numba_cuda.is_numba_cuda(sys.modules[name])]
+    holders = [
+        name
+        for name in NUMBA_MODULES
+        if name in sys.modules and numba_cuda.is_numba_cuda(sys.modules[name])
+    ]
     if theirs := sys.modules.get(STAND_IN):
         holders += _holders_of(theirs)
         # Errors from their functions and from ours must reach the same `except` clauses.
@@ -22,7 +26,9 @@ def take_over() -> None:
             del sys.modules[name]
         import_module(STAND_IN)
     if theirs or holders:
-        who = f"{', '.join(sorted(set(holders)))} will keep" if holders else "What has used it keeps"
+        who = (
+            f"{', '.join(sorted(set(holders)))} will keep" if holders else "What has used it keeps"
+        )
         warnings.warn(
             f"cuda_pathfinder.activate() came after NVIDIA's cuda.pathfinder or numba-cuda was imported. {who} its "
             "own search. Call activate() first, or start the program with `python -m cuda_pathfinder run`.",
@@ -32,7 +38,10 @@ def take_over() -> None:
 
 
 def _holders_of(theirs: ModuleType) -> list[str]:
-    bound = {id(theirs), *(id(vars(theirs)[name]) for name in stand_in.FUNCTIONS if name in vars(theirs))}
+    bound = {
+        id(theirs),
+        *(id(vars(theirs)[name]) for name in stand_in.FUNCTIONS if name in vars(theirs)),
+    }
     return [
         name
         for name, module in list(sys.modules.items())

@@ -11,7 +11,11 @@ OPTION = "--requires-cuda-strict"
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
-    parser.addoption(OPTION, action="store_true", help="fail, rather than skip, a test whose requires_cuda is not met")
+    parser.addoption(
+        OPTION,
+        action="store_true",
+        help="fail, rather than skip, a test whose requires_cuda is not met",
+    )
 
 
 def pytest_configure(config: pytest.Config) -> None:
@@ -31,10 +35,17 @@ class Unmet(Exception):
 
 
 def pytest_runtest_setup(item: pytest.Item) -> None:
-    marks = [mark for mark in item.iter_markers("requires_cuda") if mark.args]  # a bare one is a project's own
+    marks = [
+        mark for mark in item.iter_markers("requires_cuda") if mark.args
+    ]  # a bare one is a project's own
     if any(set(mark.kwargs) - {"layer"} for mark in marks):
-        pytest.fail('requires_cuda takes names and a layer: requires_cuda("checkpoint", layer="bindings")', False)
-    verdicts = [_verdict(name, mark.kwargs.get("layer", "library")) for mark in marks for name in mark.args]
+        pytest.fail(
+            'requires_cuda takes names and a layer: requires_cuda("checkpoint", layer="bindings")',
+            False,
+        )
+    verdicts = [
+        _verdict(name, mark.kwargs.get("layer", "library")) for mark in marks for name in mark.args
+    ]
     if broken := [reason for status, reason in verdicts if status == "broken"]:
         raise Unmet("failed", broken)
     if unsupported := [reason for status, reason in verdicts if status == "unsupported"]:
@@ -42,14 +53,19 @@ def pytest_runtest_setup(item: pytest.Item) -> None:
 
 
 @pytest.hookimpl(tryfirst=True)
-def pytest_runtest_makereport(item: pytest.Item, call: pytest.CallInfo[None]) -> pytest.TestReport | None:
+def pytest_runtest_makereport(
+    item: pytest.Item, call: pytest.CallInfo[None]
+) -> pytest.TestReport | None:
     """Left to pytest, an exception from set-up would count as an error."""
     unmet = call.excinfo.value if call.excinfo else None
     if not isinstance(unmet, Unmet):
         return None
     report = pytest.TestReport.from_item_and_call(item, call)
     if unmet.outcome == "skipped":
-        report.outcome, report.longrepr = "skipped", (item.location[0], (item.location[1] or 0) + 1, str(unmet))
+        report.outcome, report.longrepr = (
+            "skipped",
+            (item.location[0], (item.location[1] or 0) + 1, str(unmet)),
+        )
     else:
         report.when, report.longrepr = "call", str(unmet)
     return report
@@ -64,7 +80,9 @@ def _verdict(name: str, layer: str) -> tuple[str, str]:
         return capability.status, f"{name} is {capability.status}: {capability.reason}"
     try:
         if layer == "library":
-            return ("available" if cuda_pathfinder.load_optional(name) else "unsupported"), f"{name} is not installed"
+            return (
+                "available" if cuda_pathfinder.load_optional(name) else "unsupported"
+            ), f"{name} is not installed"
     except cuda_pathfinder.LoadError as error:
         return "broken", str(error)
     except cuda_pathfinder.UnknownNameError as error:

@@ -24,10 +24,18 @@ POINTER_ADDRESS_SPACE = 2**64
 _LISTED = [
     row
     for row in ARTIFACTS
-    if not (row.of_driver or row.name in ("cuda", "cicc", "nvrtc-builtins") or (row.linux_only and IS_WINDOWS))
+    if not (
+        row.of_driver
+        or row.name in ("cuda", "cicc", "nvrtc-builtins")
+        or (row.linux_only and IS_WINDOWS)
+    )
 ]
-SUPPORTED_NVIDIA_LIBNAMES = tuple(row.name for row in _LISTED if row.kind == "library" and row.package.toolkit)
-SUPPORTED_HEADERS_CTK = {row.name: row.file for row in _LISTED if row.kind == "headers" and row.package.toolkit}
+SUPPORTED_NVIDIA_LIBNAMES = tuple(
+    row.name for row in _LISTED if row.kind == "library" and row.package.toolkit
+)
+SUPPORTED_HEADERS_CTK = {
+    row.name: row.file for row in _LISTED if row.kind == "headers" and row.package.toolkit
+}
 SUPPORTED_BINARY_UTILITIES = tuple(row.name for row in _LISTED if row.kind == "binary")
 SUPPORTED_STATIC_LIBS = tuple(row.name for row in _LISTED if row.kind == "static")
 SUPPORTED_BITCODE_LIBS = tuple(row.name for row in _LISTED if row.kind == "bitcode")
@@ -81,7 +89,11 @@ class LoadedDL(_Mutable):
     __match_args__ = ("abs_path", "was_already_loaded_from_elsewhere", "_handle_uint", "found_via")
 
     def __init__(
-        self, abs_path: str | None, was_already_loaded_from_elsewhere: bool, _handle_uint: int, found_via: str
+        self,
+        abs_path: str | None,
+        was_already_loaded_from_elsewhere: bool,
+        _handle_uint: int,
+        found_via: str,
     ) -> None:
         super().__init__(abs_path, was_already_loaded_from_elsewhere, _handle_uint, found_via)
 
@@ -122,16 +134,22 @@ def load_nvidia_dynamic_lib(libname: str) -> LoadedDL:
         raise DynamicLibUnknownError(str(error)) from None
     except cuda_pathfinder.NotFoundError as error:
         not_made = lookup(libname).linux_only and IS_WINDOWS
-        raise (DynamicLibNotAvailableError if not_made else DynamicLibNotFoundError)(str(error)) from None
+        raise (DynamicLibNotAvailableError if not_made else DynamicLibNotFoundError)(
+            str(error)
+        ) from None
     except cuda_pathfinder.LoadError as error:
-        if lookup(libname).of_driver:  # build machines have only the stub, and consumers know how to do without
+        if lookup(
+            libname
+        ).of_driver:  # build machines have only the stub, and consumers know how to do without
             raise DynamicLibNotFoundError(str(error)) from None
         raise
     elsewhere = library.found_via == "already-loaded"
     if not (IS_WINDOWS or elsewhere):
         # Extension modules may leave symbols undefined, because NVIDIA's package loads with RTLD_GLOBAL.
         ffi.dlopen(library.path, os.RTLD_NOW | os.RTLD_NOLOAD | os.RTLD_GLOBAL)
-    return _loaded.setdefault(libname, LoadedDL(library.path, elsewhere, library.handle, _label(library)))
+    return _loaded.setdefault(
+        libname, LoadedDL(library.path, elsewhere, library.handle, _label(library))
+    )
 
 
 def locate_nvidia_header_directory(libname: str) -> LocatedHeaderDir | None:
@@ -174,7 +192,11 @@ def find_bitcode_lib(name: str) -> str:
 def get_cuda_path_or_home() -> str | None:
     environ = this_machine().environ
     path, home = environ.get("CUDA_PATH"), environ.get("CUDA_HOME")
-    if path and home and os.path.normcase(os.path.realpath(path)) != os.path.normcase(os.path.realpath(home)):
+    if (
+        path
+        and home
+        and os.path.normcase(os.path.realpath(path)) != os.path.normcase(os.path.realpath(home))
+    ):
         import warnings
 
         warnings.warn(f"CUDA_PATH ({path}) wins over CUDA_HOME ({home})", UserWarning, stacklevel=2)
@@ -219,18 +241,28 @@ def _locate(name: str, kind: str, miss: type[Exception]) -> tuple[str, str, str]
 
 def _label(found: Found) -> str:
     """NVIDIA's word for where something was found."""
-    via, package, is_library = found.found_via, lookup(found.name, found.kind).package, found.kind == "library"
+    via, package, is_library = (
+        found.found_via,
+        lookup(found.name, found.kind).package,
+        found.kind == "library",
+    )
     if via == "already-loaded":
         return "was-already-loaded-from-elsewhere"
     if via == "conda" and is_library:
         # CuPy takes "conda" to mean "under CONDA_PREFIX", and crashes otherwise.
         prefix = this_machine().environ.get("CONDA_PREFIX")
-        inside = prefix and os.path.realpath(found.path).startswith(os.path.join(os.path.realpath(prefix), ""))
+        inside = prefix and os.path.realpath(found.path).startswith(
+            os.path.join(os.path.realpath(prefix), "")
+        )
         return via if inside else "system-search"
     if via in ("site-packages", "conda"):
         return via
     if via in ("CUDA_HOME", "pin"):
-        return package.variable if package.variable and found.detail.startswith(package.variable) else "CUDA_PATH"
+        return (
+            package.variable
+            if package.variable and found.detail.startswith(package.variable)
+            else "CUDA_PATH"
+        )
     if is_library:
         return "system-ctk-root" if found.detail.startswith("toolkit of") else "system-search"
     return "system-ctk-root" if package.toolkit else "supported_install_dir"

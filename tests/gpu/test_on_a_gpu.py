@@ -62,7 +62,12 @@ PROGRAMS = {
 
 
 def python(*arguments, status=0, **variables):
-    done = subprocess.run([sys.executable, *arguments], capture_output=True, text=True, env={**os.environ, **variables})
+    done = subprocess.run(
+        [sys.executable, *arguments],
+        capture_output=True,
+        text=True,
+        env={**os.environ, **variables},
+    )
     assert done.returncode == status, done.stdout + done.stderr
     return done
 
@@ -73,12 +78,16 @@ def doctor(status, **variables):
 
 
 def test_the_compile_link_launch_example():
-    assert python(PROJECT / "examples/compile_link_launch.py").stdout.endswith(": [1.0, 4.0, 9.0, 16.0]\n")
+    assert python(PROJECT / "examples/compile_link_launch.py").stdout.endswith(
+        ": [1.0, 4.0, 9.0, 16.0]\n"
+    )
 
 
 @pytest.mark.requires_cuda("green-contexts", "green-context-id")
 def test_the_green_context_example():
-    assert re.search(r"green context \d+ has 16 of \d+ SMs", python(PROJECT / "examples/green_context.py").stdout)
+    assert re.search(
+        r"green context \d+ has 16 of \d+ SMs", python(PROJECT / "examples/green_context.py").stdout
+    )
 
 
 @pytest.mark.parametrize("order", ORDERS, ids=["stand-in order", "default order"])
@@ -87,7 +96,14 @@ def test_a_consumer_through_the_stand_in(tmp_path, package, order):
     if not find_spec(package.partition(".")[0]) or not find_spec(package):
         pytest.skip(f"{package} is not installed")
     script = write(tmp_path / "program.py", PROGRAMS[package])
-    done = python("-m", "cuda_pathfinder", "run", script, CUDA_PATHFINDER_ORDER=order, CUPY_CACHE_DIR=str(tmp_path))
+    done = python(
+        "-m",
+        "cuda_pathfinder",
+        "run",
+        script,
+        CUDA_PATHFINDER_ORDER=order,
+        CUPY_CACHE_DIR=str(tmp_path),
+    )
     assert done.stdout == "True\n"
     assert "CompatibilityWarning" not in done.stderr
 
@@ -97,7 +113,9 @@ def test_driver_info_agrees_with_nvidia_smi():
     version = subprocess.check_output(
         [shutil.which("nvidia-smi"), "--query-gpu=driver_version", "--format=csv,noheader"]
     )
-    program = "import cuda_pathfinder as cp; info = cp.driver_info(); print(info.version, info.source)"
+    program = (
+        "import cuda_pathfinder as cp; info = cp.driver_info(); print(info.version, info.source)"
+    )
     assert python("-c", program).stdout.split() == [version.decode().split()[0], "nvml"]
 
 
@@ -107,5 +125,7 @@ def test_doctor_launches_a_kernel():
 
 def test_doctor_finds_a_stub_first_on_the_loader_path_and_still_launches(tmp_path):
     write(tmp_path / "libcuda.so.1", files.stub_driver())
-    checks = doctor(1, LD_LIBRARY_PATH=f"{tmp_path}:{os.environ.get('LD_LIBRARY_PATH', '')}".rstrip(":"))
+    checks = doctor(
+        1, LD_LIBRARY_PATH=f"{tmp_path}:{os.environ.get('LD_LIBRARY_PATH', '')}".rstrip(":")
+    )
     assert (checks["stub-driver"]["status"], checks["launch"]["status"]) == ("problem", "ok")

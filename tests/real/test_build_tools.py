@@ -40,13 +40,18 @@ def build(host, script):
     for name in "main.cu", "main.c":
         host.write(name, PROGRAM)
     start = f'eval "$({shlex.quote(str(host.python))} -m cuda_pathfinder env)"'
-    return real.call("bash", "-ec", f"{start}\n{script}", env=host.child_environ(), cwd=host.root).splitlines()[-1]
+    return real.call(
+        "bash", "-ec", f"{start}\n{script}", env=host.child_environ(), cwd=host.root
+    ).splitlines()[-1]
 
 
 @pytest.mark.parametrize("expected", NVCC_SETS)
 def test_nvcc(host, expected):
     cases.use_venv(host, *NVCC_SETS[expected])
-    assert build(host, "nvcc main.cu -o static -lnvrtc; nvcc main.cu -cudart shared -lnvrtc; ./a.out") == expected
+    assert (
+        build(host, "nvcc main.cu -o static -lnvrtc; nvcc main.cu -cudart shared -lnvrtc; ./a.out")
+        == expected
+    )
 
 
 @pytest.mark.parametrize("expected", NVCC_SETS)
@@ -63,7 +68,8 @@ def test_cmake(host, expected):
         target_link_libraries(device CUDA::nvrtc)
     """)  # fmt: skip
     assert (
-        build(host, 'cmake -B out; cmake --build out; echo "$(out/host), $(out/device)"') == f"{expected}, {expected}"
+        build(host, 'cmake -B out; cmake --build out; echo "$(out/host), $(out/device)"')
+        == f"{expected}, {expected}"
     )
 
 

@@ -20,6 +20,9 @@ def test_the_rows_agree_with_the_wheels(host, major):
 
 def test_a_disagreement_is_reported(host):
     shutil.copytree(real.target(real.CU135["cudart"]), host.site, copy_function=real.link_or_copy)
-    write(host.site / "nvidia/cu13/lib/libcudart.so.13", files.elf("libcudart.so.14", ["libnvrtc.so.13"]))
+    write(
+        host.site / "nvidia/cu13/lib/libcudart.so.13",
+        files.elf("libcudart.so.14", ["libnvrtc.so.13"]),
+    )
     report = host.run(TOOL, host.site, status=1).stdout
     assert "its soname is libcudart.so.14, not libcudart.so.13: it links to nvrtc" in report

@@ -9,7 +9,10 @@ from support import cases, real
 from support.host import PROJECT
 
 pytestmark = pytest.mark.real
-CASES = [pytest.param(case, id=name, marks=[pytest.mark.system] * case.system) for name, case in cases.CASES.items()]
+CASES = [
+    pytest.param(case, id=name, marks=[pytest.mark.system] * case.system)
+    for name, case in cases.CASES.items()
+]
 
 
 @pytest.mark.parametrize("case", CASES)
@@ -17,16 +20,22 @@ def test_the_set_works_whichever_library_is_asked_for_first(host, case):
     expected = case(host)
     names = ["nvrtc", "nvJitLink", "nvvm", *case.also]
     for first in range(len(names)):
-        done = host.run(PROJECT / "tests/support/work.py", "ours", case.arch, *names[first:], *names[:first])
+        done = host.run(
+            PROJECT / "tests/support/work.py", "ours", case.arch, *names[first:], *names[:first]
+        )
         used = {name: os.path.realpath(path) for name, path in json.loads(done.stdout).items()}
         assert used.keys() == expected.keys()
-        assert {name: path for name, path in used.items() if not re.search(expected[name], path)} == {}
+        assert {
+            name: path for name, path in used.items() if not re.search(expected[name], path)
+        } == {}
 
 
 @pytest.mark.parametrize("names", [("nvrtc", "nvJitLink"), ("nvJitLink", "nvrtc")])
 def test_a_linker_that_is_too_old_warns_once_and_strict_raises_before_the_load(host, names):
     cases.use_venv(host, real.CU135["nvrtc"], real.CU130["nvJitLink"])
-    done = host.run("-Walways", "-c", f"import cuda_pathfinder as cp; [cp.load(name) for name in {names} * 2]")
+    done = host.run(
+        "-Walways", "-c", f"import cuda_pathfinder as cp; [cp.load(name) for name in {names} * 2]"
+    )
     assert done.stderr.count("CompatibilityWarning") == 1
     assert 'pip install "nvidia-nvjitlink>=13.5,<14"' in done.stderr
 

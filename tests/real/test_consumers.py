@@ -25,14 +25,18 @@ def test_cuda_core_numba_cuda_and_cupy(host, case, major):
     assert "does not know this release" not in done.stderr
     result = json.loads(done.stdout)
     assert len(result["used"]) == 6
-    assert {name: path for name, path in result["used"].items() if not re.search(expected[name], path)} == {}
+    assert {
+        name: path for name, path in result["used"].items() if not re.search(expected[name], path)
+    } == {}
     assert re.search(rf"NVRTC Version +: \({major}, ", result["cupy"])
     assert result["driver"] is False
 
 
 def test_cuda_bindings_12_9_1_works_only_with_the_stand_in(host):
     cases.clean_12(host, "cuda-bindings==12.9.1")
-    host.set(LD_LIBRARY_PATH=host.driver(release=12090).parent)  # this release opens libcuda.so.1 for itself
+    host.set(
+        LD_LIBRARY_PATH=host.driver(release=12090).parent
+    )  # this release opens libcuda.so.1 for itself
     program = "from cuda.bindings import nvrtc, nvvm, nvjitlink\n"
     program += "print(nvrtc.nvrtcVersion()[1:], nvjitlink.version(), nvvm.version())"
     assert "Error" in host.run("-c", program, status=1).stderr
@@ -60,7 +64,10 @@ def test_late_activation_says_who_keeps_nvidias_functions(host):
             print(str(error).splitlines()[0])
     """)  # fmt: skip
     assert done.stdout == "cublas was not found\n"
-    assert re.match(r"<string>:5: RuntimeWarning: .*cuda\.bindings\._.*nvrtc.* will keep its own search", done.stderr)
+    assert re.match(
+        r"<string>:5: RuntimeWarning: .*cuda\.bindings\._.*nvrtc.* will keep its own search",
+        done.stderr,
+    )
 
 
 DESCRIBE = """
@@ -104,7 +111,9 @@ print(json.dumps([(kind, name) for kind in names for name in names[kind]]))
 
 def test_the_stand_in_has_every_public_name_and_signature(host):
     cases.use_venv(host)
-    assert json.loads(host.cli("run", "-c", DESCRIBE).stdout) == json.loads(host.run("-c", DESCRIBE).stdout)
+    assert json.loads(host.cli("run", "-c", DESCRIBE).stdout) == json.loads(
+        host.run("-c", DESCRIBE).stdout
+    )
 
 
 @pytest.mark.parametrize("major", [12, 13])
@@ -112,12 +121,21 @@ def test_the_stand_in_gives_nvidias_files_and_labels(host, major):
     (cases.clean_12 if major == 12 else cases.clean_13)(host, *real.EXTRAS[major])
     names = host.run("-c", THEIR_NAMES).stdout
     assert len(json.loads(names)) == 50 + 31 + 16 + 3 + 3
-    theirs, ours = (json.loads(run("-c", ANSWERS, names).stdout) for run in (host.run, lambda *a: host.cli("run", *a)))
-    assert [name for name, answer in ours.items() if isinstance(answer, str) and "NotFound" not in answer] == []
+    theirs, ours = (
+        json.loads(run("-c", ANSWERS, names).stdout)
+        for run in (host.run, lambda *a: host.cli("run", *a))
+    )
+    assert [
+        name
+        for name, answer in ours.items()
+        if isinstance(answer, str) and "NotFound" not in answer
+    ] == []
     # NVIDIA's package cannot be kept from the host's own toolkit, so only what lies in the environment counts.
     prefix = str(host.python.parents[1])
     found = {
-        name: each for name, each in theirs.items() if isinstance(each, dict) and prefix in each.get("abs_path", "")
+        name: each
+        for name, each in theirs.items()
+        if isinstance(each, dict) and prefix in each.get("abs_path", "")
     }
     assert len(found) >= 18
     assert {name: ours[name] for name in found} == found

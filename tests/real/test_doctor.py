@@ -24,19 +24,36 @@ def own_venv(host, *requirements):
 
 def findings(host, *arguments):
     done = host.cli("doctor", "--json", *arguments, status=None)
-    checks = [check for check in json.loads(done.stdout)["checks"] if check["status"] in ("warning", "problem")]
+    checks = [
+        check
+        for check in json.loads(done.stdout)["checks"]
+        if check["status"] in ("warning", "problem")
+    ]
     assert done.returncode == any(check["status"] == "problem" for check in checks)
     return checks
 
 
 def paste(host, command):
     """Run a fix in bash, and keep the variables that it leaves."""
-    passed_on = {name: value for name, value in os.environ.items() if name.startswith(("PIP_", "SSL_", "CONDA_SSL"))}
-    environ = {**passed_on, **host.child_environ(), "HOME": os.environ["HOME"], "XDG_CACHE_HOME": str(host.root)}
+    passed_on = {
+        name: value
+        for name, value in os.environ.items()
+        if name.startswith(("PIP_", "SSL_", "CONDA_SSL"))
+    }
+    environ = {
+        **passed_on,
+        **host.child_environ(),
+        "HOME": os.environ["HOME"],
+        "XDG_CACHE_HOME": str(host.root),
+    }
     environ["PATH"] = f"{host.python.parent}:{host.root}/bin:/usr/bin:/bin"
     output = real.call("bash", "-ec", f"{{ {command}; }} >&2; env -0", env=environ, cwd=host.root)
     after = dict(entry.split("=", 1) for entry in output.split("\0") if entry)
-    host.environ = {name: value for name, value in after.items() if name.startswith(("CUDA", "LD_", "CONDA_PREFIX"))}
+    host.environ = {
+        name: value
+        for name, value in after.items()
+        if name.startswith(("CUDA", "LD_", "CONDA_PREFIX"))
+    }
 
 
 def assert_mended(host, check, status, *words, arguments=()):
@@ -48,15 +65,26 @@ def assert_mended(host, check, status, *words, arguments=()):
     paste(host, finding["fix"])
     left = findings(host, *arguments)
     assert [
-        each for each in left if each["status"] == "problem" or (each["id"], each["status"]) == (check, status)
+        each
+        for each in left
+        if each["status"] == "problem" or (each["id"], each["status"]) == (check, status)
     ] == []
 
 
-@pytest.mark.parametrize("case", [cases.clean_12, cases.clean_13, cases.newer_linker, cases.only_a_system_toolkit])
+@pytest.mark.parametrize(
+    "case", [cases.clean_12, cases.clean_13, cases.newer_linker, cases.only_a_system_toolkit]
+)
 def test_a_healthy_install_is_proved_and_has_only_the_driver_warning(host, case):
     case(host)
     checks = {check["id"]: check["status"] for check in host.json("doctor")["checks"]}
-    proofs = ["load:nvrtc", "compile:nvrtc", "compile:headers", "compile:nvvm", "link:nvrtc", "link:nvvm"]
+    proofs = [
+        "load:nvrtc",
+        "compile:nvrtc",
+        "compile:headers",
+        "compile:nvvm",
+        "link:nvrtc",
+        "link:nvvm",
+    ]
     assert [checks[proof] for proof in proofs] == ["ok"] * 6
     assert {name: status for name, status in checks.items() if status != "ok"} == {
         "driver": "warning",
@@ -114,7 +142,8 @@ def test_a_stub_driver_first_on_the_loader_path(host):
 
 
 @pytest.mark.parametrize(
-    ("code", "variable"), [(34, "LD_LIBRARY_PATH"), (803, "CUDA_PATHFINDER_PIN_CUDA"), (804, "LD_LIBRARY_PATH")]
+    ("code", "variable"),
+    [(34, "LD_LIBRARY_PATH"), (803, "CUDA_PATHFINDER_PIN_CUDA"), (804, "LD_LIBRARY_PATH")],
 )
 def test_a_driver_that_does_not_start(host, code, variable):
     cases.clean_13(host)
@@ -136,13 +165,21 @@ def test_an_old_compat_driver_that_other_programs_would_get(host):
     ("file", "damage", "words"),
     [
         ("nvidia/cu13/include/cuda_fp8.hpp", lambda path: path.unlink(), "is missing"),
-        ("nvidia/cu13/lib/libcudart.so.13", lambda path: write(path, path.read_bytes()[:9999]), "has 9999 bytes"),
+        (
+            "nvidia/cu13/lib/libcudart.so.13",
+            lambda path: write(path, path.read_bytes()[:9999]),
+            "has 9999 bytes",
+        ),
         (
             "nvidia/cu13/lib/libcudadevrt.a",
             lambda path: write(path, path.read_bytes()[:-99] + bytes(99)),
             "other contents",
         ),
-        ("nvidia_cuda_runtime-13.5.76.dist-info/RECORD", lambda path: path.unlink(), "half installed"),
+        (
+            "nvidia_cuda_runtime-13.5.76.dist-info/RECORD",
+            lambda path: path.unlink(),
+            "half installed",
+        ),
     ],
 )
 def test_a_damaged_wheel(host, file, damage, words):
@@ -150,13 +187,21 @@ def test_a_damaged_wheel(host, file, damage, words):
     assert_mended(host, "wheel:nvidia-cuda-runtime", "problem", words)
 
 
-@pytest.mark.parametrize(("code", "words"), [(files.CRASH, "crashed with SIGILL"), (files.HANG, "hung for 5 seconds")])
+@pytest.mark.parametrize(
+    ("code", "words"), [(files.CRASH, "crashed with SIGILL"), (files.HANG, "hung for 5 seconds")]
+)
 def test_a_crash_or_a_hang_names_the_file_and_the_rest_is_still_checked(host, code, words):
     cases.clean_13(host)
-    host.set(LD_LIBRARY_PATH=host.library("bad", "libnvJitLink.so.13", "13.5.79", on_load=code).parent)
-    checks = {check["id"]: check for check in host.json("doctor", "--timeout", 5, status=1)["checks"]}
+    host.set(
+        LD_LIBRARY_PATH=host.library("bad", "libnvJitLink.so.13", "13.5.79", on_load=code).parent
+    )
+    checks = {
+        check["id"]: check for check in host.json("doctor", "--timeout", 5, status=1)["checks"]
+    }
     assert checks["compile:nvvm"]["status"] == "ok"
-    assert f"bad/libnvJitLink.so.13) does not load: it {words}" in checks["load:nvJitLink"]["message"]
+    assert (
+        f"bad/libnvJitLink.so.13) does not load: it {words}" in checks["load:nvJitLink"]["message"]
+    )
     paste(host, checks["load:nvJitLink"]["fix"])
     assert [check["id"] for check in findings(host)] == ["driver"]
 
@@ -177,7 +222,11 @@ def test_a_family_split_over_two_directories(host):
 
 def test_cudnn_whose_parts_would_come_from_elsewhere(host):
     cases.clean_12(host)
-    for directory, name in ("dnn/lib", "cudnn"), ("dnn/lib", "cudnn_graph"), ("stray", "cudnn_graph"):
+    for directory, name in (
+        ("dnn/lib", "cudnn"),
+        ("dnn/lib", "cudnn_graph"),
+        ("stray", "cudnn_graph"),
+    ):
         host.library(directory, f"lib{name}.so.9", "9.1.0")
     host.set(CUDNN_PATH=host.root / "dnn", LD_LIBRARY_PATH=host.root / "stray")
     assert_mended(host, "split-family", "problem", "stray/libcudnn_graph.so.9")
@@ -210,14 +259,27 @@ def test_a_consumer_of_a_major_that_is_not_installed(host):
 def test_a_consumer_whose_requirement_is_not_met(host):
     site = own_venv(host, CU135["cudart"], "cuda-toolkit==13.0.2")
     host.distribution(
-        "nvmath_python", "1.0", site, ["cuda-toolkit[cudart]==13.0.2", "scipy", 'nvidia-npp; extra == "x"']
+        "nvmath_python",
+        "1.0",
+        site,
+        ["cuda-toolkit[cudart]==13.0.2", "scipy", 'nvidia-npp; extra == "x"'],
     )
-    assert_mended(host, "requirements:nvmath-python", "problem", "nvidia-cuda-runtime==13.0.96", "13.5.76 is installed")
+    assert_mended(
+        host,
+        "requirements:nvmath-python",
+        "problem",
+        "nvidia-cuda-runtime==13.0.96",
+        "13.5.76 is installed",
+    )
 
 
 def test_a_consumer_that_needs_a_function_which_the_bindings_lack(host):
-    own_venv(host, "cuda-core==1.0.0", "cuda-bindings==13.0.3", real.NVIDIA, real.NUMPY, CU135["cudart"])
-    assert_mended(host, "import:cuda-core", "problem", "cuDevSmResourceSplit", "cuda-bindings 13.0.3")
+    own_venv(
+        host, "cuda-core==1.0.0", "cuda-bindings==13.0.3", real.NVIDIA, real.NUMPY, CU135["cudart"]
+    )
+    assert_mended(
+        host, "import:cuda-core", "problem", "cuDevSmResourceSplit", "cuda-bindings 13.0.3"
+    )
 
 
 def test_a_broken_capability(host):
@@ -230,19 +292,27 @@ def test_a_conda_environment_gets_a_conda_fix(host):
     prefix = real.new_conda(host.root / "env", "python=3.11", *real.CONDA_12)
     host.python = prefix / "bin/python"
     write(prefix / "targets/x86_64-linux/lib/libnvJitLink.so.12.9.86")
-    host.write("bin/conda", f'#!/bin/sh\nexec {shutil.which("micromamba")} "$@" -y -r {real.CACHE}/mamba -p {prefix}\n')
+    host.write(
+        "bin/conda",
+        f'#!/bin/sh\nexec {shutil.which("micromamba")} "$@" -y -r {real.CACHE}/mamba -p {prefix}\n',
+    )
     assert_mended(host, "file:nvJitLink", "problem", "the file is empty")
 
 
 def test_import_reports_what_the_process_has_really_mapped(host):
     cases.clean_12(host)
-    front, part = host.library("one", "libcudnn.so.9", "9.14.0"), host.library("two", "libcudnn_ops.so.9", "9.19.0")
+    front, part = (
+        host.library("one", "libcudnn.so.9", "9.14.0"),
+        host.library("two", "libcudnn_ops.so.9", "9.19.0"),
+    )
     host.write(
-        host.site / "app.py", f"import ctypes; ctypes.CDLL({str(front)!r}); ctypes.CDLL({str(part)!r}); print('{{')"
+        host.site / "app.py",
+        f"import ctypes; ctypes.CDLL({str(front)!r}); ctypes.CDLL({str(part)!r}); print('{{')",
     )
     host.write(host.site / "crash.py", "import os; os.abort()")
     checks = {
-        check["id"]: check for check in host.json("doctor", "--import", "app", "--import", "crash", status=1)["checks"]
+        check["id"]: check
+        for check in host.json("doctor", "--import", "app", "--import", "crash", status=1)["checks"]
     }
     assert checks["mapped:cudnn"]["message"] == f"cudnn 9.14.0 ({front.resolve()}) is loaded"
     assert f"{front.parent} and {part.parent}" in checks["split-family"]["message"]
@@ -251,7 +321,9 @@ def test_import_reports_what_the_process_has_really_mapped(host):
 
 def test_markdown_shortens_the_home_directory_and_keeps_secrets(host):
     cases.clean_13(host)
-    host.set(CUDA_HOME=host.root / "home/cu```da", TOKEN="secret", CUDA_VISIBLE_DEVICES="GPU-secret")
+    host.set(
+        CUDA_HOME=host.root / "home/cu```da", TOKEN="secret", CUDA_VISIBLE_DEVICES="GPU-secret"
+    )
     stub = host.write("stubs/libcuda.so", files.stub_driver())
     host.set(LD_LIBRARY_PATH=f"{stub.parent}:{host.root}/home/my libs")
     report = host.cli("doctor", "--markdown", status=1).stdout
@@ -268,15 +340,24 @@ def test_a_long_run_shows_progress_on_a_terminal_only(host):
     assert host.cli("doctor", "--import", "slow").stderr == ""
     ours, theirs = pty.openpty()
     command = [host.python, "-m", "cuda_pathfinder", "doctor", "--import", "slow"]
-    subprocess.run(command, stdout=subprocess.DEVNULL, stderr=theirs, env=host.child_environ(), check=True)
+    subprocess.run(
+        command, stdout=subprocess.DEVNULL, stderr=theirs, env=host.child_environ(), check=True
+    )
     assert b"loading cudart" in os.read(ours, 9999)
     os.close(ours), os.close(theirs)
 
 
 def test_what_is_suggested_for_a_missing_part_keeps_the_set_healthy(host):
     own_venv(host, CU130["nvrtc"], CU130["nvJitLink"])
-    paste(host, next(check["fix"] for check in host.json("doctor")["checks"] if check["id"] == "compile:nvvm"))
-    assert {check["id"]: check["status"] for check in host.json("doctor")["checks"]}["link:nvvm"] == "ok"
+    paste(
+        host,
+        next(
+            check["fix"] for check in host.json("doctor")["checks"] if check["id"] == "compile:nvvm"
+        ),
+    )
+    assert {check["id"]: check["status"] for check in host.json("doctor")["checks"]}[
+        "link:nvvm"
+    ] == "ok"
 
 
 def test_torch_gets_no_command_that_would_mix_majors(host):
@@ -294,7 +375,9 @@ def test_a_consumer_without_cuda_bindings(host):
 def test_a_damaged_wheel_in_a_target_directory(host):
     own_venv(host)
     site = shutil.copytree(
-        real.target(CU135["cudart"], CU135["crt"]), host.root / "a target", copy_function=real.link_or_copy
+        real.target(CU135["cudart"], CU135["crt"]),
+        host.root / "a target",
+        copy_function=real.link_or_copy,
     )
     host.path.append(str(site))
     (site / "nvidia/cu13/include/cuda_fp8.h").unlink()
@@ -304,7 +387,9 @@ def test_a_damaged_wheel_in_a_target_directory(host):
 def test_cuda_11_is_healthy_and_the_current_directory_is_not_imported(host):
     cases.use_venv(host, "nvidia-cuda-nvrtc-cu11==11.7.99", "nvidia-cuda-runtime-cu11==11.7.99")
     host.write("json.py", "raise SystemExit(3)")
-    script = host.write("bin/cuda-pathfinder", "from cuda_pathfinder._cli import main; raise SystemExit(main())")
+    script = host.write(
+        "bin/cuda-pathfinder", "from cuda_pathfinder._cli import main; raise SystemExit(main())"
+    )
     report = host.run(script, "doctor").stdout
     assert "nvrtc compiles with the headers" in report
     assert "nvjitlink-cu11" not in report

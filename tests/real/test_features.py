@@ -18,7 +18,11 @@ def with_bindings(host, version):
 
 def statuses(host, layer):
     features = host.json("show", "--features")["features"]
-    return {each["feature"]: [each["status"], *each["missing"]] for each in features if each["layer"] == layer}
+    return {
+        each["feature"]: [each["status"], *each["missing"]]
+        for each in features
+        if each["layer"] == layer
+    }
 
 
 def test_each_driver_symbol_has_the_release_of_its_typedef():
@@ -31,7 +35,11 @@ def test_each_driver_symbol_has_the_release_of_its_typedef():
 
     def release(symbol):
         name, _, revision = symbol.partition("_v")
-        return from_code(sorted(set(map(int, re.findall(rf"\*PFN_{name}_v(\d+)\)", header))))[int(revision or 1) - 1])
+        return from_code(
+            sorted(set(map(int, re.findall(rf"\*PFN_{name}_v(\d+)\)", header))))[
+                int(revision or 1) - 1
+            ]
+        )
 
     assert len(ours) > 20
     assert ours == {symbol: release(symbol) for symbol in ours}
@@ -65,7 +73,9 @@ NEWER_THAN_13_0 = "sm-resource-split stream-device-resources workqueue-resources
 )
 def test_real_bindings(host, version, unsupported, broken):
     with_bindings(host, version)
-    expected = {name: ["unsupported" if name in unsupported.split() else "available"] for name in FEATURES}
+    expected = {
+        name: ["unsupported" if name in unsupported.split() else "available"] for name in FEATURES
+    }
     assert statuses(host, "bindings") == expected | broken
 
 
@@ -100,7 +110,9 @@ def test_a_blocked_nvml_module_is_reported_and_not_raised(host):
         print(answer.status, answer.reason, cp.driver_info())
     """
     output = host.run("-c", program).stdout
-    assert output.startswith("broken cuda-bindings 13.5.1 cannot import cuda.bindings.nvml: ModuleNotFoundError")
+    assert output.startswith(
+        "broken cuda-bindings 13.5.1 cannot import cuda.bindings.nvml: ModuleNotFoundError"
+    )
 
 
 @pytest.mark.system
@@ -120,6 +132,8 @@ def test_a_real_driver_library_and_a_real_stub(host):
         "DriverInfo(version='595.45.04', cuda_version=(13, 2), source='driver') True",
         "True True", "True True", "None True",
     ]  # fmt: skip
-    assert {status[0] for name, status in statuses(host, "library").items() if FEATURES[name].library == "cuda"} == {
-        "available"
-    }
+    assert {
+        status[0]
+        for name, status in statuses(host, "library").items()
+        if FEATURES[name].library == "cuda"
+    } == {"available"}

@@ -26,7 +26,12 @@ def wheels(platform, major):
 def windows(host, *arguments, path=(), **variables):
     host.python = interpreter("windows-python") / "winpy"
     python_path = ";".join(f"Z:{entry}" for entry in (PROJECT, *path))
-    environ = {"PATH": "/usr/bin:/bin", "HOME": os.environ["HOME"], "PYTHONPATH": python_path, **variables}
+    environ = {
+        "PATH": "/usr/bin:/bin",
+        "HOME": os.environ["HOME"],
+        "PYTHONPATH": python_path,
+        **variables,
+    }
     return host.run(*arguments, env=environ, input="").stdout
 
 
@@ -41,7 +46,9 @@ def test_windows_wheels(host, major):
 def test_windows_passes_over_a_truncated_dll_on_path_and_keeps_its_handle(host):
     tree = wheels("x86_64-pc-windows-msvc", 13) / "nvidia/cu13"
     for name in "cuda", "bad":
-        shutil.copytree(tree / "bin/x86_64", host.root / name / "bin/x64", copy_function=real.link_or_copy)
+        shutil.copytree(
+            tree / "bin/x86_64", host.root / name / "bin/x64", copy_function=real.link_or_copy
+        )
     bad = host.root / "bad/bin/x64/nvvm64_40_0.dll"
     write(bad, bad.read_bytes()[: 1 << 20])
     program = """if True:
@@ -53,17 +60,32 @@ def test_windows_passes_over_a_truncated_dll_on_path_and_keeps_its_handle(host):
         print(nvvm.detail, nvvm.version, nvvm.handle > 0, major.value, nvvm.optional_symbol("absent"))
         print(cp.load("nvrtc").found_via)
     """
-    output = windows(host, "-c", program, CUDA_PATH=f'"Z:{host.root}/cuda\\"', WINEPATH=f"Z:{bad.parent}")
-    assert output.splitlines() == ["['the file is truncated']", "CUDA_PATH 13.5.79 True 2 None", "system-loader"]
+    output = windows(
+        host, "-c", program, CUDA_PATH=f'"Z:{host.root}/cuda\\"', WINEPATH=f"Z:{bad.parent}"
+    )
+    assert output.splitlines() == [
+        "['the file is truncated']",
+        "CUDA_PATH 13.5.79 True 2 None",
+        "system-loader",
+    ]
 
 
 def test_windows_commands(host):
     path = [wheels("x86_64-pc-windows-msvc", 13)]
-    checks = json.loads(windows(host, "-m", "cuda_pathfinder", "doctor", "--json", path=path))["checks"]
-    assert [check["status"] for check in checks if check["id"].startswith(("link", "wheels"))] == ["ok"] * 3
+    checks = json.loads(windows(host, "-m", "cuda_pathfinder", "doctor", "--json", path=path))[
+        "checks"
+    ]
+    assert [check["status"] for check in checks if check["id"].startswith(("link", "wheels"))] == [
+        "ok"
+    ] * 3
     program = "from cuda.pathfinder import load_nvidia_dynamic_lib as load; print(load('nvrtc').found_via)"
-    assert windows(host, "-m", "cuda_pathfinder", "run", "-c", program, path=path).strip() == "site-packages"
-    assert windows(host, "-m", "cuda_pathfinder", "env", "--dir", "trees", path=path).startswith("$env:CUDA_HOME = 'Z:")
+    assert (
+        windows(host, "-m", "cuda_pathfinder", "run", "-c", program, path=path).strip()
+        == "site-packages"
+    )
+    assert windows(host, "-m", "cuda_pathfinder", "env", "--dir", "trees", path=path).startswith(
+        "$env:CUDA_HOME = 'Z:"
+    )
     (tree,) = (host.root / "trees").iterdir()
     for file in "bin/nvrtc64_130_0.dll", "include/cuda_runtime.h", "lib/x64/cudart.lib":
         assert (tree / file).is_file()

@@ -108,7 +108,9 @@ def newer_linker_in_cuda_home(host):
 @case("cuSPARSE 12.5, nvJitLink 12.4 on LD_LIBRARY_PATH", also=["cusparse"])
 def cusparse_needs_its_linker(host):
     use_venv(host, *CU12.values(), "nvidia-cusparse-cu12==12.5.10.65", CU135["nvJitLink"])
-    host.set(LD_LIBRARY_PATH=real.toolkit(host.root / "old", "nvidia-nvjitlink-cu12==12.4.127") / "lib64")
+    host.set(
+        LD_LIBRARY_PATH=real.toolkit(host.root / "old", "nvidia-nvjitlink-cu12==12.4.127") / "lib64"
+    )
     return everything(WHEELS_12, cusparse="/nvidia/cusparse/")
 
 

@@ -31,7 +31,12 @@ WHEELS = {
     "cublas": ("nvidia_cublas", "cublas"),
     "cusparse": ("nvidia_cusparse", "cusparse"),
 }
-CONDA_PACKAGES = {"nvrtc": "cuda-nvrtc", "nvJitLink": "libnvjitlink", "nvvm": "cuda-nvvm-impl", "cudart": "cuda-cudart"}
+CONDA_PACKAGES = {
+    "nvrtc": "cuda-nvrtc",
+    "nvJitLink": "libnvjitlink",
+    "nvvm": "cuda-nvvm-impl",
+    "cudart": "cuda-cudart",
+}
 
 
 def contents(part, version, arch="x86_64"):
@@ -43,7 +48,9 @@ def contents(part, version, arch="x86_64"):
 
     linker, stamp = f"libnvJitLink.so.{major}", f"__nvJitLinkCreate_{major}_{minor}"
     return {
-        "nvrtc": lambda: library(f"libnvrtc.so.{major}") | library(f"libnvrtc-builtins.so.{major}.{minor}"),
+        "nvrtc": lambda: (
+            library(f"libnvrtc.so.{major}") | library(f"libnvrtc-builtins.so.{major}.{minor}")
+        ),
         "nvJitLink": lambda: library(linker, functions={stamp: files.returns(0)}),
         "nvvm": lambda: library("libnvvm.so.4") | {"nvvm/libdevice/libdevice.10.bc": files.BITCODE},
         "nvcc": lambda: {"bin/nvcc": files.SCRIPT, "bin/ptxas": files.SCRIPT},
@@ -55,7 +62,8 @@ def contents(part, version, arch="x86_64"):
         },
         "cccl": lambda: {f"include/{'cccl/' * (major >= 13)}cuda/std/version": b"//\n"},
         "cublas": lambda: (
-            library(f"libcublas.so.{major}", f"libcublasLt.so.{major}") | library(f"libcublasLt.so.{major}")
+            library(f"libcublas.so.{major}", f"libcublasLt.so.{major}")
+            | library(f"libcublasLt.so.{major}")
         ),
         "cusparse": lambda: library("libcusparse.so.12", linker, imports=[stamp]),
     }[part]()
@@ -83,8 +91,15 @@ class FakeLoader(Loader):
 
     def directories(self):
         listed = [each for each in self.host.environ.get("LD_LIBRARY_PATH", "").split(":") if each]
-        defaults = [f"{self.host.root}/usr/lib/{self.host.arch}-linux-gnu", f"{self.host.root}/usr/lib"]
-        return [str(self.host.root / "Windows/System32")] if self.host.system == "win32" else listed + defaults
+        defaults = [
+            f"{self.host.root}/usr/lib/{self.host.arch}-linux-gnu",
+            f"{self.host.root}/usr/lib",
+        ]
+        return (
+            [str(self.host.root / "Windows/System32")]
+            if self.host.system == "win32"
+            else listed + defaults
+        )
 
     def mapped(self):
         return dict.fromkeys(map(os.path.realpath, self.opened), True)
@@ -133,7 +148,10 @@ class Host:
                     write(path, data)
                     continue
                 whole = write(
-                    path.with_name(f"{path.name.partition('.so')[0]}.so.{'4.0.0' if part == 'nvvm' else version}"), data
+                    path.with_name(
+                        f"{path.name.partition('.so')[0]}.so.{'4.0.0' if part == 'nvvm' else version}"
+                    ),
+                    data,
                 )
                 path.symlink_to(whole.name)
         parts = {"cuda": {"version": version}, "libnvvm": {"name": "NVVM", "version": version}}
@@ -145,10 +163,16 @@ class Host:
         for part in parts:
             wheel, directory = WHEELS[part]
             for name, data in contents(part, version, self.arch).items():
-                name = name.replace("lib/libnvvm.so.4", "nvvm/lib64/libnvvm.so") if major < 13 else name
+                name = (
+                    name.replace("lib/libnvvm.so.4", "nvvm/lib64/libnvvm.so")
+                    if major < 13
+                    else name
+                )
                 write(site / "nvidia" / (directory if major < 13 else f"cu{major}") / name, data)
             self.distribution(
-                wheel if major >= 13 else f"{wheel.replace('nvvm', 'cuda_nvcc')}_cu{major}", version, site
+                wheel if major >= 13 else f"{wheel.replace('nvvm', 'cuda_nvcc')}_cu{major}",
+                version,
+                site,
             )
         return site
 
@@ -156,20 +180,31 @@ class Host:
         info = (site or self.site) / f"{name}-{version}.dist-info"
         write(
             info / "METADATA",
-            "".join([f"Name: {name}\nVersion: {version}\n", *(f"Requires-Dist: {each}\n" for each in requires)]),
+            "".join(
+                [
+                    f"Name: {name}\nVersion: {version}\n",
+                    *(f"Requires-Dist: {each}\n" for each in requires),
+                ]
+            ),
         )
         write(info / "RECORD", f"{info.name}/RECORD,,\n")
 
     def torch(self, cuda):
         self.distribution("torch", "2.9.0")
-        write(self.site / "torch/version.py", f"__version__ = '2.9.0'\ncuda: Optional[str] = '{cuda}'\n")
+        write(
+            self.site / "torch/version.py",
+            f"__version__ = '2.9.0'\ncuda: Optional[str] = '{cuda}'\n",
+        )
 
     def conda(self, where, version, parts=JIT):
         prefix = self.root / where
         for part in parts:
             for name, data in contents(part, version, self.arch).items():
                 name = name.replace("lib/libnvvm", "nvvm/lib64/libnvvm")
-                path = write(prefix / ("" if part in ("nvvm", "nvcc") else "targets/x86_64-linux") / name, data)
+                path = write(
+                    prefix / ("" if part in ("nvvm", "nvcc") else "targets/x86_64-linux") / name,
+                    data,
+                )
                 if name.startswith("lib/"):
                     (prefix / "lib").mkdir(exist_ok=True)
                     (prefix / name).symlink_to(path)
@@ -192,19 +227,32 @@ class Host:
         return self.library(directory, "libcuda.so.1", version, data=data)
 
     def ldconfig(self, *directories):
-        paths = [path for each in directories for path in sorted(each.glob("*.so.*")) if path.name.count(".") < 4]
+        paths = [
+            path
+            for each in directories
+            for path in sorted(each.glob("*.so.*"))
+            if path.name.count(".") < 4
+        ]
         self.write("etc/ld.so.cache", files.ld_cache([(path.name, path) for path in paths]))
 
     def verdicts(self, name, kind="library"):
         """The verdict and reason for each file that the search met."""
         steps = reversed(self.explain(name, kind).steps)
-        return {step.path: f"{step.verdict}: {step.reason}" for step in steps if step.verdict != "absent"}
+        return {
+            step.path: f"{step.verdict}: {step.reason}"
+            for step in steps
+            if step.verdict != "absent"
+        }
 
     def child_environ(self, isolated=True):
         """Nothing of the test process's own, so that its CUDA_HOME and its nvcc stay out."""
         startup = [PROJECT / "tests/support/isolation"] * isolated
         path = ":".join(map(str, [*startup, PROJECT, *self.path]))
-        fixed = {"PATH": str(self.root / "bin"), "HOME": str(self.root / "home"), "TEST_MACHINE_ROOT": str(self.root)}
+        fixed = {
+            "PATH": str(self.root / "bin"),
+            "HOME": str(self.root / "home"),
+            "TEST_MACHINE_ROOT": str(self.root),
+        }
         fixed |= {
             "TEST_OWN_SITE": sysconfig.get_path("purelib"),
             "TEST_OWN_PREFIXES": f"{sys.prefix}:{sys.base_prefix}",
@@ -217,13 +265,17 @@ class Host:
         if unprivileged and os.geteuid() == 0:  # so that file permissions apply
             command[:0] = shutil.which("setpriv"), "--bounding-set=-dac_override,-dac_read_search"
         more = {"cwd": self.root, "env": self.child_environ(isolated), "timeout": 600, **more}
-        done = subprocess.run(command, capture_output=True, text=True, errors="surrogateescape", **more)
+        done = subprocess.run(
+            command, capture_output=True, text=True, errors="surrogateescape", **more
+        )
         assert status is None or done.returncode == status, f"{done.stdout}\n{done.stderr}"
         return done
 
     def code(self, source, **more):
         """What a program prints, with the package imported as `cp`."""
-        return self.run("-c", f"import cuda_pathfinder as cp\n{textwrap.dedent(source)}", **more).stdout.strip()
+        return self.run(
+            "-c", f"import cuda_pathfinder as cp\n{textwrap.dedent(source)}", **more
+        ).stdout.strip()
 
     def cli(self, *arguments, **more):
         return self.run("-m", "cuda_pathfinder", *arguments, **more)
@@ -239,5 +291,7 @@ def crowd(host, size):
         for name in f"package{number}", f"package{number}-1.0.dist-info":
             Path(host.path[number % len(host.path)], name).mkdir(parents=True)
     host.wheels("13.5.79")
-    roots = [host.toolkit(f"usr/local/cuda-12.{number}", f"12.{number}.1") for number in range(2 * size)]
+    roots = [
+        host.toolkit(f"usr/local/cuda-12.{number}", f"12.{number}.1") for number in range(2 * size)
+    ]
     host.set(LD_LIBRARY_PATH=":".join(str(root / "lib64") for root in roots))

@@ -14,7 +14,9 @@ from uv import find_uv_bin
 
 from .host import write
 
-CACHE = Path(os.environ.get("TEST_CACHE") or platformdirs.user_cache_dir("cuda-pathfinder-kit-tests"))
+CACHE = Path(
+    os.environ.get("TEST_CACHE") or platformdirs.user_cache_dir("cuda-pathfinder-kit-tests")
+)
 
 CU12 = {
     "nvrtc": "nvidia-cuda-nvrtc-cu12==12.9.86",
@@ -41,7 +43,11 @@ CU130 = {
 }
 # A few components beyond the JIT set.
 EXTRAS = {
-    12: ("nvidia-nvfatbin-cu12==12.9.82", "nvidia-cuda-cupti-cu12==12.9.79", "nvidia-cusparse-cu12==12.5.10.65"),
+    12: (
+        "nvidia-nvfatbin-cu12==12.9.82",
+        "nvidia-cuda-cupti-cu12==12.9.79",
+        "nvidia-cusparse-cu12==12.5.10.65",
+    ),
     13: (
         "nvidia-nvfatbin==13.5.76",
         "nvidia-cuda-cupti==13.5.76",
@@ -59,7 +65,14 @@ CONDA_12 = (
 
 
 def consumers(major):
-    return BINDINGS[major], "cuda-core==1.3.1", "numba-cuda==0.30.4", f"cupy-cuda{major}x==14.2.0", NUMPY, NVIDIA
+    return (
+        BINDINGS[major],
+        "cuda-core==1.3.1",
+        "numba-cuda==0.30.4",
+        f"cupy-cuda{major}x==14.2.0",
+        NUMPY,
+        NVIDIA,
+    )
 
 
 def call(*command, **more):
@@ -70,7 +83,10 @@ def call(*command, **more):
 
 def cached(kind, key, build):
     """A directory that `build` has filled, now or in an earlier run."""
-    path = CACHE / f"{kind}-{hashlib.sha256(repr((key, sys.version, sys.base_prefix)).encode()).hexdigest()[:12]}"
+    path = (
+        CACHE
+        / f"{kind}-{hashlib.sha256(repr((key, sys.version, sys.base_prefix)).encode()).hexdigest()[:12]}"
+    )
     CACHE.mkdir(parents=True, exist_ok=True)
     with FileLock(f"{path}.lock"):
         if not Path(f"{path}.done").exists() or not path.exists():
@@ -98,15 +114,31 @@ def venv(*requirements):
 def target(*requirements, platform=()):
     """What `pip install --target` makes."""
     options = ("--python", sys.executable, "--no-deps", *platform, *requirements)
-    return cached("target", (sorted(requirements), platform), lambda path: uv_pip("--target", path, *options))
+    return cached(
+        "target", (sorted(requirements), platform), lambda path: uv_pip("--target", path, *options)
+    )
 
 
 def site_of(prefix):
-    return next(path for path in prefix.glob("lib/python3*/site-packages") if not path.parent.is_symlink())
+    return next(
+        path for path in prefix.glob("lib/python3*/site-packages") if not path.parent.is_symlink()
+    )
 
 
 def new_conda(path, *specs, pip=()):
-    call("micromamba", "create", "-q", "-y", "-r", CACHE / "mamba", "-p", path, "-c", "conda-forge", *specs)
+    call(
+        "micromamba",
+        "create",
+        "-q",
+        "-y",
+        "-r",
+        CACHE / "mamba",
+        "-p",
+        path,
+        "-c",
+        "conda-forge",
+        *specs,
+    )
     if any(spec.startswith("python") for spec in specs):
         uv_pip("--python", path / "bin/python", "packaging", "platformdirs", *pip)
     return path
@@ -121,14 +153,21 @@ def toolkit(root, *requirements):
     versions = {}
     for requirement in requirements:
         wheel, _, version = requirement.partition("==")
-        versions[wheel.removeprefix("nvidia-").removesuffix("-cu12").replace("nvjitlink", "libnvjitlink")] = version
+        versions[
+            wheel.removeprefix("nvidia-").removesuffix("-cu12").replace("nvjitlink", "libnvjitlink")
+        ] = version
         for tree in (target(requirement) / "nvidia").iterdir():
-            for file in (path for path in tree.rglob("*") if path.is_file() and path.suffix != ".py"):
+            for file in (
+                path for path in tree.rglob("*") if path.is_file() and path.suffix != ".py"
+            ):
                 _place(file, root, file.relative_to(tree).as_posix(), version)
     if "nvvm" in versions:
         versions["libnvvm"] = versions.pop("nvvm")
     parts = {name.replace("-", "_"): {"version": version} for name, version in versions.items()}
-    write(root / "version.json", json.dumps({"cuda": {"version": requirements[0].partition("==")[2]}, **parts}))
+    write(
+        root / "version.json",
+        json.dumps({"cuda": {"version": requirements[0].partition("==")[2]}, **parts}),
+    )
     return root
 
 

@@ -25,7 +25,11 @@ def nvidia(name, kind="library"):
     if kind == "library":
         loaded = pathfinder.load_nvidia_dynamic_lib(name)
         return ctypes.CDLL(loaded.abs_path, handle=loaded._handle_uint)
-    finders = {"headers": "find_nvidia_header_directory", "bitcode": "find_bitcode_lib", "static": "find_static_lib"}
+    finders = {
+        "headers": "find_nvidia_header_directory",
+        "bitcode": "find_bitcode_lib",
+        "static": "find_static_lib",
+    }
     return getattr(pathfinder, finders[kind])(name)
 
 
@@ -35,8 +39,12 @@ def work(get, arch, names):
     used |= {"headers": get("cudart", "headers"), "cccl": get("cccl", "headers")}
     used |= {"libdevice": get("device", "bitcode"), "cudadevrt": get("cudadevrt", "static")}
     includes = [used["headers"], used["cccl"]]
-    ltoir = toolchain.compile_cuda(libraries["nvrtc"], toolchain.KERNEL_WITH_HEADERS, "LTOIR", arch, includes)
-    ptx = toolchain.compile_ir(libraries["nvvm"], toolchain.IR_WITH_LIBDEVICE, used["libdevice"], arch)
+    ltoir = toolchain.compile_cuda(
+        libraries["nvrtc"], toolchain.KERNEL_WITH_HEADERS, "LTOIR", arch, includes
+    )
+    ptx = toolchain.compile_ir(
+        libraries["nvvm"], toolchain.IR_WITH_LIBDEVICE, used["libdevice"], arch
+    )
     for code, form, kernel in ((ltoir, "LTOIR", b"answer"), (ptx, "PTX", b"sine")):
         cubin = toolchain.link(libraries["nvJitLink"], code, form, arch)
         assert cubin.startswith(b"\x7fELF")
@@ -46,4 +54,8 @@ def work(get, arch, names):
 
 if __name__ == "__main__":
     warnings.simplefilter("error", cuda_pathfinder.CompatibilityWarning)
-    print(json.dumps(work({"ours": ours, "nvidia": nvidia}[sys.argv[1]], int(sys.argv[2]), sys.argv[3:])))
+    print(
+        json.dumps(
+            work({"ours": ours, "nvidia": nvidia}[sys.argv[1]], int(sys.argv[2]), sys.argv[3:])
+        )
+    )

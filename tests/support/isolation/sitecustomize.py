@@ -2,7 +2,7 @@
 
 import os
 
-import cuda_pathfinder
+from cuda_pathfinder import _process
 from cuda_pathfinder._finder import Finder
 from cuda_pathfinder._load import LinuxLoader
 from cuda_pathfinder._machine import this_machine
@@ -12,7 +12,10 @@ ROOT = os.environ["TEST_MACHINE_ROOT"]
 
 class IsolatedLoader(LinuxLoader):
     def directories(self):
-        return [ROOT + each if each.startswith(("/lib", "/usr/lib")) else each for each in super().directories()]
+        return [
+            ROOT + each if each.startswith(("/lib", "/usr/lib")) else each
+            for each in super().directories()
+        ]
 
     def open_by_name(self, name):
         return False
@@ -24,9 +27,11 @@ def isolated_machine():
     sites = [site for site in machine.sites() if site != os.environ["TEST_OWN_SITE"]]
     machine.sites = lambda: sites
     machine.prefixes = [
-        prefix for prefix in machine.prefixes if prefix not in os.environ["TEST_OWN_PREFIXES"].split(":")
+        prefix
+        for prefix in machine.prefixes
+        if prefix not in os.environ["TEST_OWN_PREFIXES"].split(":")
     ]
     return machine
 
 
-cuda_pathfinder._the_finder = Finder(isolated_machine, IsolatedLoader(""), cuda_pathfinder._lock)
+_process.the_finder = Finder(isolated_machine, IsolatedLoader(""), _process.lock)
