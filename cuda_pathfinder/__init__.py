@@ -26,8 +26,8 @@ if TYPE_CHECKING:
         UnknownNameError,
     )
     from ._library import Library
-    from ._numba_paths import CudaPath
     from ._records import Capability, DriverInfo, Found, Step, Trace
+    from .integrations.numba_paths import CudaPath
 
     _Release = int | str | tuple[int, ...] | None
     _Path = str | os.PathLike[str]
@@ -122,7 +122,7 @@ def explain(
 def get_cuda_paths() -> dict[str, CudaPath]:
     """The answers in the shape of Numba's function of this name."""
     with _process.lock:
-        from ._numba_paths import cuda_paths
+        from .integrations.numba_paths import cuda_paths
     return cuda_paths(_process.finder())
 
 

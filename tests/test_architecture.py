@@ -11,9 +11,9 @@ PACKAGE = PROJECT / "cuda_pathfinder"
 LAYERS = [
     "_errors _versions",
     "_records _machine _catalog _formats _load",
-    "_shells",
+    "_report",
     "_search",
-    "_settings _survey _announce _bindings _numba_paths _driver",
+    "_settings _survey _announce _bindings _driver",
     "_library _toolkit",
     "_finder",
     "_process",

@@ -10,7 +10,7 @@ import pytest
 from support import files, real
 from support.host import ALL
 
-from cuda_pathfinder import _shells
+from cuda_pathfinder._report import shells
 
 NASTY = "a b'\"$(touch hacked)`touch hacked`\\\\ (x) {y,z} *!#~\n\x1b\u2019é\udcff\\"
 SCRIPTS = {
@@ -79,9 +79,31 @@ def test_a_whole_toolkit_is_pointed_at_and_any_path_stays_text(host, shell, befo
     assert not (host.root / "home/.cache/cuda-pathfinder-kit").exists()
 
 
+@pytest.mark.parametrize("encoding", ["ascii", "latin-1", "utf-16"])
+def test_the_encoding_of_stdout_does_not_change_a_path(host, encoding):
+    root = host.toolkit("caf\u00e9 \u4e2d", "12.9.86")
+    host.set(CUDA_ROOT=root, PYTHONIOENCODING=encoding)
+    assert evaluated(host)["CUDA_HOME"] == str(root)
+
+
+def test_powershell_is_not_given_a_path_that_it_would_change(host):
+    host.set(CUDA_ROOT=host.toolkit("\udcff", "12.9.86"))
+    done = host.cli("env", "--shell", "powershell", status=1)
+    assert done.stdout == ""
+    assert "is not UTF-8" in done.stderr
+
+
+def test_git_bash_gets_a_path_without_drive_colons():
+    directories = [r"C:\Program Files\bin", r"\\server\share", r"\\?\D:\long", ""]
+    assert (
+        shells.assign_path("bash", "PATH", directories, windows=True)
+        == "export PATH='/c/Program Files/bin://server/share:/d/long'"
+    )
+
+
 def test_powershell_quoting():
-    assert _shells.assign("powershell", "A", "C:\\it's $x") == "$env:A = 'C:\\it''s $x'"
-    assert _shells.quote("powershell", "\u2019;\n") == "('' + [char]0x2019 + ';' + [char]0xa)"
+    assert shells.assign("powershell", "A", "C:\\it's $x") == "$env:A = 'C:\\it''s $x'"
+    assert shells.quote("powershell", "\u2019;\n") == "('' + [char]0x2019 + ';' + [char]0xa)"
 
 
 @pytest.mark.parametrize(

@@ -152,6 +152,21 @@ ENABLE_FILES = [
         'ror: spec = None\\nelse: spec = find_spec(*args)\', g := {"args": a}) or g["spec"] if "cuda"'
         ' in a[0].split(".")[:2] else None})())\n'
     ),
+    (
+        "# Written by `cuda-pathfinder enable`. `cuda-pathfinder disable` removes it.\nimport sys"
+        '; sys.meta_path.insert(0, type("Hook", (), {"cuda_pathfinder_stand_in": True, "find_spec'
+        "\": lambda _, name, path=None, target=None: exec('import os, sys\\nfrom _frozen_importli"
+        "b import module_from_spec\\ndef search(name, path):\\n    hooks = [hook for hook in sys."
+        'meta_path if hasattr(hook, "find_spec")]\\n    return next(filter(None, (hook.find_spec('
+        'name, path, None) for hook in hooks)), None)\\nroot = getattr(sys.modules.get("cuda_path'
+        'finder"), "__spec__", None)\\nroot = root or search("cuda_pathfinder", None)\\nroots = r'
+        'oot and root.submodule_search_locations or []\\npath = [os.path.join(each, "integrations'
+        '") for each in roots]\\nspec = search("cuda_pathfinder.integrations.hook", path) if path'
+        " else None\\nif spec:\\n    module = module_from_spec(spec)\\n    spec.loader.exec_modul"
+        'e(module)\\n    spec = module.find_spec(*args)\', g := {"args": (name, path, target)}) o'
+        'r g["spec"] if "cuda" in name and not name.startswith("cuda_pathfinder") else None})())'
+        "\n"
+    ),
 ]
 
 

@@ -6,6 +6,7 @@ import sys
 import pytest
 from support import files, real
 from support.host import PROJECT
+from test_public_surface import ENABLE_FILES
 
 ACTIVE = "cp.activate()\nfrom cuda import pathfinder as pf\n"
 WHO = "import cuda.pathfinder as p; print(p.load_nvidia_dynamic_lib.__module__)"
@@ -32,8 +33,11 @@ loaded.found_via = "system-search"
 print(pickle.loads(pickle.dumps(loaded)) == pf.load_nvidia_dynamic_lib("nvJitLink"))
 print(pf.locate_bitcode_lib("device").filename)
 print(pf.find_nvidia_header_directory("cublas"), pf.find_nvidia_binary_utility("nsys"))
-print("numba" in sys.modules, sum(hasattr(hook, "cuda_pathfinder_stand_in") for hook in sys.meta_path))
-""").split() == ["True", "site-packages", "True", "True", "libdevice.10.bc", "None", "None", "False", "1"]  # fmt: skip
+print("numba" in sys.modules)
+print(sum(hasattr(hook, "cuda_pathfinder_stand_in") for hook in sys.meta_path))
+""").split() == [
+        "True", "site-packages", "True", "True", "libdevice.10.bc", "None", "None", "False", "1"
+    ]  # fmt: skip
 
 
 @pytest.mark.parametrize(
@@ -47,7 +51,6 @@ print("numba" in sys.modules, sum(hasattr(hook, "cuda_pathfinder_stand_in") for 
             "load_nvidia_dynamic_lib('cuda')",
             "cuda.pathfinder.DynamicLibNotFoundError: cuda is installed but broken",
         ),
-        ("load_nvidia_dynamic_lib('nvjpeg')", "LoadError: nvjpeg is installed but broken"),
         ("load_nvidia_dynamic_lib('x')", "cuda.pathfinder.DynamicLibUnknownError"),
         ("find_static_lib('cudadevrt')", "cuda.pathfinder.StaticLibNotFoundError"),
         ("find_bitcode_lib('device')", "cuda.pathfinder.BitcodeLibNotFoundError"),
@@ -60,6 +63,145 @@ def test_errors(host, call, error):
     assert (
         error in host.run("-c", f"import cuda_pathfinder as cp\n{ACTIVE}pf.{call}", status=1).stderr
     )
+
+
+NVIDIAS_PACKAGE = """
+    class DynamicLibNotFoundError(RuntimeError): pass
+    class StaticLibNotFoundError(RuntimeError): pass
+    class BitcodeLibNotFoundError(RuntimeError): pass
+"""
+
+
+@pytest.mark.parametrize("late", [False, True])
+@pytest.mark.parametrize(
+    ("call", "theirs"),
+    [
+        ("load_nvidia_dynamic_lib('cublas')", "DynamicLibNotFoundError"),  # it lacks cuBLASLt
+        ("load_nvidia_dynamic_lib('nvjpeg')", "DynamicLibNotFoundError"),  # it is for Arm
+        ("find_static_lib('cudadevrt')", "StaticLibNotFoundError"),
+        ("find_bitcode_lib('device')", "BitcodeLibNotFoundError"),
+    ],
+)
+def test_a_broken_install_is_nvidias_error_and_ours(host, call, theirs, late):
+    host.write("usr/lib/libcublas.so.13", files.elf("libcublas.so.13", ["libcublasLt.so.13"]))
+    host.write("usr/lib/libnvjpeg.so.13", files.elf("libnvjpeg.so.13", arch="aarch64"))
+    host.write("usr/local/cuda/lib64/libcudadevrt.a")
+    host.write("usr/local/cuda/nvvm/libdevice/libdevice.10.bc")
+    host.write(host.site / "cuda/pathfinder/__init__.py", NVIDIAS_PACKAGE)
+    assert host.code(f"""
+        import pickle
+        {late} or cp.activate()
+        from cuda.pathfinder import {theirs} as Theirs
+        cp.activate()
+        from cuda import pathfinder
+        try:
+            pathfinder.{call}
+        except Theirs as error:
+            saved = pickle.dumps(error)
+            open("saved", "wb").write(saved)
+            for each in error, pickle.loads(saved):
+                assert isinstance(each, Theirs) and isinstance(each, cp.LoadError)
+                assert each.trace.steps and "is installed but broken" in str(each)
+                print(type(each).__module__, type(each).__name__)
+    """).splitlines() == [f"cuda.pathfinder {theirs}"] * 2  # fmt: skip
+    assert host.code(f"""
+        import pickle, cuda.pathfinder as nvidias
+        error = pickle.load(open("saved", "rb"))
+        print(isinstance(error, nvidias.{theirs}), isinstance(error, cp.LoadError))
+    """) == "True True"  # fmt: skip
+
+
+def test_a_copy_of_another_major_is_a_miss_to_a_consumer(host):
+    host.wheels("12.9.86")
+    host.set(CUDA_PATHFINDER_CUDA="13")
+    assert host.code(ACTIVE + """
+print(pf.find_nvidia_header_directory("cudart"))
+try:
+    pf.load_nvidia_dynamic_lib("nvrtc")
+except pf.DynamicLibNotFoundError:
+    print("caught")
+""").split() == ["None", "caught"]  # fmt: skip
+
+
+def test_cache_clear_makes_the_next_call_look_again(host):
+    host.toolkit("first", "13.5.79")
+    host.toolkit("second", "13.5.79")
+    host.set(CUDA_HOME=host.root / "first")
+    assert host.code(ACTIVE + """
+import os
+loaded = pf.load_nvidia_dynamic_lib("nvrtc")
+pf.load_nvidia_dynamic_lib.cache_clear()
+assert pf.load_nvidia_dynamic_lib("nvrtc") is not loaded
+for function in pf.locate_nvidia_header_directory, pf.find_static_lib, pf.find_bitcode_lib:
+    function.cache_clear()
+print(pf.find_nvidia_binary_utility("nvcc").split("/")[-3])
+os.environ["CUDA_HOME"] = "second"
+pf.find_nvidia_binary_utility.cache_clear()
+print(pf.find_nvidia_binary_utility("nvcc").split("/")[-3])
+""").split() == ["first", "second"]  # fmt: skip
+
+
+def test_two_different_homes_are_warned_of_once(host):
+    host.set(CUDA_PATH="/a", CUDA_HOME="/b")
+    assert host.code(ACTIVE + """
+import os, warnings
+with warnings.catch_warnings(record=True) as caught:
+    warnings.simplefilter("always")
+    print(pf.get_cuda_path_or_home(), pf.get_cuda_path_or_home(), len(caught))
+del os.environ["CUDA_PATH"]
+pf.get_cuda_path_or_home.cache_clear()
+print(pf.get_cuda_path_or_home())
+""").split() == ["/a", "/a", "1", "/b"]  # fmt: skip
+
+
+NUMBAS_DRIVER = """
+    import ctypes
+    class CudaSupportError(Exception): pass
+    def locate_driver_and_loader():
+        return ctypes.CDLL, ["libcuda.so"]
+    class Driver:
+        singleton = None
+        def __new__(cls):
+            cls.singleton = cls.singleton or object.__new__(cls)
+            return cls.singleton
+        def __init__(self):
+            loader, (name,) = locate_driver_and_loader()
+            self.lib = loader(name)
+    driver = Driver()
+"""
+
+
+@pytest.mark.parametrize(
+    ("site", "package"), [("numba_cuda", "numba.cuda"), ("site", "numba_cuda_mlir.numba_cuda")]
+)
+def test_numba_gets_our_driver_although_it_opens_one_as_it_is_imported(host, site, package):
+    host.write(f"{site}/{package.replace('.', '/')}/cudadrv/driver.py", NUMBAS_DRIVER)
+    host.path.append(str(host.root / site))
+    host.set(LD_LIBRARY_PATH=host.write("stubs/libcuda.so", files.stub_driver()).parent)
+    host.driver(directory="usr/local/nvidia/lib64", init=0)
+    assert host.code(f"""
+        cp.activate()
+        import ctypes
+        from {package}.cudadrv.driver import driver
+        print(driver.lib.cuInit(0), ctypes.CDLL("libcuda.so.1").cuInit(0))
+    """) == "0 0"  # fmt: skip
+
+
+@pytest.mark.parametrize("content", ENABLE_FILES)
+def test_numba_cuda_mlir_is_served_under_every_enable_file(host, content):
+    host.wheels("13.5.79")
+    host.write("site/zz-cuda-pathfinder-kit.pth", content)
+    host.write("site/numba_cuda_mlir/__init__.py", "import cuda")
+    host.write("site/numba_cuda_mlir/numba_cuda/cuda_paths.py", """
+        from cuda import pathfinder
+        _get_libdevice_path = _get_cudalib_dir = _get_static_cudalib_dir = None
+    """)  # fmt: skip
+    assert host.code("""
+        import site
+        site.addsitedir("site")
+        from numba_cuda_mlir.numba_cuda import cuda_paths
+        print(cuda_paths._get_libdevice_path().info)
+    """).endswith("cu13/nvvm/libdevice/libdevice.10.bc")  # fmt: skip
 
 
 def test_a_broken_program_is_none_with_a_warning(host):
@@ -82,7 +224,8 @@ def test_optional_import_hides_only_what_is_not_installed(host):
     host.write(host.site / "damaged.py", "import gone")
     assert host.code(ACTIVE + """
 from cuda.pathfinder._optional_cuda_import import _optional_cuda_import as optional
-print(optional("gone.too"), optional("os", probe_function=lambda _: pf.load_nvidia_dynamic_lib("nvvm")))
+print(optional("gone.too"))
+print(optional("os", probe_function=lambda _: pf.load_nvidia_dynamic_lib("nvvm")))
 print(optional("os").__name__)
 try:
     optional("damaged")
@@ -95,7 +238,8 @@ except ModuleNotFoundError as error:
 def test_an_unknown_numba_cuda_keeps_its_own_search_with_a_warning(host, package, warns):
     host.write(f"{package}/numba/cuda/cuda_paths.py", "def _get_libdevice_path(): return 'its own'")
     host.path.append(str(host.root / package))
-    program = "import cuda_pathfinder as cp; cp.activate(); import numba.cuda.cuda_paths as m; print(m._get_libdevice_path())"
+    program = "import cuda_pathfinder as cp; cp.activate()\n"
+    program += "import numba.cuda.cuda_paths as m; print(m._get_libdevice_path())"
     done = host.run("-c", program)
     assert done.stdout == "its own\n"
     assert ("does not know this release of numba-cuda" in done.stderr) == warns
@@ -105,14 +249,16 @@ def test_an_unknown_numba_cuda_keeps_its_own_search_with_a_warning(host, package
 def test_run_keeps_arguments_status_and_main_and_covers_children(host, how):
     host.write("app.py", f"""
         import subprocess, sys
-        print(__name__, sys.argv[1:], any("_startup" in entry for entry in sys.path), flush=True)
+        print(__name__, sys.argv[1:], any("_startup" in each for each in sys.path), flush=True)
         subprocess.run([sys.executable, "-c", {WHO!r}], check=True)
         print(sys.modules["sitecustomize"].__file__)
         sys.exit(7)
     """)  # fmt: skip
     lines = host.cli("run", *how, "--json", "-h", "a b", "--", status=7).stdout.splitlines()
     assert lines == [
-        "__main__ ['--json', '-h', 'a b', '--'] False", OURS, f"{PROJECT}/tests/support/isolation/sitecustomize.py"
+        "__main__ ['--json', '-h', 'a b', '--'] False",
+        OURS,
+        f"{PROJECT}/tests/support/isolation/sitecustomize.py",
     ]  # fmt: skip
 
 
@@ -131,7 +277,7 @@ def test_enable_and_disable(host):
     assert "was already enabled" in host.cli("enable").stdout
     assert host.run("-c", WHO).stdout.strip() == OURS
     assert "(stand-in)" in host.cli("show").stdout
-    modules = "import sys; print(sorted(name for name in sys.modules if not name.startswith('encodings')))"
+    modules = "import sys; print(sorted(name for name in sys.modules if 'encodings' not in name))"
     enabled = host.run("-c", modules, isolated=False).stdout
 
     uninstalled = host.run("-c", "import cuda", env={}, status=1).stderr
@@ -143,6 +289,17 @@ def test_enable_and_disable(host):
     assert "was not enabled" in host.cli("disable").stdout
     assert sorted(site.iterdir()) == before
     assert host.run("-c", modules, isolated=False).stdout == enabled
+
+
+@pytest.mark.parametrize("content", ENABLE_FILES[:-1])
+def test_enable_renews_an_older_file_where_it_can(host, content):
+    site = real.site_of(host.root / "env")
+    file = host.write(site / "zz-cuda-pathfinder-kit.pth", content)
+    site.chmod(0o555)
+    assert "cannot be renewed" in host.cli("enable", unprivileged=True).stderr
+    site.chmod(0o755)
+    assert "is now renewed" in host.cli("enable").stdout
+    assert file.read_text() == ENABLE_FILES[-1]
 
 
 def test_a_read_only_environment_and_a_strangers_file_get_clear_messages(host):

@@ -4,31 +4,29 @@ from __future__ import annotations
 
 import os
 from argparse import Namespace
+from collections.abc import Iterator, Mapping
 
-import cuda_pathfinder
-
-from .. import _shells
+from .. import _process
 from .._errors import ConfigError, NotFoundError, PathfinderError
-from .._machine import absolute
+from .._machine import Machine, absolute
+from .._report import shells
 from .._search import advice
 from .._survey import Survey
 from .._toolkit import plan, tree
 from .._versions import dotted
-from .terminal import complain
+from .terminal import complain, say_exactly
 
 ROOT_VARIABLES = ("CUDA_HOME", "CUDA_PATH", "CUDAToolkit_ROOT")
 VARIABLES = (*ROOT_VARIABLES, "PATH", "LD_LIBRARY_PATH")
 
 
 def env(options: Namespace) -> int:
-    # A tree from an earlier run stands for an earlier set, perhaps another environment's, so it is not searched.
-    finder = cuda_pathfinder._process.finder()
+    finder = _process.finder()
     machine = finder.machine()
+    # An earlier tree stands for an earlier set, perhaps another environment's, so it is left out.
     before = machine.environ
-    machine.environ = {
-        **before,
-        **{name: _without_trees(before[name]) for name in VARIABLES if name in before},
-    }
+    cleaned = {name: _without_trees(before[name]) for name in VARIABLES if name in before}
+    machine.environ = {**before, **cleaned}
     loader_path = [
         directory for directory in finder.loader.directories() if not tree.is_in_a_tree(directory)
     ]
@@ -41,7 +39,8 @@ def env(options: Namespace) -> int:
             f" of CUDA {dotted(survey.release)} ({survey.decided_by})" if survey.release else ""
         )
         raise NotFoundError(
-            f"no toolkit component{of_release} was found; `cuda-pathfinder doctor` says what to install"
+            f"no toolkit component{of_release} was found; "
+            "`cuda-pathfinder doctor` says what to install"
         )
 
     if root := plan.whole_toolkit(survey, members):
@@ -60,20 +59,36 @@ def env(options: Namespace) -> int:
         command = advice.install(survey.search, plan.NVCC, plan.release_of(members))
         complain(f"note: the set has no nvcc. To install it: {command}")
 
-    shell = options.shell or _shells.default_shell(machine)
-    lists = (
-        {"PATH": programs + libraries}
-        if machine.windows
-        else {"PATH": programs, "LD_LIBRARY_PATH": libraries}
-    )
-    for name in ROOT_VARIABLES:
-        print(_shells.assign(shell, name, root))
-    for name, directories in lists.items():
-        if machine.environ.get(name) != before.get(name):
-            print(_shells.assign(shell, name, machine.environ[name]))
-        if directories:
-            print(_shells.prepend(shell, name, list(dict.fromkeys(directories))))
+    shell = options.shell or shells.default_shell(machine)
+    if machine.windows:
+        additions = {"PATH": programs + libraries}
+    else:
+        additions = {"PATH": programs, "LD_LIBRARY_PATH": libraries}
+    say_exactly(_commands(shell, machine, before, root, additions))
     return 0
+
+
+def _commands(
+    shell: str,
+    machine: Machine,
+    before: Mapping[str, str],
+    root: str,
+    additions: Mapping[str, list[str]],
+) -> Iterator[str]:
+    """What sets the root, takes earlier trees off each search path, and adds to it."""
+    _check_spelling(shell, machine, root)
+    for name in ROOT_VARIABLES:
+        yield shells.assign(shell, name, root)
+    for name, directories in additions.items():
+        if machine.environ.get(name) != before.get(name):
+            kept = machine.environ[name]
+            _check_spelling(shell, machine, kept)
+            yield shells.assign_path(shell, name, kept.split(os.pathsep), windows=machine.windows)
+        for directory in directories:
+            _check_spelling(shell, machine, directory)
+        if directories:
+            distinct = list(dict.fromkeys(directories))
+            yield shells.prepend(shell, name, distinct, windows=machine.windows)
 
 
 def _without_trees(value: str) -> str:
@@ -83,11 +98,30 @@ def _without_trees(value: str) -> str:
 
 
 def _parent(directory: str | None) -> str:
-    if directory:
-        return absolute(os.path.expanduser(directory))
+    """Where trees are built."""
+    parent = os.path.expanduser(directory) if directory else _cache_directory()
+    if parent is None or parent.split(os.sep)[0] == "~":  # `expanduser` leaves what it cannot know
+        raise PathfinderError(
+            "there is no home directory to build the toolkit tree in. Name a directory with --dir."
+        )
+    return absolute(parent)
+
+
+def _cache_directory() -> str | None:
     import platformdirs
 
-    return absolute(platformdirs.user_cache_dir("cuda-pathfinder-kit", appauthor=False))
+    try:
+        return platformdirs.user_cache_dir("cuda-pathfinder-kit", appauthor=False)
+    except (KeyError, OSError, RuntimeError, ValueError):  # which one depends on its release
+        return None
+
+
+def _check_spelling(shell: str, machine: Machine, path: str) -> None:
+    """PowerShell has no bytes: away from Windows, it hands every path on as UTF-8."""
+    if shell != "powershell" or machine.windows:
+        return
+    if path.encode("utf-8", "replace") != os.fsencode(path):
+        raise PathfinderError(f"PowerShell cannot name {path}, which is not UTF-8")
 
 
 def _check_separator(path: str) -> None:

@@ -8,8 +8,8 @@ from contextlib import ExitStack, closing
 
 from .._errors import ConfigError
 from .._finder import Finder
+from .._report.shells import default_shell
 from .._search.candidate import Candidate
-from .._shells import default_shell
 from .._survey import Survey
 from .._versions import Version
 from . import consumers, driver, layout, wheels

@@ -6,8 +6,9 @@ import os
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
-from .. import _catalog, _shells
+from .. import _catalog
 from .._catalog import Artifact
+from .._report import shells as _shells
 from .._search import advice
 from .._search.candidate import Candidate
 from .._survey import Survey

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from .. import _catalog, _shells
+from .. import _catalog
+from .._report import shells as _shells
 from .._search import ANY, Query, advice
 from .._search.advice import named
 from .._search.candidate import Candidate, candidates

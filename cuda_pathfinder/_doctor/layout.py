@@ -6,8 +6,9 @@ import os
 import re
 from collections.abc import Iterator
 
-from .. import _catalog, _shells
+from .. import _catalog
 from .._errors import ConfigError
+from .._report import shells as _shells
 from .._search import ANY, Query, advice
 from .._search.advice import named
 from .._search.candidate import Candidate, candidates, majors_differ

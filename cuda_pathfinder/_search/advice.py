@@ -96,7 +96,7 @@ def reinstall_wheel(
 
 
 def _quoted(search: Search, path: str) -> str:
-    from .._shells import default_shell, quote
+    from .._report.shells import default_shell, quote
 
     return quote(default_shell(search.inventory.machine), path)
 

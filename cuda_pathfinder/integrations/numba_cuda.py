@@ -1,61 +1,106 @@
-"""numba-cuda's own look-ups. It gets nvvm, nvrtc and the headers from `cuda.pathfinder`, and searches for the rest."""
+"""The look-ups that numba-cuda, and the copy of it in numba-cuda-mlir, make for themselves.
+
+They get nvvm, nvrtc and the headers from `cuda.pathfinder`, and search for the rest.
+"""
 
 from __future__ import annotations
 
 import ctypes
 import os
+import sys
 import warnings
+from collections.abc import Callable
 from functools import partial
 from types import ModuleType
 from typing import Any
 
-import cuda_pathfinder
-
-from .._numba_paths import ENTRIES, CudaPath, as_cuda_path
+from .. import _process
+from .._errors import PathfinderError
+from .numba_paths import ENTRIES, CudaPath, as_cuda_path
 from .stand_in import IS_WINDOWS, find_or_none
 
-# Its `get_cuda_paths` is imported by name, so replacing that would do nothing. These are looked up at each call.
+# `get_cuda_paths` is imported by name, so replacing it would do nothing. It looks these up.
 PATH_HOOKS = {
     "_get_libdevice_path": "libdevice",
     "_get_cudalib_dir": "cudalib_dir",
     "_get_static_cudalib_dir": "static_cudalib_dir",
 }
-# What a release must have for the hooks to mean what they do in 0.30.
-SIGNS = {
-    "numba.cuda.cuda_paths": (*PATH_HOOKS, "pathfinder"),
-    "numba.cuda.cudadrv.driver": ("locate_driver_and_loader", "CudaSupportError"),
-}
+# What a release must have for the hooks to mean what they do in numba-cuda 0.30.
+PATHS_SIGNS = (*PATH_HOOKS, "pathfinder")
+DRIVER_SIGNS = ("locate_driver_and_loader", "CudaSupportError", "Driver")
+# Numba has an older target of its own under numba-cuda's module names.
+DIRECTORIES = (
+    os.path.join("numba_cuda", "numba", "cuda"),
+    os.path.join("numba_cuda_mlir", "numba_cuda"),
+)
 
 
-def is_numba_cuda(module: ModuleType) -> bool:
-    """Numba has an older target of its own under the same module names."""
-    return os.path.join("numba_cuda", "numba", "cuda") in (getattr(module, "__file__", None) or "")
+def is_numba_cuda(module: ModuleType | None) -> bool:
+    file = getattr(module, "__file__", None) or ""
+    return any(directory in file for directory in DIRECTORIES)
 
 
-def serve(module: Any) -> None:
+def run_and_serve(module: ModuleType, run: Callable[[ModuleType], None]) -> None:
+    """Run one of their modules, and put our look-ups in place of its own."""
     if not is_numba_cuda(module):
-        return
-    if missing := [name for name in SIGNS[module.__name__] if not hasattr(module, name)]:
+        run(module)
+    elif module.__name__.endswith(".cuda_paths"):
+        run(module)
+        _serve_paths(module)
+    else:
+        # It opens `libcuda.so` as it runs, which may be a stub, and the first driver loaded wins.
+        has_driver = not _cuda_is_disabled(module) and _try_to_load_driver()
+        run(module)
+        _serve_driver(module, has_driver)
+
+
+def _serve_paths(module: ModuleType) -> None:
+    if _check_release(module, PATHS_SIGNS):
+        for hook, entry in PATH_HOOKS.items():
+            setattr(module, hook, partial(_path, entry))
+
+
+def _serve_driver(module: Any, has_driver: bool) -> None:
+    if _check_release(module, DRIVER_SIGNS):
+        module.locate_driver_and_loader = partial(_locate_driver, module.CudaSupportError)
+        if has_driver:
+            module.Driver()  # a singleton, which opens the driver anew each time it is called
+
+
+def _check_release(module: ModuleType, signs: tuple[str, ...]) -> bool:
+    """Whether the module has all these names. If it does not, warn."""
+    missing = [name for name in signs if not hasattr(module, name)]
+    if missing:
         warnings.warn(
-            f"cuda_pathfinder does not know this release of numba-cuda ({module.__name__} has no {missing[0]}), "
-            "so it keeps its own search there and may mix CUDA installs",
+            f"cuda_pathfinder does not know this release of numba-cuda ({module.__name__} has no "
+            f"{missing[0]}), so it keeps its own search there and may mix CUDA installs",
             RuntimeWarning,
             stacklevel=1,
         )
-    elif module.__name__ == "numba.cuda.cuda_paths":
-        for hook, entry in PATH_HOOKS.items():
-            setattr(module, hook, partial(_path, entry))
-    else:
-        module.locate_driver_and_loader = partial(_driver, module.CudaSupportError)
+    return not missing
+
+
+def _cuda_is_disabled(driver_module: ModuleType) -> bool:
+    package = driver_module.__name__.removesuffix(".cudadrv.driver")
+    config = sys.modules.get(f"{package}.core.config")
+    return bool(getattr(config, "DISABLE_CUDA", False))
+
+
+def _try_to_load_driver() -> bool:
+    try:
+        _process.finder().load("cuda")
+    except PathfinderError:
+        return False
+    return True
 
 
 def _path(entry: str) -> CudaPath:
     return as_cuda_path(entry, find_or_none(*ENTRIES[entry]))
 
 
-def _driver(no_driver: type[Exception]) -> tuple[object, list[str]]:
+def _locate_driver(no_driver: type[Exception]) -> tuple[object, list[str]]:
     try:
-        path = cuda_pathfinder.load("cuda").path
-    except (cuda_pathfinder.NotFoundError, cuda_pathfinder.LoadError) as error:
+        path = _process.finder().load("cuda").path
+    except PathfinderError as error:
         raise no_driver(str(error)) from None
     return getattr(ctypes, "WinDLL" if IS_WINDOWS else "CDLL"), [path]

@@ -1,4 +1,4 @@
-"""`@pytest.mark.requires_cuda`: skip a test whose feature is unsupported, and fail one whose feature is broken."""
+"""`@pytest.mark.requires_cuda`: skip a test whose feature is unsupported, fail it if broken."""
 
 from __future__ import annotations
 
@@ -6,7 +6,8 @@ import pytest
 
 import cuda_pathfinder
 
-# This module is loaded into every project's test runs. It uses only old parts of pytest, and claims no common name.
+# This module is loaded into every project's test runs. It uses only old parts of pytest, and claims
+# no common name.
 OPTION = "--requires-cuda-strict"
 
 
@@ -35,13 +36,12 @@ class Unmet(Exception):
 
 
 def pytest_runtest_setup(item: pytest.Item) -> None:
-    marks = [
-        mark for mark in item.iter_markers("requires_cuda") if mark.args
-    ]  # a bare one is a project's own
+    # A bare mark is a project's own.
+    marks = [mark for mark in item.iter_markers("requires_cuda") if mark.args]
     if any(set(mark.kwargs) - {"layer"} for mark in marks):
         pytest.fail(
             'requires_cuda takes names and a layer: requires_cuda("checkpoint", layer="bindings")',
-            False,
+            pytrace=False,
         )
     verdicts = [
         _verdict(name, mark.kwargs.get("layer", "library")) for mark in marks for name in mark.args
@@ -62,12 +62,12 @@ def pytest_runtest_makereport(
         return None
     report = pytest.TestReport.from_item_and_call(item, call)
     if unmet.outcome == "skipped":
-        report.outcome, report.longrepr = (
-            "skipped",
-            (item.location[0], (item.location[1] or 0) + 1, str(unmet)),
-        )
+        file, line, _ = item.location
+        report.outcome = "skipped"
+        report.longrepr = (file, (line or 0) + 1, str(unmet))
     else:
-        report.when, report.longrepr = "call", str(unmet)
+        report.when = "call"
+        report.longrepr = str(unmet)
     return report
 
 
@@ -80,9 +80,9 @@ def _verdict(name: str, layer: str) -> tuple[str, str]:
         return capability.status, f"{name} is {capability.status}: {capability.reason}"
     try:
         if layer == "library":
-            return (
-                "available" if cuda_pathfinder.load_optional(name) else "unsupported"
-            ), f"{name} is not installed"
+            if cuda_pathfinder.load_optional(name):
+                return "available", ""
+            return "unsupported", f"{name} is not installed"
     except cuda_pathfinder.LoadError as error:
         return "broken", str(error)
     except cuda_pathfinder.UnknownNameError as error:

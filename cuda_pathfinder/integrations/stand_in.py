@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import os
+import sys
 
-import cuda_pathfinder
-
+from .. import _process
 from .._catalog import ARTIFACTS, lookup
+from .._errors import IncompatibleError, LoadError, NotFoundError, UnknownNameError
 from .._load import ffi
 from .._machine import this_machine
 from .._records import Found, Record
@@ -16,20 +17,28 @@ if TYPE_CHECKING:
     from collections.abc import Callable
     from types import ModuleType
 
+    from .._catalog import Artifact
+
 __version__ = "1.10.2"
 IS_WINDOWS = this_machine().windows
 POINTER_ADDRESS_SPACE = 2**64
 
-# NVIDIA's lists leave out the driver, other products, and the rows that its package does not know.
-_LISTED = [
-    row
-    for row in ARTIFACTS
-    if not (
-        row.of_driver
-        or row.name in ("cuda", "cicc", "nvrtc-builtins")
-        or (row.linux_only and IS_WINDOWS)
-    )
-]
+# To a consumer, a copy that cannot be used is as good as none.
+UNUSABLE = (LoadError, IncompatibleError)
+
+
+def _is_for_this_system(row: Artifact) -> bool:
+    return not (row.linux_only and IS_WINDOWS)
+
+
+def _is_listed(row: Artifact) -> bool:
+    """NVIDIA's lists leave out the driver, and the rows that its package does not know."""
+    if row.of_driver or row.name in ("cuda", "cicc", "nvrtc-builtins"):
+        return False
+    return _is_for_this_system(row)
+
+
+_LISTED = [row for row in ARTIFACTS if _is_listed(row)]
 SUPPORTED_NVIDIA_LIBNAMES = tuple(
     row.name for row in _LISTED if row.kind == "library" and row.package.toolkit
 )
@@ -73,7 +82,36 @@ class UnsupportedBinaryError(Exception):
         self.utility = utility
 
     def __str__(self) -> str:
-        return f"unknown program {self.utility!r}. The names are: {', '.join(SUPPORTED_BINARY_UTILITIES)}."
+        names = ", ".join(SUPPORTED_BINARY_UTILITIES)
+        return f"unknown program {self.utility!r}. The names are: {names}."
+
+
+_joint_classes: dict[tuple[type[Exception], type[Exception]], type[Exception]] = {}
+
+
+def _joint_error(theirs: type[Exception], ours: type[Exception], *args: object) -> Exception:
+    """An error of both classes, under NVIDIA's name. A late `activate()` changes their class."""
+    if (theirs, ours) not in _joint_classes:
+
+        def reduce(error: Exception) -> tuple[object, ...]:
+            return _unpickle_error, (theirs.__name__, ours, *error.args), vars(error)
+
+        members = {"__module__": theirs.__module__, "__reduce__": reduce}
+        _joint_classes.setdefault((theirs, ours), type(theirs.__name__, (theirs, ours), members))
+    return _joint_classes[theirs, ours](*args)
+
+
+def _unpickle_error(name: str, ours: type[Exception], *args: object) -> Exception:
+    """It joins the class that this process catches, which may be from NVIDIA's own package."""
+    theirs = getattr(sys.modules.get("cuda.pathfinder"), name, globals()[name])
+    return _joint_error(theirs, ours, *args)
+
+
+def _also_as(theirs: type[Exception], error: Exception) -> Exception:
+    """One of our errors, with its message and trace, that can also be caught as one of NVIDIA's."""
+    joint = _joint_error(theirs, type(error), *error.args)
+    vars(joint).update(vars(error))
+    return joint
 
 
 class _Mutable(Record):
@@ -123,33 +161,28 @@ class LocatedBitcodeLib(_LocatedFile):
 
 
 _loaded: dict[str, LoadedDL] = {}
+_cuda_path: dict[str, str | None] = {}  # empty until the first call
 
 
 def load_nvidia_dynamic_lib(libname: str) -> LoadedDL:
     if libname in _loaded:
         return _loaded[libname]
     try:
-        library = cuda_pathfinder.load(libname)
-    except cuda_pathfinder.UnknownNameError as error:
+        library = _process.finder().load(libname)
+    except UnknownNameError as error:
         raise DynamicLibUnknownError(str(error)) from None
-    except cuda_pathfinder.NotFoundError as error:
-        not_made = lookup(libname).linux_only and IS_WINDOWS
-        raise (DynamicLibNotAvailableError if not_made else DynamicLibNotFoundError)(
-            str(error)
-        ) from None
-    except cuda_pathfinder.LoadError as error:
-        if lookup(
-            libname
-        ).of_driver:  # build machines have only the stub, and consumers know how to do without
+    except NotFoundError as error:
+        if _is_for_this_system(lookup(libname)):
             raise DynamicLibNotFoundError(str(error)) from None
-        raise
+        raise DynamicLibNotAvailableError(str(error)) from None
+    except UNUSABLE as error:
+        raise _also_as(DynamicLibNotFoundError, error) from None
     elsewhere = library.found_via == "already-loaded"
     if not (IS_WINDOWS or elsewhere):
-        # Extension modules may leave symbols undefined, because NVIDIA's package loads with RTLD_GLOBAL.
+        # Extension modules may leave symbols undefined, since NVIDIA's package loads globally.
         ffi.dlopen(library.path, os.RTLD_NOW | os.RTLD_NOLOAD | os.RTLD_GLOBAL)
-    return _loaded.setdefault(
-        libname, LoadedDL(library.path, elsewhere, library.handle, _label(library))
-    )
+    loaded = LoadedDL(library.path, elsewhere, library.handle, _label(library))
+    return _loaded.setdefault(libname, loaded)
 
 
 def locate_nvidia_header_directory(libname: str) -> LocatedHeaderDir | None:
@@ -168,7 +201,7 @@ _find_nvidia_header_directory = find_nvidia_header_directory
 def find_nvidia_binary_utility(utility_name: str) -> str | None:
     try:
         found = find_or_none(utility_name, "binary")
-    except cuda_pathfinder.UnknownNameError:
+    except UnknownNameError:
         raise UnsupportedBinaryError(utility_name) from None
     return os.path.realpath(found.path) if found else None
 
@@ -190,17 +223,21 @@ def find_bitcode_lib(name: str) -> str:
 
 
 def get_cuda_path_or_home() -> str | None:
+    """CUDA_PATH, or else CUDA_HOME, as they were at the first call."""
+    if "value" in _cuda_path:
+        return _cuda_path["value"]
     environ = this_machine().environ
     path, home = environ.get("CUDA_PATH"), environ.get("CUDA_HOME")
-    if (
-        path
-        and home
-        and os.path.normcase(os.path.realpath(path)) != os.path.normcase(os.path.realpath(home))
-    ):
+    value = _cuda_path["value"] = path or home or None
+    if path and home and _canonical(path) != _canonical(home):
         import warnings
 
         warnings.warn(f"CUDA_PATH ({path}) wins over CUDA_HOME ({home})", UserWarning, stacklevel=2)
-    return path or home or None
+    return value
+
+
+def _canonical(path: str) -> str:
+    return os.path.normcase(os.path.realpath(path))
 
 
 def _optional_cuda_import(
@@ -221,10 +258,10 @@ def _optional_cuda_import(
 def find_or_none(name: str, kind: str) -> Found | None:
     """For callers who ask on the off chance, and would not survive an error."""
     try:
-        return cuda_pathfinder.find(name, kind)
-    except cuda_pathfinder.NotFoundError:
+        return _process.finder().find(name, kind)
+    except NotFoundError:
         return None
-    except cuda_pathfinder.LoadError as error:
+    except UNUSABLE as error:
         import warnings
 
         warnings.warn(str(error).partition("\n")[0], RuntimeWarning, stacklevel=3)
@@ -233,9 +270,13 @@ def find_or_none(name: str, kind: str) -> Found | None:
 
 def _locate(name: str, kind: str, miss: type[Exception]) -> tuple[str, str, str]:
     try:
-        found = cuda_pathfinder.find(name, kind)
-    except (cuda_pathfinder.NotFoundError, cuda_pathfinder.LoadError) as error:
-        raise miss(str(error)) from None
+        found = _process.finder().find(name, kind)
+    except NotFoundError as error:
+        if _is_for_this_system(lookup(name, kind)):
+            raise miss(str(error)) from None
+        raise _joint_error(miss, ValueError, str(error)) from None  # NVIDIA's is a ValueError
+    except UNUSABLE as error:
+        raise _also_as(miss, error) from None
     return os.path.realpath(found.path), os.path.basename(found.path), _label(found)
 
 
@@ -268,20 +309,51 @@ def _label(found: Found) -> str:
     return "system-ctk-root" if package.toolkit else "supported_install_dir"
 
 
+def _forget_finds() -> None:
+    """What was only found is searched for again, as after any `configure()`."""
+    _process.finder().configure({})
+
+
+# The functions that NVIDIA's package caches, and how each forgets.
+_CACHE_CLEARERS: dict[object, Callable[[], None]] = {
+    load_nvidia_dynamic_lib: _loaded.clear,
+    get_cuda_path_or_home: _cuda_path.clear,
+    locate_nvidia_header_directory: _forget_finds,
+    find_nvidia_binary_utility: _forget_finds,
+    find_static_lib: _forget_finds,
+    find_bitcode_lib: _forget_finds,
+}
+for _function, _clear in _CACHE_CLEARERS.items():
+    vars(_function)["cache_clear"] = _clear
+
 ERRORS = (
-    "BitcodeLibNotFoundError", "DynamicLibNotAvailableError", "DynamicLibNotFoundError", "DynamicLibUnknownError",
-    "StaticLibNotFoundError", "UnsupportedArchError",
-)  # fmt: skip
+    "BitcodeLibNotFoundError",
+    "DynamicLibNotAvailableError",
+    "DynamicLibNotFoundError",
+    "DynamicLibUnknownError",
+    "StaticLibNotFoundError",
+    "UnsupportedArchError",
+)
 RESULTS = ("LoadedDL", "LocatedBitcodeLib", "LocatedHeaderDir", "LocatedStaticLib")
 FUNCTIONS = (
-    "_find_nvidia_header_directory", "find_bitcode_lib", "find_nvidia_binary_utility", "find_nvidia_header_directory",
-    "find_static_lib", "get_cuda_path_or_home", "load_nvidia_dynamic_lib", "locate_bitcode_lib",
-    "locate_nvidia_header_directory", "locate_static_lib",
-)  # fmt: skip
+    "_find_nvidia_header_directory",
+    "find_bitcode_lib",
+    "find_nvidia_binary_utility",
+    "find_nvidia_header_directory",
+    "find_static_lib",
+    "get_cuda_path_or_home",
+    "load_nvidia_dynamic_lib",
+    "locate_bitcode_lib",
+    "locate_nvidia_header_directory",
+    "locate_static_lib",
+)
 LISTS = (
-    "SUPPORTED_BINARY_UTILITIES", "SUPPORTED_BITCODE_LIBS", "SUPPORTED_HEADERS_CTK", "SUPPORTED_NVIDIA_LIBNAMES",
+    "SUPPORTED_BINARY_UTILITIES",
+    "SUPPORTED_BITCODE_LIBS",
+    "SUPPORTED_HEADERS_CTK",
+    "SUPPORTED_NVIDIA_LIBNAMES",
     "SUPPORTED_STATIC_LIBS",
-)  # fmt: skip
+)
 PUBLIC = (*ERRORS, *RESULTS, *FUNCTIONS, *LISTS, "__version__")
 PRIVATE = ("IS_WINDOWS", "POINTER_ADDRESS_SPACE", "_optional_cuda_import")
 

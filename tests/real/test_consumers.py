@@ -4,7 +4,7 @@ import json
 import re
 
 import pytest
-from support import cases, real
+from support import cases, files, real
 from support.host import PROJECT
 
 pytestmark = pytest.mark.real
@@ -13,11 +13,17 @@ pytestmark = pytest.mark.real
 @pytest.mark.parametrize(
     ("case", "major"),
     [
-        (cases.clean_12, 12), (cases.clean_13, 13), (cases.stray_nvrtc, 12), (cases.stray_nvvm, 12),
-        (cases.stray_runtime, 12), (cases.both_with_bindings_12, 12), (cases.both_with_bindings_13, 13),
-        (cases.target_directory, 13), pytest.param(cases.conda_without_activation, 12, marks=pytest.mark.system),
+        (cases.clean_12, 12),
+        (cases.clean_13, 13),
+        (cases.stray_nvrtc, 12),
+        (cases.stray_nvvm, 12),
+        (cases.stray_runtime, 12),
+        (cases.both_with_bindings_12, 12),
+        (cases.both_with_bindings_13, 13),
+        (cases.target_directory, 13),
+        pytest.param(cases.conda_without_activation, 12, marks=pytest.mark.system),
     ],
-)  # fmt: skip
+)
 def test_cuda_core_numba_cuda_and_cupy(host, case, major):
     expected = case(host, *real.consumers(major))
     done = host.cli("run", PROJECT / "tests/support/consumers.py")
@@ -46,8 +52,21 @@ def test_cuda_bindings_12_9_1_works_only_with_the_stand_in(host):
 def test_numba_cuda_gets_our_driver(host):
     cases.clean_13(host, *real.consumers(13))
     driver = host.driver(directory="usr/lib/wsl/lib")
-    program = "from numba.cuda.cudadrv import driver; print(driver.find_driver()._name)"
+    program = "from numba.cuda.cudadrv.driver import driver; print(driver.lib._name)"
     assert host.cli("run", "-c", program).stdout == f"{driver}\n"
+
+
+def test_cupy_and_cuda_core_do_without_a_library_for_another_processor(host):
+    cases.use_venv(host, *real.consumers(13))
+    for soname in "libnvJitLink.so.13", "libnvrtc.so.13", "libcublas.so.13":
+        host.write(f"usr/lib/{soname}", files.elf(soname, arch="aarch64"))
+    program = """if True:
+        import cupy
+        from cuda.bindings._internal import nvjitlink
+        from cuda.pathfinder._optional_cuda_import import _optional_cuda_import as optional
+        print(optional("cuda.bindings.nvjitlink", probe_function=lambda module: module.version()))
+    """
+    assert host.cli("run", "-c", program).stdout == "None\n"
 
 
 def test_late_activation_says_who_keeps_nvidias_functions(host):
@@ -76,15 +95,18 @@ def describe(value):
     if isinstance(value, type) and issubclass(value, Exception):
         return [base.__name__ for base in value.__mro__]
     if callable(value):
-        return [(each.name, each.kind.name) for each in inspect.signature(value).parameters.values()]
+        parameters = inspect.signature(value).parameters.values()
+        return [hasattr(value, "cache_clear"), [(each.name, each.kind.name) for each in parameters]]
     return [type(value).__name__, sorted(value.items() if isinstance(value, dict) else value)]
-print(json.dumps([p.__version__, {name: describe(value) for name, value in vars(p).items() if name[0] != "_"}]))
+public = {name: describe(value) for name, value in vars(p).items() if name[0] != "_"}
+print(json.dumps([p.__version__, public]))
 """
 ANSWERS = """
 import json, os, sys, cuda.pathfinder as p
 ask = {
-    "library": p.load_nvidia_dynamic_lib, "headers": p.locate_nvidia_header_directory, "static": p.locate_static_lib,
-    "bitcode": p.locate_bitcode_lib, "binary": p.find_nvidia_binary_utility,
+    "library": p.load_nvidia_dynamic_lib, "headers": p.locate_nvidia_header_directory,
+    "static": p.locate_static_lib, "bitcode": p.locate_bitcode_lib,
+    "binary": p.find_nvidia_binary_utility,
 }
 answers = {}
 for kind, name in json.loads(sys.argv[1]):
@@ -94,7 +116,7 @@ for kind, name in json.loads(sys.argv[1]):
         answers[f"{kind} {name}"] = type(error).__name__
     else:
         fields = {"abs_path": found} if isinstance(found, str) else vars(found) if found else {}
-        answers[f"{kind} {name}"] = {key: value for key, value in fields.items() if key != "_handle_uint"}
+        answers[f"{kind} {name}"] = {**fields, "_handle_uint": None}
 print(json.dumps(answers))
 """
 THEIR_NAMES = """
@@ -102,7 +124,8 @@ import json, cuda.pathfinder as p
 from cuda.pathfinder._dynamic_libs.lib_descriptor import LIB_DESCRIPTORS
 from cuda.pathfinder._headers.header_descriptor import HEADER_DESCRIPTORS
 names = {
-    "library": LIB_DESCRIPTORS, "headers": HEADER_DESCRIPTORS, "binary": p.SUPPORTED_BINARY_UTILITIES,
+    "library": LIB_DESCRIPTORS, "headers": HEADER_DESCRIPTORS,
+    "binary": p.SUPPORTED_BINARY_UTILITIES,
     "static": p.SUPPORTED_STATIC_LIBS, "bitcode": p.SUPPORTED_BITCODE_LIBS,
 }
 print(json.dumps([(kind, name) for kind in names for name in names[kind]]))
@@ -130,7 +153,7 @@ def test_the_stand_in_gives_nvidias_files_and_labels(host, major):
         for name, answer in ours.items()
         if isinstance(answer, str) and "NotFound" not in answer
     ] == []
-    # NVIDIA's package cannot be kept from the host's own toolkit, so only what lies in the environment counts.
+    # NVIDIA's package cannot be kept from the host's own toolkit, so only the environment counts.
     prefix = str(host.python.parents[1])
     found = {
         name: each

@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import subprocess
 
 import pytest
 from support import real
@@ -53,11 +54,13 @@ def test_windows_passes_over_a_truncated_dll_on_path_and_keeps_its_handle(host):
     write(bad, bad.read_bytes()[: 1 << 20])
     program = """if True:
         import _ctypes, ctypes, cuda_pathfinder as cp
-        print([step.reason[:21] for step in cp.explain("nvvm").steps if step.verdict == "rejected"])
+        steps = cp.explain("nvvm").steps
+        print([step.reason[:21] for step in steps if step.verdict == "rejected"])
         nvvm, major = cp.load("nvvm"), ctypes.c_int()
         _ctypes.FreeLibrary(nvvm.handle)
         nvvm.cdll.nvvmVersion(ctypes.byref(major), ctypes.byref(ctypes.c_int()))
-        print(nvvm.detail, nvvm.version, nvvm.handle > 0, major.value, nvvm.optional_symbol("absent"))
+        absent = nvvm.optional_symbol("absent")
+        print(nvvm.detail, nvvm.version, nvvm.handle > 0, major.value, absent)
         print(cp.load("nvrtc").found_via)
     """
     output = windows(
@@ -78,7 +81,7 @@ def test_windows_commands(host):
     assert [check["status"] for check in checks if check["id"].startswith(("link", "wheels"))] == [
         "ok"
     ] * 3
-    program = "from cuda.pathfinder import load_nvidia_dynamic_lib as load; print(load('nvrtc').found_via)"
+    program = "import cuda.pathfinder as p; print(p.load_nvidia_dynamic_lib('nvrtc').found_via)"
     assert (
         windows(host, "-m", "cuda_pathfinder", "run", "-c", program, path=path).strip()
         == "site-packages"
@@ -89,6 +92,36 @@ def test_windows_commands(host):
     (tree,) = (host.root / "trees").iterdir()
     for file in "bin/nvrtc64_130_0.dll", "include/cuda_runtime.h", "lib/x64/cudart.lib":
         assert (tree / file).is_file()
+
+
+def test_windows_output_into_a_pipe_that_has_lost_its_reader(host):
+    program = """if True:
+        import subprocess, sys
+        command = [sys.executable, "-m", "cuda_pathfinder", "show", "--all"]
+        child = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE)
+        child.stdout.close()
+        print(child.stderr.read(), child.wait())
+    """
+    path = [wheels("x86_64-pc-windows-msvc", 13)]
+    assert windows(host, "-c", program, path=path).strip() == "b'' 1"
+
+
+def test_windows_env_for_git_bash(host):
+    program = """if True:
+        import subprocess, sys
+        env = [sys.executable, "-m", "cuda_pathfinder", "env", "--shell", "bash"]
+        print(subprocess.check_output([*env, "--dir", "caf\\u00e9 \\u4e2d"]).hex())
+    """
+    path = [wheels("x86_64-pc-windows-msvc", 13)]
+    script = bytes.fromhex(windows(host, "-c", program, path=path))
+    script += b'printf "%s\\n" "$PATH" "$CUDA_HOME"'
+    printed = subprocess.check_output(["/bin/bash", "-c", script], env={"PATH": "/usr/bin"})
+    (tree,) = (host.root / "caf\u00e9 \u4e2d").iterdir()
+    assert printed.decode().split("\n") == [
+        f"/z{tree}/bin:/usr/bin",
+        f"Z:{tree}".replace("/", "\\"),
+        "",
+    ]
 
 
 def test_aarch64_wheels(host):

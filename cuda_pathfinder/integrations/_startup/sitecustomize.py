@@ -1,4 +1,4 @@
-"""`run` puts this directory on PYTHONPATH, so that the program and its Python children start with the stand-in."""
+"""`run` puts this directory on PYTHONPATH, so that each Python starts with the stand-in."""
 
 import os
 import sys

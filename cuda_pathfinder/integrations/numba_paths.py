@@ -5,11 +5,11 @@ from __future__ import annotations
 import os
 from typing import TYPE_CHECKING, NamedTuple
 
-from ._errors import NotFoundError
+from .._errors import NotFoundError
 
 if TYPE_CHECKING:
-    from ._finder import Finder
-    from ._records import Found
+    from .._finder import Finder
+    from .._records import Found
 
 ENTRIES = {
     "nvvm": ("nvvm", "library"),
@@ -29,10 +29,9 @@ class CudaPath(NamedTuple):
 def as_cuda_path(entry: str, found: Found | None) -> CudaPath:
     if found is None:
         return CudaPath("<unknown>", None)
-    return CudaPath(
-        found.found_via,
-        os.path.dirname(found.path) if entry.endswith("cudalib_dir") else found.path,
-    )
+    if entry.endswith("cudalib_dir"):
+        return CudaPath(found.found_via, os.path.dirname(found.path))
+    return CudaPath(found.found_via, found.path)
 
 
 def cuda_paths(finder: Finder) -> dict[str, CudaPath]:

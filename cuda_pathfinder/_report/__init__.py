@@ -1,0 +1,1 @@
+"""Words: traces, errors, warnings and fixes, made last and never read back."""
