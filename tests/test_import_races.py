@@ -12,8 +12,8 @@ def race(first, function, module, second):
     stopped, ended, errors = [], [], []
     def stop(frame, event, _):
         if event == "call" and frame.f_code.co_name == function:
-            spec = frame.f_locals.get("spec") or frame.f_globals["__spec__"]
-            if spec.name == module:
+            spec = frame.f_locals.get("spec") or frame.f_globals.get("__spec__")
+            if spec and spec.name == module:
                 sys.setprofile(None)
                 stopped.append(True)
                 time.sleep(0.3)

@@ -1,4 +1,4 @@
-"""The stand-in for cuda.pathfinder and the three ways in, where NVIDIA's package is not installed."""
+"""The stand-in for cuda.pathfinder and the three ways in, without NVIDIA's real package."""
 
 import signal
 import sys
@@ -111,16 +111,16 @@ def test_a_broken_install_is_nvidias_error_and_ours(host, call, theirs, late):
     """) == "True True"  # fmt: skip
 
 
-def test_a_copy_of_another_major_is_a_miss_to_a_consumer(host):
-    host.wheels("12.9.86")
-    host.set(CUDA_PATHFINDER_CUDA="13")
+def test_a_copy_that_the_policy_forbids_is_a_miss_to_a_consumer(host):
+    host.wheels("13.5.79", ["nvrtc"])
+    host.wheels("13.0.88", ["nvJitLink"])
+    host.set(CUDA_PATHFINDER_POLICY="strict")
     assert host.code(ACTIVE + """
-print(pf.find_nvidia_header_directory("cudart"))
 try:
-    pf.load_nvidia_dynamic_lib("nvrtc")
-except pf.DynamicLibNotFoundError:
-    print("caught")
-""").split() == ["None", "caught"]  # fmt: skip
+    pf.load_nvidia_dynamic_lib("nvrtc"), pf.load_nvidia_dynamic_lib("nvJitLink")
+except pf.DynamicLibNotFoundError as error:
+    print(isinstance(error, cp.IncompatibleError))
+""") == "True"  # fmt: skip
 
 
 def test_cache_clear_makes_the_next_call_look_again(host):

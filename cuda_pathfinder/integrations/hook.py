@@ -141,9 +141,10 @@ class _StandInLoader:
         return None
 
     def exec_module(self, module: ModuleType) -> None:
-        from .._process import lock
+        # Not `from .._process import`, which locks that module before the package that imports it.
+        from .. import _process
 
-        with lock:
+        with _process.lock:
             from . import stand_in
 
         names: tuple[str, ...] = stand_in.PUBLIC
