@@ -25,8 +25,9 @@ if TYPE_CHECKING:
         PathfinderError,
         UnknownNameError,
     )
+    from ._features.capabilities import Capability
     from ._library import Library
-    from ._records import Capability, DriverInfo, Found, Step, Trace
+    from ._records import DriverInfo, Found, Step, Trace
     from .integrations.numba_paths import CudaPath
 
     _Release = int | str | tuple[int, ...] | None
@@ -58,6 +59,7 @@ __all__ = [
     "find_nvidia_dynamic_library",
     "get_cuda_paths",
     "load",
+    "load_all",
     "load_nvidia_dynamic_library",
     "load_optional",
 ]
@@ -70,15 +72,16 @@ def load_nvidia_dynamic_library(
 ) -> int:
     """Load a library, after all that it needs, and return the system's handle for it.
 
-    `version` is a PEP 440 specifier on the library's own version. `cuda` is a CUDA release: 12 or "12.9".
+    `version` is a PEP 440 specifier on the library's own version. `cuda` is a CUDA release, such
+    as 12 or "12.9".
     """
     if version is not None or cuda is not None:
-        return load(name, version=version, cuda=cuda).handle
+        return _process.finder().open(name, version, cuda)[1]
     try:
         return _handles[name]
     except KeyError:
         pass
-    return _handles.setdefault(name, _process.finder().open(name).handle)
+    return _handles.setdefault(name, _process.finder().open(name)[1])
 
 
 def find_nvidia_dynamic_library(
@@ -104,12 +107,17 @@ def load_optional(
     name: str, *, version: str | None = None, cuda: _Release = None
 ) -> Library | None:
     """Like `load`, but None if the library is not installed. A broken install still raises."""
-    with _process.lock:
-        from ._errors import NotFoundError
     try:
         return load(name, version=version, cuda=cuda)
-    except NotFoundError:
-        return None
+    except RuntimeError as error:
+        if isinstance(error, _class("NotFoundError")):
+            return None
+        raise
+
+
+def load_all(*names: str) -> tuple[Library, ...]:
+    """Load several libraries, chosen together so that their order does not matter."""
+    return _process.finder().load_all(names)
 
 
 def explain(
@@ -121,7 +129,7 @@ def explain(
 
 def get_cuda_paths() -> dict[str, CudaPath]:
     """The answers in the shape of Numba's function of this name."""
-    with _process.lock:
+    with _process.import_lock:
         from .integrations.numba_paths import cuda_paths
     return cuda_paths(_process.finder())
 
@@ -134,36 +142,36 @@ def configure(
     root: _Path | EllipsisType | None = ...,
     pins: Mapping[str, _Path] | EllipsisType | None = ...,
 ) -> None:
-    """Change settings for later searches. None restores a default, and a variable that is set wins."""
+    """Change settings for later searches. None restores a default, and a set variable wins."""
     settings = {"policy": policy, "order": order, "cuda": cuda, "root": root, "pins": pins}
     _process.finder().configure({key: value for key, value in settings.items() if value is not ...})
 
 
 def activate() -> None:
-    """Serve `cuda.pathfinder` and numba-cuda's look-ups in this process. Call it before importing them."""
-    with _process.lock:
+    """Serve `cuda.pathfinder` and numba-cuda's look-ups here. Call it before importing them."""
+    with _process.import_lock:
         from .integrations import activate
     activate()
 
 
 def driver_info() -> DriverInfo | None:
     """The driver's version and the newest CUDA release that it supports, or None with no driver."""
-    with _process.lock:
-        from ._driver import driver_info
+    with _process.import_lock:
+        from ._features.driver import driver_info
     return driver_info(_process.finder())
 
 
 def capability(feature: str, *, layer: str = "library") -> Capability:
-    """Whether the `library` or the `bindings` layer has a feature: available, unsupported or broken."""
-    with _process.lock:
-        from ._capabilities import capability
+    """Whether the `library` or the `bindings` layer has a feature, and if not, why."""
+    with _process.import_lock:
+        from ._features.capabilities import capability
     return capability(_process.finder(), feature, layer)
 
 
 def binding_function(module: ModuleType | str, name: str) -> int | None:
     """The address of a C function that a Cython module exports, or None."""
-    with _process.lock:
-        from ._bindings import binding_function
+    with _process.import_lock:
+        from ._features.bindings import binding_function
     return binding_function(module, name)
 
 
@@ -171,19 +179,16 @@ def __dir__() -> list[str]:
     return [*__all__, "__version__"]
 
 
-if not TYPE_CHECKING:
+def _class(name: str) -> type:
+    """The classes are imported on first use, since a load that succeeds needs none of them."""
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    homes = {"Capability": "_features.capabilities", "Library": "_library"}
+    home = "_errors" if name.endswith(("Error", "Warning")) else homes.get(name, "_records")
+    with _process.import_lock:
+        found: type = getattr(__import__(home, globals(), None, [name], level=1), name)
+    return found
 
-    def __getattr__(name: str) -> type:
-        """The classes are imported on first use, since a load that succeeds needs none of them."""
-        if name not in __all__:
-            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        module = (
-            "_errors"
-            if name.endswith(("Error", "Warning"))
-            else "_library"
-            if name == "Library"
-            else "_records"
-        )
-        with _process.lock:
-            found: type = getattr(__import__(module, globals(), level=1), name)
-        return found
+
+if not TYPE_CHECKING:
+    __getattr__ = _class

@@ -34,9 +34,13 @@ class MissingSymbolError(PathfinderError):
 class ConfigError(PathfinderError):
     """A setting, a pin or a version request is wrong."""
 
+    def __init__(self, message: str = "", trace: Trace | None = None, setting: str = "") -> None:
+        super().__init__(message, trace)
+        self._setting = setting  # its name, for doctor's fix
+
 
 class UnknownNameError(PathfinderError, ValueError):
-    """The name is not in the catalogue. Never a `NotFoundError`: a typo must not pass for "not installed"."""
+    """The name is not in the catalogue. A typo must not pass for a `NotFoundError`."""
 
 
 class CompatibilityWarning(RuntimeWarning):

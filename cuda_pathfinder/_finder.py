@@ -1,285 +1,385 @@
-"""Joins search and load, and remembers what the process has committed to."""
+"""Chooses, loads and tries again, and remembers what the process has committed to."""
 
 from __future__ import annotations
 
-import os
 import sys
 from time import monotonic
 
-from ._catalog import library_of, lookup
-from ._load import LinuxLoader, Loader
-from ._machine import this_machine
-from ._search import ANY, Query, Request, Search
-from ._search.candidate import Place
-from ._search.inventory import Inventory, Settings
+from ._catalog.artifacts import Artifact, library_of, named
+from ._choice.chooser import Chooser
+from ._choice.situation import Situation
+from ._load.loader import Loader
+from ._machine import Machine, this_machine
+from ._model import Candidate, Choice, Commitments, Fault, Need, Origin, Settings
+from ._search.disk import SEP, stamp
+from ._search.inventory import LOADED, Inventory
+from ._search.strategies import DEFAULT_ORDER, STAND_IN_ORDER
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from _thread import RLock
-    from collections.abc import Callable, Mapping
+    from collections.abc import Callable, Mapping, Sequence
     from logging import Logger
 
-    from ._catalog import Artifact
+    from ._choice.facts import Probe
     from ._library import Library
-    from ._machine import Machine
+    from ._model import LoaderPaths
     from ._records import Found, Trace
-    from ._search import Clashes, Plan
-    from ._search.candidate import Candidate
+    from ._report.announce import Announcer
+    from ._report.story import Story
     from ._versions import Version
 
-# A program asks for several libraries as it starts. For this many seconds, one look at the disk serves them all.
+    Request = tuple[Artifact, object, Version, str]  # a Need's artifact, specifier, cuda and soname
+
+__all__ = ["Finder", "this_loader", "this_machine"]
+
+# A program asks for several libraries as it starts. For this many seconds, one look serves them.
 LOOK_LIFETIME = 1.0
-# cuFFTMp exports cuFFT's names, and must call its own.
-DEEP_BOUND = ("cufftMp",)
+BY_NAME = Origin("system-loader", "by-name")
 
 
 class Finder:
     """There is one for the process. Tests make their own."""
 
-    def __init__(self, machine: Callable[[], Machine], loader: Loader, lock: RLock) -> None:
+    def __init__(
+        self,
+        machine: Callable[[], Machine],
+        loader: Loader,
+        search_lock: RLock,
+        import_lock: RLock,
+        unpickle: Callable[[str, str, str], Library],
+    ) -> None:
         self.machine = machine
         self.loader = loader
-        self.ask_driver: Callable[[Candidate], Version] = (
-            self._ask_driver
-        )  # doctor asks in a child instead
-        self._lock = lock
+        self.probe: Probe = self  # doctor asks in a child process instead
+        self._lock = search_lock
+        self._import_lock = import_lock
+        self._unpickle = unpickle
         self._configured: dict[str, object] = {}
-        self._answers: dict[
-            tuple[Artifact, object, Version], Candidate
-        ] = {}  # by what was asked, oldest first
-        self._opened: dict[str, Candidate] = {}  # by real path, like the next two
+        self._recent: tuple[Inventory, object, float] | None = None  # its inputs, and its expiry
+        self._announcer: Announcer | None = None
+
+        self._answers: dict[Request, Candidate] = {}  # found or loaded, oldest first
+        self._loaded: dict[Request, Candidate] = {}  # these never change, so they need no lock
+        self._checked: dict[Request, object] = {}  # the loader's generation when last confirmed
+        self._by_name: set[Artifact] = set()
+        # By real path:
+        self._opened: dict[str, Candidate] = {}
+        self._handles: dict[str, int] = {}
         self._libraries: dict[str, Library] = {}
-        self._refused: dict[str, str] = {}  # so that explain() can still say why another copy won
-        self._warned: set[object] = set()
-        self._look: tuple[Inventory, object, float] | None = None
+        self._orphans: set[str] = set()
+        self.refused: dict[str, Fault] = {}  # so that explain() can say why another copy won
 
-    def configure(self, settings: Mapping[str, object]) -> None:
-        with self._lock:
-            from ._settings import PARSERS
+    # What the public functions call.
 
-            kept = {key: value for key, value in self._configured.items() if key not in settings}
-            given = {key: value for key, value in settings.items() if value is not None}
-            self._configured = kept | {
-                key: PARSERS[key](value, f"configure({key}=)") for key, value in given.items()
-            }
-            # What is loaded stays. What was only found is searched for again.
-            self._answers, self._look = (
-                {key: copy for key, copy in self._answers.items() if copy.handle},
-                None,
-            )
+    def open(self, name: str, version: object = None, cuda: object = None) -> tuple[Candidate, int]:
+        (copy,) = self._answer([self.need(name, "library", version, cuda)], to_load=True)
+        return copy, self._handles[copy.real]
 
-    def look(
-        self, machine: Machine, loader_path: list[str], refused: Mapping[str, str]
-    ) -> Inventory:
-        settings, variables = Settings(machine), machine.our_variables()
-        if variables or self._configured:
-            from ._settings import apply
+    def load(self, name: str, version: object = None, cuda: object = None) -> Library:
+        return self._library(self.open(name, version, cuda)[0])
 
-            apply(settings, self._configured, variables)
-        inventory = Inventory(machine, settings, loader_path, self.loader.predictable, refused)
-        if settings.root:
-            from ._search.pins import check_root
+    def load_all(self, names: Sequence[str]) -> tuple[Library, ...]:
+        copies = self._answer([self.need(name) for name in names], to_load=True, together=True)
+        return tuple(map(self._library, copies))
 
-            check_root(inventory, *settings.root)
-        return inventory
+    def load_again(self, name: str, path: str, soname: str) -> Library:
+        """The file that another process has loaded, or failing that, a copy of its soname."""
+        need = Need(self.need(name).artifact, soname=soname)
+        (copy,) = self._answer([need], to_load=True, like=path)
+        return self._library(copy)
 
-    def search(self, inventory: Inventory | None = None) -> Search:
-        """What the process has committed to now, with a fresh look at the machine unless one is given."""
-        with self._lock:
-            inventory = inventory or self.look(
-                self.machine(), self.loader.directories(), self._refused
-            )
-            inventory.see_process(self.loader.mapped(), self._opened)
-            self._answers = {
-                key: copy for key, copy in self._answers.items() if copy.handle or copy.unchanged()
-            }
-            plain = {
-                row: copy
-                for (row, version, cuda), copy in self._answers.items()
-                if version is None and not cuda
-            }
-            # A find with a request binds nobody, nor does a program.
-            given = [
-                copy
-                for (row, version, cuda), copy in self._answers.items()
-                if not cuda and (version is None or copy.handle) and row.kind != "binary"
-            ]
-            return Search(inventory, plain, given, self.ask_driver)
-
-    def explain(
+    def locate(
         self, name: str, kind: str = "library", version: object = None, cuda: object = None
-    ) -> Trace:
-        request = self._request(version, cuda)
-        with self._lock:
-            from ._announce import explain
-
-            return explain(Query(self.search(), lookup(name, kind), request))
+    ) -> Candidate:
+        return self._answer([self.need(name, kind, version, cuda)], to_load=False)[0]
 
     def find(
         self, name: str, kind: str = "library", version: object = None, cuda: object = None
     ) -> Found:
-        copy = self._answer(name, kind, version, cuda, to_load=False)
+        copy = self.locate(name, kind, version, cuda)
+        with self._import_lock:
+            from ._report.results import found
+        return found(copy)
+
+    def explain(
+        self, name: str, kind: str = "library", version: object = None, cuda: object = None
+    ) -> Trace:
+        need = self.need(name, kind, version, cuda)
         with self._lock:
-            return copy.found()
+            return self.story(need).explanation()
 
-    def open(self, name: str, version: object = None, cuda: object = None) -> Candidate:
-        return self._answer(name, "library", version, cuda, to_load=True)
-
-    def load(self, name: str, version: object = None, cuda: object = None) -> Library:
-        copy = self.open(name, version, cuda)
+    def story(self, need: Need) -> Story:
+        """The choice that a request would get, which commits the process to nothing."""
         with self._lock:
-            if copy.real not in self._libraries:
-                from ._library import Library
+            from ._report.story import Story
 
-                self._libraries[copy.real] = Library(copy.found(), copy.handle, self.loader)
-            return self._libraries[copy.real]
+            inventory = self.look()
+            chooser = self.chooser(inventory)
+            return Story(inventory, chooser, chooser.choose(need), need)
+
+    def configure(self, settings: Mapping[str, object]) -> None:
+        with self._lock:
+            from ._settings import configured
+
+            self._configured = configured(self._configured, settings)
+            self._recent = None
+            # What is loaded stays. What was only found is searched for again.
+            self._forget(lambda copy: True)
+
+    def need(
+        self, name: str, kind: str = "library", version: object = None, cuda: object = None
+    ) -> Need:
+        """A caller's request."""
+        artifact = named(name, kind)
+        if artifact and version is None and cuda is None:
+            return Need(artifact)
+        with self._import_lock:
+            from ._settings import parse_request
+        # Outside the locks: this imports `packaging`, which uses `logging`, which a fork waits for.
+        return parse_request(name, kind, version, cuda)
+
+    # The facts and the commitments.
+
+    def look(self, machine: Machine | None = None, paths: LoaderPaths | None = None) -> Inventory:
+        """A fresh look at this machine, or at one that differs from it."""
+        machine = machine or self.machine()
+        order = STAND_IN_ORDER if machine.stand_in else DEFAULT_ORDER
+        settings, variables = Settings(order, machine.stand_in), machine.our_variables()
+        if not (variables or self._configured):
+            return Inventory(machine, settings, paths or self.loader.paths, self.loader.mapped())
+        from ._settings import applied, check_root
+
+        settings = applied(settings, self._configured, variables)
+        inventory = Inventory(machine, settings, paths or self.loader.paths, self.loader.mapped())
+        check_root(inventory)
+        return inventory
+
+    def chooser(
+        self,
+        inventory: Inventory,
+        refused: Mapping[str, Fault] | None = None,
+        first: Candidate | None = None,
+    ) -> Chooser:
+        """For what the process has committed to now. `first` is tried before any other copy."""
+        with self._lock:
+            self._forget(_has_changed)
+            answers, given = {}, []
+            for (artifact, specifier, cuda, soname), copy in self._answers.items():
+                is_loaded, is_plain = copy.real in self._opened, not (specifier or cuda or soname)
+                if is_plain and (is_loaded or artifact not in inventory.settings.pins):
+                    answers[artifact] = copy
+                # A find with a request binds nobody, nor does a program, nor another major.
+                binds = is_plain or (is_loaded and not cuda and not soname)
+                if binds and artifact.kind != "binary":
+                    given.append(copy)
+            if first:
+                answers[first.artifact] = first
+            loaded = [*self._opened.values(), *self._loaded_by_others(inventory)]
+            refused = self.refused if refused is None else refused
+            process = Commitments(answers, given, loaded, self._orphans, refused)
+            return Chooser(Situation(inventory, process, self.probe))
+
+    def _loaded_by_others(self, inventory: Inventory) -> list[Candidate]:
+        ours = {copy.file for copy in self._opened.values()}
+        windows, copies = inventory.look.machine.windows, []
+        for path in self.loader.mapped():
+            artifact = library_of(path.rpartition(SEP)[2], windows)
+            if artifact and path not in ours:
+                origin = BY_NAME if artifact in self._by_name else LOADED
+                copies.append(
+                    inventory.judge_loaded(artifact, path, self.loader.head(path), origin)
+                )
+        return [copy for copy in copies if copy.real not in self._opened]
+
+    def _forget(self, is_stale: Callable[[Candidate], bool]) -> None:
+        for request, copy in list(self._answers.items()):
+            if copy.real not in self._opened and is_stale(copy):
+                del self._answers[request]
+
+    def driver_release(self, driver: Candidate) -> Version:
+        """For a driver whose file name does not tell. cuDriverGetVersion needs no cuInit."""
+        from ._load.driver import reported_release
+
+        try:
+            handle = self._open(driver)
+        except OSError:
+            return ()
+        return reported_release(self.loader.symbol(handle, "cuDriverGetVersion"))
+
+    # From needs to answers.
 
     def _answer(
-        self, name: str, kind: str, version: object, cuda: object, to_load: bool
-    ) -> Candidate:
-        # `logging` has a lock of its own that a fork waits for, so logs and warnings go out when ours is free.
-        logger, request = _logger(), self._request(version, cuda)
+        self, needs: list[Need], to_load: bool, together: bool = False, like: str = ""
+    ) -> list[Candidate]:
+        requests = list(map(_request, needs))
+        if all(request in self._loaded for request in requests):
+            return [self._loaded[request] for request in requests]
+        # `logging` has a lock that a fork waits for, so logs and warnings go out when ours is free.
+        logger = _logger()
         afterwards: list[Callable[[], None]] = []
         try:
             with self._lock:
-                artifact = lookup(name, kind)
-                key = artifact, request.specifier, request.cuda
-                refused = (
-                    {} if to_load else self._refused
-                )  # a load tries again what the loader once refused
-                while not self._stands(self._answers.get(key), to_load):
-                    query, plan, clashes = self._decide(artifact, request, refused, to_load)
-                    if not plan or clashes or logger or query.search.inventory.settings.debug:
-                        from ._announce import announce
-
-                        announce(query, plan, clashes, logger, afterwards)
-                    if to_load and not self._open_all(plan, refused):
-                        self._answers.pop(key, None)
+                refused = {} if to_load else self.refused  # a load tries again what once failed
+                while not all(self._stands(request, to_load) for request in requests):
+                    inventory, chooser, choice = self._choose(needs, refused, together, like)
+                    if to_load and not _is_whole(choice) and self._last_resort(chooser, choice):
                         continue
-                    self._answers[key] = (
-                        self._opened.get(plan[-1][0].real, plan[-1][0]) if to_load else plan[-1][0]
-                    )
-                    if clashes:
-                        from ._announce import warnings_of
-
-                        afterwards += warnings_of(query, clashes, self._warned)
+                    is_news = logger or inventory.settings.debug or not _is_good(choice)
+                    if is_news:
+                        self._announce().before(inventory, chooser, choice, logger, afterwards)
+                    if to_load and not self._open_all(choice, refused):
+                        self._forget(lambda copy: copy.real in refused)
+                        continue
+                    self._commit(choice, to_load)
+                    if is_news:
+                        afterwards += self._announce().warnings(inventory, chooser, choice, to_load)
                     break
-                return self._answers[key]
+                return [self._answers[request] for request in requests]
         finally:
             for say in afterwards:
                 say()
 
-    def _request(self, version: object, cuda: object) -> Request:
-        if version is None and cuda is None:
-            return ANY
-        with self._lock:
-            from ._settings import parse_release, parse_specifier
-        specifier = (
-            None if version is None else parse_specifier(version)
-        )  # `packaging` uses `logging` as it is imported
-        return Request(specifier, () if cuda is None else parse_release(cuda, "cuda="))
-
-    def _stands(self, answer: Candidate | None, to_load: bool) -> bool:
-        """A copy that was only found is overtaken by a change of its file, or by a load of another copy."""
-        if answer is None or answer.handle or to_load:
-            return bool(answer and answer.handle)
-        if answer.artifact.kind == "library" and answer.real not in self._opened:
-            names = [os.path.basename(path) for path in self.loader.mapped() if path != answer.real]
-            windows = self.machine().windows
-            if any(library_of(name, windows) is answer.artifact for name in names):
+    def _stands(self, request: Request, to_load: bool) -> bool:
+        """What was only found is overtaken by a change of its file, or a load of another copy."""
+        copy = self._answers.get(request)
+        if copy is None or to_load:
+            return request in self._loaded
+        if copy.real in self._opened:
+            return True
+        if _has_changed(copy):
+            return False
+        if copy.artifact.kind != "library":
+            return True
+        generation = self.loader.generation()
+        if self._checked.get(request) != generation:
+            loaded = [*self._opened.values(), *self._loaded_by_others(self.look())]
+            if any(each.artifact is copy.artifact and each.real != copy.real for each in loaded):
                 return False
-        return answer.unchanged()
-
-    def _decide(
-        self, artifact: Artifact, request: Request, refused: Mapping[str, str], to_load: bool
-    ) -> tuple[Query, Plan, Clashes]:
-        """Only good news is taken from an earlier look."""
-        machine, look, self._look = self.machine(), self._look, None
-        state = machine.state()
-        if look and look[1] == state and monotonic() < look[2]:
-            query = Query(self.search(look[0]), artifact, request)
-            plan = query.plan(to_load)
-            if (
-                plan
-                and not query.clashes_in(plan)
-                and all(copy.handle or copy.unchanged() for copy, _ in plan)
-            ):
-                self._look = look
-                return query, plan, []
-        expiry, inventory = (
-            monotonic() + LOOK_LIFETIME,
-            self.look(machine, self.loader.directories(), refused),
-        )
-        query = Query(self.search(inventory), artifact, request)
-        plan = query.plan(to_load)
-        if not plan and to_load and any(map(self.loader.open_by_name, query.last_resort())):
-            query = Query(self.search(inventory), artifact, request)
-            if plan := query.plan(to_load):
-                plan[-1][0].place = Place(
-                    "system-loader", plan[-1][0].place.directory, "loaded by name"
-                )
-        clashes = query.clashes_in(plan)
-        if plan and not clashes:
-            self._look = inventory, state, expiry
-        return query, plan, clashes
-
-    def _open_all(self, plan: Plan, refused: dict[str, str]) -> bool:
-        """False if the loader refuses a file, which is then noted for the next search."""
-        for copy, query in plan:
-            if copy.real in self._opened:
-                continue
-            replaced = not query.search.inventory.mapped.get(copy.file, True)
-            try:
-                target, deep = (
-                    copy.soname if replaced else copy.file,
-                    copy.artifact.name in DEEP_BOUND,
-                )
-                copy.handle = self.loader.open(target, deep=deep, only_if_loaded=replaced)
-            except OSError as error:
-                if (
-                    copy.real in refused
-                ):  # a loaded copy is not judged again, so it would come back for ever
-                    from ._errors import LoadError
-
-                    raise LoadError(
-                        f"{plan[-1][0].artifact.name} cannot be loaded: {copy.path}: {error}"
-                    ) from None
-                refused[copy.real], self._look = f"the loader refused it: {error}", None
-                return False
-            self._refused.pop(copy.real, None)
-            self._opened[copy.real], copy.orphan = copy, copy.place.found_via != "already-loaded"
-        for copy, _ in plan:
-            self._opened[copy.real].orphan = False
-        self._refused |= refused
+            self._checked[request] = generation
         return True
 
-    def _ask_driver(self, driver: Candidate) -> Version:
-        """For a driver whose file name does not tell. cuDriverGetVersion needs no cuInit."""
-        from ._driver import reported_release
+    def _choose(
+        self, needs: list[Need], refused: Mapping[str, Fault], together: bool, like: str
+    ) -> tuple[Inventory, Chooser, Choice]:
+        """Only good news is taken from an earlier look."""
 
-        try:
-            driver.handle = self.loader.open(driver.file)
-        except OSError:
-            return ()
-        self._opened.setdefault(driver.real, driver)
-        return reported_release(self.loader.symbol(driver.handle, "cuDriverGetVersion"))
+        def choose(inventory: Inventory) -> tuple[Inventory, Chooser, Choice]:
+            first = None
+            if like and inventory.look.disk.identity(like):
+                first = inventory.judge(needs[0].artifact, like, Origin("pin", "pickle"))
+            chooser = self.chooser(inventory, refused, first)
+            choice = chooser.choose_all(needs) if together else chooser.choose(needs[0])
+            return inventory, chooser, choice
+
+        machine, recent, self._recent = self.machine(), self._recent, None
+        state = machine.state()
+        if recent and recent[1] == state and monotonic() < recent[2] and recent[0].is_current():
+            inventory, chooser, choice = choose(recent[0])
+            unopened = [copy for copy in choice.picks if copy.real not in self._opened]
+            if _is_good(choice) and not any(map(_has_changed, unopened)):
+                self._recent = recent
+                return inventory, chooser, choice
+        expiry = monotonic() + LOOK_LIFETIME
+        inventory, chooser, choice = choose(self.look(machine))
+        if _is_good(choice):
+            self._recent = inventory, state, expiry
+        return inventory, chooser, choice
+
+    def _last_resort(self, chooser: Chooser, choice: Choice) -> bool:
+        """Ask the loader by name for what was not seen at all. True if it has found something."""
+        windows = self.machine().windows
+        for need, rejections in choice.rejections.items():
+            artifact = need.artifact
+            was_seen = need in choice.answers or rejections or artifact in self._by_name
+            if was_seen or "system-loader" not in chooser.situation.facts.order(artifact):
+                continue
+            if any(map(self.loader.open_by_name, chooser.names_to_try(need, windows))):
+                self._by_name.add(artifact)
+                return True
+        return False
+
+    def _open_all(self, choice: Choice, refused: dict[str, Fault]) -> bool:
+        """False if the loader refuses a file, which is then noted for the next choice."""
+        for copy in choice.picks:
+            if copy.real in self._opened:
+                continue
+            try:
+                self._open(copy)
+            except OSError as error:
+                refused[copy.real] = Fault("refused", copy.file, str(error))
+                self._recent = None
+                return False
+            if copy.origin is not LOADED:
+                self._orphans.add(copy.real)
+        self._orphans -= {copy.real for copy in choice.picks}
+        self.refused |= refused
+        return True
+
+    def _open(self, copy: Candidate) -> int:
+        deep, only_if_loaded = copy.artifact.deep_bound, copy.origin is LOADED
+        handle = self.loader.open(copy.file, deep=deep, only_if_loaded=only_if_loaded)
+        self.refused.pop(copy.real, None)
+        self._opened.setdefault(copy.real, copy)
+        return self._handles.setdefault(copy.real, handle)
+
+    def _commit(self, choice: Choice, to_load: bool) -> None:
+        for need, copy in choice.answers.items():
+            request = _request(need)
+            self._answers[request] = self._opened[copy.real] if to_load else copy
+            if to_load:
+                self._loaded[request] = self._answers[request]
+
+    def _library(self, copy: Candidate) -> Library:
+        if copy.real not in self._libraries:
+            with self._import_lock:
+                from ._library import Library
+            handle = self._handles[copy.real]
+            library = Library(copy, handle, self.loader, self._import_lock, self._unpickle)
+            self._libraries.setdefault(copy.real, library)
+        return self._libraries[copy.real]
+
+    def _announce(self) -> Announcer:
+        if self._announcer is None:
+            from ._report.announce import Announcer
+
+            self._announcer = Announcer()
+        return self._announcer
+
+
+def _request(need: Need) -> Request:
+    return need.artifact, need.specifier, need.cuda, need.soname
+
+
+def _has_changed(copy: Candidate) -> bool:
+    return copy.stamp is not None and stamp(copy.file) != copy.stamp
+
+
+def _is_whole(choice: Choice) -> bool:
+    return len(choice.answers) == len(choice.rejections)
+
+
+def _is_good(choice: Choice) -> bool:
+    wrong_setting = choice.release and choice.release.witness == "empty-setting"
+    return _is_whole(choice) and not choice.clashes and not wrong_setting
 
 
 def _logger() -> Logger | None:
     """Ours, if the program uses `logging` and wants its steps."""
     logging = sys.modules.get("logging")
-    logger = (
-        logging.getLogger("cuda_pathfinder") if logging and hasattr(logging, "getLogger") else None
-    )
-    return logger if logger and logger.isEnabledFor(10) else None
+    if not hasattr(logging, "getLogger"):
+        return None
+    logger: Logger = logging.getLogger("cuda_pathfinder")  # type: ignore[union-attr]
+    return logger if logger.isEnabledFor(10) else None
 
 
-def for_this_process(lock: RLock) -> Finder:
+def this_loader() -> Loader:
     if sys.platform == "win32":
         from ._load.windows import WindowsLoader
 
-        return Finder(this_machine, WindowsLoader(), lock)
-    library_path = this_machine().environ.get("LD_LIBRARY_PATH", "")
-    return Finder(
-        this_machine, LinuxLoader(library_path) if sys.platform == "linux" else Loader(), lock
-    )
+        return WindowsLoader()
+    if sys.platform == "linux":
+        from ._load.linux import LinuxLoader
+
+        return LinuxLoader(this_machine().environ.get("LD_LIBRARY_PATH", ""))
+    return Loader()

@@ -1,4 +1,4 @@
-"""The only reader of the environment, the interpreter's state, the platform and the file-system root."""
+"""The only reader of the environment, the interpreter's state and the platform."""
 
 from __future__ import annotations
 
@@ -64,12 +64,9 @@ class Machine:
         }
 
     def state(self) -> object:
-        """Equal for as long as the process gives a search the same inputs, and nothing is installed on sys.path."""
-        variables = dict(
-            getattr(self.environ, "_data", self.environ)
-        )  # os.environ's own, which needs no decoding
-        sites = [(entry, stamp(entry or ".")) for entry in self.sites()]
-        return variables, sites, self.prefixes, self.stand_in, self.system
+        """Equal for as long as the process gives a search the same inputs."""
+        variables = getattr(self.environ, "_data", self.environ)  # os.environ's, not decoded
+        return dict(variables), self.sites(), self.prefixes, self.stand_in, self.system
 
 
 def this_machine(root: str = "/") -> Machine:
@@ -102,15 +99,6 @@ def python_command() -> str:
             "this command starts Python, which an embedded or frozen interpreter cannot do"
         )
     return sys.executable
-
-
-def stamp(path: str) -> object:
-    """What changes when a file is rewritten, or when a directory gains or loses an entry."""
-    try:
-        status = os.stat(path)
-    except (OSError, ValueError):
-        return None
-    return status.st_ino, status.st_size, status.st_mtime_ns
 
 
 def tidy(value: str) -> str:

@@ -1,4 +1,4 @@
-"""What a process has only one of: the finder, and the lock around it."""
+"""What a process has only one of: the finder, and the locks that a fork waits for."""
 
 from __future__ import annotations
 
@@ -8,14 +8,32 @@ from _thread import RLock
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from ._finder import Finder
+    from ._library import Library
 
-# A fork waits for it, so that no child inherits half a load, or half an import that it would wait
-# on for ever. That is why an import inside a function takes it too.
-lock = RLock()
-if hasattr(os, "register_at_fork"):
+# No child may inherit half a load, or half an import that it would wait on for ever. The locks are
+# two so that an answer which is loaded already never waits for another thread's search.
+search_lock = RLock()
+import_lock = RLock()  # around each import inside a function; never held while taking the other
+
+
+def _hold_across_forks(lock: RLock) -> None:
+    def release(in_child: bool) -> None:
+        try:
+            lock.release()
+        except RuntimeError:  # the fork began before this module was imported, and took no lock
+            if in_child:
+                lock._at_fork_reinit()  # type: ignore[attr-defined]
+
     os.register_at_fork(
-        before=lock.acquire, after_in_parent=lock.release, after_in_child=lock.release
+        before=lock.acquire,
+        after_in_parent=lambda: release(in_child=False),
+        after_in_child=lambda: release(in_child=True),
     )
+
+
+if hasattr(os, "register_at_fork"):
+    _hold_across_forks(import_lock)
+    _hold_across_forks(search_lock)  # a fork takes this one first
 
 the_finder: Finder | None = None
 
@@ -24,8 +42,14 @@ def finder() -> Finder:
     """The finder of this process, which is imported and made at the first call."""
     global the_finder
     if the_finder is None:
-        with lock:
-            from ._finder import for_this_process
+        with import_lock:
+            from ._finder import Finder, this_loader, this_machine
 
-            the_finder = the_finder or for_this_process(lock)
+            if the_finder is None:
+                the_finder = Finder(this_machine, this_loader(), search_lock, import_lock, unpickle)
     return the_finder
+
+
+def unpickle(name: str, path: str, soname: str) -> Library:
+    """A handle means nothing in another process, so a pickled Library is loaded anew there."""
+    return finder().load_again(name, path, soname)

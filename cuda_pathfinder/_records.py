@@ -4,7 +4,7 @@ from __future__ import annotations
 
 
 class Record:
-    """A read-only value with the fields in `__match_args__`. `dataclasses` is too slow to import."""
+    """A read-only value with the fields in `__match_args__`. `dataclasses` is slow to import."""
 
     __match_args__: tuple[str, ...] = ()
 
@@ -68,29 +68,3 @@ class DriverInfo(Record):
     version: str | None
     cuda_version: tuple[int, ...]
     source: str
-
-
-class Capability(Record):
-    """Whether a layer has a feature. The status is `available`, `unsupported` or `broken`."""
-
-    __match_args__ = ("feature", "layer", "status", "missing", "reason")
-    feature: str
-    layer: str
-    status: str
-    missing: tuple[str, ...]
-    reason: str
-
-    def require(self) -> None:
-        """Raise IncompatibleError if it is unsupported, and MissingSymbolError if it is broken."""
-        from ._errors import IncompatibleError
-
-        if not self:
-            raise IncompatibleError(f"{self.feature} is unsupported: {self.reason}")
-
-    def __bool__(self) -> bool:
-        # Neither answer is safe: True would crash later, and False would hide the fault.
-        if self.status == "broken":
-            from ._errors import MissingSymbolError
-
-            raise MissingSymbolError(f"{self.feature} is broken: {self.reason}")
-        return self.status == "available"

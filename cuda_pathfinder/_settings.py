@@ -4,10 +4,13 @@ from __future__ import annotations
 
 import os
 
-from . import _catalog, _versions
+from ._catalog.artifacts import ARTIFACTS, Artifact
+from ._catalog.spelling import lookup
 from ._errors import ConfigError, UnknownNameError
 from ._machine import PREFIX, absolute, tidy
+from ._model import Need, Setting, Settings, changed
 from ._search.strategies import DEFAULT_ORDER, STRATEGIES
+from ._versions import Version, dotted, parse
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -16,32 +19,82 @@ if TYPE_CHECKING:
 
     from packaging.specifiers import SpecifierSet
 
-    from ._catalog import Artifact
-    from ._search.inventory import Settings
-    from ._versions import Version
+    from ._search.inventory import Inventory
 
 POLICIES = ("compatible", "strict", "first-found")
 
 
-def apply(settings: Settings, configured: Mapping[str, Any], variables: Mapping[str, str]) -> None:
+def configured(before: Mapping[str, object], given: Mapping[str, object]) -> dict[str, object]:
+    """What `configure()` has been told, after one more call. None restores a default."""
+    values = {key: value for key, value in before.items() if key not in given}
+    for key, value in given.items():
+        if value is not None:
+            values[key] = PARSERS[key](value, f"configure({key}=)")
+    return values
+
+
+def applied(
+    defaults: Settings, configured: Mapping[str, Any], variables: Mapping[str, str]
+) -> Settings:
     """The variables, over what `configure()` was given, over the defaults."""
-    vars(settings).update(configured, pins=dict(configured.get("pins", {})))
+    values = {**configured, "pins": dict(configured.get("pins", {}))}
     for variable, value in variables.items():
         key = variable.removeprefix(PREFIX).lower()
         if key == "debug":
-            settings.debug = tidy(value).lower() not in ("0", "false", "no", "off")
+            values[key] = tidy(value).lower() not in ("0", "false", "no", "off")
         elif key == "root":
-            settings.root = value, variable
+            values[key] = Setting(value, variable)
         elif key.startswith("pin_"):
-            settings.pins[_pinned(key.removeprefix("pin_"), variable)] = value, variable
+            values["pins"][_pinned(key.removeprefix("pin_"), variable)] = Setting(value, variable)
         elif key in ("policy", "order", "cuda"):
-            setattr(settings, key, PARSERS[key](value, variable))
+            values[key] = PARSERS[key](value, variable)
+    return changed(defaults, **values)
+
+
+def check_root(inventory: Inventory) -> None:
+    root = inventory.settings.root
+    for artifact in ARTIFACTS if root else ():
+        if not artifact.of_driver and any(inventory.copies(artifact, strategy="root")):
+            return
+    if root:
+        raise ConfigError(
+            f"{root.name} is {root.value!r}, which holds no CUDA; "
+            'use an install such as "/usr/local/cuda"',
+            setting=root.name,
+        )
+
+
+def parse_request(name: str, kind: str, version: object, cuda: object) -> Need:
+    specifier = None if version is None else _specifier(version)
+    release = () if cuda is None else parse_release(cuda, "cuda=")
+    return Need(lookup(name, kind), specifier, release)
+
+
+def parse_release(value: object, source: str) -> Version:
+    """A CUDA release from 12, "12.9" or (12, 9). A float will not do, since 12.10 == 12.1."""
+    text = dotted(value) if isinstance(value, tuple) else tidy(str(value))
+    release = parse(text)
+    is_exact = dotted(release) == text and not isinstance(value, float)
+    if not (is_exact and len(release) in (1, 2) and 0 < release[0] < 100):
+        raise _wrong(source, value, 'a CUDA release such as 12 or "12.9"')
+    return release
+
+
+def _specifier(version: object) -> SpecifierSet:
+    from packaging.specifiers import InvalidSpecifier, SpecifierSet
+
+    try:
+        return SpecifierSet(str(version))
+    except InvalidSpecifier:
+        raise _wrong(
+            "version=", version, 'a PEP 440 specifier such as ">=12.4" or "==13.*"'
+        ) from None
 
 
 def _policy(value: object, source: str) -> str:
     policy = tidy(str(value)).lower()
     if policy not in POLICIES:
-        raise ConfigError(f"{source} is {value!r}; use one of {', '.join(POLICIES)}")
+        raise _wrong(source, value, f"one of {', '.join(POLICIES)}")
     return policy
 
 
@@ -50,41 +103,33 @@ def _order(value: object, source: str) -> tuple[str, ...]:
     parts = value if isinstance(value, (list, tuple)) else str(value).split(",")
     names = [name for part in parts if (name := tidy(str(part)).lower())]
     if not names or not all(name in known for name in names):
-        raise ConfigError(f"{source} is {value!r}; use some or all of {','.join(DEFAULT_ORDER)}")
+        raise _wrong(source, value, f"some or all of {','.join(DEFAULT_ORDER)}")
     return tuple(dict.fromkeys(known[name] for name in names))
 
 
-def parse_release(value: object, source: str) -> Version:
-    """A CUDA release from 12, "12.9" or (12, 9). A float will not do, since 12.10 == 12.1."""
-    text = _versions.dotted(value) if isinstance(value, tuple) else tidy(str(value))
-    release = _versions.parse(text)
-    exact = _versions.dotted(release) == text and not isinstance(value, float)
-    if not (exact and len(release) in (1, 2) and 0 < release[0] < 100):
-        raise ConfigError(f'{source} is {value!r}; use a CUDA release such as 12 or "12.9"')
-    return release
-
-
-def _path(value: object, source: str) -> tuple[str, str]:
+def _path(value: object, source: str) -> Setting:
     if not value or not isinstance(value, (str, os.PathLike)):
-        raise ConfigError(f'{source} is {value!r}; use a path such as "/usr/local/cuda"')
-    return absolute(os.path.expanduser(os.fsdecode(value))), source
+        raise _wrong(source, value, 'a path such as "/usr/local/cuda"')
+    return Setting(absolute(os.path.expanduser(os.fsdecode(value))), source)
 
 
 def _pinned(name: str, source: str) -> Artifact:
     try:
-        return _catalog.lookup(name, "library")
+        return lookup(name, "library")
     except UnknownNameError as error:
-        raise ConfigError(f"{source} pins no library: {error}") from None
+        raise ConfigError(f"{source} pins no library: {error}", setting=source) from None
 
 
-def _pins(value: object, source: str) -> dict[Artifact, tuple[str, str]]:
+def _pins(value: object, source: str) -> dict[Artifact, Setting]:
     if not hasattr(value, "items"):
-        raise ConfigError(
-            f'{source} is {value!r}; use a mapping such as {{"nvrtc": "/opt/cuda/lib64"}}'
-        )
+        raise _wrong(source, value, 'a mapping such as {"nvrtc": "/opt/cuda/lib64"}')
     return {
         _pinned(name, source): _path(path, f"{source}[{name!r}]") for name, path in value.items()
     }
+
+
+def _wrong(source: str, value: object, valid: str) -> ConfigError:
+    return ConfigError(f"{source} is {value!r}; use {valid}", setting=source)
 
 
 PARSERS: dict[str, Callable[[object, str], object]] = {
@@ -94,14 +139,3 @@ PARSERS: dict[str, Callable[[object, str], object]] = {
     "root": _path,
     "pins": _pins,
 }
-
-
-def parse_specifier(version: object) -> SpecifierSet:
-    from packaging.specifiers import InvalidSpecifier, SpecifierSet
-
-    try:
-        return SpecifierSet(str(version))
-    except InvalidSpecifier:
-        raise ConfigError(
-            f'version= is {version!r}; use a PEP 440 specifier such as ">=12.4" or "==13.*"'
-        ) from None

@@ -7,12 +7,11 @@ Version = tuple[int, ...]
 
 def parse(text: str) -> Version:
     """The leading numbers: (13, 5, 79) for "13.5.79.post1", and () where there are none."""
-    numbers = text[: len(text) - len(text.lstrip("0123456789."))].partition("..")[0]
-    return (
-        tuple(map(int, numbers.rstrip(".").split(".")))
-        if numbers[:1].isdigit() and len(numbers) < 40
-        else ()
-    )
+    rest = text.lstrip("0123456789.")
+    numbers = text[: len(text) - len(rest)].partition("..")[0].rstrip(".")
+    if not numbers[:1].isdigit() or len(numbers) >= 40:
+        return ()
+    return tuple(map(int, numbers.split(".")))
 
 
 def dotted(version: Version) -> str:
@@ -38,8 +37,12 @@ def abi_of(filename: str) -> Version:
     """The numbers in a library's name: (12, 9) for both lib*.so.12.9 and *64_129.dll."""
     if not filename.lower().endswith(".dll"):
         return parse(filename.partition(".so.")[2])
-    numbers = parse(filename.partition("_")[2])
-    return divmod(numbers[0], 10) if numbers and 100 <= numbers[0] < 1000 else numbers
+    stem = filename[: -len(".dll")]
+    ending = stem[len(stem.rstrip("0123456789_.")) :]  # 64_130_0, _130_0 or 64_9
+    numbers = parse(ending.partition("_")[2])
+    if numbers and 20 <= numbers[0] < 1000:  # cudart64_65.dll is 6.5, and cudart64_12.dll is 12
+        return divmod(numbers[0], 10)
+    return numbers
 
 
 def is_soname(filename: str) -> bool:

@@ -4,7 +4,7 @@ import pytest
 from support import files
 
 import cuda_pathfinder
-from cuda_pathfinder._capabilities import capability
+from cuda_pathfinder._features.capabilities import capability
 
 STATUS = "c = cp.capability({!r}); print(c.status, *c.missing)"
 

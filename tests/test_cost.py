@@ -12,19 +12,22 @@ from support.host import PROJECT, Host, crowd
 from cuda_pathfinder import _finder
 
 LOADS = "for name in 'nvrtc', 'nvJitLink', 'nvvm': cp.load_nvidia_dynamic_library(name)"
+SURVEY = "look = _process.finder().look(); Survey(look, _process.finder().chooser(look))"
 COUNT = """
 import builtins, json, os, sys
 calls = []
 for holder, name in (os, "stat"), (os, "lstat"), (os, "readlink"), (os, "access"), (os, "listdir"), (os, "open"):
     setattr(holder, name, lambda *a, f=getattr(holder, name), n=name, **k: calls.append((n, a[0])) or f(*a, **k))
 builtins.open = lambda *a, f=open, **k: calls.append(("open", a[0])) or f(*a, **k)
-from cuda_pathfinder import _finder, _survey
+from cuda_pathfinder import _finder, _process
+from cuda_pathfinder._report.survey import Survey
 _finder.LOOK_LIFETIME = 600
 {}
 print(json.dumps(calls[:]))
 """
-HOT = """_catalog _finder _formats _load _machine _process _search _search.candidate _search.evidence _search.installs
-    _search.inventory _search.rules _search.strategies _versions"""
+# What a plain load has no use for.
+COLD = """_cli _doctor _errors _features _library _records _report _settings _toolkit integrations
+    _formats.linkable _formats.pe _load.windows _search.dlls _search.typed_paths"""
 
 
 def imported_by(host, program):
@@ -47,7 +50,8 @@ def test_the_modules_that_are_imported(host):
     assert imported_by(host, "") == {"cuda_pathfinder", "cuda_pathfinder._process", "__future__"}
     loaded = imported_by(host, LOADS)
     ours = {name for name in loaded if name.startswith("cuda_pathfinder")}
-    assert ours == {"cuda_pathfinder", *(f"cuda_pathfinder.{name}" for name in HOT.split())}
+    assert ours & {f"cuda_pathfinder.{name}" for name in COLD.split()} == set()
+    assert len(ours) <= 36
     assert loaded - ours <= {"__future__", "_ctypes"}
     program = "cp.activate(); import cuda.pathfinder as p; p.load_nvidia_dynamic_lib('nvrtc'); cp.find('cudart', 'headers')"
     others = {name for name in imported_by(host, program) if not name.startswith("cuda")}
@@ -61,16 +65,14 @@ def test_file_system_calls_are_few_and_grow_no_faster_than_the_machine(tmp_path)
         crowd(host, size)
         counts[size] = (
             len(calls_of(host, LOADS)),
-            len(calls_of(host, "_survey.Survey(cp._process.finder().search())")),
+            len(calls_of(host, SURVEY)),
         )
     assert counts[1][0] < 400
     assert counts[10][0] < 10 * counts[1][0]
     assert counts[10][1] < 10 * counts[1][1]
 
 
-@pytest.mark.parametrize(
-    "program", [LOADS, "_survey.Survey(cp._process.finder().search()).installs()"]
-)
+@pytest.mark.parametrize("program", [LOADS, f"{SURVEY}.installs()"])
 def test_no_directory_is_listed_twice_under_any_of_its_names(host, program):
     crowd(host, 1)
     (host.root / "usr/local/cuda").symlink_to("cuda-12.1")

@@ -8,7 +8,7 @@ from support import cases, real
 from support.host import PROJECT
 
 import cuda_pathfinder
-from cuda_pathfinder._catalog import ARTIFACTS
+from cuda_pathfinder._catalog.artifacts import ARTIFACTS
 from cuda_pathfinder._catalog.features import FEATURES
 from cuda_pathfinder._cli import build_parser
 from cuda_pathfinder._search import strategies
@@ -93,7 +93,9 @@ def test_the_messages_and_findings_are_the_real_ones():
         for text in spans(row[0])
         if text not in everything
     ] == []
-    doctor = "".join(text for path, text in SOURCE.items() if "_doctor" in path.parts)
+    doctor = "".join(
+        text for path, text in SOURCE.items() if {"_doctor", "_choice"} & {*path.parts}
+    )
     listed = {
         name.partition(":")[0] for row in table("troubleshooting", "Id") for name in spans(row[0])
     }

@@ -10,7 +10,9 @@ from hypothesis import given, seed, settings
 from hypothesis import strategies as st
 from support import files
 
-from cuda_pathfinder._formats import FormatError, LoaderCache, linkable, pe, read_elf
+from cuda_pathfinder._formats import elf, linkable, pe
+from cuda_pathfinder._formats.image import FormatError
+from cuda_pathfinder._formats.ld_cache import LoaderCache
 
 ELF = files.elf("libx.so.1", ["liba.so.2", "libc.so.6"], runpath="$ORIGIN:/opt")
 PE = files.pe(["KERNEL32.dll", "cublasLt64_13.dll"], "NVIDIA CUDA 13.5.79 NVVM Library")
@@ -18,7 +20,7 @@ CACHE = files.ld_cache(
     [("libnvrtc.so.12", "/a/libnvrtc.so.12"), ("libnvrtc.so.13", "/b/libnvrtc.so.13")]
 )
 READERS = {
-    "elf": (read_elf, ELF),
+    "elf": (elf.read, ELF),
     "pe": (pe.read, PE),
     "archive": (linkable.check_archive, files.ARCHIVE),
     "bitcode": (linkable.check_bitcode, files.BITCODE),
@@ -38,9 +40,9 @@ class Endless(io.BytesIO):
 
 
 def test_elf_facts():
-    image = read_elf(io.BytesIO(ELF), len(ELF))
+    image = elf.read(io.BytesIO(ELF), len(ELF))
     assert (image.arch, image.shared, image.soname) == ("x86_64", True, "libx.so.1")
-    assert (image.needed, image.rpath) == (["liba.so.2", "libc.so.6"], ["$ORIGIN", "/opt"])
+    assert (image.needed, image.runpath) == (["liba.so.2", "libc.so.6"], ["$ORIGIN", "/opt"])
 
 
 def test_pe_facts():
@@ -62,7 +64,7 @@ def test_every_truncation_is_caught(name):
 
 
 def test_absurd_counts_are_refused_before_they_are_read():
-    for read, data, offset in (read_elf, ELF, 56), (pe.read, PE, 70):
+    for read, data, offset in (elf.read, ELF, 56), (pe.read, PE, 70):
         file = Endless(data[:offset] + struct.pack("<H", 0xFFFF) + data[offset + 2 :])
         with pytest.raises(FormatError, match="claims 65535"):
             read(file, 1 << 40)

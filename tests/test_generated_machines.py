@@ -90,7 +90,7 @@ def test_the_rules_are_met_when_they_can_be_and_all_views_agree(machine, order, 
         sound = build(host, machine)
         if bindings:
             host.distribution("cuda_bindings", f"{bindings}.0.0")
-        major = host.finder.search().release[0][:1]
+        major = host.release()[0][:1]
         assert not bindings or major == (bindings,)
 
         answers = {}

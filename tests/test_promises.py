@@ -18,7 +18,7 @@ def test_many_threads_cause_one_search_and_one_load(host):
     assert host.code("""
         import sys, threading
         finder, calls = cp._process.finder(), []
-        for holder, name in (finder, "search"), (finder.loader, "open"):
+        for holder, name in (finder, "chooser"), (finder.loader, "open"):
             setattr(holder, name, lambda *a, f=getattr(holder, name), n=name, **k: calls.append(n) or f(*a, **k))
         sys.setswitchinterval(1e-6)
         barrier, handles = threading.Barrier(32), []
@@ -28,19 +28,19 @@ def test_many_threads_cause_one_search_and_one_load(host):
         threads = [threading.Thread(target=ask, args=[name]) for name in ["nvvm", "NVVM"] * 16]
         [thread.start() for thread in threads], [thread.join() for thread in threads]
         print(calls, len(handles), len(set(handles)), type(handles[0]))
-    """) == "['search', 'open'] 32 1 <class 'int'>"  # fmt: skip
+    """) == "['chooser', 'open'] 32 1 <class 'int'>"  # fmt: skip
 
 
 def test_a_child_that_is_forked_during_a_load_can_load(host):
     assert host.code("""
         import os, signal, threading, time
         finder, inside = cp._process.finder(), threading.Event()
-        search = finder.search
+        search = finder.chooser
         def slow(*arguments):
-            finder.search = search
+            finder.chooser = search
             inside.set(), time.sleep(0.5)
             return search(*arguments)
-        finder.search = slow
+        finder.chooser = slow
         threading.Thread(target=cp.load, args=["nvvm"]).start()
         inside.wait()
         if not os.fork():

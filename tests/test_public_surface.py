@@ -7,7 +7,7 @@ import re
 import pytest
 
 import cuda_pathfinder as cp
-from cuda_pathfinder._catalog import ARTIFACTS
+from cuda_pathfinder._catalog.artifacts import ARTIFACTS
 from cuda_pathfinder._catalog.features import FEATURES
 from cuda_pathfinder._cli import build_parser
 from cuda_pathfinder._cli.stand_in import CONTENT
@@ -24,6 +24,7 @@ FUNCTIONS = {
     "find_nvidia_dynamic_library": f"name, {REQUEST}",
     "get_cuda_paths": "",
     "load": f"name, {REQUEST}",
+    "load_all": "*names",
     "load_nvidia_dynamic_library": f"name, {REQUEST}",
     "load_optional": f"name, {REQUEST}",
 }

@@ -21,9 +21,7 @@ def both(host):
 
 
 def test_each_witness_of_the_major_overrules_the_next(host):
-    def decided():
-        return host.finder.search().release
-
+    decided = host.release
     old, new = host.toolkit("old", "12.9.86"), host.toolkit("usr/local/cuda", "13.0.88")
     assert decided() == ((13,), "it is installed")
     host.set(CUDA_HOME=old)

@@ -17,8 +17,9 @@ from importlib import metadata
 from packaging.utils import canonicalize_name
 
 import cuda_pathfinder
-from cuda_pathfinder._catalog import ARTIFACTS, MAJORS, Artifact, library_of, major_of_wheel
-from cuda_pathfinder._formats import read_elf
+from cuda_pathfinder._catalog.artifacts import ARTIFACTS, Artifact, library_of
+from cuda_pathfinder._catalog.packages import MAJORS, major_of_wheel
+from cuda_pathfinder._formats import elf
 from cuda_pathfinder._versions import is_soname
 
 LOAD = (
@@ -42,7 +43,7 @@ def disagreements(row: Artifact, file: str, major: int, site: str) -> Iterator[s
             yield f"the search gives {found and found.path}, not {file}"
         return
     with open(file, "rb") as stream:
-        image = read_elf(stream, os.path.getsize(file))
+        image = elf.read(stream, os.path.getsize(file))
     expected = (
         [f"lib{row.file}.so.{row.abi[MAJORS.index(major)]}"]
         if len(row.abi) == len(MAJORS)

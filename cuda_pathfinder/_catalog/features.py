@@ -9,7 +9,7 @@ BINDING_MODULES = {"cuda": "driver", "nvml": "nvml", "nvrtc": "nvrtc", "nvJitLin
 
 
 class Feature:
-    """Names by the release that brought them. The first release brought the feature; later ones added to it."""
+    """Names by the release that brought them. The first brought the feature, and others added."""
 
     def __init__(
         self,
@@ -39,8 +39,9 @@ def _functions(library: str, release: str, names: str) -> Feature:
     return Feature(library, {release: names}, {release: names})
 
 
-_GREEN = """cuGreenCtxCreate cuGreenCtxDestroy cuGreenCtxRecordEvent cuGreenCtxWaitEvent cuGreenCtxGetDevResource
-    cuCtxFromGreenCtx cuCtxGetDevResource cuDeviceGetDevResource cuDevResourceGenerateDesc cuStreamGetGreenCtx"""
+_GREEN = """cuGreenCtxCreate cuGreenCtxDestroy cuGreenCtxRecordEvent cuGreenCtxWaitEvent
+    cuGreenCtxGetDevResource cuCtxFromGreenCtx cuCtxGetDevResource cuDeviceGetDevResource
+    cuDevResourceGenerateDesc cuStreamGetGreenCtx"""
 _CHECKPOINT = """cuCheckpointProcessLock cuCheckpointProcessCheckpoint cuCheckpointProcessRestore
     cuCheckpointProcessUnlock cuCheckpointProcessGetState cuCheckpointProcessGetRestoreThreadId"""
 
@@ -61,7 +62,8 @@ FEATURES = {
         {"12.4": "cuDevSmResourceSplitByCount"},
         {
             "12.4": "cuDevSmResourceSplitByCount",
-            "13.1": """CUdevSmResourceSplitByCount_flags.CU_DEV_SM_RESOURCE_SPLIT_IGNORE_SM_COSCHEDULING
+            "13.1": """
+                CUdevSmResourceSplitByCount_flags.CU_DEV_SM_RESOURCE_SPLIT_IGNORE_SM_COSCHEDULING
                 CUdevSmResourceSplitByCount_flags.CU_DEV_SM_RESOURCE_SPLIT_MAX_POTENTIAL_CLUSTER_SIZE""",
         },
     ),
@@ -87,8 +89,8 @@ FEATURES = {
         "cuda",
         {"12.8": _CHECKPOINT},
         {
-            "12.8": f"""{_CHECKPOINT} CUprocessState
-                CUcheckpointLockArgs CUcheckpointCheckpointArgs CUcheckpointRestoreArgs CUcheckpointUnlockArgs"""
+            "12.8": f"""{_CHECKPOINT} CUprocessState CUcheckpointLockArgs
+                CUcheckpointCheckpointArgs CUcheckpointRestoreArgs CUcheckpointUnlockArgs"""
         },
         linux_only=True,
     ),
@@ -120,7 +122,7 @@ FEATURES = {
 
 
 def release_of(library: str, symbol: str, layer: str = "library") -> Version:
-    """The release of CUDA, or of cuda-bindings, that brought a symbol; () if no feature names it."""
+    """The release of CUDA, or of cuda-bindings, that brought a symbol, or () if none is known."""
     features = [feature for feature in FEATURES.values() if feature.library == library]
     tables = [feature.symbols if layer == "library" else feature.bindings for feature in features]
     return next(

@@ -3,27 +3,32 @@
 from __future__ import annotations
 
 from .._errors import UnknownNameError
-from . import ARTIFACTS, BY_NAME, KINDS, key_of
+from .artifacts import ARTIFACTS, KINDS, Artifact, named
+
+
+def lookup(name: object, kind: str = "library") -> Artifact:
+    """The row for a name that a user gave, or an error with the likeliest correction."""
+    if artifact := named(name, kind):
+        return artifact
+    if kind not in KINDS:
+        raise UnknownNameError(f"unknown kind {kind!r}; use one of {', '.join(KINDS)}")
+    if kinds := kinds_of(name):
+        raise UnknownNameError(
+            f"{name!r} is not of the kind {kind!r}. Did you mean the kind {kinds[0]!r}?"
+        )
+    raise UnknownNameError(f"unknown {kind} name {name!r}. {hint(name, _names(kind))}")
 
 
 def kinds_of(name: object) -> list[str]:
     """The likeliest first: nvcc is a program, although a header set has its name too."""
-    kinds = [kind for kind in KINDS if key_of(name, kind) in BY_NAME]
+    kinds = [kind for kind in KINDS if named(name, kind)]
     return sorted(kinds, key=lambda kind: kind == "headers")
 
 
-def likely_kind(typo: str) -> str:
-    return next((kind for kind in KINDS if _closest(typo, _names(kind))), KINDS[0])
-
-
-def unknown(name: object, kind: str) -> UnknownNameError:
-    if kind not in KINDS:
-        return UnknownNameError(f"unknown kind {kind!r}; use one of {', '.join(KINDS)}")
-    if kinds := kinds_of(name):
-        return UnknownNameError(
-            f"{name!r} is not of the kind {kind!r}. Did you mean the kind {kinds[0]!r}?"
-        )
-    return UnknownNameError(f"unknown {kind} name {name!r}. {hint(name, _names(kind))}")
+def of_any_kind(name: str) -> list[Artifact]:
+    """The rows of this name, or the error of the kind that a typo is likeliest to be of."""
+    kinds = kinds_of(name) or [kind for kind in KINDS if _closest(name, _names(kind))][:1]
+    return [lookup(name, kind) for kind in kinds or KINDS[:1]]
 
 
 def hint(name: object, known: list[str]) -> str:
@@ -39,7 +44,6 @@ def _closest(name: object, known: list[str]) -> str | None:
     from difflib import get_close_matches
 
     spellings = {spelling.lower(): spelling for spelling in known}
-    close = get_close_matches(
-        str(name).lower().partition(".")[0].removeprefix("lib"), spellings, n=1, cutoff=0.7
-    )
+    stem = str(name).lower().partition(".")[0].removeprefix("lib")
+    close = get_close_matches(stem, spellings, n=1, cutoff=0.7)
     return spellings[close[0]] if close else None

@@ -12,12 +12,15 @@ from collections import Counter
 
 import cuda_pathfinder
 
-from .._catalog import ARTIFACTS
-from .._doctor import Check, examine
+from .. import _process
+from .._catalog.artifacts import ARTIFACTS
+from .._doctor.case import Check
+from .._doctor.examine import examine
 from .._machine import PREFIX, this_machine
+from .._report import fixes, shells
+from .._report.results import printable
 from .._search.strategies import HOME_VARIABLES, MODULE_VARIABLES
-from .._search.trace import printable
-from .reports import import_first
+from .preparation import import_first
 from .terminal import print_json, print_table, say
 
 # Those that a search reads. CUDA_VISIBLE_DEVICES is left out, since it may hold a GPU's UUID.
@@ -41,87 +44,87 @@ def doctor(options: Namespace) -> int:
         if sys.stderr.isatty() and time.monotonic() > shown_from:
             print(CLEAR_LINE + printable(doing)[:60], end="", file=sys.stderr, flush=True)
 
-    checks = examine(
-        cuda_pathfinder._process.finder(), options.imports, import_first, options.timeout, progress
-    )
+    checks = examine(_process.finder(), options.imports, import_first, options.timeout, progress)
     progress("")
     if options.json:
-        print_json(checks=[check._asdict() for check in checks])
+        print_json(checks=list(map(_fields, checks)))
+    elif options.markdown:
+        _markdown(checks)
     else:
-        (_markdown if options.markdown else _text)(checks)
+        _text(checks)
     return int(any(check.status == "problem" for check in checks))
+
+
+def _command(check: Check) -> str | None:
+    return fixes.render(check.fixes, shells.default_shell(this_machine()))
+
+
+def _fields(check: Check) -> dict[str, object]:
+    return {
+        "id": check.id,
+        "status": check.status,
+        "message": check.message,
+        "fix": _command(check),
+    }
 
 
 def _verdict(checks: list[Check]) -> str:
     counts = Counter(check.status for check in checks)
-    parts = [
-        f"{counts[word] or 'no'} {word}{'s' * (counts[word] != 1)}"
-        for word in ("problem", "warning")
-    ]
+    parts = []
+    for status in "problem", "warning":
+        plural = "" if counts[status] == 1 else "s"
+        parts.append(f"{counts[status] or 'no'} {status}{plural}")
     return ", ".join(parts).capitalize()
 
 
-def _rows(checks: list[Check]) -> list[tuple[str, str, str]]:
-    """What is wrong comes first."""
-    rows = []
-    for check in sorted(
-        checks, key=lambda check: {"problem": 0, "warning": 1}.get(check.status, 2)
-    ):
-        rows.append((check.status, check.id, check.message))
-        if check.fix:
-            rows.append(("", "", f"fix: {check.fix}"))
-    return rows
+def _worst_first(checks: list[Check]) -> list[Check]:
+    return sorted(checks, key=lambda check: {"problem": 0, "warning": 1}.get(check.status, 2))
 
 
 def _text(checks: list[Check]) -> None:
     say(_verdict(checks))
     say()
-    print_table(_rows(checks))
+    rows: list[tuple[str, str, str]] = []
+    for check in _worst_first(checks):
+        rows.append((check.status, check.id, check.message))
+        if command := _command(check):
+            rows.append(("", "", f"fix: {command}"))
+    print_table(rows)
 
 
 def _markdown(checks: list[Check]) -> None:
     machine = this_machine()
-    variables = {
-        name: value
-        for name, value in machine.environ.items()
-        if name in VARIABLES or name.startswith(PREFIX)
-    }
+    stand_in = " (stand-in)" if machine.stand_in else ""
     lines = [
-        f"cuda-pathfinder-kit {cuda_pathfinder.__version__}{' (stand-in)' * machine.stand_in}",
-        f"Python {platform.python_version()} in {sys.prefix}",
+        f"cuda-pathfinder-kit {cuda_pathfinder.__version__}{stand_in}",
+        _without_home(f"Python {platform.python_version()} in {sys.prefix}"),
         f"{platform.system()} {platform.release()} {machine.arch}",
-        *(f"{name}={value}" for name, value in sorted(variables.items())),
-        "",
-        *(
-            f"{status:8} {f'{name}: ' if name else ''}{text}"
-            for status, name, text in _rows(checks)
-        ),
     ]
-    lines = _without_home(lines)
-    # A code block keeps any path as text, provided that its fence is longer than any run of backticks inside.
-    fence = "`" * max([3, *(len(run) + 1 for line in lines for run in re.findall("`+", line))])
-    for line in (
-        f"### cuda-pathfinder doctor: {_verdict(checks).lower()}",
-        "",
-        f"{fence}text",
-        *lines,
-        fence,
-    ):
+    for name, value in sorted(machine.environ.items()):
+        if name in VARIABLES or name.startswith(PREFIX):
+            lines.append(_without_home(f"{name}={value}"))
+    lines.append("")
+    for check in _worst_first(checks):
+        lines.append(_without_home(f"{check.status:8} {check.id}: {check.message}"))
+        if command := _command(check):
+            lines.append(f"{'':8} fix: {_without_home(command, is_command=not machine.windows)}")
+
+    # A code block keeps any path as text, if its fence is longer than any run of backticks inside.
+    longest = max(map(len, re.findall("`+", "\n".join(lines))), default=0)
+    fence = "`" * max(3, longest + 1)
+    say(f"### cuda-pathfinder doctor: {_verdict(checks).lower()}")
+    for line in ("", f"{fence}text", *lines, fence):
         say(line)
 
 
-def _without_home(lines: list[str]) -> list[str]:
+def _without_home(text: str, is_command: bool = False) -> str:
     def short(match: re.Match[str]) -> str:
-        command = match.string[: match.start()].partition(" fix: ")[2]
-        if not command or this_machine().windows:
+        if not is_command:
             return "~"
-        return (
-            "'\"$HOME\"'" if command.count("'") % 2 else '"$HOME"'
-        )  # a shell expands no ~ in quotes
+        in_quotes = match.string[: match.start()].count("'") % 2  # where a shell expands nothing
+        return "'\"$HOME\"'" if in_quotes else '"$HOME"'
 
     home = os.path.expanduser("~").rstrip("/\\")
-    for spelling in filter(None, (repr(home)[1:-1], home, home and os.path.realpath(home))):
-        lines = [
-            re.sub(rf"(?<![\w.-]){re.escape(spelling)}(?![\w.-])", short, line) for line in lines
-        ]
-    return lines
+    for spelling in (repr(home)[1:-1], home, os.path.realpath(home)) if home else ():
+        text = re.sub(rf"(?<![\w.-]){re.escape(spelling)}(?![\w.-])", short, text)
+    return text

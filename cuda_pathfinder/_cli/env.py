@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import os
 from argparse import Namespace
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 from .. import _process
-from .._errors import ConfigError, NotFoundError, PathfinderError
+from .._errors import NotFoundError, PathfinderError
 from .._machine import Machine, absolute
+from .._model import changed
 from .._report import shells
-from .._search import advice
-from .._survey import Survey
+from .._report.survey import Survey
 from .._toolkit import plan, tree
 from .._versions import dotted
 from .terminal import complain, say_exactly
@@ -27,12 +27,12 @@ def env(options: Namespace) -> int:
     before = machine.environ
     cleaned = {name: _without_trees(before[name]) for name in VARIABLES if name in before}
     machine.environ = {**before, **cleaned}
-    loader_path = [
-        directory for directory in finder.loader.directories() if not tree.is_in_a_tree(directory)
-    ]
-    survey = Survey(finder.search(finder.look(machine, loader_path, {})))
+    paths = finder.loader.paths
+    paths = changed(paths, python=_off_trees(paths.python), variable=_off_trees(paths.variable))
+    inventory = finder.look(machine, paths)
+    survey = Survey(inventory, finder.chooser(inventory))
     if wrong := survey.wrong_settings():
-        raise ConfigError(wrong[0])
+        raise wrong[0]
     members = plan.members(survey)
     if not any(copy.artifact.package.toolkit for copy in members):
         of_release = (
@@ -53,10 +53,11 @@ def env(options: Namespace) -> int:
     _check_separator(root)
     programs = [] if root == machine.at("/usr") else [os.path.join(root, "bin")]
 
-    for note in [*survey.broken().values(), *(message for _, _, message, _ in survey.clashes())]:
+    clashes = [survey.advice.for_clash(clash)[0] for clash in survey.clashes()]
+    for note in [*survey.broken().values(), *clashes]:
         complain(f"note: {note}")
     if not any(copy.artifact is plan.NVCC for copy in members):
-        command = advice.install(survey.search, plan.NVCC, plan.release_of(members))
+        command = survey.advice.render(survey.advice.install(plan.NVCC, plan.release_of(members)))
         complain(f"note: the set has no nvcc. To install it: {command}")
 
     shell = options.shell or shells.default_shell(machine)
@@ -92,9 +93,11 @@ def _commands(
 
 
 def _without_trees(value: str) -> str:
-    return os.pathsep.join(
-        entry for entry in value.split(os.pathsep) if not tree.is_in_a_tree(entry)
-    )
+    return os.pathsep.join(_off_trees(value.split(os.pathsep)))
+
+
+def _off_trees(directories: Iterable[str]) -> list[str]:
+    return [directory for directory in directories if not tree.is_in_a_tree(directory)]
 
 
 def _parent(directory: str | None) -> str:

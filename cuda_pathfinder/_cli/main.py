@@ -64,8 +64,14 @@ def _dispatch(options: Namespace) -> int:
 
         return env(options)
 
-    from . import reports
+    from .preparation import prepare
 
-    commands = {"show": reports.show, "explain": reports.explain, "which": reports.which}
-    reports.prepare(options)
-    return commands[options.command](options)
+    prepare(options)
+    if options.command == "show":
+        from .show import show
+
+        return show(options)
+
+    from .explain import explain, which
+
+    return explain(options) if options.command == "explain" else which(options)

@@ -10,7 +10,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
 from .._machine import this_machine
-from .._search.trace import printable
+from .._records import Record
+from .._report.results import printable
 
 GREEN, YELLOW, RED = 32, 33, 31
 COLOURS = {
@@ -86,6 +87,13 @@ def print_table(rows: Iterable[Sequence[str]]) -> None:
                 cell = f"\x1b[{COLOURS[cell]}m{cell}\x1b[0m"
             line += f"  {cell}{padding}"
         _print(line.rstrip())
+
+
+def fields_of(record: Record | None) -> dict[str, object] | None:
+    """A result as JSON has it."""
+    if record is None:
+        return None
+    return {name: getattr(record, name) for name in record.__match_args__}
 
 
 def print_json(**fields: object) -> None:

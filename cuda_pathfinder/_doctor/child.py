@@ -1,4 +1,4 @@
-"""The process in which things may crash or hang. It reads a step from each line of stdin, and answers with a line."""
+"""The process in which things may crash or hang. It answers each line of stdin with a line."""
 
 from __future__ import annotations
 
@@ -13,8 +13,12 @@ from typing import Any
 
 import cuda_pathfinder
 
+from .. import _process
 from .._catalog.features import FEATURES
-from .._driver import reported_release
+from .._load.driver import reported_release
+from .._model import Candidate
+from .._report.sentences import of_fault
+from .._versions import Version
 from . import toolchain
 
 PORTABLE_ARCH = toolchain.OLDEST_ARCH_OF_CUDA_13
@@ -34,20 +38,25 @@ def import_it(module: str) -> Answer:
 
 def load(name: str) -> Answer:
     library = cuda_pathfinder.load(name)
-    steps = cuda_pathfinder.explain(name).steps
-    refused = {
-        step.path: step.reason for step in steps if step.reason.startswith("the loader refused")
-    }
-    return {"path": library.path, "refused": refused}
+    refusals = _process.finder().refused
+    return {"path": library.path, "refused": {path: of_fault(refusals[path]) for path in refusals}}
 
 
 def driver_release(path: str) -> Answer:
-    loader = cuda_pathfinder._process.finder().loader
+    loader = _process.finder().loader
     return {"release": reported_release(loader.symbol(loader.open(path), "cuDriverGetVersion"))}
 
 
+class AssumedDriver:
+    def __init__(self, release: Version) -> None:
+        self._release = release
+
+    def driver_release(self, driver: Candidate) -> Version:
+        return self._release
+
+
 def assume_driver(release: list[int]) -> Answer:
-    cuda_pathfinder._process.finder().ask_driver = lambda _: tuple(release)
+    _process.finder().probe = AssumedDriver(tuple(release))
     return {}
 
 

@@ -3,214 +3,145 @@
 from __future__ import annotations
 
 import os
-import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
-from .. import _catalog
+from .._catalog.artifacts import ARTIFACTS, LINKER, NVRTC, RUNTIME_HEADERS, Artifact
+from .._catalog.packages import MAJORS
 from .._errors import ConfigError
-from .._report import shells as _shells
-from .._search import ANY, Query, advice
-from .._search.advice import named
-from .._search.candidate import Candidate, candidates, majors_differ
-from .._search.driver import newest_major
-from .._search.rules import HEADERS, starves
-from .._search.variables import paths_in
-from .._survey import ESSENTIALS
+from .._machine import PREFIX
+from .._model import Candidate
+from .._report.fixes import Fix
+from .._report.results import named
+from .._report.sentences import of_fault
+from .._report.survey import ESSENTIALS
+from .._search.typed_paths import TypedPaths
 from .._versions import differ, dotted
-from .case import JIT, Case, Check
+from .case import EVALUATE_ENV, JIT, Case, Check, Status
 
 # A mix among these breaks every compile. The others matter only to the programs that use them.
-CORE = (*JIT[:2], HEADERS)
+CORE = (NVRTC, LINKER, RUNTIME_HEADERS)
 
 
-def wrong_setting(message: str, shell: str) -> Check:
-    variable = re.match(r"CUDA_PATHFINDER_\w+", message)
-    return Check(
-        "settings", "problem", message, _shells.unset(shell, variable[0]) if variable else None
-    )
+def wrong_setting(error: ConfigError) -> Check:
+    is_a_variable = error._setting.startswith(PREFIX)
+    fixes = [Fix("unset", variable=error._setting)] if is_a_variable else []
+    return Check("settings", "problem", str(error), fixes)
 
 
 def release(case: Case) -> Iterator[Check]:
     survey = case.survey
-    if any(row.package.toolkit and row.kind == "library" for row in survey.chosen):
-        yield Check(
-            "release",
-            "ok",
-            f"CUDA {dotted(survey.release) or 'of unknown release'}: {survey.decided_by}",
-        )
-    elif not any(row.package.toolkit and row.kind == "library" for row in survey.broken()):
-        major = (
-            survey.release[0] if survey.release else newest_major(case.search, _catalog.MAJORS[-1])
-        )
-        yield Check(
-            "release",
-            "problem",
-            "no CUDA toolkit library was found",
-            case.install(JIT, (major,) if major else ()),
-        )
+    if _has_a_toolkit_library(survey.chosen):
+        name = dotted(survey.release) or "of unknown release"
+        yield Check("release", "ok", f"CUDA {name}: {survey.decided_by}")
+    elif not _has_a_toolkit_library(survey.broken()):
+        wanted, driver = survey.release[:1], survey.get("cuda")
+        if driver and not wanted and (major := case.situation.newest_major_of(driver, MAJORS[-1])):
+            wanted = (major,)
+        fixes = case.install(JIT, wanted)
+        yield Check("release", "problem", "no CUDA toolkit library was found", fixes)
+
+
+def _has_a_toolkit_library(artifacts: Iterable[Artifact]) -> bool:
+    return any(each.package.toolkit and each.kind == "library" for each in artifacts)
 
 
 def broken_files(case: Case) -> Iterator[Check]:
-    """The only copy of something is a problem. One that the search stepped around may still trip other programs."""
-    survey, broken = case.survey, case.survey.broken()
-    for reason in survey.wrong_settings():
-        yield wrong_setting(reason, case.shell)
-    for row in _catalog.ARTIFACTS:
-        if row.of_driver or survey.failed.get(row, (None,))[0] is ConfigError:
+    """A broken copy that the search has stepped around may still trip other programs."""
+    survey = case.survey
+    yield from map(wrong_setting, survey.wrong_settings())
+    for artifact in ARTIFACTS:
+        if artifact.of_driver or isinstance(survey.failed.get(artifact), ConfigError):
             continue
-        if row in survey.failed and row not in broken:
-            continue
-        chosen = survey.chosen.get(row)
-        for copy in candidates(Query(case.search, row, ANY).entries()):
+        chosen = survey.chosen.get(artifact)
+        for copy in case.question(artifact).copies():
             if chosen and copy.real == chosen.real:
                 break
-            if copy.problem:
-                serious = (chosen is None and row in ESSENTIALS) or (
-                    case.search.is_own(copy) and row.kind != "binary"
-                )
-                instead = f"; {chosen.path} is used instead" if chosen else ""
-                message = f"{copy.path} cannot be used: {copy.problem}{instead}"
-                yield Check(
-                    f"file:{row.name}",
-                    "problem" if serious else "warning",
-                    message,
-                    case.replace(copy),
-                )
+            if fault := case.situation.fault(copy):
+                message = f"{copy.path} cannot be used: {of_fault(fault)}"
+                if chosen:
+                    message += f"; {chosen.path} is used instead"
+                is_missed = chosen is None and artifact in ESSENTIALS
+                is_own = copy.origin.own and artifact.kind != "binary"
+                status = _status(is_missed or is_own)
+                yield Check(f"file:{artifact.name}", status, message, [case.replace(copy)])
                 break
+
+
+def _status(serious: bool) -> Status:
+    return "problem" if serious else "warning"
 
 
 def clashes(case: Case) -> Iterator[Check]:
-    for copy, other, message, fix in case.survey.clashes():
-        if not majors_differ(copy, other):
-            kind, serious = "linker-too-old", True
-        else:
-            kind = "headers-major" if copy.artifact.kind == "headers" else "mixed-majors"
-            serious = copy.artifact in CORE or (
-                copy.artifact in ESSENTIALS and case.search.is_own(copy)
-            )
-        if copy.place.found_via == "pin":
-            message, fix = f"{message}; {copy.place.detail} asks for it", case.stop_using(copy)
-        yield Check(kind, "problem" if serious else "warning", message, fix)
+    for clash in case.survey.clashes():
+        copy, name, serious = clash.copy, str(clash.kind), True
+        message, fix = case.advice.for_clash(clash)
+        if clash.kind == "mixed-majors":
+            serious = copy.artifact in CORE or (copy.artifact in ESSENTIALS and copy.origin.own)
+            if copy.artifact.kind == "headers":
+                name = "headers-major"
+        if copy.origin.strategy == "pin":
+            message, fix = f"{message}; {copy.origin.variable} asks for it", case.stop_using(copy)
+        yield Check(name, _status(serious), message, [fix])
 
 
 def families(case: Case) -> Iterator[Check]:
-    """The libraries of one package call each other's private functions, so they must be of one build."""
+    """The libraries of one package call each other's private functions."""
     firsts: dict[object, Candidate] = {}
     for copy in case.survey.chosen.values():
         if copy.artifact.kind != "library" or copy.artifact.of_driver:
             continue
         first = firsts.setdefault(copy.artifact.package, copy)
-        apart = os.path.dirname(first.real) != os.path.dirname(copy.real) and not majors_differ(
-            first, copy
-        )
-        if apart and not (len(first.numbers) > 2 and first.numbers == copy.numbers):
-            pinned = next((each for each in (first, copy) if each.place.found_via == "pin"), None)
-            fix = (
-                case.stop_using(pinned) if pinned else case.stop_using(first) or case.replace(first)
-            )
-            message = (
-                f"{named(first)} and {named(copy)} belong together, and lie in two directories"
-            )
-            yield Check(
-                "split-family",
-                "problem" if differ(first.numbers, copy.numbers) else "warning",
-                message,
-                fix,
-            )
-    yield from _cudnn_parts(case)
+        lie_together = os.path.dirname(first.real) == os.path.dirname(copy.real)
+        of_one_build = len(first.numbers) > 2 and first.numbers == copy.numbers
+        if lie_together or of_one_build or first.of_another_major(copy):
+            continue
+        if pinned := [each for each in (first, copy) if each.origin.strategy == "pin"]:
+            fix = case.stop_using(pinned[0])
+        else:
+            fix = case.stop_using(first) or case.replace(first)
+        message = f"{named(first)} and {named(copy)} belong together, and lie in two directories"
+        yield Check("split-family", _status(differ(first.numbers, copy.numbers)), message, [fix])
+    yield from _stray_parts(case)
 
 
-def _cudnn_parts(case: Case) -> Iterator[Check]:
-    """cuDNN opens its parts by name, so LD_LIBRARY_PATH beats the directory that it lies in."""
-    if not (cudnn := case.survey.get("cudnn")) or case.machine.windows:
-        return
-    disk = case.inventory.disk
-    own = os.path.dirname(cudnn.real)
-    parts = [
-        name for name in disk.names(own) if name.startswith("libcudnn_") and name.count(".") == 2
-    ]
-    for part in sorted(parts):
-        for path in case.inventory.system_loader.paths_of(part, [])[:1]:
-            fix = case.drop_from_loader_path(os.path.dirname(path))
-            if fix and disk.real(path) != disk.real(os.path.join(own, part)):
-                message = f"{named(cudnn)} would get its part {path} from another directory, through LD_LIBRARY_PATH"
-                yield Check("split-family", "problem", message, fix)
-                return
+def _stray_parts(case: Case) -> Iterator[Check]:
+    """A load of ours gets its own parts. Another program's gets those on LD_LIBRARY_PATH."""
+    for whole in case.survey.chosen.values():
+        for need in whole.needs:
+            own, stray = case.situation.own_part(need, whole), None
+            if own:
+                stray = case.inventory.loader_gives(need)
+            fix = stray and case.drop_from_loader_path(stray.directory)
+            if own and stray and fix and stray.real != own.real:
+                message = (
+                    f"{named(whole)} would get its part {stray.path} from another directory, "
+                    "through LD_LIBRARY_PATH"
+                )
+                yield Check("split-family", "problem", message, [fix])
+                break
 
 
 def variables(case: Case) -> Iterator[Check]:
-    survey = case.survey
-    for name, copies in survey.variables().items():
-        value = case.machine.environ[name]
+    chosen = case.survey.chosen
+    for name, copies in case.survey.variables().items():
+        value, unset = case.machine.environ[name], Fix("unset", variable=name)
         if not copies:
-            fault = "holds no CUDA" if paths_in(case.inventory, value) else "does not exist"
-            yield Check(
-                "stale-variable",
-                "warning",
-                f"{name} is {value!r}, which {fault}",
-                _shells.unset(case.shell, name),
-            )
+            exists = TypedPaths(case.machine, case.look.disk, case.look.layouts).paths_in(value)
+            fault = "holds no CUDA" if exists else "does not exist"
+            yield Check("stale-variable", "warning", f"{name} is {value!r}, which {fault}", [unset])
             continue
-        winners = [
-            survey.chosen[copy.artifact] for copy in copies if copy.artifact in survey.chosen
-        ]
-        if winner := next(
-            (each for each in winners if not any(_alike(each, copy) for copy in copies)), None
-        ):
-            message = f"{name} is {value!r}, but Python gets {named(winner)}, so build tools use another CUDA"
-            fix = case.evaluate_env()
-            # env sets the variables that build tools read, and CUDA_ROOT is not one of them.
-            yield Check(
-                "shadowed-variable",
-                "warning",
-                message,
-                _shells.unset(case.shell, name) if name == "CUDA_ROOT" else fix,
-            )
+        for winner in (chosen[copy.artifact] for copy in copies if copy.artifact in chosen):
+            if not any(_alike(winner, copy) for copy in copies):
+                message = (
+                    f"{name} is {value!r}, but Python gets {named(winner)}, "
+                    "so build tools use another CUDA"
+                )
+                # env sets the variables that build tools read, and CUDA_ROOT is not one of them.
+                fix = unset if name == "CUDA_ROOT" else EVALUATE_ENV
+                yield Check("shadowed-variable", "warning", message, [fix])
+                break
 
 
 def _alike(a: Candidate, b: Candidate) -> bool:
     same_release = len(a.cuda) > 1 and a.cuda == b.cuda and not differ(a.numbers, b.numbers)
     return a.real == b.real or (a.artifact is b.artifact and same_release)
-
-
-def mapped(case: Case) -> Iterator[Check]:
-    """The libraries that the modules of --import have really loaded."""
-    copies = case.inventory.loaded
-    if not copies:
-        yield Check("mapped", "ok", "the import loaded no CUDA library")
-    for index, copy in enumerate(copies):
-        if copy.problem:
-            yield Check(f"mapped:{copy.artifact.name}", "problem", f"{copy.path} is loaded, and {copy.problem}",
-                        case.drop_from_loader_path(copy.place.directory))  # fmt: skip
-            continue
-        yield Check(f"mapped:{copy.artifact.name}", "ok", f"{named(copy)} is loaded")
-        for other in copies[:index]:
-            if other.artifact is copy.artifact and not majors_differ(copy, other):
-                fix = case.drop_from_loader_path(
-                    copy.place.directory
-                ) or case.drop_from_loader_path(other.place.directory)
-                yield Check(
-                    "mapped-twice",
-                    "warning",
-                    f"{named(copy)} and {named(other)} are both loaded",
-                    fix,
-                )
-            elif starves(copy, other) or starves(other, copy):
-                yield Check(
-                    "linker-too-old", "problem", *advice.clash(case.search, copy, other)[1:]
-                )
-    if stray := next(((a, b) for a in copies for b in copies if majors_differ(a, b)), None):
-        yield Check("mixed-majors", "warning", *advice.clash(case.search, *stray)[1:])
-    parts = [
-        path
-        for path in case.inventory.mapped
-        if os.path.basename(path).startswith(("libcudnn", "cudnn"))
-    ]
-    if len(directories := sorted(set(map(os.path.dirname, parts)))) > 1:
-        fix = next(filter(None, map(case.drop_from_loader_path, directories)), None)
-        yield Check(
-            "split-family",
-            "problem",
-            f"the loaded parts of cuDNN lie in {' and '.join(directories)}",
-            fix,
-        )

@@ -14,12 +14,17 @@ from typing import Any
 from .._machine import Machine, python_command
 
 # It imports nothing before sys.path is ours, since `-c` would look in the current directory.
-START = "import sys; sys.path[:] = sys.argv[2:]; from cuda_pathfinder._doctor.child import main; main(sys.argv[1] == '1')"
+START = """
+import sys
+sys.path[:] = sys.argv[2:]
+from cuda_pathfinder._doctor.child import main
+main(sys.argv[1] == "1")
+"""
 Answer = dict[str, Any]
 
 
 class Sandbox:
-    """A child that dies is replaced at the next step, and the new one goes through the `preamble` again."""
+    """A child that dies is replaced at the next step, and the new one repeats the `preamble`."""
 
     def __init__(
         self, machine: Machine, timeout: float, preamble: Sequence[tuple[str, object]] = ()
@@ -31,7 +36,7 @@ class Sandbox:
         self._closed = False
 
     def run(self, step: str, *arguments: object) -> Answer:
-        """The step's answer. One that failed has `error`, and its `type` is "Died" after a crash or a hang."""
+        """The step's answer. One that failed has `error`, and a `type` such as "Crashed"."""
         if self._closed:  # by an interrupt
             return {"error": "it was not run", "type": "Died", "code": None}
         if self._child is None or not self._child.alive:
@@ -81,13 +86,14 @@ class _Child:
         try:
             if line := self._answers.get(timeout=self._timeout):
                 return dict(json.loads(line))
-            fate = _fate(self._process.wait(self._timeout))
+            status = self._process.wait(self._timeout)
+            fate, how = _fate(status), "Crashed" if status < 0 else "Died"
             self._listener.join(1)
             fate += f" ({self._last_words})" if self._last_words else ""
         except (queue.Empty, subprocess.TimeoutExpired):
-            fate = f"it hung for {self._timeout:g} seconds"
+            fate, how = f"it hung for {self._timeout:g} seconds", "Hung"
         self.kill()
-        return {"error": fate, "type": "Died", "code": None}
+        return {"error": fate, "type": how, "code": None}
 
     def kill(self) -> None:
         self.alive = False

@@ -23,8 +23,8 @@ KERNEL = f'extern "C" __global__ void answer(int *out) {{ *out = {ANSWER}; }}\n'
 # nvrtc rejects this header when it is of a newer major. It accepts cuda_fp16.h.
 KERNEL_WITH_HEADERS = f"#include <cuda_fp8.h>\n{KERNEL}"
 IR_WITH_LIBDEVICE = """\
-target datalayout = "e-p:64:64:64-i1:8:8-i8:8:8-i16:16:16-i32:32:32-i64:64:64-i128:128:128-f32:32:32-f64:64:64-\
-v16:16:16-v32:32:32-v64:64:64-v128:128:128-n16:32:64"
+target datalayout = "e-p:64:64:64-i1:8:8-i8:8:8-i16:16:16-i32:32:32-i64:64:64-i128:128:128-\
+f32:32:32-f64:64:64-v16:16:16-v32:32:32-v64:64:64-v128:128:128-n16:32:64"
 target triple = "nvptx64-nvidia-cuda"
 declare float @__nv_sinf(float)
 define void @sine(float* %x) {
@@ -91,7 +91,7 @@ def compile_cuda(
     ]
     program = c_void_p()
     _call(nvrtc, "nvrtcCreateProgram", byref(program), source.encode(), b"kernel.cu", 0, None, None)
-    arguments = _strings(options + ["-dlto"] * (form == "LTOIR"))
+    arguments = _strings([*options, "-dlto"] if form == "LTOIR" else options)
     _call(nvrtc, "nvrtcCompileProgram", program, *arguments, log=("nvrtcGetProgramLog", program))
     return _fetch(nvrtc, f"nvrtcGet{form}", program)
 

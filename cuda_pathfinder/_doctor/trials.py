@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from .. import _catalog
+from .._catalog.artifacts import Artifact, row
 from .._catalog.features import FEATURES
-from .._search import ANY, Query, advice
-from .._search.advice import named
-from .._search.candidate import Candidate, majors_differ
+from .._choice.clashes import clashes
+from .._model import Candidate
+from .._report.results import named
 from . import driver as driver_checks
 from .case import Case, Check
 from .sandbox import Answer, Sandbox
@@ -18,6 +18,7 @@ from .toolchain import OLDEST_ARCH_OF_CUDA_13
 class Trials:
     def __init__(self, case: Case, sandbox: Sandbox) -> None:
         self._case = case
+        self._survey = case.survey
         self._sandbox = sandbox
         self._working: dict[str, Candidate] = {}
 
@@ -32,62 +33,53 @@ class Trials:
         self._case.progress(doing)
         return self._sandbox.run(step, *arguments)
 
+    def _failed(self, check: str, message: str, culprit: Candidate) -> Check:
+        return Check(check, "problem", message, [self._case.replace(culprit)])
+
     def _load_each(self) -> Iterator[Check]:
         """Dependencies first, so that a crash names the file that caused it."""
-        case, tried = self._case, set()
-        for row, library in case.survey.chosen.items():
-            plan = (
-                case.search.load_order(library, Query(case.search, row, ANY))
-                if row.kind == "library"
-                else []
-            )
-            for needed, _ in plan:
-                copy = case.survey.chosen.get(needed.artifact, needed)
-                if copy.artifact not in tried:
-                    failed = [
-                        each.name
-                        for each, _ in copy.needs
-                        if each in tried and each.name not in self._working
-                    ]
-                    tried.add(copy.artifact)
-                    skipped = Check(
-                        f"load:{copy.artifact.name}", "skipped", f"it needs {' and '.join(failed)}"
-                    )
-                    yield skipped if failed else self._load(copy)
+        tried: set[Artifact] = set()
+        for choice in self._survey.choices.values():
+            for pick in choice.picks:
+                artifact = pick.artifact
+                if artifact.kind != "library" or not artifact.is_public or artifact in tried:
+                    continue
+                copy = self._survey.chosen.get(artifact, pick)
+                needed = [need.artifact for need in copy.needs if not need.unaided]
+                failed = [each.name for each in needed if each in tried]
+                failed = [name for name in failed if name not in self._working]
+                tried.add(artifact)
+                if failed:
+                    reason = f"it needs {' and '.join(failed)}"
+                    yield Check(f"load:{artifact.name}", "skipped", reason)
+                else:
+                    yield self._load(copy)
 
     def _load(self, copy: Candidate) -> Check:
         name = copy.artifact.name
-        answer = self._try(f"loading {name}", "load", name)
+        check, answer = f"load:{name}", self._try(f"loading {name}", "load", name)
         if answer.get("type") == "IncompatibleError":
-            return Check(f"load:{name}", "skipped", "the strict policy forbids it")
+            return Check(check, "skipped", "the strict policy forbids it")
         if "error" in answer:
-            return Check(
-                f"load:{name}",
-                "problem",
-                f"{named(copy)} does not load: {answer['error']}",
-                self._case.replace(copy),
-            )
+            return self._failed(check, f"{named(copy)} does not load: {answer['error']}", copy)
         self._working[name] = copy
-        if reason := answer["refused"].get(copy.path):
+        if reason := answer["refused"].get(copy.real):
             message = f"{copy.path} cannot be used: {reason}; {answer['path']} is used instead"
-            return Check(f"load:{name}", "warning", message, self._case.replace(copy))
-        return Check(f"load:{name}", "ok", named(copy))
+            return Check(check, "warning", message, [self._case.replace(copy)])
+        return Check(check, "ok", named(copy))
 
     def _features(self) -> Iterator[Check]:
         answer = self._try("checking features", "broken_features", "library", list(self._working))
         for name, reason in answer.get("broken", {}).items():
             copy = self._working[FEATURES[name].library]
-            yield Check(
-                f"feature:{name}", "problem", f"{reason} ({copy.path})", self._case.replace(copy)
-            )
+            yield self._failed(f"feature:{name}", f"{reason} ({copy.path})", copy)
 
     def _absent(self, check: str, name: str, kind: str = "library") -> Check:
-        row, survey = _catalog.lookup(name, kind), self._case.survey
-        if row in survey.chosen or row in survey.broken():
+        artifact, survey = row(name, kind), self._survey
+        if artifact in survey.chosen or artifact in survey.broken():
             return Check(check, "skipped", f"there is no working {name}")
-        return Check(
-            check, "skipped", f"{name} is not installed", self._case.install([row], survey.release)
-        )
+        fixes = self._case.install([artifact], survey.release)
+        return Check(check, "skipped", f"{name} is not installed", fixes)
 
     def _nvrtc(self) -> Iterator[Check]:
         if not (nvrtc := self._working.get("nvrtc")):
@@ -97,100 +89,80 @@ class Trials:
         answer = self._try("compiling with nvrtc", "nvrtc", form, [])
         if "error" in answer:
             message = f"{named(nvrtc)} does not compile: {answer['error']}"
-            yield Check("compile:nvrtc", "problem", message, self._case.replace(nvrtc))
+            yield self._failed("compile:nvrtc", message, nvrtc)
             return
         yield Check("compile:nvrtc", "ok", "nvrtc compiles CUDA C++")
         yield self._link(nvrtc)
-        headers, cccl = (
-            self._case.survey.get("cudart", "headers"),
-            self._case.survey.get("cccl", "headers"),
-        )
+        yield self._headers(nvrtc, form)
+
+    def _headers(self, nvrtc: Candidate, form: str) -> Check:
+        check, headers = "compile:headers", self._survey.get("cudart", "headers")
         if not headers:
-            yield self._absent("compile:headers", "cudart", "headers")
-            return
-        includes = [each.path for each in (headers, cccl) if each]
+            return self._absent(check, "cudart", "headers")
+        includes = [each.path for each in (headers, self._survey.get("cccl", "headers")) if each]
         answer = self._try("compiling with the headers", "nvrtc", form, includes)
         if "error" not in answer:
-            yield Check(
-                "compile:headers", "ok", f"nvrtc compiles with the headers in {headers.path}"
-            )
-            return
-        mixed = majors_differ(headers, nvrtc)
-        fix = (
-            self._case.install([headers.artifact], nvrtc.cuda)
-            if mixed
-            else self._case.replace(headers)
-        )
-        yield Check(
-            "compile:headers",
-            "problem",
-            f"{named(nvrtc)} rejects {named(headers)}: {answer['error']}",
-            fix,
-        )
+            return Check(check, "ok", f"nvrtc compiles with the headers in {headers.path}")
+        message = f"{named(nvrtc)} rejects {named(headers)}: {answer['error']}"
+        if headers.of_another_major(nvrtc):
+            fixes = self._case.install([headers.artifact], nvrtc.cuda)
+            return Check(check, "problem", message, fixes)
+        return self._failed(check, message, headers)
 
     def _nvvm(self) -> Iterator[Check]:
-        nvvm, libdevice = self._working.get("nvvm"), self._case.survey.get("device", "bitcode")
+        nvvm, libdevice = self._working.get("nvvm"), self._survey.get("device", "bitcode")
         if not nvvm:
             yield self._absent("compile:nvvm", "nvvm")
         elif not libdevice:
-            yield Check(
-                "compile:nvvm",
-                "problem",
-                f"{named(nvvm)} has no usable libdevice",
-                self._case.replace(nvvm),
-            )
+            yield self._failed("compile:nvvm", f"{named(nvvm)} has no usable libdevice", nvvm)
         elif "error" in (answer := self._try("compiling with nvvm", "nvvm", libdevice.path)):
             message = f"{named(nvvm)} does not compile with {libdevice.path}: {answer['error']}"
-            yield Check("compile:nvvm", "problem", message, self._case.replace(nvvm))
+            yield self._failed("compile:nvvm", message, nvvm)
         else:
             yield Check("compile:nvvm", "ok", "nvvm compiles IR with libdevice")
             yield self._link(nvvm)
 
     def _link(self, compiler: Candidate) -> Check:
         name = compiler.artifact.name
+        check = f"link:{name}"
         if not (linker := self._working.get("nvJitLink")):
-            return self._absent(f"link:{name}", "nvJitLink")
-        if majors_differ(linker, compiler):
-            return Check(f"link:{name}", "skipped", f"{name} and nvJitLink are of different majors")
+            return self._absent(check, "nvJitLink")
+        if linker.of_another_major(compiler):
+            return Check(check, "skipped", f"{name} and nvJitLink are of different majors")
         answer = self._try(f"linking {name}'s output", "link", name)
         if "error" not in answer:
-            return Check(f"link:{name}", "ok", f"nvJitLink links {name}'s output to a cubin")
-        too_old = linker.cuda < compiler.cuda and linker.place.found_via != "pin"
-        fix = (
-            advice.clash(self._case.search, linker, compiler)[2]
-            if too_old
-            else self._case.replace(linker)
-        )
+            return Check(check, "ok", f"nvJitLink links {name}'s output to a cubin")
         message = (
             f"{named(linker)} does not link the output of {named(compiler)}: {answer['error']}"
         )
-        return Check(f"link:{name}", "problem", message, fix)
+        for clash in clashes(linker, [compiler]) if linker.origin.strategy != "pin" else ():
+            return Check(check, "problem", message, [self._case.advice.for_clash(clash)[1]])
+        return self._failed(check, message, linker)
 
     def _gpu(self) -> Iterator[Check]:
         case, driver = self._case, self._working.get("cuda")
         if not driver:
             yield Check("launch", "skipped", "there is no working driver")
             return
-        supports = tuple(
-            self._try("asking the driver", "driver_release", driver.path).get("release", ())
-        )
-        findings = list(driver_checks.age(case, driver, supports)) if supports else []
+        supports = self._try("asking the driver", "driver_release", driver.path).get("release")
+        findings = [driver_checks.age(case, driver, tuple(supports))] if supports else []
         gpu = self._try("starting the driver", "gpu")
         findings.append(driver_checks.start(case, driver, gpu))
         yield from findings
-        nvrtc, linker = self._working.get("nvrtc"), self._working.get("nvJitLink")
-        if not nvrtc or "error" in gpu or any(finding.status == "problem" for finding in findings):
-            yield Check("launch", "skipped", "it needs nvrtc, a GPU and a driver that suits them")
-            return
-        answer = self._try(
-            "launching a kernel", "launch", bool(linker and not majors_differ(linker, nvrtc))
-        )
-        if "error" not in answer:
-            yield Check("launch", "ok", "a kernel ran on the GPU and gave the right result")
-        elif gpu["arch"] < OLDEST_ARCH_OF_CUDA_13 and (nvrtc.major or 0) >= 13:
-            message = f"{named(nvrtc)} no longer compiles for {gpu['name']} (sm_{gpu['arch']})"
-            yield Check("launch", "problem", message, driver_checks.move_to(case, 12))
+        nvrtc = self._working.get("nvrtc")
+        if nvrtc and "error" not in gpu and all(each.status != "problem" for each in findings):
+            yield self._launch(nvrtc, gpu)
         else:
-            yield Check(
-                "launch", "problem", f"a kernel from {named(nvrtc)} does not run: {answer['error']}"
-            )
+            yield Check("launch", "skipped", "it needs nvrtc, a GPU and a driver that suits them")
+
+    def _launch(self, nvrtc: Candidate, gpu: Answer) -> Check:
+        linker = self._working.get("nvJitLink")
+        with_linker = bool(linker and not linker.of_another_major(nvrtc))
+        answer = self._try("launching a kernel", "launch", with_linker)
+        if "error" not in answer:
+            return Check("launch", "ok", "a kernel ran on the GPU and gave the right result")
+        if gpu["arch"] < OLDEST_ARCH_OF_CUDA_13 and (nvrtc.major or 0) >= 13:
+            message = f"{named(nvrtc)} no longer compiles for {gpu['name']} (sm_{gpu['arch']})"
+            return Check("launch", "problem", message, driver_checks.move_to(self._case, 12))
+        message = f"a kernel from {named(nvrtc)} does not run: {answer['error']}"
+        return Check("launch", "problem", message)

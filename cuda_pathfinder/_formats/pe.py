@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from _struct import iter_unpack, unpack, unpack_from
 
-from . import FormatError, Image, not_a, read_at, require
+from .image import FormatError, Image, damaged, not_a, read_at, require
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -29,13 +29,11 @@ def read(file: BinaryIO, size: int) -> Image:
         "<4sHH12xHHH", read_at(file, size, start, 26)
     )
     if signature != b"PE\0\0":
-        raise FormatError("not a PE file")
+        raise FormatError("other-format", "not a PE file")
     if magic == PE32:
-        raise FormatError("32-bit")
+        raise FormatError("foreign", "32-bit")
     if magic != PE32_PLUS or optional_size < 136 or not 0 < count <= MOST_SECTIONS:
-        raise FormatError(
-            f"damaged: it claims {count} sections after a header of {optional_size} bytes"
-        )
+        raise damaged(f"it claims {count} sections after a header of {optional_size} bytes")
     imports, resources = unpack("<I4xI", read_at(file, size, start + 24 + 120, 12))
     sections = list(
         iter_unpack("<12xIII16x", read_at(file, size, start + 24 + optional_size, 40 * count))
@@ -44,20 +42,22 @@ def read(file: BinaryIO, size: int) -> Image:
         require(size, offset + length)
 
     def at(address: int, count: int) -> bytes:
-        """The bytes that would be mapped at `address`, with zeros past the end of their section."""
+        """The bytes that would be mapped at `address`, with zeros past their section's end."""
         for base, length, offset in sections:
             if 0 <= (inside := address - base) < length:
                 return read_at(file, size, offset + inside, min(count, length - inside)).ljust(
                     count, b"\0"
                 )
-        raise FormatError("damaged: a table lies outside its sections")
+        raise damaged("a table lies outside its sections")
 
     image = Image(MACHINES.get(machine, f"PE machine {machine:#x}"), bool(flags & IMAGE_FILE_DLL))
+    needed = []
     if imports:
         for (name,) in iter_unpack("<12xI4x", at(imports, 20 * MOST_ENTRIES)):
             if not name:
                 break
-            image.needed.append(at(name, 256).partition(b"\0")[0].decode("latin-1"))
+            needed.append(at(name, 256).partition(b"\0")[0].decode("latin-1"))
+    image.needed = needed
     if resources:
         image.product = _product_name(at, resources)
     image.opens_libraries = any(name.lower() == "kernel32.dll" for name in image.needed)
@@ -65,7 +65,7 @@ def read(file: BinaryIO, size: int) -> Image:
 
 
 def _product_name(at: Callable[[int, int], bytes], resources: int) -> str:
-    """NVIDIA puts the version in this string ("NVIDIA CUDA 13.5.79 NVVM Library"), not in the numeric fields."""
+    """NVIDIA puts the version here ("NVIDIA CUDA 13.5.79 NVVM Library"), not in the numbers."""
     offset = 0
     for wanted in (RT_VERSION, None, None):  # the tree's levels are type, name and language
         count = min(sum(unpack("<12xHH", at(resources + offset, 16))), MOST_ENTRIES)

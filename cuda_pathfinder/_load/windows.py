@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import os
 
-from . import Loader, buffer, call, call_status, ffi, number
+from .._model import LoaderPaths
+from .ffi import buffer, call, call_status, ffi, number
+from .loader import Loader
 
 SEARCH_DLL_LOAD_DIR, SEARCH_SYSTEM32, SEARCH_DEFAULT_DIRS = 0x100, 0x800, 0x1000
 GET_MODULE_HANDLE_PIN, GET_MODULE_HANDLE_FROM_ADDRESS = 1, 4
@@ -14,13 +16,15 @@ LONGEST_PATH = 32768
 
 
 class WindowsLoader(Loader):
-    predictable = False  # no call lists the directories that os.add_dll_directory has added
-
     def __init__(self) -> None:
         self._handle = ffi.LoadLibrary("kernel32.dll", SEARCH_SYSTEM32)
-        # A foreign function made from (name, library) looks itself up through the library's `_handle`.
+        # A foreign function made from (name, library) looks itself up in the library's `_handle`.
         function = type("Function", (ffi.CFuncPtr,), {"_flags_": ffi.FUNCFLAG_CDECL})
         self._get_proc_address = number(bytes(function(("GetProcAddress", self))))
+        # This is not exact, since no call lists the directories of os.add_dll_directory.
+        program = os.path.dirname(self._path_from("GetModuleFileNameW", 0))
+        system = map(self._path_from, ("GetSystemDirectoryW", "GetWindowsDirectoryW"))
+        self.paths = LoaderPaths(python=[program, *system])
 
     def _kernel32(self, name: str, *arguments: object) -> int:
         return call_status(call(self._get_proc_address, self._handle, name.encode()), *arguments)
@@ -31,24 +35,19 @@ class WindowsLoader(Loader):
         path: str = text[: 2 * length].decode("utf-16-le", "surrogatepass")
         return path
 
-    def directories(self) -> list[str]:
-        program = os.path.dirname(self._path_from("GetModuleFileNameW", 0))
-        return [
-            program,
-            self._path_from("GetSystemDirectoryW"),
-            self._path_from("GetWindowsDirectoryW"),
-        ]
-
-    def mapped(self) -> dict[str, bool]:
+    def mapped(self) -> list[str]:
         size, needed = 1 << 16, buffer(4)
         handles = buffer(size)
         if not self._kernel32("K32EnumProcessModules", CURRENT_PROCESS, handles, size, needed):
-            return {}
+            return []
         offsets = range(0, min(number(needed.raw), size), 8)
-        return {
-            self._path_from("GetModuleFileNameW", number(handles[at : at + 8])): True
-            for at in offsets
-        }
+        modules = [number(handles[offset : offset + 8]) for offset in offsets]
+        return [self._path_from("GetModuleFileNameW", module) for module in modules]
+
+    def generation(self) -> object:
+        needed = buffer(4)
+        self._kernel32("K32EnumProcessModules", CURRENT_PROCESS, buffer(8), 8, needed)
+        return needed.raw
 
     def open(self, path: str, *, deep: bool = False, only_if_loaded: bool = False) -> int:
         # Windows would report a bad image in a dialogue box, and wait for a click.

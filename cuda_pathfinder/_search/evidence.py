@@ -4,208 +4,196 @@ from __future__ import annotations
 
 import os
 
-from .. import _catalog, _versions
-from .._catalog import MAJORS, RUNTIME
-from .._versions import abi_of
+from .._catalog.artifacts import NVRTC, Artifact, library_of, row
+from .._catalog.packages import MAJORS, RUNTIME, Package
+from .._model import Frozen
+from .._versions import Version, abi_of, differ, dotted, from_code, parse
+from .disk import SEP, Disk
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from .._catalog import Artifact
-    from .._formats import Image
-    from .._versions import Version
-    from .candidate import Candidate
-    from .inventory import Inventory
+    from .._formats.image import Image
+    from .._machine import Machine
+    from .layouts import Layouts
+    from .packages import Packages
 
+BUILTINS = row("nvrtc-builtins")
 # nvvm's file is always .so.4.0.0, and CUPTI's is numbered by year where its packages are not.
 MISLEADING_FILE_NAMES = ("nvvm", "cupti")
 
 
-def identify(candidate: Candidate, image: Image | None, inventory: Inventory) -> None:
-    """Fill in the candidate's install, package, version and release."""
-    artifact = candidate.artifact
-    directory, filename = os.path.split(candidate.real)
-    for _ in range(artifact.file.count("/")):
-        directory = os.path.dirname(directory)
-    root = inventory.installs.root_of(directory)
-    site, major = inventory.installs.wheel_of(root, artifact)
-    candidate.install, candidate.in_wheel = site or root, site is not None
-    version = _version_in_file(artifact, filename, image)
-    if artifact.of_driver:
-        candidate.version, candidate.numbers = version, _versions.parse(version)
-        return
+class Identity(Frozen):
+    """The fields of a candidate that evidence gives."""
 
-    major = major or _major_in_names(candidate, image, inventory.machine.windows)
-    if site:
-        package, packaged, release = _from_wheel(candidate, site, major, inventory)
-    else:
-        package, packaged, release = _from_install(artifact, root, inventory)
-    if major and release and release[0] != major:  # a stray file in an install of another major
-        package, packaged, release = "", "", ()
-    if not version or (
-        packaged and not _versions.differ(_versions.parse(version), _versions.parse(packaged))
-    ):
-        version = packaged
-
-    stamped = _release_in_symbols(image)
-    if artifact.package.numbered_like_cuda:
-        if _versions.differ(stamped, _versions.parse(version)):  # the file has been replaced
-            package = version = ""
-        own = stamped or _release_in_companions(candidate, directory, major, version, inventory)
-        release = _versions.parse(version)[:2] or own or release
-        version = version or (_versions.dotted(release) if len(release) > 1 else "")
-    else:
-        release = stamped or (release if artifact.package.toolkit else release[:1])
-    candidate.package, candidate.version, candidate.numbers = (
-        package,
-        version,
-        _versions.parse(version),
-    )
-    candidate.cuda = release or ((major,) if major else ())
+    install: str = ""
+    in_wheel: bool = False
+    package: str = ""
+    version: str = ""
+    cuda: Version = ()
 
 
-def major_in_name(artifact: Artifact, filename: str) -> int | None:
-    """The CUDA major that a soname gives away. Many do not: libcusparse.so.12 is in CUDA 12 and 13."""
-    number = abi_of(filename)[:1]
-    if not number or len(artifact.abi) != len(MAJORS):
-        return None
-    if (
-        _versions.parse(artifact.abi[-1])[:1] == MAJORS[-1:]
-    ):  # numbered like CUDA, so future majors are too
-        return number[0] if 9 <= number[0] < 100 else None
-    majors = [
-        major for major, abi in zip(MAJORS, artifact.abi, strict=True) if abi == str(number[0])
-    ]
-    return majors[0] if len(majors) == 1 else None
+class Evidence:
+    def __init__(self, machine: Machine, disk: Disk, layouts: Layouts, packages: Packages) -> None:
+        self._machine = machine
+        self._disk = disk
+        self._layouts = layouts
+        self._packages = packages
+        self._manifests: dict[str, tuple[dict[str, str], Version]] = {}
 
+    def identify(self, artifact: Artifact, real: str, soname: str, image: Image | None) -> Identity:
+        """The file's own word counts for more than its package's, and that than its install's."""
+        directory, filename = os.path.split(real)
+        for _ in range(artifact.file.count("/")):
+            directory = os.path.dirname(directory)
+        root = self._layouts.root_of(directory)
+        site, major = self._layouts.wheel_of(root, artifact)
+        version = _version_in_file(artifact, filename, image)
+        if artifact.of_driver:
+            return Identity(site or root, version=version)
 
-def _major_in_names(candidate: Candidate, image: Image | None, windows: bool) -> int | None:
-    needed = image.needed if image and candidate.artifact.needs else []
-    linked = [
-        major_in_name(row, name) for name in needed if (row := _catalog.library_of(name, windows))
-    ]
-    return max(filter(None, linked), default=None) or major_in_name(
-        candidate.artifact, candidate.soname
-    )
+        major = major or self._major_in_names(artifact, soname, image)
+        major = major or self._layouts.split_major(directory)[1]
+        if site:
+            record = self._from_wheel(artifact.package, real, site, major)
+        else:
+            record = self._from_install(artifact.package, root)
+        if major and differ(record.cuda, (major,)):  # a stray file in another major's install
+            record = Identity()
+        package = record.package
+        if not version or (record.version and not differ(parse(version), parse(record.version))):
+            version = record.version
+
+        stamped = _release_in_symbols(image)
+        if artifact.package.numbered_like_cuda:
+            if differ(stamped, parse(version)):  # the file has been replaced
+                package = version = ""
+            release = (
+                parse(version)[:2]
+                or stamped
+                or self._release_in_companions(artifact, soname, directory, major)
+                or record.cuda
+            )
+            if not version and len(release) > 1:
+                version = dotted(release)
+        else:
+            release = stamped or (record.cuda if artifact.package.toolkit else record.cuda[:1])
+        if major and not release:
+            release = (major,)
+        return Identity(site or root, site is not None, package, version, release)
+
+    def _major_in_names(self, artifact: Artifact, soname: str, image: Image | None) -> int | None:
+        """That of the libraries which it links to, or else its own."""
+        majors = []
+        for name in image.needed if image and (artifact.needs or artifact.opens) else ():
+            if linked := library_of(name, self._machine.windows):
+                majors.append(linked.major_in(name) or 0)
+        return max(majors, default=0) or artifact.major_in(soname)
+
+    def _release_in_companions(
+        self, artifact: Artifact, soname: str, directory: str, major: int | None
+    ) -> Version:
+        if artifact is BUILTINS:
+            return abi_of(soname)[:2]
+        if artifact.kind == "headers" and artifact.package.pip == RUNTIME.pip:
+            return self._release_in_header(directory)
+        if artifact is NVRTC:
+            abis = map(abi_of, self._disk.libraries(directory).get(BUILTINS, []))
+            return max((abi[:2] for abi in abis if abi[:1] == (major,)), default=())
+        return ()
+
+    def _from_wheel(self, package: Package, real: str, site: str, major: int | None) -> Identity:
+        wheels = self._packages.wheels(site)
+        # Only from CUDA 13 on do the toolkit's wheels lie in a directory that names their major.
+        possible = MAJORS[:2] if package.toolkit else MAJORS
+        majors = {package.pip_name(each): each for each in ([major] if major else possible)}
+        owners = [(name, version) for name in majors for version in wheels.get(name, ())]
+        if len(owners) > 1:  # of wheels that write to one path, the last has this size on record
+            owners = [owner for owner in owners if self._is_on_record(real, site, *owner)]
+        if len(owners) != 1:
+            return Identity()
+        name, version = owners[0]
+        has_major = package.toolkit or name != package.pip
+        return Identity(package=name, version=version, cuda=(majors[name],) if has_major else ())
+
+    def _is_on_record(self, real: str, site: str, name: str, version: str) -> bool:
+        dist_info = self._packages.dist_info(site, name, version)
+        record = self._disk.text(os.path.join(dist_info, "RECORD"), 1 << 20)
+        entry = os.path.relpath(real, site).replace(os.sep, "/") + ","
+        line = record.partition(entry)[2].partition("\n")[0].strip()
+        status = self._disk.status(real)
+        return not isinstance(status, OSError) and line.endswith(f",{status.st_size}")
+
+    def _from_install(self, package: Package, root: str) -> Identity:
+        prefix = root.removesuffix(f"{SEP}Library")
+        is_conda = self._packages.is_conda(prefix)
+        if is_conda:
+            versions, release = self._packages.conda(prefix), self._packages.conda_release(prefix)
+        else:
+            versions, release = self._manifest(root)
+        for name in package.conda:
+            if name in versions:
+                return Identity(
+                    package=name if is_conda else "", version=versions[name], cuda=release
+                )
+        return Identity(cuda=release)
+
+    def _manifest(self, root: str) -> tuple[dict[str, str], Version]:
+        """The versions of a toolkit's parts, and its release."""
+        if root not in self._manifests:
+            versions = _versions_in_json(self._disk.text(f"{root}{SEP}version.json"))
+            release = (
+                parse(versions.get("cuda", ""))
+                or self._release_in_header(f"{root}{SEP}include")
+                or _release_in_directory_name(root)
+                or self._release_in_runtime_name(root)
+            )
+            self._manifests[root] = versions, release[:2]
+        return self._manifests[root]
+
+    def _release_in_header(self, include: str) -> Version:
+        header = self._disk.read(f"{include}{SEP}cuda_runtime_api.h", 1 << 14)
+        words = header.partition(b"#define CUDART_VERSION")[2][:32].split()
+        return from_code(int(words[0])) if words and words[0].isdigit() else ()
+
+    def _release_in_runtime_name(self, root: str) -> Version:
+        """All that a runtime-only image has to say."""
+        if root == self._machine.at("/usr"):
+            return ()
+        names = self._disk.libraries(f"{root}{SEP}lib64").get(row("cudart"), [])
+        releases = {abi[:2] for abi in map(abi_of, names) if len(abi) > 2}
+        return releases.pop() if len(releases) == 1 else ()
 
 
 def _version_in_file(artifact: Artifact, filename: str, image: Image | None) -> str:
     if image and image.product and artifact.package.numbered_like_cuda:
-        return next((word for word in image.product.split() if len(_versions.parse(word)) > 1), "")
+        return next((word for word in image.product.split() if len(parse(word)) > 1), "")
     version = filename.partition(".so.")[2]
-    whole = version.count(".") >= 2 or (artifact.of_driver and _versions.parse(version) > (100,))
+    whole = version.count(".") >= 2 or (artifact.of_driver and parse(version) > (100,))
     return version if whole and artifact.name not in MISLEADING_FILE_NAMES else ""
 
 
 def _release_in_symbols(image: Image | None) -> Version:
-    """nvJitLink exports __nvJitLinkCreate_X_Y up to its own release; its users import that of theirs."""
-    rests = image.symbols.split(b"__nvJitLinkCreate_")[1:] if image else []
-    releases = [_versions.parse(rest[:8].decode("latin-1").replace("_", ".")) for rest in rests]
+    """nvJitLink exports __nvJitLinkCreate_X_Y up to its own release. Its users import theirs."""
+    rests = image.strings.split(b"__nvJitLinkCreate_")[1:] if image else []
+    releases = [parse(rest[:8].decode("latin-1").replace("_", ".")) for rest in rests]
     return max(releases, default=())
 
 
-def _release_in_companions(
-    candidate: Candidate, directory: str, major: int | None, version: str, inventory: Inventory
-) -> Version:
-    artifact = candidate.artifact
-    if version:
-        return ()
-    if artifact.name == "nvrtc-builtins":
-        return abi_of(candidate.soname)[:2]
-    if artifact.kind == "headers" and artifact.package.pip == RUNTIME.pip:
-        return _cudart_version(directory, inventory)
-    if artifact.kind == "library" and artifact.name == "nvrtc":
-        names = inventory.disk.libraries(directory).get(_catalog.lookup("nvrtc-builtins"), [])
-        return max((abi[:2] for abi in map(abi_of, names) if abi[:1] == (major,)), default=())
-    return ()
-
-
-def _from_wheel(
-    candidate: Candidate, site: str, major: int | None, inventory: Inventory
-) -> tuple[str, str, Version]:
-    package, wheels = candidate.artifact.package, inventory.packages.wheels(site)
-    # Only from CUDA 13 on do the toolkit's wheels lie in a directory that names their major.
-    majors = [major] if major else MAJORS[:2] if package.toolkit else MAJORS
-    names = {package.pip_name(each): each for each in majors}
-    owners = [(name, version) for name in names for version in wheels.get(name, ())]
-    if (
-        len(owners) > 1
-    ):  # wheels that write to one path: the one whose RECORD has this size wrote last
-        owners = [owner for owner in owners if _recorded(candidate, site, *owner, inventory)]
-    if len(owners) != 1:
-        return "", "", ()
-    name, version = owners[0]
-    return name, version, (names[name],) if package.toolkit or name != package.pip else ()
-
-
-def _recorded(
-    candidate: Candidate, site: str, name: str, version: str, inventory: Inventory
-) -> bool:
-    record = inventory.disk.text(
-        os.path.join(inventory.packages.dist_info(site, name, version), "RECORD"), 1 << 20
-    )
-    entry = os.path.relpath(candidate.real, site).replace(os.sep, "/") + ","
-    line = record.partition(entry)[2].partition("\n")[0].strip()
-    try:
-        return line.endswith(f",{os.path.getsize(candidate.real)}")
-    except OSError:
-        return False
-
-
-def _from_install(artifact: Artifact, root: str, inventory: Inventory) -> tuple[str, str, Version]:
-    if root not in inventory.contents:
-        inventory.contents[root] = _contents(root, inventory)
-    conda, versions, release = inventory.contents[root]
-    name = next((name for name in artifact.package.conda.split() if name in versions), "")
-    return name if conda else "", versions.get(name, ""), release
-
-
-def _contents(root: str, inventory: Inventory) -> tuple[bool, dict[str, str], Version]:
-    """Whether an install is conda's, the versions of its parts, and its release."""
-    prefix = os.path.dirname(root) if os.path.basename(root) == "Library" else root
-    if inventory.packages.is_conda(prefix):
-        versions = inventory.packages.conda(prefix)
-        return True, versions, conda_release(versions)
-
-    # version.json is {"cuda": {"name": ..., "version": ...}, "cuda_nvrtc": {...}}; `json` is slow to import.
-    words = inventory.disk.text(os.path.join(root, "version.json")).split('"')
+def _versions_in_json(text: str) -> dict[str, str]:
+    """From {"cuda": {"version": ...}, "cuda_nvrtc": {...}}. `json` takes 9 ms to import."""
+    words = text.split('"')
     versions, part = {}, ""
     for word, after, value in zip(words[1::2], words[2::2], words[3::2], strict=False):
         if "{" in after:
             part = word.replace("_", "-")
-        elif word == "version" and _versions.parse(value):
+        elif word == "version" and parse(value):
             versions[part] = value
-    release = (
-        _versions.parse(versions.get("cuda", ""))
-        or _cudart_version(os.path.join(root, "include"), inventory)
-        or _release_in_directory_name(root)
-        or _release_in_runtime_name(root, inventory)
-    )
-    return False, versions, release[:2]
-
-
-def conda_release(versions: dict[str, str]) -> Version:
-    names = ("cuda-version", "cudatoolkit", "cuda-cudart", "cuda-nvrtc")
-    return next((_versions.parse(versions[name])[:2] for name in names if name in versions), ())
-
-
-def _cudart_version(include: str, inventory: Inventory) -> Version:
-    header = inventory.disk.read(os.path.join(include, "cuda_runtime_api.h"), 1 << 14)
-    words = header.partition(b"#define CUDART_VERSION")[2][:32].split()
-    return _versions.from_code(int(words[0])) if words and words[0].isdigit() else ()
+    return versions
 
 
 def _release_in_directory_name(root: str) -> Version:
     parent, name = os.path.split(root.lower())
     if not (name.startswith("cuda-") or os.path.basename(parent) == "cuda"):
         return ()
-    release = _versions.parse(name.removeprefix("cuda-").removeprefix("v"))
+    release = parse(name.removeprefix("cuda-").removeprefix("v"))
     return release if release and 9 <= release[0] < 100 else ()
-
-
-def _release_in_runtime_name(root: str, inventory: Inventory) -> Version:
-    """All that a runtime-only image has to say."""
-    if root == inventory.machine.at("/usr"):
-        return ()
-    names = inventory.disk.libraries(os.path.join(root, "lib64")).get(_catalog.lookup("cudart"), [])
-    releases = {abi[:2] for abi in map(abi_of, names) if len(abi) > 2}
-    return releases.pop() if len(releases) == 1 else ()

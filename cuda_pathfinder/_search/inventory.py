@@ -1,87 +1,67 @@
-"""Every copy of an artifact that the machine offers, in search order, each checked and identified."""
+"""Every copy of an artifact that the machine offers, in search order, judged one at a time."""
 
 from __future__ import annotations
 
-from .._catalog import library_of
-from .._formats import FormatError
-from .._versions import abi_of, is_soname
-from .candidate import Candidate, Place, examine, link
-from .evidence import identify, major_in_name
-from .installs import SEP, Disk, Installs, Packages
-from .strategies import (
-    DEFAULT_ORDER,
-    DRIVER_ORDER,
-    STAND_IN_ORDER,
-    STRATEGIES,
-    SystemLoader,
-    beside,
-)
+import os
+
+from .._catalog.artifacts import Artifact
+from .._machine import Machine, absolute
+from .._model import Binary, Candidate, Origin, changed
+from .._versions import Version, parse
+from . import strategies
+from .checks import Checks
+from .disk import SEP, Disk, stamp
+from .evidence import Evidence
+from .layouts import Gap, Layouts, Place
+from .needs import Needs
+from .packages import Packages
+from .prediction import Prediction
+from .strategies import DRIVER_ORDER, SETTING_STRATEGIES, STRATEGIES, WSL_DRIVER, Look
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterable, Iterator, Mapping, Sequence
+    from collections.abc import Collection, Iterable, Iterator, Sequence
 
-    from .._catalog import Artifact
-    from .._machine import Machine
-    from .._versions import Version
-    from .candidate import Remark
-    from .strategies import Places
+    from .._catalog.consumers import Consumer
+    from .._model import Build, LoaderPaths, Need, Settings
+    from .strategies import Source
 
-    Entry = Candidate | Place | Remark  # a Place is one that has no copy
+    Entry = Candidate | Place | Gap  # a Place is one that has no copy
 
-
-class Settings:
-    """The defaults. `_settings` changes them where the user has."""
-
-    policy = "compatible"
-    cuda: Version = ()
-    root: tuple[str, str] | None = None  # each path comes with the name of the setting that gave it
-    debug = False
-
-    def __init__(self, machine: Machine) -> None:
-        self.order: Sequence[str] = STAND_IN_ORDER if machine.stand_in else DEFAULT_ORDER
-        self.pins: dict[Artifact, tuple[str, str]] = {}
+LOADED = Origin("already-loaded", "other-code")
 
 
 class Inventory:
-    """One look at the machine."""
+    """The facts that `_choice` asks for, from one look at the machine."""
 
     def __init__(
-        self,
-        machine: Machine,
-        settings: Settings,
-        loader_path: list[str],
-        predictable: bool,
-        refused: Mapping[str, str],
+        self, machine: Machine, settings: Settings, paths: LoaderPaths, mapped: Collection[str]
     ) -> None:
-        self.machine = machine
-        self.settings = settings
-        self.disk = Disk(machine.windows)
-        self.installs = Installs(machine, self.disk)
-        self.packages = Packages(machine, self.disk)
-        self.system_loader = SystemLoader(self, loader_path, predictable)
-        self.contents: dict[str, tuple[bool, dict[str, str], Version]] = {}
-        self.well_known_roots: list[tuple[str, str]] | None = None
-        self.mapped: Mapping[str, bool] = {}
-        self.loaded: list[
-            Candidate
-        ] = []  # the catalogue's libraries in the process, whoever loaded them
-        self._refused = refused
-        self._offers: dict[tuple[object, Artifact], list[Entry]] = {}
-        self._files: dict[tuple[str, Artifact], list[str]] = {}
-        self._facts: dict[tuple[str, Artifact], Candidate] = {}
-        self._judging: set[str] = set()
+        disk = Disk(machine.windows)
+        layouts, packages = Layouts(machine, disk), Packages(machine, disk)
+        checks = Checks(machine, disk)
+        if machine.windows:
+            from .dlls import DllPrediction
 
-    def see_process(self, mapped: Mapping[str, bool], opened: Mapping[str, Candidate]) -> None:
-        self.mapped, self.loaded = mapped, list(opened.values())
-        for path, on_disk in mapped.items():
-            directory, _, name = path.rpartition(SEP)
-            artifact = None if path in opened else library_of(name, self.machine.windows)
-            if artifact and self.disk.real(path) not in opened:
-                place = Place("already-loaded", directory, "loaded by other code")
-                self.loaded.append(
-                    (self.candidate if on_disk else _replaced)(artifact, place, name)
-                )
+            prediction: Prediction = DllPrediction(machine, disk, layouts, checks, paths)
+        else:
+            prediction = Prediction(machine, disk, layouts, checks, paths)
+        self.settings = settings
+        self.look = Look(machine, settings, disk, layouts, packages, prediction)
+        self.needs = Needs(prediction, mapped)
+        self._checks = checks
+        self._evidence = Evidence(machine, disk, layouts, packages)
+        self._places: dict[tuple[object, Artifact], list[Place | Gap]] = {}
+        self._judged: dict[tuple[str, Artifact, Binary | None], Candidate] = {}
+
+    def is_current(self) -> bool:
+        """Whether nothing has been installed since, where wheels lie or installers write."""
+        disk, packages = self.look.disk, self.look.packages
+        for site in packages.sites:
+            matters = site.startswith(tuple(self.look.machine.prefixes)) or packages.wheels(site)
+            if matters and stamp(site) != disk.stamp(site):
+                return False
+        return True
 
     def order(self, artifact: Artifact) -> Sequence[str]:
         """The strategies that apply."""
@@ -93,125 +73,163 @@ class Inventory:
             return ("root",) if artifact.package.toolkit else ("root", *self.settings.order)
         return self.settings.order
 
-    def entries(self, artifact: Artifact) -> Iterator[Entry]:
-        """Lazily, so that a search which is satisfied early does not pay for the later strategies."""
-        system = self.machine.system
-        if system != "linux" and (system != "win32" or artifact.linux_only):
-            yield (
-                "system-loader",
-                None,
-                "skipped",
-                f"NVIDIA does not make {artifact.name} for {system}",
-            )
+    def copies(
+        self,
+        artifact: Artifact,
+        *,
+        strategy: str | None = None,
+        major: int | None = None,
+        on_path: bool = True,
+    ) -> Iterator[Candidate]:
+        for entry in self.entries(artifact, strategy=strategy, major=major, on_path=on_path):
+            if isinstance(entry, Candidate):
+                yield entry
+
+    def entries(
+        self,
+        artifact: Artifact,
+        *,
+        strategy: str | None = None,
+        major: int | None = None,
+        on_path: bool = True,
+    ) -> Iterator[Entry]:
+        """The copies, and between them the places that have none."""
+        machine = self.look.machine
+        if machine.system != "linux" and (not machine.windows or artifact.linux_only):
+            yield Gap("system-loader", "not-made", subject=artifact.name)
             return
-        for copy in () if artifact in self.settings.pins else self.loaded:
-            if copy.artifact is artifact:
-                yield copy
-        for strategy in self.order(artifact):
-            yield from self.offers(strategy, artifact)
+        order = self.order(artifact)
+        # What comes before the wheels is touched by every load, so there is nothing to spare.
+        ahead_of_wheels = order[: order.index("site-packages")] if "site-packages" in order else ()
+        for name in [strategy] if strategy else order:
+            seen: set[object] = set()
+            for source in STRATEGIES.get(name) or SETTING_STRATEGIES[name]:
+                spared = not on_path and name not in ahead_of_wheels
+                if not (spared and strategies.walks_path(source, machine.windows)):
+                    yield from self._judge_each(
+                        self._offered(source, artifact), artifact, major, seen
+                    )
 
-    def offers(self, source: str | Candidate, artifact: Artifact) -> list[Entry]:
-        """What one strategy offers, or the install of one chosen component."""
-        if (source, artifact) not in self._offers:
-            self._offers[source, artifact] = self.judge(self._places(source, artifact), artifact)
-        return self._offers[source, artifact]
+    def _offered(self, source: Source, artifact: Artifact) -> list[Place | Gap]:
+        if (source, artifact) not in self._places:
+            self._places[source, artifact] = list(source(self.look, artifact))
+        return self._places[source, artifact]
 
-    def _places(self, source: str | Candidate, artifact: Artifact) -> Places:
-        if isinstance(source, Candidate):
-            return beside(self, artifact, source)
-        if source in STRATEGIES:
-            return STRATEGIES[source](self, artifact)
-        from . import pins
+    def beside(self, anchor: Candidate, artifact: Artifact) -> Iterator[Candidate]:
+        key = anchor.file, artifact
+        if key not in self._places:
+            self._places[key] = list(strategies.beside(self.look, artifact, anchor))
+        return self.at(self._places[key], artifact)
 
-        root = self.settings.root
-        return (
-            pins.in_root(self, artifact, *root)
-            if root and source == "root"
-            else pins.pinned(self, artifact)
-        )
+    def at(self, places: Iterable[Place | Gap], artifact: Artifact) -> Iterator[Candidate]:
+        for entry in self._judge_each(places, artifact, None, set()):
+            if isinstance(entry, Candidate):
+                yield entry
 
-    def judge(self, places: Iterable[Place | Remark], artifact: Artifact) -> list[Entry]:
-        """Each place that has copies gives way to a candidate for each."""
-        entries: list[Entry] = []
-        seen: set[object] = set()
+    def _judge_each(
+        self,
+        places: Iterable[Place | Gap],
+        artifact: Artifact,
+        major: int | None,
+        seen: set[object],
+    ) -> Iterator[Entry]:
+        disk = self.look.disk
         for place in places:
-            if not isinstance(place, Place) or not (names := self.files_at(place, artifact)):
-                entries.append(place)
+            names = isinstance(place, Place) and strategies.names_at(self.look, place, artifact)
+            if not names or isinstance(place, Gap):
+                yield place
                 continue
             for name in names:
-                if (entry := (self.disk.identity(place.directory), name)) in seen:
-                    continue  # toolkits reach one directory by many links
-                seen.add(entry)
-                real = self.disk.real(place.directory + SEP + name)
-                if real not in seen and real not in self._judging:  # libraries may need each other
-                    seen.add(real)
-                    entries.append(self.candidate(artifact, place, name))
-        return entries
+                if major and artifact.major_in(name) not in (major, None):
+                    continue
+                # Toolkits reach one directory by many links, and one file by many names.
+                entry = disk.identity(place.directory), name
+                if entry in seen:
+                    continue
+                file = place.directory.rstrip(SEP) + SEP + name.replace("/", SEP)
+                is_new = disk.real(file) not in seen
+                seen.update((entry, disk.real(file)))
+                if is_new:
+                    yield self.judge(artifact, file, place.origin)
 
-    def candidate(self, artifact: Artifact, place: Place, name: str) -> Candidate:
-        candidate = Candidate(artifact, place, name, self.disk.real(place.directory + SEP + name))
-        key = candidate.file, artifact
-        if (
-            key in self._facts and place.found_via != "already-loaded"
-        ):  # the same file, by another strategy
-            vars(candidate).update(vars(self._facts[key]), place=place)
-            return candidate
-        image = None
-        try:
-            image = examine(candidate.file, artifact, self.machine)
-            if candidate.real.rpartition(SEP)[0].endswith(f"{SEP}stubs"):
-                raise FormatError("a link stub, which is for building only")
-        except FormatError as error:
-            candidate.problem = f"the file is {error}"
+    def judge(
+        self, artifact: Artifact, file: str, origin: Origin, parent: Binary | None = None
+    ) -> Candidate:
+        """All that one file has to tell. `parent` is the binary whose link would bring it in."""
+        key = file, artifact, parent
+        if known := self._judged.get(key):
+            return known if known.origin is origin else changed(known, origin=origin)
+        disk, real = self.look.disk, self.look.disk.real(file)
+        image, fault = self._checks.examine(file, artifact)
+        needs: tuple[Need, ...] = ()
+        soname, binary = "", None
         if artifact.kind == "library":
-            candidate.soname = (image and image.soname) or name
-        identify(candidate, image, self)
-        if image and not candidate.problem:
-            self._judging.add(candidate.real)
-            try:
-                candidate.problem = self._refused.get(candidate.real) or link(
-                    candidate, image, self
-                )
-            finally:
-                self._judging.discard(candidate.real)
-        if place.found_via != "already-loaded":
-            self._facts[key] = candidate
-        return candidate
+            soname = (image and image.soname) or file.rpartition(SEP)[2]
+        identity = self._evidence.identify(artifact, real, soname, image)
+        if image and not fault and artifact.kind == "library":
+            binary = Binary(file, image, parent)
+            needs, fault = self.needs.of_library(
+                artifact, binary, identity.cuda, self.settings.pins
+            )
+        self._judged[key] = Candidate(
+            artifact, origin, file, real, disk.stamp(file), fault, soname,
+            numbers=parse(identity.version), needs=needs, binary=binary, **vars(identity),
+        )  # fmt: skip
+        return self._judged[key]
 
-    def files_at(self, place: Place, artifact: Artifact) -> list[str]:
-        return self.files_in(place.directory, artifact) if place.names is None else place.names
+    def judge_loaded(self, artifact: Artifact, path: str, head: bytes, origin: Origin) -> Candidate:
+        """A library in the process, by the path that it was opened by and how its file began."""
+        disk, name = self.look.disk, os.path.basename(path)
+        real = disk.real(absolute(path))
+        if disk.identity(real) and (not head or disk.read(real, len(head)) == head):
+            copy = self.judge(artifact, real, origin)
+            needs_are_met = copy.fault and copy.fault.soname
+            return changed(copy, fault=None) if needs_are_met else copy
+        # An upgrade has replaced the file, so only its name is evidence.
+        sonames = [each for each in artifact.sonames if _is_spelling_of(name, each)]
+        major = artifact.major_in(name)
+        return Candidate(
+            artifact, origin, path, f"{path} (replaced)",
+            soname=sonames[0] if len(sonames) == 1 else name,
+            cuda=(major,) if major else (),
+            install=os.path.dirname(path),
+        )  # fmt: skip
 
-    def files_in(self, directory: str, artifact: Artifact) -> list[str]:
-        """The names under which a directory holds an artifact, the best first."""
-        disk = self.disk
-        if not (identity := disk.identity(directory)):
-            return []
-        if artifact.kind == "library" and directory not in self.installs.system_directories:
-            names = disk.libraries(directory).get(artifact, [])
-            if identity not in disk.unreadable:
-                return sorted(names, key=_soname_first, reverse=True) if len(names) > 1 else names
-        if (directory, artifact) not in self._files:
-            names = artifact.file_names(self.machine.windows)
-            self._files[directory, artifact] = [
-                name for name in names if disk.holds(directory + SEP + name)
-            ]
-        return self._files[directory, artifact]
+    def loader_gives(self, need: Need) -> Candidate | None:
+        link = self.look.prediction.find(need.soname, need.by)
+        if link is None:
+            return None
+        is_linked = need.by and need.soname in need.by.image.needed
+        return self.judge(need.artifact, link.path, link.origin, need.by if is_linked else None)
+
+    def loads_unaided(self, copy: Candidate) -> bool:
+        return bool(copy.binary and not self.needs.linked(copy.binary, unaided=True)[1])
+
+    def build_of(self, consumer: Consumer, imported: bool) -> Build | None:
+        if imported and consumer.module not in self.look.machine.modules:
+            return None
+        return self.look.packages.build_of(consumer)
+
+    def wheel_majors(self) -> list[int]:
+        return self.look.packages.wheel_majors()
+
+    def conda_release(self) -> Version:
+        return self.look.packages.conda_release(self.look.packages.conda_prefix)
+
+    def kernel_module(self) -> str:
+        machine, disk = self.look.machine, self.look.disk
+        text = disk.text(machine.at("/sys/module/nvidia/version"), 64)
+        text = text or disk.text(machine.at("/proc/driver/nvidia/version"), 256)
+        return next((word for word in text.split() if len(parse(word)) > 1), "")
+
+    def wsl_directory(self, artifact: Artifact) -> str | None:
+        directory = self.look.machine.at(WSL_DRIVER)
+        if not self.look.layouts.files_in(directory, artifact):
+            return None
+        # The parent, since its files may be links into ../drivers.
+        return os.path.dirname(self.look.disk.real(directory)) + SEP
 
 
-def _replaced(artifact: Artifact, place: Place, name: str) -> Candidate:
-    """A loaded library whose file an upgrade has replaced, so that only its name is evidence."""
-    candidate = Candidate(artifact, place, name, place.directory + SEP + name)
-    major = major_in_name(artifact, name)
-    sonames = [
-        each
-        for each in artifact.sonames
-        if f"{name}.".startswith(f"{each}.") or each.startswith(f"{name}.")
-    ]
-    candidate.soname = sonames[0] if len(sonames) == 1 else name
-    candidate.cuda, candidate.install = (major,) if major else (), place.directory
-    return candidate
-
-
-def _soname_first(name: str) -> tuple[bool, Version, str]:
-    """The newest first, and WSL's libcuda.so.1 before its libcuda.so.1.1."""
-    return is_soname(name), (*abi_of(name), 1 << 32), name
+def _is_spelling_of(name: str, soname: str) -> bool:
+    """libnvvm.so and libnvvm.so.4.0.0 are both spellings of libnvvm.so.4."""
+    return f"{name}.".startswith(f"{soname}.") or soname.startswith(f"{name}.")

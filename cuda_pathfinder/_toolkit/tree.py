@@ -1,4 +1,4 @@
-"""Builds a tree. A tree is named for its contents and never changed, so a shell that uses an old one is safe."""
+"""Builds a tree, which is named for its contents and never changed, so that old ones stay safe."""
 
 from __future__ import annotations
 
@@ -30,7 +30,7 @@ def ensure(parent: str, plan: Plan) -> str:
         ascii((sorted(plan.links.items()), plan.texts, sorted(plan.identity))).encode()
     )
     first = os.path.join(parent, f"{plan.name}-{digest.hexdigest()[:12]}")
-    # Someone may have changed a tree. Their files are not ours to delete, so another tree is built beside it.
+    # Someone may have changed a tree. Their files are not ours to delete, so we build beside it.
     roots = (f"{first}-{number}" if number else first for number in count())
     try:
         while True:
@@ -41,7 +41,8 @@ def ensure(parent: str, plan: Plan) -> str:
                 return root
     except OSError as error:
         raise PathfinderError(
-            f"cannot build the toolkit tree in {parent}: {error.strerror}. Choose another directory with --dir."
+            f"cannot build the toolkit tree in {parent}: {error.strerror}. "
+            "Choose another directory with --dir."
         ) from None
 
 

@@ -144,7 +144,7 @@ class _StandInLoader:
         # Not `from .._process import`, which locks that module before the package that imports it.
         from .. import _process
 
-        with _process.lock:
+        with _process.import_lock:
             from . import stand_in
 
         names: tuple[str, ...] = stand_in.PUBLIC

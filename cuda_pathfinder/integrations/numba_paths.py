@@ -9,7 +9,7 @@ from .._errors import NotFoundError
 
 if TYPE_CHECKING:
     from .._finder import Finder
-    from .._records import Found
+    from .._model import Candidate
 
 ENTRIES = {
     "nvvm": ("nvvm", "library"),
@@ -26,18 +26,18 @@ class CudaPath(NamedTuple):
     info: str | None
 
 
-def as_cuda_path(entry: str, found: Found | None) -> CudaPath:
+def as_cuda_path(entry: str, found: Candidate | None) -> CudaPath:
     if found is None:
         return CudaPath("<unknown>", None)
     if entry.endswith("cudalib_dir"):
-        return CudaPath(found.found_via, os.path.dirname(found.path))
-    return CudaPath(found.found_via, found.path)
+        return CudaPath(found.origin.strategy, os.path.dirname(found.path))
+    return CudaPath(found.origin.strategy, found.path)
 
 
 def cuda_paths(finder: Finder) -> dict[str, CudaPath]:
-    def find(name: str, kind: str) -> Found | None:
+    def find(name: str, kind: str) -> Candidate | None:
         try:
-            return finder.find(name, kind)
+            return finder.locate(name, kind)
         except NotFoundError:
             return None
 

@@ -6,18 +6,18 @@ import os
 import sys
 
 from .. import _process
-from .._catalog import ARTIFACTS, lookup
+from .._catalog.artifacts import ARTIFACTS, Artifact, row
 from .._errors import IncompatibleError, LoadError, NotFoundError, UnknownNameError
-from .._load import ffi
+from .._load.ffi import ffi
 from .._machine import this_machine
-from .._records import Found, Record
+from .._records import Record
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
     from types import ModuleType
 
-    from .._catalog import Artifact
+    from .._model import Candidate
 
 __version__ = "1.10.2"
 IS_WINDOWS = this_machine().windows
@@ -27,27 +27,27 @@ POINTER_ADDRESS_SPACE = 2**64
 UNUSABLE = (LoadError, IncompatibleError)
 
 
-def _is_for_this_system(row: Artifact) -> bool:
-    return not (row.linux_only and IS_WINDOWS)
+def _is_for_this_system(each: Artifact) -> bool:
+    return not (each.linux_only and IS_WINDOWS)
 
 
-def _is_listed(row: Artifact) -> bool:
+def _is_listed(each: Artifact) -> bool:
     """NVIDIA's lists leave out the driver, and the rows that its package does not know."""
-    if row.of_driver or row.name in ("cuda", "cicc", "nvrtc-builtins"):
+    if each.of_driver or each.name in ("cuda", "cicc", "nvrtc-builtins"):
         return False
-    return _is_for_this_system(row)
+    return _is_for_this_system(each)
 
 
-_LISTED = [row for row in ARTIFACTS if _is_listed(row)]
+_LISTED = [each for each in ARTIFACTS if _is_listed(each)]
 SUPPORTED_NVIDIA_LIBNAMES = tuple(
-    row.name for row in _LISTED if row.kind == "library" and row.package.toolkit
+    each.name for each in _LISTED if each.kind == "library" and each.package.toolkit
 )
 SUPPORTED_HEADERS_CTK = {
-    row.name: row.file for row in _LISTED if row.kind == "headers" and row.package.toolkit
+    each.name: each.file for each in _LISTED if each.kind == "headers" and each.package.toolkit
 }
-SUPPORTED_BINARY_UTILITIES = tuple(row.name for row in _LISTED if row.kind == "binary")
-SUPPORTED_STATIC_LIBS = tuple(row.name for row in _LISTED if row.kind == "static")
-SUPPORTED_BITCODE_LIBS = tuple(row.name for row in _LISTED if row.kind == "bitcode")
+SUPPORTED_BINARY_UTILITIES = tuple(each.name for each in _LISTED if each.kind == "binary")
+SUPPORTED_STATIC_LIBS = tuple(each.name for each in _LISTED if each.kind == "static")
+SUPPORTED_BITCODE_LIBS = tuple(each.name for each in _LISTED if each.kind == "bitcode")
 
 
 class DynamicLibNotFoundError(RuntimeError):
@@ -168,20 +168,20 @@ def load_nvidia_dynamic_lib(libname: str) -> LoadedDL:
     if libname in _loaded:
         return _loaded[libname]
     try:
-        library = _process.finder().load(libname)
+        library, handle = _process.finder().open(libname)
     except UnknownNameError as error:
         raise DynamicLibUnknownError(str(error)) from None
     except NotFoundError as error:
-        if _is_for_this_system(lookup(libname)):
+        if _is_for_this_system(row(libname)):
             raise DynamicLibNotFoundError(str(error)) from None
         raise DynamicLibNotAvailableError(str(error)) from None
     except UNUSABLE as error:
         raise _also_as(DynamicLibNotFoundError, error) from None
-    elsewhere = library.found_via == "already-loaded"
+    elsewhere = library.origin.strategy == "already-loaded"
     if not (IS_WINDOWS or elsewhere):
         # Extension modules may leave symbols undefined, since NVIDIA's package loads globally.
         ffi.dlopen(library.path, os.RTLD_NOW | os.RTLD_NOLOAD | os.RTLD_GLOBAL)
-    loaded = LoadedDL(library.path, elsewhere, library.handle, _label(library))
+    loaded = LoadedDL(library.path, elsewhere, handle, _label(library))
     return _loaded.setdefault(libname, loaded)
 
 
@@ -244,7 +244,7 @@ def _optional_cuda_import(
     fully_qualified_modname: str, *, probe_function: Callable[[ModuleType], object] | None = None
 ) -> ModuleType | None:
     """The module, or None if it or the library behind it is not installed."""
-    from .._bindings import import_optional
+    from .._features.bindings import import_optional
 
     module = import_optional(fully_qualified_modname)
     try:
@@ -255,10 +255,10 @@ def _optional_cuda_import(
     return module
 
 
-def find_or_none(name: str, kind: str) -> Found | None:
+def find_or_none(name: str, kind: str) -> Candidate | None:
     """For callers who ask on the off chance, and would not survive an error."""
     try:
-        return _process.finder().find(name, kind)
+        return _process.finder().locate(name, kind)
     except NotFoundError:
         return None
     except UNUSABLE as error:
@@ -270,9 +270,9 @@ def find_or_none(name: str, kind: str) -> Found | None:
 
 def _locate(name: str, kind: str, miss: type[Exception]) -> tuple[str, str, str]:
     try:
-        found = _process.finder().find(name, kind)
+        found = _process.finder().locate(name, kind)
     except NotFoundError as error:
-        if _is_for_this_system(lookup(name, kind)):
+        if _is_for_this_system(row(name, kind)):
             raise miss(str(error)) from None
         raise _joint_error(miss, ValueError, str(error)) from None  # NVIDIA's is a ValueError
     except UNUSABLE as error:
@@ -280,32 +280,24 @@ def _locate(name: str, kind: str, miss: type[Exception]) -> tuple[str, str, str]
     return os.path.realpath(found.path), os.path.basename(found.path), _label(found)
 
 
-def _label(found: Found) -> str:
+def _label(copy: Candidate) -> str:
     """NVIDIA's word for where something was found."""
-    via, package, is_library = (
-        found.found_via,
-        lookup(found.name, found.kind).package,
-        found.kind == "library",
-    )
-    if via == "already-loaded":
+    origin, package = copy.origin, copy.artifact.package
+    is_library = copy.artifact.kind == "library"
+    if origin.strategy == "already-loaded":
         return "was-already-loaded-from-elsewhere"
-    if via == "conda" and is_library:
+    if origin.strategy == "conda" and is_library:
         # CuPy takes "conda" to mean "under CONDA_PREFIX", and crashes otherwise.
         prefix = this_machine().environ.get("CONDA_PREFIX")
-        inside = prefix and os.path.realpath(found.path).startswith(
-            os.path.join(os.path.realpath(prefix), "")
-        )
-        return via if inside else "system-search"
-    if via in ("site-packages", "conda"):
-        return via
-    if via in ("CUDA_HOME", "pin"):
-        return (
-            package.variable
-            if package.variable and found.detail.startswith(package.variable)
-            else "CUDA_PATH"
-        )
+        is_inside = prefix and copy.real.startswith(os.path.join(os.path.realpath(prefix), ""))
+        return "conda" if is_inside else "system-search"
+    if origin.strategy in ("site-packages", "conda"):
+        return origin.strategy
+    if origin.strategy in ("CUDA_HOME", "pin"):
+        is_its_own = origin.variable and origin.variable == package.variable
+        return package.variable if is_its_own else "CUDA_PATH"
     if is_library:
-        return "system-ctk-root" if found.detail.startswith("toolkit of") else "system-search"
+        return "system-ctk-root" if origin.route == "toolkit" else "system-search"
     return "system-ctk-root" if package.toolkit else "supported_install_dir"
 
 

@@ -12,8 +12,10 @@ import threading
 from pathlib import Path
 
 from cuda_pathfinder._finder import Finder
-from cuda_pathfinder._load import Loader
+from cuda_pathfinder._load.loader import Loader
 from cuda_pathfinder._machine import Machine
+from cuda_pathfinder._model import LoaderPaths
+from cuda_pathfinder._report.sentences import of_release
 
 from . import files
 
@@ -82,27 +84,22 @@ def write(path, data=b""):
 class FakeLoader(Loader):
     """Records what is opened, and leaves the test process clean."""
 
-    predictable = True
-
     def __init__(self, host):
         self.host = host
         self.opened = []
         self.refuses = set()
 
-    def directories(self):
-        listed = [each for each in self.host.environ.get("LD_LIBRARY_PATH", "").split(":") if each]
-        defaults = [
-            f"{self.host.root}/usr/lib/{self.host.arch}-linux-gnu",
-            f"{self.host.root}/usr/lib",
-        ]
-        return (
-            [str(self.host.root / "Windows/System32")]
-            if self.host.system == "win32"
-            else listed + defaults
-        )
+    @property
+    def paths(self):
+        host = self.host
+        if host.system == "win32":
+            return LoaderPaths(python=[str(host.root / "Windows/System32")])
+        listed = [each for each in host.environ.get("LD_LIBRARY_PATH", "").split(":") if each]
+        defaults = [f"{host.root}/usr/lib/{host.arch}-linux-gnu", f"{host.root}/usr/lib"]
+        return LoaderPaths(python=listed, variable=listed, defaults=defaults, exact=True)
 
     def mapped(self):
-        return dict.fromkeys(map(os.path.realpath, self.opened), True)
+        return list(dict.fromkeys(self.opened))
 
     def open(self, path, *, deep=False, only_if_loaded=False):
         if not os.path.isabs(path) or path in self.refuses:
@@ -123,7 +120,7 @@ class Host:
         self.stand_in = False
         self.python = sys.executable
         self.loader = FakeLoader(self)
-        self.finder = Finder(self.machine, self.loader, threading.RLock())
+        self.finder = Finder(self.machine, self.loader, threading.RLock(), threading.RLock(), None)
         self.find, self.load, self.explain = self.finder.find, self.finder.load, self.finder.explain
 
     def machine(self):
@@ -234,6 +231,11 @@ class Host:
             if path.name.count(".") < 4
         ]
         self.write("etc/ld.so.cache", files.ld_cache([(path.name, path) for path in paths]))
+
+    def release(self):
+        """The process's CUDA release, and the words for what has decided it."""
+        release = self.finder.chooser(self.finder.look()).release
+        return release.cuda, of_release(release)
 
     def verdicts(self, name, kind="library"):
         """The verdict and reason for each file that the search met."""

@@ -4,18 +4,17 @@ import os
 
 from cuda_pathfinder import _process
 from cuda_pathfinder._finder import Finder
-from cuda_pathfinder._load import LinuxLoader
+from cuda_pathfinder._load.linux import LinuxLoader
 from cuda_pathfinder._machine import this_machine
+from cuda_pathfinder._model import changed
 
 ROOT = os.environ["TEST_MACHINE_ROOT"]
 
 
 class IsolatedLoader(LinuxLoader):
-    def directories(self):
-        return [
-            ROOT + each if each.startswith(("/lib", "/usr/lib")) else each
-            for each in super().directories()
-        ]
+    def __init__(self):
+        super().__init__("")
+        self.paths = changed(self.paths, defaults=[ROOT + each for each in self.paths.defaults])
 
     def open_by_name(self, name):
         return False
@@ -34,4 +33,10 @@ def isolated_machine():
     return machine
 
 
-_process.the_finder = Finder(isolated_machine, IsolatedLoader(""), _process.lock)
+_process.the_finder = Finder(
+    isolated_machine,
+    IsolatedLoader(),
+    _process.search_lock,
+    _process.import_lock,
+    _process.unpickle,
+)

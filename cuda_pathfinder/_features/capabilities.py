@@ -1,4 +1,4 @@
-"""Tells "too old" from "broken": a version makes a promise, and the names show whether it is kept."""
+"""Tells "too old" from "broken": a version makes a promise, and names show whether it is kept."""
 
 from __future__ import annotations
 
@@ -6,16 +6,44 @@ from collections.abc import Callable
 from importlib import import_module
 from types import ModuleType
 
-from ._bindings import import_optional
-from ._catalog.features import FEATURES, LAYERS, Feature
-from ._catalog.spelling import hint
-from ._driver import reported_release
-from ._errors import LoadError, NotFoundError, UnknownNameError
-from ._finder import Finder
-from ._records import Capability
-from ._versions import Version, dotted, older, parse
+from .._catalog.features import FEATURES, LAYERS, Feature
+from .._catalog.spelling import hint
+from .._errors import (
+    IncompatibleError,
+    LoadError,
+    MissingSymbolError,
+    NotFoundError,
+    UnknownNameError,
+)
+from .._finder import Finder
+from .._load.driver import reported_release
+from .._records import Record
+from .._versions import Version, dotted, older, parse
+from .bindings import import_optional
 
 Verdict = tuple[str, tuple[str, ...], str]  # the status, what is missing, and the reason
+
+
+class Capability(Record):
+    """Whether a layer has a feature. The status is `available`, `unsupported` or `broken`."""
+
+    __match_args__ = ("feature", "layer", "status", "missing", "reason")
+    feature: str
+    layer: str
+    status: str
+    missing: tuple[str, ...]
+    reason: str
+
+    def require(self) -> None:
+        """Raise IncompatibleError if it is unsupported, and MissingSymbolError if it is broken."""
+        if not self:
+            raise IncompatibleError(f"{self.feature} is unsupported: {self.reason}")
+
+    def __bool__(self) -> bool:
+        # Neither answer is safe: True would crash later, and False would hide the fault.
+        if self.status == "broken":
+            raise MissingSymbolError(f"{self.feature} is broken: {self.reason}")
+        return self.status == "available"
 
 
 def capability(finder: Finder, name: str, layer: str) -> Capability:
@@ -27,9 +55,8 @@ def capability(finder: Finder, name: str, layer: str) -> Capability:
     feature = FEATURES[key]
     if feature.linux_only and finder.machine().system != "linux":
         return Capability(key, layer, "unsupported", (), "only Linux has it")
-    return Capability(
-        key, layer, *(_in_library(finder, feature) if layer == "library" else _in_bindings(feature))
-    )
+    verdict = _in_library(finder, feature) if layer == "library" else _in_bindings(feature)
+    return Capability(key, layer, *verdict)
 
 
 def _in_library(finder: Finder, feature: Feature) -> Verdict:
@@ -40,25 +67,26 @@ def _in_library(finder: Finder, feature: Feature) -> Verdict:
         return "unsupported", (), f"{label} is not installed"
     except LoadError as error:
         return "broken", (), str(error).partition("\n")[0]
+
     release = library.cuda_version or ()
-    if (
-        feature.library == "cuda"
-    ):  # not NVML's word, which is about the kernel module's driver and not a compat one
+    if feature.library == "cuda":
+        # Not NVML's word, which is about the kernel module's driver and not a compat one.
         release = reported_release(library.optional_symbol("cuDriverGetVersion"))
         if not release:
-            return (
-                "broken",
-                ("cuDriverGetVersion",),
-                f"the driver ({library.path}) does not report its CUDA release",
-            )
-    label += f" of CUDA {dotted(release)}" if release else ""
-    since, has = min(feature.symbols), lambda symbol: library.optional_symbol(symbol) is not None
+            reason = f"the driver ({library.path}) does not report its CUDA release"
+            return "broken", ("cuDriverGetVersion",), reason
+    if release:
+        label += f" of CUDA {dotted(release)}"
+
+    def has(symbol: str) -> bool:
+        return library.optional_symbol(symbol) is not None
+
+    since = min(feature.symbols)
     too_old = "unsupported", (), f"it came with CUDA {dotted(since)}, and this is {label}"
     if older(release, since):
         return too_old
-    if (
-        len(release) < len(since) and release <= since[:1]
-    ):  # too vague a version to promise anything
+    promises_nothing = len(release) < len(since) and release <= since[:1]
+    if promises_nothing:
         return ("available", (), label) if all(map(has, feature.symbols[since])) else too_old
     return _kept(feature.symbols, max(release, since), has, label)
 
@@ -67,29 +95,27 @@ def _in_bindings(feature: Feature) -> Verdict:
     try:
         package = import_optional("cuda.bindings")
     except Exception as error:
-        return (
-            "broken",
-            ("cuda.bindings",),
-            f"cuda.bindings cannot be imported: {type(error).__name__}: {error}",
-        )
+        return "broken", ("cuda.bindings",), f"cuda.bindings cannot be imported: {_told(error)}"
     if package is None or not (version := parse(getattr(package, "__version__", ""))):
         return "unsupported", (), "cuda-bindings is not installed"
+
     label, since = f"cuda-bindings {package.__version__}", min(feature.bindings)
-    if older(version, feature.backport if version[:1] == feature.backport[:1] else since):
+    first = feature.backport if version[:1] == feature.backport[:1] else since
+    if older(version, first):
         return "unsupported", (), f"it came with cuda-bindings {dotted(since)}, and this is {label}"
     try:
         module = import_module(feature.module)
     except Exception as error:
-        if (
-            isinstance(error, ModuleNotFoundError) and error.name == "numpy"
-        ):  # which cuda-bindings does not require
+        # cuda-bindings does not require numpy, so its absence is no fault.
+        if isinstance(error, ModuleNotFoundError) and error.name == "numpy":
             return "unsupported", (), f"{feature.module} needs numpy, which is not installed"
-        return (
-            "broken",
-            (feature.module,),
-            f"{label} cannot import {feature.module}: {type(error).__name__}: {error}",
-        )
+        reason = f"{label} cannot import {feature.module}: {_told(error)}"
+        return "broken", (feature.module,), reason
     return _kept(feature.bindings, max(version, since), lambda path: _has(module, path), label)
+
+
+def _told(error: Exception) -> str:
+    return f"{type(error).__name__}: {error}"
 
 
 def _has(module: ModuleType, path: str) -> bool:

@@ -1,0 +1,127 @@
+"""NVIDIA's products, as pip, conda and NVIDIA's installer ship them."""
+
+from __future__ import annotations
+
+# The CUDA majors that the catalogue describes. Newer ones are found too. Older ones can be found,
+# but never decide a process's major, and no advice names them.
+MAJORS = (11, 12, 13)
+# The oldest driver branch that runs each, from NVIDIA's CUDA Compatibility guide.
+OLDEST_DRIVER = {11: 450, 12: 525, 13: 580}
+
+
+class Package:
+    """One product, and what it is called in each place."""
+
+    def __init__(
+        self,
+        pip: str,
+        conda: str,
+        wheel: str = "",
+        *,
+        toolkit: bool = True,
+        numbered_like_cuda: bool = False,
+        variable: str = "",
+        pip_before_13: str | None = None,
+        pip_since: tuple[int, ...] = (),
+    ) -> None:
+        self.pip = pip  # without the -cuNN suffix
+        self.pip_before_13 = pip if pip_before_13 is None else pip_before_13  # "": no such wheel
+        self.pip_since = pip_since  # the first release whose wheel has these files
+        self.conda = conda.split()  # the first is the one to install; version.json has them too
+        self.wheel = wheel  # its directory in site-packages, besides the shared nvidia/cuNN
+        self.toolkit = toolkit
+        self.numbered_like_cuda = numbered_like_cuda  # version 13.5.79 belongs to CUDA 13.5
+        self.variable = variable
+
+    def pip_name(self, major: int) -> str:
+        """The name to install, or "". Toolkit wheels lost their suffix in CUDA 13."""
+        name = self.pip if major >= 13 else self.pip_before_13
+        unsuffixed = (self.toolkit and major >= 13) or self in (CUTLASS, NVPL)
+        return f"{name}-cu{major}" if name and not unsuffixed else name
+
+
+def _core(pip: str, conda: str, wheel: str = "", pip_before_13: str | None = None) -> Package:
+    return Package(pip, conda, wheel, numbered_like_cuda=True, pip_before_13=pip_before_13)
+
+
+def _product(pip: str, conda: str, wheel: str = "", variable: str = "") -> Package:
+    return Package(pip, conda, wheel, toolkit=False, variable=variable)
+
+
+DRIVER = _product("", "")
+RUNTIME = _core("nvidia-cuda-runtime", "cuda-cudart", "nvidia/cuda_runtime")
+RUNTIME_DEV = _core("nvidia-cuda-runtime", "cuda-cudart-dev cuda-cudart", "nvidia/cuda_runtime")
+RUNTIME_STATIC = Package(
+    "nvidia-cuda-runtime",
+    "cuda-cudart-static cuda-cudart",
+    "nvidia/cuda_runtime",
+    numbered_like_cuda=True,
+    pip_since=(12, 9),
+)
+NVRTC = _core("nvidia-cuda-nvrtc", "cuda-nvrtc", "nvidia/cuda_nvrtc")
+NVJITLINK = _core("nvidia-nvjitlink", "libnvjitlink", "nvidia/nvjitlink")
+NVFATBIN = _core("nvidia-nvfatbin", "libnvfatbin", "nvidia/nvfatbin")
+NVVM = _core(
+    "nvidia-nvvm",
+    "cuda-nvvm cuda-nvvm-impl libnvvm cuda-nvcc",
+    "nvidia/cuda_nvcc",
+    "nvidia-cuda-nvcc",
+)
+CICC = _core("nvidia-nvvm", "cuda-nvvm cuda-nvvm-tools libnvvm cuda-nvcc", "", "")
+PTXAS = _core("nvidia-cuda-nvcc", "cuda-nvcc cuda-nvcc-tools", "nvidia/cuda_nvcc")
+NVCC = _core("nvidia-cuda-nvcc", "cuda-nvcc cuda-nvcc-tools", "nvidia/cuda_nvcc", "")
+NVDISASM = _core("nvidia-cuda-nvdisasm", "cuda-nvdisasm", "nvidia/cuda_nvcc", "")
+CUOBJDUMP = _core("nvidia-cuda-cuobjdump", "cuda-cuobjdump", "nvidia/cuda_nvcc", "")
+NVPRUNE = _core("", "cuda-nvprune", "nvidia/cuda_nvcc")
+GDB = _core("", "cuda-gdb", "nvidia/cuda_nvcc")
+NVPROF = _core("", "cuda-nvprof", "nvidia/cuda_nvcc")
+SANITIZER = _core("nvidia-cuda-sanitizer-api", "cuda-sanitizer-api", "nvidia/cuda_sanitizer_api")
+CUPTI = _core("nvidia-cuda-cupti", "cuda-cupti", "nvidia/cuda_cupti")
+PROFILER = _core("nvidia-cuda-profiler-api", "cuda-profiler-api", "nvidia/cuda_profiler_api")
+CUDLA = Package("nvidia-cudla", "libcudla", pip_before_13="")
+CCCL = Package("nvidia-cuda-cccl", "cuda-cccl", "nvidia/cuda_cccl")
+CUBLAS = Package("nvidia-cublas", "libcublas", "nvidia/cublas")
+CUFFT = Package("nvidia-cufft", "libcufft", "nvidia/cufft")
+CUFFT_STATIC = Package("", "libcufft-static libcufft")
+CUFILE = Package("nvidia-cufile", "libcufile", "nvidia/cufile")
+CURAND = Package("nvidia-curand", "libcurand", "nvidia/curand")
+CUSOLVER = Package("nvidia-cusolver", "libcusolver", "nvidia/cusolver")
+CUSPARSE = Package("nvidia-cusparse", "libcusparse", "nvidia/cusparse")
+NPP = Package("nvidia-npp", "libnpp", "nvidia/npp")
+NVJPEG = Package("nvidia-nvjpeg", "libnvjpeg", "nvidia/nvjpeg")
+CUDNN = _product("nvidia-cudnn", "cudnn libcudnn", "nvidia/cudnn", "CUDNN_PATH")
+NCCL = _product("nvidia-nccl", "nccl", "nvidia/nccl", "NCCL_HOME")
+NVSHMEM = _product("nvidia-nvshmem", "libnvshmem3", "nvidia/nvshmem")
+CUBLASMP = _product("nvidia-cublasmp", "libcublasmp", "nvidia/cublasmp/cu*")
+CUFFTMP = _product("nvidia-cufftmp", "libcufftmp", "nvidia/cufftmp/cu*")
+CUSOLVERMP = _product("nvidia-cusolvermp", "libcusolvermp0")
+CUSPARSELT = _product("nvidia-cusparselt", "cusparselt", "nvidia/cusparselt")
+CUDSS = _product("nvidia-cudss", "libcudss")
+MATHDX = _product("nvidia-libmathdx", "libmathdx")
+CUTENSOR = _product("cutensor", "cutensor", "cutensor")
+CUDENSITYMAT = _product("cudensitymat", "cudensitymat", "cuquantum")
+CUPAULIPROP = _product("cupauliprop", "cupauliprop", "cuquantum")
+CUSTABILIZER = _product("custabilizer", "custabilizer", "cuquantum")
+CUSTATEVEC = _product("custatevec", "custatevec", "cuquantum")
+CUTENSORNET = _product("cutensornet", "cutensornet", "cuquantum")
+CUTLASS = _product("nvidia-cutlass", "cutlass", "cutlass_library/source")
+NVPL = _product("nvpl-fft", "libnvpl-fft0", "nvpl")
+NSIGHT_COMPUTE = _product("", "nsight-compute", "nvidia/nsight_compute")
+NSIGHT_SYSTEMS = _product("", "", "nvidia/nsight_systems")
+
+_BY_PIP_NAME = {row.pip: row for row in list(globals().values()) if isinstance(row, Package)}
+
+
+def major_of_wheel(name: str, version: str) -> int | None:
+    """The CUDA major of one of these packages' wheels. Others, such as nvidia-ml-py, have none."""
+    stem, _, suffix = name.rpartition("-cu")
+    if suffix.isdecimal() and stem in _BY_PIP_NAME:
+        return int(suffix)
+    package = _BY_PIP_NAME.get(name)
+    is_placeholder = version.startswith("0.")
+    if package is None or not package.toolkit or is_placeholder:
+        return None
+    number = version.partition(".")[0]
+    if package.numbered_like_cuda and number.isdecimal():
+        return int(number)
+    return 13  # cuFFT 12 and cuRAND 10 are of the first toolkit whose wheels have no suffix

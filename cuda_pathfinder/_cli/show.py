@@ -1,0 +1,154 @@
+"""`show`. It loads no toolkit library, unless `--import` or `--features` asks for that."""
+
+from __future__ import annotations
+
+from argparse import Namespace
+from collections.abc import Sequence
+
+import cuda_pathfinder
+
+from .. import _process
+from .._catalog.artifacts import ARTIFACTS, Artifact
+from .._catalog.features import FEATURES, LAYERS
+from .._catalog.spelling import of_any_kind
+from .._errors import ConfigError
+from .._report.fixes import with_fix
+from .._report.results import found
+from .._report.survey import ESSENTIALS, Survey
+from .._versions import dotted
+from .terminal import fields_of, print_json, print_table, say
+
+HEADINGS = {
+    "library": "Libraries",
+    "headers": "Headers",
+    "binary": "Programs",
+    "static": "Static libraries",
+    "bitcode": "Bitcode",
+}
+
+
+def show(options: Namespace) -> int:
+    asked = [of_any_kind(name) for name in options.names]
+    report = Report([each for artifacts in asked for each in artifacts], options)
+    if options.json:
+        report.print_json()
+    else:
+        report.print_text()
+    is_one_missing = any(artifacts[0] not in report.chosen for artifacts in asked)
+    return int(is_one_missing or bool(report.survey.wrong_settings()))
+
+
+class Report:
+    def __init__(self, asked: Sequence[Artifact], options: Namespace) -> None:
+        finder = _process.finder()
+        inventory = finder.look()
+        self.survey = survey = Survey(inventory, finder.chooser(inventory), asked or ARTIFACTS)
+        self.settings = inventory.settings
+
+        # What the strict policy would not load is as good as broken.
+        self.chosen, self.broken = dict(survey.chosen), survey.broken()
+        for artifact in survey.chosen:
+            if reason := survey.stories[artifact].forbidden():
+                self.broken[artifact] = f"the strict policy forbids it: {reason}"
+                del self.chosen[artifact]
+        self.missing = {}
+        for artifact in survey.choices:
+            if artifact in self.broken:
+                self.missing[artifact] = self.broken[artifact]
+            elif artifact in survey.failed and (options.all or asked or artifact in ESSENTIALS):
+                self.missing[artifact] = str(survey.failed[artifact])
+
+        self.notes = []
+        for message, fix in map(survey.advice.for_clash, survey.clashes()):
+            self.notes.append(with_fix(message, survey.advice.render(fix)))
+        self.notes += filter(None, [survey.disagreement()])
+        self.notes += [survey.advice.for_clash(each)[0] for each in survey.against_the_setting()]
+
+        try:
+            self.driver = cuda_pathfinder.driver_info()
+        except ConfigError:  # a wrong pin, which is among the missing
+            self.driver = None
+        self.features = []
+        for feature in FEATURES if options.features else ():
+            self.features += [cuda_pathfinder.capability(feature, layer=each) for each in LAYERS]
+
+    def print_json(self) -> None:
+        survey = self.survey
+        optional = {"features": list(map(fields_of, self.features))} if self.features else {}
+        print_json(
+            cuda_version=survey.release or None,
+            decided_by=survey.decided_by,
+            order=self.settings.order,
+            policy=self.settings.policy,
+            driver=fields_of(self.driver),
+            found=[fields_of(found(copy)) for copy in self.chosen.values()],
+            missing=[
+                {"name": artifact.name, "kind": artifact.kind, "reason": reason}
+                for artifact, reason in self.missing.items()
+            ],
+            installs=[
+                {
+                    "root": copy.install,
+                    "found_via": copy.origin.strategy,
+                    "cuda_version": copy.cuda or None,
+                }
+                for copy in survey.installs()
+            ],
+            notes=self.notes,
+            **optional,
+        )
+
+    def print_text(self) -> None:
+        self._print_head()
+        for kind, heading in HEADINGS.items():
+            _section(heading, self._rows(kind))
+        installs = [
+            (f"CUDA {dotted(copy.cuda) or '?'}", copy.origin.strategy, copy.install)
+            for copy in self.survey.installs()
+        ]
+        _section("Installs", installs)
+        features = [(each.feature, each.layer, each.status, each.reason) for each in self.features]
+        _section("Features", features)
+        if self.missing:
+            say()
+            say(
+                "`cuda-pathfinder explain NAME` lists the places tried, "
+                "and `cuda-pathfinder doctor` tests the set."
+            )
+
+    def _print_head(self) -> None:
+        survey, settings, driver = self.survey, self.settings, self.driver
+        if survey.release:
+            say(f"CUDA {dotted(survey.release)}: {survey.decided_by}")
+        else:
+            say("No CUDA toolkit was found")
+        if driver:
+            version = driver.version or "of unknown version"
+            say(f"Driver {version}, for CUDA up to {dotted(driver.cuda_version)}")
+        else:
+            say("No working driver was found")
+        order = f"only {settings.root.value}" if settings.root else ", ".join(settings.order)
+        if settings.stand_in:
+            order += " (stand-in)"
+        say(f"Order: {order}; policy: {settings.policy}")
+        for note in self.notes:
+            say(f"Note: {note}")
+
+    def _rows(self, kind: str) -> list[Sequence[str]]:
+        rows: list[Sequence[str]] = []
+        for artifact, copy in self.chosen.items():
+            if artifact.kind == kind:
+                rows.append((artifact.name, copy.version or "-", copy.origin.strategy, copy.path))
+        for artifact, reason in self.missing.items():
+            if artifact.kind == kind and artifact in self.broken:
+                rows.append((artifact.name, "broken", reason))
+            elif artifact.kind == kind:
+                rows.append((artifact.name, "not found"))
+        return rows
+
+
+def _section(heading: str, rows: Sequence[Sequence[str]]) -> None:
+    if rows:
+        say()
+        say(heading)
+        print_table(rows)

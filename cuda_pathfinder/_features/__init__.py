@@ -1,0 +1,1 @@
+"""What the driver, the libraries and the bindings can do."""

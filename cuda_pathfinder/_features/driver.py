@@ -1,0 +1,46 @@
+"""What the driver says about itself. Nothing here calls cuInit."""
+
+from __future__ import annotations
+
+from .._errors import LoadError, NotFoundError
+from .._load.driver import reported_release
+from .._load.ffi import buffer, call_status
+from .._records import DriverInfo
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from .._finder import Finder
+    from .._library import Library
+
+
+def driver_info(finder: Finder) -> DriverInfo | None:
+    for name, ask in (("nvml", _from_nvml), ("cuda", _from_driver)):
+        try:
+            info = ask(finder.load(name))
+        except (NotFoundError, LoadError):
+            continue
+        if info:
+            return info
+    return None
+
+
+def _from_nvml(nvml: Library) -> DriverInfo | None:
+    symbol = nvml.optional_symbol
+    start, get_version = symbol("nvmlInit_v2"), symbol("nvmlSystemGetDriverVersion")
+    if not (start and get_version) or call_status(start):
+        return None
+    text = buffer(96)
+    failed = call_status(get_version, text, len(text))
+    # The first opens the driver by name. Loading NVML has seen to it that it gets a good one.
+    get_release = symbol("nvmlSystemGetCudaDriverVersion_v2")
+    release = reported_release(get_release or symbol("nvmlSystemGetCudaDriverVersion"))
+    if stop := symbol("nvmlShutdown"):
+        call_status(stop)  # NVML counts its users, so this ends only our use
+    if failed or not release:
+        return None
+    return DriverInfo(text.value.decode("latin-1"), release, "nvml")
+
+
+def _from_driver(driver: Library) -> DriverInfo | None:
+    release = reported_release(driver.optional_symbol("cuDriverGetVersion"))
+    return DriverInfo(driver.version, release, "driver") if release else None

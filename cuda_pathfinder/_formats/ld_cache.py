@@ -1,0 +1,65 @@
+"""glibc's ld.so.cache, in the three formats that ldconfig writes."""
+
+from __future__ import annotations
+
+import os
+
+from .image import FormatError, damaged, require
+
+OLD_MAGIC, NEW_MAGIC = b"ld.so-1.7.0", b"glibc-ld.so.cache1.1"
+ARCH_FLAGS = {"x86_64": 0x303, "ppc64le": 0x503, "aarch64": 0xA03}
+LONGEST_PATH = 4096
+
+
+class LoaderCache:
+    """A table of names and paths. Decoding all of it takes a millisecond, so it is searched."""
+
+    def __init__(self, data: bytes) -> None:
+        self._data = data
+        start = 0
+        if data.startswith(OLD_MAGIC):
+            require(len(data), 16)
+            (count,) = self._words(12, 1)
+            self._table, self._width, self._strings = 16, 12, 16 + 12 * count
+            start = (self._strings + 7) & ~7  # "compat" goes on with a whole cache of the new form
+        if data.startswith(NEW_MAGIC, start):
+            require(len(data), start + 48)
+            count, strings_size = self._words(start + 20, 2)
+            self._table, self._width, self._strings = start + 48, 24, start
+            require(len(data), self._table + 24 * count + strings_size)
+        elif not start:
+            raise FormatError("other-format", "not a loader cache")
+        self._end = self._table + self._width * count
+        require(len(data), self._end)
+
+    def lookup(self, prefix: str, arch: str) -> list[tuple[str, str]]:
+        """The name and path of each entry whose name starts so, in the loader's order."""
+        entries = []
+        for row in sorted(self._rows(os.fsencode(prefix))):
+            flags, key, value = self._words(row, 3)
+            for_some_processors = any(self._data[row + 16 : row + self._width])
+            if flags == ARCH_FLAGS.get(arch) and not for_some_processors:
+                entries.append((self._string(key), self._string(value)))
+        return entries
+
+    def _rows(self, prefix: bytes) -> list[int]:
+        """Find the text first, and then the entries whose second word points to it."""
+        rows = []
+        position = self._end - 1
+        while (position := self._data.find(prefix, position + 1)) >= 0:
+            pointer = (position - self._strings).to_bytes(4, "little")
+            at = self._table
+            while (at := self._data.find(pointer, at + 1, self._end)) >= 0:
+                if (at - self._table) % self._width == 4:
+                    rows.append(at - 4)
+        return rows
+
+    def _words(self, offset: int, count: int) -> memoryview:
+        return memoryview(self._data)[offset : offset + 4 * count].cast("I")
+
+    def _string(self, offset: int) -> str:
+        start = self._strings + offset
+        end = self._data.find(b"\0", start, start + LONGEST_PATH)
+        if end < 0:
+            raise damaged("a path lies outside it")
+        return os.fsdecode(self._data[start:end])

@@ -1,0 +1,161 @@
+"""dlopen, and what glibc tells of its own state. None of it needs /proc."""
+
+from __future__ import annotations
+
+import os
+
+from .._model import LoaderPaths
+from .ffi import Char, Text, Word, buffer, call_status, ffi, number
+from .loader import Loader
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+RTLD_DI_LINKMAP, RTLD_DI_SERINFO, RTLD_DI_SERINFOSIZE = 2, 4, 5
+RTLD_DL_LINKMAP = 2
+L_NAME, L_LD, L_NEXT, L_PREV = 8, 16, 24, 32  # offsets in `struct link_map`
+HEAD_SIZE = 64 + 3 * 56  # the ELF header and three program headers, which no loader writes to
+
+# The default directories that distributions build glibc with. `{}` is Debian's processor triplet.
+DEFAULT_DIRECTORIES = (
+    ("/lib/{}", "/usr/lib/{}", "/lib", "/usr/lib"),
+    ("/lib64", "/usr/lib64"),
+    ("/lib", "/usr/lib"),
+    ("/usr/lib",),
+)
+
+
+class LinuxLoader(Loader):
+    def __init__(self, library_path: str) -> None:
+        self._program = ffi.dlopen(None, os.RTLD_LAZY)
+        self._dlinfo = self.symbol(self._program, "dlinfo") or 0
+        self._dladdr1 = self.symbol(self._program, "dladdr1")
+        self._count_loads: Callable[[], int] | None = None
+        if self._dladdr1:
+            self.paths = self._ask_for_paths(self._dladdr1)
+        else:  # musl will not say. Its search starts with LD_LIBRARY_PATH too.
+            entries = [entry for entry in library_path.split(":") if entry]
+            self.paths = LoaderPaths(python=entries, variable=entries)
+
+    def _ask_for_paths(self, dladdr1: int) -> LoaderPaths:
+        """glibc lists an object's directories in order, and does not say where each comes from."""
+
+        def directories_at(address: int) -> list[str]:
+            owner = buffer(32)
+            call_status(dladdr1, address, buffer(32), owner, RTLD_DL_LINKMAP)
+            return self._directories_of(number(owner.raw[:8]) or self._program)
+
+        # `_ctypes` may be a file, or a part of libpython or of the program.
+        for_python = directories_at(ffi._cast_addr)
+        for_libc = directories_at(self.symbol(self._program, "gnu_get_libc_version") or 0)
+        for_program = self._directories_of(self._program)
+        # libc has no paths of its own. Its list has the program's RPATH twice: once for the object
+        # that loaded it, and once for the executable. It lacks the program's RUNPATH.
+        rpath_length = max(len(for_libc) - len(for_program), 0)
+        defaults = _defaults_in(for_libc)
+        end = -len(defaults) or None
+        return LoaderPaths(
+            python=for_python[:end],
+            program_rpath=for_program[:rpath_length],
+            variable=for_libc[2 * rpath_length : end],
+            defaults=defaults,
+            exact=True,
+        )
+
+    def _directories_of(self, handle: int) -> list[str]:
+        header = buffer(32)
+        if call_status(self._dlinfo, handle, RTLD_DI_SERINFOSIZE, header):
+            return []
+        size, count = number(header.raw[:8]), number(header.raw[8:12])
+        answer = buffer(size + -size % 4096)
+        answer.raw = header.raw
+        call_status(self._dlinfo, handle, RTLD_DI_SERINFO, answer)
+        # A 16-byte header, a 16-byte entry for each directory, and their names in the same order.
+        return os.fsdecode(answer[16 + 16 * count : size]).split("\0")[:count]
+
+    def mapped(self) -> list[str]:
+        # dl_iterate_phdr would run Python under the loader's lock, and so deadlock with a thread
+        # that holds the GIL and calls dlopen. This walks the same list without that lock.
+        first = self._link_map(self._program)
+        names: list[bytes] = []
+        previous, node = 0, first
+        while node:
+            if _word(node + L_PREV) != previous:  # another thread has just unloaded it
+                names, previous, node = [], 0, first
+                continue
+            names.append(Text.from_address(node + L_NAME).value or b"")
+            previous, node = node, _word(node + L_NEXT)
+        return [os.fsdecode(name) for name in names if b"/" in name]
+
+    def _link_map(self, handle: int) -> int:
+        address = buffer(32)
+        call_status(self._dlinfo, handle, RTLD_DI_LINKMAP, address)
+        return number(address.raw[:8])
+
+    def generation(self) -> object:
+        if self._count_loads is None:
+            self._count_loads = self._load_counter()
+        return self._count_loads()
+
+    def _load_counter(self) -> Callable[[], int]:
+        """dl_iterate_phdr, stopped at its first object, whose fifth word counts every load.
+
+        The GIL is kept and the callback runs no bytecode, so no other thread can come between.
+        """
+        from _operator import itemgetter
+
+        fields = {"_flags_": ffi.FUNCFLAG_CDECL | ffi.FUNCFLAG_PYTHONAPI, "_restype_": Word}
+        words = type("Words", (ffi._Pointer,), {"_type_": Word})
+        iterate = type("Iterate", (ffi.CFuncPtr,), fields)(
+            self.symbol(self._program, "dl_iterate_phdr")
+        )
+        try:
+            fifth = type("Fifth", (ffi.CFuncPtr,), fields | {"_argtypes_": [words]})(itemgetter(4))
+        except (MemoryError, RuntimeError):  # a callback needs memory that SELinux may deny
+            return lambda: len(self.mapped())
+        return lambda: iterate(fifth, None) & 0xFFFFFFFF
+
+    def head(self, path: str) -> bytes:
+        node = self._link_map(self._program)
+        while node and Text.from_address(node + L_NAME).value != os.fsencode(path):
+            node = _word(node + L_NEXT)
+        info = buffer(32)
+        dladdr = self.symbol(self._program, "dladdr")
+        if not (node and dladdr and call_status(dladdr, _word(node + L_LD), info)):
+            return b""
+        base = number(info.raw[8:16])
+        return bytes((Char * HEAD_SIZE).from_address(base))
+
+    def open(self, path: str, *, deep: bool = False, only_if_loaded: bool = False) -> int:
+        # RTLD_NODELETE keeps the handle valid however often a caller closes it.
+        mode = os.RTLD_NOW | os.RTLD_NODELETE
+        if deep:
+            mode |= getattr(os, "RTLD_DEEPBIND", 0)
+        if only_if_loaded:
+            mode |= os.RTLD_NOLOAD
+        try:
+            handle: int = ffi.dlopen(path, mode)
+        except UnicodeDecodeError as error:  # the loader's message holds a path that is not UTF-8
+            raise OSError(os.fsdecode(error.object)) from None
+        return handle
+
+    def symbol(self, handle: int, name: str) -> int | None:
+        try:
+            return ffi.dlsym(handle, name) or None
+        except (OSError, UnicodeDecodeError):
+            return None
+
+
+def _word(address: int) -> int:
+    return Word.from_address(address).value or 0
+
+
+def _defaults_in(directories: list[str]) -> list[str]:
+    """The end of the list. LD_LIBRARY_PATH, just before it, may name such a directory too."""
+    triplet = directories[-3].rpartition("/")[2] if len(directories) > 3 else ""
+    for pattern in DEFAULT_DIRECTORIES:
+        defaults = [directory.format(triplet) for directory in pattern]
+        if directories[-len(defaults) :] == defaults:
+            return defaults
+    return []

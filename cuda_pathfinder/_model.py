@@ -1,0 +1,242 @@
+"""The nouns that the layers share: needs, what is known of each copy, and the choice.
+
+They hold codes and values, never sentences. `_report` makes the words.
+"""
+
+from __future__ import annotations
+
+import os
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Collection, Mapping, Sequence
+    from typing import Literal, TypeVar
+
+    from packaging.specifiers import SpecifierSet
+    from typing_extensions import dataclass_transform
+
+    from ._catalog.artifacts import Artifact
+    from ._catalog.consumers import Consumer
+    from ._formats.image import Flaw, Image
+    from ._versions import Version
+
+    T = TypeVar("T", bound="Frozen")
+
+    Route = Literal[
+        "variable", "loader-path", "cache", "default-directory", "dll-order", "toolkit", "wheel",
+        "own-conda", "nvcc", "usual-location", "installer", "driver-directory", "beside", "rpath",
+        "other-code", "by-name", "pickle",
+    ]  # fmt: skip
+    FaultCode = Literal[
+        Flaw, "stub", "unreadable", "not-executable", "refused", "missing-need", "broken-need",
+        "pinned-away", "empty-pin",
+    ]  # fmt: skip
+    Witness = Literal[
+        "setting", "empty-setting", "imported", "in-use", "loaded", "pinned", "installed",
+        "own-packages", "variable", "machine", "nothing", "caller", "parent",
+    ]  # fmt: skip
+    Tiebreak = Literal["driver", "toolchain", "order", "set"]
+    Ground = Literal[
+        "unusable", "other-soname", "other-version", "old-driver", "unknown-minor", "other-release",
+        "other-build", "soname-taken", "old-soname", "other-major", "unknown-major", "parts-loaded",
+        "old-linker", "new-feeder", "older-than-own", "only-by-default", "displaces-linker",
+        "other-install", "not-wsl", "older-than-module",
+    ]  # fmt: skip
+else:
+
+    def dataclass_transform(**_: object) -> object:
+        return lambda cls: cls
+
+
+@dataclass_transform(frozen_default=True, eq_default=False)
+class Frozen:
+    """A frozen dataclass, without the 18 ms that `dataclasses` takes to import."""
+
+    def __init__(self, *values: object, **fields: object) -> None:
+        vars(self).update(zip(type(self).__annotations__, values, strict=False), **fields)
+
+    def __setattr__(self, name: str, value: object) -> None:
+        raise AttributeError(f"{type(self).__name__} is read-only")
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({vars(self)})"
+
+
+def changed(value: T, **changes: object) -> T:
+    """A copy with some other fields."""
+    return type(value)(**(vars(value) | changes))
+
+
+class Setting(Frozen):
+    """A path that the user gave."""
+
+    value: str
+    name: str  # of the variable, or of the argument of configure()
+
+
+class Settings(Frozen):
+    order: Sequence[str]
+    stand_in: bool = False
+    policy: str = "compatible"
+    cuda: Version = ()
+    root: Setting | None = None
+    pins: Mapping[Artifact, Setting] = {}
+    debug: bool = False
+
+
+class LoaderPaths(Frozen):
+    """The directories that the system's loader settled on when the process started."""
+
+    python: Sequence[str] = ()  # for a name that ctypes opens, up to the cache
+    program_rpath: Sequence[str] = ()  # the executable's, which every library inherits
+    variable: Sequence[str] = ()  # LD_LIBRARY_PATH
+    defaults: Sequence[str] = ()
+    exact: bool = False  # whether this is the loader's own word
+
+
+class Binary(Frozen):
+    """A library or a program, as the system's loader meets it."""
+
+    path: str
+    image: Image
+    parent: Binary | None = None  # the one whose link brings it in
+
+
+class Need(Frozen):
+    """What a caller, a library or any other binary must have."""
+
+    artifact: Artifact
+    specifier: SpecifierSet | None = None  # on the artifact's own version
+    cuda: Version = ()
+    soname: str = ""
+    by: Binary | None = None  # None for a caller
+    optional: bool = False  # its owner can do without
+    unaided: bool = False  # it is left to the loader wherever the loader would meet it
+
+
+class Origin(Frozen):
+    """How the search came to a directory."""
+
+    strategy: str
+    route: Route
+    variable: str = ""  # the variable or setting that led there
+    own: bool = False  # the environment that this Python's packages were resolved in
+    default: bool = False  # the machine's defaults offer it, and nothing that the user did
+    swapped: bool = False  # lib for lib64, or the reverse
+    neighbour: str = ""  # the library that led there
+    through: Origin | None = None  # how that library was found
+
+
+class Fault(Frozen):
+    """Why a file cannot be used."""
+
+    code: FaultCode
+    file: str
+    particulars: str = ""  # for people: what a reader or the system had to say
+    soname: str = ""  # what it lacks
+    cause: Fault | None = None  # the fault of the file that it would get for that
+    copy: Candidate | None = None  # that file, if it is in the catalogue
+    pin: Setting | None = None
+
+
+class Candidate(Frozen):
+    """What is known of one copy of an artifact, as reached by one route."""
+
+    artifact: Artifact
+    origin: Origin
+    file: str
+    real: str  # with every link resolved
+    stamp: object = None  # it changes when the file does
+    fault: Fault | None = None
+    soname: str = ""
+    version: str = ""
+    numbers: Version = ()  # of `version`
+    cuda: Version = ()  # the release that it belongs to
+    install: str = ""  # a root, or a wheel's site-packages
+    in_wheel: bool = False
+    package: str = ""  # the pip or conda package that it came in
+    needs: tuple[Need, ...] = ()
+    binary: Binary | None = None
+
+    @property
+    def path(self) -> str:
+        """What a caller gets: the file, or the directory to include headers from."""
+        if self.artifact.kind == "headers":
+            return self.file[: -len(self.artifact.file) - 1]
+        return self.file
+
+    @property
+    def name(self) -> str:
+        return self.file.rpartition(os.sep)[2]
+
+    @property
+    def directory(self) -> str:
+        return self.file.rpartition(os.sep)[0]
+
+    @property
+    def major(self) -> int | None:
+        return self.cuda[0] if self.cuda else None
+
+    def answers_to(self, soname: str) -> bool:
+        return soname.lower() in (self.soname.lower(), self.name.lower())
+
+    def of_another_major(self, other: Candidate) -> bool:
+        return bool(self.cuda and other.cuda) and self.cuda[0] != other.cuda[0]
+
+
+class Build(Frozen):
+    """A consumer as it is installed, or imported."""
+
+    consumer: Consumer
+    cuda: Version  # what it is built for
+    distribution: str = ""  # "" where the imported module has told
+    version: str = ""
+
+
+class Commitments(Frozen):
+    """What the process has done already, and must keep to. The keys are real paths."""
+
+    answers: Mapping[Artifact, Candidate] = {}  # to plain requests; they stand
+    given: Sequence[Candidate] = ()  # handed out, oldest first, so that they set the major
+    loaded: Sequence[Candidate] = ()  # in the process, whoever loaded them
+    orphans: Collection[str] = ()  # loaded for a library that the loader then refused
+    refused: Mapping[str, Fault] = {}
+
+
+class Release(Frozen):
+    """The CUDA release that an answer should belong to, and what says so."""
+
+    cuda: Version  # () on a machine with no CUDA
+    witness: Witness
+    copy: Candidate | None = None
+    build: Build | None = None
+    variable: str = ""
+    tiebreak: Tiebreak | None = None
+
+
+class Objection(Frozen):
+    """Why a rule does not want a candidate."""
+
+    ground: Ground
+    other: Candidate | None = None  # the copy that it is held against
+    fault: Fault | None = None
+    release: Release | None = None
+    version: str = ""
+
+
+class Clash(Frozen):
+    """Two things that are known not to work together."""
+
+    kind: Literal["mixed-majors", "linker-too-old", "against-setting"]
+    copy: Candidate  # the linker, or else the later of the two
+    other: Candidate | None = None
+
+
+class Choice(Frozen):
+    """What a set of needs gets."""
+
+    release: Release | None  # None where no rule had to know it
+    answers: Mapping[Need, Candidate]  # a need that cannot be met has no entry
+    picks: Sequence[Candidate]  # the answers and all that they need, in load order
+    rejections: Mapping[Need, Sequence[tuple[Candidate, Objection]]]
+    clashes: Sequence[Clash]

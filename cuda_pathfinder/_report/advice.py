@@ -1,0 +1,126 @@
+"""Which fix would mend what. `fixes` turns it into a command."""
+
+from __future__ import annotations
+
+import os
+
+from .._catalog.artifacts import LINKER, NVRTC, NVVM, Artifact, library_of
+from .._catalog.packages import MAJORS, major_of_wheel
+from .._choice import major
+from .._choice.chooser import Chooser
+from .._model import Candidate, Clash, Fault, changed
+from .._search.inventory import Inventory
+from .._versions import Version, dotted, older, parse
+from . import fixes, sentences, shells
+from .fixes import Fix, Wanted
+
+DRIVER_ADVICE = "Install the NVIDIA driver; in a container, start it with --gpus all."
+
+
+class Advice:
+    def __init__(self, inventory: Inventory, chooser: Chooser) -> None:
+        self._look = inventory.look
+        self._chooser = chooser
+        self.shell = shells.default_shell(inventory.look.machine)
+
+    def render(self, *each: Fix | None) -> str | None:
+        return fixes.render(each, self.shell)
+
+    @property
+    def uses_conda(self) -> bool:
+        """Whether the CUDA here is conda's. Wheels on top would shadow what conda installs."""
+        packages = self._look.packages
+        return bool(packages.conda_release(packages.conda_prefix)) and not packages.wheel_majors()
+
+    def install(self, artifact: Artifact, release: Version, specifier: str = "") -> Fix | None:
+        """An artifact for a CUDA release, if pip or conda has it."""
+        package, release = artifact.package, release or MAJORS[-1:]
+        abis = dict(zip(MAJORS, artifact.abi, strict=False))
+        if release < MAJORS[:1] or abis.get(release[0]) == "-":
+            return None
+        if package.numbered_like_cuda and len(release) == 1 and not specifier:
+            release = self._minor_in_use(artifact, release)
+        name = package.pip_name(release[0])
+        if package.conda and (self.uses_conda or not name):
+            name = package.conda[0]
+            if artifact.kind == "headers" and name.startswith(("lib", "cuda-nvrtc")):
+                name += "-dev"
+            return Fix("install", (Wanted(name, specifier),), "conda", release)
+        if not name or older(release, package.pip_since):
+            return None
+        if package.numbered_like_cuda and not specifier:
+            specifier = f"=={dotted(release)}.*"
+        return Fix("install", (Wanted(name, specifier),))
+
+    def _minor_in_use(self, artifact: Artifact, major: Version) -> Version:
+        """The newest release would outrun the linker that is there, or the compiler."""
+        releases = []
+        for other in NVRTC, LINKER, NVVM:
+            if other is not artifact and other not in self._look.settings.pins:
+                copy = self._chooser.would_choose(other, major)
+                releases += [copy.cuda] if copy and len(copy.cuda) > 1 else []
+        if artifact is LINKER:
+            return max(releases, default=major)
+        return min(releases, default=major)
+
+    def reinstall(self, copy: Candidate) -> Fix | None:
+        if not copy.package:
+            return None
+        if copy.in_wheel:
+            return self.reinstall_wheel(copy.install, copy.package, copy.version)
+        return Fix("reinstall", (Wanted(copy.package, f"={copy.version}"),), "conda")
+
+    def reinstall_wheel(self, site: str, name: str, version: str) -> Fix:
+        real = self._look.disk.real
+        prefixes = tuple(os.path.join(real(prefix), "") for prefix in self._look.machine.prefixes)
+        if real(site).startswith(prefixes):
+            return Fix("reinstall", (Wanted(name, f"=={version}"),))
+        # In a --target directory pip replaces whole top directories, so all that share one go.
+        versions = {}
+        for other, installed in sorted(self._look.packages.wheels(site).items()):
+            if other.startswith("nvidia-") or major_of_wheel(other, "1"):
+                versions[other] = max(installed, key=parse)
+        versions[name] = version
+        packages = tuple(Wanted(each, f"=={number}") for each, number in versions.items())
+        return Fix("reinstall", packages, target=site)
+
+    def for_broken(self, copy: Candidate, fault: Fault | None = None) -> Fix | None:
+        """Mend or install what it lacks, or else install it anew."""
+        fault = fault or self._chooser.situation.fault(copy)
+        if fault and fault.code == "not-executable":  # as CUDA 12's compute-sanitizer wheel is
+            return Fix("run", command=("chmod", "+x", copy.real))
+        if not (fault and fault.soname):
+            return self.reinstall(copy)
+        lacking = library_of(fault.soname, self._look.machine.windows)
+        if lacking is None or lacking.of_driver:  # neither pip nor conda has it
+            return None
+        if lacking.package is copy.artifact.package:
+            return self.reinstall(copy)
+        return self.for_broken(fault.copy) if fault.copy else self.install(lacking, copy.cuda[:1])
+
+    def for_clash(self, clash: Clash) -> tuple[str, Fix | None]:
+        """What is wrong, and the fix."""
+        clash, release = self._blamed(clash), self._intended()
+        message, copy, other = sentences.of_clash(clash, release), clash.copy, clash.other
+        if other is None:
+            return message, self.install(copy.artifact, release)
+        if clash.kind == "mixed-majors" or self.uses_conda:
+            return message, self.install(copy.artifact, other.cuda)
+        specifier = f">={dotted(other.cuda)},<{other.cuda[0] + 1}"
+        return message, self.install(copy.artifact, other.cuda, specifier)
+
+    def _blamed(self, clash: Clash) -> Clash:
+        """Of two majors, the stray one is that which the process is not meant to use."""
+        if clash.kind != "mixed-majors" or clash.other is None:
+            return clash
+        if clash.copy.cuda[:1] == self._intended()[:1] or clash.other.cuda < MAJORS[:1]:
+            return changed(clash, copy=clash.other, other=clash.copy)
+        return clash
+
+    def _intended(self) -> Version:
+        """What a fix aims for: a library that happens to be loaded does not outweigh a consumer."""
+        situation = self._chooser.situation
+        if not (situation.settings.cuda or major.imported_consumer(situation)):
+            for release in major.installed_consumer(situation):
+                return release.cuda
+        return self._chooser.release.cuda

@@ -1,0 +1,168 @@
+"""The words for each fault, objection, witness, gap and clash."""
+
+from __future__ import annotations
+
+from .._catalog.packages import OLDEST_DRIVER
+from .._model import Build, Candidate, Clash, Fault, Need, Objection, Release
+from .._search.layouts import Gap
+from .._versions import Version, dotted
+from .results import named
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from .._model import Ground, Tiebreak, Witness
+    from .._search.layouts import GapCode
+
+OBJECTIONS: dict[Ground, str] = {
+    "unusable": "{fault}",
+    "other-soname": "{other} needs {soname}",
+    "other-version": "version {version}, but {specifier} was asked for",
+    "unknown-minor": "its CUDA minor is unknown, so ask for cuda={asked_major}",
+    "other-release": "CUDA {cuda}, but {asked} was asked for",
+    "other-build": "{other} has its own, and works with no other build's",
+    "soname-taken": "{other_path} is already loaded",
+    "old-driver": "CUDA {asked_major} needs {oldest_driver}",
+    "old-soname": "{own_soname} is older than the .so.{wanted} that NVIDIA's package loads",
+    "other-major": "CUDA {cuda_so_far}, but the process uses {release}: {witness}",
+    "unknown-major": "its CUDA major is unknown",
+    "parts-loaded": "{other_path} is loaded, which is a part of another build",
+    "old-linker": "older than {other} {other_cuda}, whose output it must link",
+    "new-feeder": "newer than nvJitLink {other_cuda}, which must link its output",
+    "older-than-own": "older than the environment's own {other_version}",
+    "only-by-default": (
+        "only the machine's defaults offer it, "
+        "and it is not known to equal the environment's own {other_version}"
+    ),
+    "displaces-linker": "it needs a newer nvJitLink than the environment's own",
+    "other-install": "the install of {other} has its own",
+    "not-wsl": "not WSL's own driver",
+    "older-than-module": "older than the kernel module {wanted}, so cuInit would fail with 803",
+}
+
+WITNESSES: dict[Witness, str] = {
+    "setting": "the cuda setting asks for it",
+    "empty-setting": "the cuda setting asks for it",
+    "imported": "{build} is imported",
+    "in-use": "{artifact} {version} is in use",
+    "loaded": "{file} is loaded",
+    "pinned": "{file} is pinned",
+    "installed": "{build} is installed",
+    "own-packages": "the environment has its packages",
+    "variable": "{variable} points to it",
+    "machine": "it is installed",
+    "nothing": "no CUDA is installed",
+    "caller": "the caller asks for it",
+    "parent": "{path} is built for it",
+}
+TIEBREAKS: dict[Tiebreak, str] = {
+    "set": "it has all that is asked for",
+    "driver": "the driver runs no newer one",
+    "toolchain": "its compiler and linker are both there",
+    "order": "it comes first in the order",
+}
+
+# The verdict of each, and its reason.
+GAPS: dict[GapCode, tuple[str, str]] = {
+    "no-directory": ("absent", "no such directory"),
+    "no-file": ("absent", "no such file or directory"),
+    "no-toolkit": ("absent", "the loader knows no CUDA toolkit"),
+    "no-wheel": ("absent", "no such wheel in the {subject} entries of sys.path"),
+    "no-cache-entry": ("absent", "no entry"),
+    "stale": ("absent", "{subject} names no directory that exists"),
+    "no-conda": ("skipped", "no conda environment"),
+    "bad-cache": ("skipped", "the cache is {subject}"),
+    "left-to-conda": ("skipped", "part of the conda environment"),
+    "unset": ("skipped", "not set: {subject}"),
+    "not-made": ("skipped", "NVIDIA does not make {subject} for {system}"),
+}
+
+
+def of_fault(fault: Fault) -> str:
+    if fault.code == "refused":
+        return f"the loader refused it: {fault.particulars}"
+    if not fault.soname:
+        return f"the file is {_state_of(fault)}"
+    if fault.pin and fault.code == "empty-pin":
+        return f"it needs {fault.soname}, and {fault.pin.name} gives no usable one"
+    if fault.pin:
+        return f"it needs {fault.soname}, but {fault.pin.name} names another release"
+    if fault.cause is None:
+        return f"it needs {fault.soname}, which is missing"
+    if fault.copy:
+        reason = f"{fault.copy.path} cannot be used: {of_fault(fault.cause)}"
+    elif fault.cause.soname:
+        reason = of_fault(fault.cause)
+    else:
+        reason = f"{fault.cause.file} is {_state_of(fault.cause)}"
+    return f"it needs {fault.soname}, and {reason}"
+
+
+def _state_of(fault: Fault) -> str:
+    if fault.code == "stub":
+        return "a link stub, which is for building only"
+    return "not executable" if fault.code == "not-executable" else fault.particulars
+
+
+def of_objection(objection: Objection, copy: Candidate, need: Need) -> str:
+    other, release = objection.other, objection.release
+    oldest = OLDEST_DRIVER.get(need.cuda[0]) if need.cuda else None
+    if objection.ground == "other-soname" and other is None:
+        return f"{copy.soname}, but {need.soname} was asked for"
+    return OBJECTIONS[objection.ground].format(
+        fault=objection.fault and of_fault(objection.fault),
+        version=copy.version or "unknown",
+        cuda=dotted(copy.cuda) or "release unknown",
+        own_soname=copy.soname,
+        soname=need.soname,
+        specifier=need.specifier,
+        asked=dotted(need.cuda),
+        asked_major=dotted(need.cuda[:1]),
+        oldest_driver=f"driver {oldest} or newer" if oldest else "a newer driver",
+        other=other and other.artifact.name,
+        other_path=other and other.path,
+        other_cuda=other and dotted(other.cuda),
+        other_version=other and (other.version or "copy"),
+        release=release and dotted(release.cuda),
+        cuda_so_far=release and dotted(copy.cuda[: len(release.cuda)]),
+        witness=release and of_release(release),
+        wanted=objection.version,
+    )
+
+
+def of_release(release: Release) -> str:
+    """What decided it."""
+    copy = release.copy
+    reason = WITNESSES[release.witness].format(
+        build=release.build and of_build(release.build),
+        variable=release.variable,
+        artifact=copy and copy.artifact.name,
+        version=copy and (copy.version or copy.name),
+        file=copy and copy.name,
+        path=copy and copy.path,
+    )
+    return f"{reason}, and {TIEBREAKS[release.tiebreak]}" if release.tiebreak else reason
+
+
+def of_build(build: Build) -> str:
+    if build.distribution:
+        return f"{build.distribution} {build.version}"
+    name = build.consumer.distributions[0]
+    if build.consumer.built_for == "version":
+        return f"{name} {build.version}"
+    return f"{name} for CUDA {build.version}"
+
+
+def of_gap(gap: Gap, system: str) -> tuple[str, str]:
+    verdict, reason = GAPS[gap.code]
+    return verdict, reason.format(subject=gap.subject, system=system)
+
+
+def of_clash(clash: Clash, setting: Version) -> str:
+    """The copy at fault is `clash.copy`."""
+    copy, other = clash.copy, clash.other
+    if other is None:
+        asked = f"the cuda setting asks for {dotted(setting)}"
+        return f"{named(copy)} is of CUDA {dotted(copy.cuda)}, but {asked}"
+    if clash.kind == "mixed-majors":
+        return f"{named(copy)} is of CUDA {copy.major}, but {named(other)} is of CUDA {other.major}"
+    return f"{named(copy)} is older than {named(other)}, and cannot link its output"
