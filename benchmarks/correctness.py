@@ -1,4 +1,4 @@
-"""What each package does on the tests' real machines. The cases were chosen because they are hard."""
+"""What each package does on the tests' real machines. They were chosen for being hard."""
 
 import json
 import os
@@ -12,8 +12,12 @@ from typing import Any
 from support import cases
 from support.host import PROJECT, Host
 
-# NVIDIA's package has no other root than the real one, so both run where the case's loader cache is the real one.
-ENTER = 'mount --bind "$0" /etc/ld.so.cache; for each in /usr/local/cuda*/; do mount -t tmpfs none "$each"; done; "$@"'
+# NVIDIA's package has no other root than the real one, so both run where the case's loader
+# cache is the real one.
+ENTER = (
+    'mount --bind "$0" /etc/ld.so.cache; '
+    'for each in /usr/local/cuda*/; do mount -t tmpfs none "$each"; done; "$@"'
+)
 
 
 def outcome(host: Host, case: Any, expected: dict[str, str], finder: str) -> str:

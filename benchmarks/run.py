@@ -1,4 +1,6 @@
-"""This package beside NVIDIA's: python benchmarks/run.py [--rounds N] [speed] [scaling] [correctness]
+"""This package beside NVIDIA's.
+
+python benchmarks/run.py [--rounds N] [speed] [scaling] [correctness]
 
 It needs the `test` extra. The correctness table also needs micromamba and `unshare`.
 """

@@ -24,7 +24,8 @@ def report(scratch: Path, rounds: int) -> None:
         )
     ms = medians(samplers, min(rounds, 21))
     print(
-        "| Measure | 300 distributions, 20 entries, 2 toolkits | Ten times that | Growth |\n|---|---|---|---|"
+        "| Measure | 300 distributions, 20 entries, 2 toolkits | Ten times that | Growth |\n"
+        "|---|---|---|---|"
     )
     for key, measure in ("loads", "Import and three loads"), ("show", "`show --all`"):
         small, large = ms[f"{key} 1"], ms[f"{key} 10"]

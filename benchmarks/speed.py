@@ -79,7 +79,7 @@ def whole_process(python: Path, *arguments: str) -> float:
 
 
 def site_time(python: Path) -> float:
-    """The time of `site`, which is where a .pth file runs. A whole process is too noisy to show it."""
+    """The time of `site`, where a .pth file runs. A whole process is too noisy to show it."""
     report = subprocess.run(
         [python, "-X", "importtime", "-c", "pass"], env={}, capture_output=True, text=True
     ).stderr
@@ -104,14 +104,17 @@ def report(scratch: Path, rounds: int) -> None:
         "ours": OURS,
         "stand-in": STAND_IN,
         "theirs": THEIRS,
-        "ctypes": f"import ctypes\nfor path in {files}: ctypes.CDLL(path)",  # how a program does it with no finder
-        "_ctypes": f"import _ctypes\nfor path in {files}: _ctypes.dlopen(path, {os.RTLD_NOW})",  # the very least
+        # How a program does it with no finder.
+        "ctypes": f"import ctypes\nfor path in {files}: ctypes.CDLL(path)",
+        # The very least.
+        "_ctypes": f"import _ctypes\nfor path in {files}: _ctypes.dlopen(path, {os.RTLD_NOW})",
     }
 
     ms = take_turns({name: partial(printed, python, body) for name, body in loads.items()}, rounds)
     for bare in "ctypes", "_ctypes":
         print(
-            f"The bare calls through `{bare}` take {statistics.median(each[bare] for each in ms):.1f} ms."
+            f"The bare calls through `{bare}` take "
+            f"{statistics.median(each[bare] for each in ms):.1f} ms."
         )
     print("\n| Measure | Ours | NVIDIA's | Ratio |\n|---|---|---|---|")
     for bare in "ctypes", "_ctypes":
@@ -183,7 +186,8 @@ def report(scratch: Path, rounds: int) -> None:
     pythons = {"enabled": enabled, "plain": empty}
     starts = take_turns({name: partial(site_time, each) for name, each in pythons.items()}, rounds)
     print(
-        f"\n`enable` adds {above(starts, 'enabled', 'plain'):.2f} ms to a Python that never touches CUDA."
+        f"\n`enable` adds {above(starts, 'enabled', 'plain'):.2f} ms to a Python "
+        "that never touches CUDA."
     )
     doctor = medians(
         {"": partial(whole_process, python, "-m", "cuda_pathfinder", "doctor")}, min(rounds, 5)

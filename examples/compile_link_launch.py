@@ -1,4 +1,7 @@
-"""Compile a kernel with nvrtc, link it with nvJitLink, and launch it with the driver. It needs a GPU."""
+"""Compile a kernel with nvrtc, link it with nvJitLink, and launch it with the driver.
+
+It needs a GPU.
+"""
 
 from ctypes import (
     CDLL,

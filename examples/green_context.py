@@ -1,4 +1,4 @@
-"""Split off some of a GPU's SMs and make a green context of them, by whichever call the driver has."""
+"""Make a green context of some of a GPU's SMs, by whichever call the driver has."""
 
 from ctypes import Structure, byref, c_char, c_int, c_uint, c_uint64, c_void_p
 
@@ -48,7 +48,8 @@ else:
         WANTED_SMS,
     )
     print(
-        f"split with cuDevSmResourceSplitByCount, since cuDevSmResourceSplit is unsupported: {split.reason}"
+        "split with cuDevSmResourceSplitByCount, "
+        f"since cuDevSmResourceSplit is unsupported: {split.reason}"
     )
 
 description, context, identifier = c_void_p(), c_void_p(), c_uint64()
@@ -57,6 +58,7 @@ call("cuGreenCtxCreate", byref(context), description, 0, GREEN_CTX_DEFAULT_STREA
 if has_id := cuda_pathfinder.capability("green-context-id"):
     call("cuGreenCtxGetId", context, byref(identifier))
 print(
-    f"green context {identifier.value if has_id else 'without an id'} has {part.sm_count} of {whole.sm_count} SMs"
+    f"green context {identifier.value if has_id else 'without an id'} "
+    f"has {part.sm_count} of {whole.sm_count} SMs"
 )
 call("cuGreenCtxDestroy", context)

@@ -1,4 +1,7 @@
-"""No file that could have been checked kills the interpreter, or hides a good copy. The loader here is the real one."""
+"""No file that could have been checked kills the interpreter, or hides a good copy.
+
+The loader here is the real one.
+"""
 
 import os
 

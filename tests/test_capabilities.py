@@ -23,12 +23,15 @@ def test_a_missing_symbols_error_names_the_release_that_has_it(host):
     assert host.code("""
         import ctypes
         driver = cp.load("cuda")
-        print(ctypes.CFUNCTYPE(ctypes.c_int)(driver.symbol("cuInit"))(), driver.optional_symbol("cuDevSmResourceSplit"))
+        init = ctypes.CFUNCTYPE(ctypes.c_int)(driver.symbol("cuInit"))
+        print(init(), driver.optional_symbol("cuDevSmResourceSplit"))
         try:
             driver.symbol("cuDevSmResourceSplit")
         except cp.MissingSymbolError as error:
             print(error)
-    """) == f"100 None\ncuda 580.95.05 ({path}) has no cuDevSmResourceSplit; it came with CUDA 13.1"  # fmt: skip
+    """) == (
+        f"100 None\ncuda 580.95.05 ({path}) has no cuDevSmResourceSplit; it came with CUDA 13.1"
+    )  # fmt: skip
 
 
 def test_only_the_driver_has_entry_points_by_release(host):

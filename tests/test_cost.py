@@ -16,8 +16,9 @@ SURVEY = "look = _process.finder().look(); Survey(look, _process.finder().choose
 COUNT = """
 import builtins, json, os, sys
 calls = []
-for holder, name in (os, "stat"), (os, "lstat"), (os, "readlink"), (os, "access"), (os, "listdir"), (os, "open"):
-    setattr(holder, name, lambda *a, f=getattr(holder, name), n=name, **k: calls.append((n, a[0])) or f(*a, **k))
+for name in "stat", "lstat", "readlink", "access", "listdir", "open":
+    counted = lambda *a, f=getattr(os, name), n=name, **k: calls.append((n, a[0])) or f(*a, **k)
+    setattr(os, name, counted)
 builtins.open = lambda *a, f=open, **k: calls.append(("open", a[0])) or f(*a, **k)
 from cuda_pathfinder import _finder, _process
 from cuda_pathfinder._report.survey import Survey
@@ -31,7 +32,10 @@ COLD = """_cli _doctor _errors _features _library _records _report _settings _to
 
 
 def imported_by(host, program):
-    start = f"import os, sys, time; sys.path[:0] = {[str(PROJECT), str(host.site)]}; before = set(sys.modules)"
+    start = (
+        f"import os, sys, time; sys.path[:0] = {[str(PROJECT), str(host.site)]}; "
+        "before = set(sys.modules)"
+    )
     command = [
         sys.executable,
         "-S",
@@ -53,7 +57,10 @@ def test_the_modules_that_are_imported(host):
     assert ours & {f"cuda_pathfinder.{name}" for name in COLD.split()} == set()
     assert len(ours) <= 36
     assert loaded - ours <= {"__future__", "_ctypes"}
-    program = "cp.activate(); import cuda.pathfinder as p; p.load_nvidia_dynamic_lib('nvrtc'); cp.find('cudart', 'headers')"
+    program = (
+        "cp.activate(); import cuda.pathfinder as p; "
+        "p.load_nvidia_dynamic_lib('nvrtc'); cp.find('cudart', 'headers')"
+    )
     others = {name for name in imported_by(host, program) if not name.startswith("cuda")}
     assert others <= {"__future__", "_ctypes"}
 

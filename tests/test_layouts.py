@@ -187,7 +187,8 @@ def test_a_future_major_is_found(host, place):
 @pytest.mark.parametrize(
     "directory",
     [
-        "usr/lib/wsl/lib", "usr/local/nvidia/lib64", "usr/local/nvidia/lib", "usr/lib64-nvidia", ".singularity.d/libs",
+        "usr/lib/wsl/lib", "usr/local/nvidia/lib64", "usr/local/nvidia/lib", "usr/lib64-nvidia",
+        ".singularity.d/libs",
         "run/opengl-driver/lib", f"{GNU}/tegra", f"{GNU}/nvidia",
     ],
 )  # fmt: skip
@@ -235,7 +236,8 @@ def test_a_compat_driver_older_than_the_kernel_module_is_passed_over(host, compa
 @pytest.mark.parametrize(
     "form",
     [
-        '"@"', "'@'", " @ ", "@\r", "@\r\n", '"@"\r', "@/", "@//", "@:", ":@", "@;", "/gone:@", "/gone;@", "~/cuda",
+        '"@"', "'@'", " @ ", "@\r", "@\r\n", '"@"\r', "@/", "@//", "@:", ":@", "@;",
+        "/gone:@", "/gone;@", "~/cuda",
         '"~/cuda"', "home/cuda", "./home/../home/cuda", "@/bin", "@/lib64", "@/lib64/", "@/include",
     ],
 )  # fmt: skip
@@ -273,7 +275,10 @@ def test_a_platform_without_cuda_has_plain_misses(host):
     host.wheels("13.0.88")
     with pytest.raises(NotFoundError, match="NVIDIA does not make nvrtc for darwin"):
         host.load("nvrtc")
-    program = "import sys; sys.platform = 'darwin'; from cuda_pathfinder._cli import main; sys.exit(main([]))"
+    program = (
+        "import sys; sys.platform = 'darwin'; "
+        "from cuda_pathfinder._cli import main; sys.exit(main([]))"
+    )
     assert "nvrtc      not found" in host.run("-c", program, isolated=False).stdout
 
 

@@ -276,7 +276,10 @@ def test_a_venv_that_sees_its_conda_base_and_the_user_site(host):
         "12.9.86", ["nvrtc"], f"home/.local/lib/python3.{sys.version_info[1]}/site-packages"
     )
     base = host.conda("base", "12.9.86")
-    program = f"import sys; sys.base_prefix = {str(base)!r}; print(cp.load('nvrtc').path, cp.load('nvvm').found_via)"
+    program = (
+        f"import sys; sys.base_prefix = {str(base)!r}; "
+        "print(cp.load('nvrtc').path, cp.load('nvvm').found_via)"
+    )
     path, found_via = host.code(program).split()
     assert "/home/.local/" in path
     assert found_via == "conda"

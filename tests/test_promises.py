@@ -19,7 +19,10 @@ def test_many_threads_cause_one_search_and_one_load(host):
         import sys, threading
         finder, calls = cp._process.finder(), []
         for holder, name in (finder, "chooser"), (finder.loader, "open"):
-            setattr(holder, name, lambda *a, f=getattr(holder, name), n=name, **k: calls.append(n) or f(*a, **k))
+            counted = lambda *a, f=getattr(holder, name), n=name, **k: (
+                calls.append(n) or f(*a, **k)
+            )
+            setattr(holder, name, counted)
         sys.setswitchinterval(1e-6)
         barrier, handles = threading.Barrier(32), []
         def ask(name):
@@ -69,7 +72,8 @@ def test_the_handle_outlives_dlclose_and_the_file(host):
         library = cp.load("nvjpeg")
         _ctypes.dlclose(library.handle)
         os.remove(os.path.realpath(library.path))
-        print(cp.load("nvjpeg").cdll.seven(), cp.load_nvidia_dynamic_library("nvjpeg") == library.handle)
+        seven = cp.load("nvjpeg").cdll.seven()
+        print(seven, cp.load_nvidia_dynamic_library("nvjpeg") == library.handle)
     """) == "7 True"  # fmt: skip
 
 
@@ -99,8 +103,12 @@ def test_a_load_starts_no_process_writes_nothing_and_leaves_the_driver_asleep(ho
                 events.append((event, arguments))
         sys.dont_write_bytecode = True
         sys.addaudithook(watch)
-        print([cp.load(name).cuda_version for name in ("nvrtc", "nvJitLink", "cuda")], cp.driver_info(), events)
-    """) == "[(12, 9), (12, 9), None] DriverInfo(version=None, cuda_version=(12, 8), source='driver') []"  # fmt: skip
+        releases = [cp.load(name).cuda_version for name in ("nvrtc", "nvJitLink", "cuda")]
+        print(releases, cp.driver_info(), events)
+    """) == (
+        "[(12, 9), (12, 9), None] "
+        "DriverInfo(version=None, cuda_version=(12, 8), source='driver') []"
+    )  # fmt: skip
 
 
 def test_finding_and_reporting_load_no_toolkit_library(host):
@@ -140,7 +148,10 @@ def test_get_cuda_paths_has_numbas_shape(host):
 
 
 def test_steps_go_to_the_logger_and_on_request_to_stderr(host):
-    line = f"nvvm: site-packages: chosen: {host.site}/nvidia/cu13/lib/libnvvm.so.4: nvidia-nvvm 13.5.79"
+    line = (
+        f"nvvm: site-packages: chosen: {host.site}/nvidia/cu13/lib/libnvvm.so.4: "
+        "nvidia-nvvm 13.5.79"
+    )
     program = "import cuda_pathfinder; cuda_pathfinder.load('nvvm')"
     assert host.run("-c", program).stderr == ""
     logged = host.run("-c", f"import logging; logging.basicConfig(level='DEBUG'); {program}").stderr
@@ -168,7 +179,8 @@ def test_forks_do_not_deadlock_with_logging_or_inherit_half_an_import(host):
         logging.basicConfig(level="DEBUG", filename=os.devnull)
         def ask():
             while True:
-                cp.find("nvrtc", version=">=12"), cp.load_optional("cudla"), cp.explain("nvvm"), cp.driver_info()
+                cp.find("nvrtc", version=">=12"), cp.load_optional("cudla")
+                cp.explain("nvvm"), cp.driver_info()
         threading.Thread(target=ask, daemon=True).start()
         for _ in range(40):
             if not os.fork():
@@ -198,5 +210,8 @@ def test_a_replaced_file_with_a_bare_name_is_still_the_one_that_is_used(host):
         "old/libnvvm.so", files.elf("libnvvm.so.4", functions={"seven": files.returns(7)})
     )
     host.set(LD_LIBRARY_PATH=host.write("other/libnvvm.so", files.elf("libnvvm.so.4")).parent)
-    program = f"import ctypes, os; ctypes.CDLL({str(path)!r}); os.remove({str(path)!r}); print(cp.load('nvvm').cdll.seven())"
+    program = (
+        f"import ctypes, os; ctypes.CDLL({str(path)!r}); os.remove({str(path)!r}); "
+        "print(cp.load('nvvm').cdll.seven())"
+    )
     assert host.code(program) == "7"

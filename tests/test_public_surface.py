@@ -1,4 +1,4 @@
-"""What programs and stored files rely on. A change here breaks someone: add to it, and never take away."""
+"""What programs and stored files rely on. Add to it, and never take away."""
 
 import argparse
 import inspect
@@ -58,15 +58,19 @@ COMMANDS = {
     "disable": "",
 }
 NAMES = {
-    "library": """cuda nvml ptxjitcompiler nvcudla cudart nvrtc nvrtc-builtins nvvm nvJitLink nvfatbin cupti cudla
+    "library": """cuda nvml ptxjitcompiler nvcudla cudart nvrtc nvrtc-builtins nvvm
+        nvJitLink nvfatbin cupti cudla
         cublas cublasLt nvblas cufft cufftw cufile curand cusparse cusolver cusolverMg nppc nppial
         nppicc nppidei nppif nppig nppim nppist nppisu nppitc npps nvjpeg cudnn nccl nvshmem_host
-        cublasmp cufftMp cusolverMp cusparseLt cudss mathdx cutensor cutensorMg cutensorMp cudensitymat
+        cublasmp cufftMp cusolverMp cusparseLt cudss mathdx cutensor cutensorMg cutensorMp
+        cudensitymat
         cupauliprop custabilizer custatevec cutensornet nvpl_fftw""",
-    "headers": """cuda cudart cccl nvrtc nvvm nvjitlink nvfatbin nvcc profiler cudla cublas cufft cufile curand
+    "headers": """cuda cudart cccl nvrtc nvvm nvjitlink nvfatbin nvcc profiler cudla
+        cublas cufft cufile curand
         cusparse cusolver npp nvjpeg cudnn nccl nvshmem cusolverMp cusparseLt mathdx cutensor
         cudensitymat cupauliprop custabilizer custatevec cutensornet cutlass cute""",
-    "binary": """nvidia-smi nvcc fatbinary bin2c nvlink ptxas cicc nvdisasm cuobjdump nvprune cuda-gdb
+    "binary": """nvidia-smi nvcc fatbinary bin2c nvlink ptxas cicc nvdisasm cuobjdump
+        nvprune cuda-gdb
         cuda-gdbserver compute-sanitizer nvprof nsys nsight-sys ncu nsight-compute""",
     "static": "cudadevrt cudart_static cufft_static",
     "bitcode": "device nccl_device nvshmem_device",
@@ -119,10 +123,11 @@ def test_the_json_fields(host):
     host.driver()
     show, explain = host.json("show", "--features"), host.json("explain", "nvrtc")
     assert (
-        fields(show)
-        == "schema cuda_version decided_by order policy driver found missing installs notes features"
+        fields(show) == "schema cuda_version decided_by order policy "
+        "driver found missing installs notes features"
     )
-    assert [fields(show[key]) for key in ("driver", "found", "missing", "installs", "features")] == [
+    keys = "driver", "found", "missing", "installs", "features"
+    assert [fields(show[key]) for key in keys] == [
         "version cuda_version source", FOUND, "name kind reason", "root found_via cuda_version",
         "feature layer status missing reason",
     ]  # fmt: skip
@@ -139,18 +144,26 @@ def test_the_json_fields(host):
 # Each form of the file that `enable` has ever written.
 ENABLE_FILES = [
     (
-        "# Written by `cuda-pathfinder enable`. `cuda-pathfinder disable` removes it.\nimport sys; e"
-        "xec('import sys\\nclass Hook:\\n    cuda_pathfinder_stand_in = True\\n    def find_spec(self,"
-        ' name, path=None, target=None):\\n        if not (name + ".").startswith(("cuda.", "numba.c'
-        'uda.")):\\n            return None\\n        try:\\n            from cuda_pathfinder.integrat'
-        "ions import find_spec\\n        except ImportError:\\n            return None\\n        retur"
+        "# Written by `cuda-pathfinder enable`. `cuda-"
+        "pathfinder disable` removes it.\nimport sys; e"
+        "xec('import sys\\nclass Hook:\\n    cuda_pathfi"
+        "nder_stand_in = True\\n    def find_spec(self,"
+        " name, path=None, target=None):\\n        if n"
+        'ot (name + ".").startswith(("cuda.", "numba.c'
+        'uda.")):\\n            return None\\n        tr'
+        "y:\\n            from cuda_pathfinder.integrat"
+        "ions import find_spec\\n        except ImportE"
+        "rror:\\n            return None\\n        retur"
         "n find_spec(name, path, target)\\nsys.meta_path.insert(0, Hook())\\n', {})\n"
     ),
     (
-        "# Written by `cuda-pathfinder enable`. `cuda-pathfinder disable` removes it.\nimport sys; s"
+        "# Written by `cuda-pathfinder enable`. `cuda-"
+        "pathfinder disable` removes it.\nimport sys; s"
         'ys.meta_path.insert(0, type("Hook", (), {"cuda_pathfinder_stand_in": True, "find_spec": la'
-        "mbda _, *a: exec('try: from cuda_pathfinder.integrations import find_spec\\nexcept ImportEr"
-        'ror: spec = None\\nelse: spec = find_spec(*args)\', g := {"args": a}) or g["spec"] if "cuda"'
+        "mbda _, *a: exec('try: from cuda_pathfinder.i"
+        "ntegrations import find_spec\\nexcept ImportEr"
+        "ror: spec = None\\nelse: spec = find_spec(*arg"
+        's)\', g := {"args": a}) or g["spec"] if "cuda"'
         ' in a[0].split(".")[:2] else None})())\n'
     ),
     (
@@ -192,7 +205,9 @@ def test_the_shape_of_the_tree_that_env_builds(host):
     host.cli("env", "--dir", "trees")
     (tree,) = (host.root / "trees").iterdir()
     assert re.fullmatch(r"cuda-13\.5-[0-9a-f]{12}", tree.name)
-    paths = """bin/nvcc include/cuda_runtime.h include/cccl/cuda/std/version lib/libnvrtc.so lib64/libnvrtc.so.13
-        lib64/libcudadevrt.a nvvm/lib64/libnvvm.so nvvm/libdevice/libdevice.10.bc version.json version.txt"""
+    paths = """bin/nvcc include/cuda_runtime.h include/cccl/cuda/std/version
+        lib/libnvrtc.so lib64/libnvrtc.so.13
+        lib64/libcudadevrt.a nvvm/lib64/libnvvm.so nvvm/libdevice/libdevice.10.bc
+        version.json version.txt"""
     for path in paths.split():
         assert (tree / path).is_file()

@@ -55,7 +55,8 @@ def test_explain_gives_the_answer_and_then_each_decision(host):
         f"nvrtc 12.8.93  {wheel}",
         "",
         "  system-loader  rejected  cuda/lib64/libnvrtc.so.13",
-        "                           CUDA 13, but the process uses 12: cuda-bindings 12.9.11 is installed",
+        "                           CUDA 13, but the process uses 12: "
+        "cuda-bindings 12.9.11 is installed",
         f"  site-packages  chosen    {wheel}",
         "                           nvidia-cuda-nvrtc-cu12 12.8.93",
         "  CUDA_HOME      skipped   not set: CUDA_HOME, CUDA_PATH, CUDA_ROOT",
@@ -142,6 +143,9 @@ def test_show_notes_what_goes_against_the_setting(host):
 
 @pytest.mark.parametrize("command", ["show", "doctor"])
 def test_an_imported_module_cannot_hold_up_or_garble_a_report(host, command):
-    program = "import ctypes, threading; ctypes.CDLL(None).printf(b'hi'); threading.Timer(999, id).start()"
+    program = (
+        "import ctypes, threading; ctypes.CDLL(None).printf(b'hi'); "
+        "threading.Timer(999, id).start()"
+    )
     host.write(host.site / "app.py", program)
     assert host.json(command, "--import", "app", status=None, timeout=60)["schema"] == 1

@@ -100,8 +100,10 @@ def test_the_first_answer_holds_the_major(both):
 @pytest.mark.parametrize(
     ("version", "through", "wins"),
     [
-        ("9.14.0", "LD_LIBRARY_PATH", False), ("9.19.0", "LD_LIBRARY_PATH", True), ("9.20.0", "LD_LIBRARY_PATH", True),
-        ("9.14.0", "ld.so.cache", False), ("9.19.0", "ld.so.cache", True), ("9.20.0", "ld.so.cache", False),
+        ("9.14.0", "LD_LIBRARY_PATH", False), ("9.19.0", "LD_LIBRARY_PATH", True),
+        ("9.20.0", "LD_LIBRARY_PATH", True),
+        ("9.14.0", "ld.so.cache", False), ("9.19.0", "ld.so.cache", True),
+        ("9.20.0", "ld.so.cache", False),
     ],
 )  # fmt: skip
 def test_the_environments_own_copy_is_displaced_only_on_purpose(host, version, through, wins):
@@ -157,7 +159,10 @@ def test_dependencies_load_first_by_absolute_path(host):
     host.set(CUDA_HOME=root)
     for name in ("cublas", "cusparse", "nvrtc"):
         host.load(name)
-    names = "cublasLt.so.12 cublas.so.12 nvJitLink.so.12 cusparse.so.12 nvrtc-builtins.so.12.9 nvrtc.so.12"
+    names = (
+        "cublasLt.so.12 cublas.so.12 nvJitLink.so.12 cusparse.so.12 "
+        "nvrtc-builtins.so.12.9 nvrtc.so.12"
+    )
     assert host.loader.opened == [f"{root}/lib64/lib{name}" for name in names.split()]
 
 

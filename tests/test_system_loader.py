@@ -18,7 +18,8 @@ try:
     ctypes.CDLL("{SONAME}")
 except OSError:
     pass
-print(next((line.split(None, 5)[5].strip() for line in open("/proc/self/maps") if "libnvjpeg" in line), None))
+lines = [line for line in open("/proc/self/maps") if "libnvjpeg" in line]
+print(lines[0].split(None, 5)[5].strip() if lines else None)
 """
 
 
@@ -41,9 +42,12 @@ def picked(host, output):
 @pytest.mark.parametrize(
     ("value", "directory"),
     [
-        ("@a:@b", "a"), ("@b:@a", "b"), ("@a;@b", "a"), ("@gone:@b//", "b"), ("@with space:@a", "with space"),
-        (":@a", "cwd"), ("@gone:", "cwd"), ("@gone::@a", "cwd"), (".", "cwd"), ("../b:@a", "b"), ("@link:@a", "b"),
-        ("@arm:@b", "b"), ("@32:@b", "b"), ("@hw:@a", "hw/glibc-hwcaps/x86-64-v2"), ("@gone", ""), ("", ""),
+        ("@a:@b", "a"), ("@b:@a", "b"), ("@a;@b", "a"), ("@gone:@b//", "b"),
+        ("@with space:@a", "with space"),
+        (":@a", "cwd"), ("@gone:", "cwd"), ("@gone::@a", "cwd"), (".", "cwd"),
+        ("../b:@a", "b"), ("@link:@a", "b"),
+        ("@arm:@b", "b"), ("@32:@b", "b"), ("@hw:@a", "hw/glibc-hwcaps/x86-64-v2"),
+        ("@gone", ""), ("", ""),
     ],
 )  # fmt: skip
 def test_ld_library_path(host, value, directory):

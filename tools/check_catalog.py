@@ -1,4 +1,4 @@
-"""Report where the catalogue disagrees with the NVIDIA wheels that are installed, and load each of their libraries.
+"""Report where the catalogue disagrees with the installed NVIDIA wheels, and try each library.
 
     python tools/check_catalog.py [SITE_PACKAGES]
 
@@ -23,7 +23,8 @@ from cuda_pathfinder._formats import elf
 from cuda_pathfinder._versions import is_soname
 
 LOAD = (
-    "import sys, cuda_pathfinder as cp; sys.path[:0] = sys.argv[1:2]; cp.configure(order='site-packages'); "
+    "import sys, cuda_pathfinder as cp; sys.path[:0] = sys.argv[1:2]; "
+    "cp.configure(order='site-packages'); "
     "print(cp.load(sys.argv[2], cuda=sys.argv[3]).path)"
 )
 
@@ -82,7 +83,8 @@ def main(site: str) -> int:
                 else ["the wheel has no such file"]
             )
             print(
-                f"{'differs' if faults else 'agrees'}  {name} {wheel.version}  {row.kind} {row.name}",
+                f"{'differs' if faults else 'agrees'}  {name} {wheel.version}  "
+                f"{row.kind} {row.name}",
                 *faults,
                 sep=": ",
             )

@@ -1,4 +1,7 @@
-"""On a real GPU, with the packages of the environment that runs the tests. Nothing is isolated from the host."""
+"""On a real GPU, with the packages of the environment that runs the tests.
+
+Nothing is isolated from the host.
+"""
 
 import json
 import os
@@ -29,12 +32,14 @@ PROGRAMS = {
     """,
     "cuda.core": """
         import ctypes
-        from cuda.core import Device, LaunchConfig, LegacyPinnedMemoryResource, Program, ProgramOptions, launch
+        from cuda.core import Device, LaunchConfig, LegacyPinnedMemoryResource
+        from cuda.core import Program, ProgramOptions, launch
 
         device = Device()
         device.set_current()
         source = 'extern "C" __global__ void count(int *x) { x[threadIdx.x] = 3 * threadIdx.x; }'
-        kernel = Program(source, "c++", ProgramOptions(arch=f"sm_{device.arch}")).compile("cubin").get_kernel("count")
+        program = Program(source, "c++", ProgramOptions(arch=f"sm_{device.arch}"))
+        kernel = program.compile("cubin").get_kernel("count")
         stream = device.create_stream()
         memory = LegacyPinnedMemoryResource().allocate(16, stream=stream)
         launch(stream, LaunchConfig(grid=1, block=4), kernel, memory)

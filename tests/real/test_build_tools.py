@@ -23,7 +23,8 @@ int main(void) {
     nvrtcVersion(&major, &minor);
     cudaRuntimeGetVersion(&runtime);
     nvrtcCreateProgram(&program, "__global__ void k() {}", "k.cu", 0, 0, 0);
-    printf("%d.%d %d %d %d\n", major, minor, runtime, CUDART_VERSION, nvrtcCompileProgram(program, 0, 0));
+    printf("%d.%d %d %d %d\n", major, minor, runtime, CUDART_VERSION,
+           nvrtcCompileProgram(program, 0, 0));
 }
 """
 NVCC_SETS = {

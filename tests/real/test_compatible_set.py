@@ -55,6 +55,7 @@ def test_results_carry_the_versions_of_the_wheels(host):
         for found in cp.find("nvvm"), cp.find("nvrtc", cuda=13), cp.find("cudart", "headers"):
             print(found.version, found.cuda_version, found.found_via)
     """).splitlines() == [
-        "12.9.86 (12, 9) site-packages", "13.5.79 (13, 5) site-packages", "12.9.79 (12, 9) site-packages"
+        "12.9.86 (12, 9) site-packages", "13.5.79 (13, 5) site-packages",
+        "12.9.79 (12, 9) site-packages"
     ]  # fmt: skip
     assert host.cli("show").stdout.startswith("CUDA 12: cuda-bindings 12.9.11 is installed\n")

@@ -59,7 +59,10 @@ def test_real_libraries(host, case, expected):
     }
 
 
-NEWER_THAN_13_0 = "sm-resource-split stream-device-resources workqueue-resources nvrtc-tile-ir nvrtc-bundled-headers"
+NEWER_THAN_13_0 = (
+    "sm-resource-split stream-device-resources workqueue-resources "
+    "nvrtc-tile-ir nvrtc-bundled-headers"
+)
 
 
 @pytest.mark.parametrize(
@@ -86,7 +89,8 @@ def test_binding_function(host, version, has_split):
         import json
         from cuda.bindings import cydriver
         address = cp.binding_function("cuda.bindings.cydriver", "cuDevSmResourceSplitByCount")
-        spans = [line.split()[0].split("-") for line in open("/proc/self/maps") if cydriver.__file__ in line]
+        maps = open("/proc/self/maps")
+        spans = [line.split()[0].split("-") for line in maps if cydriver.__file__ in line]
         print(json.dumps([
             any(int(start, 16) <= address < int(end, 16) for start, end in spans),
             bool(cp.binding_function(cydriver, "cuDevSmResourceSplit")),
@@ -127,7 +131,8 @@ def test_a_real_driver_library_and_a_real_stub(host):
         for name in "cuCtxGetDevice", "cuCtxSynchronize":
             old, new = driver.symbol(name, cuda=12), driver.symbol(name, cuda=13)
             print(old == driver.symbol(name), new == driver.symbol(name + "_v2"))
-        print(driver.optional_symbol("cuGreenCtxGetId", cuda="12.8"), bool(cp.capability("sm-resource-split")))
+        address = driver.optional_symbol("cuGreenCtxGetId", cuda="12.8")
+        print(address, bool(cp.capability("sm-resource-split")))
     """).splitlines() == [
         "DriverInfo(version='595.45.04', cuda_version=(13, 2), source='driver') True",
         "True True", "True True", "None True",

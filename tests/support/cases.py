@@ -1,4 +1,4 @@
-"""Real machines on which a finder can go wrong. The tests and the benchmark's correctness table share them.
+"""Real machines on which a finder can go wrong. The tests and the benchmark share them.
 
 Each case sets up a host and says where each component must come from: a pattern for its real path.
 """

@@ -114,7 +114,7 @@ def stub_driver():
 
 
 def pe(needed=(), product="", arch="x86_64"):
-    """Headers and one section, with an import table and a version resource. It is for reading, not loading."""
+    """Headers and one section, with imports and a version resource: to be read, not loaded."""
     base, section = 0x1000, bytearray(20 * (len(needed) + 1))
     for index, name in enumerate(needed):
         struct.pack_into("<I", section, 20 * index + 12, base + len(section))
@@ -136,7 +136,7 @@ def pe(needed=(), product="", arch="x86_64"):
 
 
 def ld_cache(entries, flags=0x303):
-    """The current format, sorted as the loader's binary search needs: names falling, numbers by value."""
+    """The current format, sorted for the loader's search: names falling, numbers by value."""
 
     def key(entry):
         return [

@@ -60,7 +60,9 @@ def contents(part, version, arch="x86_64"):
             **library(f"libcudart.so.{major}"),
             "lib/libcudadevrt.a": files.ARCHIVE,
             "include/cuda_runtime.h": b"//\n",
-            "include/cuda_runtime_api.h": f"#define CUDART_VERSION {1000 * major + 10 * minor}\n".encode(),
+            "include/cuda_runtime_api.h": (
+                f"#define CUDART_VERSION {1000 * major + 10 * minor}\n".encode()
+            ),
         },
         "cccl": lambda: {f"include/{'cccl/' * (major >= 13)}cuda/std/version": b"//\n"},
         "cublas": lambda: (
@@ -125,7 +127,8 @@ class Host:
 
     def machine(self):
         return Machine(
-            system=self.system, arch=self.arch, root=str(self.root), environ=self.environ, python_path=self.path,
+            system=self.system, arch=self.arch, root=str(self.root), environ=self.environ,
+            python_path=self.path,
             prefixes=[str(self.prefix)], modules=self.modules, stand_in=self.stand_in,
         )  # fmt: skip
 
@@ -146,7 +149,8 @@ class Host:
                     continue
                 whole = write(
                     path.with_name(
-                        f"{path.name.partition('.so')[0]}.so.{'4.0.0' if part == 'nvvm' else version}"
+                        f"{path.name.partition('.so')[0]}.so."
+                        f"{'4.0.0' if part == 'nvvm' else version}"
                     ),
                     data,
                 )
@@ -287,7 +291,7 @@ class Host:
 
 
 def crowd(host, size):
-    """`size` times 300 distributions, 20 entries of sys.path and 2 toolkits, with the wheels last."""
+    """`size` times 300 distributions, 20 entries of sys.path and 2 toolkits, the wheels last."""
     host.path[:0] = [str(host.root / f"site{number}") for number in range(20 * size - 1)]
     for number in range(300 * size):
         for name in f"package{number}", f"package{number}-1.0.dist-info":

@@ -60,7 +60,8 @@ BINDINGS = {12: "cuda-bindings==12.9.11", 13: "cuda-bindings==13.5.1"}
 NUMPY = "numpy==2.2.6" if sys.version_info < (3, 11) else "numpy==2.4.6"
 CONDA_12 = (
     "cuda-version=12.9", "cuda-nvrtc=12.9.86", "cuda-nvvm-impl=12.9.86", "libnvjitlink=12.9.86",
-    "cuda-cudart-dev=12.9.79", "cuda-cudart-static=12.9.79", "cuda-cccl=12.9.27", "cuda-nvvm-tools=12.9.86",
+    "cuda-cudart-dev=12.9.79", "cuda-cudart-static=12.9.79", "cuda-cccl=12.9.27",
+    "cuda-nvvm-tools=12.9.86",
 )  # fmt: skip
 
 
@@ -83,10 +84,8 @@ def call(*command, **more):
 
 def cached(kind, key, build):
     """A directory that `build` has filled, now or in an earlier run."""
-    path = (
-        CACHE
-        / f"{kind}-{hashlib.sha256(repr((key, sys.version, sys.base_prefix)).encode()).hexdigest()[:12]}"
-    )
+    identity = repr((key, sys.version, sys.base_prefix)).encode()
+    path = CACHE / f"{kind}-{hashlib.sha256(identity).hexdigest()[:12]}"
     CACHE.mkdir(parents=True, exist_ok=True)
     with FileLock(f"{path}.lock"):
         if not Path(f"{path}.done").exists() or not path.exists():

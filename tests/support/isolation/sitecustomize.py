@@ -1,4 +1,4 @@
-"""Keeps the host's own CUDA out of a child Python, by giving its finder another file-system root."""
+"""Keeps the host's own CUDA out of a child Python, by giving its finder another root."""
 
 import os
 
