@@ -47,7 +47,7 @@ def doctor(options: Namespace) -> int:
     checks = examine(_process.finder(), options.imports, import_first, options.timeout, progress)
     progress("")
     if options.json:
-        print_json(checks=list(map(_fields, checks)))
+        print_json(checks=list(map(_fields, checks)), plan=_plan(checks))
     elif options.markdown:
         _markdown(checks)
     else:
@@ -57,6 +57,12 @@ def doctor(options: Namespace) -> int:
 
 def _command(check: Check) -> str | None:
     return fixes.render(check.fixes, shells.default_shell(this_machine()))
+
+
+def _plan(checks: list[Check]) -> list[str]:
+    findings = [check for check in checks if check.status in ("problem", "warning")]
+    steps = [fix for check in findings for fix in check.fixes if fix]
+    return fixes.script(steps, shells.default_shell(this_machine()))
 
 
 def _fields(check: Check) -> dict[str, object]:

@@ -17,7 +17,8 @@ from .._versions import Version
 
 # What a JIT compiler needs.
 JIT = (*map(row, ("nvrtc", "nvJitLink", "nvvm", "cudart")), row("cccl", "headers"))
-EVALUATE_ENV = Fix("evaluate", command=("python", "-m", "cuda_pathfinder", "env"))
+EVALUATE_ENV = Fix("evaluate", command=("env",), ours=True)
+ENABLE = Fix("run", command=("enable",), ours=True)
 
 Status = Literal["ok", "warning", "problem", "skipped"]
 
@@ -26,7 +27,8 @@ class Check(NamedTuple):
     id: str
     status: Status
     message: str
-    fixes: Iterable[Fix | None] = ()
+    fixes: Iterable[Fix | None] = ()  # the plan takes all of them, or none
+    package: str = ""  # the installed distribution whose verdict it counts towards
 
 
 class Case:

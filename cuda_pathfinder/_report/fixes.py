@@ -15,6 +15,12 @@ if TYPE_CHECKING:
 
 # Double quotes keep these characters as they are, in every shell that is supported.
 PLAIN_REQUIREMENT = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.,<>=~*+\[\] -]*")
+# By whether a fix needs a reboot, and whether it needs root.
+WARNINGS = {
+    (False, True): "This needs root:",
+    (True, False): "This needs a reboot:",
+    (True, True): "This needs root and a reboot:",
+}
 
 
 class Wanted(Frozen):
@@ -29,21 +35,43 @@ class Fix(Frozen):
     packages: tuple[Wanted, ...] = ()
     source: Literal["pip", "conda"] = "pip"
     release: Version = ()  # the CUDA that conda should pick the builds of
+    index: str = ""  # the URL of a package index other than PyPI
     target: str = ""  # the directory of a `pip install --target`
     with_dependencies: bool = False  # for a reinstall
     unrecorded: bool = False  # it has no RECORD, without which pip will not uninstall
     variable: str = ""
     value: str = ""
     command: tuple[str, ...] = ()
+    ours: bool = False  # the command is one of this package's, such as ("enable",)
+    needs_root: bool = False
+    needs_reboot: bool = False
 
 
 def render(fixes: Iterable[Fix | None], shell: str) -> str | None:
-    """One line to paste. Fixes that differ only in their packages share a command."""
+    """One line to paste."""
+    return "; ".join(_commands(fixes, shell)) or None
+
+
+def script(fixes: Iterable[Fix], shell: str) -> list[str]:
+    """Lines to paste. What needs root or a reboot comes last, under a comment that says so."""
+    groups: dict[tuple[bool, bool], list[Fix]] = {}
+    for fix in fixes:
+        groups.setdefault((fix.needs_reboot, fix.needs_root), []).append(fix)
+    lines = []
+    for needs in sorted(groups):
+        if needs in WARNINGS:
+            lines.append(f"# {WARNINGS[needs]}")
+        lines += _commands(groups[needs], shell)
+    return lines
+
+
+def _commands(fixes: Iterable[Fix | None], shell: str) -> list[str]:
+    """Fixes that differ only in their packages share a command."""
     commands: dict[str, dict[str, None]] = {}
     for fix in filter(None, fixes):
         packages = commands.setdefault(_command(fix, shell), {})
         packages.update(dict.fromkeys(_quoted(text, shell) for text in _requirements(fix)))
-    return "; ".join(" ".join((start, *rest)) for start, rest in commands.items()) or None
+    return [" ".join((start, *rest)) for start, rest in commands.items()]
 
 
 def with_fix(message: str, command: str | None) -> str:
@@ -57,13 +85,16 @@ def _command(fix: Fix, shell: str) -> str:
     if fix.action == "unset":
         return shells.unset(shell, fix.variable)
     if fix.action in ("run", "evaluate"):
-        words = " ".join(_word(word, shell) for word in fix.command)
+        command = ("python", "-m", "cuda_pathfinder", *fix.command) if fix.ours else fix.command
+        words = " ".join(_word(word, shell) for word in command)
         return words if fix.action == "run" else shells.evaluate(shell, words)
     if fix.source == "conda":
         install = "conda install -c conda-forge"
         return f"{install} --force-reinstall" if fix.action == "reinstall" else install
     if fix.action == "remove":
         return "pip uninstall -y"
+    if fix.action == "install" and fix.index:
+        return f"pip install --index-url {shells.quote(shell, fix.index)}"
     if fix.action == "install":
         return "pip install"
     if fix.target:
