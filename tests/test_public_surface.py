@@ -137,7 +137,10 @@ def test_the_json_fields(host):
     )
     assert host.json("which", "nvrtc") == {"schema": 1, "found": explain["found"]}
     doctor = host.json("doctor", status=None)
-    assert (fields(doctor), fields(doctor["checks"])) == ("schema checks", "id status message fix")
+    assert (fields(doctor), fields(doctor["checks"])) == (
+        "schema checks plan",
+        "id status message fix",
+    )
     assert show["schema"] == explain["schema"] == doctor["schema"] == 1
 
 
