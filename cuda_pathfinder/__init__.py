@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     )
     from ._features.capabilities import Capability
     from ._library import Library
-    from ._records import DriverInfo, Found, Step, Trace
+    from ._records import DriverInfo, Found, Gpu, Step, Trace
     from .integrations.numba_paths import CudaPath
 
     _Release = int | str | tuple[int, ...] | None
@@ -40,6 +40,7 @@ __all__ = [
     "ConfigError",
     "DriverInfo",
     "Found",
+    "Gpu",
     "IncompatibleError",
     "Library",
     "LoadError",
@@ -58,6 +59,7 @@ __all__ = [
     "find",
     "find_nvidia_dynamic_library",
     "get_cuda_paths",
+    "gpus",
     "load",
     "load_all",
     "load_nvidia_dynamic_library",
@@ -159,6 +161,13 @@ def driver_info() -> DriverInfo | None:
     with _process.import_lock:
         from ._features.driver import driver_info
     return driver_info(_process.finder())
+
+
+def gpus() -> tuple[Gpu, ...]:
+    """The GPUs that nvidia-smi would list, or () with no driver. It does not call cuInit."""
+    with _process.import_lock:
+        from ._features.driver import gpus
+    return gpus(_process.finder())
 
 
 def capability(feature: str, *, layer: str = "library") -> Capability:

@@ -23,8 +23,8 @@ if TYPE_CHECKING:
 
     from ._choice.facts import Probe
     from ._library import Library
-    from ._model import LoaderPaths
-    from ._records import Found, Trace
+    from ._model import Hardware, LoaderPaths
+    from ._records import Found, Gpu, Trace
     from ._report.announce import Announcer
     from ._report.story import Story
     from ._versions import Version
@@ -52,6 +52,8 @@ class Finder:
         self.machine = machine
         self.loader = loader
         self.probe: Probe = self  # doctor asks in a child process instead
+        self.assumed: Hardware | None = None
+        self._gpus: tuple[Gpu, ...] = ()
         self._lock = search_lock
         self._import_lock = import_lock
         self._unpickle = unpickle
@@ -206,6 +208,18 @@ class Finder:
         except OSError:
             return ()
         return reported_release(self.loader.symbol(handle, "cuDriverGetVersion"))
+
+    def gpus(self, libraries: Sequence[Candidate]) -> tuple[Gpu, ...]:
+        """An answer is kept, since starting NVML can take seconds."""
+        with self._lock:
+            from ._load.nvml import reported_gpus
+
+            try:
+                nvml = [self._open(copy) for copy in libraries][-1]
+            except OSError:
+                return ()
+            self._gpus = self._gpus or reported_gpus(lambda name: self.loader.symbol(nvml, name))
+            return self._gpus
 
     # From needs to answers.
 

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from ._catalog.artifacts import Artifact
     from ._catalog.consumers import Consumer
     from ._formats.image import Flaw, Image
+    from ._records import Gpu
     from ._versions import Version
 
     T = TypeVar("T", bound="Frozen")
@@ -35,7 +36,7 @@ if TYPE_CHECKING:
         "setting", "empty-setting", "imported", "in-use", "loaded", "pinned", "installed",
         "own-packages", "variable", "machine", "nothing", "caller", "parent",
     ]  # fmt: skip
-    Tiebreak = Literal["driver", "toolchain", "order", "set"]
+    Tiebreak = Literal["driver", "gpu", "toolchain", "order", "set"]
     Ground = Literal[
         "unusable", "other-soname", "other-version", "old-driver", "unknown-minor", "other-release",
         "other-build", "soname-taken", "old-soname", "other-major", "unknown-major", "parts-loaded",
@@ -212,6 +213,13 @@ class Release(Frozen):
     build: Build | None = None
     variable: str = ""
     tiebreak: Tiebreak | None = None
+
+
+class Hardware(Frozen):
+    """What code must suit to run. An empty field is not known, and rules nothing out."""
+
+    driver: Version = ()  # the newest CUDA release that it supports
+    gpus: tuple[Gpu, ...] = ()
 
 
 class Objection(Frozen):

@@ -68,3 +68,11 @@ class DriverInfo(Record):
     version: str | None
     cuda_version: tuple[int, ...]
     source: str
+
+
+class Gpu(Record):
+    """One GPU. Its architecture is its compute capability, such as (9, 0) for sm_90."""
+
+    __match_args__ = ("name", "architecture")
+    name: str
+    architecture: tuple[int, int]

@@ -33,6 +33,7 @@ JIT_12 = (
     "nvidia-cuda-runtime-cu12==12.*",
     "nvidia-cuda-cccl-cu12",
 )
+JIT_128 = [each.replace("12.*", "12.8.*") for each in JIT_12]  # for driver 570
 
 
 @pytest.fixture
@@ -63,7 +64,7 @@ def test_a_healthy_machine_passes_every_trial(host):
 
 def test_no_cuda_gets_the_major_that_the_driver_runs(host):
     gpu(host, "570.86.10", release=12080)
-    assert finding(host, "release", "problem", "no CUDA").fix == pip("install", *JIT_12)
+    assert finding(host, "release", "problem", "no CUDA").fix == pip("install", *JIT_128)
 
 
 def test_parts_that_are_not_installed_are_skipped(host):
@@ -305,7 +306,7 @@ def test_a_driver_too_old_for_the_major(host):
     gpu(host, "570.86.10", release=12080)
     report = checks(host)
     found = pick(report, "driver-too-old", "problem", "CUDA 12.8", "580 or newer")
-    assert found.fix == pip("install", *JIT_12)
+    assert found.fix == pip("install", *JIT_128)
     pick(report, "launch", "skipped")
 
 
@@ -317,7 +318,7 @@ def test_a_driver_too_old_moves_the_consumers_and_the_setting_too(host):
     host.set(CUDA_PATHFINDER_CUDA=13)
     assert finding(host, "driver-too-old", "problem").fix.split("; ") == [
         pip("uninstall -y", "cupy-cuda13x"),
-        pip("install", *JIT_12, "cuda-bindings==12.*", "cupy-cuda12x"),
+        pip("install", *JIT_128, "cuda-bindings==12.*", "cupy-cuda12x"),
         "unset CUDA_PATHFINDER_CUDA",
     ]
 
@@ -326,7 +327,7 @@ def test_a_driver_too_old_for_a_conda_environment(host):
     conda_environment(host, "13.0.88")
     gpu(host, "570.86.10", release=12080)
     assert finding(host, "driver-too-old", "problem").fix == conda(
-        "cuda-nvrtc", "cuda-version=12", "libnvjitlink", "cuda-nvvm", "cuda-cudart", "cuda-cccl"
+        "cuda-nvrtc", "cuda-version=12.8", "libnvjitlink", "cuda-nvvm", "cuda-cudart", "cuda-cccl"
     )
 
 

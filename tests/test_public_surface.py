@@ -23,6 +23,7 @@ FUNCTIONS = {
     "find": f"name, kind='library', {REQUEST}",
     "find_nvidia_dynamic_library": f"name, {REQUEST}",
     "get_cuda_paths": "",
+    "gpus": "",
     "load": f"name, {REQUEST}",
     "load_all": "*names",
     "load_nvidia_dynamic_library": f"name, {REQUEST}",
@@ -33,6 +34,7 @@ RECORDS = {
     "Capability": "feature layer status missing reason require",
     "DriverInfo": "version cuda_version source",
     "Found": FOUND,
+    "Gpu": "name architecture",
     "Library": f"{FOUND} handle cdll optional_symbol symbol",
     "Step": "strategy path verdict reason",
     "Trace": "found steps",
@@ -124,7 +126,7 @@ def test_the_json_fields(host):
     show, explain = host.json("show", "--features"), host.json("explain", "nvrtc")
     assert (
         fields(show) == "schema cuda_version decided_by order policy "
-        "driver found missing installs notes features"
+        "driver gpus found missing installs notes features"
     )
     keys = "driver", "found", "missing", "installs", "features"
     assert [fields(show[key]) for key in keys] == [

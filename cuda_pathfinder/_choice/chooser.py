@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from .._catalog.artifacts import ARTIFACTS, DRIVER, Artifact
+from .._catalog.artifacts import ARTIFACTS, Artifact
 from .._model import Candidate, Choice, Clash, Need, Objection, Release, changed
 from . import major, rules
 from .clashes import clashes
@@ -29,11 +29,8 @@ class Chooser:
     def release(self) -> Release:
         """The process's, which is decided when a rule first asks."""
         if self._release is None:
-            self._release = major.decide(self.situation, self._driver)
+            self._release = major.decide(self)
         return self._release
-
-    def _driver(self) -> Candidate | None:
-        return self.would_choose(DRIVER)
 
     def would_choose(
         self, artifact: Artifact, cuda: Version = (), on_path: bool = True
@@ -61,7 +58,7 @@ class Chooser:
     def choose_all(self, needs: Sequence[Need]) -> Choice:
         """One major for all. They go in the catalogue's order, so that theirs cannot matter."""
         situation = self.situation
-        release = major.decide(situation, self._driver, lambda each: self._has_all(needs, each))
+        release = major.decide(self, lambda each: self._has_all(needs, each))
         answers: dict[Need, Candidate] = {}
         rejections: dict[Need, Sequence[tuple[Candidate, Objection]]] = {}
         picks: dict[str, Candidate] = {}

@@ -7,7 +7,8 @@ from typing import Protocol
 
 from .._catalog.artifacts import Artifact
 from .._catalog.consumers import Consumer
-from .._model import Build, Candidate, Need, Settings
+from .._model import Build, Candidate, Hardware, Need, Settings
+from .._records import Gpu
 from .._versions import Version
 
 
@@ -59,6 +60,11 @@ class Facts(Protocol):
 
 class Probe(Protocol):
     """What only the driver can tell. Asking loads it, so it is a last resort."""
+
+    assumed: Hardware | None  # another machine's, which stands for this one's
+
+    def gpus(self, libraries: Sequence[Candidate]) -> tuple[Gpu, ...]:
+        """Load these in turn, and ask the last, which is NVML. () if any of that fails."""
 
     def driver_release(self, driver: Candidate) -> Version:
         """The newest CUDA release that it supports, or ()."""

@@ -13,6 +13,8 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable, Collection, Iterable
 
+    from .question import Foresight
+
     Testimony = list[Release]  # one for each sign of a major
 
 
@@ -70,12 +72,9 @@ BINDING_WITNESSES = (imported_consumer, components_in_use, installed_consumer)
 WEAK_WITNESSES = (own_packages, cuda_home, the_machine)
 
 
-def decide(
-    situation: Situation,
-    driver: Callable[[], Candidate | None],
-    has_the_set: Callable[[int], bool] | None = None,
-) -> Release:
+def decide(chooser: Foresight, has_the_set: Callable[[int], bool] | None = None) -> Release:
     """`has_the_set` tells whether a major has all that is asked for at once."""
+    situation = chooser.situation
     if setting := situation.settings.cuda:
         copies = (copy for row in (*LANDMARKS, *ARTIFACTS) for copy in situation.copies(row))
         installed = any(copy.cuda and not differ(copy.cuda, setting) for copy in copies)
@@ -86,31 +85,33 @@ def decide(
         if not testimony:
             continue
         if has_the_set is None or witness in BINDING_WITNESSES:
-            return _break_tie(situation, testimony, driver)
+            return _break_tie(chooser, testimony)
         first = first or testimony
         if complete := [release for release in testimony if has_the_set(release.cuda[0])]:
-            release = _break_tie(situation, complete, driver)
+            release = _break_tie(chooser, complete)
             return release if len(complete) == len(first) else changed(release, tiebreak="set")
-    return _break_tie(situation, first, driver) if first else Release((), "nothing")
+    return _break_tie(chooser, first) if first else Release((), "nothing")
 
 
-def _break_tie(
-    situation: Situation, testimony: Testimony, driver: Callable[[], Candidate | None]
-) -> Release:
-    """One that the driver can run, then the most complete, then the first in the order."""
+def _break_tie(chooser: Foresight, testimony: Testimony) -> Release:
+    """One that the driver runs, then one for the GPUs, then the most complete, then the first."""
     releases = {release.cuda[0]: release for release in reversed(testimony)}
     if len(releases) == 1:
         return testimony[0]
-    majors = sorted(releases, reverse=True)
+    from . import hardware  # a machine with one major has no use for it
 
-    copy = driver()
-    newest = copy and situation.newest_major_of(copy, majors[0])
+    situation, majors = chooser.situation, sorted(releases, reverse=True)
+    newest = hardware.newest_major(chooser, majors[0])
     majors = [major for major in majors if newest and major <= newest] or majors
     if len(majors) == 1:
         return changed(releases[majors[0]], tiebreak="driver")
 
     on_path = testimony[0].witness != "own-packages"
     copies = list(situation.landmarks(_order(situation), on_path))
+    majors = hardware.majors_for_the_gpus(chooser, majors, copies) or majors
+    if len(majors) == 1:
+        return changed(releases[majors[0]], tiebreak="gpu")
+
     own = [copy for copy in copies if copy.origin.own]
     scores = {major: (_toolchains(own, major), _toolchains(copies, major)) for major in majors}
     majors = [major for major in majors if scores[major] == max(scores.values())]

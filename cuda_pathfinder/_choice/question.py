@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from collections.abc import Iterator
     from typing import Protocol
 
+    from .._model import Choice
     from .._versions import Version
     from .situation import Situation
 
@@ -21,6 +22,8 @@ if TYPE_CHECKING:
 
         @property
         def release(self) -> Release: ...
+
+        def choose(self, need: Need) -> Choice: ...
 
         def would_choose(
             self, artifact: Artifact, cuda: Version = (), on_path: bool = True

@@ -13,6 +13,7 @@ from .._catalog.features import FEATURES, LAYERS
 from .._catalog.spelling import of_any_kind
 from .._errors import ConfigError
 from .._report.fixes import with_fix
+from .._report.gpus import gpu_lines
 from .._report.results import found
 from .._report.survey import ESSENTIALS, Survey
 from .._versions import dotted
@@ -65,9 +66,9 @@ class Report:
         self.notes += [survey.advice.for_clash(each)[0] for each in survey.against_the_setting()]
 
         try:
-            self.driver = cuda_pathfinder.driver_info()
+            self.driver, self.gpus = cuda_pathfinder.driver_info(), cuda_pathfinder.gpus()
         except ConfigError:  # a wrong pin, which is among the missing
-            self.driver = None
+            self.driver, self.gpus = None, ()
         self.features = []
         for feature in FEATURES if options.features else ():
             self.features += [cuda_pathfinder.capability(feature, layer=each) for each in LAYERS]
@@ -81,6 +82,7 @@ class Report:
             order=self.settings.order,
             policy=self.settings.policy,
             driver=fields_of(self.driver),
+            gpus=list(map(fields_of, self.gpus)),
             found=[fields_of(found(copy)) for copy in self.chosen.values()],
             missing=[
                 {"name": artifact.name, "kind": artifact.kind, "reason": reason}
@@ -127,6 +129,8 @@ class Report:
             say(f"Driver {version}, for CUDA up to {dotted(driver.cuda_version)}")
         else:
             say("No working driver was found")
+        for line in gpu_lines(self.gpus):
+            say(f"GPU: {line}")
         order = f"only {settings.root.value}" if settings.root else ", ".join(settings.order)
         if settings.stand_in:
             order += " (stand-in)"

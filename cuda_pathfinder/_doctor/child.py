@@ -6,7 +6,7 @@ import json
 import os
 import sys
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from ctypes import CDLL
 from importlib import import_module
 from typing import Any
@@ -16,7 +16,9 @@ import cuda_pathfinder
 from .. import _process
 from .._catalog.features import FEATURES
 from .._load.driver import reported_release
-from .._model import Candidate
+from .._load.nvml import reported_gpus
+from .._model import Candidate, Hardware
+from .._records import Gpu
 from .._report.sentences import of_fault
 from .._versions import Version
 from . import toolchain
@@ -47,16 +49,31 @@ def driver_release(path: str) -> Answer:
     return {"release": reported_release(loader.symbol(loader.open(path), "cuDriverGetVersion"))}
 
 
-class AssumedDriver:
-    def __init__(self, release: Version) -> None:
-        self._release = release
+def gpus(paths: list[str]) -> Answer:
+    loader = _process.finder().loader
+    nvml = [loader.open(path) for path in paths][-1]
+    found = reported_gpus(lambda name: loader.symbol(nvml, name))
+    return {"gpus": [(each.name, each.architecture) for each in found]}
+
+
+class ToldProbe:
+    """It repeats what another child has answered."""
+
+    assumed: Hardware | None = None
+
+    def __init__(self, releases: dict[str, list[int]], gpus: list[tuple[str, list[int]]]) -> None:
+        self._releases = releases
+        self._gpus = tuple(Gpu(name, tuple(architecture)) for name, architecture in gpus)
 
     def driver_release(self, driver: Candidate) -> Version:
-        return self._release
+        return tuple(self._releases.get(driver.file, ()))
+
+    def gpus(self, libraries: Sequence[Candidate]) -> tuple[Gpu, ...]:
+        return self._gpus
 
 
-def assume_driver(release: list[int]) -> Answer:
-    _process.finder().probe = AssumedDriver(tuple(release))
+def assume(answers: list[Any]) -> Answer:
+    _process.finder().probe = ToldProbe(*answers)
     return {}
 
 
@@ -115,7 +132,8 @@ STEPS: dict[str, Callable[..., Answer]] = {
         import_it,
         load,
         driver_release,
-        assume_driver,
+        gpus,
+        assume,
         nvrtc,
         nvvm,
         link,

@@ -8,11 +8,10 @@ from contextlib import ExitStack, closing
 
 from .._errors import ConfigError
 from .._finder import Finder
-from .._model import Candidate
 from .._report.survey import Survey
-from .._versions import Version
 from . import consumers, driver, layout, mapped, wheels
 from .case import Case, Check
+from .probe import SandboxedProbe
 from .sandbox import Sandbox
 from .trials import Trials
 
@@ -26,19 +25,6 @@ STATIC_CHECKS = (
 )
 
 Preamble = list[tuple[str, object]]
-
-
-class SandboxedProbe:
-    """Where the driver's word decides the major, one that crashes would end the examination."""
-
-    def __init__(self, sandbox: Sandbox) -> None:
-        self._sandbox = sandbox
-        self.told: Preamble = []  # so that later children need not ask it
-
-    def driver_release(self, driver: Candidate) -> Version:
-        release = tuple(self._sandbox.run("driver_release", driver.file).get("release", ()))
-        self.told = [("assume_driver", release)]
-        return release
 
 
 def examine(

@@ -6,7 +6,6 @@ import os
 from collections.abc import Iterable, Iterator
 
 from .._catalog.artifacts import ARTIFACTS, LINKER, NVRTC, RUNTIME_HEADERS, Artifact
-from .._catalog.packages import MAJORS
 from .._errors import ConfigError
 from .._machine import PREFIX
 from .._model import Candidate
@@ -34,10 +33,7 @@ def release(case: Case) -> Iterator[Check]:
         name = dotted(survey.release) or "of unknown release"
         yield Check("release", "ok", f"CUDA {name}: {survey.decided_by}")
     elif not _has_a_toolkit_library(survey.broken()):
-        wanted, driver = survey.release[:1], survey.get("cuda")
-        if driver and not wanted and (major := case.situation.newest_major_of(driver, MAJORS[-1])):
-            wanted = (major,)
-        fixes = case.install(JIT, wanted)
+        fixes = case.install(JIT, survey.release[:1])
         yield Check("release", "problem", "no CUDA toolkit library was found", fixes)
 
 

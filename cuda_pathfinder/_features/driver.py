@@ -5,7 +5,8 @@ from __future__ import annotations
 from .._errors import LoadError, NotFoundError
 from .._load.driver import reported_release
 from .._load.ffi import buffer, call_status
-from .._records import DriverInfo
+from .._load.nvml import reported_gpus
+from .._records import DriverInfo, Gpu
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -22,6 +23,14 @@ def driver_info(finder: Finder) -> DriverInfo | None:
         if info:
             return info
     return None
+
+
+def gpus(finder: Finder) -> tuple[Gpu, ...]:
+    try:
+        nvml = finder.load("nvml")
+    except (NotFoundError, LoadError):
+        return ()
+    return reported_gpus(nvml.optional_symbol)
 
 
 def _from_nvml(nvml: Library) -> DriverInfo | None:

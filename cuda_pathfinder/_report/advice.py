@@ -3,18 +3,22 @@
 from __future__ import annotations
 
 import os
+from functools import cached_property
 
 from .._catalog.artifacts import LINKER, NVRTC, NVVM, Artifact, library_of
-from .._catalog.packages import MAJORS, major_of_wheel
+from .._catalog.packages import CCCL, MAJORS, RUNTIME, RUNTIME_DEV, major_of_wheel
 from .._choice import major
 from .._choice.chooser import Chooser
-from .._model import Candidate, Clash, Fault, changed
+from .._choice.hardware import hardware_of, newest_for_driver, release_for
+from .._model import Candidate, Clash, Fault, Hardware, changed
 from .._search.inventory import Inventory
 from .._versions import Version, dotted, older, parse
 from . import fixes, sentences, shells
 from .fixes import Fix, Wanted
 
 DRIVER_ADVICE = "Install the NVIDIA driver; in a container, start it with --gpus all."
+# A driver cannot compile the PTX of a newer minor, so the compilers and their kin keep to its own.
+FOLLOW_THE_DRIVER = (CCCL, RUNTIME, RUNTIME_DEV, NVRTC.package, NVVM.package, LINKER.package)
 
 
 class Advice:
@@ -32,13 +36,22 @@ class Advice:
         packages = self._look.packages
         return bool(packages.conda_release(packages.conda_prefix)) and not packages.wheel_majors()
 
+    @cached_property
+    def hardware(self) -> Hardware:
+        return hardware_of(self._chooser)
+
+    def fitting_major(self, wanted: Version = ()) -> Version:
+        """The wanted one, unless another suits the driver and the GPUs and it does not."""
+        return (release_for(self.hardware, wanted) or wanted or MAJORS[-1:])[:1]
+
     def install(self, artifact: Artifact, release: Version, specifier: str = "") -> Fix | None:
         """An artifact for a CUDA release, if pip or conda has it."""
-        package, release = artifact.package, release or MAJORS[-1:]
+        package, release = artifact.package, release or self.fitting_major()
         abis = dict(zip(MAJORS, artifact.abi, strict=False))
         if release < MAJORS[:1] or abis.get(release[0]) == "-":
             return None
-        if package.numbered_like_cuda and len(release) == 1 and not specifier:
+        has_minors = package.numbered_like_cuda or package in FOLLOW_THE_DRIVER
+        if has_minors and len(release) == 1 and not specifier:
             release = self._minor_in_use(artifact, release)
         name = package.pip_name(release[0])
         if package.conda and (self.uses_conda or not name):
@@ -59,6 +72,8 @@ class Advice:
             if other is not artifact and other not in self._look.settings.pins:
                 copy = self._chooser.would_choose(other, major)
                 releases += [copy.cuda] if copy and len(copy.cuda) > 1 else []
+        if not releases and artifact.package in FOLLOW_THE_DRIVER:
+            return newest_for_driver(major[0], self.hardware)
         if artifact is LINKER:
             return max(releases, default=major)
         return min(releases, default=major)

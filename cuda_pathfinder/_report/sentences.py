@@ -57,6 +57,7 @@ WITNESSES: dict[Witness, str] = {
 TIEBREAKS: dict[Tiebreak, str] = {
     "set": "it has all that is asked for",
     "driver": "the driver runs no newer one",
+    "gpu": "no other compiles for every GPU",
     "toolchain": "its compiler and linker are both there",
     "order": "it comes first in the order",
 }

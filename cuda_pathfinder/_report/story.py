@@ -195,6 +195,9 @@ class Story:
             for major in (*release[:1], *reversed(MAJORS)):
                 if any(rules.admits(need.specifier, (major, minor, 99)) for minor in range(20)):
                     return (major,)
+        # A wheel outweighs what the machine merely has, so it may be of a major that fits better.
+        if self._question.release.witness in ("variable", "machine"):
+            return self._advice.fitting_major(release)
         return release
 
 

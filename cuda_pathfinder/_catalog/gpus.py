@@ -1,0 +1,82 @@
+"""Which GPUs each CUDA release and each build of PyTorch is for, and which driver goes with it."""
+
+from __future__ import annotations
+
+from .._versions import Version
+
+Architecture = tuple[int, int]  # a compute capability: (9, 0) is sm_90
+Architectures = frozenset[Architecture]
+
+
+def _sm(numbers: str) -> Architectures:
+    return frozenset(divmod(int(number), 10) for number in numbers.split())
+
+
+_MAXWELL_TO_VOLTA = _sm("50 52 53 60 61 62 70 72")
+_TURING_TO_HOPPER = _sm("75 80 86 87 89 90")
+
+# What nvrtcGetSupportedArchs lists, from the release of each row to the next row's.
+TARGETS: dict[Version, Architectures] = {
+    (11, 7): _sm("35 37") | _MAXWELL_TO_VOLTA | _sm("75 80 86 87"),
+    (11, 8): _sm("35 37") | _MAXWELL_TO_VOLTA | _TURING_TO_HOPPER,
+    (12, 0): _MAXWELL_TO_VOLTA | _TURING_TO_HOPPER,
+    (12, 8): _MAXWELL_TO_VOLTA | _TURING_TO_HOPPER | _sm("100 101 120"),
+    (12, 9): _MAXWELL_TO_VOLTA | _TURING_TO_HOPPER | _sm("100 101 103 120 121"),
+    (13, 0): _TURING_TO_HOPPER | _sm("88 100 103 110 120 121"),
+    (13, 4): _TURING_TO_HOPPER | _sm("88 100 103 107 110 120 121"),
+}
+# Those that have wheels. There was no 12.7, though driver 565 reports it.
+RELEASES: tuple[Version, ...] = (
+    (11, 7), (11, 8), (12, 0), (12, 1), (12, 2), (12, 3), (12, 4), (12, 5), (12, 6), (12, 8),
+    (12, 9), (13, 0), (13, 1), (13, 2), (13, 3), (13, 4), (13, 5),
+)  # fmt: skip
+
+# The GPUs that are part of a Tegra chip. NVIDIA does not promise that they run other GPUs' cubins.
+TEGRA = _sm("53 62 72 87 88 101 110")
+
+# The driver branch that each release came with. It compiles PTX of that release and older ones.
+DRIVER_BRANCHES: dict[Version, int] = {
+    (11, 0): 450, (11, 1): 455, (11, 2): 460, (11, 3): 465, (11, 4): 470, (11, 5): 495,
+    (11, 6): 510, (11, 7): 515, (11, 8): 520, (12, 0): 525, (12, 1): 530, (12, 2): 535,
+    (12, 3): 545, (12, 4): 550, (12, 5): 555, (12, 6): 560, (12, 8): 570, (12, 9): 575,
+    (13, 0): 580, (13, 1): 590, (13, 2): 595,
+}  # fmt: skip
+
+
+class TorchBuild:
+    """A run of torch releases that one of PyTorch's indexes has, with the same GPUs."""
+
+    def __init__(
+        self, cuda: Version, first: Version, last: Version, x86_64: str, aarch64: str = ""
+    ) -> None:
+        self.cuda = cuda
+        self.first = first
+        self.last = last  # () while it is still made
+        self.cubins = {"x86_64": _sm(x86_64), "aarch64": _sm(aarch64)}
+        self.name = f"cu{cuda[0]}{cuda[1]}"
+        self.index = f"https://download.pytorch.org/whl/{self.name}"
+
+    def has(self, torch: Version) -> bool:
+        """Whether a release of torch comes in this build."""
+        return self.first <= torch[:2] <= (self.last or torch[:2])
+
+    def specifier(self, torch: Version) -> str:
+        """The installed release if this build has it, and otherwise the nearest that it has."""
+        if self.has(torch):
+            return f"=={torch[0]}.{torch[1]}.*"
+        if not torch and not self.last:
+            return ""
+        nearest = self.first if torch and torch < self.first else self.last
+        return f"=={nearest[0]}.{nearest[1]}.*"
+
+
+# From PyTorch's RELEASE.md, its release proposals, and the table in torch/cuda/__init__.py.
+TORCH_BUILDS = (
+    TorchBuild((11, 8), (2, 0), (2, 7), "37 50 60 70 75 80 86 90"),
+    TorchBuild((12, 1), (2, 1), (2, 5), "50 60 70 75 80 86 90"),
+    TorchBuild((12, 4), (2, 4), (2, 6), "50 60 70 75 80 86 90"),
+    TorchBuild((12, 6), (2, 6), (2, 14), "50 60 70 75 80 86 90", "90"),
+    TorchBuild((12, 8), (2, 7), (2, 11), "75 80 86 90 100 120", "90 100 120"),
+    TorchBuild((13, 0), (2, 9), (2, 15), "75 80 86 90 100 120", "80 90 100 110 120"),
+    TorchBuild((13, 2), (2, 12), (), "75 80 86 90 100 120", "80 90 100 110 120"),
+)
