@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     )
     from ._features.capabilities import Capability
     from ._library import Library
-    from ._records import DriverInfo, Found, Gpu, Step, Trace
+    from ._records import DriverInfo, Found, Gpu, Kind, Layer, Policy, Step, Trace
     from .integrations.numba_paths import CudaPath
 
     _Release = int | str | tuple[int, ...] | None
@@ -64,6 +64,7 @@ __all__ = [
     "load_all",
     "load_nvidia_dynamic_library",
     "load_optional",
+    "register",
 ]
 
 _handles: dict[str, int] = {}
@@ -94,7 +95,7 @@ def find_nvidia_dynamic_library(
 
 
 def find(
-    name: str, kind: str = "library", *, version: str | None = None, cuda: _Release = None
+    name: str, kind: Kind = "library", *, version: str | None = None, cuda: _Release = None
 ) -> Found:
     """Find a component of the kind `library`, `headers`, `binary`, `static` or `bitcode`."""
     return _process.finder().find(name, kind, version, cuda)
@@ -123,7 +124,7 @@ def load_all(*names: str) -> tuple[Library, ...]:
 
 
 def explain(
-    name: str, kind: str = "library", *, version: str | None = None, cuda: _Release = None
+    name: str, kind: Kind = "library", *, version: str | None = None, cuda: _Release = None
 ) -> Trace:
     """Every decision that `find` would take. It commits the process to nothing."""
     return _process.finder().explain(name, kind, version, cuda)
@@ -138,7 +139,7 @@ def get_cuda_paths() -> dict[str, CudaPath]:
 
 def configure(
     *,
-    policy: str | EllipsisType | None = ...,
+    policy: Policy | EllipsisType | None = ...,
     order: str | Sequence[str] | EllipsisType | None = ...,
     cuda: _Release | EllipsisType = ...,
     root: _Path | EllipsisType | None = ...,
@@ -147,6 +148,28 @@ def configure(
     """Change settings for later searches. None restores a default, and a set variable wins."""
     settings = {"policy": policy, "order": order, "cuda": cuda, "root": root, "pins": pins}
     _process.finder().configure({key: value for key, value in settings.items() if value is not ...})
+
+
+def register(
+    name: str,
+    *,
+    file: str | None = None,
+    directories: Sequence[_Path] = (),
+    needs: Sequence[str] = (),
+    variable: str | None = None,
+    pip: str | None = None,
+    conda: str | None = None,
+) -> None:
+    """Add a library to the catalogue, for the rest of the process.
+
+    `file` is its name without prefix and extension, and `directories` are relative to
+    site-packages. `needs` are the libraries that it opens by name, and `variable` names its
+    install as CUDA_HOME names a toolkit. `pip` and `conda` are its packages.
+    """
+    with _process.import_lock:
+        from ._catalog.registration import add
+    with _process.search_lock:
+        add(name, file, directories, needs, variable, pip, conda)
 
 
 def activate() -> None:
@@ -170,7 +193,7 @@ def gpus() -> tuple[Gpu, ...]:
     return gpus(_process.finder())
 
 
-def capability(feature: str, *, layer: str = "library") -> Capability:
+def capability(feature: str, *, layer: Layer = "library") -> Capability:
     """Whether the `library` or the `bindings` layer has a feature, and if not, why."""
     with _process.import_lock:
         from ._features.capabilities import capability

@@ -150,11 +150,11 @@ class Finder:
         settings, variables = Settings(order, machine.stand_in), machine.our_variables()
         if not (variables or self._configured):
             return Inventory(machine, settings, paths or self.loader.paths, self.loader.mapped())
-        from ._settings import applied, check_root
+        from ._settings import applied, check_paths
 
         settings = applied(settings, self._configured, variables)
         inventory = Inventory(machine, settings, paths or self.loader.paths, self.loader.mapped())
-        check_root(inventory)
+        check_paths(inventory)
         return inventory
 
     def chooser(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from ._catalog.artifacts import ARTIFACTS
 from ._load.ffi import buffer, call_status, number
 from ._records import Found
 from ._report.results import found
@@ -43,7 +44,10 @@ class Library(Found):
         vars(self).update(_copy=copy, _loader=loader, _import_lock=import_lock, _unpickle=unpickle)
 
     def __reduce__(self) -> tuple[object, ...]:
-        return self._unpickle, (self.name, self.path, self._copy.soname)
+        arguments: tuple[object, ...] = (self.name, self.path, self._copy.soname)
+        if self._copy.artifact.registration:  # it may need any of the others
+            arguments += ([row.registration for row in ARTIFACTS if row.registration],)
+        return self._unpickle, arguments
 
     @property
     def cdll(self) -> ctypes.CDLL:

@@ -7,6 +7,8 @@ from _thread import RLock
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Mapping, Sequence
+
     from ._finder import Finder
     from ._library import Library
 
@@ -50,6 +52,13 @@ def finder() -> Finder:
     return the_finder
 
 
-def unpickle(name: str, path: str, soname: str) -> Library:
+def unpickle(
+    name: str, path: str, soname: str, registrations: Sequence[Mapping[str, object]] = ()
+) -> Library:
     """A handle means nothing in another process, so a pickled Library is loaded anew there."""
+    if registrations:
+        with import_lock:
+            from ._catalog.registration import restore
+        with search_lock:
+            restore(registrations)
     return finder().load_again(name, path, soname)

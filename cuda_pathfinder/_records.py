@@ -2,6 +2,20 @@
 
 from __future__ import annotations
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Literal
+
+    Kind = Literal["library", "headers", "binary", "static", "bitcode"]
+    Policy = Literal["compatible", "strict", "first-found"]
+    FoundVia = Literal[
+        "pin", "already-loaded", "system-loader", "site-packages", "CUDA_HOME", "conda",
+        "well-known",
+    ]  # fmt: skip
+    Verdict = Literal["chosen", "rejected", "shadowed", "absent", "skipped"]
+    Layer = Literal["library", "bindings"]
+    Status = Literal["available", "unsupported", "broken"]
+
 
 class Record:
     """A read-only value with the fields in `__match_args__`. `dataclasses` is slow to import."""
@@ -35,21 +49,21 @@ class Found(Record):
         "name", "kind", "path", "found_via", "detail", "version", "cuda_version"
     )  # fmt: skip
     name: str
-    kind: str
+    kind: Kind
     path: str
-    found_via: str
+    found_via: FoundVia
     detail: str
     version: str | None
     cuda_version: tuple[int, ...] | None
 
 
 class Step(Record):
-    """One decision. The verdict is `chosen`, `rejected`, `shadowed`, `absent` or `skipped`."""
+    """One decision."""
 
     __match_args__ = ("strategy", "path", "verdict", "reason")
     strategy: str
     path: str | None
-    verdict: str
+    verdict: Verdict
     reason: str
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 
-from ._catalog.artifacts import ARTIFACTS, Artifact
+from ._catalog.artifacts import ARTIFACTS, Artifact, named
 from ._catalog.spelling import lookup
 from ._errors import ConfigError, UnknownNameError
 from ._machine import PREFIX, absolute, tidy
@@ -44,14 +44,31 @@ def applied(
             values[key] = tidy(value).lower() not in ("0", "false", "no", "off")
         elif key == "root":
             values[key] = Setting(value, variable)
-        elif key.startswith("pin_"):
-            values["pins"][_pinned(key.removeprefix("pin_"), variable)] = Setting(value, variable)
+        elif key.startswith("pin_") and (artifact := named(key.removeprefix("pin_"))):
+            values["pins"][artifact] = Setting(value, variable)
         elif key in ("policy", "order", "cuda"):
             values[key] = PARSERS[key](value, variable)
     return changed(defaults, **values)
 
 
-def check_root(inventory: Inventory) -> None:
+def check_paths(inventory: Inventory) -> None:
+    """The checks of settings that take a look at the disk."""
+    _check_pins(inventory)
+    _check_root(inventory)
+
+
+def _check_pins(inventory: Inventory) -> None:
+    for variable, value in inventory.look.machine.our_variables().items():
+        key = variable.removeprefix(PREFIX).lower()
+        name = key.removeprefix("pin_")
+        if key.startswith("pin_") and not named(name):
+            from ._search.early_pins import awaits_registration
+
+            if not awaits_registration(inventory.look, name, value):
+                _pinned(name, variable)  # it raises, with the likeliest correction
+
+
+def _check_root(inventory: Inventory) -> None:
     root = inventory.settings.root
     for artifact in ARTIFACTS if root else ():
         if not artifact.of_driver and any(inventory.copies(artifact, strategy="root")):

@@ -28,7 +28,8 @@ print(json.dumps(calls[:]))
 """
 # What a plain load has no use for.
 COLD = """_cli _doctor _errors _features _library _records _report _settings _toolkit integrations
-    _formats.linkable _formats.pe _load.windows _search.dlls _search.typed_paths"""
+    _formats.linkable _formats.pe _load.windows _search.dlls _search.typed_paths
+    _catalog.registration _search.early_pins"""
 
 
 def imported_by(host, program):

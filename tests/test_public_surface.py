@@ -27,6 +27,9 @@ FUNCTIONS = {
     "load": f"name, {REQUEST}",
     "load_all": "*names",
     "load_nvidia_dynamic_library": f"name, {REQUEST}",
+    "register": (
+        "name, *, file=None, directories=(), needs=(), variable=None, pip=None, conda=None"
+    ),
     "load_optional": f"name, {REQUEST}",
 }
 FOUND = "name kind path found_via detail version cuda_version"
@@ -66,14 +69,18 @@ NAMES = {
         nppicc nppidei nppif nppig nppim nppist nppisu nppitc npps nvjpeg cudnn nccl nvshmem_host
         cublasmp cufftMp cusolverMp cusparseLt cudss mathdx cutensor cutensorMg cutensorMp
         cudensitymat
-        cupauliprop custabilizer custatevec cutensornet nvpl_fftw""",
+        cupauliprop custabilizer custatevec cutensornet nvpl_fftw
+        nvcuvid nvidia-encode nvoptix nvtx nvcomp nvimgcodec
+        nvinfer nvinfer_plugin nvonnxparser nvinfer_lean nvinfer_dispatch""",
     "headers": """cuda cudart cccl nvrtc nvvm nvjitlink nvfatbin nvcc profiler cudla
         cublas cufft cufile curand
         cusparse cusolver npp nvjpeg cudnn nccl nvshmem cusolverMp cusparseLt mathdx cutensor
-        cudensitymat cupauliprop custabilizer custatevec cutensornet cutlass cute""",
+        cudensitymat cupauliprop custabilizer custatevec cutensornet cutlass cute
+        crt cupti nvtx nvml""",
     "binary": """nvidia-smi nvcc fatbinary bin2c nvlink ptxas cicc nvdisasm cuobjdump
         nvprune cuda-gdb
-        cuda-gdbserver compute-sanitizer nvprof nsys nsight-sys ncu nsight-compute""",
+        cuda-gdbserver compute-sanitizer nvprof nsys nsight-sys ncu nsight-compute
+        tileiras""",
     "static": "cudadevrt cudart_static cufft_static",
     "bitcode": "device nccl_device nvshmem_device",
 }

@@ -66,13 +66,20 @@ def disagreements(row: Artifact, file: str, major: int, site: str) -> Iterator[s
             yield f"it does not load: {done.stdout}{done.stderr}"
 
 
+def major_of(name: str, version: str) -> int | None:
+    """A standalone wheel speaks for no major, but it is named for one."""
+    packages = [row.package for row in ARTIFACTS if row.package.standalone]
+    majors = [major for major in MAJORS for each in packages if each.pip_name(major) == name]
+    return max(majors, default=None) or major_of_wheel(name, version)
+
+
 def main(site: str) -> int:
     sys.path.insert(0, site)
     cuda_pathfinder.configure(order="site-packages")
     count = 0
     for wheel in sorted(metadata.distributions(path=[site]), key=lambda wheel: wheel.name):
         name = canonicalize_name(wheel.name)
-        if not (major := major_of_wheel(name, wheel.version)):
+        if not (major := major_of(name, wheel.version)):
             continue
         files = [str(wheel.locate_file(file)) for file in wheel.files or ()]
         for row in (row for row in ARTIFACTS if row.package.pip_name(major) == name):

@@ -9,11 +9,14 @@ from .packages import MAJORS, Package
 KINDS = LIBRARY, HEADERS, BINARY, STATIC, BITCODE = (
     "library", "headers", "binary", "static", "bitcode"
 )  # fmt: skip
-ALIASES = {"driver": "cuda", "libdevice": "device"}
+ALIASES = {"driver": "cuda", "libdevice": "device", "tensorrt": "nvinfer"}
+_IN_VERSIONS = tuple("0123456789_.")
 
 
 class Artifact:
     """One thing that can be asked for."""
+
+    registration: dict[str, object] | None = None  # what `register` was given, for its rows
 
     def __init__(
         self,
@@ -23,7 +26,9 @@ class Artifact:
         file: str = "",
         *,
         abi: str = "",
+        formerly: str = "",
         dll: str = "",
+        dll_ending: str = "",
         needs: str = "",
         opens: str = "",
         parts: str = "",
@@ -38,8 +43,10 @@ class Artifact:
         self.name = name
         self.package = package
         self.file = file or name  # whole for headers and bitcode, else without prefix and extension
+        self.files = (self.file, formerly) if formerly else (self.file,)  # in all releases
         self.abi = abi.split()  # what follows ".so." in the soname: for each of MAJORS, or for all
         self.dll = dll or self.file
+        self.dll_ending = dll_ending  # where it is none of the usual ones; {} is the ABI number
         self.needs = needs.split()  # the libraries that it links to, in some release
         self.opens = opens.split()  # those that it opens by name, and can start without
         self.parts = parts  # the row for the files of its own build that it opens by name
@@ -59,7 +66,8 @@ class Artifact:
     @property
     def sonames(self) -> list[str]:
         """The names that Linux programs link to, newest first."""
-        names = [f"lib{self.file}.so.{abi}" for abi in reversed(self.abi) if abi != "-"]
+        abis = [abi for abi in reversed(self.abi) if abi != "-"]
+        names = [f"lib{file}.so.{abi}" for file in self.files for abi in abis]
         return list(dict.fromkeys(names)) or [f"lib{self.file}.so"]
 
     def file_names(self, windows: bool) -> list[str]:
@@ -73,9 +81,10 @@ class Artifact:
         return [self.file]
 
     def _dll_names(self) -> list[str]:
-        """NVIDIA has three ways to put a version into the name of a DLL."""
+        """NVIDIA has three usual ways to put a version into the name of a DLL."""
         numbers = [abi.partition(".")[0] for abi in reversed(self.abi) if abi != "-"]
-        endings = [ending for n in numbers for ending in (f"64_{n}", f"64_{n}0_0", f"_{n}0_0")]
+        forms = (self.dll_ending,) if self.dll_ending else ("64_{}", "64_{}0_0", "_{}0_0")
+        endings = [form.format(number) for number in numbers for form in forms]
         return [f"{self.dll}{ending}.dll" for ending in dict.fromkeys([*endings, ""])]
 
     def major_in(self, filename: str) -> int | None:
@@ -102,6 +111,10 @@ ARTIFACTS = [
     Artifact(LIBRARY, "ptxjitcompiler", p.DRIVER, "nvidia-ptxjitcompiler", abi="1",
              dll="nvptxJitCompiler"),
     Artifact(LIBRARY, "nvcudla", p.DRIVER, linux_only=True),
+    Artifact(LIBRARY, "nvcuvid", p.DRIVER, abi="1"),
+    Artifact(LIBRARY, "nvidia-encode", p.DRIVER, abi="1", dll="nvEncodeAPI", dll_ending="64",
+             needs="nvcuvid"),
+    Artifact(LIBRARY, "nvoptix", p.DRIVER, abi="1"),
     Artifact(LIBRARY, "cudart", p.RUNTIME, abi="11.0 12 13"),
     Artifact(LIBRARY, "nvrtc", p.NVRTC, abi="11.2 12 13", parts="nvrtc-builtins",
              feeds_linker=True, driverless=True),
@@ -111,6 +124,8 @@ ARTIFACTS = [
     Artifact(LIBRARY, "nvJitLink", p.NVJITLINK, abi="- 12 13", driverless=True),
     Artifact(LIBRARY, "nvfatbin", p.NVFATBIN, abi="- 12 13", driverless=True),
     Artifact(LIBRARY, "cupti", p.CUPTI, abi="11.8 12 13", parts="nvperf_host", inside="cupti"),
+    Artifact(LIBRARY, "nvtx", p.NVTX, "nvtx3interop", abi="1", formerly="nvToolsExt",
+             driverless=True, linux_only=True),
     Artifact(LIBRARY, "cudla", p.CUDLA, abi="1"),
     Artifact(LIBRARY, "cublas", p.CUBLAS, abi="11 12 13", needs="cublasLt"),
     Artifact(LIBRARY, "cublasLt", p.CUBLAS, abi="11 12 13", follows="cublas"),
@@ -153,6 +168,13 @@ ARTIFACTS = [
     Artifact(LIBRARY, "cutensornet", p.CUTENSORNET, abi="2",
              needs="cublas cusolver cutensor", linux_only=True),
     Artifact(LIBRARY, "nvpl_fftw", p.NVPL, abi="0", driverless=True, linux_only=True),
+    Artifact(LIBRARY, "nvcomp", p.NVCOMP, abi="5 6"),
+    Artifact(LIBRARY, "nvimgcodec", p.NVIMGCODEC, abi="0", dll_ending="_{}"),
+    Artifact(LIBRARY, "nvinfer", p.TENSORRT, abi="10 11", dll_ending="_{}"),
+    Artifact(LIBRARY, "nvinfer_plugin", p.TENSORRT, abi="10 11", dll_ending="_{}", needs="nvinfer"),
+    Artifact(LIBRARY, "nvonnxparser", p.TENSORRT, abi="10 11", dll_ending="_{}", needs="nvinfer"),
+    Artifact(LIBRARY, "nvinfer_lean", p.TENSORRT_LEAN, abi="10 11", dll_ending="_{}"),
+    Artifact(LIBRARY, "nvinfer_dispatch", p.TENSORRT_DISPATCH, abi="10 11", dll_ending="_{}"),
 
     Artifact(HEADERS, "cuda", p.RUNTIME_DEV, "cuda.h", follows="nvrtc"),
     Artifact(HEADERS, "cudart", p.RUNTIME_DEV, "cuda_runtime.h", follows="nvrtc"),
@@ -162,6 +184,10 @@ ARTIFACTS = [
     Artifact(HEADERS, "nvjitlink", p.NVJITLINK, "nvJitLink.h", follows="nvJitLink"),
     Artifact(HEADERS, "nvfatbin", p.NVFATBIN, "nvFatbin.h", follows="nvfatbin"),
     Artifact(HEADERS, "nvcc", p.PTXAS, "fatbinary_section.h"),
+    Artifact(HEADERS, "crt", p.CRT, "crt/host_config.h", follows="nvvm"),
+    Artifact(HEADERS, "cupti", p.CUPTI_DEV, "cupti.h", follows="cupti", inside="cupti"),
+    Artifact(HEADERS, "nvtx", p.NVTX_DEV, "nvtx3/nvToolsExt.h"),
+    Artifact(HEADERS, "nvml", p.NVML_DEV, "nvml.h"),
     Artifact(HEADERS, "profiler", p.PROFILER, "cuda_profiler_api.h"),
     Artifact(HEADERS, "cudla", p.CUDLA, "cudla.h", follows="cudla", linux_only=True),
     Artifact(HEADERS, "cublas", p.CUBLAS, "cublas.h", follows="cublas"),
@@ -190,6 +216,7 @@ ARTIFACTS = [
     *(Artifact(BINARY, name, p.NVCC) for name in ("nvcc", "fatbinary", "bin2c", "nvlink")),
     Artifact(BINARY, "ptxas", p.PTXAS),
     Artifact(BINARY, "cicc", p.CICC, inside="nvvm"),
+    Artifact(BINARY, "tileiras", p.TILEIRAS, abi="- - 13"),
     Artifact(BINARY, "nvdisasm", p.NVDISASM),
     Artifact(BINARY, "cuobjdump", p.CUOBJDUMP),
     Artifact(BINARY, "nvprune", p.NVPRUNE),
@@ -218,9 +245,19 @@ PARTS = {
     "nvperf_host": Artifact(LIBRARY, "nvperf_host", p.CUPTI, follows="cupti", inside="cupti"),
 }
 
-_BY_NAME = {(row.kind, row.name.lower().replace("-", "_")): row for row in ARTIFACTS}
-_BY_SO = {f"lib{row.file}": row for row in ARTIFACTS if row.kind == LIBRARY}
-_BY_DLL = {row.dll.lower(): row for row in _BY_SO.values()}
+_BY_NAME: dict[tuple[str, str], Artifact] = {}
+_BY_SO: dict[str, Artifact] = {}
+_BY_DLL: dict[str, Artifact] = {}
+
+
+def index(rows: list[Artifact]) -> None:
+    """Make rows of ARTIFACTS known. The name comes last, since it is looked up without a lock."""
+    for row in rows:
+        if row.kind == LIBRARY:
+            _BY_DLL[row.dll.lower()] = row
+            for file in row.files:
+                _BY_SO[f"lib{file}"] = row
+        _BY_NAME[row.kind, row.name.lower().replace("-", "_")] = row
 
 
 def named(name: object, kind: str = LIBRARY) -> Artifact | None:
@@ -240,7 +277,10 @@ def library_of(filename: str, windows: bool) -> Artifact | None:
         stem, _, extension = filename.lower().rpartition(".")
         if extension != "dll":
             return None
-        return _BY_DLL.get(stem.rstrip("0123456789_.")) or _part_of(stem)
+        name = stem  # a library's own name may end in digits, as its version does
+        while name not in _BY_DLL and name.endswith(_IN_VERSIONS):
+            name = name[:-1]
+        return _BY_DLL.get(name) or _part_of(stem)
     stem, so, version = filename.partition(".so")
     if not so or version.strip("0123456789."):
         return None
@@ -252,6 +292,7 @@ def _part_of(stem: str) -> Artifact | None:
     return family or PARTS.get(stem)
 
 
+index(ARTIFACTS)
 DRIVER = row("cuda")
 NVRTC = row("nvrtc")
 NVVM = row("nvvm")

@@ -4,7 +4,11 @@ from __future__ import annotations
 
 from .._versions import Version, parse
 
-LAYERS = ("library", "bindings")
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from .._records import Layer
+
+LAYERS: tuple[Layer, ...] = ("library", "bindings")
 BINDING_MODULES = {"cuda": "driver", "nvml": "nvml", "nvrtc": "nvrtc", "nvJitLink": "nvjitlink"}
 
 

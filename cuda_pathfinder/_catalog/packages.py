@@ -2,6 +2,10 @@
 
 from __future__ import annotations
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
 # The CUDA majors that the catalogue describes. Newer ones are found too. Older ones can be found,
 # but never decide a process's major, and no advice names them.
 MAJORS = (11, 12, 13)
@@ -23,39 +27,53 @@ class Package:
         variable: str = "",
         pip_before_13: str | None = None,
         pip_since: tuple[int, ...] = (),
+        pip_form: str = "{name}-cu{major}",
+        directories: tuple[str, ...] = (),
+        companions: tuple[Package, ...] = (),
+        standalone: bool = False,
     ) -> None:
         self.pip = pip  # without the -cuNN suffix
+        self.pip_form = pip_form
         self.pip_before_13 = pip if pip_before_13 is None else pip_before_13  # "": no such wheel
         self.pip_since = pip_since  # the first release whose wheel has these files
         self.conda = conda.split()  # the first is the one to install; version.json has them too
         self.wheel = wheel  # its directory in site-packages, besides the shared nvidia/cuNN
+        self.directories = directories  # those with its libraries, if that is not like a toolkit
         self.toolkit = toolkit
         self.numbered_like_cuda = numbered_like_cuda  # version 13.5.79 belongs to CUDA 13.5
         self.variable = variable
+        self.companions = companions  # they must be of its release, and its wheel does not say so
+        self.standalone = standalone  # it links to no CUDA library, so it works beside any major
 
     def pip_name(self, major: int) -> str:
         """The name to install, or "". Toolkit wheels lost their suffix in CUDA 13."""
         name = self.pip if major >= 13 else self.pip_before_13
-        unsuffixed = (self.toolkit and major >= 13) or self in (CUTLASS, NVPL)
-        return f"{name}-cu{major}" if name and not unsuffixed else name
+        if not name or (self.toolkit and major >= 13):
+            return name
+        return self.pip_form.format(name=name, major=major)
 
 
-def _core(pip: str, conda: str, wheel: str = "", pip_before_13: str | None = None) -> Package:
-    return Package(pip, conda, wheel, numbered_like_cuda=True, pip_before_13=pip_before_13)
+def _core(
+    pip: str, conda: str, wheel: str = "", pip_before_13: str | None = None, **more: Any
+) -> Package:
+    return Package(pip, conda, wheel, numbered_like_cuda=True, pip_before_13=pip_before_13, **more)
 
 
-def _product(pip: str, conda: str, wheel: str = "", variable: str = "") -> Package:
-    return Package(pip, conda, wheel, toolkit=False, variable=variable)
+def _product(pip: str, conda: str, wheel: str = "", variable: str = "", **more: Any) -> Package:
+    return Package(pip, conda, wheel, toolkit=False, variable=variable, **more)
+
+
+def _standalone(pip: str, conda: str, directories: str, **more: Any) -> Package:
+    return _product(pip, conda, directories=tuple(directories.split()), standalone=True, **more)
 
 
 DRIVER = _product("", "")
 RUNTIME = _core("nvidia-cuda-runtime", "cuda-cudart", "nvidia/cuda_runtime")
 RUNTIME_DEV = _core("nvidia-cuda-runtime", "cuda-cudart-dev cuda-cudart", "nvidia/cuda_runtime")
-RUNTIME_STATIC = Package(
+RUNTIME_STATIC = _core(
     "nvidia-cuda-runtime",
     "cuda-cudart-static cuda-cudart",
     "nvidia/cuda_runtime",
-    numbered_like_cuda=True,
     pip_since=(12, 9),
 )
 NVRTC = _core("nvidia-cuda-nvrtc", "cuda-nvrtc", "nvidia/cuda_nvrtc")
@@ -68,8 +86,16 @@ NVVM = _core(
     "nvidia-cuda-nvcc",
 )
 CICC = _core("nvidia-nvvm", "cuda-nvvm cuda-nvvm-tools libnvvm cuda-nvcc", "", "")
-PTXAS = _core("nvidia-cuda-nvcc", "cuda-nvcc cuda-nvcc-tools", "nvidia/cuda_nvcc")
-NVCC = _core("nvidia-cuda-nvcc", "cuda-nvcc cuda-nvcc-tools", "nvidia/cuda_nvcc", "")
+CRT = _core("nvidia-cuda-crt", "cuda-crt cuda-nvcc", "nvidia/cuda_nvcc", "nvidia-cuda-nvcc")
+PTXAS = _core(
+    "nvidia-cuda-nvcc", "cuda-nvcc cuda-nvcc-tools", "nvidia/cuda_nvcc", companions=(NVVM, CRT)
+)
+NVCC = _core(
+    "nvidia-cuda-nvcc", "cuda-nvcc cuda-nvcc-tools", "nvidia/cuda_nvcc", "", companions=(NVVM, CRT)
+)
+TILEIRAS = _core(
+    "nvidia-cuda-tileiras", "cuda-tileiras", "", "", pip_since=(13, 1), companions=(NVCC, NVVM, CRT)
+)
 NVDISASM = _core("nvidia-cuda-nvdisasm", "cuda-nvdisasm", "nvidia/cuda_nvcc", "")
 CUOBJDUMP = _core("nvidia-cuda-cuobjdump", "cuda-cuobjdump", "nvidia/cuda_nvcc", "")
 NVPRUNE = _core("", "cuda-nvprune", "nvidia/cuda_nvcc")
@@ -77,6 +103,10 @@ GDB = _core("", "cuda-gdb", "nvidia/cuda_nvcc")
 NVPROF = _core("", "cuda-nvprof", "nvidia/cuda_nvcc")
 SANITIZER = _core("nvidia-cuda-sanitizer-api", "cuda-sanitizer-api", "nvidia/cuda_sanitizer_api")
 CUPTI = _core("nvidia-cuda-cupti", "cuda-cupti", "nvidia/cuda_cupti")
+CUPTI_DEV = _core("nvidia-cuda-cupti", "cuda-cupti-dev cuda-cupti", "nvidia/cuda_cupti")
+NVTX = _core("nvidia-nvtx", "cuda-nvtx", "nvidia/nvtx", standalone=True)
+NVTX_DEV = _core("nvidia-nvtx", "cuda-nvtx-dev cuda-nvtx", "nvidia/nvtx", standalone=True)
+NVML_DEV = _core("nvidia-nvml-dev", "cuda-nvml-dev", "nvidia/nvml_dev", standalone=True)
 PROFILER = _core("nvidia-cuda-profiler-api", "cuda-profiler-api", "nvidia/cuda_profiler_api")
 CUDLA = Package("nvidia-cudla", "libcudla", pip_before_13="")
 CCCL = Package("nvidia-cuda-cccl", "cuda-cccl", "nvidia/cuda_cccl")
@@ -104,16 +134,23 @@ CUPAULIPROP = _product("cupauliprop", "cupauliprop", "cuquantum")
 CUSTABILIZER = _product("custabilizer", "custabilizer", "cuquantum")
 CUSTATEVEC = _product("custatevec", "custatevec", "cuquantum")
 CUTENSORNET = _product("cutensornet", "cutensornet", "cuquantum")
-CUTLASS = _product("nvidia-cutlass", "cutlass", "cutlass_library/source")
-NVPL = _product("nvpl-fft", "libnvpl-fft0", "nvpl")
+CUTLASS = _product("nvidia-cutlass", "cutlass", "cutlass_library/source", pip_form="{name}")
+NVPL = _product("nvpl-fft", "libnvpl-fft0", "nvpl", pip_form="{name}")
+NVCOMP = _standalone("nvidia-libnvcomp", "libnvcomp", "nvidia/libnvcomp/lib64 nvidia/libnvcomp/bin")
+NVIMGCODEC = _standalone("nvidia-nvimgcodec", "", "nvidia/nvimgcodec")
+TENSORRT, TENSORRT_LEAN, TENSORRT_DISPATCH = (
+    _standalone(name, "", f"{name.replace('-', '_')}_libs", pip_form="{name}-cu{major}-libs")
+    for name in ("tensorrt", "tensorrt-lean", "tensorrt-dispatch")
+)
 NSIGHT_COMPUTE = _product("", "nsight-compute", "nvidia/nsight_compute")
 NSIGHT_SYSTEMS = _product("", "", "nvidia/nsight_systems")
 
-_BY_PIP_NAME = {row.pip: row for row in list(globals().values()) if isinstance(row, Package)}
+_PACKAGES = [row for row in list(globals().values()) if isinstance(row, Package)]
+_BY_PIP_NAME = {row.pip: row for row in _PACKAGES if not row.standalone}
 
 
 def major_of_wheel(name: str, version: str) -> int | None:
-    """The CUDA major of one of these packages' wheels. Others, such as nvidia-ml-py, have none."""
+    """The CUDA major that a wheel speaks for. Standalone ones have none, nor has nvidia-ml-py."""
     stem, _, suffix = name.rpartition("-cu")
     if suffix.isdecimal() and stem in _BY_PIP_NAME:
         return int(suffix)

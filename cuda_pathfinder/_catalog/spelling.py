@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from .._errors import UnknownNameError
-from .artifacts import ARTIFACTS, KINDS, Artifact, named
+from .artifacts import ALIASES, ARTIFACTS, KINDS, Artifact, named
 
 
 def lookup(name: object, kind: str = "library") -> Artifact:
@@ -16,7 +16,7 @@ def lookup(name: object, kind: str = "library") -> Artifact:
         raise UnknownNameError(
             f"{name!r} is not of the kind {kind!r}. Did you mean the kind {kinds[0]!r}?"
         )
-    raise UnknownNameError(f"unknown {kind} name {name!r}. {hint(name, _names(kind))}")
+    raise UnknownNameError(f"unknown {kind} name {name!r}. {hint(name, names_of(kind))}")
 
 
 def kinds_of(name: object) -> list[str]:
@@ -27,20 +27,21 @@ def kinds_of(name: object) -> list[str]:
 
 def of_any_kind(name: str) -> list[Artifact]:
     """The rows of this name, or the error of the kind that a typo is likeliest to be of."""
-    kinds = kinds_of(name) or [kind for kind in KINDS if _closest(name, _names(kind))][:1]
+    kinds = kinds_of(name) or [kind for kind in KINDS if closest(name, names_of(kind))][:1]
     return [lookup(name, kind) for kind in kinds or KINDS[:1]]
 
 
 def hint(name: object, known: list[str]) -> str:
-    close = _closest(name, known)
+    close = closest(name, known)
     return f"Did you mean {close!r}?" if close else f"The names are: {', '.join(known)}."
 
 
-def _names(kind: str) -> list[str]:
-    return [row.name for row in ARTIFACTS if row.kind == kind]
+def names_of(kind: str) -> list[str]:
+    aliases = [alias for alias in ALIASES if named(alias, kind)]
+    return [row.name for row in ARTIFACTS if row.kind == kind] + aliases
 
 
-def _closest(name: object, known: list[str]) -> str | None:
+def closest(name: object, known: list[str]) -> str | None:
     from difflib import get_close_matches
 
     spellings = {spelling.lower(): spelling for spelling in known}

@@ -23,6 +23,8 @@ def linker_too_old(copy: Candidate, other: Candidate) -> Clash | None:
 
 
 def mixed_majors(copy: Candidate, other: Candidate) -> Clash | None:
+    if copy.artifact.package.standalone or other.artifact.package.standalone:
+        return None
     return Clash("mixed-majors", copy, other) if copy.of_another_major(other) else None
 
 

@@ -118,5 +118,5 @@ class Situation:
 
 
 def is_current(copy: Candidate) -> bool:
-    """Whether its major is known, and is no relic such as the CUDA 6.5 that PhysX puts on PATH."""
-    return copy.cuda >= MAJORS[:1]
+    """Whether its major is known and binds others, unlike the CUDA 6.5 of PhysX on PATH."""
+    return copy.cuda >= MAJORS[:1] and not copy.artifact.package.standalone

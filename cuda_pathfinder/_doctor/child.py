@@ -23,6 +23,10 @@ from .._report.sentences import of_fault
 from .._versions import Version
 from . import toolchain
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from .._records import Layer
+
 PORTABLE_ARCH = toolchain.OLDEST_ARCH_OF_CUDA_13
 Answer = dict[str, Any]
 
@@ -118,7 +122,7 @@ def launch(with_linker: bool) -> Answer:
     return {}
 
 
-def broken_features(layer: str, libraries: list[str]) -> Answer:
+def broken_features(layer: Layer, libraries: list[str]) -> Answer:
     names = [name for name, feature in FEATURES.items() if feature.library in libraries]
     capabilities = [cuda_pathfinder.capability(name, layer=layer) for name in names]
     return {

@@ -21,7 +21,11 @@ from .._records import Record
 from .._versions import Version, dotted, older, parse
 from .bindings import import_optional
 
-Verdict = tuple[str, tuple[str, ...], str]  # the status, what is missing, and the reason
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from .._records import Layer, Status
+
+    Verdict = tuple[Status, tuple[str, ...], str]  # with what is missing, and the reason
 
 
 class Capability(Record):
@@ -29,8 +33,8 @@ class Capability(Record):
 
     __match_args__ = ("feature", "layer", "status", "missing", "reason")
     feature: str
-    layer: str
-    status: str
+    layer: Layer
+    status: Status
     missing: tuple[str, ...]
     reason: str
 
@@ -82,7 +86,7 @@ def _in_library(finder: Finder, feature: Feature) -> Verdict:
         return library.optional_symbol(symbol) is not None
 
     since = min(feature.symbols)
-    too_old = "unsupported", (), f"it came with CUDA {dotted(since)}, and this is {label}"
+    too_old: Verdict = "unsupported", (), f"it came with CUDA {dotted(since)}, and this is {label}"
     if older(release, since):
         return too_old
     promises_nothing = len(release) < len(since) and release <= since[:1]

@@ -32,8 +32,9 @@ class Checks:
         if isinstance(result, Fault):
             return None, result
         if result and not self._machine.windows:
-            other = library_of(result.soname, False) not in (artifact, None)
-            if other or (result.soname and not result.soname.startswith(f"lib{artifact.file}")):
+            owner = library_of(result.soname, False)
+            is_alike = not result.soname or result.soname.startswith(f"lib{artifact.file}")
+            if owner is not artifact and (owner or not is_alike):
                 return None, Fault("other-format", path, f"another library: {result.soname}")
             if self._is_stub(path, result, artifact):
                 return None, Fault("stub", path)

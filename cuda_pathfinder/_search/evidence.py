@@ -47,6 +47,7 @@ class Evidence:
             directory = os.path.dirname(directory)
         root = self._layouts.root_of(directory)
         site, major = self._layouts.wheel_of(root, artifact)
+        site = self._site_with(directory, artifact) or site
         version = _version_in_file(artifact, filename, image)
         if artifact.of_driver:
             return Identity(site or root, version=version)
@@ -81,10 +82,18 @@ class Evidence:
             release = (major,)
         return Identity(site or root, site is not None, package, version, release)
 
+    def _site_with(self, directory: str, artifact: Artifact) -> str | None:
+        """The entry of sys.path under which this is one of its package's own directories."""
+        for site in self._packages.sites if artifact.package.directories else ():
+            if directory in map(self._disk.real, self._layouts.own_directories(site, artifact)):
+                return self._disk.real(site)
+        return None
+
     def _major_in_names(self, artifact: Artifact, soname: str, image: Image | None) -> int | None:
         """That of the libraries which it links to, or else its own."""
         majors = []
-        for name in image.needed if image and (artifact.needs or artifact.opens) else ():
+        may_link = artifact.needs or artifact.opens or artifact.registration
+        for name in image.needed if image and may_link else ():
             if linked := library_of(name, self._machine.windows):
                 majors.append(linked.major_in(name) or 0)
         return max(majors, default=0) or artifact.major_in(soname)
@@ -102,7 +111,8 @@ class Evidence:
         return ()
 
     def _from_wheel(self, package: Package, real: str, site: str, major: int | None) -> Identity:
-        wheels = self._packages.wheels(site)
+        packages = self._packages
+        wheels = packages.wheels(site, ("",)) if package.directories else packages.wheels(site)
         # Only from CUDA 13 on do the toolkit's wheels lie in a directory that names their major.
         possible = MAJORS[:2] if package.toolkit else MAJORS
         majors = {package.pip_name(each): each for each in ([major] if major else possible)}
@@ -112,7 +122,7 @@ class Evidence:
         if len(owners) != 1:
             return Identity()
         name, version = owners[0]
-        has_major = package.toolkit or name != package.pip
+        has_major = package.toolkit or "{major}" in package.pip_form
         return Identity(package=name, version=version, cuda=(majors[name],) if has_major else ())
 
     def _is_on_record(self, real: str, site: str, name: str, version: str) -> bool:

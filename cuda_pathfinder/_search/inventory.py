@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 
-from .._catalog.artifacts import Artifact
+from .._catalog.artifacts import ARTIFACTS, Artifact
 from .._machine import Machine, absolute
 from .._model import Binary, Candidate, Origin, changed
 from .._versions import Version, parse
@@ -49,13 +49,16 @@ class Inventory:
         self.settings = settings
         self.look = Look(machine, settings, disk, layouts, packages, prediction)
         self.needs = Needs(prediction, mapped)
+        self._rows = len(ARTIFACTS)
         self._checks = checks
         self._evidence = Evidence(machine, disk, layouts, packages)
         self._places: dict[tuple[object, Artifact], list[Place | Gap]] = {}
         self._judged: dict[tuple[str, Artifact, Binary | None], Candidate] = {}
 
     def is_current(self) -> bool:
-        """Whether nothing has been installed since, where wheels lie or installers write."""
+        """Whether nothing has been registered since, or installed where wheels may lie."""
+        if self._rows != len(ARTIFACTS):
+            return False
         disk, packages = self.look.disk, self.look.packages
         for site in packages.sites:
             matters = site.startswith(tuple(self.look.machine.prefixes)) or packages.wheels(site)

@@ -58,6 +58,7 @@ LINUX_BRANCHES = {
     ("nvvm", "binary"): ("nvvm/bin",),
     ("nvvm", "bitcode"): ("nvvm/libdevice",),
     ("cupti", "library"): ("extras/CUPTI/lib64",),
+    ("cupti", "headers"): ("extras/CUPTI/include",),
     ("cccl", "headers"): ("include/cccl", "targets/{target}/include/cccl"),
     ("build", "library"): ("build/lib",),
     ("build", "headers"): ("build/include",),
@@ -68,6 +69,7 @@ WINDOWS_BRANCHES = {
     ("nvvm", "binary"): ("nvvm/bin",),
     ("nvvm", "bitcode"): ("nvvm/libdevice", "bin"),
     ("cupti", "library"): ("extras/CUPTI/lib/{win}", "extras/CUPTI/lib64"),
+    ("cupti", "headers"): ("extras/CUPTI/include",),
     ("cccl", "headers"): ("include/cccl", "include/targets/{win}/cccl"),
     ("sanitizer", "binary"): ("compute-sanitizer",),
     ("cudnn", "library"): ("bin/1*/{win}", "bin/1*"),  # its installer has one for each CUDA major
@@ -145,7 +147,8 @@ class Layouts:
 
     def _look_for(self, artifact: Artifact, directory: str) -> list[str]:
         disk = self._disk
-        if artifact.kind == "library" and directory not in self.system_directories:
+        is_listed = directory not in self.system_directories or artifact.registration
+        if artifact.kind == "library" and is_listed:  # a registered one has no known soname
             names = disk.libraries(directory).get(artifact, [])
             if disk.identity(directory) not in disk.unreadable:
                 return sorted(names, key=_soname_first, reverse=True)
@@ -210,13 +213,20 @@ class Layouts:
         own_tree = artifact.package.wheel
         if own_tree.partition("/")[0] in disk.names(site):
             trees = [*trees, *filter(disk.identity, disk.glob(own_tree, site))]
-        paths = []
+        paths = self.own_directories(site, artifact)
         for tree in trees:
             for name in self._subdirectories(artifact):
                 paths += disk.glob("lib" if name == "lib64" else name, tree)
         if windows and artifact.kind == "library":
             paths.append(f"{site}{SEP}torch{SEP}lib")
         return list(filter(disk.identity, paths))
+
+    def own_directories(self, site: str, artifact: Artifact) -> list[str]:
+        """Those of a wheel that is not laid out like a toolkit."""
+        paths = []
+        for pattern in artifact.package.directories:
+            paths += [site] if pattern == "." else self._disk.glob(pattern, site)
+        return paths
 
     def root_of(self, directory: str) -> str:
         """The install that a directory belongs to. One of no known layout is its own root."""

@@ -22,21 +22,21 @@ class Packages:
     def __init__(self, machine: Machine, disk: Disk) -> None:
         self._disk = disk
         self._modules = machine.modules
-        self._wheels: dict[str, dict[str, list[str]]] = {}
+        self._wheels: dict[object, dict[str, list[str]]] = {}
         self._conda: dict[str, dict[str, str]] = {}
         self.sites = list(dict.fromkeys(map(absolute, machine.sites())))
         # The interpreter's own conda environment, activated or not.
         self.conda_prefix = next(filter(self.is_conda, machine.prefixes), None)
 
-    def wheels(self, site: str) -> dict[str, list[str]]:
+    def wheels(self, site: str, starts: tuple[str, ...] = OF_INTEREST) -> dict[str, list[str]]:
         """The versions of each distribution. `pip install --target` can leave more than one."""
-        if site not in self._wheels:
-            found = self._wheels[site] = {}
+        if (site, starts) not in self._wheels:
+            found = self._wheels[site, starts] = {}
             for entry in self._disk.names(site):
-                if entry.startswith(OF_INTEREST) and entry.endswith(".dist-info"):
+                if entry.startswith(starts) and entry.endswith(".dist-info"):
                     name, _, version = entry.removesuffix(".dist-info").rpartition("-")
                     found.setdefault(name.replace("_", "-").lower(), []).append(version)
-        return self._wheels[site]
+        return self._wheels[site, starts]
 
     def wheel_majors(self) -> list[int]:
         """The CUDA major of each of NVIDIA's wheels."""

@@ -157,7 +157,7 @@ class Prediction:
             others = [name for name in names if name not in sonames]
             leftovers += [Place(place.directory, place.origin, [name]) for name in others]
             yield Place(place.directory, place.origin, sonames)
-        entries = self._in_cache(f"lib{artifact.file}.so")
+        entries = [entry for file in artifact.files for entry in self._in_cache(f"lib{file}.so")]
         for _, path in entries:
             yield _place_of(path, CACHE)
         if isinstance(self._cache, FormatError):

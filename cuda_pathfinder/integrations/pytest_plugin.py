@@ -6,6 +6,10 @@ import pytest
 
 import cuda_pathfinder
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from .._records import Layer
+
 # This module is loaded into every project's test runs. It uses only old parts of pytest, and claims
 # no common name.
 OPTION = "--requires-cuda-strict"
@@ -71,7 +75,7 @@ def pytest_runtest_makereport(
     return report
 
 
-def _verdict(name: str, layer: str) -> tuple[str, str]:
+def _verdict(name: str, layer: Layer) -> tuple[str, str]:
     try:
         capability = cuda_pathfinder.capability(name, layer=layer)
     except cuda_pathfinder.UnknownNameError as error:

@@ -25,6 +25,12 @@ POINTER_ADDRESS_SPACE = 2**64
 
 # To a consumer, a copy that cannot be used is as good as none.
 UNUSABLE = (LoadError, IncompatibleError)
+# Of the kinds that NVIDIA's package lists: the toolkit's libraries and headers, and all programs.
+_ONLY_OURS = {
+    "library": ("nvrtc-builtins", "nvtx"),
+    "headers": ("cuda", "crt", "cupti", "nvtx", "nvml"),
+    "binary": ("cicc", "tileiras"),
+}
 
 
 def _is_for_this_system(each: Artifact) -> bool:
@@ -33,7 +39,7 @@ def _is_for_this_system(each: Artifact) -> bool:
 
 def _is_listed(each: Artifact) -> bool:
     """NVIDIA's lists leave out the driver, and the rows that its package does not know."""
-    if each.of_driver or each.name in ("cuda", "cicc", "nvrtc-builtins"):
+    if each.of_driver or each.name in _ONLY_OURS.get(each.kind, ()):
         return False
     return _is_for_this_system(each)
 

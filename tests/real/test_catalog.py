@@ -8,6 +8,15 @@ from support.host import PROJECT, write
 
 pytestmark = pytest.mark.real
 TOOL = PROJECT / "tools/check_catalog.py"
+STANDALONE = {
+    12: ("nvidia-nvtx-cu12==12.4.127", "nvidia-nvml-dev-cu12==12.9.79"),
+    13: (
+        "nvidia-nvtx==13.5.76",
+        "nvidia-nvml-dev==13.5.79",
+        "nvidia-libnvcomp-cu13==6.0.0.12",
+        "nvidia-nvimgcodec-cu13==0.9.0.20",
+    ),
+}
 
 
 @pytest.mark.parametrize("major", [12, 13])
@@ -16,6 +25,27 @@ def test_the_rows_agree_with_the_wheels(host, major):
     lines = host.run(TOOL, real.target(*wheels, *real.EXTRAS[major])).stdout.splitlines()
     assert len(lines) > 20
     assert {line.split()[0] for line in lines} == {"agrees"}
+
+
+@pytest.mark.parametrize("major", STANDALONE)
+def test_the_standalone_rows_agree_with_the_wheels(host, major):
+    lines = host.run(TOOL, real.target(*STANDALONE[major])).stdout.splitlines()
+    assert len(lines) == len(STANDALONE[major]) + 1  # nvtx has a library and headers
+    assert {line.split()[0] for line in lines} == {"agrees"}
+
+
+@pytest.mark.parametrize(
+    ("name", "wheel", "file"),
+    [
+        ("nvcomp", STANDALONE[13][2], "nvidia/libnvcomp/bin/nvcomp64_6.dll"),
+        ("nvimgcodec", STANDALONE[13][3], "nvidia/nvimgcodec/nvimgcodec_0.dll"),
+    ],
+)
+def test_the_wheels_for_windows(host, name, wheel, file):
+    site = real.target(wheel, platform=("--python-platform", "windows"))
+    host.system, host.path = "win32", [str(site)]
+    found = host.find(name)
+    assert (found.path, found.version) == (str(site / file), wheel.partition("==")[2])
 
 
 def test_a_disagreement_is_reported(host):

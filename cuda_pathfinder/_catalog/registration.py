@@ -1,0 +1,166 @@
+"""Adds a caller's library to the catalogue. The caller of `add` holds the search lock."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+
+from .._errors import ConfigError, UnknownNameError
+from .artifacts import ARTIFACTS, LIBRARY, Artifact, index, library_of, named
+from .packages import Package
+from .spelling import kinds_of, lookup
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+_PACKAGE = r"[A-Za-z0-9]([\w.-]*[A-Za-z0-9])?"
+# What each text must match, and how an error describes that.
+FORMS = {
+    "name": (r"[A-Za-z][\w-]*", 'letters, digits, "_" and "-", such as "widgets"'),
+    "file": (
+        r"(?!.*\.(so|dll|dylib)(\.|$))\w[\w.+-]*",
+        'a name without prefix and extension, such as "widgets" for libwidgets.so.3',
+    ),
+    "variable": (r"[A-Za-z_]\w*", 'the name of a variable, such as "WIDGETS_HOME"'),
+    "pip": (
+        _PACKAGE + r"(\{major\}[\w.-]*)?",
+        'a name with no version, such as "widgets" or "widgets-cu{major}"',
+    ),
+    "conda": (_PACKAGE, 'a name with no version or channel, such as "libwidgets"'),
+}
+TWINS = {"lib": "lib64", "lib64": "lib"}
+
+
+def add(
+    name: object,
+    file: object,
+    directories: object,
+    needs: object,
+    variable: object,
+    pip: object,
+    conda: object,
+) -> None:
+    registration: dict[str, Any] = {
+        "name": _text("name", name),
+        "file": _file(name, file),
+        "directories": tuple(map(_directory, _several("directories", directories))),
+        "needs": tuple(map(_need, _several("needs", needs))),
+        "variable": _optional("variable", variable),
+        "pip": _optional("pip", pip),
+        "conda": _optional("conda", conda),
+    }
+    known = named(name)
+    if known and known.registration == registration | {"name": known.name}:
+        return
+    _check_is_free(registration["name"], registration["file"])
+    row = _row(**registration)
+    row.registration = registration
+    ARTIFACTS.append(row)
+    index([row])
+
+
+def restore(registrations: Iterable[Mapping[str, object]]) -> None:
+    """Repeat what another process has registered. What this one knows by a name stands."""
+    for registration in registrations:
+        with suppress(ConfigError):
+            add(**registration)
+
+
+def _row(
+    name: str,
+    file: str,
+    directories: tuple[str, ...],
+    needs: tuple[str, ...],
+    variable: str | None,
+    pip: str | None,
+    conda: str | None,
+) -> Artifact:
+    project = re.sub(r"[_.-]+", "-", pip or "").lower()  # as installers compare names
+    package = Package(
+        project,
+        conda or "",
+        toolkit=False,
+        variable=variable or "",
+        pip_form=project,
+        directories=tuple(dict.fromkeys([*directories, *map(_swapped, directories)])),
+    )
+    return Artifact(LIBRARY, name, package, file, needs=" ".join(needs))
+
+
+def _swapped(directory: str) -> str:
+    """The same, with its last lib or lib64 as the other."""
+    parts = directory.split("/")
+    for position in reversed(range(len(parts))):
+        if parts[position] in TWINS:
+            parts[position] = TWINS[parts[position]]
+            break
+    return "/".join(parts)
+
+
+def _check_is_free(name: str, file: str) -> None:
+    if (known := named(name)) and known.registration:
+        earlier = ", ".join(f"{key}={value!r}" for key, value in known.registration.items())
+        raise ConfigError(f"cannot register {name!r}: it is registered otherwise, with {earlier}")
+    if kinds := kinds_of(name):
+        raise ConfigError(
+            f"cannot register {name!r}: the catalogue has that name, of the kind {kinds[0]!r}"
+        )
+    namesakes = [
+        row for row in ARTIFACTS if row.kind == LIBRARY and row.dll.lower() == file.lower()
+    ]
+    if owner := library_of(f"lib{file}.so", windows=False) or next(iter(namesakes), None):
+        raise ConfigError(f"cannot register {name!r}: the file {file!r} belongs to {owner.name}")
+
+
+def _text(argument: str, value: object) -> str:
+    pattern, valid = FORMS[argument]
+    if not (isinstance(value, str) and re.fullmatch(pattern, value, re.ASCII)):
+        raise _wrong(argument, value, valid)
+    return value
+
+
+def _optional(argument: str, value: object) -> str | None:
+    return None if value is None else _text(argument, value)
+
+
+def _file(name: object, file: object) -> str:
+    """A "lib" in front is nearly always the prefix. Giving it in both arguments says it is not."""
+    text = _text("file", name if file is None else file)
+    if text.startswith("lib") and file != name:
+        raise _wrong("file", text, FORMS["file"][1])
+    return text
+
+
+def _several(argument: str, value: object) -> list[object]:
+    """One alone counts as a list of one, since ("widgets/lib") is easily typed for a tuple."""
+    if isinstance(value, (str, os.PathLike)):
+        return [value]
+    if isinstance(value, (set, frozenset)):
+        return sorted(value, key=str)
+    if not isinstance(value, Iterable):
+        raise _wrong(argument, value, "a list")
+    return list(value)
+
+
+def _directory(value: object) -> str:
+    text = os.fspath(value) if isinstance(value, os.PathLike) else value
+    if isinstance(text, str) and text and text.isprintable():
+        parts = re.split(r"[/\\]", text)
+        is_absolute = not parts[0] or ":" in parts[0]
+        if not is_absolute and ".." not in parts:
+            return "/".join(part for part in parts if part not in ("", ".")) or "."
+    raise _wrong("directories", value, 'paths below site-packages, such as "widgets/lib"')
+
+
+def _need(name: object) -> str:
+    try:
+        return lookup(name).name
+    except UnknownNameError as error:
+        raise ConfigError(f"register(needs=) names no library: {error}") from None
+
+
+def _wrong(argument: str, value: object, valid: str) -> ConfigError:
+    return ConfigError(f"register({argument}=) is {value!r}; use {valid}")
