@@ -67,3 +67,20 @@ def test_tileiras_is_not_advised_for_cuda_12(host):
     with pytest.raises(cp.NotFoundError) as error:
         host.find("tileiras", "binary")
     assert "To install it" not in str(error.value)
+
+
+@pytest.mark.parametrize(
+    ("name", "version", "packages"),
+    [
+        ("nvcc", "13.2.86", "cuda-nvcc nvvm cuda-crt"),
+        ("ptxas", "13.2.86", "cuda-nvcc nvvm cuda-crt"),
+        ("tileiras", "13.2.86", "cuda-tileiras cuda-nvcc nvvm cuda-crt"),
+        ("ptxas", "12.9.86", "cuda-nvcc-cu12"),
+    ],
+)
+def test_a_compiler_is_advised_with_all_that_must_match_it(host, name, version, packages):
+    host.wheels(version, ["nvrtc"])
+    wanted = " ".join(f'"nvidia-{each}=={version[:4]}.*"' for each in packages.split())
+    with pytest.raises(cp.NotFoundError) as error:
+        host.find(name, "binary")
+    assert str(error.value).endswith(f"To install it: pip install {wanted}")

@@ -63,7 +63,8 @@ class Advice:
             return None
         if package.numbered_like_cuda and not specifier:
             specifier = f"=={dotted(release)}.*"
-        return Fix("install", (Wanted(name, specifier),))
+        names = dict.fromkeys([name, *(each.pip_name(release[0]) for each in package.companions)])
+        return Fix("install", tuple(Wanted(each, specifier) for each in names))
 
     def _minor_in_use(self, artifact: Artifact, major: Version) -> Version:
         """The newest release would outrun the linker that is there, or the compiler."""
