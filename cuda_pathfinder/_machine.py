@@ -30,6 +30,7 @@ class Machine:
         prefixes: Sequence[str],
         modules: Mapping[str, object],
         stand_in: bool,
+        python: str = "",
     ) -> None:
         self.system = system  # as sys.platform
         self.arch = arch  # as Linux names it: x86_64, aarch64
@@ -39,6 +40,7 @@ class Machine:
         self.prefixes = prefixes
         self.modules = modules
         self.stand_in = stand_in
+        self.python = python  # the interpreter's program, unless it is embedded or frozen
         self.windows = system == "win32"
 
     def at(self, path: str) -> str:
@@ -87,6 +89,7 @@ def this_machine(root: str = "/") -> Machine:
         stand_in=any(
             getattr(hook, "cuda_pathfinder_stand_in", False) is True for hook in sys.meta_path
         ),
+        python="" if getattr(sys, "frozen", False) else sys.executable or "",
     )
 
 

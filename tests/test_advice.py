@@ -27,7 +27,7 @@ def advice(host, *arguments, **request):
 def test_a_package_that_exists_and_suits_the_rest(host, arguments, request_, expected):
     host.wheels("12.4.127", ["nvrtc", "nvJitLink", "cublas"])
     assert advice(host, *arguments, **request_) == (
-        expected and f"To install it: pip install {expected}"
+        expected and f"To install it: python -m pip install {expected}"
     )
 
 

@@ -131,8 +131,8 @@ def test_the_tree_holds_the_chosen_set_and_nothing_else(host):
     assert not [*tree.glob("lib/libcublas*"), *tree.glob("lib/libcuda.*"), *tree.glob("bin/*")]
     assert (tree / "lib/stubs/libcuda.so").is_file()
     assert (
-        'the set has no nvcc. To install it: pip install "nvidia-cuda-nvcc==13.5.*"'
-        in host.cli("env").stderr
+        f"the set has no nvcc. To install it: {host.python} -m pip install "
+        '"nvidia-cuda-nvcc==13.5.*"' in host.cli("env").stderr
     )
     assert snapshot(host.site) == before
 

@@ -582,7 +582,10 @@ def test_a_consumer_without_cuda_bindings(host):
 def test_a_consumer_that_is_damaged(host, source, words):
     package(host, "cuda-core", "1.0.0", "cuda.core", source)
     found = finding(host, "import:cuda-core", "problem", "cuda-core 1.0.0", words)
-    assert found.fix == pip("install --force-reinstall", "cuda-core==1.0.0")
+    assert found.fix.split("; ") == [
+        pip("install", "cuda-core==1.0.0"),
+        pip(REINSTALL, "cuda-core==1.0.0"),
+    ]
 
 
 def test_a_consumer_that_raises_an_error_of_its_own_gets_no_fix(host):

@@ -9,6 +9,7 @@ import sys
 import time
 from argparse import Namespace
 from collections import Counter
+from functools import cache
 
 import cuda_pathfinder
 
@@ -17,8 +18,11 @@ from .._catalog.artifacts import ARTIFACTS
 from .._doctor.case import Check
 from .._doctor.examine import examine
 from .._machine import PREFIX, this_machine
-from .._report import fixes, shells
+from .._model import LoaderPaths, Settings
+from .._report.advice import installer_for
+from .._report.installers import Installer
 from .._report.results import printable
+from .._search.inventory import Inventory
 from .._search.strategies import HOME_VARIABLES, MODULE_VARIABLES
 from .preparation import import_first
 from .terminal import print_json, print_table, say
@@ -55,14 +59,21 @@ def doctor(options: Namespace) -> int:
     return int(any(check.status == "problem" for check in checks))
 
 
+@cache
+def _installer() -> Installer:
+    """Without our settings, since a wrong one may be what is to be mended."""
+    finder = _process.finder()
+    return installer_for(Inventory(finder.machine(), Settings(()), LoaderPaths(), ()).look)
+
+
 def _command(check: Check) -> str | None:
-    return fixes.render(check.fixes, shells.default_shell(this_machine()))
+    return _installer().line(check.fixes)
 
 
 def _plan(checks: list[Check]) -> list[str]:
     findings = [check for check in checks if check.status in ("problem", "warning")]
     steps = [fix for check in findings for fix in check.fixes if fix]
-    return fixes.script(steps, shells.default_shell(this_machine()))
+    return _installer().script(steps)
 
 
 def _fields(check: Check) -> dict[str, object]:

@@ -177,6 +177,5 @@ def failed_import(
     # A missing module is one of its own files or of its requirements. Other errors are anything.
     if distribution and answer["type"] in ("ModuleNotFoundError", "Crashed"):
         fix = _install(case, distribution.name, distribution.specifier)
-        reinstall = changed(fix, action="reinstall", with_dependencies=True)
-        return Check(check, "problem", message, [reinstall])
+        return Check(check, "problem", message, [fix, changed(fix, action="reinstall")])
     return Check(check, "problem", message)

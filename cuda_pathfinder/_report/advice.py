@@ -1,10 +1,11 @@
-"""Which fix would mend what. `fixes` turns it into a command."""
+"""Which fix would mend what. `installers` turns it into a command."""
 
 from __future__ import annotations
 
 import os
 from functools import cached_property
 
+from .._catalog import availability
 from .._catalog.artifacts import LINKER, NVRTC, NVVM, Artifact, library_of
 from .._catalog.packages import CCCL, MAJORS, RUNTIME, RUNTIME_DEV, major_of_wheel
 from .._choice import major
@@ -12,23 +13,33 @@ from .._choice.chooser import Chooser
 from .._choice.hardware import hardware_of, newest_for_driver, release_for
 from .._model import Candidate, Clash, Fault, Hardware, changed
 from .._search.inventory import Inventory
-from .._versions import Version, dotted, older, parse
-from . import fixes, sentences, shells
+from .._search.manager import manager_of
+from .._search.strategies import Look
+from .._versions import Version, dotted, parse
+from . import sentences, shells
 from .fixes import Fix, Wanted
+from .installers import Installer
 
 DRIVER_ADVICE = "Install the NVIDIA driver; in a container, start it with --gpus all."
 # A driver cannot compile the PTX of a newer minor, so the compilers and their kin keep to its own.
 FOLLOW_THE_DRIVER = (CCCL, RUNTIME, RUNTIME_DEV, NVRTC.package, NVVM.package, LINKER.package)
 
 
+def installer_for(look: Look) -> Installer:
+    return Installer(manager_of(look), shells.default_shell(look.machine))
+
+
 class Advice:
     def __init__(self, inventory: Inventory, chooser: Chooser) -> None:
         self._look = inventory.look
         self._chooser = chooser
-        self.shell = shells.default_shell(inventory.look.machine)
+
+    @cached_property
+    def installer(self) -> Installer:
+        return installer_for(self._look)
 
     def render(self, *each: Fix | None) -> str | None:
-        return fixes.render(each, self.shell)
+        return self.installer.line(each)
 
     @property
     def uses_conda(self) -> bool:
@@ -53,13 +64,15 @@ class Advice:
         has_minors = package.numbered_like_cuda or package in FOLLOW_THE_DRIVER
         if has_minors and len(release) == 1 and not specifier:
             release = self._minor_in_use(artifact, release)
-        name = package.pip_name(release[0])
-        if package.conda and (self.uses_conda or not name):
-            name = package.conda[0]
-            if artifact.kind == "headers" and name.startswith(("lib", "cuda-nvrtc")):
-                name += "-dev"
-            return Fix("install", (Wanted(name, specifier),), "conda", release)
-        if not name or older(release, package.pip_since):
+        if specifier and not _has_a_version(artifact, release[0], specifier):
+            return None
+        release = availability.released(release)
+        if package.conda and (self.uses_conda or not package.pip_name(release[0])):
+            name = availability.conda_package_of(artifact, release[0])
+            is_whole_toolkit = name == availability.CONDA_TOOLKIT_11  # whose version is CUDA's
+            wanted = Wanted(name, "" if is_whole_toolkit else specifier)
+            return Fix("install", (wanted,), "conda", release) if name else None
+        if not (name := availability.wheel_of(package, release)):
             return None
         if package.numbered_like_cuda and not specifier:
             specifier = f"=={dotted(release)}.*"
@@ -140,3 +153,12 @@ class Advice:
             for release in major.installed_consumer(situation):
                 return release.cuda
         return self._chooser.release.cuda
+
+
+def _has_a_version(artifact: Artifact, major: int, specifier: str) -> bool:
+    """Whether a specifier admits any of the artifact's versions for a CUDA major."""
+    if not (versions := availability.versions_of(artifact, major)):
+        return True
+    from .._specifiers import can_be_met
+
+    return can_be_met(f"{specifier},>={dotted(versions[0])},<{dotted(versions[1])}")

@@ -38,6 +38,17 @@ def quote(shell: str, text: str) -> str:
     return quoted
 
 
+def word(shell: str, text: str) -> str:
+    return text if re.fullmatch(r"[A-Za-z_+-]+", text) else quote(shell, text)
+
+
+def command(shell: str, words: Sequence[str]) -> str:
+    """A program and its arguments."""
+    text = " ".join(word(shell, each) for each in words)
+    is_quoted = not text.startswith(words[0])
+    return f"& {text}" if shell == "powershell" and is_quoted else text
+
+
 def assign(shell: str, name: str, value: str) -> str:
     quoted = quote(shell, value)
     if shell == "fish":

@@ -294,7 +294,7 @@ def test_a_conda_environment_gets_a_conda_fix(host):
     write(prefix / "targets/x86_64-linux/lib/libnvJitLink.so.12.9.86")
     host.write(
         "bin/conda",
-        f'#!/bin/sh\nexec {shutil.which("micromamba")} "$@" -y -r {real.CACHE}/mamba -p {prefix}\n',
+        f'#!/bin/sh\nexec {shutil.which("micromamba")} "$@" -r {real.CACHE}/mamba\n',
     )
     assert_mended(host, "file:nvJitLink", "problem", "the file is empty")
 

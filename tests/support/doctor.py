@@ -107,6 +107,7 @@ def use_own_python(host):
     host.python.symlink_to(real)
     host.site = host.prefix / f"lib/python3.{sys.version_info[1]}/site-packages"
     host.path[:] = [str(host.site)]
+    (host.site / "pip").mkdir(parents=True)
     write(host.site / "dependencies.pth", sysconfig.get_path("purelib"))
 
 
@@ -158,6 +159,8 @@ def checks(host, *arguments):
     done = host.cli("doctor", "--json", *arguments, status=None)
     assert done.stdout, done.stderr
     report = [SimpleNamespace(**check) for check in json.loads(done.stdout)["checks"]]
+    for check in report:
+        check.fix = check.fix and anywhere(host, check.fix)
     assert done.returncode == any(check.status == "problem" for check in report)
     return report
 
@@ -184,12 +187,18 @@ def finding(host, name, status, *words, arguments=()):
     return pick(checks(host, *arguments), name, status, *words)
 
 
+def anywhere(host, text):
+    """Commands as they would read on any host, with PREFIX for its environment."""
+    return text.replace(f"{host.python} ", "python ").replace(f" {host.prefix} ", " PREFIX ")
+
+
 def pip(command, *requirements):
     """How a fix spells a pip command."""
-    return " ".join(["pip", command, *(f'"{each}"' for each in requirements)])
+    return " ".join(["python -m pip", command, *(f'"{each}"' for each in requirements)])
 
 
 def conda(*packages, force=False):
     """How a fix spells a conda command."""
     options = ["--force-reinstall"] if force else []
-    return " ".join(["conda install -c conda-forge", *options, *(f'"{p}"' for p in packages)])
+    start = "conda install -y -p PREFIX -c conda-forge"
+    return " ".join([start, *options, *(f'"{p}"' for p in packages)])

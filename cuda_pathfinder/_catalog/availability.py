@@ -1,0 +1,67 @@
+"""Which packages exist, so that advice names no other."""
+
+from __future__ import annotations
+
+from .._versions import Version
+from . import packages as p
+from .artifacts import Artifact
+from .gpus import RELEASES
+from .packages import Package
+
+# The first CUDA release with a wheel, for those that have none for CUDA 11.
+FIRST_WHEELS: dict[Package, Version] = {
+    **dict.fromkeys((p.NVJITLINK, p.CUFILE, p.CUSPARSELT, p.CUDSS, p.MATHDX), (12,)),
+    **dict.fromkeys((p.CUBLASMP, p.CUFFTMP, p.CUSOLVERMP, p.CUPAULIPROP, p.CUSTABILIZER), (12,)),
+    p.NVFATBIN: (12, 4),
+}
+# For each CUDA major, the product's own versions: the first, and the first that is too new.
+VERSIONS: dict[Package, dict[int, tuple[Version, Version]]] = {
+    p.CUDNN: {11: ((8, 5), (9, 11)), 12: ((8, 8), (10,)), 13: ((9, 12), (10,))},
+    p.NCCL: {11: ((2, 14), (2, 22)), 12: ((2, 16), (3,)), 13: ((2, 27), (3,))},
+}
+# conda-forge has CUDA 11 as one package, with libraries and libdevice but no headers or programs.
+CONDA_TOOLKIT_11 = "cudatoolkit"
+CONDA_PRODUCTS_11 = (p.CUDNN, p.NCCL, p.CUTENSOR, p.CUSTATEVEC, p.CUTENSORNET)
+
+
+def released(release: Version) -> Version:
+    """The release, or the one before it in its major if it has no packages, as 12.7 has none."""
+    if len(release) < 2 or release[:2] > RELEASES[-1]:
+        return release
+    earlier = [each for each in RELEASES if release[:1] <= each <= release[:2]]
+    return max(earlier, default=release[:1])
+
+
+def wheel_of(package: Package, release: Version) -> str:
+    """The name of the wheel for a CUDA release, or ""."""
+    first = max(FIRST_WHEELS.get(package, ()), package.pip_since)
+    is_too_early = release[: len(first)] < first[: len(release)]
+    return "" if is_too_early else package.pip_name(release[0])
+
+
+def conda_package_of(artifact: Artifact, major: int) -> str:
+    """The name on conda-forge, or ""."""
+    package = artifact.package
+    if not package.conda:
+        return ""
+    if major == 11 and package.toolkit:
+        is_in_it = artifact.kind in ("library", "bitcode") and package not in FIRST_WHEELS
+        return CONDA_TOOLKIT_11 if is_in_it else ""
+    if major == 11 and package not in CONDA_PRODUCTS_11:
+        return ""
+    name = package.conda[0]
+    if artifact.kind == "headers" and name.startswith(("lib", "cuda-nvrtc")):
+        return f"{name.rstrip('0123456789')}-dev"  # the headers of libnvshmem3 have no number
+    return name
+
+
+def versions_of(artifact: Artifact, major: int) -> tuple[Version, Version] | None:
+    """The first version for a CUDA major, and the first that is too new. None if not known."""
+    if artifact.package.numbered_like_cuda:
+        return (major, 0), (major + 1,)
+    if artifact.package in VERSIONS:
+        return VERSIONS[artifact.package].get(major)
+    if artifact.package.toolkit and len(artifact.abi) == len(p.MAJORS) and major in p.MAJORS:
+        abi = artifact.abi[p.MAJORS.index(major)]  # the toolkit's sonames follow their versions
+        return ((int(abi), 0), (int(abi) + 1,)) if abi.isdecimal() else None
+    return None

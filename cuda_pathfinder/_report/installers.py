@@ -1,0 +1,267 @@
+"""Fixes as commands for the tool that manages the environment, which each command names."""
+
+from __future__ import annotations
+
+import os
+import re
+
+from .._model import Frozen
+from .._search.manager import Manager, Project
+from .._versions import dotted
+from . import shells
+from .fixes import Fix, Wanted
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterable, Iterator, Mapping
+
+# Double quotes keep these characters as they are, in every shell that is supported.
+PLAIN_REQUIREMENT = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.,<>=~*+\[\] -]*")
+# By whether a fix needs a reboot, and whether it needs root.
+WARNINGS = {
+    (False, True): "This needs root:",
+    (True, False): "This needs a reboot:",
+    (True, True): "This needs root and a reboot:",
+}
+EXTERNAL = "This Python is externally managed. In a virtual environment, run:"
+ONLY_CONDA = "Only conda has this. In a conda environment, run:"
+PIXI_INDEX = "pixi takes an index only from its manifest. Write this index and these there:"
+
+
+class Tool(Frozen):
+    """The commands of one tool. The packages follow them, and a word in braces is filled in."""
+
+    title: str
+    install: str
+    remove: str
+    reinstall: str = ""  # and none of its dependencies
+    over_unrecorded: str = ""  # reinstall what has no RECORD
+    into_target: str = ""
+    from_index: str = ""  # "" where it has no way to name one
+    add_index: str = ""  # what must be run before that
+    sections: Mapping[str, str] = {}  # the option for each kind of section of a manifest
+
+
+PIP = Tool(
+    "pip",
+    install="{python} -m pip install",
+    remove="{python} -m pip uninstall -y",
+    reinstall="{python} -m pip install --force-reinstall --no-deps",
+    over_unrecorded="{python} -m pip install --ignore-installed --no-deps",
+    into_target="{python} -m pip install --upgrade --no-deps --target {target}",
+    from_index="--index-url {index}",
+)
+UV = Tool(
+    "uv",
+    install="uv pip install --python {python}",
+    remove="uv pip uninstall --python {python}",
+    # Its cache shares files with the environment, so what has damaged one has damaged both.
+    reinstall="uv pip install --python {python} --reinstall --no-deps --no-cache",
+    into_target="uv pip install --python {python} --reinstall --no-deps --target {target}",
+    from_index="--index-url {index}",
+)
+CONDA = Tool(
+    "conda",
+    install="{conda} install -y -p {conda_prefix} -c conda-forge",
+    remove="{conda} remove -y -p {conda_prefix}",
+    reinstall="{conda} install -y -p {conda_prefix} -c conda-forge --force-reinstall",
+)
+PIXI = Tool(
+    "a pixi project",
+    install="pixi add --manifest-path {manifest}",
+    remove="pixi remove --manifest-path {manifest}",
+    reinstall="pixi reinstall --manifest-path {manifest} --environment {environment}",
+    sections={"group": "--feature", "extra": "--feature"},
+)
+PIXI_SYNC = "pixi install --manifest-path {manifest} --environment {environment}"
+PROJECTS = {
+    "pixi": PIXI,
+    "uv": Tool(
+        "a uv project",
+        install="uv add --project {project}",
+        # Its sync would also remove every extra and group that is not a default.
+        remove="uv remove --no-sync --project {project}",
+        from_index="--index {named_index}",
+        sections={"group": "--group", "extra": "--optional"},
+    ),
+    "poetry": Tool(
+        "a Poetry project",
+        install="poetry -C {project} add",
+        remove="poetry -C {project} remove --lock",
+        from_index="--source {index_name}",
+        add_index="poetry -C {project} source add --priority explicit {index_name} {index}",
+        sections={"group": "--group"},
+    ),
+}
+
+
+class Step(Frozen):
+    """A command. Those that differ only in their packages are joined."""
+
+    command: str
+    packages: tuple[str, ...] = ()
+    remark: str = ""  # why it is printed as a comment, and not to be run as it is
+
+
+class Installer:
+    def __init__(self, manager: Manager, shell: str) -> None:
+        self._manager = manager
+        self._shell = shell
+        self._wheels = UV if manager.wheels == "uv" else PIP
+
+    @property
+    def title(self) -> str:
+        manager = self._manager
+        if manager.project:
+            return PROJECTS[manager.project.tool].title
+        if manager.is_external:
+            return "an externally managed Python"
+        is_condas = manager.conda_prefix and manager.conda_prefix == manager.prefix
+        return f"a {(CONDA if is_condas else self._wheels).title} environment"
+
+    def line(self, fixes: Iterable[Fix | None]) -> str | None:
+        """One line to paste."""
+        steps = self._joined(filter(None, fixes))
+        commands = [step.command for step in steps if not step.remark]
+        remarks = [f"# {step.remark} {step.command}" for step in steps if step.remark]
+        return " ".join(["; ".join(commands), *remarks]).strip() or None
+
+    def script(self, fixes: Iterable[Fix]) -> list[str]:
+        """Lines to paste. What needs root or a reboot comes last, under a comment that says so."""
+        groups: dict[tuple[bool, bool], list[Fix]] = {}
+        for fix in fixes:
+            groups.setdefault((fix.needs_reboot, fix.needs_root), []).append(fix)
+        lines = []
+        for needs in sorted(groups):
+            if needs in WARNINGS:
+                lines.append(f"# {WARNINGS[needs]}")
+            for step in self._joined(groups[needs]):
+                if step.remark and f"# {step.remark}" not in lines:
+                    lines.append(f"# {step.remark}")
+                lines.append(f"#   {step.command}" if step.remark else step.command)
+        return lines
+
+    def _joined(self, fixes: Iterable[Fix]) -> list[Step]:
+        commands: dict[tuple[str, str], dict[str, None]] = {}
+        for fix in fixes:
+            for step in self._steps(fix):
+                packages = commands.setdefault((step.command, step.remark), {})
+                packages.update(dict.fromkeys(map(self._requirement, step.packages)))
+        return [
+            Step(" ".join((command, *packages)), remark=remark)
+            for (command, remark), packages in commands.items()
+        ]
+
+    def _steps(self, fix: Fix) -> Iterator[Step]:
+        shell, project = self._shell, self._manager.project
+        if fix.action == "set":
+            yield Step(shells.assign(shell, fix.variable, fix.value))
+        elif fix.action == "unset":
+            yield Step(shells.unset(shell, fix.variable))
+        elif fix.action in ("run", "evaluate"):
+            ours = (self._manager.python, "-m", "cuda_pathfinder") if fix.ours else ()
+            command = shells.command(shell, (*ours, *fix.command))
+            yield Step(command if fix.action == "run" else shells.evaluate(shell, command))
+        elif project and not fix.target and (fix.source == "pip" or project.tool == "pixi"):
+            yield from self._in_project(fix, project)
+        elif fix.source == "conda" and not self._manager.conda_prefix:
+            yield Step("conda install -c conda-forge", _requirements(fix), ONLY_CONDA)
+        elif fix.source == "conda":
+            yield Step(self._filled(_template(CONDA, fix), fix), _requirements(fix))
+        else:
+            yield from self._in_environment(fix)
+
+    def _in_environment(self, fix: Fix) -> Iterator[Step]:
+        template = _template(self._wheels, fix)
+        if self._manager.is_external and not fix.target:
+            command = self._filled(template, fix, python="python")
+            yield Step(command, _requirements(fix), EXTERNAL)
+            return
+        if self._manager.wheels == "ensurepip":
+            yield Step(self._filled("{python} -m ensurepip", fix))
+        yield Step(self._filled(template, fix), _requirements(fix))
+
+    def _in_project(self, fix: Fix, project: Project) -> Iterator[Step]:
+        """Through the manifest, so that the next sync keeps the change."""
+        tool = PROJECTS[project.tool]
+        if fix.action == "reinstall" and tool.reinstall:
+            names = tuple(package.name for package in fix.packages)
+            yield Step(self._filled(tool.reinstall, fix), names)
+            return
+        if fix.action == "reinstall":
+            yield from self._in_environment(fix)
+            return
+        if fix.index and not tool.from_index:
+            names = tuple(map(str, fix.packages))
+            yield Step(self._filled("{index}", fix), names, PIXI_INDEX)
+            return
+        if fix.index and tool.add_index:
+            yield Step(self._filled(tool.add_index, fix))
+        yield from self._edits(fix, project)
+        if project.environment:  # `add` and `remove` bring only the default one up to date
+            yield Step(self._filled(PIXI_SYNC, fix))
+        elif fix.action == "remove" and tool is not PIXI:
+            yield from self._in_environment(fix)
+
+    def _edits(self, fix: Fix, project: Project) -> Iterator[Step]:
+        """Each package is changed in the section of the manifest that has it."""
+        from .._search.manifest import Section, declared
+
+        tool, sections = PROJECTS[project.tool], declared(project)
+        template = _template(tool, fix)
+        if tool is PIXI and fix.source == "pip":
+            template += " --pypi"
+        if project.tool == "poetry" and self._manager.another_is_active and os.name != "nt":
+            template = "env VIRTUAL_ENV={prefix} " + template  # or it would change the active one
+        for package in _with_release(fix):
+            if fix.action == "remove" and package.name not in sections:
+                continue
+            section, command = sections.get(package.name, Section()), self._filled(template, fix)
+            if option := tool.sections.get(section.kind):
+                command += f" {option} {shells.word(self._shell, section.name)}"
+            yield Step(command, (str(package),))
+
+    def _filled(self, template: str, fix: Fix, **others: str) -> str:
+        manager, project = self._manager, self._manager.project
+        index_name = "-".join(re.findall(r"\w+", fix.index)[-4::3])  # pytorch-cu126
+        values = {
+            "python": manager.python,
+            "prefix": manager.prefix,
+            "conda": manager.conda,
+            "conda_prefix": manager.conda_prefix,
+            "manifest": project.manifest if project else "",
+            "project": os.path.dirname(project.manifest) if project else "",
+            "environment": (project and project.environment) or "default",
+            "target": fix.target,
+            "index": fix.index,
+            "index_name": index_name,
+            "named_index": f"{index_name}={fix.index}",
+            **others,
+        }
+        return shells.command(self._shell, [word.format(**values) for word in template.split()])
+
+    def _requirement(self, text: str) -> str:
+        """A version may come from a directory's name, and so be any text."""
+        if PLAIN_REQUIREMENT.fullmatch(text.replace("!=", "")):
+            return f'"{text}"'
+        return shells.quote(self._shell, text)
+
+
+def _template(tool: Tool, fix: Fix) -> str:
+    if fix.target:
+        return tool.into_target
+    if fix.action == "remove":
+        return tool.remove
+    if fix.action == "reinstall":
+        return (fix.unrecorded and tool.over_unrecorded) or tool.reinstall
+    return f"{tool.install} {tool.from_index}" if fix.index else tool.install
+
+
+def _with_release(fix: Fix) -> tuple[Wanted, ...]:
+    if fix.release:
+        return *fix.packages, Wanted("cuda-version", f"={dotted(fix.release)}")
+    return fix.packages
+
+
+def _requirements(fix: Fix) -> tuple[str, ...]:
+    return tuple(map(str, _with_release(fix)))

@@ -1,0 +1,28 @@
+"""Whether any version can meet some specifiers, with no index to ask."""
+
+from __future__ import annotations
+
+from packaging.specifiers import InvalidSpecifier, SpecifierSet
+
+from ._versions import dotted, parse
+
+
+def can_be_met(specifiers: str) -> bool:
+    """If a version does, so does one at a bound that they name, or just above it."""
+    try:
+        wanted = SpecifierSet(specifiers)
+    except InvalidSpecifier:  # conda has forms of its own
+        return True
+    trials = ["0"]
+    for specifier in wanted:
+        trials.append(specifier.version.removesuffix(".*"))
+        if numbers := parse(specifier.version):
+            trials += [dotted((*numbers, 0, 0, 0, 1)), dotted((*numbers[:-1], numbers[-1] + 1))]
+    return any(admits(wanted, version) for version in trials)
+
+
+def admits(wanted: SpecifierSet, version: str) -> bool:
+    try:
+        return wanted.contains(version, prereleases=True)
+    except ValueError:  # it is no version
+        return False
