@@ -2,27 +2,25 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 
 from .._catalog.artifacts import DRIVER
 from .._catalog.consumers import BINDINGS, CUPY, DECIDERS, TORCH
 from .._catalog.packages import OLDEST_DRIVER
 from .._choice import rules
-from .._model import Candidate
-from .._report.advice import DRIVER_ADVICE
+from .._model import Candidate, changed
+from .._records import Gpu
+from .._report.driver_faults import Evidence, cause_of, of_cause, why_no_driver
 from .._report.fixes import Fix, Wanted
+from .._report.gpus import gpu_lines
 from .._report.results import named, way_of
 from .._report.sentences import of_objection
-from .._versions import Version, dotted, older
+from .._search.prediction import Prediction
+from .._search.strategies import DRIVER_ORDER
+from .._versions import Version, dotted, older, parse
 from .case import JIT, Case, Check
 from .sandbox import Answer
-
-NO_DEVICE, MISMATCH = 100, 803
-INIT_ERRORS = {
-    34: "it is a link stub",
-    MISMATCH: "it is not the version of the kernel module",
-    804: "it is a compat driver, which this GPU does not support",
-}
 
 
 def files(case: Case) -> Iterator[Check]:
@@ -30,8 +28,10 @@ def files(case: Case) -> Iterator[Check]:
     question, chosen = case.question(DRIVER), case.survey.get("cuda")
     copies = list(question.copies())
     if not copies and DRIVER not in case.survey.broken():
-        message = f"no driver was found, so nothing can run on a GPU. {DRIVER_ADVICE}"
-        yield Check("driver", "warning", message)
+        reason = why_no_driver(case.inventory)
+        yield Check(
+            "driver", "warning", f"no driver was found, so nothing can run on a GPU: {reason}"
+        )
     for copy in copies:
         objection = rules.first_objection((rules.usable, rules.suits_the_kernel), copy, question)
         if not objection or copy.origin.strategy == "pin" or (chosen and copy.real == chosen.real):
@@ -44,7 +44,40 @@ def files(case: Case) -> Iterator[Check]:
         message = f"{copy.path} ({way_of(copy.origin)}) is no usable driver: {reason}"
         if objection.fault and objection.fault.code == "stub":
             name, message = "stub-driver", f"{message}; programs that get it fail with error 34"
-        yield Check(name, "problem" if is_first else "warning", message, [case.stop_using(copy)])
+        if objection.ground == "not-wsl":
+            message += ". Remove the Linux driver package that it came in"
+        fix = _switch(case, copy, chosen) if is_first else case.stop_using(copy)
+        yield Check(name, "problem" if is_first else "warning", message, [fix])
+
+
+def _switch(case: Case, wrong: Candidate, right: Candidate | None) -> Fix | None:
+    """The change of a variable after which the loader gives every program the right driver."""
+    if wrong.origin.strategy == "pin" or case.machine.windows:
+        return case.stop_using(wrong)
+    drop = case.drop_from_loader_path(wrong.directory)
+    if right is None or right.name not in DRIVER.sonames:
+        return drop
+    before = case.machine.environ.get("LD_LIBRARY_PATH", "")
+    kept = list(filter(None, re.split("[:;]", drop.value if drop else before)))
+    if _loader_would_give(case, kept) == right.real:
+        return drop
+    # A loader path outranks the wheels' RUNPATHs, so a directory with more of CUDA stays off it.
+    is_alone = all(artifact.of_driver for artifact in case.look.disk.libraries(right.directory))
+    entries = list(dict.fromkeys([right.directory, *kept]))
+    if is_alone and _loader_would_give(case, entries) == right.real:
+        return Fix("set", variable="LD_LIBRARY_PATH", value=":".join(entries))
+    preloads = filter(None, (right.path, case.machine.environ.get("LD_PRELOAD")))
+    return Fix("set", variable="LD_PRELOAD", value=":".join(preloads))
+
+
+def _loader_would_give(case: Case, loader_path: list[str]) -> str:
+    """The real path of the driver, if LD_LIBRARY_PATH had these entries."""
+    look, now = case.look, case.look.prediction
+    entries = [now.expand(entry, "") for entry in loader_path]
+    paths = changed(now.paths, python=[*now.paths.program_rpath, *entries], variable=entries)
+    then = Prediction(look.machine, look.disk, look.layouts, now.checks, paths)
+    link = then.find(DRIVER.sonames[0], None)
+    return look.disk.real(link.path) if link else ""
 
 
 def age(case: Case, driver: Candidate, supports: Version) -> Check:
@@ -88,22 +121,33 @@ def move_to(case: Case, major: int) -> list[Fix | None]:
 
 
 def start(case: Case, driver: Candidate, answer: Answer) -> Check:
+    """What came of cuInit."""
+    gpus = case.advice.hardware.gpus
     if "error" not in answer:
-        gpu = f"{answer['name']} (sm_{answer['arch']})"
-        return Check("gpu", "ok", f"cuInit works; the first GPU is {gpu}")
-    code = answer["code"]
-    if code == NO_DEVICE:
-        message = f"the driver ({driver.path}) sees no GPU"
-        if "CUDA_VISIBLE_DEVICES" in case.machine.environ:
-            message += ", or CUDA_VISIBLE_DEVICES hides it"
-        return Check("gpu", "warning", message)
+        first = Gpu(answer["name"], divmod(answer["arch"], 10))
+        return Check("gpu", "ok", f"cuInit works, with {', '.join(gpu_lines(gpus or [first]))}")
+    better = _better_driver(case, driver)
+    evidence = Evidence(case.inventory, driver, answer["code"], better=better, gpus=len(gpus))
     where = f"{driver.path} ({way_of(driver.origin)})"
-    message, fix = f"the driver {where} does not start: {answer['error']}", case.stop_using(driver)
-    if code in INIT_ERRORS:
-        message += f", so {INIT_ERRORS[code]}"
-    if code == MISMATCH:
-        if module := case.inventory.kernel_module():
-            message += f" ({module})"
-        # An upgrade has replaced the library, and the old module is still running.
-        fix = fix or Fix("run", command=("sudo", "reboot"))
-    return Check("gpu", "problem", message, [fix])
+    message = f"the driver {where} does not start: {answer['error']}"
+    cause = cause_of(evidence)
+    if cause is None:
+        return Check("gpu", "problem", message, [_switch(case, driver, better)] if better else [])
+    fixes = [_switch(case, driver, better)] if cause.wrong_file else cause.fixes(evidence)
+    return Check("gpu", cause.status, f"{message}, because {of_cause(cause, evidence)}", fixes)
+
+
+def _better_driver(case: Case, driver: Candidate) -> Candidate | None:
+    """Another copy: WSL's own, or that of the kernel module's version, or if none is known, any."""
+    inventory = case.inventory
+    wsl, module = inventory.wsl_directory(DRIVER), parse(inventory.kernel_module())
+
+    def suits(copy: Candidate) -> bool:
+        return copy.real.startswith(wsl) if wsl else not module or copy.numbers == module
+
+    if (wsl or module) and suits(driver):
+        return None
+    # By strategy, since a pin would hide them.
+    copies = [copy for name in DRIVER_ORDER for copy in inventory.copies(DRIVER, strategy=name)]
+    others = [copy for copy in copies if copy.real != driver.real and copy.name in DRIVER.sonames]
+    return next(filter(suits, case.situation.sound(others)), None)

@@ -20,7 +20,6 @@ from . import sentences, shells
 from .fixes import Fix, Wanted
 from .installers import Installer
 
-DRIVER_ADVICE = "Install the NVIDIA driver; in a container, start it with --gpus all."
 # A driver cannot compile the PTX of a newer minor, so the compilers and their kin keep to its own.
 FOLLOW_THE_DRIVER = (CCCL, RUNTIME, RUNTIME_DEV, NVRTC.package, NVVM.package, LINKER.package)
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 
-from .._catalog.artifacts import library_of
+from .._catalog.artifacts import DRIVER, library_of
 from .._catalog.packages import MAJORS
 from .._choice import rules, verdicts
 from .._choice.chooser import Chooser
@@ -16,7 +16,8 @@ from .._search.inventory import Inventory
 from .._search.layouts import Gap, Place
 from .._versions import Version, dotted
 from . import sentences
-from .advice import DRIVER_ADVICE, Advice
+from .advice import Advice
+from .driver_faults import why_no_driver
 from .fixes import with_fix
 from .results import detail_of, found, printable, way_of
 
@@ -164,7 +165,7 @@ class Story:
         if isinstance(self.summary(), ConfigError):
             return None
         if artifact.of_driver:
-            return "Upgrade the NVIDIA driver." if usable else DRIVER_ADVICE
+            return "Upgrade the NVIDIA driver." if usable else self._without_the_driver()
         if broken and not usable and (remedy := self._repair(*broken[0])):
             return remedy
         if any(objection.ground == "soname-taken" for _, objection in self._rejections):
@@ -186,8 +187,13 @@ class Story:
             return None
         lacking = library_of(fault.soname, self._inventory.look.machine.windows)
         if lacking and lacking.of_driver:
-            return DRIVER_ADVICE
+            return self._without_the_driver()
         return printable(f"Install the system's package for {fault.soname}.")
+
+    def _without_the_driver(self) -> str:
+        if self._chooser.would_choose(DRIVER):
+            return "It is a part of the NVIDIA driver, whose other packages may hold it."
+        return printable(f"There is no driver: {why_no_driver(self._inventory)}.")
 
     def _release_to_install(self) -> Version:
         need, release = self._need, self._question.release.cuda

@@ -1,0 +1,122 @@
+"""What Linux tells of the GPUs and their kernel module, with no NVIDIA library loaded."""
+
+from __future__ import annotations
+
+import os
+import stat
+from functools import cached_property
+
+from .._machine import Machine
+from .disk import Disk
+from .strategies import WSL_DRIVER
+
+NVIDIA_VENDOR, DISPLAY_CLASS = "0x10de", "0x03"
+CONTROL, UVM = "/dev/nvidiactl", "/dev/nvidia-uvm"
+CONTAINER_MARKS = ("/.dockerenv", "/run/.containerenv", "/.singularity.d")
+TEGRA_MARKS = ("/etc/nv_tegra_release", "/dev/nvmap")
+PROGRAM_DIRECTORIES = ("/usr/bin", "/usr/sbin", "/sbin")
+LONGEST_PROCESS_NAME = 15
+
+
+class Devices:
+    """The paths that it takes and gives are the machine's own, such as /dev/nvidia0."""
+
+    def __init__(self, machine: Machine, disk: Disk) -> None:
+        self._machine = machine
+        self._disk = disk
+
+    def exists(self, path: str) -> bool:
+        return bool(self._disk.identity(self._machine.at(path)))
+
+    def _text(self, path: str) -> str:
+        return self._disk.text(self._machine.at(path)).strip()
+
+    def _names(self, directory: str) -> list[str]:
+        return sorted(self._disk.names(self._machine.at(directory)))
+
+    @cached_property
+    def holders(self) -> list[str]:
+        """For each NVIDIA GPU on the PCI bus, the kernel driver that holds it, or ""."""
+        holders = []
+        for slot in self._names("/sys/bus/pci/devices"):
+            device = f"/sys/bus/pci/devices/{slot}"
+            is_nvidias = self._text(f"{device}/vendor") == NVIDIA_VENDOR
+            if is_nvidias and self._text(f"{device}/class").startswith(DISPLAY_CLASS):
+                link = self._machine.at(f"{device}/driver")
+                is_held = self._disk.holds(link)
+                holders.append(os.path.basename(self._disk.real(link)) if is_held else "")
+        return holders
+
+    @cached_property
+    def gpu_files(self) -> list[str]:
+        names = [name for name in self._names("/dev") if name.startswith("nvidia")]
+        return [f"/dev/{name}" for name in names if name.removeprefix("nvidia").isdecimal()]
+
+    @cached_property
+    def closed(self) -> str:
+        """A device file that CUDA needs and that this process may not open, or ""."""
+
+        def is_closed(path: str) -> bool:
+            return self.exists(path) and not os.access(self._machine.at(path), os.R_OK | os.W_OK)
+
+        needed = [CONTROL, UVM]
+        if all(map(is_closed, self.gpu_files)):  # a job is often given some GPUs and not the rest
+            needed += self.gpu_files
+        return next(filter(is_closed, needed), "")
+
+    def is_open_to_all(self, path: str) -> bool:
+        """By its mode. If it cannot be opened all the same, a control group forbids it."""
+        return self._mode_has(path, stat.S_IROTH | stat.S_IWOTH)
+
+    def group_that_may_open(self, path: str) -> str:
+        """Its name, or "" if there is none but root's."""
+        status = self._disk.status(self._machine.at(path))
+        if isinstance(status, OSError) or not self._mode_has(path, stat.S_IRGRP | stat.S_IWGRP):
+            return ""
+        for line in self._text("/etc/group").splitlines():
+            fields = line.split(":")
+            if status.st_gid and fields[2:3] == [str(status.st_gid)]:
+                return fields[0]
+        return ""
+
+    def _mode_has(self, path: str, bits: int) -> bool:
+        status = self._disk.status(self._machine.at(path))
+        return not isinstance(status, OSError) and status.st_mode & bits == bits
+
+    @property
+    def kernel(self) -> str:
+        return self._text("/proc/sys/kernel/osrelease")
+
+    @cached_property
+    def module_is_installed(self) -> bool | None:
+        """Whether the running kernel has NVIDIA's module. None if it lists none, as in an image."""
+        listing = self._disk.read(self._machine.at(f"/lib/modules/{self.kernel}/modules.dep"))
+        names = (
+            b"/nvidia.ko",
+            b"/nvidia-current.ko",
+            b"/nvidia-current-open.ko",
+        )  # Debian renames it
+        return any(name in listing for name in names) if listing else None
+
+    @property
+    def is_wsl(self) -> bool:
+        marks = "/dev/dxg", WSL_DRIVER
+        return "microsoft" in self.kernel.lower() or any(map(self.exists, marks))
+
+    @property
+    def is_tegra(self) -> bool:
+        """Its GPU is on no bus, and has other device files."""
+        return any(map(self.exists, TEGRA_MARKS))
+
+    @property
+    def is_container(self) -> bool:
+        in_kubernetes = "KUBERNETES_SERVICE_HOST" in self._machine.environ
+        return in_kubernetes or any(map(self.exists, CONTAINER_MARKS))
+
+    def has_program(self, name: str) -> bool:
+        return any(self.exists(f"{directory}/{name}") for directory in PROGRAM_DIRECTORIES)
+
+    def is_running(self, program: str) -> bool:
+        processes = filter(str.isdecimal, self._names("/proc"))
+        name = program[:LONGEST_PROCESS_NAME]
+        return any(self._text(f"/proc/{each}/comm") == name for each in processes)
