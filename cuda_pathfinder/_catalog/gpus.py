@@ -42,6 +42,9 @@ DRIVER_BRANCHES: dict[Version, int] = {
     (13, 0): 580, (13, 1): 590, (13, 2): 595,
 }  # fmt: skip
 
+# PTX 7.x came with CUDA 11.x, 8.x with 12.x and 9.x with 13.x, but for these.
+IRREGULAR_PTX: dict[Version, Version] = {(8, 6): (12, 7), (8, 7): (12, 8), (8, 8): (12, 9)}
+
 
 class TorchBuild:
     """A run of torch releases that one of PyTorch's indexes has, with the same GPUs."""

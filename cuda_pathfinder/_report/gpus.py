@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterable
 
 from .._catalog.gpus import Architecture
+from .._formats.fatbin import Code
 from .._records import Gpu
 
 
@@ -23,3 +24,9 @@ def gpu_lines(gpus: Iterable[Gpu]) -> list[str]:
         of_gpu(gpu) if count == 1 else f"{count} x {of_gpu(gpu)}"
         for gpu, count in Counter(gpus).items()
     ]
+
+
+def of_code(code: Code) -> str:
+    """As nvcc names it: sm_90a is a cubin, and compute_80 is PTX."""
+    prefix = {"cubin": "sm", "ptx": "compute", "other": "ir"}[code.kind]
+    return prefix + sm(code.architecture).removeprefix("sm") + code.suffix

@@ -5,6 +5,7 @@ from support import real
 
 from cuda_pathfinder._catalog.gpus import TARGETS
 from cuda_pathfinder._choice.hardware import can_target
+from cuda_pathfinder._choice.kernels import release_of_ptx
 from cuda_pathfinder._versions import parse
 
 pytestmark = pytest.mark.real
@@ -21,13 +22,18 @@ SUPPORTED = """
     numbers = (ctypes.c_int * count.value)()
     nvrtc.nvrtcGetSupportedArchs(numbers)
     print(*numbers)
+
+    from cuda_pathfinder._doctor.toolchain import KERNEL, compile_cuda
+    print(compile_cuda(nvrtc, KERNEL, "PTX", 80).split(b".version")[1].split()[0].decode())
 """
 
 
 @pytest.mark.parametrize("wheel", WHEELS)
-def test_what_a_release_can_target(host, wheel):
+def test_what_a_release_can_target_and_the_ptx_that_it_writes(host, wheel):
     host.path[:] = [str(real.target(wheel))]
-    supported = {divmod(int(number), 10) for number in host.code(SUPPORTED).split()}
+    *numbers, ptx = host.code(SUPPORTED).split()
+    supported = {divmod(int(number), 10) for number in numbers}
     release = parse(wheel.partition("==")[2])[:2]
     known = supported.union(*TARGETS.values())
     assert {gpu for gpu in known if can_target(release, gpu)} == supported
+    assert release_of_ptx(parse(ptx)) == ((12, 5) if release == (12, 6) else release)

@@ -1,0 +1,135 @@
+"""The GPU code in an ELF or PE file, from headers alone.
+
+nvcc puts a container into the section `.nv_fatbin` for each source file, with an entry for each
+architecture. NVIDIA does not document the layout, so the tests hold it against cuobjdump.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator
+from struct import Struct
+from typing import BinaryIO, Literal, NamedTuple
+
+from .image import FormatError, damaged, not_a, read_at, require
+
+MAGIC, VERSION = 0xBA55ED50, 1
+CONTAINER = Struct("<IHHQ")  # magic, version, the header's size, the body's size
+# kind, the header's size, the payload's size, the code's version, architecture, flags
+ENTRY = Struct("<H2xIQ8xHHI8xQ")
+ONE_GPU, ONE_FAMILY = 0x100000, 0x200000
+Kind = Literal["ptx", "cubin", "other"]  # LTO-IR and Tile IR are among the others
+KINDS: dict[int, Kind] = {1: "ptx", 2: "cubin"}
+MOST_HEADERS = 200_000  # NVIDIA's largest libraries have a tenth of that
+LONGEST_PADDING = 4096
+
+ELF_HEADER = Struct("<4sBB34xQ10xHHH")  # magic, class, order, the section table's whereabouts
+ELF_SECTION = Struct("<II16xQQ24x")  # name, type, offset, size
+SHT_NOBITS = 8
+PE_HEADER = Struct("<4s2xH12xH2x")  # signature, the count of sections, the optional header's size
+PE_SECTION = Struct("<8sI4xII16x")  # name, size in memory, size in the file, offset
+
+
+class Code(NamedTuple):
+    """One entry, without its payload."""
+
+    kind: Kind
+    architecture: tuple[int, int]
+    suffix: str = ""  # "a" is for that very GPU, and "f" for its family
+    isa: tuple[int, ...] = ()  # the version of PTX
+
+
+Containers = Counter[frozenset[Code]]  # how many have each set of entries
+
+
+def read(file: BinaryIO, size: int) -> Containers:
+    """A file without GPU code has no containers. One that cannot be read raises FormatError."""
+    file.seek(0)
+    head = file.read(64)
+    if head.startswith(b"\x7fELF"):
+        sections = _elf_sections(file, size)
+    elif head.startswith(b"MZ"):
+        sections = _pe_sections(file, size)
+    else:
+        raise not_a("an ELF or PE file", head)
+    walk = _Walk(file, size)
+    return Counter(each for start, end in sections for each in walk.containers(start, end))
+
+
+def _elf_sections(file: BinaryIO, size: int) -> Iterator[tuple[int, int]]:
+    header = ELF_HEADER.unpack(read_at(file, size, 0, ELF_HEADER.size))
+    _, bits, order, table, entry_size, count, names_index = header
+    if (bits, order) != (2, 1):
+        raise FormatError("foreign", "32-bit or big-endian")
+    if entry_size != ELF_SECTION.size or names_index >= count:
+        raise damaged("it has no table of sections")
+    sections = list(ELF_SECTION.iter_unpack(read_at(file, size, table, count * entry_size)))
+    names = read_at(file, size, *sections[names_index][2:])
+    for name, kind, offset, length in sections:
+        if names.startswith(b".nv_fatbin\0", name) and kind != SHT_NOBITS:
+            yield offset, offset + length
+
+
+def _pe_sections(file: BinaryIO, size: int) -> Iterator[tuple[int, int]]:
+    start = int.from_bytes(read_at(file, size, 60, 4), "little")
+    signature, count, optional_size = PE_HEADER.unpack(read_at(file, size, start, PE_HEADER.size))
+    if signature != b"PE\0\0":
+        raise FormatError("other-format", "not a PE file")
+    table = read_at(file, size, start + PE_HEADER.size + optional_size, count * PE_SECTION.size)
+    for name, in_memory, in_file, offset in PE_SECTION.iter_unpack(table):
+        if name == b".nv_fatb":  # a name has eight bytes
+            yield offset, offset + min(in_memory, in_file)
+
+
+class _Walk:
+    """From header to header. Each step goes forward, and their number is limited."""
+
+    def __init__(self, file: BinaryIO, size: int) -> None:
+        self._file = file
+        self._size = size
+        self._steps = 0
+
+    def _read(self, offset: int, count: int, end: int) -> bytes:
+        self._steps += 1
+        if self._steps > MOST_HEADERS:
+            raise damaged("its GPU code has too many parts")
+        if offset + count > end:
+            raise damaged("a part of its GPU code is cut short")
+        return read_at(self._file, self._size, offset, count)
+
+    def containers(self, offset: int, end: int) -> Iterator[frozenset[Code]]:
+        require(self._size, end)
+        while (offset := self._after_padding(offset, end)) < end:
+            header = self._read(offset, CONTAINER.size, end)
+            magic, version, header_size, body_size = CONTAINER.unpack(header)
+            if (magic, version) != (MAGIC, VERSION) or header_size < CONTAINER.size:
+                raise FormatError("other-format", "of a layout of GPU code that is not known")
+            body, offset = offset + header_size, offset + header_size + body_size
+            if offset > end:
+                raise damaged("a container of GPU code ends outside its section")
+            if entries := frozenset(self._entries(body, offset)):
+                yield entries
+
+    def _after_padding(self, offset: int, end: int) -> int:
+        """A linker fills the gaps between containers with zeros."""
+        count = 1
+        while offset < end:
+            data = self._read(offset, min(count, end - offset), end)
+            rest = data.lstrip(b"\0")
+            offset += len(data) - len(rest)
+            if rest:
+                break
+            count = LONGEST_PADDING
+        return offset
+
+    def _entries(self, offset: int, end: int) -> Iterator[Code]:
+        while offset < end:
+            fields = ENTRY.unpack(self._read(offset, ENTRY.size, end))
+            number, header_size, payload_size, minor, major, architecture, flags = fields
+            offset += header_size + payload_size
+            if header_size < ENTRY.size or offset > end:
+                raise damaged("an entry of GPU code ends outside its container")
+            kind = KINDS.get(number, "other")
+            suffix = "a" if flags & ONE_GPU else "f" if flags & ONE_FAMILY else ""
+            isa = (major, minor) if kind == "ptx" else ()
+            yield Code(kind, divmod(architecture, 10), suffix, isa)
