@@ -62,6 +62,7 @@ __all__ = [
     "gpus",
     "load",
     "load_all",
+    "load_dependencies",
     "load_nvidia_dynamic_library",
     "load_optional",
     "register",
@@ -123,6 +124,16 @@ def load_all(*names: str) -> tuple[Library, ...]:
     return _process.finder().load_all(names)
 
 
+def load_dependencies(target: _Path) -> tuple[Library, ...]:
+    """Load the CUDA libraries that a package, by import name, or a binary, by path, needs.
+
+    It imports nothing of the package.
+    """
+    with _process.import_lock:
+        from ._features.dependencies import load_dependencies
+    return load_dependencies(_process.finder(), target)
+
+
 def explain(
     name: str, kind: Kind = "library", *, version: str | None = None, cuda: _Release = None
 ) -> Trace:
@@ -173,7 +184,7 @@ def register(
 
 
 def activate() -> None:
-    """Serve `cuda.pathfinder` and numba-cuda's look-ups here. Call it before importing them."""
+    """Give CUDA to whatever this process imports from now on, whether or not it asks for it."""
     with _process.import_lock:
         from .integrations import activate
     activate()

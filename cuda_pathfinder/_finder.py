@@ -54,7 +54,7 @@ class Finder:
         self.probe: Probe = self  # doctor asks in a child process instead
         self.assumed: Hardware | None = None
         self._gpus: tuple[Gpu, ...] = ()
-        self._lock = search_lock
+        self.lock = search_lock
         self._import_lock = import_lock
         self._unpickle = unpickle
         self._configured: dict[str, object] = {}
@@ -79,17 +79,17 @@ class Finder:
         return copy, self._handles[copy.real]
 
     def load(self, name: str, version: object = None, cuda: object = None) -> Library:
-        return self._library(self.open(name, version, cuda)[0])
+        return self.library(self.open(name, version, cuda)[0])
 
     def load_all(self, names: Sequence[str]) -> tuple[Library, ...]:
         copies = self._answer([self.need(name) for name in names], to_load=True, together=True)
-        return tuple(map(self._library, copies))
+        return tuple(map(self.library, copies))
 
     def load_again(self, name: str, path: str, soname: str) -> Library:
         """The file that another process has loaded, or failing that, a copy of its soname."""
         need = Need(self.need(name).artifact, soname=soname)
         (copy,) = self._answer([need], to_load=True, like=path)
-        return self._library(copy)
+        return self.library(copy)
 
     def locate(
         self, name: str, kind: str = "library", version: object = None, cuda: object = None
@@ -108,12 +108,12 @@ class Finder:
         self, name: str, kind: str = "library", version: object = None, cuda: object = None
     ) -> Trace:
         need = self.need(name, kind, version, cuda)
-        with self._lock:
+        with self.lock:
             return self.story(need).explanation()
 
     def story(self, need: Need) -> Story:
         """The choice that a request would get, which commits the process to nothing."""
-        with self._lock:
+        with self.lock:
             from ._report.story import Story
 
             inventory = self.look()
@@ -121,7 +121,7 @@ class Finder:
             return Story(inventory, chooser, chooser.choose(need), need)
 
     def configure(self, settings: Mapping[str, object]) -> None:
-        with self._lock:
+        with self.lock:
             from ._settings import configured
 
             self._configured = configured(self._configured, settings)
@@ -164,7 +164,7 @@ class Finder:
         first: Candidate | None = None,
     ) -> Chooser:
         """For what the process has committed to now. `first` is tried before any other copy."""
-        with self._lock:
+        with self.lock:
             self._forget(_has_changed)
             answers, given = {}, []
             for (artifact, specifier, cuda, soname), copy in self._answers.items():
@@ -211,7 +211,7 @@ class Finder:
 
     def gpus(self, libraries: Sequence[Candidate]) -> tuple[Gpu, ...]:
         """An answer is kept, since starting NVML can take seconds."""
-        with self._lock:
+        with self.lock:
             from ._load.nvml import reported_gpus
 
             try:
@@ -230,10 +230,10 @@ class Finder:
         if all(request in self._loaded for request in requests):
             return [self._loaded[request] for request in requests]
         # `logging` has a lock that a fork waits for, so logs and warnings go out when ours is free.
-        logger = _logger()
+        logger = debug_logger()
         afterwards: list[Callable[[], None]] = []
         try:
-            with self._lock:
+            with self.lock:
                 refused = {} if to_load else self.refused  # a load tries again what once failed
                 while not all(self._stands(request, to_load) for request in requests):
                     inventory, chooser, choice = self._choose(needs, refused, together, like)
@@ -326,8 +326,21 @@ class Finder:
                 return False
             if copy.origin is not LOADED:
                 self._orphans.add(copy.real)
-        self._orphans -= {copy.real for copy in choice.picks}
+        if not any(need.soname for need in choice.answers):  # a soname stands apart from the major
+            self._orphans -= {copy.real for copy in choice.picks}
         self.refused |= refused
+        return True
+
+    def preload(self, copies: Sequence[Candidate]) -> bool:
+        """Load copies for a program that names them itself. They speak for no major."""
+        for copy in copies:
+            try:
+                if copy.real not in self._opened and copy.origin is not LOADED:
+                    self._orphans.add(copy.real)
+                self._open(copy)
+            except OSError as error:
+                self.refused[copy.real] = Fault("refused", copy.file, str(error))
+                return False
         return True
 
     def _open(self, copy: Candidate) -> int:
@@ -344,7 +357,7 @@ class Finder:
             if to_load:
                 self._loaded[request] = self._answers[request]
 
-    def _library(self, copy: Candidate) -> Library:
+    def library(self, copy: Candidate) -> Library:
         if copy.real not in self._libraries:
             with self._import_lock:
                 from ._library import Library
@@ -378,7 +391,7 @@ def _is_good(choice: Choice) -> bool:
     return _is_whole(choice) and not choice.clashes and not wrong_setting
 
 
-def _logger() -> Logger | None:
+def debug_logger() -> Logger | None:
     """Ours, if the program uses `logging` and wants its steps."""
     logging = sys.modules.get("logging")
     if not hasattr(logging, "getLogger"):

@@ -65,6 +65,9 @@ class Machine:
             if name.startswith(PREFIX) and tidy(self.environ[name])
         }
 
+    def is_debugging(self) -> bool:
+        return is_on(self.environ.get(f"{PREFIX}DEBUG", ""))
+
     def state(self) -> object:
         """Equal for as long as the process gives a search the same inputs."""
         variables = getattr(self.environ, "_data", self.environ)  # os.environ's, not decoded
@@ -107,6 +110,10 @@ def python_command() -> str:
 def tidy(value: str) -> str:
     """Drop what shells, .env files and Windows editors leave around a value."""
     return value.strip(" \t\r\n\"'")
+
+
+def is_on(value: str) -> bool:
+    return tidy(value).lower() not in ("", "0", "false", "no", "off")
 
 
 def absolute(path: str) -> str:

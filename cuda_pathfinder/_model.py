@@ -29,8 +29,8 @@ if TYPE_CHECKING:
         "other-code", "by-name", "pickle",
     ]  # fmt: skip
     FaultCode = Literal[
-        Flaw, "stub", "unreadable", "not-executable", "refused", "missing-need", "broken-need",
-        "pinned-away", "empty-pin",
+        Flaw, "other-library", "stub", "unreadable", "not-executable", "refused", "missing-need",
+        "broken-need", "pinned-away", "empty-pin",
     ]  # fmt: skip
     Witness = Literal[
         "setting", "empty-setting", "imported", "in-use", "loaded", "pinned", "installed",
@@ -41,7 +41,7 @@ if TYPE_CHECKING:
         "unusable", "other-soname", "other-version", "old-driver", "unknown-minor", "other-release",
         "other-build", "soname-taken", "old-soname", "other-major", "unknown-major", "parts-loaded",
         "old-linker", "new-feeder", "older-than-own", "only-by-default", "displaces-linker",
-        "other-install", "not-wsl", "older-than-module",
+        "other-install", "not-wsl", "older-than-module", "older-than-required", "lacks-symbol",
     ]  # fmt: skip
 else:
 
@@ -112,6 +112,8 @@ class Need(Frozen):
     soname: str = ""
     by: Binary | None = None  # None for a caller
     optional: bool = False  # its owner can do without
+    seldom: bool = False  # only a few programs ever open it
+    oldest: Version = ()  # the oldest version that its owner accepts
     unaided: bool = False  # it is left to the loader wherever the loader would meet it
 
 
@@ -200,7 +202,7 @@ class Commitments(Frozen):
     answers: Mapping[Artifact, Candidate] = {}  # to plain requests; they stand
     given: Sequence[Candidate] = ()  # handed out, oldest first, so that they set the major
     loaded: Sequence[Candidate] = ()  # in the process, whoever loaded them
-    orphans: Collection[str] = ()  # loaded for a library that the loader then refused
+    orphans: Collection[str] = ()  # no witnesses of the major: loaded for a soname, or in vain
     refused: Mapping[str, Fault] = {}
 
 

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import os
+import sys
 
-from ._catalog.artifacts import ARTIFACTS, Artifact, named
+from ._catalog.artifacts import ARTIFACTS, Artifact, library_of, named
 from ._catalog.spelling import lookup
 from ._errors import ConfigError, UnknownNameError
-from ._machine import PREFIX, absolute, tidy
+from ._machine import PREFIX, absolute, is_on, tidy
 from ._model import Need, Setting, Settings, changed
 from ._search.strategies import DEFAULT_ORDER, STRATEGIES
-from ._versions import Version, dotted, parse
+from ._versions import Version, abi_of, dotted, parse
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -41,7 +42,7 @@ def applied(
     for variable, value in variables.items():
         key = variable.removeprefix(PREFIX).lower()
         if key == "debug":
-            values[key] = tidy(value).lower() not in ("0", "false", "no", "off")
+            values[key] = is_on(value)
         elif key == "root":
             values[key] = Setting(value, variable)
         elif key.startswith("pin_") and (artifact := named(key.removeprefix("pin_"))):
@@ -84,6 +85,9 @@ def _check_root(inventory: Inventory) -> None:
 def parse_request(name: str, kind: str, version: object, cuda: object) -> Need:
     specifier = None if version is None else _specifier(version)
     release = () if cuda is None else parse_release(cuda, "cuda=")
+    if kind == "library" and (artifact := library_of(str(name), sys.platform == "win32")):
+        # libcublas.so.12 asks for that very soname, and libcublas.so for any.
+        return Need(artifact, specifier, release, soname=name if abi_of(name) else "")
     return Need(lookup(name, kind), specifier, release)
 
 

@@ -10,7 +10,7 @@ import cuda_pathfinder as cp
 from cuda_pathfinder._catalog.artifacts import ARTIFACTS
 from cuda_pathfinder._catalog.features import FEATURES
 from cuda_pathfinder._cli import build_parser
-from cuda_pathfinder._cli.stand_in import CONTENT
+from cuda_pathfinder._cli.enable import FILES
 
 REQUEST = "*, version=None, cuda=None"
 FUNCTIONS = {
@@ -26,6 +26,7 @@ FUNCTIONS = {
     "gpus": "",
     "load": f"name, {REQUEST}",
     "load_all": "*names",
+    "load_dependencies": "target",
     "load_nvidia_dynamic_library": f"name, {REQUEST}",
     "register": (
         "name, *, file=None, directories=(), needs=(), variable=None, pip=None, conda=None"
@@ -179,25 +180,34 @@ ENABLE_FILES = [
         ' in a[0].split(".")[:2] else None})())\n'
     ),
     (
-        "# Written by `cuda-pathfinder enable`. `cuda-pathfinder disable` removes it.\nimport sys"
-        '; sys.meta_path.insert(0, type("Hook", (), {"cuda_pathfinder_stand_in": True, "find_spec'
-        "\": lambda _, name, path=None, target=None: exec('import os, sys\\nfrom _frozen_importli"
-        "b import module_from_spec\\ndef search(name, path):\\n    hooks = [hook for hook in sys."
-        'meta_path if hasattr(hook, "find_spec")]\\n    return next(filter(None, (hook.find_spec('
-        'name, path, None) for hook in hooks)), None)\\nroot = getattr(sys.modules.get("cuda_path'
-        'finder"), "__spec__", None)\\nroot = root or search("cuda_pathfinder", None)\\nroots = r'
-        'oot and root.submodule_search_locations or []\\npath = [os.path.join(each, "integrations'
-        '") for each in roots]\\nspec = search("cuda_pathfinder.integrations.hook", path) if path'
-        " else None\\nif spec:\\n    module = module_from_spec(spec)\\n    spec.loader.exec_modul"
-        'e(module)\\n    spec = module.find_spec(*args)\', g := {"args": (name, path, target)}) o'
-        'r g["spec"] if "cuda" in name and not name.startswith("cuda_pathfinder") else None})())'
-        "\n"
+        "# Written by `cuda-pathfinder enable`. `cuda-pathfinder disable` removes it."
+        '\nimport sys; sys.meta_path.insert(0, type("Hook", (), {"cuda_pathfinder_stan'
+        'd_in": True, "find_spec": lambda self, name, path=None, target=None: exec(\'i'
+        "mport os, sys\\nfrom _frozen_importlib import module_from_spec\\ndef search(na"
+        'me, path):\\n    hooks = [hook for hook in sys.meta_path if hasattr(hook, "fi'
+        'nd_spec")]\\n    return next(filter(None, (hook.find_spec(name, path, None) f'
+        'or hook in hooks)), None)\\nroot = getattr(sys.modules.get("cuda_pathfinder")'
+        ', "__spec__", None)\\nroot = root or search("cuda_pathfinder", None)\\nroots ='
+        " root and root.submodule_search_locations or []\\npath = [os.path.join(each, "
+        '"integrations") for each in roots]\\nspec = search("cuda_pathfinder.integrati'
+        'ons.hook", path) if path else None\\nif spec:\\n    module = module_from_spec('
+        "spec)\\n    spec.loader.exec_module(module)\\n    spec = module.find_spec(*arg"
+        's)\\nelse:\\n    self.find_spec = lambda *args: None\', g := {"self": self, "ar'
+        'gs": (name, path, target)}) or g["spec"] if name == "ctypes" or name.partiti'
+        'on(".")[0] not in sys.stdlib_module_names and not name.startswith(("cuda_pat'
+        'hfinder", "sitecustomize", "usercustomize")) else None})())\n'
     ),
 ]
 
 
 def test_todays_enable_file_is_pinned():
-    assert ENABLE_FILES[-1] == CONTENT
+    heading, line = ENABLE_FILES[-1].splitlines()
+    start = f"import sys\n\n\ndef start():\n    {line.removeprefix('import sys; ')}\n"
+    assert list(FILES.items()) == [
+        ("_cuda_pathfinder_kit_start.py", f"{heading}\n{start}"),
+        ("zz-cuda-pathfinder-kit.start", f"{heading}\n_cuda_pathfinder_kit_start:start\n"),
+        ("zz-cuda-pathfinder-kit.pth", ENABLE_FILES[-1]),
+    ]
 
 
 @pytest.mark.parametrize("content", ENABLE_FILES)

@@ -37,6 +37,7 @@ class Artifact:
         feeds_linker: bool = False,
         driverless: bool = False,
         deep_bound: bool = False,
+        seldom_opened: bool = False,
         linux_only: bool = False,
     ) -> None:
         self.kind = kind
@@ -55,6 +56,7 @@ class Artifact:
         self.feeds_linker = feeds_linker or "nvJitLink" in needs
         self.driverless = driverless  # it does its work where there is no driver
         self.deep_bound = deep_bound  # it exports another library's names, and must call its own
+        self.seldom_opened = seldom_opened  # a part that ordinary work does not touch
         self.linux_only = linux_only
         self.of_driver = package is p.DRIVER
 
@@ -86,6 +88,14 @@ class Artifact:
         forms = (self.dll_ending,) if self.dll_ending else ("64_{}", "64_{}0_0", "_{}0_0")
         endings = [form.format(number) for number in numbers for form in forms]
         return [f"{self.dll}{ending}.dll" for ending in dict.fromkeys([*endings, ""])]
+
+    def majors_with(self, soname: str) -> list[tuple[int]]:
+        """The CUDA majors in which it has this soname, oldest first, if they differ in that."""
+        if major := self.major_in(soname):
+            return [(major,)]
+        number = abi_of(soname)[:1]
+        abis = zip(MAJORS, self.abi, strict=True) if len(self.abi) == len(MAJORS) else ()
+        return [(major,) for major, abi in abis if number and parse(abi)[:1] == number]
 
     def major_in(self, filename: str) -> int | None:
         """The CUDA major that a name gives away. libcusparse.so.12 has none: it is in 12 and 13."""
@@ -242,7 +252,9 @@ ARTIFACTS = [
 # there are differs from one version to the next.
 PARTS = {
     "cudnn_*": Artifact(LIBRARY, "cudnn_*", p.CUDNN, "cudnn_", follows="cudnn", inside="cudnn"),
-    "nvperf_host": Artifact(LIBRARY, "nvperf_host", p.CUPTI, follows="cupti", inside="cupti"),
+    "nvperf_host": Artifact(
+        LIBRARY, "nvperf_host", p.CUPTI, follows="cupti", inside="cupti", seldom_opened=True
+    ),
 }
 
 _BY_NAME: dict[tuple[str, str], Artifact] = {}

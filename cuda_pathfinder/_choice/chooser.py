@@ -146,7 +146,9 @@ def _slot(artifact: Artifact, soname: str) -> object:
     return artifact if artifact.is_public else soname.lower()
 
 
-def best(question: Question, rejections: Rejections) -> Candidate | None:
+def best(
+    question: Question, rejections: Rejections, also: tuple[rules.Rule, ...] = ()
+) -> Candidate | None:
     """The first candidate that meets every rule, or else the one that gives up the least."""
     preferences = rules.preferences(question)
     # A file that is named for another major can only win if no other is left, so it is not read.
@@ -155,7 +157,7 @@ def best(question: Question, rejections: Rejections) -> Candidate | None:
         rejections.clear()
         allowed = []
         for copy in question.copies(named_for):
-            if objection := first_objection(REQUIREMENTS, copy, question):
+            if objection := first_objection(REQUIREMENTS + also, copy, question):
                 rejections.append((copy, objection))
             elif copy is question.earlier or not first_objection(preferences, copy, question):
                 return copy

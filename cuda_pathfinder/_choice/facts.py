@@ -58,6 +58,16 @@ class Facts(Protocol):
         """How the path of WSL's own copy of a driver file starts, if this is WSL."""
 
 
+class Linkage(Protocol):
+    """How a copy suits a binary that links to it."""
+
+    def is_bundled(self, copy: Candidate) -> bool:
+        """Whether it is a package's own copy, and no part of an install of CUDA."""
+
+    def lacking(self, need: Need, copy: Candidate) -> list[str]:
+        """The symbols and symbol versions for want of which the loader would refuse the pair."""
+
+
 class Probe(Protocol):
     """What only the driver can tell. Asking loads it, so it is a last resort."""
 

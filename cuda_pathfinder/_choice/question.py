@@ -50,6 +50,9 @@ class Question:
             return Release(self.need.cuda, "caller")
         if parent and parent.cuda and parent.cuda[:1] != setting[:1]:
             return Release(parent.cuda[:1], "parent", parent)
+        if majors := self.artifact.majors_with(self.need.soname):
+            usual = self.chooser.release
+            return usual if usual.cuda[:1] in majors else Release(majors[-1], "caller")
         return self.chooser.release
 
     @property

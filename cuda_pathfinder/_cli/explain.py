@@ -2,25 +2,41 @@
 
 from __future__ import annotations
 
+import os
 import sys
 from argparse import Namespace
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 
 from .. import _process
+from .._catalog.artifacts import library_of
 from .._catalog.spelling import of_any_kind
-from .._errors import PathfinderError
+from .._errors import PathfinderError, UnknownNameError
 from .._records import Step
 from .terminal import complain, fields_of, print_json, print_table, say, say_exactly
 
 
 def _kind(options: Namespace) -> str:
-    return str(options.kind or of_any_kind(options.name)[0].kind)
+    if options.kind or library_of(options.name, sys.platform == "win32"):
+        return str(options.kind or "library")
+    return of_any_kind(options.name)[0].kind
 
 
 def explain(options: Namespace) -> int:
     finder = _process.finder()
-    need = finder.need(options.name, _kind(options))
+    try:
+        need = finder.need(options.name, _kind(options))
+    except UnknownNameError as no_component:
+        if options.kind:
+            raise
+        from .explain_program import explain_program
+
+        try:
+            return explain_program(options)
+        except UnknownNameError as no_program:
+            is_path = os.path.basename(options.name) != options.name
+            message = str(no_program) if is_path else f"{no_program}; {no_component}"
+            raise UnknownNameError(message) from None
     story = finder.story(need)
     trace = story.explanation()
     found = trace.found

@@ -49,12 +49,16 @@ def _run(options: Namespace) -> int:
 
 def _dispatch(options: Namespace) -> int:
     """Each command imports only its own module, since `run` stands in front of a program."""
-    if options.command in ("run", "enable", "disable"):
-        from . import stand_in
+    if options.command == "run":
+        from .run import run
 
-        if options.command == "run":
-            return stand_in.run(options.program)
-        return stand_in.enable() if options.command == "enable" else stand_in.disable()
+        return run(options.program)
+
+    if options.command in ("enable", "disable"):
+        from .enable import disable, enable
+
+        return enable() if options.command == "enable" else disable()
+
     if options.command == "doctor":
         from .doctor import doctor
 

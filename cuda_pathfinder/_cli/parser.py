@@ -40,10 +40,13 @@ def build_parser() -> ArgumentParser:
     _doctor(command("doctor", "load, compile, link and launch, and explain what fails"))
     _env(command("env", "print the variables that let build tools use the chosen set"))
     run = command(
-        "run", "run a Python program with the stand-in: run script.py [ARGS], run -m module [ARGS]"
+        "run",
+        "give one command a working CUDA: run script.py, run -m module, run pytest, run ./a.out",
     )
-    run.add_argument("program", nargs="+", metavar="PROGRAM", help="as you would give it to python")
-    command("enable", "use the stand-in in every program of this environment")
+    run.add_argument(
+        "program", nargs="+", metavar="PROGRAM", help="a command, or what you would give to python"
+    )
+    command("enable", "give every Python program of this environment a working CUDA")
     command("disable", "undo enable")
     return parser
 

@@ -22,6 +22,12 @@ HEADER_SIZE, PROGRAM_HEADER_SIZE, DYNAMIC_ENTRY_SIZE = 64, 56, 16
 MOST_ENTRIES = 1024
 LONGEST_STRING = 1 << 15
 
+# Every Linux that runs Python has these.
+C_RUNTIME = (
+    "ld-", "ld64.", "libc.", "libdl.", "libm.", "libpthread.", "librt.", "libutil.", "libgcc_s.",
+    "libstdc++.",
+)  # fmt: skip
+
 
 class Elf:
     """The segments and the dynamic section of a file that is known to be whole."""

@@ -35,6 +35,8 @@ OBJECTIONS: dict[Ground, str] = {
     ),
     "displaces-linker": "it needs a newer nvJitLink than the environment's own",
     "other-install": "the install of {other} has its own",
+    "older-than-required": "version {version}, but it needs {oldest} or newer",
+    "lacks-symbol": "it lacks {wanted}",
     "not-wsl": "not WSL's own driver",
     "older-than-module": "older than the kernel module {wanted}, so cuInit would fail with 803",
 }
@@ -126,6 +128,7 @@ def of_objection(objection: Objection, copy: Candidate, need: Need) -> str:
         release=release and dotted(release.cuda),
         cuda_so_far=release and dotted(copy.cuda[: len(release.cuda)]),
         witness=release and of_release(release),
+        oldest=dotted(need.oldest),
         wanted=objection.version,
     )
 

@@ -35,7 +35,7 @@ class Checks:
             owner = library_of(result.soname, False)
             is_alike = not result.soname or result.soname.startswith(f"lib{artifact.file}")
             if owner is not artifact and (owner or not is_alike):
-                return None, Fault("other-format", path, f"another library: {result.soname}")
+                return None, Fault("other-library", path, f"another library: {result.soname}")
             if self._is_stub(path, result, artifact):
                 return None, Fault("stub", path)
         if self._disk.real(path).rpartition(SEP)[0].endswith(f"{SEP}stubs"):

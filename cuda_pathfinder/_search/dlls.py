@@ -27,13 +27,18 @@ class DllPrediction(Prediction):
         return (Place(directory, origin) for directory, origin in origins.items())
 
     def places(self, name: str, by: Binary | None) -> Iterator[Place]:
-        """An import is looked for beside its importer, and never on PATH, as Python loads it."""
+        """An import is looked for beside its importer, and for an extension, never on PATH."""
         if by is None or name not in by.image.needed:
             yield from self.listed(by)
             return
         directory, _, importer = by.path.rpartition(SEP)
         yield Place(directory, Origin("system-loader", "rpath", neighbour=importer))
-        yield from (Place(directory, STANDARD) for directory in self.paths.python)
+        while by.parent:
+            by = by.parent
+        is_extension = by.path.lower().endswith(".pyd")
+        for place in self.listed(by):
+            if not (is_extension and place.origin is ON_PATH):
+                yield place
 
     def offers(self, artifact: Artifact) -> Places:
         return self.listed(None)

@@ -206,7 +206,7 @@ class Inventory:
         return self.judge(need.artifact, link.path, link.origin, need.by if is_linked else None)
 
     def loads_unaided(self, copy: Candidate) -> bool:
-        return bool(copy.binary and not self.needs.linked(copy.binary, unaided=True)[1])
+        return bool(copy.binary and not self.needs.walk(copy.binary, unaided=True)[1])
 
     def build_of(self, consumer: Consumer, imported: bool) -> Build | None:
         if imported and consumer.module not in self.look.machine.modules:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 
 from .._catalog.artifacts import DRIVER, Artifact, library_of, row
+from .._formats.elf import C_RUNTIME
 from .._model import Binary, Fault, Need
 from .._versions import Version, abi_of
 from .disk import SEP
@@ -14,12 +15,6 @@ if TYPE_CHECKING:
     from collections.abc import Collection, Iterator
 
     from .prediction import Prediction
-
-# Every Linux that runs Python has these.
-C_RUNTIME = (
-    "ld-", "ld64.", "libc.", "libdl.", "libm.", "libpthread.", "librt.", "libutil.", "libgcc_s.",
-    "libstdc++.",
-)  # fmt: skip
 
 
 class Needs:
@@ -35,11 +30,14 @@ class Needs:
                 return True
         return False
 
-    def linked(self, root: Binary, *, unaided: bool = False) -> tuple[list[Need], Fault | None]:
+    def walk(
+        self, root: Binary, *, unaided: bool = False
+    ) -> tuple[list[Need], Fault | None, list[Binary]]:
         """Follow a binary's links as the loader would, up to the catalogue's libraries.
 
-        It gives the needs for those, and the first other link that would fail. `unaided` goes on
-        through the catalogue's libraries too, as the loader does when nothing is loaded first.
+        It gives the needs for those, the first other link that would fail, and the binaries on
+        the way. `unaided` goes on through the catalogue's libraries too, as the loader does when
+        nothing is loaded first.
         """
         needs, fault = [], None
         seen, queue = {root.image.soname}, [root]
@@ -47,17 +45,17 @@ class Needs:
             for name in binary.image.needed:
                 if name in seen or name.startswith(C_RUNTIME):
                     continue
-                seen.add(name)
                 artifact = None if "/" in name else library_of(name, self._windows)
                 if artifact and not unaided:
                     needs.append(Need(artifact, soname=name, by=binary))
                 elif not self.is_mapped(name):
+                    seen.add(name)
                     found = self._follow(name, binary, artifact)
                     if isinstance(found, Binary):
                         queue.append(found)
                     elif found and not fault:
                         fault = _passed_up(found, binary, root)
-        return needs, fault
+        return needs, fault, queue
 
     def _follow(self, name: str, by: Binary, artifact: Artifact | None) -> Binary | Fault | None:
         link = self._prediction.find(name, by)
@@ -73,7 +71,7 @@ class Needs:
         self, artifact: Artifact, binary: Binary, release: Version, pinned: Collection[Artifact]
     ) -> tuple[tuple[Need, ...], Fault | None]:
         """All that one of the catalogue's libraries needs, in the order to load it in."""
-        links, fault = self.linked(binary)
+        links, fault, _ = self.walk(binary)
         needs: list[Need] = []
         if artifact is not DRIVER:
             needs += self.driver(binary, even_if_unseen=not artifact.driverless)
@@ -89,7 +87,7 @@ class Needs:
                 needs += [] if names else [Need(parts, by=binary, optional=True)]
         return tuple(needs), fault
 
-    def driver(self, binary: Binary, even_if_unseen: bool) -> Iterator[Need]:
+    def driver(self, binary: Binary | None, even_if_unseen: bool) -> Iterator[Need]:
         """Nearly every library opens the driver by name, and the first to get one decides for all.
 
         Some ask for libcuda.so, which finds a stub whose soname is libcuda.so.1 all the same.

@@ -6,13 +6,21 @@ from . import hook
 
 
 def activate() -> None:
-    """Add the hook to this process, unless it is there."""
-    if hook.installed():
-        return
-    sys.meta_path.insert(0, hook.Hook())
+    """Add the hooks to this process, unless they are there."""
+    is_new = not hook.installed()
+    if is_new:
+        sys.meta_path.insert(0, hook.Hook())
+    hook.find_spec("")  # it wakes a stored file's hook too
     # The locks first, since an import that ends meanwhile moves from them to the modules.
     begun = {*hook.module_locks(), *sys.modules}
-    if not begun.isdisjoint((hook.STAND_IN, *hook.NUMBA_MODULES)):
+    if is_new and not begun.isdisjoint((hook.STAND_IN, *hook.NUMBA_MODULES)):
         from .late import take_over
 
         take_over()
+
+    from .._catalog.consumers import CONSUMERS
+
+    if any(consumer.opener and consumer.module in begun for consumer in CONSUMERS):
+        from .loads import serve_imported
+
+        serve_imported()

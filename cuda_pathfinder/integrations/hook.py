@@ -1,4 +1,4 @@
-"""The import hook, which serves `cuda.pathfinder` and adapts numba-cuda as they are imported.
+"""The hooks: they serve `cuda.pathfinder`, adapt numba-cuda, and see each binary about to load.
 
 Python holds its global import lock while it asks a hook. An import made then can wait for a thread
 that is waiting for that lock, so only the loaders here import anything that Python has not started
@@ -13,7 +13,7 @@ import sys
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterator, Sequence
+    from collections.abc import Callable, Iterator, Sequence
     from importlib.machinery import ModuleSpec
     from types import ModuleType
     from typing import Any
@@ -41,6 +41,7 @@ NUMBA_MODULES = (
     "numba_cuda_mlir.numba_cuda.cuda_paths",
     "numba_cuda_mlir.numba_cuda.cudadrv.driver",
 )
+MARK = "_cuda_pathfinder_watches"
 ORIGIN = "cuda_pathfinder's stand-in"
 
 _asking: set[str] = set()
@@ -52,6 +53,7 @@ def find_spec(
     """Answer for the hook of a stored file, which from now on passes every name to this module."""
     for hook in installed():
         hook.find_spec = _spec_for
+    watch_loads()
     return _spec_for(name, path, target)
 
 
@@ -93,10 +95,10 @@ def _spec_for(
         return None
     if name == "cuda":  # with no package of NVIDIA's installed, the namespace is ours to supply
         return _ask_the_others(name, path, target) or _namespace()
-    if name in NUMBA_MODULES:
+    if name in NUMBA_MODULES or name == "ctypes":
         spec = _ask_the_others(name, path, target)
         if spec and spec.loader:
-            loader: Any = _NumbaLoader(spec.loader)
+            loader: Any = _AdaptingLoader(spec.loader)
             spec.loader = loader
         return spec
     return None
@@ -155,8 +157,8 @@ class _StandInLoader:
         module.__file__ = stand_in.__file__
 
 
-class _NumbaLoader:
-    """A module's own loader, with our changes made before and after the module runs."""
+class _AdaptingLoader:
+    """A module's own loader, with our changes made as the module runs."""
 
     def __init__(self, loader: "Any") -> None:
         self._loader = loader
@@ -165,10 +167,71 @@ class _NumbaLoader:
         return getattr(self._loader, name)
 
     def exec_module(self, module: "Any") -> None:
-        from . import numba_cuda
-
         module.__loader__ = module.__spec__.loader = self._loader
-        numba_cuda.run_and_serve(module, self._loader.exec_module)
+        if module.__name__ == "ctypes":
+            self._loader.exec_module(module)
+            _watch_ctypes(module)
+        else:
+            from . import numba_cuda
+
+            numba_cuda.run_and_serve(module, self._loader.exec_module)
+
+
+def watch_loads() -> None:
+    """Wrap the two ways in which Python loads a binary.
+
+    An audit hook would see the same, but would slow down `id()` and much else for good.
+    """
+    extension_loader = sys.modules["_frozen_importlib_external"].ExtensionFileLoader
+    original = extension_loader.create_module
+
+    def create_module(self: object, spec: ModuleSpec) -> object:
+        if spec.name in sys.stdlib_module_names or not spec.origin:
+            return original(self, spec)
+        return _load(spec.origin, lambda _: original(self, spec))
+
+    _replace(extension_loader, "create_module", create_module)
+    if hasattr(sys.modules.get("ctypes"), "CDLL"):
+        _watch_ctypes(sys.modules["ctypes"])
+
+
+def _watch_ctypes(ctypes: "Any") -> None:
+    original = ctypes.CDLL.__init__
+
+    def __init__(self: object, name: "Any", *arguments: object, **options: object) -> None:
+        handle = arguments[1] if len(arguments) > 1 else options.get("handle")
+        if handle is not None or not name or not isinstance(name, (str, bytes, os.PathLike)):
+            original(self, name, *arguments, **options)
+            return
+        asked = os.fsdecode(name)
+
+        def open_it(target: str) -> None:
+            original(self, name if target == asked else target, *arguments, **options)
+
+        _load(asked, open_it)
+
+    _replace(ctypes.CDLL, "__init__", __init__)
+
+
+def _replace(owner: type, name: str, wrapper: "Any") -> None:
+    """Only once, although this module may run twice: by itself, and as a part of its package."""
+    if not hasattr(owner, MARK):
+        wrapper.__wrapped__ = getattr(owner, name)
+        setattr(owner, name, wrapper)
+        setattr(owner, MARK, True)
+
+
+def _load(target: str, open_it: "Callable[[str], object]") -> object:
+    try:
+        from .. import _process
+
+        with _process.import_lock:
+            from .loads import load
+    except ImportError:  # Python is shutting down, or this package has just been uninstalled
+        pass
+    else:
+        return load(target, open_it)
+    return open_it(target)
 
 
 def _forget_orphaned_imports() -> None:

@@ -1,0 +1,129 @@
+"""`enable` and `disable`: the files that start every Python of an environment with our hooks."""
+
+from __future__ import annotations
+
+import os
+import sys
+import sysconfig
+import tempfile
+from contextlib import suppress
+
+from .._errors import PathfinderError
+from .terminal import complain, say
+
+HEADING = "# Written by `cuda-pathfinder enable`."
+FIRST_LINE = f"{HEADING} `cuda-pathfinder disable` removes it.\n"
+
+# Python asks a hook while it holds its global import lock, when an import can deadlock with another
+# thread's. So this runs the hook's file without importing it. With the package gone, it finds none,
+# and the hook falls silent.
+FIND = """\
+import os, sys
+from _frozen_importlib import module_from_spec
+def search(name, path):
+    hooks = [hook for hook in sys.meta_path if hasattr(hook, "find_spec")]
+    return next(filter(None, (hook.find_spec(name, path, None) for hook in hooks)), None)
+root = getattr(sys.modules.get("cuda_pathfinder"), "__spec__", None)
+root = root or search("cuda_pathfinder", None)
+roots = root and root.submodule_search_locations or []
+path = [os.path.join(each, "integrations") for each in roots]
+spec = search("cuda_pathfinder.integrations.hook", path) if path else None
+if spec:
+    module = module_from_spec(spec)
+    spec.loader.exec_module(module)
+    spec = module.find_spec(*args)
+else:
+    self.find_spec = lambda *args: None"""
+# Every Python compiles this as it starts. The above is only text until a module may load a binary:
+# ctypes, or one that is neither Python's nor ours.
+INSERT = (
+    'sys.meta_path.insert(0, type("Hook", (), {"cuda_pathfinder_stand_in": True, '
+    '"find_spec": lambda self, name, path=None, target=None: '
+    f'exec({FIND!r}, g := {{"self": self, "args": (name, path, target)}}) or g["spec"] '
+    'if name == "ctypes" or name.partition(".")[0] not in sys.stdlib_module_names '
+    'and not name.startswith(("cuda_pathfinder", "sitecustomize", "usercustomize")) else None})())'
+)
+
+# The name sorts last, so that the hook goes in front of those that other packages add. From 3.15
+# on, Python takes the .start file in place of the .pth file's line (PEP 829). It must name a
+# module, and one of ours would be an error at every start once this package is uninstalled.
+PTH = "zz-cuda-pathfinder-kit.pth"
+FILES = {
+    "_cuda_pathfinder_kit_start.py": f"{FIRST_LINE}import sys\n\n\ndef start():\n    {INSERT}\n",
+    "zz-cuda-pathfinder-kit.start": f"{FIRST_LINE}_cuda_pathfinder_kit_start:start\n",
+    PTH: f"{FIRST_LINE}import sys; {INSERT}\n",
+}
+
+
+def enable() -> int:
+    site = sysconfig.get_path("purelib")
+    path, was_enabled, stale = os.path.join(site, PTH), False, []
+    try:
+        stored = {name: _read_ours(os.path.join(site, name)) for name in FILES}
+        was_enabled = stored[PTH] is not None
+        stale = [name for name in FILES if stored[name] != FILES[name]]
+        for name in stale:  # in order, so that no file names one that is not there yet
+            _write(os.path.join(site, name), FILES[name])
+    except OSError as error:
+        if not was_enabled:
+            raise PathfinderError(
+                f"cannot enable the stand-in: {path}: {error.strerror}. "
+                "`cuda-pathfinder run` and activate() need no write access."
+            ) from None
+        # Every form of the file works, so one that cannot be replaced is no failure.
+        complain(f"note: that file is from another release and cannot be renewed: {error.strerror}")
+        stale = []
+    state = "was already" if was_enabled else "is now"
+    say(f"The stand-in {state} enabled in {sys.prefix}, by {path}")
+    if was_enabled and stale:
+        say("That file was from another release, and is now renewed")
+    return 0
+
+
+def disable() -> int:
+    site = sysconfig.get_path("purelib")
+    try:
+        paths = [os.path.join(site, name) for name in reversed(FILES)]
+        ours = [path for path in paths if _read_ours(path) is not None]
+        for path in ours:
+            os.remove(path)
+        _remove_bytecode(site)
+    except OSError as error:
+        reason = f"{error.filename}: {error.strerror}"
+        raise PathfinderError(f"cannot disable the stand-in: {reason}.") from None
+    say(f"The stand-in {'is now disabled' if ours else 'was not enabled'} in {sys.prefix}")
+    return 0
+
+
+def _remove_bytecode(site: str) -> None:
+    cache = os.path.join(site, "__pycache__")
+    with suppress(OSError):
+        for name in os.listdir(cache):
+            if name.startswith("_cuda_pathfinder_kit_start."):
+                os.remove(os.path.join(cache, name))
+                os.rmdir(cache)  # which fails unless that has left it empty
+
+
+def _read_ours(path: str) -> str | None:
+    """What `enable` wrote there, or None if there is no file."""
+    if not os.path.lexists(path):
+        return None
+    with open(path, encoding="utf-8", errors="replace") as file:
+        if file.read(len(HEADING)) != HEADING:
+            raise PathfinderError(
+                f"{path} was not written by `cuda-pathfinder enable`, so it is left as it is"
+            )
+        return HEADING + file.read()
+
+
+def _write(path: str, content: str) -> None:
+    """All at once, since a Python that starts meanwhile would run half a line."""
+    descriptor, draft = tempfile.mkstemp(dir=os.path.dirname(path), suffix=".tmp")
+    try:
+        with open(descriptor, "w", encoding="ascii", newline="\n") as file:
+            file.write(content)
+        os.chmod(draft, 0o644)
+        os.replace(draft, path)
+    finally:
+        with suppress(FileNotFoundError):
+            os.remove(draft)

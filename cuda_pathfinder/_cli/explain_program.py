@@ -1,0 +1,103 @@
+"""`explain PACKAGE` and `explain PATH`: each CUDA library that it needs, and what it would get."""
+
+from __future__ import annotations
+
+from argparse import Namespace
+from collections.abc import Iterator
+
+from .. import _process
+from .._features.dependencies import Forecast
+from .._model import changed
+from .._program import Outcome
+from .._report import outcomes as words
+from .._report.results import found
+from .._report.sentences import of_fault
+from .._versions import dotted
+from .terminal import fields_of, print_json, print_table, say
+
+FAILURES = ("wrong", "unseen", "missing")
+
+
+def explain_program(options: Namespace) -> int:
+    forecast = Forecast(_process.finder(), options.name)
+    program = forecast.program
+    is_served = forecast.inventory.settings.stand_in and not program.is_native
+    statuses = _statuses(forecast, is_served)
+    will_do = not any(status in FAILURES for status in statuses.values())
+    if options.json:
+        print_json(
+            name=program.name,
+            kind="package" if program.name == options.name or program.distribution else "file",
+            distribution=program.distribution or None,
+            version=program.version or None,
+            cuda_version=program.cuda or None,
+            ok=will_do,
+            needs=[_fields(outcome, status) for outcome, status in statuses.items()],
+            skipped=[{"path": each.file, "reason": of_fault(each)} for each in program.skipped],
+        )
+    else:
+        _print_text(forecast, statuses, options.verbose)
+    return int(not will_do)
+
+
+def _statuses(forecast: Forecast, is_served: bool) -> dict[Outcome, words.Status]:
+    """One for each name: the first, unless a later binary fares worse."""
+    worst: dict[str, tuple[Outcome, words.Status]] = {}
+    for group, outcomes in forecast.groups:
+        for outcome in outcomes:
+            name, status = words.wanted(outcome), words.status(outcome, group, is_served)
+            if name not in worst or (status in FAILURES and worst[name][1] not in FAILURES):
+                worst[name] = outcome, status
+    return dict(worst.values())
+
+
+def _fields(outcome: Outcome, status: str) -> dict[str, object]:
+    return {
+        "name": outcome.need.artifact.name,
+        "soname": outcome.need.soname or None,
+        "needed_by": outcome.need.by.path if outcome.need.by else None,
+        "status": status,
+        "reason": words.of_default(outcome),
+        "loader": fields_of(found(outcome.default)) if outcome.default else None,
+        "instead": fields_of(found(outcome.rescue)) if outcome.rescue else None,
+    }
+
+
+def _print_text(forecast: Forecast, statuses: dict[Outcome, words.Status], verbose: bool) -> None:
+    program = forecast.program
+    title = f"{program.distribution} {program.version}" if program.distribution else program.name
+    built_for = f", built for CUDA {dotted(program.cuda)}" if program.cuda else ""
+    failures = [outcome for outcome, status in statuses.items() if status in FAILURES]
+    if not statuses:
+        say(f"{title} needs no CUDA library")
+    elif failures:
+        say(f"{title}{built_for}, would not get {len(failures)} of the libraries that it needs")
+    else:
+        say(f"{title}{built_for}, gets the libraries that it needs")
+    rows = [row for each in statuses.items() for row in _rows(*each, verbose)]
+    rows += [("skipped", each.file, of_fault(each)) for each in program.skipped]
+    if rows:
+        say()
+        print_table(rows)
+    remedies = dict.fromkeys(filter(None, (_remedy(forecast, each) for each in failures)))
+    for line in ("", *remedies) if remedies else ():
+        say(line)
+
+
+def _rows(outcome: Outcome, status: str, verbose: bool) -> Iterator[tuple[str, str, str]]:
+    through = f"for {words.owner(outcome)}" if words.owner(outcome) else "asked for at run time"
+    yield status, words.wanted(outcome), through
+    if verbose and outcome.need.by:
+        yield "", "", outcome.need.by.path
+    yield "", "", words.of_default(outcome)
+    if outcome.rescue:
+        yield "", "", f"{outcome.rescue.path} would do"
+
+
+def _remedy(forecast: Forecast, outcome: Outcome) -> str | None:
+    if outcome.rescue and forecast.program.is_native:
+        return "`python -m cuda_pathfinder run` gives it the copies that would do."
+    if outcome.rescue:
+        return "`python -m cuda_pathfinder run`, or `enable`, gives it the copies that would do."
+    story = _process.finder().story(changed(outcome.need, by=None))
+    return None if story.winner else story.remedy()

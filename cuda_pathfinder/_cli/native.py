@@ -1,0 +1,79 @@
+"""A native program has no hook to call us, so it gets a loader path with the right files on it."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import stat
+import tempfile
+from collections.abc import Mapping, Sequence
+
+from .. import _process
+from .._catalog.artifacts import DRIVER
+from .._errors import PathfinderError
+from .._features.dependencies import Forecast
+from .._machine import this_machine
+from .._model import Candidate
+from .._report.outcomes import of_help
+from .terminal import complain
+
+
+def loader_variables(program: str) -> dict[str, str]:
+    """What to add to its environment. Nothing, if it works as it is or we cannot help."""
+    machine = this_machine()
+    try:
+        forecast = Forecast(_process.finder(), os.path.abspath(program))
+    except PathfinderError as error:
+        if machine.is_debugging():
+            complain(f"cannot help: {error}")
+        return {}
+    picks = forecast.rescues()
+    if not picks:
+        return {}
+    for _, outcomes in forecast.groups if machine.is_debugging() else ():
+        for outcome in outcomes:
+            if outcome.rescue in picks:
+                complain(of_help(outcome))
+
+    directories = list(dict.fromkeys(copy.directory for copy in picks))
+    if not machine.windows:
+        # A directory of links leaves all else that lies beside those files out of the search.
+        try:
+            directories = [_directory_of(_links(picks, forecast))]
+        except OSError:
+            pass
+    name = "PATH" if machine.windows else "LD_LIBRARY_PATH"
+    return {name: os.pathsep.join(filter(None, [*directories, machine.environ.get(name)]))}
+
+
+def _links(picks: Sequence[Candidate], forecast: Forecast) -> dict[str, str]:
+    """Through a link, $ORIGIN is the link's directory. So what a copy finds by it is linked too."""
+    links = {}
+    for copy in picks:
+        links[copy.soname] = copy.real
+        if copy.artifact is DRIVER:
+            links["libcuda.so"] = copy.real
+    for copy in picks:
+        for path in forecast.found_by_origin(copy):
+            links.setdefault(os.path.basename(path), path)
+    return links
+
+
+def _directory_of(links: Mapping[str, str]) -> str:
+    """It is named for its links and never changed, since nothing is left to clean up after exec."""
+    parent = os.path.join(tempfile.gettempdir(), f"cuda-pathfinder-kit-{os.geteuid()}")
+    os.makedirs(parent, mode=0o700, exist_ok=True)
+    status = os.lstat(parent)
+    if status.st_uid != os.geteuid() or status.st_mode != stat.S_IFDIR | 0o700:
+        raise PermissionError(f"others can write to {parent}")
+    if ":" in parent or ";" in parent:
+        raise OSError(f"{parent} cannot go on a loader path")
+    digest = hashlib.sha256(ascii(sorted(links.items())).encode()).hexdigest()
+    directory = os.path.join(parent, digest[:12])
+    os.makedirs(directory, exist_ok=True)
+    for name, target in links.items():
+        try:
+            os.symlink(target, os.path.join(directory, name))
+        except FileExistsError:
+            continue
+    return directory

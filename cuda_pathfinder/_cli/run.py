@@ -1,0 +1,118 @@
+"""`run`: start one command, and its Python children, with our hooks."""
+
+from __future__ import annotations
+
+import os
+import re
+import sys
+
+from .._errors import PathfinderError
+from .._machine import Machine, python_command, this_machine
+from .terminal import complain
+
+STARTUP = os.path.join(os.path.dirname(os.path.dirname(__file__)), "integrations", "_startup")
+NATIVE_MAGIC = (b"\x7fELF", b"MZ\x90\0")
+CANNOT_EXECUTE, NOT_FOUND = 126, 127  # as a shell has them
+
+
+def run(arguments: list[str]) -> int:
+    if arguments[0] == "--":
+        arguments = arguments[1:]
+    if not arguments:
+        complain("run needs a command, such as: run python train.py")
+        return 2
+    machine = this_machine()
+    if os.pathsep in STARTUP or not os.path.isdir(STARTUP):
+        raise PathfinderError(f"run cannot put {STARTUP} on PYTHONPATH; use enable or activate()")
+    environ = dict(machine.environ)
+    environ["PYTHONPATH"] = os.pathsep.join(filter(None, (STARTUP, environ.get("PYTHONPATH"))))
+
+    if _is_for_python(arguments[0]):
+        program = python_command()
+        arguments = [program, *arguments]
+    elif not (program := _locate(arguments[0], machine)):
+        complain(f"{arguments[0]}: no such file or command")
+        return NOT_FOUND
+    if program == sys.executable or re.match(r"python[\d.]*t?(\.exe)?$", os.path.basename(program)):
+        if option := _option_against_hooks(arguments[1:]):
+            complain(
+                f"run cannot work with {option}, which turns off Python's start-up hooks; "
+                "use activate()"
+            )
+            return 2
+    elif _head(program).startswith(NATIVE_MAGIC):
+        from .native import loader_variables
+
+        environ |= loader_variables(program)
+    try:
+        return _become(program, arguments, environ, machine)
+    except OSError as error:
+        complain(f"cannot run {arguments[0]}: {error.strerror}")
+        return CANNOT_EXECUTE
+
+
+def _is_for_python(word: str) -> bool:
+    """Whether `python WORD` means something: an option, or a file or a directory to run."""
+    if word.startswith("-") or word.lower().endswith((".py", ".pyc", ".pyw", ".pyz", ".zip")):
+        return True
+    if os.path.isdir(word):
+        return any(os.path.exists(os.path.join(word, f"__main__.{end}")) for end in ("py", "pyc"))
+    if not os.path.isfile(word):
+        return os.path.exists(word)  # a pipe, which is not ours to read from
+    head = _head(word)
+    if head.startswith(NATIVE_MAGIC) or word.lower().endswith((".bat", ".cmd", ".exe")):
+        return False
+    is_script = head.startswith(b"#!") and os.access(word, os.X_OK)
+    return not is_script or b"python" in head.partition(b"\n")[0]
+
+
+def _head(path: str) -> bytes:
+    try:
+        with open(path, "rb") as file:
+            return file.read(256)
+    except OSError:
+        return b""
+
+
+def _locate(word: str, machine: Machine) -> str:
+    """As a shell would find it, or else among this environment's scripts, or else right here."""
+    import shutil
+
+    scripts = [os.path.dirname(sys.executable), os.path.join(sys.prefix, "Scripts")]
+    path = os.pathsep.join([machine.environ.get("PATH", os.defpath), *scripts])
+    return shutil.which(word, path=path) or (os.path.abspath(word) if os.path.isfile(word) else "")
+
+
+def _option_against_hooks(arguments: list[str]) -> str | None:
+    """The option, if any, that makes Python ignore PYTHONPATH or sitecustomize."""
+    options = iter(arguments)
+    for option in options:
+        if not option.startswith("-") or option.startswith(("-m", "-c")):
+            break
+        if re.match(r"-[bBdiOPqsuvx]*[EIS]", option):
+            return option
+        if re.fullmatch(r"-[bBdiOPqsuvx]*[WX]", option):
+            next(options, None)  # its value
+    return None
+
+
+def _become(program: str, arguments: list[str], environ: dict[str, str], machine: Machine) -> int:
+    """The program takes this process's place, and so has its status and its signals."""
+    if sys.platform != "win32":
+        import signal
+
+        # Python ignores these two, and the program would inherit that.
+        signal.signal(signal.SIGPIPE, signal.SIG_DFL)
+        signal.signal(signal.SIGXFSZ, signal.SIG_DFL)
+        # A Python finds its environment by its first argument, which PATH may not lead to.
+        is_on_path = os.path.dirname(program) in machine.path_entries()
+        os.execve(program, arguments if is_on_path else [program, *arguments[1:]], environ)
+
+    import subprocess
+
+    child = subprocess.Popen([program, *arguments[1:]], env=environ)  # Windows has no exec
+    while True:
+        try:
+            return child.wait()
+        except KeyboardInterrupt:  # the child gets it too, and decides
+            continue

@@ -1,0 +1,104 @@
+"""Loads what a program needs before it asks the loader, which then matches those by soname."""
+
+from __future__ import annotations
+
+from .._choice.serving import Serving, can_work
+from .._finder import Finder, debug_logger
+from .._model import Binary, Fault
+from .._search.groups import Groups
+from .._search.linkage import Linkage
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable, Iterable
+
+    from .._catalog.consumers import Consumer
+    from .._choice.situation import Situation
+    from .._program import Group, Outcome
+    from .._search.inventory import Inventory
+
+    Ask = Callable[[Inventory], Iterable[Group]]
+
+
+def serving_for(inventory: Inventory, situation: Situation, thorough: bool) -> Serving:
+    linkage = Linkage(inventory.look.packages.sites, inventory.look.machine.windows)
+    return Serving(situation, linkage, thorough=thorough)
+
+
+class Server:
+    """Each method gives the outcomes in which it has stepped in.
+
+    `failed` says that the loader has just refused, which is worth a closer look.
+    """
+
+    def __init__(self, finder: Finder) -> None:
+        self._finder = finder
+        self.seen_to: set[str] = set()  # real paths of the libraries whose needs are met
+
+    def serve_package(self, consumer: Consumer) -> list[Outcome]:
+        def ask(inventory: Inventory) -> Iterable[Group]:
+            from .._search.programs import Programs
+
+            programs = Programs(inventory, self._finder.loader.mapped())
+            program = programs.of_consumer(consumer, only_core=True)
+            return program.groups if program else ()
+
+        return self._serve(ask, failed=False)
+
+    def serve_file(self, path: str, failed: bool) -> list[Outcome]:
+        """For a binary that is loaded by its path. It is never itself replaced."""
+
+        def ask(inventory: Inventory) -> Iterable[Group]:
+            image = inventory.look.prediction.checks.image(path)
+            if isinstance(image, Fault):
+                return ()
+            return self._groups(inventory).linked(Binary(path, image))
+
+        return self._serve(ask, failed)
+
+    def serve_name(self, name: str, failed: bool) -> list[Outcome]:
+        """For a bare name that ctypes opens."""
+        return self._serve(lambda inventory: self._groups(inventory).named(name), failed)
+
+    def _groups(self, inventory: Inventory) -> Groups:
+        return Groups(inventory, self._finder.loader.mapped())
+
+    def _serve(self, ask: Ask, failed: bool) -> list[Outcome]:
+        finder = self._finder
+        helped: list[Outcome] = []
+        with finder.lock:
+            inventory = finder.look()
+            groups = [group for group in ask(inventory) if not group.is_backend]
+            while groups:  # again only after the loader has refused a file for the first time
+                refusals = len(finder.refused)
+                self._serve_groups(inventory, groups, failed, helped)
+                if len(finder.refused) == refusals:
+                    break
+        logger = debug_logger()
+        if helped and (logger or inventory.settings.debug):
+            from .._report.announce import tell
+            from .._report.outcomes import of_help
+
+            tell(list(map(of_help, helped)), logger, inventory.settings.debug)()
+        return helped
+
+    def _serve_groups(
+        self, inventory: Inventory, groups: list[Group], failed: bool, helped: list[Outcome]
+    ) -> None:
+        situation = self._finder.chooser(inventory).situation
+        serving = serving_for(inventory, situation, thorough=failed)
+        for group in groups:
+            outcomes = serving.outcomes(group)
+            if not can_work(group, outcomes):
+                continue
+            # Python loads a DLL without a look along PATH, whatever the DLL's own loads would do.
+            distrust = failed and inventory.look.machine.windows
+            picks = serving.whole(outcomes) if distrust else serving.picks(outcomes)
+            if not self._finder.preload(picks):
+                return
+            for outcome in outcomes:
+                is_new = outcome.copy not in situation.process.loaded
+                is_help = outcome.rescue or (distrust and is_new)
+                if is_help and outcome.copy in picks and outcome not in helped:
+                    helped.append(outcome)
+            self.seen_to.update(outcome.copy.real for outcome in outcomes if outcome.copy)

@@ -1,0 +1,93 @@
+"""The dynamic symbols of an ELF file: which it imports, and from which library."""
+
+from __future__ import annotations
+
+import os
+from _struct import iter_unpack, unpack
+
+from .elf import DT_STRSZ, DT_STRTAB, Elf
+from .image import TABLE_LIMIT, damaged, read_at, require
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterator
+    from typing import BinaryIO
+
+DT_HASH, DT_SYMTAB = 4, 6
+DT_GNU_HASH, DT_VERSYM, DT_VERDEF, DT_VERNEED = 0x6FFFFEF5, 0x6FFFFFF0, 0x6FFFFFFC, 0x6FFFFFFE
+SYMBOL_SIZE = 24
+STB_GLOBAL, SHN_UNDEF, VER_FLG_WEAK = 1, 0, 2
+MOST_SYMBOLS = 1 << 16  # the largest of torch's libraries imports fewer than 8,000
+MOST_VERSIONS = 1024
+LARGEST_STRING_TABLE = 1 << 26
+
+
+class Symbols:
+    def __init__(self, file: BinaryIO, size: int) -> None:
+        self._elf = Elf(file, size)
+        length = self._elf.tags.get(DT_STRSZ, 0)
+        if length > LARGEST_STRING_TABLE:
+            raise damaged(f"it claims a string table of {length} bytes")
+        self._strings = self._read(DT_STRTAB, length)
+
+    def has_symbol(self, name: str) -> bool:
+        """False only if it surely lacks one. A linker may store a name as the end of another."""
+        return os.fsencode(name) + b"\0" in self._strings
+
+    def has_version(self, name: str) -> bool:
+        """The loader lets a library that has no versions at all pass for any."""
+        return DT_VERDEF not in self._elf.tags or self.has_symbol(name)
+
+    def versions(self) -> dict[int, tuple[str, str]]:
+        """The library and the name of each version that the file requires, by its index."""
+        versions: dict[int, tuple[str, str]] = {}
+        if DT_VERNEED not in self._elf.tags:
+            return versions
+        entry = 0
+        for _ in range(MOST_VERSIONS):
+            count, library, first, step = unpack("<2xHIII", self._read(DT_VERNEED, 16, entry))
+            item = entry + first
+            for _ in range(min(count, MOST_VERSIONS - len(versions), 64)):
+                flags, index, name, further = unpack("<4xHHII", self._read(DT_VERNEED, 16, item))
+                if not flags & VER_FLG_WEAK:
+                    versions[index] = self._string(library), self._string(name)
+                item += further
+            if not step:
+                break
+            entry += step
+        return versions
+
+    def imports(self) -> Iterator[tuple[str, str]]:
+        """Each symbol that something else must define, and the library that it names, or ""."""
+        count, versions = min(self._count_unhashed(), MOST_SYMBOLS), self.versions()
+        table = self._read(DT_SYMTAB, SYMBOL_SIZE * count)
+        has_versions = DT_VERSYM in self._elf.tags
+        indexes = self._read(DT_VERSYM, 2 * count) if has_versions else bytes(2 * count)
+        entries = zip(iter_unpack("<IBxH16x", table), memoryview(indexes).cast("H"), strict=True)
+        for (name, info, section), index in entries:
+            if name and section == SHN_UNDEF and info >> 4 == STB_GLOBAL:
+                library, _ = versions.get(index & 0x7FFF, ("", ""))
+                yield self._string(name), library
+
+    def _count_unhashed(self) -> int:
+        """Imports come first in the table, since GNU's hash leaves them out."""
+        for tag in DT_GNU_HASH, DT_HASH:  # the second word of the old hash counts all symbols
+            if tag in self._elf.tags:
+                return int(unpack("<4xI", self._read(tag, 8))[0])
+        return 0
+
+    def _read(self, tag: int, count: int, skip: int = 0) -> bytes:
+        """A part of the table that a dynamic tag points to."""
+        elf = self._elf
+        start = elf.offset_of(elf.tags.get(tag, -1))
+        if start is None:
+            raise damaged("a table lies outside its segments")
+        start += skip
+        require(elf.size, start + count)
+        return b"".join(
+            read_at(elf.file, elf.size, start + at, min(count - at, TABLE_LIMIT))
+            for at in range(0, count, TABLE_LIMIT)
+        )
+
+    def _string(self, index: int) -> str:
+        return os.fsdecode(self._strings[index : index + 256].partition(b"\0")[0])

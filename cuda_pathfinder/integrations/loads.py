@@ -1,0 +1,93 @@
+"""What happens around each load of an extension module, and each library that ctypes opens.
+
+Every program of an enabled environment comes through here, so nothing large is imported until a
+binary turns out to use CUDA, and no error of ours is ever passed on.
+"""
+
+from __future__ import annotations
+
+import os
+import sys
+
+from .. import _process
+from .._catalog.consumers import CONSUMERS
+from .._search import glance
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from typing import TypeVar
+
+    from .._features.serving import Server
+    from .._program import Outcome
+
+    T = TypeVar("T")
+
+# The packages that open libraries from C, where no hook sees it. Each loads a binary of its own as
+# it is imported, which is the moment to serve it.
+_awaited = [consumer for consumer in CONSUMERS if consumer.opener]
+_server: Server | None = None
+
+
+def load(target: str, open_it: Callable[[str], T]) -> T:
+    """Open a path or a bare name, with our help before if it needs any, and after if it fails."""
+    serve_imported()
+    # On Windows the directories that a program has added are a secret, so the loader goes first.
+    if sys.platform == "linux" and _is_of_interest(target):
+        for outcome in _help(target, failed=False):
+            if outcome.rescue and outcome.need.soname == target == "libcuda.so":
+                target = outcome.rescue.path  # which is no soname, so nothing loaded matches it
+    try:
+        result = open_it(target)
+    except (ImportError, OSError):
+        if not _help(target, failed=True):
+            raise
+    else:
+        if sys.platform == "win32" and _is_of_interest(target):
+            _help(target, failed=False)
+        return result
+    return open_it(target)
+
+
+def serve_imported() -> None:
+    for consumer in list(_awaited):
+        if consumer.module in sys.modules:
+            _quietly(lambda server: server.serve_package(consumer))  # noqa: B023
+            if consumer in _awaited:  # only now, so that another thread does not run ahead
+                _awaited.remove(consumer)
+
+
+def _is_of_interest(target: str) -> bool:
+    name = os.path.basename(target)
+    if name == target or sys.platform == "win32":
+        return glance.may_be_cuda(name)
+    if _server and os.path.realpath(target) in _server.seen_to:
+        return False
+    return glance.may_use_cuda(target)
+
+
+def _help(target: str, failed: bool) -> list[Outcome]:
+    if os.path.basename(target) != target:
+        return _quietly(lambda server: server.serve_file(os.path.abspath(target), failed))
+    name = target if "." in target or sys.platform != "win32" else f"{target}.dll"
+    return _quietly(lambda server: server.serve_name(name, failed))
+
+
+def _quietly(serve: Callable[[Server], list[Outcome]]) -> list[Outcome]:
+    global _server
+    try:
+        if _server is None:
+            with _process.import_lock:
+                from .._features.serving import Server
+            _server = Server(_process.finder())
+        return serve(_server)
+    except Exception as error:  # a wrong setting, say, which is no reason to stop the program
+        _mention(error)
+        return []
+
+
+def _mention(error: Exception) -> None:
+    from .._machine import this_machine
+
+    if this_machine().is_debugging() and sys.stderr:
+        print(f"cuda_pathfinder: cannot help: {error!r}", file=sys.stderr)
