@@ -60,6 +60,7 @@ class Finder:
         self._configured: dict[str, object] = {}
         self._recent: tuple[Inventory, object, float] | None = None  # its inputs, and its expiry
         self._announcer: Announcer | None = None
+        self._describe: Callable[[Candidate], Found] | None = None
 
         self._answers: dict[Request, Candidate] = {}  # found or loaded, oldest first
         self._loaded: dict[Request, Candidate] = {}  # these never change, so they need no lock
@@ -99,10 +100,7 @@ class Finder:
     def find(
         self, name: str, kind: str = "library", version: object = None, cuda: object = None
     ) -> Found:
-        copy = self.locate(name, kind, version, cuda)
-        with self._import_lock:
-            from ._report.results import found
-        return found(copy)
+        return self._found(self.locate(name, kind, version, cuda))
 
     def explain(
         self, name: str, kind: str = "library", version: object = None, cuda: object = None
@@ -283,8 +281,10 @@ class Finder:
             if like and inventory.look.disk.identity(like):
                 first = inventory.judge(needs[0].artifact, like, Origin("pin", "pickle"))
             chooser = self.chooser(inventory, refused, first)
-            choice = chooser.choose_all(needs) if together else chooser.choose(needs[0])
-            return inventory, chooser, choice
+            if not together:
+                return inventory, chooser, chooser.choose(needs[0])
+            choice = chooser.choose_all(needs)
+            return inventory, Chooser(chooser.situation, choice.release), choice
 
         machine, recent, self._recent = self.machine(), self._recent, None
         state = machine.state()
@@ -357,12 +357,19 @@ class Finder:
             if to_load:
                 self._loaded[request] = self._answers[request]
 
+    def _found(self, copy: Candidate) -> Found:
+        if self._describe is None:  # it is kept, since a finaliser at exit can import nothing
+            with self._import_lock:
+                from ._report.results import found
+            self._describe = found
+        return self._describe(copy)
+
     def library(self, copy: Candidate) -> Library:
         if copy.real not in self._libraries:
             with self._import_lock:
                 from ._library import Library
-            handle = self._handles[copy.real]
-            library = Library(copy, handle, self.loader, self._import_lock, self._unpickle)
+            found, handle = self._found(copy), self._handles[copy.real]
+            library = Library(found, handle, copy, self.loader, self._import_lock, self._unpickle)
             self._libraries.setdefault(copy.real, library)
         return self._libraries[copy.real]
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 from ._catalog.artifacts import ARTIFACTS
 from ._load.ffi import buffer, call_status, number
 from ._records import Found
-from ._report.results import found
 from ._versions import dotted
 
 TYPE_CHECKING = False
@@ -34,13 +33,14 @@ class Library(Found):
 
     def __init__(
         self,
-        copy: Candidate,
+        found: Found,
         handle: int,
+        copy: Candidate,
         loader: Loader,
         import_lock: RLock,
         unpickle: Callable[[str, str, str], Library],
     ) -> None:
-        super().__init__(*found(copy)._values(), handle)
+        super().__init__(*found._values(), handle)
         vars(self).update(_copy=copy, _loader=loader, _import_lock=import_lock, _unpickle=unpickle)
 
     def __reduce__(self) -> tuple[object, ...]:

@@ -177,6 +177,10 @@ class Candidate(Frozen):
         return self.file.rpartition(os.sep)[0]
 
     @property
+    def real_directory(self) -> str:
+        return self.real.rpartition(os.sep)[0]
+
+    @property
     def major(self) -> int | None:
         return self.cuda[0] if self.cuda else None
 

@@ -42,8 +42,8 @@ class Chooser:
             self._foreseen[key] = best(question, [])
         return self._foreseen[key]
 
-    def choose(self, need: Need) -> Choice:
-        question = Question(self, need)
+    def choose(self, need: Need, on_path: bool = True) -> Choice:
+        question = Question(self, need, on_path=on_path)
         rejections: Rejections = []
         picks: dict[str, tuple[Candidate, Question]] = {}
         if answer := best(question, rejections):
@@ -91,8 +91,14 @@ class Chooser:
         return fitting if need.cuda and wanted else list(dict.fromkeys(fitting + names))
 
     def _has_all(self, needs: Sequence[Need], wanted: int) -> bool:
-        for need in needs:
-            copies = self.situation.sound(self.situation.copies(need.artifact, wanted))
+        situation = self.situation
+        artifacts = [need.artifact for need in needs if not need.artifact.of_driver]
+        wheels_suffice = any(
+            all(situation.own_copy(artifact, each) for artifact in artifacts)
+            for each in set(situation.facts.wheel_majors())
+        )
+        for artifact in artifacts:
+            copies = situation.sound(situation.copies(artifact, wanted, not wheels_suffice))
             if not any(copy.major in (wanted, None) for copy in copies):
                 return False
         return True
@@ -131,7 +137,8 @@ class Chooser:
         # What other code has loaded is its own affair, unless we are the ones who depart from it.
         departs = rules.one_major(copy, question)
         ours = [*(situation.in_use if departs else situation.process.given), *earlier]
-        ours = [each for each in ours if each.real not in situation.process.orphans]
+        given, orphans = situation.process.given, situation.process.orphans
+        ours = [each for each in ours if each in given or each.real not in orphans]
         ours.sort(key=lambda each: bool(each.artifact.follows))  # name nvrtc, not its builtins
         for clash in clashes(copy, ours):
             if clash.kind == "mixed-majors":

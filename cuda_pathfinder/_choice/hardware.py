@@ -51,7 +51,7 @@ def gpus_of(chooser: Foresight) -> tuple[Gpu, ...]:
     if probe.assumed:
         return probe.assumed.gpus
     # NVML opens the driver by name, so the picks hold a good one where the loader's is not.
-    picks = chooser.choose(Need(NVML)).picks
+    picks = chooser.choose(Need(NVML), on_path=False).picks
     return probe.gpus(picks) if picks else ()
 
 
@@ -60,7 +60,7 @@ def newest_major(chooser: Foresight, wanted: int) -> int | None:
     situation = chooser.situation
     if assumed := situation.probe.assumed:
         return min(wanted, assumed.driver[0]) if assumed.driver else None
-    driver = chooser.would_choose(DRIVER)
+    driver = chooser.would_choose(DRIVER, on_path=False)
     return situation.newest_major_of(driver, wanted) if driver else None
 
 

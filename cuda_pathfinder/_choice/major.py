@@ -6,7 +6,7 @@ from .._catalog.artifacts import ARTIFACTS, LANDMARKS, LINKER, NVRTC, NVVM, RUNT
 from .._catalog.consumers import DECIDERS
 from .._catalog.packages import MAJORS
 from .._model import Candidate, Release, changed
-from .._versions import differ, older
+from .._versions import Version, differ, older
 from .situation import Situation, is_current
 
 TYPE_CHECKING = False
@@ -76,9 +76,7 @@ def decide(chooser: Foresight, has_the_set: Callable[[int], bool] | None = None)
     """`has_the_set` tells whether a major has all that is asked for at once."""
     situation = chooser.situation
     if setting := situation.settings.cuda:
-        copies = (copy for row in (*LANDMARKS, *ARTIFACTS) for copy in situation.copies(row))
-        installed = any(copy.cuda and not differ(copy.cuda, setting) for copy in copies)
-        return Release(setting, "setting" if installed else "empty-setting")
+        return Release(setting, "setting" if _is_installed(situation, setting) else "empty-setting")
     first = None
     for witness in (*BINDING_WITNESSES, *WEAK_WITNESSES):
         testimony = [release for release in witness(situation) if release.cuda >= MAJORS[:1]]
@@ -91,6 +89,15 @@ def decide(chooser: Foresight, has_the_set: Callable[[int], bool] | None = None)
             release = _break_tie(chooser, complete)
             return release if len(complete) == len(first) else changed(release, tiebreak="set")
     return _break_tie(chooser, first) if first else Release((), "nothing")
+
+
+def _is_installed(situation: Situation, release: Version) -> bool:
+    for on_path in False, True:
+        for artifact in *LANDMARKS, *ARTIFACTS:
+            copies = situation.copies(artifact, on_path=on_path)
+            if any(copy.cuda and not differ(copy.cuda, release) for copy in copies):
+                return True
+    return False
 
 
 def _break_tie(chooser: Foresight, testimony: Testimony) -> Release:

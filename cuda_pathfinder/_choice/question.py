@@ -23,7 +23,7 @@ if TYPE_CHECKING:
         @property
         def release(self) -> Release: ...
 
-        def choose(self, need: Need) -> Choice: ...
+        def choose(self, need: Need, on_path: bool = True) -> Choice: ...
 
         def would_choose(
             self, artifact: Artifact, cuda: Version = (), on_path: bool = True
@@ -64,6 +64,8 @@ class Question:
     def anchor(self) -> Candidate | None:
         """The component whose install the answer should come from."""
         artifact = self.artifact
+        if self.need.unaided:  # a driver is not taken from beside a library
+            return None
         if self.parent or self.situation.settings.policy == "first-found" or artifact.of_driver:
             return self.parent
         if artifact.follows:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from .._catalog.artifacts import ARTIFACTS, DRIVER, LINKER
 from .._catalog.packages import OLDEST_DRIVER
-from .._model import Candidate, Objection
+from .._model import Candidate, Need, Objection
 from .._versions import abi_of, differ, dotted, older, parse
 from .clashes import starves
 
@@ -107,11 +107,10 @@ def known_major(candidate: Candidate, question: Question) -> Objection | None:
 def goes_with_loaded_parts(candidate: Candidate, question: Question) -> Objection | None:
     """Other code has loaded a part, which the library will get whatever lies beside it."""
     situation = question.situation
-    for need in candidate.needs if situation.process.loaded else ():
-        own = situation.own_part(need, candidate)
-        for loaded in situation.process.loaded if own else ():
-            if own and loaded.answers_to(need.soname) and loaded.real != own.real:
-                return Objection("parts-loaded", loaded)
+    for loaded in situation.process.loaded if candidate.artifact.parts else ():
+        own = situation.own_part(Need(loaded.artifact, soname=loaded.soname), candidate)
+        if own and own.real != loaded.real:
+            return Objection("parts-loaded", loaded)
     return None
 
 
@@ -207,8 +206,8 @@ REQUIREMENTS: tuple[Rule, ...] = (
 PREFERENCES: tuple[Rule, ...] = (
     soname_that_nvidia_loads,
     one_major,
-    known_major,
     goes_with_loaded_parts,
+    known_major,
     linker_is_new_enough,
     keeps_own_copy,
     same_install,

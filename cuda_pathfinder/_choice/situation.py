@@ -59,9 +59,8 @@ class Situation:
             broken = broken or copy
         if pin and not any(self.sound(self.copies(artifact))):
             return Fault("empty-pin", parent.file, soname=need.soname, pin=pin)
-        # With all that it inherits down the chain of links, the loader may do what a search cannot.
-        is_linked = need.by and need.soname in need.by.image.needed
-        if not pin and is_linked and self.facts.loads_unaided(parent):
+        is_confined = pin or (self.settings.root and artifact.package.toolkit)
+        if not is_confined and self._loader_meets(need, parent):
             return None
         if broken:
             cause = self.fault(broken)
@@ -69,6 +68,16 @@ class Situation:
         return Fault(
             "pinned-away" if pin else "missing-need", parent.file, soname=need.soname, pin=pin
         )
+
+    def _loader_meets(self, need: Need, parent: Candidate) -> bool:
+        """With all that it inherits down the chain of links, it may do what a search cannot."""
+        if not (need.by and need.soname in need.by.image.needed):
+            return False
+        loaded = (copy for copy in self.process.loaded if copy.answers_to(need.soname))
+        taken = next(loaded, None) or self.facts.loader_gives(need)
+        if taken and (taken.fault or taken.real in self.process.refused):
+            return False
+        return self.facts.loads_unaided(parent)
 
     def _could_meet(self, need: Need, parent: Candidate) -> Iterator[Candidate]:
         artifact = need.artifact
@@ -83,10 +92,11 @@ class Situation:
     def own_part(self, need: Need, whole: Candidate) -> Candidate | None:
         """For a part that several builds have under one name: the one beside its library."""
         is_part = whole.artifact.parts == need.artifact.name or whole.artifact is need.artifact
-        if not is_part or need.artifact.package.numbered_like_cuda:
+        if not is_part or need.artifact.is_public:
             return None
+        homes = whole.directory, whole.real_directory
         for copy in self.facts.beside(whole, need.artifact):
-            if copy.directory == whole.directory and copy.answers_to(need.soname):
+            if copy.directory in homes and copy.answers_to(need.soname):
                 return copy
         return None
 

@@ -32,6 +32,7 @@ class LinuxLoader(Loader):
         self._dlinfo = self.symbol(self._program, "dlinfo") or 0
         self._dladdr1 = self.symbol(self._program, "dladdr1")
         self._count_loads: Callable[[], int] | None = None
+        self._addresses: dict[str, int] = {}  # as of the last walk of the list
         if self._dladdr1:
             self.paths = self._ask_for_paths(self._dladdr1)
         else:  # musl will not say. Its search starts with LD_LIBRARY_PATH too.
@@ -75,18 +76,29 @@ class LinuxLoader(Loader):
         return os.fsdecode(answer[16 + 16 * count : size]).split("\0")[:count]
 
     def mapped(self) -> list[str]:
+        self._addresses = self._objects()
+        return list(self._addresses)
+
+    def _objects(self) -> dict[str, int]:
+        """For each library, oldest first, the address of its dynamic section."""
         # dl_iterate_phdr would run Python under the loader's lock, and so deadlock with a thread
         # that holds the GIL and calls dlopen. This walks the same list without that lock.
         first = self._link_map(self._program)
-        names: list[bytes] = []
+        entries: list[tuple[bytes, int]] = []
         previous, node = 0, first
         while node:
             if _word(node + L_PREV) != previous:  # another thread has just unloaded it
-                names, previous, node = [], 0, first
+                entries, previous, node = [], 0, first
                 continue
-            names.append(Text.from_address(node + L_NAME).value or b"")
+            entries.append((Text.from_address(node + L_NAME).value or b"", _word(node + L_LD)))
             previous, node = node, _word(node + L_NEXT)
-        return [os.fsdecode(name) for name in names if b"/" in name]
+        objects = {}
+        for name, address in entries:
+            if name.startswith(b"/"):
+                objects[os.fsdecode(name)] = address
+            elif b"/" in name or name.startswith(b"lib"):  # the program and the vDSO are no files
+                objects[os.fsdecode(_file_at(address) or name)] = address
+        return objects
 
     def _link_map(self, handle: int) -> int:
         address = buffer(32)
@@ -117,12 +129,9 @@ class LinuxLoader(Loader):
         return lambda: iterate(fifth, None) & 0xFFFFFFFF
 
     def head(self, path: str) -> bytes:
-        node = self._link_map(self._program)
-        while node and Text.from_address(node + L_NAME).value != os.fsencode(path):
-            node = _word(node + L_NEXT)
-        info = buffer(32)
+        address, info = self._addresses.get(path), buffer(32)
         dladdr = self.symbol(self._program, "dladdr")
-        if not (node and dladdr and call_status(dladdr, _word(node + L_LD), info)):
+        if not (address and dladdr and call_status(dladdr, address, info)):
             return b""
         base = number(info.raw[8:16])
         return bytes((Char * HEAD_SIZE).from_address(base))
@@ -149,6 +158,20 @@ class LinuxLoader(Loader):
 
 def _word(address: int) -> int:
     return Word.from_address(address).value or 0
+
+
+def _file_at(address: int) -> bytes:
+    """For a relative name, whose directory may no longer be the current one. /proc may tell."""
+    try:
+        with open("/proc/self/maps", "rb") as regions:
+            for region in regions:
+                span, *fields = region.rstrip(b"\n").split(None, 5)
+                start, end = (int(bound, 16) for bound in span.split(b"-"))
+                if start <= address < end:
+                    return b"".join(fields[4:]).removesuffix(b" (deleted)")
+    except OSError:
+        pass
+    return b""
 
 
 def _defaults_in(directories: list[str]) -> list[str]:

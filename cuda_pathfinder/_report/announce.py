@@ -36,7 +36,8 @@ class Announcer:
         afterwards: list[Deferred],
     ) -> None:
         """Before anything is loaded: tell the steps, and raise unless every need has its answer."""
-        check_release(choice.release)
+        if choice.answers:
+            check_release(choice.release)
         stories = {need: Story(inventory, chooser, choice, need) for need in choice.rejections}
         for need, story in stories.items() if logger or inventory.settings.debug else ():
             lines = [f"{need.artifact.name}: {line(step)}" for step in story.trace().steps]

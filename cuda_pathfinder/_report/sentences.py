@@ -140,11 +140,15 @@ def of_release(release: Release) -> str:
         build=release.build and of_build(release.build),
         variable=release.variable,
         artifact=copy and copy.artifact.name,
-        version=copy and (copy.version or copy.name),
+        version=copy and (copy.version or _file_name(copy)),
         file=copy and copy.name,
         path=copy and copy.path,
     )
     return f"{reason}, and {TIEBREAKS[release.tiebreak]}" if release.tiebreak else reason
+
+
+def _file_name(copy: Candidate) -> str:
+    return copy.artifact.file if copy.artifact.kind == "headers" else copy.name
 
 
 def of_build(build: Build) -> str:

@@ -41,7 +41,8 @@ class Story:
 
     def explanation(self) -> Trace:
         """The trace. Only a wrong setting is an error."""
-        check_release(self._choice.release)
+        if self.winner:
+            check_release(self._choice.release)
         is_plain = not (self._need.specifier or self._need.cuda or self._need.soname)
         if not self.winner and is_plain and isinstance(self.summary(), ConfigError):
             raise self.error()
@@ -196,6 +197,7 @@ class Story:
         return printable(f"There is no driver: {why_no_driver(self._inventory)}.")
 
     def _release_to_install(self) -> Version:
+        check_release(self._question.release)
         need, release = self._need, self._question.release.cuda
         if need.specifier and need.artifact.package.numbered_like_cuda and not need.cuda:
             for major in (*release[:1], *reversed(MAJORS)):

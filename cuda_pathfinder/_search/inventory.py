@@ -101,17 +101,20 @@ class Inventory:
         if machine.system != "linux" and (not machine.windows or artifact.linux_only):
             yield Gap("system-loader", "not-made", subject=artifact.name)
             return
-        order = self.order(artifact)
+        for name in [strategy] if strategy else self.order(artifact):
+            seen: set[object] = set()
+            for source in self._sources(name, on_path):
+                yield from self._judge_each(self._offered(source, artifact), artifact, major, seen)
+
+    def _sources(self, strategy: str, on_path: bool) -> Iterable[Source]:
+        sources = STRATEGIES.get(strategy) or SETTING_STRATEGIES[strategy]
+        order = self.settings.order
         # What comes before the wheels is touched by every load, so there is nothing to spare.
         ahead_of_wheels = order[: order.index("site-packages")] if "site-packages" in order else ()
-        for name in [strategy] if strategy else order:
-            seen: set[object] = set()
-            for source in STRATEGIES.get(name) or SETTING_STRATEGIES[name]:
-                spared = not on_path and name not in ahead_of_wheels
-                if not (spared and strategies.walks_path(source, machine.windows)):
-                    yield from self._judge_each(
-                        self._offered(source, artifact), artifact, major, seen
-                    )
+        if on_path or strategy in ahead_of_wheels:
+            return sources
+        windows = self.look.machine.windows
+        return filter(None, (strategies.off_path(source, windows) for source in sources))
 
     def _offered(self, source: Source, artifact: Artifact) -> list[Place | Gap]:
         if (source, artifact) not in self._places:

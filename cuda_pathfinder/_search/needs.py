@@ -26,8 +26,13 @@ class Needs:
     def is_mapped(self, name: str) -> bool:
         """Whether the loader would match a name with a library that it has already."""
         for path in self._mapped:
-            if name == path or f"{os.path.basename(path)}.".startswith(f"{name}."):
+            filename = os.path.basename(path)
+            if name == path or f"{filename}.".startswith(f"{name}."):
                 return True
+            if name.startswith(f"{filename}."):  # it was opened by a link such as libz.so
+                image = self._prediction.checks.image(path)
+                if not isinstance(image, Fault) and image.soname == name:
+                    return True
         return False
 
     def walk(
@@ -73,18 +78,20 @@ class Needs:
         """All that one of the catalogue's libraries needs, in the order to load it in."""
         links, fault, _ = self.walk(binary)
         needs: list[Need] = []
-        if artifact is not DRIVER:
+        # Windows has neither stubs nor compat drivers, and a look for one would walk PATH.
+        if artifact is not DRIVER and (DRIVER in pinned or not self._windows):
             needs += self.driver(binary, even_if_unseen=not artifact.driverless)
         for name in (*artifact.needs, *artifact.opens):
             linked = [need for need in links if need.artifact.name == name]
-            needs += linked or [Need(row(name), by=binary, optional=True)]
+            needs += linked or [_opened_by_name(row(name), binary)]
         needs += [need for need in links if need not in needs]
         if artifact.parts:
             parts = row(artifact.parts)
             names = self._part_names(parts, binary, release)
-            if parts in pinned or not names or not self._finds_its_parts(binary, parts, names):
+            if names and (parts in pinned or not self._finds_its_parts(binary, parts, names)):
                 needs += [Need(parts, soname=name, by=binary) for name in names]
-                needs += [] if names else [Need(parts, by=binary, optional=True)]
+            elif not names and parts.is_public:  # any other part would be another build's
+                needs.append(Need(parts, by=binary, optional=True))
         return tuple(needs), fault
 
     def driver(self, binary: Binary | None, even_if_unseen: bool) -> Iterator[Need]:
@@ -109,7 +116,9 @@ class Needs:
             if self._windows:
                 return [f"{parts.dll}64_{release[0]}{release[1]}.dll"]
             return [f"lib{parts.file}.so.{release[0]}.{release[1]}"]
-        beside = self._prediction.disk.libraries(directory).get(parts, [])
+        disk = self._prediction.disk
+        beside = disk.libraries(directory).get(parts, [])
+        beside = beside or disk.libraries(os.path.dirname(disk.real(whole.path))).get(parts, [])
         abi = abi_of(whole.image.soname or filename)[:1]
         versioned = [name for name in beside if abi and abi_of(name) == abi]
         return sorted(versioned or [name for name in beside if not abi_of(name)])
@@ -134,6 +143,13 @@ class Needs:
                 if link is None or prediction.disk.identity(link.path) != own:
                     return False
         return True
+
+
+def _opened_by_name(artifact: Artifact, by: Binary) -> Need:
+    """A file of the driver is left to the loader where that would get a good one."""
+    if artifact.of_driver:
+        return Need(artifact, soname=artifact.sonames[0], by=by, optional=True, unaided=True)
+    return Need(artifact, by=by, optional=True)
 
 
 def _passed_up(fault: Fault, binary: Binary, root: Binary) -> Fault:

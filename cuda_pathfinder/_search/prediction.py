@@ -91,8 +91,11 @@ class Prediction:
     def own_directories(self, binary: Binary, entries: Iterable[str]) -> Iterator[Place]:
         """The entries of a binary's RPATH or RUNPATH."""
         directory, _, name = binary.path.rpartition(SEP)
-        origin = Origin("system-loader", "rpath", neighbour=name)
-        return self._with_hwcaps([self.expand(entry, directory) for entry in entries], origin)
+        own = Origin("system-loader", "rpath", neighbour=name)
+        for entry in entries:
+            path = self.expand(entry, directory)
+            # Some of NVIDIA's end in an empty entry. The current directory is no part of them.
+            yield from self._with_hwcaps([path], own if path.startswith("/") else LOADER_PATH)
 
     def expand(self, entry: str, origin: str) -> str:
         """$PLATFORM stays, since glibc does not tell what it stands for."""

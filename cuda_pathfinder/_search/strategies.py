@@ -91,6 +91,13 @@ def loader_finds(look: Look, artifact: Artifact) -> Places:
             yield place
 
 
+def windows_directories(look: Look, artifact: Artifact) -> Places:
+    """Where LoadLibrary looks before it comes to PATH."""
+    for place in look.prediction.listed(None) if artifact.kind == "library" else ():
+        if place.origin.route == "dll-order":
+            yield place
+
+
 def loader_toolkits(look: Look, artifact: Artifact) -> Places:
     """For what is never on the loader's path: the toolkits in which its libraries really lie."""
     on_its_path = artifact.kind == "library" and artifact.inside not in ("nvvm", "cupti")
@@ -266,11 +273,11 @@ STRATEGIES: dict[str, tuple[Source, ...]] = {
 SETTING_STRATEGIES: dict[str, tuple[Source, ...]] = {"pin": (pinned,), "root": (chosen_root,)}
 
 
-def walks_path(source: Source, windows: bool) -> bool:
-    """Whether a source touches the entries of PATH, where a dead network mount may lie."""
-    if source in STRATEGIES["system-loader"]:
-        return windows
-    return source in (toolkit_of_nvcc, programs_on_path)
+def off_path(source: Source, windows: bool) -> Source | None:
+    """What is left of a source without the entries of PATH, where a dead network mount may lie."""
+    if windows and source in STRATEGIES["system-loader"]:
+        return windows_directories if source is loader_finds else None
+    return None if source in (toolkit_of_nvcc, programs_on_path) else source
 
 
 def beside(look: Look, artifact: Artifact, anchor: Candidate) -> Places:
@@ -289,7 +296,7 @@ def beside(look: Look, artifact: Artifact, anchor: Candidate) -> Places:
         for need in needs:  # a system directory is asked only for names, and this may be a rare one
             if need.soname and look.disk.identity(anchor.directory + SEP + need.soname):
                 yield Place(anchor.directory, origin, [need.soname])
-        directories += [anchor.directory, anchor.real.rpartition(SEP)[0]]
+        directories += [anchor.directory, anchor.real_directory]
     if anchor.in_wheel:
         directories += look.layouts.in_wheels(anchor.install, artifact)
     for directory in dict.fromkeys(directories):
