@@ -3,6 +3,7 @@
     python tools/check_catalog.py [SITE_PACKAGES]
 
 It reads the wheels' own RECORD files, so it does not depend on the search that it checks.
+Each library is loaded in a child process, which then makes its call in real_calls.py.
 """
 
 from __future__ import annotations
@@ -22,11 +23,16 @@ from cuda_pathfinder._catalog.packages import MAJORS, major_of_wheel
 from cuda_pathfinder._formats import elf
 from cuda_pathfinder._versions import is_soname
 
-LOAD = (
-    "import sys, cuda_pathfinder as cp; sys.path[:0] = sys.argv[1:2]; "
-    "cp.configure(order='site-packages'); "
-    "print(cp.load(sys.argv[2], cuda=sys.argv[3]).path)"
-)
+TRY = """
+import sys, cuda_pathfinder
+tools, site, name, major = sys.argv[1:]
+sys.path[:0] = tools, site
+import real_calls
+cuda_pathfinder.configure(order="site-packages")
+library = cuda_pathfinder.load(name, cuda=major)
+print(library.path, flush=True)
+print(real_calls.answer(name, library.cdll) or "")
+"""
 
 
 def file_of(row: Artifact, files: list[str]) -> str | None:
@@ -58,12 +64,35 @@ def disagreements(row: Artifact, file: str, major: int, site: str) -> Iterator[s
         for other in needed
         if other.name not in row.needs
     )
-    if not any(other.of_driver for other in needed) or cuda_pathfinder.explain("cuda").found:
-        done = subprocess.run(
-            [sys.executable, "-c", LOAD, site, row.name, str(major)], capture_output=True, text=True
-        )
-        if done.returncode or not os.path.samefile(done.stdout.strip(), file):
-            yield f"it does not load: {done.stdout}{done.stderr}"
+
+
+def links_to_the_driver(file: str) -> bool:
+    with open(file, "rb") as stream:
+        image = elf.read(stream, os.path.getsize(file))
+    return any(other.of_driver for name in image.needed if (other := library_of(name, False)))
+
+
+def trial(row: Artifact, file: str, major: int, site: str) -> tuple[list[str], str]:
+    """Load a library and call it, in a child. It gives the faults, and the library's answer."""
+    if links_to_the_driver(file) and not cuda_pathfinder.explain("cuda").found:
+        return [], ""
+    command = [sys.executable, "-c", TRY, os.path.dirname(__file__), site, row.name, str(major)]
+    done = subprocess.run(command, capture_output=True, text=True)
+    path, _, answer = done.stdout.partition("\n")
+    if not (os.path.exists(path) and os.path.samefile(path, file)):
+        return [f"it does not load: {done.stdout}{done.stderr}"], ""
+    if done.returncode:
+        return [f"a call fails with exit status {done.returncode}: {answer}{done.stderr}"], ""
+    return [], answer.strip()
+
+
+def check(row: Artifact, files: list[str], major: int, site: str) -> tuple[list[str], str]:
+    """The faults of a row, and what its library answers."""
+    file = file_of(row, files)
+    if file is None:
+        return ["the wheel has no such file"], ""
+    faults, answer = trial(row, file, major, site) if row.kind == "library" else ([], "")
+    return [*disagreements(row, file, major, site), *faults], answer
 
 
 def major_of(name: str, version: str) -> int | None:
@@ -83,18 +112,10 @@ def main(site: str) -> int:
             continue
         files = [str(wheel.locate_file(file)) for file in wheel.files or ()]
         for row in (row for row in ARTIFACTS if row.package.pip_name(major) == name):
-            file = file_of(row, files)
-            faults = (
-                list(disagreements(row, file, major, site))
-                if file
-                else ["the wheel has no such file"]
-            )
-            print(
-                f"{'differs' if faults else 'agrees'}  {name} {wheel.version}  "
-                f"{row.kind} {row.name}",
-                *faults,
-                sep=": ",
-            )
+            faults, answer = check(row, files, major, site)
+            verdict = "differs" if faults else "agrees"
+            label = f"{verdict}  {name} {wheel.version}  {row.kind} {row.name}"
+            print(f"{label}  answers {answer}" if answer else label, *faults, sep=": ")
             count += len(faults)
     return int(count > 0)
 
