@@ -1,56 +1,16 @@
 """env: the variables, the tree, and quoting."""
 
-import os
-import shutil
-import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
-from support import files, real
+from support import files
+from support.env import evaluated, snapshot, tree_of
 from support.host import ALL
 
 from cuda_pathfinder._report import shells
 
 NASTY = "a b'\"$(touch hacked)`touch hacked`\\\\ (x) {y,z} *!#~\n\x1b\u2019é\udcff\\"
-SCRIPTS = {
-    "bash": 'eval "$(cat)"; exec /usr/bin/env -0',
-    "zsh": 'eval "$(cat)"; exec /usr/bin/env -0',
-    "fish": "cat | source; exec /usr/bin/env -0",
-    "powershell": "[Console]::In.ReadToEnd() | Invoke-Expression; /usr/bin/env -0",
-}
-
-
-def evaluated(host, *arguments, shell="bash", **more):
-    """The environment of a real shell after it has run what env printed."""
-    printed = host.cli("env", "--shell", shell, *arguments, **more).stdout
-    assert printed.replace("\n", "").isprintable()
-    environ = {
-        **host.child_environ(),
-        "PATH": host.environ.get("PATH", "/usr/bin:/bin"),
-        "POWERSHELL_TELEMETRY_OPTOUT": "1",
-    }
-    environ["POWERSHELL_UPDATECHECK"] = "Off"
-    program = (
-        real.conda("powershell=7.6.6") / "bin/pwsh"
-        if shell == "powershell"
-        else shutil.which(shell)
-    )
-    command = [program, "-c", SCRIPTS[shell]]
-    done = subprocess.run(
-        command, input=printed.encode(), env=environ, cwd=host.root, capture_output=True, check=True
-    )
-    return dict(
-        entry.split("=", 1) for entry in os.fsdecode(done.stdout).split("\0") if "=" in entry
-    )
-
-
-def tree_of(host, *arguments):
-    return Path(evaluated(host, *arguments)["CUDA_HOME"])
-
-
-def snapshot(directory):
-    return {path: path.lstat().st_mtime_ns for path in directory.rglob("*")}
 
 
 @pytest.mark.parametrize(

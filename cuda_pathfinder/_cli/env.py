@@ -9,15 +9,16 @@ from collections.abc import Iterable, Iterator, Mapping
 from .. import _process
 from .._errors import NotFoundError, PathfinderError
 from .._machine import Machine, absolute
-from .._model import changed
+from .._model import Candidate, changed
 from .._report import shells
+from .._report.fixes import with_fix
 from .._report.survey import Survey
-from .._toolkit import plan, tree
+from .._toolkit import compiler, link_names, plan, tree
 from .._versions import dotted
 from .terminal import complain, say_exactly
 
 ROOT_VARIABLES = ("CUDA_HOME", "CUDA_PATH", "CUDAToolkit_ROOT")
-VARIABLES = (*ROOT_VARIABLES, "PATH", "LD_LIBRARY_PATH")
+VARIABLES = (*ROOT_VARIABLES, "PATH", "LD_LIBRARY_PATH", "LIBRARY_PATH", "CMAKE_LIBRARY_PATH")
 
 
 def env(options: Namespace) -> int:
@@ -43,30 +44,65 @@ def env(options: Namespace) -> int:
             "`cuda-pathfinder doctor` says what to install"
         )
 
+    names = link_names.targets(survey, members)
     if root := plan.whole_toolkit(survey, members):
         libraries = plan.library_directories(survey, members, root)
+        for_cmake = _links_beside(survey, names, root, options.dir)
+        for_linker = [*link_names.stub_directories(names, root), *for_cmake]
     else:
-        parent = _parent(options.dir)
-        _check_separator(parent)
-        root = tree.ensure(parent, plan.lay_out(survey, members))
+        root = _tree(options.dir, plan.lay_out(survey, members, names))
         libraries = [] if machine.windows else [os.path.join(root, "lib64")]
+        for_cmake = []  # it looks in the root's stubs
+        for_linker = [os.path.join(root, plan.STUBS)] if names else []
     _check_separator(root)
     programs = [] if root == machine.at("/usr") else [os.path.join(root, "bin")]
 
-    clashes = [survey.advice.for_clash(clash)[0] for clash in survey.clashes()]
-    for note in [*survey.broken().values(), *clashes]:
+    for note in _notes(survey, members):
         complain(f"note: {note}")
-    if not any(copy.artifact is plan.NVCC for copy in members):
-        command = survey.advice.render(survey.advice.install(plan.NVCC, plan.release_of(members)))
-        complain(f"note: the set has no nvcc. To install it: {command}")
-
     shell = options.shell or shells.default_shell(machine)
     if machine.windows:
         additions = {"PATH": programs + libraries}
     else:
-        additions = {"PATH": programs, "LD_LIBRARY_PATH": libraries}
+        additions = {
+            "PATH": programs,
+            "LD_LIBRARY_PATH": libraries + link_names.hidden_driver(survey),
+            "LIBRARY_PATH": for_linker,
+            "CMAKE_LIBRARY_PATH": for_cmake,
+        }
     say_exactly(_commands(shell, machine, before, root, additions))
     return 0
+
+
+def _tree(directory: str | None, layout: tree.Plan) -> str:
+    parent = _parent(directory)
+    _check_separator(parent)
+    return tree.ensure(parent, layout)
+
+
+def _links_beside(
+    survey: Survey, names: dict[str, str], root: str, directory: str | None
+) -> list[str]:
+    """A directory with the link names that a whole toolkit lacks. Most builds do without them."""
+    lacking = link_names.out_of_reach(survey, names, root)
+    if not lacking:
+        return []
+    try:
+        return [os.path.join(_tree(directory, plan.only_link_names(lacking)), plan.STUBS)]
+    except PathfinderError as error:
+        complain(f"note: the linker will not find {' or '.join(lacking)}: {error}")
+        return []
+
+
+def _notes(survey: Survey, members: list[Candidate]) -> Iterator[str]:
+    advice = survey.advice
+    yield from survey.broken().values()
+    for clash in survey.clashes():
+        yield advice.for_clash(clash)[0]
+    command = advice.render(*compiler.matching_set(advice, members, plan.release_of(members)))
+    if not any(copy.artifact is compiler.NVCC for copy in members):
+        yield "the set has no nvcc" + (f". To install it: {command}" if command else "")
+    elif mismatch := compiler.mismatch(members):
+        yield with_fix(f"nvcc may fail, since {mismatch}", command)
 
 
 def _commands(
@@ -81,8 +117,10 @@ def _commands(
     for name in ROOT_VARIABLES:
         yield shells.assign(shell, name, root)
     for name, directories in additions.items():
-        if machine.environ.get(name) != before.get(name):
-            kept = machine.environ[name]
+        kept = machine.environ.get(name)
+        if before.get(name) and not kept and not directories:
+            yield shells.unset(shell, name)  # to gcc, an empty path is the current directory
+        elif kept is not None and kept != before[name]:
             _check_spelling(shell, machine, kept)
             yield shells.assign_path(shell, name, kept.split(os.pathsep), windows=machine.windows)
         for directory in directories:

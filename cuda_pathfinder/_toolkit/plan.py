@@ -3,27 +3,33 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Iterator
 
 from .._catalog.artifacts import RUNTIME_HEADERS, library_of, row
 from .._model import Candidate
 from .._report.survey import ESSENTIALS, Survey
-from .._versions import Version, differ, dotted
+from .._versions import Version, abi_of, differ, dotted
+from .compiler import CRT, NVCC
 from .tree import Plan
 
-NVCC = row("nvcc", "binary")
+STUBS = "lib/stubs"  # the linker is told of it, and the loader never
 RUNTIME = row("cudart")
 NVVM_DIRECTORIES = {"headers": "nvvm/include", "binary": "nvvm/bin", "bitcode": "nvvm/libdevice"}
 # What nvcc reads or runs that is no row of the catalogue, from its own directory.
-NVCC_PARTS = ("nvcc.profile", "cudafe++", "cudafe++.exe", "__nvcc_device_query", "tileiras", "crt")
+NVCC_PARTS = ("nvcc.profile", "cudafe++", "cudafe++.exe", "__nvcc_device_query", "crt")
 # These pass their output along, so they work only with those of their own release.
-COMPILER = ("nvcc", "cicc", "ptxas", "fatbinary", "nvlink")
+COMPILER = ("nvcc", "cicc", "ptxas", "fatbinary", "nvlink", "tileiras")
+# Its codecs are found by paths that start from its own, which a link would lead astray.
+IMMOVABLE = row("nvimgcodec")
 
 
 def members(survey: Survey) -> list[Candidate]:
     """What belongs in one toolkit: no driver, no other major, no compiler of another release."""
     copies = [copy for copy in survey.chosen.values() if not copy.artifact.of_driver]
     copies = [copy for copy in copies if not differ(copy.cuda[:1], survey.release)]
+    copies = [copy for copy in copies if copy.artifact is not IMMOVABLE]
+    copies = [copy for copy in copies if not _is_a_second_crt(copy, survey)]
     release = release_of(copies)
     installs = {copy.install for copy in copies if copy.artifact.kind != "binary"}
 
@@ -34,6 +40,14 @@ def members(survey: Survey) -> list[Candidate]:
         return bool(program.cuda) or program.install in installs
 
     return [copy for copy in copies if copy.artifact.kind != "binary" or belongs(copy)]
+
+
+def _is_a_second_crt(copy: Candidate, survey: Survey) -> bool:
+    """Runtime headers that have a crt beside them keep it."""
+    runtime = survey.chosen.get(RUNTIME_HEADERS)
+    if copy.artifact is not CRT or runtime is None or runtime.path == copy.path:
+        return False
+    return os.path.exists(os.path.join(runtime.path, CRT.file))
 
 
 def release_of(copies: list[Candidate]) -> Version:
@@ -47,6 +61,7 @@ def release_of(copies: list[Candidate]) -> Version:
 def whole_toolkit(survey: Survey, copies: list[Candidate]) -> str | None:
     """The install that the set comes from, if it is one and has the shape already."""
     core = [copy for copy in copies if copy.artifact in ESSENTIALS or copy.origin.own]
+    core = [copy for copy in core if not copy.artifact.package.standalone]
     roots = {copy.install for copy in core}
     if (
         len(roots) != 1
@@ -69,7 +84,7 @@ def library_directories(survey: Survey, copies: list[Candidate], root: str) -> l
     ]
 
 
-def lay_out(survey: Survey, copies: list[Candidate]) -> Plan:
+def lay_out(survey: Survey, copies: list[Candidate], link_names: dict[str, str]) -> Plan:
     machine, release = survey.look.machine, release_of(copies)
     links: dict[str, str] = {} if machine.windows else {"lib64": "lib"}
     # A chosen file comes before whatever merely lies beside another, and the runtime's headers
@@ -84,6 +99,8 @@ def lay_out(survey: Survey, copies: list[Candidate]) -> Plan:
     for copy in ranked:
         for place, target in _neighbours(copy, machine.windows, machine.at("/usr")):
             links.setdefault(place, target)
+    if not machine.windows:
+        links = _unversioned(links) | links | _as_stubs(link_names)
     version = dotted((*release, 0, 0, 0)[:3])
     texts = {
         "version.txt": f"CUDA Version {version}\n",  # how CMake knows a toolkit that has no nvcc
@@ -91,6 +108,22 @@ def lay_out(survey: Survey, copies: list[Candidate]) -> Plan:
     }
     identity = [f"{copy.real} {copy.version}" for copy in copies]
     return Plan(f"cuda-{dotted(release) or 'toolkit'}", links, texts, identity)
+
+
+def only_link_names(link_names: dict[str, str]) -> Plan:
+    """For a whole toolkit that has no stubs, and is not ours to write in."""
+    return Plan("cuda-toolkit", _as_stubs(link_names), {}, [])
+
+
+def _as_stubs(link_names: dict[str, str]) -> dict[str, str]:
+    return {f"{STUBS}/{name}": target for name, target in link_names.items()}
+
+
+def _unversioned(links: dict[str, str]) -> dict[str, str]:
+    """The name that -l looks for, for each library: a link to the newest file of that name."""
+    versioned = [place for place in links if re.fullmatch(r"lib/.+\.so\.[\d.]+", place)]
+    oldest_first = sorted(versioned, key=abi_of)
+    return {place.rpartition(".so.")[0] + ".so": links[place] for place in oldest_first}
 
 
 def _directory(copy: Candidate, windows: bool) -> str:
@@ -115,7 +148,8 @@ def _places(copy: Candidate, windows: bool) -> list[str]:
     else:
         names = [copy.soname, os.path.basename(copy.real)]
         if not windows:
-            names.append(f"lib{artifact.file}.so")
+            files = [file for file in artifact.files if copy.soname.startswith(f"lib{file}.so")]
+            names.append(f"lib{files[0] if files else artifact.file}.so")
         if artifact.inside == "nvvm":
             directories.append("nvvm/bin" if windows else "nvvm/lib64")
     return [f"{directory}/{name}" for directory in directories for name in names]
@@ -128,9 +162,6 @@ def _neighbours(copy: Candidate, windows: bool, system_root: str) -> Iterator[tu
         return
     for _ in range(artifact.file.count("/") + 1):
         source = os.path.dirname(source)
-    stub = os.path.join(source, "stubs", "libcuda.so")
-    if artifact is RUNTIME and os.path.isfile(stub):
-        yield "lib/stubs/libcuda.so", stub  # for -lcuda, where the loader never looks
     for name in _listed(source):
         if _comes_with(copy, name, windows, system_root):
             yield from _files(f"{_directory(copy, windows)}/{name}", os.path.join(source, name))
@@ -142,6 +173,7 @@ def _comes_with(copy: Candidate, name: str, windows: bool, system_root: str) -> 
         return name in NVCC_PARTS
     if artifact.kind == "headers":
         is_dedicated = artifact.name in ("cudart", "cccl") and copy.install != system_root
+        is_dedicated |= copy.path.endswith(os.path.join("CUPTI", "include"))
         return copy.in_wheel or is_dedicated or name.lower().startswith(artifact.name.lower())
     other = library_of(name, windows)
     if name == "stubs" or (other and other.is_public):  # those are chosen one by one

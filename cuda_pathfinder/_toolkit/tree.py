@@ -6,11 +6,11 @@ import hashlib
 import os
 import re
 import shutil
-import tempfile
 from itertools import count
 from typing import NamedTuple
 
 from .._errors import PathfinderError
+from . import drafts
 
 
 class Plan(NamedTuple):
@@ -30,6 +30,7 @@ def ensure(parent: str, plan: Plan) -> str:
         ascii((sorted(plan.links.items()), plan.texts, sorted(plan.identity))).encode()
     )
     first = os.path.join(parent, f"{plan.name}-{digest.hexdigest()[:12]}")
+    drafts.clear_abandoned(parent)
     # Someone may have changed a tree. Their files are not ours to delete, so we build beside it.
     roots = (f"{first}-{number}" if number else first for number in count())
     try:
@@ -63,10 +64,7 @@ def _build(root: str, plan: Plan) -> bool:
     """False if another process was faster."""
     parent = os.path.dirname(root)
     os.makedirs(parent, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".building-", dir=parent) as scratch:
-        draft = os.path.join(
-            scratch, "tree"
-        )  # made with the user's umask, as the scratch directory is not
+    with drafts.draft_in(parent) as draft:
         for directory in {"bin", "include", "lib", *map(os.path.dirname, plan.links)}:
             os.makedirs(os.path.join(draft, directory), exist_ok=True)
         for place, target in plan.links.items():

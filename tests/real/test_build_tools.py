@@ -1,6 +1,7 @@
 """With only wheels installed, `env` lets build tools work."""
 
 import os
+import re
 import shlex
 import shutil
 
@@ -78,3 +79,78 @@ def test_a_c_program_against_cuda_12_wheels(host):
     cases.clean_12(host)
     script = 'cc main.c -I"$CUDA_HOME/include" -L"$CUDA_HOME/lib64" -lcudart -lnvrtc; ./a.out'
     assert build(host, script) == "12.9 12090 12090 0"
+
+
+DRIVER_PROGRAM = r"""
+#include <stdio.h>
+int cuInit(unsigned), nvmlInit_v2(void);
+int main(void) { printf("%d %d\n", cuInit(0), nvmlInit_v2()); }
+"""
+
+
+def compile_library(path, soname, function, answer):
+    """The linker reads section headers, which the libraries of `support.files` lack."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    flags = f"-Wl,-soname,{soname},--no-as-needed"
+    source = f"int {function}() {{ return {answer}; }}"
+    real.call("cc", "-shared", "-fPIC", flags, "-xc", "-", "-o", path, input=source)
+
+
+@pytest.mark.parametrize("install", ["wheels", "toolkit"])
+@pytest.mark.parametrize("has_stubs", [False, True])
+def test_linking_to_the_driver(host, install, has_stubs):
+    wheels = NVCC_SETS["13.0 13000 13000 0"]
+    cases.use_venv(host, *(wheels if install == "wheels" else ()))
+    if install == "toolkit":
+        root = real.toolkit(host.root / "usr/local/cuda", *wheels)
+        (root / "lib64/libcudart.so").symlink_to("libcudart.so.13")
+    directory = "usr/local/nvidia/lib64"
+    for name, function, answer in ("cuda", "cuInit", 7), ("nvidia-ml", "nvmlInit_v2", 8):
+        soname = f"lib{name}.so.1"
+        compile_library(host.root / directory / soname, soname, function, answer)
+        if has_stubs:
+            stub = host.root / f"usr/local/cuda/lib64/stubs/lib{name}.so"
+            compile_library(stub, soname, function, 34)
+    host.write("driver.c", DRIVER_PROGRAM)
+    host.write("CMakeLists.txt", """
+        cmake_minimum_required(VERSION 3.18)
+        project(demo C CXX)
+        find_package(CUDAToolkit REQUIRED)
+        add_executable(driver driver.c)
+        target_link_libraries(driver CUDA::cuda_driver CUDA::nvml)
+    """)  # fmt: skip
+    script = """
+        cc driver.c -lcuda -lnvidia-ml -o plain
+        cmake -B out; cmake --build out
+        echo "$(./plain), $(out/driver)"
+    """
+    assert build(host, script) == "7 8, 7 8"
+
+
+EXTENSION = r"""
+#include <cuda.h>
+#include <c10/cuda/CUDAStream.h>
+__global__ void kernel() {}
+extern "C" void launch() { kernel<<<1, 1, 0, c10::cuda::getCurrentCUDAStream()>>>(); }
+extern "C" int start() { return cuInit(0); }
+"""
+BUILD_EXTENSION = """
+import ctypes
+from torch.utils import cpp_extension
+path = cpp_extension.load("demo", ["demo.cu"], extra_ldflags=["-lcuda"], is_python_module=False)
+print(ctypes.CDLL(path).start())
+"""
+
+
+@pytest.mark.frameworks
+def test_a_torch_extension_after_following_the_advice(host):
+    requirements = ("torch==2.16.0", "numpy", "ninja", "setuptools")
+    host.python = real.new_venv(host.prefix, *requirements) / "bin/python"
+    advice = re.search("To install it: (.*)", host.cli("env").stderr)[1]
+    real.uv_pip("--python", host.python, *re.findall(r'"(nvidia-.*?)"', advice))
+    assert host.cli("env").stderr == ""
+    compile_library(host.root / "usr/local/nvidia/lib64/libcuda.so.1", "libcuda.so.1", "cuInit", 7)
+    host.write("demo.cu", EXTENSION)
+    host.write("build.py", BUILD_EXTENSION)
+    host.set(TORCH_CUDA_ARCH_LIST="8.0", PATH=f"{host.root}/bin:{host.python.parent}")
+    assert build(host, "python build.py") == "7"
