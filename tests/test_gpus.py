@@ -3,12 +3,14 @@
 import pytest
 from support import files
 from support.gpus import BLACKWELL, H100, PASCAL, nvml
+from support.host import PROJECT
 
 from cuda_pathfinder import Gpu
-from cuda_pathfinder._catalog.gpus import DRIVER_BRANCHES, TORCH_BUILDS
+from cuda_pathfinder._catalog.gpus import DRIVER_BRANCHES, TARGETS, TORCH_BUILDS
 from cuda_pathfinder._catalog.packages import OLDEST_DRIVER
 from cuda_pathfinder._choice.hardware import can_target, release_for, torch_build_for
 from cuda_pathfinder._model import Hardware
+from cuda_pathfinder._versions import dotted
 
 LISTED = "print([(gpu.name, gpu.architecture) for gpu in cp.gpus()])"
 MAJOR = "print(cp.load('nvrtc').cuda_version[0])"
@@ -183,3 +185,12 @@ def test_the_tables_agree():
     assert {major: DRIVER_BRANCHES[major, 0] for major in OLDEST_DRIVER} == OLDEST_DRIVER
     for build in TORCH_BUILDS:
         assert all(can_target(build.cuda, gpu) for each in build.cubins.values() for gpu in each)
+
+
+def test_the_manuals_table_of_targets():
+    page, before = (PROJECT / "docs/gpus.md").read_text(), frozenset()
+    for release, targets in TARGETS.items():
+        changes = [sorted(targets - before), sorted(before - targets)]
+        gains, losses = (" ".join(f"{a}{b}" for a, b in each) or "none" for each in changes)
+        assert f"| {dotted(release)} | {gains} | {losses} |" in page
+        before = targets

@@ -142,8 +142,9 @@ def runs_cubin(gpu: Architecture, cubin: Architecture) -> bool | None:
 def torch_build_for(hardware: Hardware, torch: Version, processor: str) -> TorchBuild | None:
     """The build for a driver and all its GPUs. `torch` is the installed release, or ().
 
-    CUDA 11 is the last resort. Otherwise one that has that release is best, then the least step
-    back from it, then one whose PTX the driver can compile, and then the newest.
+    CUDA 11 is the last resort, and the last but one is an nvrtc that does not know the GPUs.
+    Otherwise one that has that release is best, then the least step back from it, then one whose
+    PTX the driver can compile, and then the newest.
     """
 
     def has_code(build: TorchBuild, gpu: Architecture) -> bool:
@@ -152,7 +153,8 @@ def torch_build_for(hardware: Hardware, torch: Version, processor: str) -> Torch
     def rank(build: TorchBuild) -> tuple[object, ...]:
         reach = min(build.last or wanted, wanted)  # how far short of it the build ends
         compiles = not older(hardware.driver, build.cuda)
-        return build.cuda[0] > MAJORS[0], build.has(wanted), reach, compiles, build.cuda
+        is_current, knows_the_gpus = build.cuda[0] > MAJORS[0], targets_all(build.cuda, hardware)
+        return is_current, knows_the_gpus, build.has(wanted), reach, compiles, build.cuda
 
     wanted = torch[:2] or max(build.last or build.first for build in TORCH_BUILDS)
     builds = [

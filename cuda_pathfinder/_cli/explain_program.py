@@ -13,6 +13,7 @@ from .._report import outcomes as words
 from .._report.results import found
 from .._report.sentences import of_fault
 from .._versions import dotted
+from .explain_kernels import KernelReport
 from .terminal import fields_of, print_json, print_table, say
 
 FAILURES = ("wrong", "unseen", "missing")
@@ -23,7 +24,8 @@ def explain_program(options: Namespace) -> int:
     program = forecast.program
     is_served = forecast.inventory.settings.stand_in and not program.is_native
     statuses = _statuses(forecast, is_served)
-    will_do = not any(status in FAILURES for status in statuses.values())
+    kernels = KernelReport(forecast)
+    will_do = not (kernels.fails or any(status in FAILURES for status in statuses.values()))
     if options.json:
         print_json(
             name=program.name,
@@ -33,10 +35,12 @@ def explain_program(options: Namespace) -> int:
             cuda_version=program.cuda or None,
             ok=will_do,
             needs=[_fields(outcome, status) for outcome, status in statuses.items()],
+            **kernels.fields(),
             skipped=[{"path": each.file, "reason": of_fault(each)} for each in program.skipped],
         )
     else:
         _print_text(forecast, statuses, options.verbose)
+        kernels.print_text()
     return int(not will_do)
 
 

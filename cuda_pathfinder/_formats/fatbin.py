@@ -1,4 +1,4 @@
-"""The GPU code in an ELF or PE file, from headers alone.
+"""The GPU code in an ELF or PE file, from its headers.
 
 nvcc puts a container into the section `.nv_fatbin` for each source file, with an entry for each
 architecture. NVIDIA does not document the layout, so the tests hold it against cuobjdump.
@@ -12,6 +12,7 @@ from struct import Struct
 from typing import BinaryIO, Literal, NamedTuple
 
 from .image import FormatError, damaged, not_a, read_at, require
+from .sections import find_section
 
 MAGIC, VERSION = 0xBA55ED50, 1
 CONTAINER = Struct("<IHHQ")  # magic, version, the header's size, the body's size
@@ -22,10 +23,8 @@ Kind = Literal["ptx", "cubin", "other"]  # LTO-IR and Tile IR are among the othe
 KINDS: dict[int, Kind] = {1: "ptx", 2: "cubin"}
 MOST_HEADERS = 200_000  # NVIDIA's largest libraries have a tenth of that
 LONGEST_PADDING = 4096
+LARGEST_EMPTY_CUBIN = 4096
 
-ELF_HEADER = Struct("<4sBB34xQ10xHHH")  # magic, class, order, the section table's whereabouts
-ELF_SECTION = Struct("<II16xQQ24x")  # name, type, offset, size
-SHT_NOBITS = 8
 PE_HEADER = Struct("<4s2xH12xH2x")  # signature, the count of sections, the optional header's size
 PE_SECTION = Struct("<8sI4xII16x")  # name, size in memory, size in the file, offset
 
@@ -37,6 +36,7 @@ class Code(NamedTuple):
     architecture: tuple[int, int]
     suffix: str = ""  # "a" is for that very GPU, and "f" for its family
     isa: tuple[int, ...] = ()  # the version of PTX
+    is_empty: bool = False  # a cubin that is known to have no function
 
 
 Containers = Counter[frozenset[Code]]  # how many have each set of entries
@@ -57,17 +57,10 @@ def read(file: BinaryIO, size: int) -> Containers:
 
 
 def _elf_sections(file: BinaryIO, size: int) -> Iterator[tuple[int, int]]:
-    header = ELF_HEADER.unpack(read_at(file, size, 0, ELF_HEADER.size))
-    _, bits, order, table, entry_size, count, names_index = header
-    if (bits, order) != (2, 1):
+    if read_at(file, size, 4, 2) != b"\x02\x01":
         raise FormatError("foreign", "32-bit or big-endian")
-    if entry_size != ELF_SECTION.size or names_index >= count:
-        raise damaged("it has no table of sections")
-    sections = list(ELF_SECTION.iter_unpack(read_at(file, size, table, count * entry_size)))
-    names = read_at(file, size, *sections[names_index][2:])
-    for name, kind, offset, length in sections:
-        if names.startswith(b".nv_fatbin\0", name) and kind != SHT_NOBITS:
-            yield offset, offset + length
+    if section := find_section(file, size, ".nv_fatbin"):
+        yield section[0], sum(section)
 
 
 def _pe_sections(file: BinaryIO, size: int) -> Iterator[tuple[int, int]]:
@@ -132,4 +125,12 @@ class _Walk:
             kind = KINDS.get(number, "other")
             suffix = "a" if flags & ONE_GPU else "f" if flags & ONE_FAMILY else ""
             isa = (major, minor) if kind == "ptx" else ()
-            yield Code(kind, divmod(architecture, 10), suffix, isa)
+            is_empty = kind == "cubin" and self._is_empty(offset - payload_size, payload_size)
+            yield Code(kind, divmod(architecture, 10), suffix, isa, is_empty)
+
+    def _is_empty(self, offset: int, count: int) -> bool:
+        """Each function has a section named .text.NAME. A compressed cubin does not tell."""
+        if count > LARGEST_EMPTY_CUBIN:
+            return False
+        cubin = read_at(self._file, self._size, offset, count)
+        return cubin.startswith(b"\x7fELF") and b".text." not in cubin

@@ -6,7 +6,6 @@ from collections import Counter
 
 import pytest
 from support import fatbins, real
-from support.host import write
 
 from cuda_pathfinder._formats import fatbin
 from cuda_pathfinder._report.gpus import of_code
@@ -34,7 +33,8 @@ def assert_agrees_with_cuobjdump(path):
         for kind, number, major, minor in re.findall(ENTRY, dump)
     )
     assert theirs
-    assert Counter(code for codes in read(path).elements() for code in codes) == theirs
+    ours = [code._replace(is_empty=False) for codes in read(path).elements() for code in codes]
+    assert Counter(ours) == theirs
     return dump
 
 
@@ -48,13 +48,22 @@ def nvcc(major):
 @pytest.mark.system
 @pytest.mark.parametrize("compression", ["-compress=false", "-compress-all"])
 @pytest.mark.parametrize("major", [12, 13])
-def test_what_nvcc_builds(tmp_path, major, compression):
-    source, library = write(tmp_path / "kernel.cu", fatbins.KERNEL), tmp_path / "kernel.so"
+def test_what_nvcc_builds(host, major, compression):
+    source, library = host.write("kernel.cu", fatbins.KERNEL), host.root / "kernel.so"
     options = "-ccbin=g++", "-shared", "-Xcompiler=-fPIC", f"-Xfatbin={compression}"
     real.call(*nvcc(major), *options, *fatbins.gencode(*EVERY_KIND), source, "-o", library)
     dump = assert_agrees_with_cuobjdump(library)
     assert ("compressed" in dump) == (compression == "-compress-all")
-    assert {of_code(code) for codes in read(library) for code in codes} == set(EVERY_KIND)
+    assert set(host.json("explain", library, status=None)["gpu_code"]) == set(EVERY_KIND)
+
+
+@pytest.mark.system
+@pytest.mark.parametrize("major", [12, 13])
+def test_host_code_that_nvcc_has_built_brings_no_kernels(host, major):
+    source, library = host.write("host.cu", "int f() { return 1; }"), host.root / "host.so"
+    real.call(*nvcc(major), "-ccbin=g++", "-shared", "-Xcompiler=-fPIC", source, "-o", library)
+    assert read(library)
+    assert host.json("explain", library, status=None)["gpu_code"] == []
 
 
 def test_a_library_of_nvidias_for_linux_and_for_windows():

@@ -1,0 +1,105 @@
+"""Whether a package has code for each GPU, in words."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from .._catalog.consumers import TORCH
+from .._catalog.gpus import DRIVER_BRANCHES, RELEASES
+from .._choice.hardware import fits, torch_build_for
+from .._choice.kernels import Match, Outcome, best_match, release_of_ptx
+from .._formats.fatbin import Code
+from .._model import Hardware
+from .._program import Program
+from .._records import Gpu
+from .._search.kernels import Kernels
+from .._versions import Version, dotted, parse
+from .gpus import of_code, of_gpu, sm
+
+FAILURES: dict[Outcome, str] = {
+    "none": 'has no code for {gpu}, so it fails with "no kernel image is available". It has {all}',
+    "old-driver": (
+        "has only PTX of CUDA {release} for {gpu}, which a driver for CUDA {driver} cannot "
+        "compile. That takes {newer_driver}"
+    ),
+}
+OUTCOMES: dict[Outcome, str] = {
+    "cubin": "has a cubin for {gpu}: {code}",
+    "ptx": "has PTX for {gpu}, which the driver compiles at the first start: {code}",
+    "unknown": "may or may not run on {gpu}: {doubt}",
+    **FAILURES,
+}
+MOST_FILES_NAMED = 3
+
+
+class Verdict(NamedTuple):
+    gpu: Gpu
+    match: Match
+    words: str  # they follow the package's name
+
+
+def verdicts(kernels: Kernels, hardware: Hardware) -> list[Verdict]:
+    """One for each model of GPU. A package that brings no GPU code has none."""
+    if not (kernels.by_file or kernels.unread):
+        return []
+    return [_verdict(kernels, gpu, hardware.driver) for gpu in dict.fromkeys(hardware.gpus)]
+
+
+def _verdict(kernels: Kernels, gpu: Gpu, driver: Version) -> Verdict:
+    match = best_match(kernels.codes, gpu.architecture, driver)
+    if match.fails and kernels.unread:
+        match = Match("unknown")
+    code = match.code
+    release = release_of_ptx(code.isa) if code and code.isa else ()
+    words = OUTCOMES[match.outcome].format(
+        gpu=of_gpu(gpu),
+        code=code and of_code(code),
+        all=", ".join(names_of(kernels.codes)),
+        release=dotted(release),
+        driver=dotted(driver),
+        newer_driver=_driver_for(release),
+        doubt=f"it has {of_code(code)}" if code else f"{_some(kernels.unread)} cannot be read",
+    )
+    if match.outcome in ("cubin", "ptx"):
+        # No fault: many packages have a file for each family of GPUs.
+        files = kernels.by_file.items()
+        lacking = [
+            path for path, codes in files if best_match(codes, gpu.architecture, driver).fails
+        ]
+        words += f", though not in {_some(lacking)}" if lacking else ""
+    return Verdict(gpu, match, words)
+
+
+def names_of(codes: Iterable[Code]) -> list[str]:
+    return list(dict.fromkeys(map(of_code, sorted(codes))))
+
+
+def _some(paths: list[str]) -> str:
+    names = ", ".join(map(os.path.basename, paths[:MOST_FILES_NAMED]))
+    more = len(paths) - MOST_FILES_NAMED
+    return f"{names} and {more} more" if more > 0 else names
+
+
+def _driver_for(release: Version) -> str:
+    branches = [branch for each, branch in DRIVER_BRANCHES.items() if each >= release]
+    return (
+        f"driver {min(branches)} or newer" if branches else f"a driver for CUDA {dotted(release)}"
+    )
+
+
+def build_that_fits(program: Program, hardware: Hardware, processor: str) -> str:
+    """A sentence, for a package that lacks code for one of the GPUs."""
+    if program.consumer is TORCH:
+        torch = parse(program.version)
+        if build := torch_build_for(hardware, torch, processor):
+            release = "" if build.has(torch) else build.specifier(torch).strip("=.*")
+            name = f"torch {release}".strip()
+            return f"The {build.name} build of {name} would fit ({build.index})"
+    able = [release for release in RELEASES if fits(release, hardware)]
+    if not able:
+        return "No known release of CUDA suits both the driver and every GPU"
+    targets = " and ".join(dict.fromkeys(sm(gpu.architecture) for gpu in hardware.gpus))
+    span = " to ".join(map(dotted, sorted({able[0], able[-1]})))
+    return f"It takes a build for {targets}, which CUDA {span} can make"

@@ -1,0 +1,65 @@
+"""The GPU code that a package or a binary brings."""
+
+from __future__ import annotations
+
+import os
+from typing import NamedTuple
+
+from .._catalog.artifacts import Artifact, library_of
+from .._formats import fatbin
+from .._formats.fatbin import Code
+from .._formats.image import FormatError
+from .._model import Binary
+from .._program import Program
+from .groups import RENAMED_BY_AUDITWHEEL
+
+
+class Kernels(NamedTuple):
+    by_file: dict[str, frozenset[Code]]  # only the files that have some
+    unread: list[str]  # these may hold any code
+
+    @property
+    def codes(self) -> frozenset[Code]:
+        return frozenset().union(*self.by_file.values())
+
+
+def kernels_of(program: Program) -> Kernels:
+    by_file = {}
+    unread = [each.file for each in program.skipped if each.code not in ("foreign", "other-format")]
+    for binary in program.binaries:
+        if binary.path != program.name and not _is_its_own(binary, program):
+            continue
+        try:
+            if codes := _read(binary.path):
+                by_file[binary.path] = codes
+        except (OSError, FormatError):
+            unread.append(binary.path)
+    return Kernels(by_file, unread)
+
+
+def _read(path: str) -> frozenset[Code]:
+    with open(path, "rb", buffering=0) as file:
+        containers = fatbin.read(file, os.fstat(file.fileno()).st_size)
+    return frozenset().union(*filter(_has_kernels, containers))
+
+
+def _has_kernels(container: frozenset[Code]) -> bool:
+    """nvcc adds a container for host code and for the link too, often for its default GPU."""
+    cubins = [code for code in container if code.kind == "cubin"]
+    return not (cubins and all(code.is_empty for code in cubins))
+
+
+def _is_its_own(binary: Binary, program: Program) -> bool:
+    """Not a bundled library of NVIDIA's, nor a build for a CUDA major that it will not use."""
+    if _library(os.path.basename(binary.path)):
+        return False
+    majors = {row.major_in(name) for name in binary.image.needed if (row := _library(name))} - {
+        None
+    }
+    return not (majors and program.cuda) or program.cuda[0] in majors
+
+
+def _library(filename: str) -> Artifact | None:
+    renamed = RENAMED_BY_AUDITWHEEL.fullmatch(filename)
+    name = renamed[1] + renamed[2] if renamed else filename
+    return library_of(name, windows=name.lower().endswith(".dll"))
