@@ -57,7 +57,7 @@ COMMANDS = {
     "show": f"{REPORT} --all --features",
     "explain": f"{REPORT} --kind -v --verbose",
     "which": f"{REPORT} --kind",
-    "doctor": f"{REPORT} --markdown --timeout",
+    "doctor": f"{REPORT} --markdown -v --verbose --verify --timeout",
     "env": "--shell --dir",
     "run": "",
     "enable": "",
@@ -148,7 +148,7 @@ def test_the_json_fields(host):
     assert host.json("which", "nvrtc") == {"schema": 1, "found": explain["found"]}
     doctor = host.json("doctor", status=None)
     assert (fields(doctor), fields(doctor["checks"])) == (
-        "schema checks plan",
+        "schema checks packages plan",
         "id status message fix",
     )
     assert show["schema"] == explain["schema"] == doctor["schema"] == 1

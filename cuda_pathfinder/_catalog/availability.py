@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from .._versions import Version
 from . import packages as p
-from .artifacts import Artifact
+from .artifacts import ARTIFACTS, Artifact
 from .gpus import RELEASES
 from .packages import Package
 
@@ -65,3 +65,21 @@ def versions_of(artifact: Artifact, major: int) -> tuple[Version, Version] | Non
         abi = artifact.abi[p.MAJORS.index(major)]  # the toolkit's sonames follow their versions
         return ((int(abi), 0), (int(abi) + 1,)) if abi.isdecimal() else None
     return None
+
+
+def rivals_of(wheel: str) -> list[str]:
+    """The wheels of other CUDA majors that write the same libraries to the same place."""
+    for artifact in ARTIFACTS:
+        package = artifact.package
+        names = {major: package.pip_name(major) for major in p.MAJORS}
+        if artifact.kind != "library" or wheel not in names.values():
+            continue
+        if not package.wheel or "*" in package.wheel:  # each major has a directory of its own
+            return []
+        sonames = dict(zip(p.MAJORS, artifact.abi, strict=False))
+        if package.toolkit:  # which has moved to nvidia/cu13
+            has_one_soname = len(artifact.abi) == 1 or sonames.get(11) == sonames.get(12)
+            names = {11: names[11], 12: names[12]} if has_one_soname else {}
+        rivals = set(names.values())
+        return sorted(rivals - {wheel, ""}) if wheel in rivals else []
+    return []

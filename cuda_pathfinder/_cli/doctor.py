@@ -9,21 +9,19 @@ import sys
 import time
 from argparse import Namespace
 from collections import Counter
-from functools import cache
+from collections.abc import Iterator, Sequence
 
 import cuda_pathfinder
 
 from .. import _process
 from .._catalog.artifacts import ARTIFACTS
 from .._doctor.case import Check
-from .._doctor.examine import examine
+from .._doctor.examine import Request, examine
+from .._doctor.report import Report, Verdict
 from .._machine import PREFIX, this_machine
-from .._model import LoaderPaths, Settings
-from .._report.advice import installer_for
-from .._report.installers import Installer
 from .._report.results import printable
-from .._search.inventory import Inventory
 from .._search.strategies import HOME_VARIABLES, MODULE_VARIABLES
+from .._versions import dotted
 from .preparation import import_first
 from .terminal import print_json, print_table, say
 
@@ -48,68 +46,101 @@ def doctor(options: Namespace) -> int:
         if sys.stderr.isatty() and time.monotonic() > shown_from:
             print(CLEAR_LINE + printable(doing)[:60], end="", file=sys.stderr, flush=True)
 
-    checks = examine(_process.finder(), options.imports, import_first, options.timeout, progress)
+    request = Request(options.packages, options.imports, options.verify, options.timeout)
+    report = examine(_process.finder(), request, import_first, progress)
     progress("")
     if options.json:
-        print_json(checks=list(map(_fields, checks)), plan=_plan(checks))
+        _json(report)
     elif options.markdown:
-        _markdown(checks)
+        _markdown(report)
     else:
-        _text(checks)
-    return int(any(check.status == "problem" for check in checks))
+        _text(report, options.verbose)
+    return int(any(check.status == "problem" for check in report.checks))
 
 
-@cache
-def _installer() -> Installer:
-    """Without our settings, since a wrong one may be what is to be mended."""
-    finder = _process.finder()
-    return installer_for(Inventory(finder.machine(), Settings(()), LoaderPaths(), ()).look)
+def _json(report: Report) -> None:
+    checks = [
+        {
+            "id": check.id,
+            "status": check.status,
+            "message": check.message,
+            "fix": report.installer.line(check.fixes),
+        }
+        for check in report.checks
+    ]
+    packages = [
+        {
+            "name": verdict.name,
+            "version": verdict.version or None,
+            "cuda_version": verdict.cuda or None,
+            "status": verdict.status,
+            "findings": list(dict.fromkeys(check.id for check in verdict.findings)),
+        }
+        for verdict in report.verdicts
+    ]
+    print_json(checks=checks, packages=packages, plan=report.installer.script(report.plan))
 
 
-def _command(check: Check) -> str | None:
-    return _installer().line(check.fixes)
-
-
-def _plan(checks: list[Check]) -> list[str]:
-    findings = [check for check in checks if check.status in ("problem", "warning")]
-    steps = [fix for check in findings for fix in check.fixes if fix]
-    return _installer().script(steps)
-
-
-def _fields(check: Check) -> dict[str, object]:
-    return {
-        "id": check.id,
-        "status": check.status,
-        "message": check.message,
-        "fix": _command(check),
-    }
-
-
-def _verdict(checks: list[Check]) -> str:
+def _tally(checks: Sequence[Check]) -> str:
     counts = Counter(check.status for check in checks)
     parts = []
     for status in "problem", "warning":
         plural = "" if counts[status] == 1 else "s"
         parts.append(f"{counts[status] or 'no'} {status}{plural}")
-    return ", ".join(parts).capitalize()
+    return ", ".join(parts)
 
 
-def _worst_first(checks: list[Check]) -> list[Check]:
+def _worst_first(checks: Sequence[Check]) -> list[Check]:
     return sorted(checks, key=lambda check: {"problem": 0, "warning": 1}.get(check.status, 2))
 
 
-def _text(checks: list[Check]) -> None:
-    say(_verdict(checks))
+def _summary(verdict: Verdict) -> str:
+    if verdict.cuda:
+        return f"CUDA {dotted(verdict.cuda)}"
+    return "any CUDA" if verdict.uses_cuda else "no CUDA"
+
+
+def _findings(report: Report) -> Iterator[tuple[str, str, str]]:
+    """The packages, each with its findings, and then the findings that are nobody's."""
+    for verdict in report.verdicts:
+        label = f"{verdict.name} {verdict.version}".strip()
+        texts = [each.message.removeprefix(f"{label} ") for each in _worst_first(verdict.findings)]
+        first, *others = texts or [_summary(verdict)]
+        yield verdict.status, label, first
+        yield from (("", "", text) for text in others)
+    for check in _worst_first(report.checks):
+        is_told = any(check in verdict.findings for verdict in report.verdicts)
+        if check.status in ("problem", "warning") and not is_told:
+            yield check.status, check.id, check.message
+
+
+def _text(report: Report, verbose: bool) -> None:
+    setting = ", ".join([*report.setting, report.installer.title])
+    say(f"{_tally(report.checks).capitalize()}. {setting[0].upper()}{setting[1:]}")
+    if rows := list(_findings(report)):
+        say()
+        print_table(rows)
+    if plan := report.installer.script(report.plan):
+        for line in "", "To mend it:", *(f"  {command}" for command in plan):
+            say(line)
     say()
-    rows: list[tuple[str, str, str]] = []
-    for check in _worst_first(checks):
-        rows.append((check.status, check.id, check.message))
-        if command := _command(check):
-            rows.append(("", "", f"fix: {command}"))
-    print_table(rows)
+    others = [check for check in report.checks if check.status in ("ok", "skipped")]
+    if verbose:
+        print_table(row for check in others for row in _rows(report, check))
+        return
+    counts = Counter(check.status for check in others)
+    passed = "1 check passed" if counts["ok"] == 1 else f"{counts['ok']} checks passed"
+    skipped = f", {counts['skipped']} skipped" if counts["skipped"] else ""
+    say(f"{passed}{skipped} (-v lists them)")
 
 
-def _markdown(checks: list[Check]) -> None:
+def _rows(report: Report, check: Check) -> Iterator[tuple[str, str, str]]:
+    yield check.status, check.id, check.message
+    if command := report.installer.line(check.fixes):
+        yield "", "", f"fix: {command}"
+
+
+def _markdown(report: Report) -> None:
     machine = this_machine()
     stand_in = " (stand-in)" if machine.stand_in else ""
     lines = [
@@ -120,16 +151,19 @@ def _markdown(checks: list[Check]) -> None:
     for name, value in sorted(machine.environ.items()):
         if name in VARIABLES or name.startswith(PREFIX):
             lines.append(_without_home(f"{name}={value}"))
-    lines.append("")
-    for check in _worst_first(checks):
+    lines += [", ".join([*report.setting, report.installer.title]), ""]
+    for verdict in report.verdicts:
+        lines.append(f"{verdict.status:8} {verdict.name} {verdict.version}: {_summary(verdict)}")
+    for check in _worst_first(report.checks):
         lines.append(_without_home(f"{check.status:8} {check.id}: {check.message}"))
-        if command := _command(check):
-            lines.append(f"{'':8} fix: {_without_home(command, is_command=not machine.windows)}")
+    if plan := report.installer.script(report.plan):
+        lines += ["", "To mend it:"]
+        lines += [f"  {_without_home(line, is_command=not machine.windows)}" for line in plan]
 
     # A code block keeps any path as text, if its fence is longer than any run of backticks inside.
     longest = max(map(len, re.findall("`+", "\n".join(lines))), default=0)
     fence = "`" * max(3, longest + 1)
-    say(f"### cuda-pathfinder doctor: {_verdict(checks).lower()}")
+    say(f"### cuda-pathfinder doctor: {_tally(report.checks)}")
     for line in ("", f"{fence}text", *lines, fence):
         say(line)
 

@@ -37,7 +37,7 @@ def build_parser() -> ArgumentParser:
     _show(command("show", "what is found, and where (the default)"))
     _explain(command("explain", "every decision behind one answer"))
     _which(command("which", "the path of one component"))
-    _doctor(command("doctor", "load, compile, link and launch, and explain what fails"))
+    _doctor(command("doctor", "a verdict for each package that uses CUDA, and a plan to mend it"))
     _env(command("env", "print the variables that let build tools use the chosen set"))
     run = command(
         "run",
@@ -75,6 +75,9 @@ def _which(parser: ArgumentParser) -> None:
 
 def _doctor(parser: ArgumentParser) -> None:
     _add_report_flags(parser, markdown=True)
+    parser.add_argument("packages", nargs="*", metavar="PACKAGE", help="only these packages")
+    parser.add_argument("-v", "--verbose", action="store_true", help="list the checks that passed")
+    parser.add_argument("--verify", action="store_true", help="hash every file of NVIDIA's wheels")
     parser.add_argument(
         "--timeout",
         type=_seconds,

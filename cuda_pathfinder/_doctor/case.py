@@ -5,20 +5,28 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Callable, Iterable
+from copy import copy as shallow_copy
 from typing import Literal, NamedTuple
 
-from .._catalog.artifacts import Artifact, row
+from .._catalog.artifacts import LINKER, NVRTC, RUNTIME_HEADERS, Artifact, row
 from .._choice.question import Question
 from .._model import Candidate, Need
-from .._report.fixes import Fix
+from .._program import Program
+from .._report.fixes import Fix, Wanted
 from .._report.survey import Survey
+from .._search.programs import Programs
 from .._toolkit.tree import is_in_a_tree
 from .._versions import Version
+from .installed import Installed
+from .users import User
 
 # What a JIT compiler needs.
 JIT = (*map(row, ("nvrtc", "nvJitLink", "nvvm", "cudart")), row("cccl", "headers"))
+# A mix among these breaks every compile. The others matter only to the programs that use them.
+CORE = (NVRTC, LINKER, RUNTIME_HEADERS)
 EVALUATE_ENV = Fix("evaluate", command=("env",), ours=True)
 ENABLE = Fix("run", command=("enable",), ours=True)
+LDCONFIG = Fix("run", command=("sudo", "ldconfig"), needs_root=True)
 
 Status = Literal["ok", "warning", "problem", "skipped"]
 
@@ -29,20 +37,56 @@ class Check(NamedTuple):
     message: str
     fixes: Iterable[Fix | None] = ()  # the plan takes all of them, or none
     package: str = ""  # the installed distribution whose verdict it counts towards
+    fallback: Iterable[Fix | None] = ()  # for where the fixes would harm another package
+    moves_to: int = 0  # the CUDA major that the fixes take the environment to, if they do
 
 
 class Case:
-    """The set that is examined, and the fixes that would change it."""
+    """The set and the packages that are examined, and the fixes that would change them."""
 
     def __init__(self, survey: Survey, progress: Callable[[str], None]) -> None:
-        self.survey = survey
-        self.advice = survey.advice
-        self.chooser = survey.chooser
+        self._adopt(survey)
         self.situation = survey.situation
         self.inventory = survey.inventory
         self.look = survey.look
         self.machine = survey.look.machine
         self.progress = progress
+        self.installed = Installed(survey.look)
+        self.programs = Programs(survey.inventory)
+        self.users = list(map(self.as_user, self.programs.installed()))
+
+    def _adopt(self, survey: Survey) -> None:
+        self.survey = survey
+        self.advice = survey.advice
+        self.chooser = survey.chooser
+
+    def with_survey(self, survey: Survey) -> Case:
+        """The same packages, and the set of another major."""
+        case = shallow_copy(self)
+        case._adopt(survey)
+        return case
+
+    def as_user(self, program: Program) -> User:
+        return User(program, self.inventory, self.situation)
+
+    def user_of(self, distribution: str) -> User | None:
+        return next((user for user in self.users if user.owns(distribution)), None)
+
+    def is_wanted(self, artifact: Artifact) -> bool:
+        """Whether a package asks our search for it. With none, the user's own code may."""
+        if artifact in self.inventory.settings.pins or not self.users:
+            return True
+        askers = [user for user in self.users if user.program.has_finder]
+        needed = {each.package.pip for user in askers for each in user.needs()}
+        return artifact.package.pip in needed or (bool(askers) and artifact in CORE)
+
+    def installing(self, wanted: Wanted) -> Fix:
+        """A Python package, from where the one that is there has come."""
+        there = self.installed.by_name.get(wanted.name)
+        is_condas = self.installed.is_condas(there) if there else self.advice.uses_conda
+        if is_condas and not wanted.name.startswith("nvidia-"):
+            return Fix("install", (Wanted(wanted.name, wanted.specifier),), "conda")
+        return Fix("install", (wanted,))
 
     def question(self, artifact: Artifact) -> Question:
         return Question(self.chooser, Need(artifact))
@@ -79,6 +123,8 @@ class Case:
         """What to do about a copy that does not work."""
         if is_in_a_tree(copy.path) and not os.path.exists(copy.path):
             return EVALUATE_ENV
+        if copy.origin.route == "cache" and not os.path.exists(copy.path):
+            return LDCONFIG
         if copy.origin.strategy == "pin":
             return self.stop_using(copy)
         if fix := self.advice.for_broken(copy) or self.stop_using(copy):

@@ -91,7 +91,9 @@ def age(case: Case, driver: Candidate, supports: Version) -> Check:
             f"{summary}, and the process uses CUDA {survey.release[0]} ({survey.decided_by}). "
             f"{upgrade}, or move to builds for CUDA {supports[0]}"
         )
-        return Check("driver-too-old", "problem", message, move_to(case, supports[0]))
+        return Check(
+            "driver-too-old", "problem", message, move_to(case, supports[0]), moves_to=supports[0]
+        )
     compilers = filter(None, map(survey.get, ("nvrtc", "nvvm")))
     newer = [copy for copy in compilers if copy.major == supports[0] and older(supports, copy.cuda)]
     if newer:

@@ -5,45 +5,66 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
+from typing import NamedTuple
 
-from .._errors import ConfigError
+from .._catalog.artifacts import DRIVER
+from .._choice.chooser import Chooser
+from .._errors import ConfigError, UnknownNameError
 from .._finder import Finder
+from .._model import LoaderPaths, Settings, changed
+from .._report.advice import installer_for
 from .._report.survey import Survey
-from . import consumers, driver, layout, mapped, wheels
+from .._search.distributions import normalised
+from .._search.inventory import Inventory
+from . import builds, consumers, driver, layout, loader_cache, mapped, needs, requirements
 from .case import Case, Check
+from .plan import settle
 from .probe import SandboxedProbe
+from .report import Report, is_about, setting, verdicts
 from .sandbox import Sandbox
 from .trials import Trials
+from .users import User
+from .wheels import Wheels
 
 STATIC_CHECKS = (
-    layout.release,
     layout.broken_files,
     layout.clashes,
     layout.families,
     layout.variables,
+    loader_cache.check,
     driver.files,
+    requirements.check,
 )
+# These matter to every package, so a look at a single one has them too.
+COMMON_GROUND = (
+    "settings", "driver", "driver-too-old", "stub-driver", "wrong-driver", "gpu", "load:cuda"
+)  # fmt: skip
 
 Preamble = list[tuple[str, object]]
+Progress = Callable[[str], None]
+
+
+class Request(NamedTuple):
+    packages: Sequence[str] = ()  # only these, by import name or by distribution
+    modules: Sequence[str] = ()  # to import first
+    verify: bool = False
+    timeout: float = 60
 
 
 def examine(
-    finder: Finder,
-    modules: Sequence[str],
-    import_here: Callable[[str], None],
-    timeout: float,
-    progress: Callable[[str], None],
-) -> list[Check]:
+    finder: Finder, request: Request, import_here: Callable[[str], None], progress: Progress
+) -> Report:
     with ExitStack() as stack:
         # Leaving kills the children first, so that an interrupt does not wait for them.
         pool = stack.enter_context(ThreadPoolExecutor())
 
         def sandbox(preamble: Preamble) -> Sandbox:
-            return stack.enter_context(closing(Sandbox(finder.machine(), timeout, preamble)))
+            child = Sandbox(finder.machine(), request.timeout, preamble)
+            return stack.enter_context(closing(child))
 
         scout, failures = sandbox([]), {}
         imported: Preamble = []
-        for module in modules:
+        for module in request.modules:
             progress(f"importing {module}")
             answer = scout.run("import_it", module)
             if "error" in answer:
@@ -54,22 +75,77 @@ def examine(
 
         finder.probe = probe = SandboxedProbe(scout)
         try:
-            inventory = finder.look()
-            case = Case(Survey(inventory, finder.chooser(inventory)), progress)
+            case = open_case(finder, progress)
         except ConfigError as error:
-            return [layout.wrong_setting(error)]
+            return _of_a_wrong_setting(finder, error)
+        users = [_user_named(case, name) for name in request.packages] or case.users
+        case, checks = look_over(case, users, is_asked=bool(request.packages))
+        told = [consumers.failed_import(case, f"import:{m}", m, failures[m]) for m in failures]
+        told += mapped.check(case) if imported else ()
 
-        checks = [check for find in STATIC_CHECKS for check in find(case)]
-        for module, answer in failures.items():
-            checks.append(consumers.failed_import(case, f"import:{module}", module, answer))
-        if imported:
-            checks += mapped.check(case)
-        checks += consumers.requirements(case)
+        needed = {DRIVER, *(artifact for user in users for artifact in user.needs())}
         slow: tuple[Iterable[Check], ...] = (
-            Trials(case, sandbox(probe.told + imported)).run(),
-            consumers.imports(case, sandbox(probe.told)),
-            wheels.check(case),
+            Trials(
+                case, sandbox(probe.told + imported), needed if request.packages else None
+            ).run(),
+            consumers.imports(case, users, sandbox(probe.told)),
         )
         for found in pool.map(lambda findings: list(findings), slow):
             checks += found
-    return list({check[:3]: check for check in checks}.values())
+        suspects = {check.package for check in checks if check.status in ("problem", "warning")}
+        checks += Wheels(case, None if request.verify else suspects).check()
+        if request.packages:
+            checks = [check for check in checks if _concerns(case, check, users)]
+        return conclude(case, users, checks + told)
+
+
+def open_case(finder: Finder, progress: Progress) -> Case:
+    inventory = finder.look()
+    return Case(Survey(inventory, finder.chooser(inventory)), progress)
+
+
+def look_over(case: Case, users: Sequence[User], is_asked: bool) -> tuple[Case, list[Check]]:
+    """All that shows with nothing run, and the case as it is to be mended.
+
+    Where the package that decides the major is the odd one, the rest is judged for the major that
+    it will be swapped for.
+    """
+    odd = {user: check for user in users if (check := builds.other_major(case, user))}
+    checks = [*odd.values(), *layout.release(case)]
+    major = settle(case, list(odd.values())).moves_to
+    if major and (major,) != case.survey.release[:1] and not case.inventory.settings.cuda:
+        release = changed(case.chooser.release, cuda=(major,))
+        case = case.with_survey(Survey(case.inventory, Chooser(case.situation, release)))
+    for user in users:
+        checks += builds.cpu_build(case, user, is_asked)
+        checks += () if user in odd else needs.check(case, user)
+    return case, checks + [check for find in STATIC_CHECKS for check in find(case)]
+
+
+def conclude(case: Case, users: Sequence[User], checks: Iterable[Check]) -> Report:
+    settled = settle(case, list({check[:3]: check for check in checks}.values()))
+    judged = verdicts(case, users, settled.checks)
+    return Report(settled.checks, settled.plan, case.advice.installer, judged, setting(case))
+
+
+def _concerns(case: Case, check: Check, users: Sequence[User]) -> bool:
+    return check.id in COMMON_GROUND or any(is_about(case, check, user) for user in users)
+
+
+def _user_named(case: Case, name: str) -> User:
+    name = name.strip()
+    for user in case.users:
+        if user.owns(normalised(name)) or normalised(name) == normalised(user.program.name):
+            return user
+    if program := case.programs.of_package(name):
+        return case.user_of(program.distribution or program.name) or case.as_user(program)
+    others = ", ".join(user.name for user in case.users)
+    hint = f". These use CUDA: {others}" if others else ""
+    raise UnknownNameError(f"no package {name!r} is installed in this environment{hint}")
+
+
+def _of_a_wrong_setting(finder: Finder, error: ConfigError) -> Report:
+    """No search can be made with it."""
+    look = Inventory(finder.machine(), Settings(()), LoaderPaths(), ()).look
+    check = layout.wrong_setting(error)
+    return Report([check], list(filter(None, check.fixes)), installer_for(look))

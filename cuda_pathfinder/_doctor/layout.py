@@ -3,22 +3,21 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
-from .._catalog.artifacts import ARTIFACTS, LINKER, NVRTC, RUNTIME_HEADERS, Artifact
+from .._catalog.artifacts import ARTIFACTS, NVRTC, RUNTIME_HEADERS, Artifact, library_of, row
 from .._errors import ConfigError
 from .._machine import PREFIX
-from .._model import Candidate
+from .._model import Candidate, Fault
 from .._report.fixes import Fix
 from .._report.results import named
 from .._report.sentences import of_fault
 from .._report.survey import ESSENTIALS
 from .._search.typed_paths import TypedPaths
 from .._versions import differ, dotted
-from .case import EVALUATE_ENV, JIT, Case, Check, Status
+from .case import CORE, EVALUATE_ENV, JIT, Case, Check, Status
 
-# A mix among these breaks every compile. The others matter only to the programs that use them.
-CORE = (NVRTC, LINKER, RUNTIME_HEADERS)
+TELL_THE_RELEASE = (NVRTC, row("cudart"), RUNTIME_HEADERS)
 
 
 def wrong_setting(error: ConfigError) -> Check:
@@ -33,8 +32,11 @@ def release(case: Case) -> Iterator[Check]:
         name = dotted(survey.release) or "of unknown release"
         yield Check("release", "ok", f"CUDA {name}: {survey.decided_by}")
     elif not _has_a_toolkit_library(survey.broken()):
-        fixes = case.install(JIT, survey.release[:1])
-        yield Check("release", "problem", "no CUDA toolkit library was found", fixes)
+        message = "no CUDA toolkit library was found"
+        if case.is_wanted(NVRTC):
+            yield Check("release", "problem", message, case.install(JIT, survey.release[:1]))
+        else:  # each package's verdict says what that one lacks
+            yield Check("release", "skipped", message)
 
 
 def _has_a_toolkit_library(artifacts: Iterable[Artifact]) -> bool:
@@ -53,14 +55,26 @@ def broken_files(case: Case) -> Iterator[Check]:
             if chosen and copy.real == chosen.real:
                 break
             if fault := case.situation.fault(copy):
-                message = f"{copy.path} cannot be used: {of_fault(fault)}"
-                if chosen:
-                    message += f"; {chosen.path} is used instead"
-                is_missed = chosen is None and artifact in ESSENTIALS
-                is_own = copy.origin.own and artifact.kind != "binary"
-                status = _status(is_missed or is_own)
-                yield Check(f"file:{artifact.name}", status, message, [case.replace(copy)])
+                yield _broken(case, copy, fault, chosen)
                 break
+
+
+def _broken(case: Case, copy: Candidate, fault: Fault, chosen: Candidate | None) -> Check:
+    artifact, name = copy.artifact, f"file:{copy.artifact.name}"
+    message = f"{copy.path} cannot be used: {of_fault(fault)}"
+    while fault.cause:
+        fault = fault.cause
+    lacking = (
+        library_of(fault.soname, case.machine.windows) if fault.code == "missing-need" else None
+    )
+    if lacking and (lacking.of_driver or not case.is_wanted(artifact)):
+        # The driver has a finding of its own, and so has each package that needs this library.
+        return Check(name, "skipped", message)
+    if chosen:
+        message += f"; {chosen.path} is used instead"
+    is_missed = chosen is None and artifact in ESSENTIALS and case.is_wanted(artifact)
+    is_own = copy.origin.own and artifact.kind != "binary"
+    return Check(name, _status(is_missed or is_own), message, [case.replace(copy)], copy.package)
 
 
 def _status(serious: bool) -> Status:
@@ -72,6 +86,10 @@ def clashes(case: Case) -> Iterator[Check]:
         copy, name, serious = clash.copy, str(clash.kind), True
         message, fix = case.advice.for_clash(clash)
         if clash.kind == "mixed-majors":
+            if not case.is_wanted(copy.artifact):  # a second CUDA is there for another package
+                continue
+            if copy.artifact not in ESSENTIALS and not case.users:
+                fix = None
             serious = copy.artifact in CORE or (copy.artifact in ESSENTIALS and copy.origin.own)
             if copy.artifact.kind == "headers":
                 name = "headers-major"
@@ -126,18 +144,28 @@ def variables(case: Case) -> Iterator[Check]:
             fault = "holds no CUDA" if exists else "does not exist"
             yield Check("stale-variable", "warning", f"{name} is {value!r}, which {fault}", [unset])
             continue
-        for winner in (chosen[copy.artifact] for copy in copies if copy.artifact in chosen):
-            if not any(_alike(winner, copy) for copy in copies):
-                message = (
-                    f"{name} is {value!r}, but Python gets {named(winner)}, "
-                    "so build tools use another CUDA"
-                )
-                # env sets the variables that build tools read, and CUDA_ROOT is not one of them.
-                fix = unset if name == "CUDA_ROOT" else EVALUATE_ENV
-                yield Check("shadowed-variable", "warning", message, [fix])
-                break
+        if winner := _of_another_release(chosen, copies):
+            message = (
+                f"{name} is {value!r}, but Python gets {named(winner)}, "
+                "so build tools use another CUDA"
+            )
+            # env sets the variables that build tools read, and CUDA_ROOT is not one of them.
+            fix = unset if name == "CUDA_ROOT" else EVALUATE_ENV
+            yield Check("shadowed-variable", "warning", message, [fix])
 
 
-def _alike(a: Candidate, b: Candidate) -> bool:
-    same_release = len(a.cuda) > 1 and a.cuda == b.cuda and not differ(a.numbers, b.numbers)
-    return a.real == b.real or (a.artifact is b.artifact and same_release)
+def _of_another_release(
+    chosen: Mapping[Artifact, Candidate], held: Sequence[Candidate]
+) -> Candidate | None:
+    """What Python gets, if it is known to be of another release than a toolkit's own.
+
+    nvJitLink does not tell, since the newest is installed beside any release of its major.
+    """
+    winners = [chosen[each] for each in TELL_THE_RELEASE if each in chosen and chosen[each].cuda]
+    if not winners:
+        return None
+    winner = max(winners, key=lambda copy: len(copy.cuda))
+    own = [copy for copy in held if copy.artifact in TELL_THE_RELEASE] or held
+    releases = [copy.cuda for copy in own if copy.cuda]
+    exact = [release for release in releases if len(release) > 1] or releases
+    return winner if exact and all(differ(winner.cuda, each) for each in exact) else None

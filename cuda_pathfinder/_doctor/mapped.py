@@ -36,7 +36,10 @@ def check(case: Case) -> Iterator[Check]:
 
 
 def _twice(case: Case, copy: Candidate, earlier: Sequence[Candidate]) -> Iterator[Check]:
+    wsl = copy.artifact.of_driver and case.inventory.wsl_directory(copy.artifact)
     for other in earlier:
+        if wsl and copy.real.startswith(wsl) and other.real.startswith(wsl):
+            continue  # the one in lib opens the one in drivers
         if other.artifact is copy.artifact and not copy.of_another_major(other):
             drop = case.drop_from_loader_path
             message = f"{named(copy)} and {named(other)} are both loaded"

@@ -35,8 +35,6 @@ define void @sine(float* %x) {
 }
 !nvvm.annotations = !{!0}
 !0 = !{void (float*)* @sine, !"kernel", i32 1}
-!nvvmir.version = !{!1}
-!1 = !{i32 2, i32 0}
 """
 LINKER_INPUTS = {"PTX": 2, "LTOIR": 3}
 COMPUTE_CAPABILITY_MAJOR, COMPUTE_CAPABILITY_MINOR = 75, 76
@@ -96,10 +94,19 @@ def compile_cuda(
     return _fetch(nvrtc, f"nvrtcGet{form}", program)
 
 
+def _ir_version(nvvm: CDLL) -> str:
+    """It takes only IR of its own major, which is 1 in CUDA 11."""
+    major, minor, unused = c_int(2), c_int(0), c_int()
+    if hasattr(nvvm, "nvvmIRVersion"):
+        _call(nvvm, "nvvmIRVersion", byref(major), byref(minor), byref(unused), byref(unused))
+    return f"!nvvmir.version = !{{!1}}\n!1 = !{{i32 {major.value}, i32 {minor.value}}}\n"
+
+
 def compile_ir(nvvm: CDLL, ir: str, libdevice: str, arch: int) -> bytes:
     """NVVM IR to PTX."""
     with open(libdevice, "rb") as file:
         bitcode = file.read()
+    ir += _ir_version(nvvm)
     program = c_void_p()
     log = "nvvmGetProgramLog", program
     _call(nvvm, "nvvmCreateProgram", byref(program))

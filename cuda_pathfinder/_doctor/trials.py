@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 from .._catalog.artifacts import Artifact, row
 from .._catalog.features import FEATURES
@@ -16,7 +16,9 @@ from .toolchain import OLDEST_ARCH_OF_CUDA_13
 
 
 class Trials:
-    def __init__(self, case: Case, sandbox: Sandbox) -> None:
+    def __init__(self, case: Case, sandbox: Sandbox, only: Collection[Artifact] | None) -> None:
+        """`only` are the libraries to try, where not all are."""
+        self._only = only
         self._case = case
         self._survey = case.survey
         self._sandbox = sandbox
@@ -34,13 +36,13 @@ class Trials:
         return self._sandbox.run(step, *arguments)
 
     def _failed(self, check: str, message: str, culprit: Candidate) -> Check:
-        return Check(check, "problem", message, [self._case.replace(culprit)])
+        return Check(check, "problem", message, [self._case.replace(culprit)], culprit.package)
 
     def _load_each(self) -> Iterator[Check]:
         """Dependencies first, so that a crash names the file that caused it."""
         tried: set[Artifact] = set()
-        for choice in self._survey.choices.values():
-            for pick in choice.picks:
+        for asked, choice in self._survey.choices.items():
+            for pick in choice.picks if self._only is None or asked in self._only else ():
                 artifact = pick.artifact
                 if artifact.kind != "library" or not artifact.is_public or artifact in tried:
                     continue
@@ -65,8 +67,8 @@ class Trials:
         self._working[name] = copy
         if reason := answer["refused"].get(copy.real):
             message = f"{copy.path} cannot be used: {reason}; {answer['path']} is used instead"
-            return Check(check, "warning", message, [self._case.replace(copy)])
-        return Check(check, "ok", named(copy))
+            return Check(check, "warning", message, [self._case.replace(copy)], copy.package)
+        return Check(check, "ok", named(copy), package=copy.package)
 
     def _features(self) -> Iterator[Check]:
         answer = self._try("checking features", "broken_features", "library", list(self._working))
@@ -163,6 +165,8 @@ class Trials:
             return Check("launch", "ok", "a kernel ran on the GPU and gave the right result")
         if gpu["arch"] < OLDEST_ARCH_OF_CUDA_13 and (nvrtc.major or 0) >= 13:
             message = f"{named(nvrtc)} no longer compiles for {gpu['name']} (sm_{gpu['arch']})"
-            return Check("launch", "problem", message, driver_checks.move_to(self._case, 12))
+            return Check(
+                "launch", "problem", message, driver_checks.move_to(self._case, 12), moves_to=12
+            )
         message = f"a kernel from {named(nvrtc)} does not run: {answer['error']}"
         return Check("launch", "problem", message)

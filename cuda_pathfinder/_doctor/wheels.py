@@ -1,115 +1,167 @@
-"""NVIDIA's wheels against their RECORD files."""
+"""The files of CUDA's wheels against their RECORD: are they whole, and whose are they now?"""
 
 from __future__ import annotations
 
 import base64
-import csv
 import hashlib
 import os
-from collections.abc import Iterator
-from functools import cache
+from collections.abc import Collection, Iterator
 
 from .._catalog.artifacts import library_of
 from .._catalog.packages import major_of_wheel
 from .._model import changed
 from .._report.fixes import Fix, Wanted
+from .._search.distributions import BINARY_NAME, Distribution
+from .._search.programs import consumer_of
 from .case import Case, Check
-
-Record = dict[str, tuple[str, str]]  # a file's hash and size, by its path in site-packages
-Records = dict[tuple[str, str], Record | None]  # by name and version
+from .installed import Entry, Record
 
 
-def check(case: Case) -> Iterator[Check]:
-    packages, whole = case.look.packages, 0
-    for site in packages.sites:
-        records: Records = {}
-        for name, versions in packages.wheels(site).items():
-            for version in versions:
+class Wheels:
+    """Sizes are always compared. Hashing all would take longer than the rest of the examination.
+
+    So a file is hashed if it is newer than its RECORD, if two wheels claim it, or if its wheel is
+    among the `suspects`, which None makes all.
+    """
+
+    def __init__(self, case: Case, suspects: Collection[str] | None) -> None:
+        self._case = case
+        self._suspects = suspects
+        self._digests: dict[str, str] = {}
+
+    def check(self) -> Iterator[Check]:
+        whole = 0
+        for site in self._case.look.packages.sites:
+            records = {each: self._case.installed.record(each) for each in self._in(site)}
+            for wheel, record in records.items():
+                self._case.progress(f"checking the files of {wheel.name}")
+                others = {each: files for each, files in records.items() if files and each != wheel}
+                if finding := self._check_one(wheel, record, others):
+                    yield finding
+                elif major_of_wheel(wheel.name, wheel.version):
+                    whole += 1
+        if whole:
+            wheels = "1 CUDA wheel" if whole == 1 else f"{whole} CUDA wheels"
+            yield Check("wheels", "ok", f"the files of {wheels} match their RECORD")
+
+    def _in(self, site: str) -> list[Distribution]:
+        """NVIDIA's libraries, and the packages of which more than one build is installed."""
+        packages, found = self._case.look.packages, []
+        for name, versions in sorted(packages.wheels(site).items()):
+            for version in sorted(versions):
                 if major_of_wheel(name, version):
-                    records[name, version] = _record(packages.dist_info(site, name, version))
-        for wheel in sorted(records):
-            case.progress(f"checking the files of {wheel[0]}")
-            if finding := _check_wheel(case, site, wheel, records):
-                yield finding
-            else:
-                whole += 1
-    if whole:
-        wheels = "1 CUDA wheel" if whole == 1 else f"{whole} CUDA wheels"
-        yield Check("wheels", "ok", f"the files of {wheels} match their RECORD")
+                    info = packages.dist_info(site, name, version)
+                    found.append(Distribution(name, version, site, info))
+        here = [each for each in self._case.installed.by_name.values() if each.site == site]
+        consumers = [consumer_of(each.name) for each in here]
+        for each, consumer in zip(here, consumers, strict=True):
+            if consumer and consumers.count(consumer) > 1:
+                found.append(each)
+        return found
 
+    def _check_one(
+        self, wheel: Distribution, record: Record | None, others: dict[Distribution, Record]
+    ) -> Check | None:
+        name, label = f"wheel:{wheel.name}", f"{wheel.name} {wheel.version}"
+        is_nvidias = bool(major_of_wheel(wheel.name, wheel.version))
+        record_path = os.path.join(wheel.dist_info, "RECORD")
+        if record is None and not (is_nvidias and os.path.lexists(record_path)):
+            message = f"{label} has no RECORD to check its files against"  # as under Bazel
+            return Check(name, "skipped", message) if is_nvidias else None
+        if record is None:
+            message = f"{label} in {wheel.site} is half installed: it has no readable RECORD"
+            fix = changed(self._reinstall(wheel), unrecorded=True)
+            return Check(name, "problem", message, [fix], wheel.name)
 
-def _check_wheel(case: Case, site: str, wheel: tuple[str, str], records: Records) -> Check | None:
-    name, label, record = f"wheel:{wheel[0]}", " ".join(wheel), records[wheel]
-    reinstall = case.advice.reinstall_wheel(site, *wheel)
-    if record is None:
-        message = f"{label} in {site} is half installed: it has no readable RECORD"
-        return Check(name, "problem", message, [changed(reinstall, unrecorded=True)])
-    faults, overwritten = [], None
-    for file, entry in record.items():
-        path = os.path.join(site, file)
-        if fault := _fault(path, *entry):
-            writer = _writer(path, file, records)
-            if writer is None:
+        installed_at = _modified(record_path)
+        is_suspect = self._suspects is None or wheel.name in self._suspects
+        faults, overwritten = [], None
+        for file, entry in record.items():
+            claims = {other: files[file] for other, files in others.items() if file in files}
+            if not (is_nvidias or claims):
+                continue
+            path = os.path.join(wheel.site, file)
+            is_contested = any(claim != entry for claim in claims.values())
+            in_full = is_suspect or is_contested or _modified(path) > installed_at
+            if not (fault := self._fault(path, entry, in_full)):
+                continue
+            writers = [other for other in claims if not self._fault(path, claims[other], True)]
+            if not writers:
                 faults.append(f"{path} {fault}")
-            elif library_of(os.path.basename(file), case.machine.windows):
-                overwritten = path, writer
-    if faults:
-        message = f"{label} is damaged: {faults[0]}"
-        if len(faults) > 1:
-            message += f", and {len(faults) - 1} more of its files are wrong"
-        return Check(name, "problem", message, [reinstall])
-    if overwritten:
-        path, writer = overwritten
-        fixes = [Fix("remove", (Wanted(wheel[0]),)), case.advice.reinstall_wheel(site, *writer)]
-        return Check(
-            name, "warning", f"{' '.join(writer)} has overwritten {path} of {label}", fixes
+            elif self._is_code(file):
+                overwritten = path, writers[0]
+        if faults:
+            message = f"{label} is damaged: {faults[0]}"
+            if len(faults) > 1:
+                message += f", and {len(faults) - 1} more of its files are wrong"
+            return Check(name, "problem", message, [self._reinstall(wheel)], wheel.name)
+        return self._overwritten(wheel, *overwritten) if overwritten else None
+
+    def _is_code(self, file: str) -> bool:
+        """The wheels of CUDA 11 and 12 share their headers' names, which harms no program."""
+        name = os.path.basename(file)
+        return bool(BINARY_NAME.search(name) or library_of(name, self._case.machine.windows))
+
+    def _overwritten(self, loser: Distribution, path: str, winner: Distribution) -> Check:
+        name = f"wheel:{loser.name}"
+        message = (
+            f"{winner.name} {winner.version} has overwritten {path} of {loser.name} {loser.version}"
         )
-    return None
+        keep, drop = sorted((winner, loser), key=self._worth, reverse=True)
+        # `pip install --target` leaves the dist-info of the version before.
+        remove = Fix("remove", (Wanted(drop.name),)) if drop.name != keep.name else None
+        fixes = [remove, self._reinstall(keep)] if remove else []
+        if consumer_of(loser.name):
+            if keep is winner:
+                return Check(name, "warning", message, fixes)
+            # The build for the GPU can stand in for the other, if something requires that.
+            return Check(name, "problem", message, fixes, loser.name, [self._reinstall(keep)])
+        is_missed = bool(remove and self._is_required(loser)) or keep is loser
+        return Check(name, "problem" if is_missed else "warning", message, fixes, loser.name)
 
+    def _is_required(self, wheel: Distribution) -> bool:
+        users = [user for user in self._case.users if user.program.cuda]
+        is_used = any(user.needs_wheel(wheel.name) for user in users)
+        return is_used or bool(self._case.installed.demands(wheel.name))
 
-def _writer(path: str, file: str, records: Records) -> tuple[str, str] | None:
-    """The wheel whose RECORD has the file as it is now."""
-    for wheel, record in records.items():
-        if record and file in record and not _fault(path, *record[file]):
-            return wheel
-    return None
+    def _worth(self, wheel: Distribution) -> tuple[object, ...]:
+        """Which of two to keep. Where this does not tell, the one whose files are there stays."""
+        case, is_required = self._case, self._is_required(wheel)
+        if consumer := consumer_of(wheel.name):
+            is_for_the_gpu = "cuda" in wheel.name or wheel.name == consumer.distributions[0]
+            majors = case.look.packages.wheel_majors()
+            return is_for_the_gpu, is_required, sum(f"cuda{each}" in wheel.name for each in majors)
+        major = major_of_wheel(wheel.name, wheel.version)
+        return is_required, (major,) == case.survey.release[:1]
 
+    def _reinstall(self, wheel: Distribution) -> Fix:
+        return self._case.advice.reinstall_wheel(wheel.site, wheel.name, wheel.version)
 
-def _record(dist_info: str) -> Record | None:
-    try:
-        with open(os.path.join(dist_info, "RECORD"), encoding="utf-8", newline="") as stream:
-            rows = [row for row in csv.reader(stream) if len(row) == 3]
-    except (OSError, ValueError, csv.Error):
+    def _fault(self, path: str, entry: Entry, in_full: bool) -> str | None:
+        if not os.path.isfile(path):
+            return "is missing"
+        algorithm, _, expected = entry.digest.rstrip("=").partition("=")
+        try:
+            if entry.size.isdecimal() and str(size := os.path.getsize(path)) != entry.size:
+                return f"has {size} bytes instead of {entry.size[:20]}"
+            if in_full and algorithm == "sha256" and self._sha256(path) != expected:
+                return "has other contents"
+        except OSError as error:
+            return f"is unreadable: {error.strerror}"
         return None
-    record = {}
-    for file, digest, size in rows:
-        # The CUDA 12 wheels share their empty __init__.py files, and uninstalling one takes them
-        # from all, harmlessly.
-        is_python = file.endswith(("__init__.py", ".pyc"))
-        if not (is_python or file.startswith("..") or ".dist-info/" in file):
-            record[file] = digest, size
-    return record if rows else None
+
+    def _sha256(self, path: str) -> str:
+        if path not in self._digests:
+            digest = hashlib.sha256()
+            with open(path, "rb") as file:
+                while block := file.read(1 << 22):
+                    digest.update(block)
+            self._digests[path] = base64.urlsafe_b64encode(digest.digest()).decode().rstrip("=")
+        return self._digests[path]
 
 
-def _fault(path: str, digest: str, size: str) -> str | None:
-    if not os.path.isfile(path):
-        return "is missing"
-    algorithm, _, expected = digest.rstrip("=").partition("=")
+def _modified(path: str) -> int:
     try:
-        # As text, since a damaged RECORD may hold more digits than `int` takes.
-        if size.isdecimal() and str(os.path.getsize(path)) != size:
-            return f"has {os.path.getsize(path)} bytes instead of {size[:20]}"
-        if algorithm == "sha256" and _sha256(path) != expected:
-            return "has other contents"
-    except OSError as error:
-        return f"is unreadable: {error.strerror}"
-    return None
-
-
-@cache
-def _sha256(path: str) -> str:
-    digest = hashlib.sha256()
-    with open(path, "rb") as file:
-        while block := file.read(1 << 22):
-            digest.update(block)
-    return base64.urlsafe_b64encode(digest.digest()).decode().rstrip("=")
+        return os.stat(path).st_mtime_ns
+    except (OSError, ValueError):
+        return 0

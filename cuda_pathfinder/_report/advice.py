@@ -102,7 +102,9 @@ class Advice:
         real = self._look.disk.real
         prefixes = tuple(os.path.join(real(prefix), "") for prefix in self._look.machine.prefixes)
         if real(site).startswith(prefixes):
-            return Fix("reinstall", (Wanted(name, f"=={version}"),))
+            record = os.path.join(self._look.packages.dist_info(site, name, version), "RECORD")
+            unrecorded = not self._look.disk.identity(record)
+            return Fix("reinstall", (Wanted(name, f"=={version}"),), unrecorded=unrecorded)
         # In a --target directory pip replaces whole top directories, so all that share one go.
         versions = {}
         for other, installed in sorted(self._look.packages.wheels(site).items()):

@@ -54,7 +54,7 @@ def recorded_binaries(disk: Disk, distribution: Distribution) -> list[str] | Non
     return [os.path.join(distribution.site, *name.split("/")) for name in names]
 
 
-def _requirements(disk: Disk, distribution: Distribution) -> list[tuple[str, str]]:
+def requirements(disk: Disk, distribution: Distribution) -> list[tuple[str, str]]:
     """The name in each Requires-Dist line, and the rest of that line."""
     head = disk.text(os.path.join(distribution.dist_info, "METADATA"), LARGEST_HEAD)
     pairs = re.findall(r"^Requires-Dist: *([\w.-]+)(.*)", head, re.MULTILINE)
@@ -63,13 +63,13 @@ def _requirements(disk: Disk, distribution: Distribution) -> list[tuple[str, str
 
 def requires(disk: Disk, distribution: Distribution, name: str) -> bool:
     """Whether it requires another distribution, and not only under an extra."""
-    lines = _requirements(disk, distribution)
+    lines = requirements(disk, distribution)
     return any(each == name and "extra" not in rest for each, rest in lines)
 
 
 def oldest_allowed(disk: Disk, distribution: Distribution, wheel: str) -> Version:
     """The lower bound that it puts on one of NVIDIA's wheels, of whichever CUDA major."""
-    for name, rest in _requirements(disk, distribution):
+    for name, rest in requirements(disk, distribution):
         bound = re.search(r"[>=~]= *([\d.]+)", rest.partition(";")[0])
         if bound and re.sub(r"-cu\d+$", "", name) == wheel:
             return parse(bound[1])

@@ -42,7 +42,7 @@ class Programs:
         programs = list(filter(None, map(self.of_consumer, CONSUMERS)))
         for distribution in sorted(self._distributions.values(), key=lambda each: each.name):
             is_nvidias = major_of_wheel(distribution.name, distribution.version)
-            if not (is_nvidias or _consumer_of(distribution.name)):
+            if not (is_nvidias or consumer_of(distribution.name)):
                 program = self._of_distribution(distribution)
                 programs += [program] if program.groups else []
         return programs
@@ -50,7 +50,7 @@ class Programs:
     def of_package(self, name: str) -> Program | None:
         """By its import name, or by its distribution's."""
         consumer = next((each for each in CONSUMERS if each.module == name), None)
-        if consumer := consumer or _consumer_of(normalised(name)):
+        if consumer := consumer or consumer_of(normalised(name)):
             return self.of_consumer(consumer)
         distribution = self._distributions.get(normalised(name))
         if paths := self._module_files(name):
@@ -80,7 +80,7 @@ class Programs:
         return self._consumers[consumer]
 
     def _read_consumer(self, consumer: Consumer, only_core: bool) -> Program | None:
-        own = [each for each in self._distributions.values() if _consumer_of(each.name) is consumer]
+        own = [each for each in self._distributions.values() if consumer_of(each.name) is consumer]
         own.sort(key=lambda each: consumer.distributions.index(_without_major(each.name)))
         if not (own or self._matches([consumer.module.replace(".", "/")])):
             return None
@@ -275,7 +275,7 @@ def _without_major(distribution: str) -> str:
     return re.sub(r"(?<=cuda)\d+x?", "", distribution)
 
 
-def _consumer_of(distribution: str) -> Consumer | None:
+def consumer_of(distribution: str) -> Consumer | None:
     name = _without_major(distribution)
     return next((each for each in CONSUMERS if name in each.distributions), None)
 

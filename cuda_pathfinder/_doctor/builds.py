@@ -1,0 +1,154 @@
+"""Is each package the build that this environment wants: for its CUDA major, and for a GPU?"""
+
+from __future__ import annotations
+
+import os
+import re
+from collections import Counter
+from collections.abc import Iterator
+
+from .._catalog.artifacts import LINKER, NVRTC
+from .._catalog.builds import BUILDS, FIRST_VERSIONS, TORCH_COMPANIONS, Builds
+from .._catalog.consumers import TORCH
+from .._catalog.gpus import TORCH_BUILDS, TorchBuild
+from .._choice.hardware import fits, torch_build_for
+from .._report.fixes import Fix, Wanted
+from .._report.results import named
+from .._versions import Version, dotted, parse
+from . import needs
+from .case import ENABLE, JIT, Case, Check
+from .users import User
+
+
+def other_major(case: Case, user: User) -> Check | None:
+    """A package that lacks its libraries because all else here is of another major."""
+    program, name = user.program, f"requirements:{user.name}"
+    if not program.cuda:
+        return None
+    built_for = f"{user.label} is built for CUDA {program.cuda[0]}"
+    torch = program.after
+    if torch and torch.cuda and torch.cuda != program.cuda and needs.missing(user):
+        message = f"{built_for}, and the torch that it runs in for CUDA {torch.cuda[0]}"
+        if not (fix := _companion(case, user)):
+            message += f": install or compile its build for CUDA {torch.cuda[0]}"
+        return Check(name, "problem", message, [fix], user.name)
+
+    if not (module := program.consumer and program.consumer.module) or module not in BUILDS:
+        return None
+    compilers = [case.survey.chosen[each] for each in (NVRTC, LINKER) if each in case.survey.chosen]
+    compilers = compilers if program.has_finder else []
+    has_none = not any(needs.is_there(case, each.artifact, program.cuda) for each in compilers)
+    if compilers and has_none:
+        major = compilers[0].major
+        message = f"{built_for}, and {named(compilers[0])} is not"
+    elif needs.missing(user) and (major := _most_wheels(case)) not in (None, program.cuda[0]):
+        message = f"{built_for}, and this environment has CUDA {major}"
+    else:
+        return None
+    second_cuda = needs.supply(case, user)
+    second_cuda += case.install(JIT, program.cuda) if compilers and has_none else []
+    if major and fits((major,), case.advice.hardware) and (fixes := swap(case, user, major)):
+        moves_to = major if program.consumer and program.consumer.built_for else 0
+        return Check(name, "problem", message, fixes, user.name, second_cuda, moves_to)
+    if not fits(program.cuda, case.advice.hardware):
+        return None  # what is wrong is the driver or the GPU, which have checks of their own
+    return Check(name, "problem", message, second_cuda, user.name)
+
+
+def _most_wheels(case: Case) -> int | None:
+    packages = case.look.packages
+    majors = packages.wheel_majors() or packages.conda_release(packages.conda_prefix)[:1]
+    return Counter(sorted(majors, reverse=True)).most_common(1)[0][0] if majors else None
+
+
+def swap(case: Case, user: User, major: int) -> list[Fix | None]:
+    """What puts its build for a major in its place, with the libraries that it will need."""
+    module = user.program.consumer.module if user.program.consumer else ""
+    builds, version = BUILDS.get(module), user.program.version.partition("+")[0]
+    if not builds or major not in builds.majors:
+        return []
+    if parse(version) < FIRST_VERSIONS.get((module, major), ()):
+        return []
+    own = case.installed.by_name.get(user.name)
+    if own and case.installed.is_condas(own):
+        return [Fix("install", (Wanted(user.name),), "conda", (major,))]
+    values = {"major": major, "version": version}
+    specifier = builds.specifier.format(**values) if version else ""
+    wanted = Wanted(builds.name.format(**values), specifier, builds.extras)
+    fixes: list[Fix | None] = [Fix("install", (wanted,))]
+    if others := _other_builds(case, builds, wanted.name):
+        fixes.insert(0, Fix("remove", tuple(map(Wanted, others))))
+    if not builds.extras:
+        libraries = [each for each in dict.fromkeys(user.needs()) if not each.of_driver]
+        lacking = [each for each in libraries if not needs.is_there(case, each, (major,))]
+        fixes += case.install([each for each in lacking if each.is_public], (major,))
+    if builds.needs_serving and not case.machine.stand_in:
+        fixes.append(ENABLE)
+    return fixes
+
+
+def _other_builds(case: Case, builds: Builds, kept: str) -> list[str]:
+    names = sorted(case.installed.by_name)
+    return [name for name in names if name != kept and re.fullmatch(builds.replaces, name)]
+
+
+def cpu_build(case: Case, user: User, is_asked_about: bool) -> Iterator[Check]:
+    """On a machine with a GPU. CuPy and the bindings have no such build."""
+    program, hardware = user.program, case.advice.hardware
+    if program.groups or program.cuda or program.has_finder or not program.consumer:
+        return
+    name, builds = f"cpu-build:{user.name}", BUILDS.get(program.consumer.module)
+    if program.consumer is TORCH and _torch_says(case, "cuda") == "None" and hardware.gpus:
+        if {_torch_says(case, "hip"), _torch_says(case, "xpu")} <= {"None", ""}:
+            build = torch_build_for(hardware, parse(program.version), case.machine.arch)
+            message = f"{user.label} is a build for the CPU, and this machine has a GPU"
+            fixes = [torch_fix(case, build)] if build else []
+            major = build.cuda[0] if build else 0
+            yield Check(name, "problem", message, fixes, user.name, moves_to=major)
+    elif builds and program.distribution and hardware.gpus:
+        # Beside a package that uses the GPU, such a one is mostly a helper for a small model.
+        is_a_helper = builds.cpu_by_name and any(each.program.groups for each in case.users)
+        if is_asked_about or not is_a_helper:
+            wanted = (*case.survey.release[:1], *reversed(builds.majors))
+            majors = [each for each in wanted if fits((each,), hardware)]
+            swaps = filter(None, (swap(case, user, major) for major in majors))
+            what = "is a build for the CPU" if builds.cpu_by_name else "has no CUDA plugin"
+            message = f"{user.label} {what}, and this machine has a GPU"
+            yield Check(name, "warning", message, next(swaps, []), user.name)
+
+
+def torch_fix(case: Case, build: TorchBuild) -> Fix:
+    """One of PyTorch's builds, for torch and the packages that must be of the same one."""
+    installed = case.installed.by_name
+    torch = installed.get("torch")
+    if torch and case.installed.is_condas(torch):
+        return Fix("install", (Wanted("pytorch-gpu"),), "conda", build.cuda[:1])
+    release = parse(torch.version) if torch else ()
+    companions = [name for name in TORCH_COMPANIONS if name in installed]
+    if torch and build.has(release):
+        packages = [_same_release(case, name, build) for name in ("torch", *companions)]
+    else:
+        packages = [Wanted("torch", build.specifier(release)), *map(Wanted, companions)]
+    return Fix("install", tuple(packages), index=build.index)
+
+
+def _same_release(case: Case, name: str, build: TorchBuild) -> Wanted:
+    """Without the local version, an installer is content with the build that is there."""
+    return Wanted(name, f"=={dotted(parse(case.installed.by_name[name].version))}+{build.name}")
+
+
+def _companion(case: Case, user: User) -> Fix | None:
+    cuda: Version = parse(_torch_says(case, "cuda"))[:2]
+    build = next((each for each in TORCH_BUILDS if each.cuda == cuda), None)
+    if build and user.name in TORCH_COMPANIONS:
+        return Fix("install", (_same_release(case, user.name, build),), index=build.index)
+    return None
+
+
+def _torch_says(case: Case, name: str) -> str:
+    """A value of torch/version.py, or ""."""
+    for site in case.look.packages.sites:
+        if text := case.look.disk.text(os.path.join(site, TORCH.built_for)):
+            line = re.search(rf"^{name}\b[^=\n]*=(.*)", text, re.MULTILINE)
+            return line[1].strip(" '\"\r") if line else ""
+    return ""

@@ -1,0 +1,133 @@
+"""The installed distributions: what they require of each other, and which files are whose."""
+
+from __future__ import annotations
+
+import csv
+import os
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from packaging.markers import UndefinedComparison, UndefinedEnvironmentName
+from packaging.requirements import InvalidRequirement, Requirement
+
+from .._catalog.packages import major_of_wheel
+from .._search import distributions
+from .._search.distributions import Distribution, normalised
+from .._search.strategies import Look
+from .._specifiers import admits
+
+EXTRA_IN_A_MARKER = re.compile(r"""extra *== *["']([^"']+)""")
+# What these ask for says nothing of what the package needs to run.
+DEVELOPERS_EXTRAS = re.compile(r"test|dev|doc|lint|bench|build|example")
+
+
+class Demand(NamedTuple):
+    by: Distribution  # for a requirement behind another's extra, the one that asks for the extra
+    requirement: Requirement
+    extra: str = ""  # its own extra, of which no installer notes whether it was asked for
+
+    def __str__(self) -> str:
+        who = f"{self.by.name}[{self.extra}]" if self.extra else self.by.name
+        return f"{who} {self.by.version} requires {self.wanted}"
+
+    @property
+    def wanted(self) -> str:
+        return str(self.requirement)
+
+
+class Entry(NamedTuple):
+    """A line of a RECORD, as text, since a damaged one may hold more digits than `int` takes."""
+
+    digest: str
+    size: str
+
+
+Record = dict[str, Entry]  # by the file's path in site-packages
+
+
+class Installed:
+    def __init__(self, look: Look) -> None:
+        self._disk = look.disk
+        self.by_name = distributions.installed(look.disk, look.packages.sites)
+        # Parsing every line takes longer than all else here, so each waits until it is asked for.
+        self._lines: dict[str, list[tuple[Distribution, str]]] = {}
+        for distribution in self.by_name.values():
+            for name, rest in distributions.requirements(look.disk, distribution):
+                self._lines.setdefault(name, []).append((distribution, name + rest))
+        self._demands: dict[str, list[Demand]] = {}
+        self._records: dict[str, Record | None] = {}
+
+    @property
+    def required_names(self) -> list[str]:
+        return sorted(self._lines)
+
+    def meets(self, requirement: Requirement) -> bool:
+        distribution = self.by_name.get(requirement.name)
+        return distribution is not None and admits(requirement.specifier, distribution.version)
+
+    def demands(self, name: str) -> list[Demand]:
+        """It follows extras, since packages ask for NVIDIA's wheels as `cuda-toolkit[nvrtc]`."""
+        if name not in self._demands:
+            self._demands[name] = []  # so that a cycle ends
+            self._demands[name] = list(self._find_demands(name))
+        return self._demands[name]
+
+    def _find_demands(self, name: str) -> Iterator[Demand]:
+        for distribution, line in self._lines.get(name, ()):
+            if requirement := _under(line, ""):
+                yield Demand(distribution, requirement)
+                continue
+            for outer in self.demands(distribution.name) if EXTRA_IN_A_MARKER.search(line) else ():
+                for extra in sorted(outer.requirement.extras):
+                    if requirement := _under(line, normalised(extra)):
+                        yield Demand(outer.by, requirement)
+
+    def said_by_extras(self, name: str) -> list[Demand]:
+        """For one of NVIDIA's libraries: one from each package, and one that is met if any is."""
+        found: dict[str, Demand] = {}
+        for distribution, line in self._lines.get(name, ()) if major_of_wheel(name, "13") else ():
+            # Its extras are a list of all the wheels of one release, and it needs none of them.
+            extras = () if distribution.name == "cuda-toolkit" else EXTRA_IN_A_MARKER.findall(line)
+            for extra in extras:
+                requirement = None if DEVELOPERS_EXTRAS.search(extra) else _under(line, extra)
+                if requirement and (distribution.name not in found or self.meets(requirement)):
+                    found[distribution.name] = Demand(distribution, requirement, extra)
+        return list(found.values())
+
+    def is_condas(self, distribution: Distribution) -> bool:
+        return self._disk.text(os.path.join(distribution.dist_info, "INSTALLER")).strip() == "conda"
+
+    def record(self, distribution: Distribution) -> Record | None:
+        """The files that it has written. None if it has no RECORD, or one that cannot be read."""
+        if distribution.dist_info not in self._records:
+            self._records[distribution.dist_info] = _read_record(distribution.dist_info)
+        return self._records[distribution.dist_info]
+
+
+def _under(line: str, extra: str) -> Requirement | None:
+    """The requirement without its marker, if it holds here."""
+    try:
+        requirement = Requirement(line.strip())
+        if requirement.marker and not requirement.marker.evaluate({"extra": extra}):
+            return None
+    except (InvalidRequirement, UndefinedComparison, UndefinedEnvironmentName, ValueError):
+        return None
+    requirement.marker = requirement.url = None
+    return requirement
+
+
+def _read_record(dist_info: str) -> Record | None:
+    try:
+        with open(os.path.join(dist_info, "RECORD"), encoding="utf-8", newline="") as stream:
+            rows = [row for row in csv.reader(stream) if len(row) == 3]
+    except (OSError, ValueError, csv.Error):
+        return None
+    record = {}
+    for file, digest, size in rows:
+        # The CUDA 12 wheels share their empty __init__.py files, and uninstalling one takes them
+        # from all, harmlessly.
+        is_python = file.endswith(("__init__.py", ".pyc"))
+        if not (is_python or file.startswith("..") or ".dist-info/" in file):
+            record[file] = Entry(digest, size)
+    return record if rows else None

@@ -1,0 +1,61 @@
+"""Whether ld.so.cache still tells where CUDA's libraries are."""
+
+from __future__ import annotations
+
+import glob
+import os
+from collections.abc import Iterator
+
+from .._catalog.artifacts import ARTIFACTS
+from .._search.layouts import Place
+from .._versions import is_soname
+from .case import LDCONFIG, Case, Check
+
+DEEPEST_INCLUDE = 4
+
+
+def check(case: Case) -> Iterator[Check]:
+    """Only where the loader finds no copy at all, since it steps over an entry that is gone."""
+    if case.machine.system != "linux":
+        return
+    if reason := next(_gone(case), None) or next(_unlisted(case), None):
+        yield Check("stale-cache", "warning", f"ld.so.cache is stale: {reason}", [LDCONFIG])
+
+
+def _gone(case: Case) -> Iterator[str]:
+    prediction = case.look.prediction
+    for artifact in ARTIFACTS:
+        chosen = case.survey.chosen.get(artifact)
+        if artifact.kind != "library" or (chosen and chosen.origin.own):
+            continue
+        for place in prediction.offers(artifact):
+            if isinstance(place, Place) and place.origin.route == "cache":
+                for name in filter(is_soname, place.names or ()):
+                    path = os.path.join(place.directory, name)
+                    if not (os.path.exists(path) or prediction.find(name, None)):
+                        yield f"it lists {path}, which is gone"
+
+
+def _unlisted(case: Case) -> Iterator[str]:
+    look = case.look
+    if not look.prediction.has_cache:
+        return
+    for directory in _configured(case, "/etc/ld.so.conf", DEEPEST_INCLUDE):
+        for artifact, names in look.disk.libraries(directory).items():
+            chosen = case.survey.chosen.get(artifact)
+            for name in () if chosen and chosen.origin.own else sorted(names):
+                path = os.path.join(directory, name)
+                is_wanted = name in artifact.sonames and is_soname(name) and os.path.exists(path)
+                if is_wanted and not look.prediction.find(name, None):
+                    yield f"it lacks {path}, whose directory is in ld.so.conf"
+
+
+def _configured(case: Case, pattern: str, depth: int) -> Iterator[str]:
+    """The directories that ldconfig would read."""
+    for file in sorted(glob.glob(glob.escape(case.machine.at("")) + pattern)) if depth else ():
+        for line in case.look.disk.text(file).splitlines():
+            keyword, _, rest = line.partition("#")[0].strip().partition(" ")
+            if keyword == "include":
+                yield from _configured(case, os.path.join("/etc", rest.strip()), depth - 1)
+            elif keyword.startswith("/"):
+                yield case.machine.at(f"{keyword} {rest}".strip())

@@ -1,0 +1,138 @@
+"""Would each package get the libraries that it needs, and if not, what would give it them?"""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Iterator
+
+from .._catalog.artifacts import Artifact, row
+from .._catalog.packages import MAJORS
+from .._choice.hardware import fits
+from .._program import Outcome
+from .._report import outcomes as words
+from .._report.fixes import Fix
+from .._versions import Version, abi_of, dotted
+from .case import ENABLE, Case, Check
+from .users import User
+
+
+def check(case: Case, user: User) -> Iterator[Check]:
+    name = f"needs:{user.name}"
+    found = [*_of_a_finder(case, user), *_not_there(case, user, name), *_astray(case, user, name)]
+    if not found and user.outcomes:
+        found = [Check(name, "ok", f"{user.label} gets the libraries that it needs")]
+    for each in found:
+        yield each._replace(package=user.name)
+
+
+def missing(user: User) -> list[tuple[Outcome, Version]]:
+    """The needs that no copy on the machine meets. The driver has checks of its own."""
+    return [
+        (outcome, cuda)
+        for outcome, cuda in user.outcomes
+        if outcome.need.soname and outcome.matters and not outcome.copy
+        if not outcome.need.artifact.of_driver
+    ]
+
+
+def supply(case: Case, user: User) -> list[Fix | None]:
+    """What installs all that it lacks, and lets it see that."""
+    fixes: list[Fix | None] = []
+    for outcome, cuda in missing(user):
+        copy = outcome.default
+        if copy and copy.fault and copy.origin.route != "variable" and copy.package:
+            fixes.append(case.advice.for_broken(copy))
+            continue
+        fix = _install(case, outcome, cuda)
+        fixes.append(fix)
+        if fix and not (case.machine.stand_in or _would_see(case, user, outcome, fix, cuda)):
+            fixes.append(ENABLE)
+    return fixes
+
+
+def is_there(case: Case, artifact: Artifact, major: Version) -> bool:
+    """Whether our own search has a copy for a major. A broken one has a finding of its own."""
+    chosen = case.survey.chosen.get(artifact)
+    if (chosen and not chosen.cuda) or artifact in case.survey.broken():
+        return True
+    return bool(case.chooser.would_choose(artifact, major))
+
+
+def _of_a_finder(case: Case, user: User) -> Iterator[Check]:
+    """It asks for a library by its name and not its soname, and must get one of its own major."""
+    consumer, release = user.program.consumer, case.survey.release
+    release = release if user.program.cuda in ((), release[:1]) else user.program.cuda
+    opened = map(row, consumer.opens) if consumer and consumer.has_finder else ()
+    if lacking := [artifact for artifact in opened if not is_there(case, artifact, release[:1])]:
+        of_release = f" of CUDA {release[0]}" if release else ""
+        message = f"{user.label} needs {_listed(each.name for each in lacking)}{of_release}"
+        fixes = case.install(lacking, release)
+        yield Check(f"requirements:{user.name}", "problem", f"{message}, and there is none", fixes)
+
+
+def _not_there(case: Case, user: User, name: str) -> Iterator[Check]:
+    if not (lacking := missing(user)):
+        return
+    absent = [words.wanted(outcome) for outcome, _ in lacking if not outcome.default]
+    verb = "is" if len(set(absent)) == 1 else "are"
+    parts = [f"needs {_listed(absent)}, which {verb} not installed"] if absent else []
+    parts += _wrong_copies(outcome for outcome, _ in lacking if outcome.default)
+    message, cuda = f"{user.label} {', and '.join(parts)}", user.program.cuda
+    if cuda and not fits(cuda, case.advice.hardware):
+        message += f". It is built for CUDA {cuda[0]}, which does not suit this driver or GPU"
+        yield Check(name, "problem", f"{message}: install its build for another CUDA")
+    else:
+        yield Check(name, "problem", message, supply(case, user))
+
+
+def _astray(case: Case, user: User, name: str) -> Iterator[Check]:
+    """The right copy is there, and the loader would not take it."""
+    astray = [outcome for outcome, _ in user.outcomes if outcome.matters and outcome.rescue]
+    if not astray or case.machine.stand_in:
+        return
+    unseen = [words.wanted(outcome) for outcome in astray if not outcome.default]
+    verb = "is" if len(set(unseen)) == 1 else "are"
+    parts = [f"cannot see {_listed(unseen)}, which {verb} installed"] if unseen else []
+    parts += _wrong_copies(outcome for outcome in astray if outcome.default)
+    yield Check(name, "problem", f"{user.label} {', and '.join(parts)}", [ENABLE])
+
+
+def _wrong_copies(outcomes: Iterable[Outcome]) -> list[str]:
+    """One for each library, since cuDNN's parts all go the same way."""
+    firsts: dict[Artifact, str] = {}
+    for outcome in outcomes:
+        text = f"needs {words.wanted(outcome)}, for which {words.of_default(outcome)}"
+        firsts.setdefault(outcome.need.artifact, text)
+    return list(firsts.values())
+
+
+def _listed(names: Iterable[str]) -> str:
+    *others, last = dict.fromkeys(names)
+    return f"{', '.join(others)} and {last}" if others else last
+
+
+def _install(case: Case, outcome: Outcome, cuda: Version) -> Fix | None:
+    need = outcome.need
+    artifact, abi = need.artifact, abi_of(need.soname)[:1]
+    specifier = ""
+    if need.oldest:
+        specifier = f">={dotted(need.oldest)},<{need.oldest[0] + 1}"
+    elif len(artifact.abi) == 1 and abi and str(abi[0]) != artifact.abi[0]:  # libcudnn.so.8
+        specifier = f"=={abi[0]}.*"
+    elif outcome.default and outcome.default.package and outcome.default.version:
+        specifier = f">{outcome.default.version}"  # it lacks symbols that later ones have
+    parent = outcome.parent.cuda[:1] if outcome.parent else ()
+    return case.advice.install(artifact, parent or cuda or case.survey.release[:1], specifier)
+
+
+def _would_see(case: Case, user: User, outcome: Outcome, fix: Fix, cuda: Version) -> bool:
+    """Whether the binary's own paths lead to where the package will be installed."""
+    by, package = outcome.need.by, outcome.need.artifact.package
+    if outcome.default and not outcome.default.package:  # and it would still come first
+        return False
+    if fix.source == "conda" or (user.program.has_finder and not outcome.parent) or by is None:
+        return True
+    major = (cuda or case.survey.release or MAJORS[-1:])[0]
+    is_shared = not package.wheel or (package.toolkit and major >= 13)
+    ending = os.path.normpath(f"nvidia/cu{major}/lib" if is_shared else f"{package.wheel}/lib")
+    return any(place.directory.endswith(ending) for place in case.look.prediction.listed(by))

@@ -1,0 +1,63 @@
+"""What an examination comes to: a verdict for each package, the checks, and the plan."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from .._report.fixes import Fix
+from .._report.gpus import gpu_lines
+from .._report.installers import Installer
+from .._versions import Version, dotted
+from .case import Case, Check, Status
+from .users import User
+
+
+class Verdict(NamedTuple):
+    name: str
+    version: str
+    cuda: Version  # what it is built for
+    uses_cuda: bool
+    findings: Sequence[Check]
+
+    @property
+    def status(self) -> Status:
+        statuses = {check.status for check in self.findings}
+        return "problem" if "problem" in statuses else "warning" if statuses else "ok"
+
+
+class Report(NamedTuple):
+    checks: Sequence[Check]
+    plan: Sequence[Fix]
+    installer: Installer
+    verdicts: Sequence[Verdict] = ()
+    setting: Sequence[str] = ()  # the GPUs and the driver
+
+
+def is_about(case: Case, check: Check, user: User) -> bool:
+    """Whether a check is of the package itself, or of a wheel that it lives on."""
+    if user.owns(check.package) or check.package in user.suppliers:
+        return True
+    is_a_library = bool(check.package) and case.user_of(check.package) is None
+    demands = case.installed.demands(check.package) if is_a_library else ()
+    return any(user.owns(demand.by.name) for demand in demands)
+
+
+def verdicts(case: Case, users: Sequence[User], checks: Sequence[Check]) -> list[Verdict]:
+    findings = [check for check in checks if check.status in ("problem", "warning")]
+    found = []
+    for user in users:
+        program = user.program
+        own = [check for check in findings if is_about(case, check, user)]
+        found.append(Verdict(user.name, program.version, program.cuda, bool(program.groups), own))
+    return found
+
+
+def setting(case: Case) -> list[str]:
+    hardware, driver = case.advice.hardware, case.survey.get("cuda")
+    parts = gpu_lines(hardware.gpus)
+    is_local = driver and driver.version and not case.situation.probe.assumed
+    name = f"driver {driver.version}" if driver and is_local else "a driver"
+    if hardware.driver:
+        return [*parts, f"{name} (CUDA {dotted(hardware.driver)})"]
+    return [*parts, name] if driver else parts
