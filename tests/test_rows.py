@@ -84,3 +84,20 @@ def test_a_compiler_is_advised_with_all_that_must_match_it(host, name, version, 
     with pytest.raises(cp.NotFoundError) as error:
         host.find(name, "binary")
     assert str(error.value).endswith(f"To install it: pip install {wanted}")
+
+
+@pytest.mark.parametrize(
+    ("soname", "ending"),
+    [
+        ("libnvinfer.so.10", '"tensorrt-cu12-libs==10.*"'),
+        ("libnvinfer.so.11", '"tensorrt-cu12-libs"'),
+        ("libnvcomp.so.5", '"nvidia-libnvcomp-cu12==5.*"'),
+        ("libnvToolsExt.so.1", '"nvidia-nvtx-cu12<12.9"'),
+        ("libcudnn.so.8", '"nvidia-cudnn-cu12==8.*"'),
+    ],
+)
+def test_the_advice_for_a_soname_names_a_version_that_has_it(host, soname, ending):
+    host.wheels("12.9.86")
+    with pytest.raises(cp.NotFoundError) as error:
+        host.load(soname)
+    assert str(error.value).endswith(ending)

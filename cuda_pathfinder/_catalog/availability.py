@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from .._versions import Version
+from .._versions import Version, abi_of
 from . import packages as p
 from .artifacts import ARTIFACTS, Artifact
 from .gpus import RELEASES
@@ -83,3 +83,14 @@ def rivals_of(wheel: str) -> list[str]:
         rivals = set(names.values())
         return sorted(rivals - {wheel, ""}) if wheel in rivals else []
     return []
+
+
+def specifier_for(artifact: Artifact, soname: str) -> str:
+    """The versions that have a soname, where the newest of a CUDA major may not."""
+    if artifact.package is p.NVTX and soname.startswith("libnvToolsExt."):
+        return "<12.9"
+    abi = abi_of(soname)[:1]
+    follows_its_version = not artifact.package.toolkit and 0 < len(artifact.abi) < len(p.MAJORS)
+    if follows_its_version and abi and str(abi[0]) != artifact.abi[-1]:  # libcudnn.so.8
+        return f"=={abi[0]}.*"
+    return ""

@@ -126,7 +126,10 @@ class Advice:
             return None
         if lacking.package is copy.artifact.package:
             return self.reinstall(copy)
-        return self.for_broken(fault.copy) if fault.copy else self.install(lacking, copy.cuda[:1])
+        if fault.copy:
+            return self.for_broken(fault.copy)
+        specifier = availability.specifier_for(lacking, fault.soname)
+        return self.install(lacking, copy.cuda[:1], specifier)
 
     def for_clash(self, clash: Clash) -> tuple[str, Fix | None]:
         """What is wrong, and the fix."""

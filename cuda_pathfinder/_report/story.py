@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 
 from .._catalog.artifacts import DRIVER, library_of
+from .._catalog.availability import specifier_for
 from .._catalog.packages import MAJORS
 from .._choice import rules, verdicts
 from .._choice.chooser import Chooser
@@ -176,7 +177,8 @@ class Story:
         is_vague = any(copy.cuda == need.cuda[:1] != need.cuda for copy in usable)
         if is_vague or (artifact.linux_only and look.machine.system != "linux"):
             return None
-        fix = self._advice.install(artifact, self._release_to_install(), str(need.specifier or ""))
+        specifier = str(need.specifier or specifier_for(artifact, need.soname))
+        fix = self._advice.install(artifact, self._release_to_install(), specifier)
         return f"To install it: {self._advice.render(fix)}" if fix else None
 
     def _repair(self, copy: Candidate, fault: Fault) -> str | None:
