@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 from support import files
+from support.doctor import finding, toolkit
 from support.env import evaluated, snapshot, tree_of
 from support.host import ALL, JIT, write
 
@@ -201,3 +202,15 @@ def test_a_draft_of_another_release_or_host_is_cleared_when_it_is_old(host, name
         os.utime(directory, (time.time() - 4000,) * 2)
     tree_of(host, "--dir", "trees")
     assert (draft.exists(), no_draft.exists()) == (False, True)
+
+
+@pytest.mark.parametrize(
+    ("script", "words"),
+    [("echo 'nvcc fatal : no luck'; exit 1", "cannot compile: no luck"), ("read x < fifo", "hung")],
+)
+def test_doctor_reports_an_nvcc_that_fails_or_hangs(host, script, words):
+    root = toolkit(host, "usr/local/cuda", "13.0.88", ALL)
+    os.mkfifo(host.root / "fifo")
+    write(root / "bin/nvcc", "#!/bin/sh\n" + script.replace("fifo", str(host.root / "fifo")))
+    host.set(NVCC_CCBIN="c++")
+    assert not finding(host, "compile:nvcc", "warning", words, arguments=["--timeout", "3"]).fix

@@ -31,7 +31,7 @@ def test_tensorrt(host, system, file):
     [("nvcuvid", "nvcuvid"), ("nvidia-encode", "nvEncodeAPI64"), ("nvoptix", "nvoptix")],
 )
 def test_the_drivers_other_libraries(host, name, dll):
-    with pytest.raises(cp.NotFoundError, match="Install the NVIDIA driver"):
+    with pytest.raises(cp.NotFoundError, match="There is no driver"):
         host.find(name)
     host.library("usr/lib/wsl/lib", f"lib{name}.so.1", "580.95.05")
     assert host.explain(name).found.version == "580.95.05"
@@ -83,7 +83,7 @@ def test_a_compiler_is_advised_with_all_that_must_match_it(host, name, version, 
     wanted = " ".join(f'"nvidia-{each}=={version[:4]}.*"' for each in packages.split())
     with pytest.raises(cp.NotFoundError) as error:
         host.find(name, "binary")
-    assert str(error.value).endswith(f"To install it: pip install {wanted}")
+    assert str(error.value).endswith(f"pip install {wanted}")
 
 
 @pytest.mark.parametrize(

@@ -16,7 +16,7 @@ from .._report.advice import installer_for
 from .._report.survey import Survey
 from .._search.distributions import normalised
 from .._search.inventory import Inventory
-from . import builds, consumers, driver, layout, loader_cache, mapped, needs, requirements
+from . import builds, compiler, consumers, driver, layout, loader_cache, mapped, needs, requirements
 from .case import Case, Check
 from .plan import settle
 from .probe import SandboxedProbe
@@ -89,6 +89,7 @@ def examine(
                 case, sandbox(probe.told + imported), needed if request.packages else None
             ).run(),
             consumers.imports(case, users, sandbox(probe.told)),
+            () if request.packages else compiler.check(case, request.timeout),
         )
         for found in pool.map(lambda findings: list(findings), slow):
             checks += found

@@ -6,12 +6,13 @@ import os
 from collections.abc import Iterable, Iterator
 
 from .._catalog.artifacts import Artifact, row
+from .._catalog.availability import specifier_for
 from .._catalog.packages import MAJORS
 from .._choice.hardware import fits
 from .._program import Outcome
 from .._report import outcomes as words
 from .._report.fixes import Fix
-from .._versions import Version, abi_of, dotted
+from .._versions import Version, dotted
 from .case import ENABLE, Case, Check
 from .users import User
 
@@ -113,12 +114,12 @@ def _listed(names: Iterable[str]) -> str:
 
 def _install(case: Case, outcome: Outcome, cuda: Version) -> Fix | None:
     need = outcome.need
-    artifact, abi = need.artifact, abi_of(need.soname)[:1]
+    artifact = need.artifact
     specifier = ""
     if need.oldest:
         specifier = f">={dotted(need.oldest)},<{need.oldest[0] + 1}"
-    elif len(artifact.abi) == 1 and abi and str(abi[0]) != artifact.abi[0]:  # libcudnn.so.8
-        specifier = f"=={abi[0]}.*"
+    elif by_soname := specifier_for(artifact, need.soname):
+        specifier = by_soname
     elif outcome.default and outcome.default.package and outcome.default.version:
         specifier = f">{outcome.default.version}"  # it lacks symbols that later ones have
     parent = outcome.parent.cuda[:1] if outcome.parent else ()

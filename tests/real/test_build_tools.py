@@ -129,9 +129,10 @@ def test_linking_to_the_driver(host, install, has_stubs):
 
 EXTENSION = r"""
 #include <cuda.h>
-#include <c10/cuda/CUDAStream.h>
-__global__ void kernel() {}
-extern "C" void launch() { kernel<<<1, 1, 0, c10::cuda::getCurrentCUDAStream()>>>(); }
+#include <cuda_fp16.h>
+#include <c10/macros/Macros.h>
+C10_LAUNCH_BOUNDS_1(32) __global__ void kernel(__half *x) { *x = __hneg(*x); }
+extern "C" void launch(__half *x) { kernel<<<1, 1>>>(x); }
 extern "C" int start() { return cuInit(0); }
 """
 BUILD_EXTENSION = """

@@ -1,0 +1,119 @@
+"""Compiles an empty kernel with nvcc, and finds the cause of a failure by further experiments."""
+
+from __future__ import annotations
+
+import os
+import re
+import shutil
+import subprocess
+import tempfile
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+from .._model import Candidate
+from .._report.fixes import Fix
+from .._report.results import named
+from .._toolkit.compiler import NVCC, PARTS, matching_set, mismatch
+from .._toolkit.plan import release_of
+from .case import Case, Check
+
+ID = "compile:nvcc"
+KERNEL = "__global__ void kernel() {}\n"
+CCCL = "#if __has_include(<cuda/std/version>)\n#include <cuda/std/version>\n#endif\n"
+# The ways to name a host compiler to nvcc, and their values. Older releases know only the second.
+HOST_VARIABLES = {"NVCC_CCBIN": "{}", "NVCC_PREPEND_FLAGS": "-ccbin={}"}
+
+
+class Nvcc:
+    def __init__(self, copy: Candidate, environ: Mapping[str, str], timeout: float) -> None:
+        self._copy = copy
+        self._environ = environ
+        self._timeout = timeout
+
+    def error(self, source: str, *options: str, **variables: str) -> str | None:
+        """What it says against a source, or None if that compiles."""
+        # nvcc runs its steps through a shell, so the names that it is given are plain ones.
+        environ = {**self._environ, "TMPDIR": ".", **variables}
+        command = [self._copy.file, *options, "trial.cu", "-o", "trial.out"]
+        with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
+            Path(scratch, "trial.cu").write_text(source)
+            # A pipe would stay open for as long as a step that hangs.
+            with open(os.path.join(scratch, "log"), "w+", errors="replace") as log:
+                status = subprocess.call(
+                    command,
+                    stdin=subprocess.DEVNULL,
+                    stdout=log,
+                    stderr=log,
+                    cwd=scratch,
+                    env=environ,
+                    timeout=self._timeout,
+                )
+                log.seek(0)
+                return (_gist(log.read()) or f"it ended with status {status}") if status else None
+
+
+def check(case: Case, timeout: float) -> Iterator[Check]:
+    if copy := case.survey.chosen.get(NVCC):
+        case.progress("compiling with nvcc")
+        try:
+            yield _try(case, copy, Nvcc(copy, case.machine.environ, timeout))
+        except subprocess.TimeoutExpired:
+            yield Check(ID, "warning", f"{named(copy)} hung for {timeout:g} seconds")
+        except OSError as error:
+            yield Check(ID, "skipped", f"{named(copy)} could not be tried: {error}")
+
+
+def _try(case: Case, copy: Candidate, nvcc: Nvcc) -> Check:
+    own = [each for each in case.survey.chosen.values() if each.install == copy.install]
+    mixed = mismatch(own)
+    if not _has_a_host_compiler(case):  # many have the wheel only for its ptxas
+        reason = f"there is no C++ compiler for {named(copy)} to work with"
+        return Check(ID, "skipped", f"{reason}, and {mixed}" if mixed else reason)
+
+    # Only the parts of several releases need the slower host side to prove that they fit.
+    error = nvcc.error(KERNEL, "-c" if mixed else "-cubin")
+    if error and nvcc.error("", "-E") and not nvcc.error("", "-E", "-allow-unsupported-compiler"):
+        message = f"{named(copy)} refuses the host's C++ compiler: {error}"
+        return Check("host-compiler", "warning", message, [_other_host_compiler(case, nvcc)])
+
+    lacking = {*PARTS} - {each.artifact for each in own} if copy.in_wheel else ()
+    fixes = matching_set(case.advice, own, release_of(own)) if mixed or lacking else []
+    if error and mixed:
+        return Check(ID, "problem", f"nvcc cannot compile, since {mixed}: {error}", fixes)
+    if error:
+        return Check(ID, "warning", f"{named(copy)} cannot compile: {error}", fixes)
+    if mixed and (error := nvcc.error(CCCL, "-E")):
+        return Check(ID, "warning", f"nvcc cannot use CCCL, since {mixed}: {error}", fixes)
+    return Check(ID, "ok", f"{named(copy)} compiles a kernel")
+
+
+def _has_a_host_compiler(case: Case) -> bool:
+    environ = case.machine.environ
+    if any(map(environ.get, HOST_VARIABLES)):
+        return True
+    names = ("cl",) if case.machine.windows else ("gcc", "g++")
+    return all(shutil.which(name, path=environ.get("PATH", "")) for name in names)
+
+
+def _other_host_compiler(case: Case, nvcc: Nvcc) -> Fix | None:
+    """The newest g++-N on PATH that nvcc does compile with."""
+    versions: dict[int, str] = {}
+    for directory in case.machine.path_entries():
+        for name in case.look.disk.names(directory):
+            if match := re.fullmatch(r"g\+\+-?(\d+)", name):
+                versions.setdefault(int(match[1]), name)
+    for _, name in sorted(versions.items(), reverse=True):
+        for variable, form in HOST_VARIABLES.items():
+            value = form.format(name)
+            holds_other_flags = form != "{}" and case.machine.environ.get(variable)
+            if not holds_other_flags and not nvcc.error(KERNEL, "-cubin", **{variable: value}):
+                return Fix("set", variable=variable, value=value)
+    return None
+
+
+def _gist(log: str) -> str:
+    """The line for a person to read. Nothing is decided by it."""
+    lines = [" ".join(line.split()) for line in log.splitlines() if line.strip()]
+    errors = [line for line in lines if re.search(r"\b(error|fatal)\b", line)]
+    line = next(iter(errors or lines), "")
+    return re.sub(r"^.*?\b(error|fatal) ?: (#error (-- )?)?", "", line)[:240]
