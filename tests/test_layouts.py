@@ -202,7 +202,7 @@ def test_the_driver_never_comes_from_a_toolkit_or_an_environment(host):
         CUDA_HOME=host.driver(directory="home/lib64").parents[1],
         CONDA_PREFIX=host.driver(directory="env/lib").parents[1],
     )
-    with pytest.raises(NotFoundError, match="Install the NVIDIA driver"):
+    with pytest.raises(NotFoundError, match="cuda was not found"):
         host.find("cuda")
 
 

@@ -225,7 +225,9 @@ def test_a_miss_names_each_place_and_the_package(host):
 
 def test_a_conda_environment_is_told_a_conda_command(host):
     host.prefix = host.conda("env", "12.9.86", ["nvrtc"])
-    with pytest.raises(NotFoundError, match='conda install -y -p .* "libcublas" "cuda-version=12"'):
+    with pytest.raises(
+        NotFoundError, match=r'conda install -y -p .* "libcublas" "cuda-version=12"'
+    ):
         host.find("cublas")
 
 

@@ -14,6 +14,7 @@ import sys
 import sysconfig
 from collections.abc import Iterator
 from importlib import metadata
+from typing import TYPE_CHECKING, cast
 
 from packaging.utils import canonicalize_name
 
@@ -22,6 +23,9 @@ from cuda_pathfinder._catalog.artifacts import ARTIFACTS, Artifact, library_of
 from cuda_pathfinder._catalog.packages import MAJORS, major_of_wheel
 from cuda_pathfinder._formats import elf
 from cuda_pathfinder._versions import is_soname
+
+if TYPE_CHECKING:
+    from cuda_pathfinder._records import Kind
 
 TRY = """
 import sys, cuda_pathfinder
@@ -45,7 +49,7 @@ def file_of(row: Artifact, files: list[str]) -> str | None:
 
 def disagreements(row: Artifact, file: str, major: int, site: str) -> Iterator[str]:
     if row.kind != "library":
-        found = cuda_pathfinder.explain(row.name, row.kind, cuda=major).found
+        found = cuda_pathfinder.explain(row.name, cast("Kind", row.kind), cuda=major).found
         if not found or not file.startswith(found.path):
             yield f"the search gives {found and found.path}, not {file}"
         return

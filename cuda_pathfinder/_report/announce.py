@@ -58,7 +58,8 @@ class Announcer:
         unused = [] if loaded else list(choice.picks[:-1])
         unused = [copy for copy in unused if not chooser.situation.uses(copy)]
         for clash in choice.clashes:
-            topic = clash.copy.real if clash.kind == "linker-too-old" else "majors"
+            is_of_majors = clash.kind in ("mixed-majors", "against-setting")
+            topic = "majors" if is_of_majors else (clash.kind, clash.copy.real)
             if topic in self._warned or clash.copy in unused or clash.other in unused:
                 continue
             self._warned.add(topic)

@@ -64,6 +64,12 @@ TIEBREAKS: dict[Tiebreak, str] = {
     "order": "it comes first in the order",
 }
 
+CLASHES = {
+    "mixed-majors": "{copy} is of CUDA {major}, but {other} is of CUDA {other_major}",
+    "linker-too-old": "{copy} is older than {other}, and cannot link its output",
+    "against-setting": "{copy} is of CUDA {cuda}, but the cuda setting asks for {setting}",
+}
+
 # The verdict of each, and its reason.
 GAPS: dict[GapCode, tuple[str, str]] = {
     "no-directory": ("absent", "no such directory"),
@@ -168,9 +174,11 @@ def of_gap(gap: Gap, system: str) -> tuple[str, str]:
 def of_clash(clash: Clash, setting: Version) -> str:
     """The copy at fault is `clash.copy`."""
     copy, other = clash.copy, clash.other
-    if other is None:
-        asked = f"the cuda setting asks for {dotted(setting)}"
-        return f"{named(copy)} is of CUDA {dotted(copy.cuda)}, but {asked}"
-    if clash.kind == "mixed-majors":
-        return f"{named(copy)} is of CUDA {copy.major}, but {named(other)} is of CUDA {other.major}"
-    return f"{named(copy)} is older than {named(other)}, and cannot link its output"
+    return CLASHES[clash.kind].format(
+        copy=named(copy),
+        cuda=dotted(copy.cuda),
+        major=copy.major,
+        other=other and named(other),
+        other_major=other and other.major,
+        setting=dotted(setting),
+    )
