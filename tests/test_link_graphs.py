@@ -126,6 +126,7 @@ def test_a_graph(host, data, seed):
     assert ours is not None, "the load died"
     if glibc:
         assert ours != "refused"
+    # Among the catalogue's libraries the rules choose, and may do better than the loader.
     if glibc and not any(name in path for name in CUDA[1:] for path in glibc):
         assert ours == glibc
 

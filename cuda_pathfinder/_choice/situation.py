@@ -75,7 +75,8 @@ class Situation:
             return False
         loaded = (copy for copy in self.process.loaded if copy.answers_to(need.soname))
         taken = next(loaded, None) or self.facts.loader_gives(need)
-        if taken and (taken.fault or taken.real in self.process.refused):
+        fault = taken and (self.process.refused.get(taken.real) or taken.fault)
+        if fault and not fault.soname:  # what it lacks, another link may have brought in by then
             return False
         return self.facts.loads_unaided(parent)
 
