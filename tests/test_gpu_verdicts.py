@@ -2,7 +2,7 @@
 
 import pytest
 from support import fatbins, files
-from support.doctor import gpu, record, wheels
+from support.doctor import checks, finding, gpu, pick, record, wheels
 from support.gpus import BLACKWELL, H100, PASCAL, nvml
 
 NEEDED = ("libcuda.so.1", "libc.so.6")
@@ -79,3 +79,97 @@ def test_a_binary_whose_kernels_are_in_a_library_beside_it(host):
     host.write("app/libkernels.so", fatbins.library("sm_75", soname="libkernels.so"))
     binary = host.write("app/app.so", files.elf("app.so", ["libkernels.so"], runpath="$ORIGIN"))
     assert explained(host, binary) == (False, ["none"])
+
+
+def torch(host, version, cuda, code, requires=()):
+    package(host, {"lib/libtorch_cuda.so": code}, "torch", version)
+    host.distribution("torch", version, requires=requires)
+    host.write(host.site / "torch/version.py", f"cuda: Optional[str] = '{cuda}'\n")
+
+
+@pytest.mark.parametrize(
+    ("code", "status"),
+    [
+        ("sm_90", "ok"),
+        ("sm_80", "problem"),
+        (fatbins.elf_with(b"?" * 16, needed=NEEDED), "skipped"),
+    ],
+    ids=["fits", "does not fit", "unknown"],
+)
+def test_doctor_judges_a_package_that_it_does_not_know(host, code, status):
+    machine(host, H100, H100)
+    package(host, {"_C.so": code})
+    report = checks(host)
+    pick(report, "kernels:fast", status, "fast 1.0", "NVIDIA H100 (sm_90)")
+    pick(report, "gpu", "ok", "2 x NVIDIA H100 (sm_90)")
+
+
+def test_a_card_for_the_display_is_only_a_warning(host):
+    machine(host, H100, PASCAL)
+    package(host, {"_C.so": "sm_90"})
+    report = checks(host)
+    pick(report, "kernels:fast", "ok", "sm_90")
+    pick(report, "kernels:fast", "warning", "sm_61", "CUDA 11.8 to 12.9")
+
+
+def test_torch_moves_with_its_companions_and_without_the_cudnn_that_it_would_overwrite(host):
+    machine(host, PASCAL)
+    wheels(host, "13.0.88")
+    torch(host, "2.9.0", "13.0", "sm_75 sm_120", ["nvidia-cudnn-cu13==9.13.0.50"])
+    host.distribution("nvidia_cudnn_cu13", "9.13.0.50")
+    host.distribution("torchvision", "0.24.0", requires=["torch==2.9.0"])
+    removal, install = host.json("doctor", status=1)["plan"]
+    assert removal.endswith('"nvidia-cudnn-cu13"')
+    assert install.endswith('/whl/cu126 "torch==2.9.0+cu126" "torchvision==0.24.0+cu126"')
+
+
+def test_no_build_of_torch_suits_both_gpus(host):
+    machine(host, BLACKWELL, PASCAL)
+    torch(host, "2.9.0", "13.0", "sm_75 sm_120")
+    assert finding(host, "kernels:torch", "warning", "sm_61").fix is None
+
+
+def test_an_nvrtc_that_is_older_than_the_gpu(host):
+    wheels(host, "12.4.127", nvrtcGetCUBIN=files.returns(5))
+    (host.site / "nvidia/nvjitlink/lib/libnvJitLink.so.12").unlink()
+    machine(host, BLACKWELL)
+    found = finding(host, "launch", "problem", "does not compile for", "sm_120")
+    assert '"nvidia-cuda-nvrtc-cu12==12.9.*"' in found.fix
+
+
+@pytest.mark.parametrize(
+    ("flags", "problems"),
+    [
+        ("--gpu sm_89 --driver 570", []),
+        ("--gpu sm_120 --driver 570", ["kernels:fast", "launch"]),
+        ("--gpu SM_120", ["kernels:fast", "launch"]),
+        ("--gpu 8.6;9.0+PTX --gpu 89 --driver R570.124.06", []),
+        ("--driver 470", ["driver-too-old"]),
+    ],
+)
+def test_another_machine_is_judged_and_the_driver_here_is_not_touched(host, flags, problems):
+    wheels(host, "12.4.127")
+    package(host, {"_C.so": "sm_80 sm_90"})
+    host.driver(cuDriverGetVersion=files.HANG, cuInit=files.HANG)
+    nvml(host, PASCAL, on_load=files.HANG)
+    host.set(LD_LIBRARY_PATH=host.write("stubs/libcuda.so.1", files.stub_driver()).parent)
+    report = checks(host, "--timeout=1", *flags.split())
+    assert [each.id for each in report if each.status in ("problem", "warning")] == problems
+
+
+def test_another_machines_gpu_settles_a_tie(host):
+    wheels(host, "12.9.86")
+    wheels(host, "13.0.88")
+    finding(host, "release", "ok", "CUDA 12", arguments=["--gpu", "sm_70"])
+    finding(host, "release", "ok", "CUDA 12", arguments=["--driver", "575"])
+
+
+@pytest.mark.parametrize(
+    ("flag", "value", "example"),
+    [
+        *(("--gpu", each, "sm_120") for each in ("", "4090", "sm_12", "sm_", "H100", "sm_90,x")),
+        *(("--driver", each, "570") for each in ("", "12.8", "new", "57", "570.")),
+    ],
+)
+def test_a_malformed_value_is_shown_a_valid_one(host, flag, value, example):
+    assert f"such as {example}" in host.cli("doctor", flag, value, status=2).stderr

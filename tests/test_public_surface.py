@@ -57,7 +57,7 @@ COMMANDS = {
     "show": f"{REPORT} --all --features",
     "explain": f"{REPORT} --kind -v --verbose",
     "which": f"{REPORT} --kind",
-    "doctor": f"{REPORT} --markdown -v --verbose --verify --timeout",
+    "doctor": f"{REPORT} --markdown -v --verbose --verify --timeout --gpu --driver",
     "env": "--shell --dir",
     "run": "",
     "enable": "",

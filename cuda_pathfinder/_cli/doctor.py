@@ -22,6 +22,7 @@ from .._machine import PREFIX, this_machine
 from .._report.results import printable
 from .._search.strategies import HOME_VARIABLES, MODULE_VARIABLES
 from .._versions import dotted
+from .elsewhere import assumed_hardware
 from .preparation import import_first
 from .terminal import print_json, print_table, say
 
@@ -46,7 +47,8 @@ def doctor(options: Namespace) -> int:
         if sys.stderr.isatty() and time.monotonic() > shown_from:
             print(CLEAR_LINE + printable(doing)[:60], end="", file=sys.stderr, flush=True)
 
-    request = Request(options.packages, options.imports, options.verify, options.timeout)
+    elsewhere = assumed_hardware(options)
+    request = Request(options.packages, options.imports, options.verify, options.timeout, elsewhere)
     report = examine(_process.finder(), request, import_first, progress)
     progress("")
     if options.json:

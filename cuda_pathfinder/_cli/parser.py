@@ -85,6 +85,17 @@ def _doctor(parser: ArgumentParser) -> None:
         metavar="SECONDS",
         help="for each step (default: 60)",
     )
+    parser.add_argument(
+        "--gpu",
+        action="append",
+        metavar="SM",
+        help="judge for another machine, with this GPU, such as sm_120",
+    )
+    parser.add_argument(
+        "--driver",
+        metavar="VERSION",
+        help="judge for another machine, with this driver, such as 570",
+    )
 
 
 def _env(parser: ArgumentParser) -> None:

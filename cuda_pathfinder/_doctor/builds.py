@@ -98,8 +98,8 @@ def cpu_build(case: Case, user: User, is_asked_about: bool) -> Iterator[Check]:
     if program.groups or program.cuda or program.has_finder or not program.consumer:
         return
     name, builds = f"cpu-build:{user.name}", BUILDS.get(program.consumer.module)
-    if program.consumer is TORCH and _torch_says(case, "cuda") == "None" and hardware.gpus:
-        if {_torch_says(case, "hip"), _torch_says(case, "xpu")} <= {"None", ""}:
+    if program.consumer is TORCH and torch_says(case, "cuda") == "None" and hardware.gpus:
+        if {torch_says(case, "hip"), torch_says(case, "xpu")} <= {"None", ""}:
             build = torch_build_for(hardware, parse(program.version), case.machine.arch)
             message = f"{user.label} is a build for the CPU, and this machine has a GPU"
             fixes = [torch_fix(case, build)] if build else []
@@ -138,14 +138,14 @@ def _same_release(case: Case, name: str, build: TorchBuild) -> Wanted:
 
 
 def _companion(case: Case, user: User) -> Fix | None:
-    cuda: Version = parse(_torch_says(case, "cuda"))[:2]
+    cuda: Version = parse(torch_says(case, "cuda"))[:2]
     build = next((each for each in TORCH_BUILDS if each.cuda == cuda), None)
     if build and user.name in TORCH_COMPANIONS:
         return Fix("install", (_same_release(case, user.name, build),), index=build.index)
     return None
 
 
-def _torch_says(case: Case, name: str) -> str:
+def torch_says(case: Case, name: str) -> str:
     """A value of torch/version.py, or ""."""
     for site in case.look.packages.sites:
         if text := case.look.disk.text(os.path.join(site, TORCH.built_for)):

@@ -6,25 +6,27 @@ import re
 from collections.abc import Iterator
 
 from .._catalog.artifacts import DRIVER
-from .._catalog.consumers import BINDINGS, CUPY, DECIDERS, TORCH
 from .._catalog.packages import OLDEST_DRIVER
 from .._choice import rules
 from .._model import Candidate, changed
 from .._records import Gpu
 from .._report.driver_faults import Evidence, cause_of, of_cause, why_no_driver
-from .._report.fixes import Fix, Wanted
+from .._report.fixes import Fix
 from .._report.gpus import gpu_lines
 from .._report.results import named, way_of
 from .._report.sentences import of_objection
 from .._search.prediction import Prediction
 from .._search.strategies import DRIVER_ORDER
 from .._versions import Version, dotted, older, parse
-from .case import JIT, Case, Check
+from . import moves
+from .case import Case, Check
 from .sandbox import Answer
 
 
 def files(case: Case) -> Iterator[Check]:
     """We step around a stub or an old compat driver. A program that asks the loader does not."""
+    if case.situation.probe.assumed:
+        return
     question, chosen = case.question(DRIVER), case.survey.get("cuda")
     copies = list(question.copies())
     if not copies and DRIVER not in case.survey.broken():
@@ -80,20 +82,20 @@ def _loader_would_give(case: Case, loader_path: list[str]) -> str:
     return look.disk.real(link.path) if link else ""
 
 
-def age(case: Case, driver: Candidate, supports: Version) -> Check:
-    survey = case.survey
-    version = driver.version or "of unknown version"
-    summary = f"the driver {version} ({driver.path}) supports CUDA {dotted(supports)}"
+def age(case: Case, driver: str, supports: Version) -> Check:
+    """`driver` is what to call it."""
+    survey, summary = case.survey, f"{driver} supports CUDA {dotted(supports)}"
     if older(supports[:1], survey.release):
         oldest = OLDEST_DRIVER.get(survey.release[0])
         upgrade = f"Upgrade the driver to {oldest} or newer" if oldest else "Upgrade the driver"
+        fixes, major = moves.of_the_environment(
+            case, changed(case.advice.hardware, driver=supports)
+        )
         message = (
             f"{summary}, and the process uses CUDA {survey.release[0]} ({survey.decided_by}). "
-            f"{upgrade}, or move to builds for CUDA {supports[0]}"
+            f"{upgrade}{f', or move to builds for CUDA {major}' if major else ''}"
         )
-        return Check(
-            "driver-too-old", "problem", message, move_to(case, supports[0]), moves_to=supports[0]
-        )
+        return Check("driver-too-old", "problem", message, fixes, moves_to=major)
     compilers = filter(None, map(survey.get, ("nvrtc", "nvvm")))
     newer = [copy for copy in compilers if copy.major == supports[0] and older(supports, copy.cuda)]
     if newer:
@@ -101,25 +103,6 @@ def age(case: Case, driver: Candidate, supports: Version) -> Check:
         fixes = case.install([copy.artifact for copy in newer], supports)
         return Check("driver-older-than-compiler", "warning", message, fixes)
     return Check("driver", "ok", summary)
-
-
-def move_to(case: Case, major: int) -> list[Fix | None]:
-    """Install the JIT set of another major, and the consumers that are built for it."""
-    builds = filter(None, map(case.look.packages.build_of, DECIDERS))
-    others = {build.consumer: build for build in builds if build.cuda != (major,)}
-    if TORCH in others:  # its builds come from an index of its own
-        return []
-    fixes = case.install(JIT, (major,))
-    if case.inventory.settings.cuda:
-        fixes.append(Fix("unset", variable="CUDA_PATHFINDER_CUDA"))
-    if case.advice.uses_conda:
-        return fixes  # cuda-version moves the consumers too
-    if BINDINGS in others:
-        fixes.append(Fix("install", (Wanted("cuda-bindings", f"=={major}.*"),)))
-    if CUPY in others:
-        fixes.insert(0, Fix("remove", (Wanted(others[CUPY].distribution),)))
-        fixes.append(Fix("install", (Wanted(f"cupy-cuda{major}x"),)))
-    return fixes
 
 
 def start(case: Case, driver: Candidate, answer: Answer) -> Check:

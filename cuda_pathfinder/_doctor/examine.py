@@ -11,12 +11,24 @@ from .._catalog.artifacts import DRIVER
 from .._choice.chooser import Chooser
 from .._errors import ConfigError, UnknownNameError
 from .._finder import Finder
-from .._model import LoaderPaths, Settings, changed
+from .._model import Hardware, LoaderPaths, Settings, changed
 from .._report.advice import installer_for
 from .._report.survey import Survey
 from .._search.distributions import normalised
 from .._search.inventory import Inventory
-from . import builds, compiler, consumers, driver, layout, loader_cache, mapped, needs, requirements
+from . import (
+    builds,
+    compiler,
+    consumers,
+    driver,
+    elsewhere,
+    kernels,
+    layout,
+    loader_cache,
+    mapped,
+    needs,
+    requirements,
+)
 from .case import Case, Check
 from .plan import settle
 from .probe import SandboxedProbe
@@ -49,6 +61,7 @@ class Request(NamedTuple):
     modules: Sequence[str] = ()  # to import first
     verify: bool = False
     timeout: float = 60
+    elsewhere: Hardware | None = None  # judge for this, and leave the driver that is here alone
 
 
 def examine(
@@ -73,7 +86,7 @@ def examine(
                 import_here(module)
                 imported.append(("import_it", module))
 
-        finder.probe = probe = SandboxedProbe(scout)
+        finder.probe = probe = SandboxedProbe(scout, request.elsewhere)
         try:
             case = open_case(finder, progress)
         except ConfigError as error:
@@ -91,6 +104,8 @@ def examine(
             consumers.imports(case, users, sandbox(probe.told)),
             () if request.packages else compiler.check(case, request.timeout),
         )
+        if request.elsewhere:
+            slow = (elsewhere.forecast(case),)
         for found in pool.map(lambda findings: list(findings), slow):
             checks += found
         suspects = {check.package for check in checks if check.status in ("problem", "warning")}
@@ -118,6 +133,7 @@ def look_over(case: Case, users: Sequence[User], is_asked: bool) -> tuple[Case, 
         release = changed(case.chooser.release, cuda=(major,))
         case = case.with_survey(Survey(case.inventory, Chooser(case.situation, release)))
     for user in users:
+        checks += kernels.check(case, user)
         checks += builds.cpu_build(case, user, is_asked)
         checks += () if user in odd else needs.check(case, user)
     return case, checks + [check for find in STATIC_CHECKS for check in find(case)]

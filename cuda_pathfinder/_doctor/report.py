@@ -56,8 +56,9 @@ def verdicts(case: Case, users: Sequence[User], checks: Sequence[Check]) -> list
 def setting(case: Case) -> list[str]:
     hardware, driver = case.advice.hardware, case.survey.get("cuda")
     parts = gpu_lines(hardware.gpus)
-    is_local = driver and driver.version and not case.situation.probe.assumed
-    name = f"driver {driver.version}" if driver and is_local else "a driver"
+    if case.situation.probe.assumed:
+        parts, driver = ["for another machine", *parts], None
+    name = f"driver {driver.version}" if driver and driver.version else "a driver"
     if hardware.driver:
         return [*parts, f"{name} (CUDA {dotted(hardware.driver)})"]
     return [*parts, name] if driver else parts

@@ -7,12 +7,13 @@ from collections.abc import Collection, Iterator
 from .._catalog.artifacts import Artifact, row
 from .._catalog.features import FEATURES
 from .._choice.clashes import clashes
-from .._model import Candidate
+from .._model import Candidate, changed
+from .._records import Gpu
 from .._report.results import named
 from . import driver as driver_checks
+from . import kernels
 from .case import Case, Check
 from .sandbox import Answer, Sandbox
-from .toolchain import OLDEST_ARCH_OF_CUDA_13
 
 
 class Trials:
@@ -147,7 +148,8 @@ class Trials:
             yield Check("launch", "skipped", "there is no working driver")
             return
         supports = self._try("asking the driver", "driver_release", driver.path).get("release")
-        findings = [driver_checks.age(case, driver, tuple(supports))] if supports else []
+        name = f"the driver {driver.version or 'of unknown version'} ({driver.path})"
+        findings = [driver_checks.age(case, name, tuple(supports))] if supports else []
         gpu = self._try("starting the driver", "gpu")
         findings.append(driver_checks.start(case, driver, gpu))
         yield from findings
@@ -163,10 +165,9 @@ class Trials:
         answer = self._try("launching a kernel", "launch", with_linker)
         if "error" not in answer:
             return Check("launch", "ok", "a kernel ran on the GPU and gave the right result")
-        if gpu["arch"] < OLDEST_ARCH_OF_CUDA_13 and (nvrtc.major or 0) >= 13:
-            message = f"{named(nvrtc)} no longer compiles for {gpu['name']} (sm_{gpu['arch']})"
-            return Check(
-                "launch", "problem", message, driver_checks.move_to(self._case, 12), moves_to=12
-            )
+        hardware = self._case.advice.hardware
+        gpus = hardware.gpus or (Gpu(gpu["name"], divmod(gpu["arch"], 10)),)
+        if finding := kernels.compiler(self._case, nvrtc, changed(hardware, gpus=gpus)):
+            return finding
         message = f"a kernel from {named(nvrtc)} does not run: {answer['error']}"
         return Check("launch", "problem", message)

@@ -33,6 +33,8 @@ class User:
         for group, outcomes in serving.of_program(self.program):
             for outcome in () if group.is_backend else outcomes:
                 found.setdefault(outcome, group.cuda or self.program.cuda)
+        if self._situation.probe.assumed:  # the driver that is here has no say
+            return [each for each in found.items() if not each[0].need.artifact.of_driver]
         return list(found.items())
 
     def needs(self, *, even_seldom: bool = False) -> Iterator[Artifact]:

@@ -364,7 +364,9 @@ def test_torch_gets_no_command_that_would_mix_majors(host):
     cases.clean_13(host)
     host.torch("13.0")
     host.driver("570.86.10", release=12090)
-    assert [check["fix"] for check in findings(host) if check["id"] == "driver-too-old"] == [None]
+    (fix,) = [check["fix"] for check in findings(host) if check["id"] == "driver-too-old"]
+    assert "torch==2.9.0+cu128" in fix
+    assert "nvidia-" not in fix
 
 
 def test_a_consumer_without_cuda_bindings(host):

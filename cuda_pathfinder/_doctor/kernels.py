@@ -1,0 +1,59 @@
+"""Can each GPU run each package's code, and what nvrtc compiles?"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from .._catalog.packages import OLDEST_DRIVER
+from .._choice.hardware import can_target, driver_runs
+from .._model import Candidate, Hardware
+from .._report.gpus import gpu_lines
+from .._report.kernels import build_that_fits, verdicts
+from .._report.results import named
+from .._search.kernels import kernels_of
+from . import moves
+from .case import Case, Check, Status
+from .users import User
+
+
+def check(case: Case, user: User) -> Iterator[Check]:
+    hardware, program, name = case.advice.hardware, user.program, f"kernels:{user.name}"
+
+    def failure(status: Status, words: str) -> Check:
+        fixes, major = moves.of_a_package(case, user)
+        return Check(name, status, f"{user.label} {words}", fixes, user.name, moves_to=major)
+
+    # For the environment's own major, the driver's check says so.
+    if not driver_runs(program.cuda, hardware) and program.cuda[:1] != case.survey.release[:1]:
+        oldest = OLDEST_DRIVER.get(program.cuda[0])
+        driver = f"driver {oldest} or newer" if oldest else "a newer driver"
+        yield failure("problem", f"is built for CUDA {program.cuda[0]}, which takes {driver}")
+        return
+    found = verdicts(kernels_of(program), hardware) if hardware.gpus else []
+    for verdict in found:
+        if verdict.match.fails:
+            remedy = build_that_fits(program, hardware, case.machine.arch)
+            status = _of_a_failure(all(each.match.fails for each in found))
+            yield failure(status, f"{verdict.words}. {remedy}")
+        else:
+            status = "skipped" if verdict.match.outcome == "unknown" else "ok"
+            yield Check(name, status, f"{user.label} {verdict.words}", package=user.name)
+
+
+def compiler(case: Case, nvrtc: Candidate, hardware: Hardware) -> Check | None:
+    """The finding for an nvrtc that does not know a GPU."""
+    release = nvrtc.cuda
+    unknown = [
+        gpu for gpu in hardware.gpus if release and not can_target(release, gpu.architecture)
+    ]
+    if not unknown:
+        return None
+    message = f"{named(nvrtc)} does not compile for {', '.join(gpu_lines(unknown))}"
+    fixes, major = moves.of_the_environment(case, hardware)
+    status = _of_a_failure(len(unknown) == len(hardware.gpus))
+    return Check("launch", status, message, fixes, nvrtc.package, moves_to=major)
+
+
+def _of_a_failure(is_of_every_gpu: bool) -> Status:
+    """A card that only drives the display is often far older than those that do the work."""
+    return "problem" if is_of_every_gpu else "warning"

@@ -1,0 +1,90 @@
+"""The fixes that take a package, or the whole environment, to a CUDA that fits the hardware."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from .._catalog.availability import rivals_of
+from .._catalog.builds import TORCH_COMPANIONS
+from .._catalog.consumers import BINDINGS, CUPY, TORCH
+from .._catalog.gpus import RELEASES
+from .._catalog.packages import major_of_wheel
+from .._choice.hardware import release_for, torch_build_for
+from .._model import Hardware
+from .._report.fixes import Fix, Wanted
+from .._versions import parse
+from .builds import swap, torch_fix, torch_says
+from .case import JIT, Case
+from .users import User
+
+
+class Move(NamedTuple):
+    """An empty one says that nothing better is known."""
+
+    fixes: Sequence[Fix | None] = ()
+    major: int = 0
+
+
+def of_the_environment(case: Case, hardware: Hardware) -> Move:
+    """The JIT set, and the consumers that decide the major. torch brings a set of its own."""
+    release = release_for(hardware, case.survey.release)
+    if case.look.packages.build_of(TORCH):
+        move = _of_torch(case, hardware)
+    elif release:
+        # Within a major, the minor that is installed is the one to get away from.
+        newest = max(each for each in RELEASES if each[: len(release)] == release)
+        is_same_major = release[:1] == case.survey.release[:1]
+        move = Move(case.install(JIT, newest if is_same_major else release), release[0])
+    else:
+        move = Move()
+    if not move.major:
+        return move
+    fixes = [fix for fix in move.fixes if fix]
+    if case.inventory.settings.cuda:
+        fixes.append(Fix("unset", variable="CUDA_PATHFINDER_CUDA"))
+    if not case.advice.uses_conda:  # where cuda-version moves the consumers too
+        fixes += _of_the_deciders(case, move.major)
+    return Move(sorted(fixes, key=lambda fix: fix.action != "remove"), move.major)
+
+
+def _of_the_deciders(case: Case, major: int) -> list[Fix]:
+    bindings, cupy = map(case.look.packages.build_of, (BINDINGS, CUPY))
+    # PyTorch's index has the bindings that torch requires.
+    torch = case.user_of("torch")
+    is_torchs = any(
+        torch and torch.owns(d.by.name) for d in case.installed.demands("cuda-bindings")
+    )
+    fixes = []
+    if bindings and bindings.cuda != (major,) and not is_torchs:
+        fixes.append(Fix("install", (Wanted("cuda-bindings", f"=={major}.*"),)))
+    if cupy and cupy.cuda != (major,):
+        fixes.append(Fix("remove", (Wanted(cupy.distribution),)))
+        fixes.append(Fix("install", (Wanted(f"cupy-cuda{major}x"),)))
+    return fixes
+
+
+def of_a_package(case: Case, user: User) -> Move:
+    program, hardware = user.program, case.advice.hardware
+    if program.consumer is TORCH or user.name in TORCH_COMPANIONS:
+        return _of_torch(case, hardware)
+    major = release_for(hardware, program.cuda)[:1]
+    fixes = swap(case, user, major[0]) if major and major != program.cuda[:1] else []
+    decides = fixes and program.consumer and program.consumer.built_for
+    return Move(fixes, major[0] if decides else 0)
+
+
+def _of_torch(case: Case, hardware: Hardware) -> Move:
+    torch = case.installed.by_name.get("torch")
+    build = torch and torch_build_for(hardware, parse(torch.version), case.machine.arch)
+    if not build or build.cuda == parse(torch_says(case, "cuda"))[:2]:
+        return Move()
+    # The new build's cuDNN and NCCL would be written over the old one's.
+    overwritten = [
+        Wanted(name)
+        for name, wheel in sorted(case.installed.by_name.items())
+        if rivals_of(name) and major_of_wheel(name, wheel.version) not in (None, build.cuda[0])
+        if any(demand.by is torch for demand in case.installed.demands(name))
+    ]
+    removal = Fix("remove", tuple(overwritten)) if overwritten else None
+    return Move([removal, torch_fix(case, build)], build.cuda[0])
