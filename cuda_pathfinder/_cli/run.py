@@ -11,7 +11,7 @@ from .._machine import Machine, python_command, this_machine
 from .terminal import complain
 
 STARTUP = os.path.join(os.path.dirname(os.path.dirname(__file__)), "integrations", "_startup")
-NATIVE_MAGIC = (b"\x7fELF", b"MZ\x90\0")
+NATIVE_MAGIC = b"MZ" if sys.platform == "win32" else b"\x7fELF"
 CANNOT_EXECUTE, NOT_FOUND = 126, 127  # as a shell has them
 
 

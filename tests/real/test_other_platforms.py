@@ -6,7 +6,7 @@ import shutil
 import subprocess
 
 import pytest
-from support import real
+from support import files, real
 from support.host import PROJECT, write
 
 pytestmark = [pytest.mark.real, pytest.mark.system]
@@ -130,3 +130,24 @@ def test_aarch64_wheels(host):
     host.path += [str(real.target(*real.CU135.values())), str(site)]  # the x86-64 wheels come first
     used = json.loads(host.run(*WORK).stdout)
     assert all(site.name in path for path in used.values())
+
+
+def test_windows_serves_a_program_that_imports_a_wheels_dll(host):
+    path = [wheels("x86_64-pc-windows-msvc", 13)]
+    host.write("kernels.dll", files.loadable_pe("cudart64_13.dll", "cudaRuntimeGetVersion"))
+    program = """if True:
+        import ctypes, os
+        for name in os.path.abspath("kernels.dll"), "nvrtc64_130_0.dll":
+            try:
+                print(bool(ctypes.CDLL(name)))
+            except OSError:
+                print("missing")
+    """
+    assert windows(host, "-c", program, path=path).split() == ["missing", "missing"]
+    run = "-m", "cuda_pathfinder", "run"
+    assert windows(host, *run, "-c", program, path=path).split() == ["True", "True"]
+
+    host.write("native.exe", files.loadable_pe("cudart64_13.dll", "cudaRuntimeGetVersion", 7))
+    status = "import subprocess, sys; print(subprocess.run(sys.argv[1:]).returncode)"
+    assert windows(host, "-c", status, "native.exe", path=path).strip() != "7"
+    assert windows(host, "-c", status, "python", *run, "native.exe", path=path).strip() == "7"

@@ -157,3 +157,21 @@ def ld_cache(entries, flags=0x303):
         + table
         + strings
     )
+
+
+def loadable_pe(dll, function, status=None):
+    """A DLL that imports one function, or with a `status`, a program that ends with that."""
+    base, names = 0x1000, 40 + 2 * 16
+    section = struct.pack("<5I", base + 40, 0, 0, base + names, base + 56).ljust(40, b"\0")
+    section += 2 * struct.pack("<QQ", base + names + 64, 0)  # the names, and their addresses
+    section += dll.encode().ljust(64, b"\0") + (b"\0\0" + function.encode()).ljust(64, b"\0")
+    entry = base + len(section)
+    section = (section + returns(status or 1)).ljust(512, b"\0")
+    optional = struct.pack("<H14xIIQII", 0x20B, entry, base, 0x7_0000_0000, 0x1000, 512)
+    optional += struct.pack("<HH4xHH4xII4xHH", 6, 0, 6, 0, 0x2000, 512, 3, 0)
+    optional += struct.pack("<4Q4xI8xII", 1 << 20, 4096, 1 << 20, 4096, 16, base, 40)
+    flags = 0x2022 if status is None else 0x22
+    head = b"MZ".ljust(60, b"\0") + struct.pack("<I4sHH12xHH", 64, b"PE\0\0", 0x8664, 1, 240, flags)
+    head += optional.ljust(240, b"\0")
+    head += struct.pack("<8sIIII12xI", b".text", 512, base, 512, 512, 0xE0000060)
+    return head.ljust(512, b"\0") + section

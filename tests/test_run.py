@@ -1,0 +1,91 @@
+"""`run` takes any command."""
+
+import os
+import signal
+import subprocess
+
+import pytest
+from support import files, real
+
+ACTIVE = "import sys; print(any(hasattr(h, 'cuda_pathfinder_stand_in') for h in sys.meta_path))"
+
+
+@pytest.mark.parametrize("word", ["tool", "bin/tool", "script", "folder", "./wrapper.sh"])
+def test_a_command_and_its_python_children_have_the_hooks(host, word):
+    host.write("bin/tool", f"#!{host.python}\n{ACTIVE}")
+    host.write("script", ACTIVE).chmod(0o644)
+    host.write("folder/__main__.py", ACTIVE)
+    host.write("wrapper.sh", "#!/bin/sh\nexec tool")
+    (host.root / "tool").mkdir()  # as a project has a directory named for its command
+    assert host.cli("run", word).stdout == "True\n"
+
+
+def test_python_is_a_command_even_if_its_environment_is_not_activated(host):
+    assert host.cli("run", "python", "-c", ACTIVE).stdout == "True\n"
+    assert "run cannot work with -I" in host.cli("run", "python", "-I", "x.py", status=2).stderr
+
+
+def test_status_arguments_and_signals_are_the_commands_own(host):
+    done = host.cli("run", "/bin/sh", "-c", 'echo "$@"; exit 7', "sh", "a b", "--json", status=7)
+    assert done.stdout == "a b --json\n"
+    host.cli("run", "/bin/sh", "-c", "kill -TERM $$", status=-signal.SIGTERM)
+    host.cli("run", "/bin/sh", "-c", "kill -PIPE $$", status=-signal.SIGPIPE)
+
+
+def test_a_command_that_is_not_there(host):
+    assert "nothing: no such file or command" in host.cli("run", "nothing", status=127).stderr
+    assert "can't open file" in host.cli("run", "nothing.py", status=2).stderr
+    host.write("unmarked", files.elf("")).chmod(0o644)
+    assert "Permission denied" in host.cli("run", "./unmarked", status=126).stderr
+
+
+@pytest.fixture
+def native(host):
+    """It prints its loader path, and exits with what the driver that cuBLAS would open says."""
+    host.wheels("14.0.1", ["cublas", "nvrtc"])
+    source = host.write("main.c", """
+        #include <dlfcn.h>
+        #include <stdio.h>
+        #include <stdlib.h>
+        int main(void) {
+            puts(getenv("LD_LIBRARY_PATH") ?: "");
+            return ((int (*)(int))dlsym(dlopen("libcuda.so.1", RTLD_NOW), "cuInit"))(0);
+        }
+    """)  # fmt: skip
+    empty = host.root / "empty.so"
+    real.call("gcc", "-shared", "-Wl,-soname,libcublas.so.14", "-xc", os.devnull, "-o", empty)
+    real.call("gcc", source, "-Wl,--no-as-needed", empty, "-ldl", "-o", host.root / "native")
+    host.driver()
+    (host.root / "tmp").mkdir()
+    host.set(TMPDIR=host.root / "tmp", HOME="/nonexistent")
+    return host
+
+
+@pytest.mark.system
+def test_a_native_program_gets_links_to_just_what_it_needs(native):
+    stubs = native.write("stubs/libcuda.so.1", files.stub_driver()).parent
+    native.set(LD_LIBRARY_PATH=stubs)
+    assert subprocess.run([native.root / "native"], env=native.environ).returncode == 127
+    links, rest = native.cli("run", "./native", status=100).stdout.strip().split(":")
+    expected = ["libcublas.so.14", "libcublasLt.so.14", "libcuda.so", "libcuda.so.1"]
+    assert (sorted(os.listdir(links)), rest) == (expected, str(stubs))
+    statuses = [need["status"] for need in native.json("explain", "./native", status=1)["needs"]]
+    assert statuses == ["unseen", "wrong", "unseen"]
+
+
+@pytest.mark.system
+def test_a_native_program_that_works_keeps_its_loader_path(native):
+    path = f"{native.site}/nvidia/cu14/lib:{native.root}/usr/lib/x86_64-linux-gnu"
+    native.set(LD_LIBRARY_PATH=path)
+    assert native.cli("run", "./native", status=100).stdout == f"{path}\n"
+    assert list((native.root / "tmp").iterdir()) == []
+
+
+@pytest.mark.system
+def test_a_directory_that_others_could_write_to_is_not_used(native):
+    native.set(LD_LIBRARY_PATH=native.root / "usr/lib/x86_64-linux-gnu")
+    shared = native.root / f"tmp/cuda-pathfinder-kit-{os.geteuid()}"
+    shared.mkdir()
+    shared.chmod(0o777)
+    assert native.cli("run", "./native", status=100).stdout.startswith(f"{native.site}/nvidia")
+    assert list(shared.iterdir()) == []
