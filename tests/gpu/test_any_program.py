@@ -58,7 +58,10 @@ def enabled(tmp_path_factory):
     """An environment that sees this one's packages, so that this one is not changed."""
     prefix = tmp_path_factory.mktemp("env")
     call(sys.executable, "-m", "venv", "--without-pip", prefix)
-    write(next(prefix.glob("lib/python*/site-packages")) / "base.pth", f"{PROJECT}\n{sysconfig.get_path('purelib')}\n")
+    write(
+        next(prefix.glob("lib/python*/site-packages")) / "base.pth",
+        f"{PROJECT}\n{sysconfig.get_path('purelib')}\n",
+    )
     call(prefix / "bin/python", "-m", "cuda_pathfinder", "enable")
     return prefix / "bin/python"
 
