@@ -1,6 +1,6 @@
 """This package beside NVIDIA's.
 
-python benchmarks/run.py [--rounds N] [speed] [scaling] [correctness]
+python benchmarks/run.py [--rounds N] [speed] [scaling] [correctness] [doctor]
 
 It needs the `test` extra. The correctness table also needs micromamba and `unshare`.
 """
@@ -13,10 +13,16 @@ from pathlib import Path
 sys.path.append(str(Path(__file__).resolve().parents[1] / "tests"))
 
 import correctness
+import doctor
 import scaling
 import speed
 
-PARTS = {"speed": speed.report, "scaling": scaling.report, "correctness": correctness.report}
+PARTS = {
+    "speed": speed.report,
+    "scaling": scaling.report,
+    "correctness": correctness.report,
+    "doctor": doctor.report,
+}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

@@ -113,7 +113,7 @@ def _findings(report: Report) -> Iterator[tuple[str, str, str]]:
     for check in _worst_first(report.checks):
         is_told = any(check in verdict.findings for verdict in report.verdicts)
         if check.status in ("problem", "warning") and not is_told:
-            yield check.status, check.id, check.message
+            yield from _rows(report, check, with_fix=check.is_optional)
 
 
 def _text(report: Report, verbose: bool) -> None:
@@ -128,7 +128,7 @@ def _text(report: Report, verbose: bool) -> None:
     say()
     others = [check for check in report.checks if check.status in ("ok", "skipped")]
     if verbose:
-        print_table(row for check in others for row in _rows(report, check))
+        print_table(row for check in others for row in _rows(report, check, with_fix=True))
         return
     counts = Counter(check.status for check in others)
     passed = "1 check passed" if counts["ok"] == 1 else f"{counts['ok']} checks passed"
@@ -136,9 +136,9 @@ def _text(report: Report, verbose: bool) -> None:
     say(f"{passed}{skipped} (-v lists them)")
 
 
-def _rows(report: Report, check: Check) -> Iterator[tuple[str, str, str]]:
+def _rows(report: Report, check: Check, with_fix: bool) -> Iterator[tuple[str, str, str]]:
     yield check.status, check.id, check.message
-    if command := report.installer.line(check.fixes):
+    if with_fix and (command := report.installer.line(check.fixes)):
         yield "", "", f"fix: {command}"
 
 

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 
 from .._catalog.artifacts import LINKER, NVRTC
 from .._catalog.builds import BUILDS, FIRST_VERSIONS, TORCH_COMPANIONS, Builds
-from .._catalog.consumers import TORCH
+from .._catalog.consumers import DECIDERS, TORCH
 from .._catalog.gpus import TORCH_BUILDS, TorchBuild
 from .._choice.hardware import fits, torch_build_for
 from .._report.fixes import Fix, Wanted
@@ -33,32 +33,62 @@ def other_major(case: Case, user: User) -> Check | None:
             message += f": install or compile its build for CUDA {torch.cuda[0]}"
         return Check(name, "problem", message, [fix], user.name)
 
-    if not (module := program.consumer and program.consumer.module) or module not in BUILDS:
+    builds, major = _builds_of(user), home_major(case)
+    if not (builds and major) or major == program.cuda[0]:
         return None
-    compilers = [case.survey.chosen[each] for each in (NVRTC, LINKER) if each in case.survey.chosen]
-    compilers = compilers if program.has_finder else []
-    has_none = not any(needs.is_there(case, each.artifact, program.cuda) for each in compilers)
-    if compilers and has_none:
-        major = compilers[0].major
-        message = f"{built_for}, and {named(compilers[0])} is not"
-    elif needs.missing(user) and (major := _most_wheels(case)) not in (None, program.cuda[0]):
-        message = f"{built_for}, and this environment has CUDA {major}"
+    compilers = (NVRTC, LINKER) if program.has_finder else ()
+    strangers = [case.survey.chosen[each] for each in compilers if each in case.survey.chosen]
+    has_none = bool(compilers) and not any(needs.is_there(case, c, program.cuda) for c in compilers)
+    has_a_twin = _name_for(builds, major) in case.installed.by_name.keys() - {user.name}
+    if not (needs.missing(user) or has_none or has_a_twin):
+        return None
+    if strangers and has_none:
+        message = f"{built_for}, and {named(strangers[0])} is not"
     else:
-        return None
-    second_cuda = needs.supply(case, user)
-    second_cuda += case.install(JIT, program.cuda) if compilers and has_none else []
-    if major and fits((major,), case.advice.hardware) and (fixes := swap(case, user, major)):
-        moves_to = major if program.consumer and program.consumer.built_for else 0
+        message = f"{built_for}, and this environment has CUDA {major}"
+    second_cuda = [*needs.supply(case, user), *needs.for_its_finder(case, user, program.cuda)]
+    second_cuda += case.install(JIT, program.cuda) if has_none else []
+    if fits((major,), case.advice.hardware) and (fixes := swap(case, user, major)):
+        moves_to = major if program.consumer in DECIDERS else 0
         return Check(name, "problem", message, fixes, user.name, second_cuda, moves_to)
     if not fits(program.cuda, case.advice.hardware):
         return None  # what is wrong is the driver or the GPU, which have checks of their own
     return Check(name, "problem", message, second_cuda, user.name)
 
 
-def _most_wheels(case: Case) -> int | None:
+def home_major(case: Case) -> int | None:
+    """The major that the packages with a build for each should be on."""
+    return next(_claims_to_be_home(case), None)
+
+
+def _claims_to_be_home(case: Case) -> Iterator[int]:
+    """First the majors that a swap cannot change, then those that would take the least to keep."""
+    deciders = [user for user in case.users if user.program.consumer in DECIDERS]
+    deciders = [user for user in deciders if user.program.cuda]
+    yield from (user.program.cuda[0] for user in deciders if user.program.consumer is TORCH)
+    for builds in filter(None, map(_builds_of, deciders)):
+        for major in () if builds.specifier else builds.majors:
+            name = _name_for(builds, major)
+            if name in case.installed.by_name and case.installed.demands(name):
+                yield major
+    for user in deciders:
+        if case.chooser.would_choose(NVRTC, user.program.cuda):
+            yield user.program.cuda[0]
+    compilers = [case.survey.chosen.get(each) for each in (NVRTC, LINKER)]
+    yield from (copy.cuda[0] for copy in compilers if copy and copy.cuda and copy.origin.own)
     packages = case.look.packages
-    majors = packages.wheel_majors() or packages.conda_release(packages.conda_prefix)[:1]
-    return Counter(sorted(majors, reverse=True)).most_common(1)[0][0] if majors else None
+    yield from (major for major, _ in Counter(sorted(packages.wheel_majors())[::-1]).most_common())
+    yield from packages.conda_release(packages.conda_prefix)[:1]
+    yield from (copy.cuda[0] for copy in compilers if copy and copy.cuda)
+    yield from (user.program.cuda[0] for user in deciders)
+
+
+def _builds_of(user: User) -> Builds | None:
+    return BUILDS.get(user.program.consumer.module) if user.program.consumer else None
+
+
+def _name_for(builds: Builds, major: int) -> str:
+    return builds.name.format(major=major)
 
 
 def swap(case: Case, user: User, major: int) -> list[Fix | None]:
@@ -72,9 +102,8 @@ def swap(case: Case, user: User, major: int) -> list[Fix | None]:
     own = case.installed.by_name.get(user.name)
     if own and case.installed.is_condas(own):
         return [Fix("install", (Wanted(user.name),), "conda", (major,))]
-    values = {"major": major, "version": version}
-    specifier = builds.specifier.format(**values) if version else ""
-    wanted = Wanted(builds.name.format(**values), specifier, builds.extras)
+    specifier = builds.specifier.format(major=major, version=version) if version else ""
+    wanted = Wanted(_name_for(builds, major), specifier, builds.extras)
     fixes: list[Fix | None] = [Fix("install", (wanted,))]
     if others := _other_builds(case, builds, wanted.name):
         fixes.insert(0, Fix("remove", tuple(map(Wanted, others))))

@@ -26,7 +26,6 @@ JIT = (*map(row, ("nvrtc", "nvJitLink", "nvvm", "cudart")), row("cccl", "headers
 CORE = (NVRTC, LINKER, RUNTIME_HEADERS)
 EVALUATE_ENV = Fix("evaluate", command=("env",), ours=True)
 ENABLE = Fix("run", command=("enable",), ours=True)
-LDCONFIG = Fix("run", command=("sudo", "ldconfig"), needs_root=True)
 
 Status = Literal["ok", "warning", "problem", "skipped"]
 
@@ -39,6 +38,7 @@ class Check(NamedTuple):
     package: str = ""  # the installed distribution whose verdict it counts towards
     fallback: Iterable[Fix | None] = ()  # for where the fixes would harm another package
     moves_to: int = 0  # the CUDA major that the fixes take the environment to, if they do
+    is_optional: bool = False  # no program suffers, so the fixes are shown and left out of the plan
 
 
 class Case:
@@ -123,8 +123,6 @@ class Case:
         """What to do about a copy that does not work."""
         if is_in_a_tree(copy.path) and not os.path.exists(copy.path):
             return EVALUATE_ENV
-        if copy.origin.route == "cache" and not os.path.exists(copy.path):
-            return LDCONFIG
         if copy.origin.strategy == "pin":
             return self.stop_using(copy)
         if fix := self.advice.for_broken(copy) or self.stop_using(copy):

@@ -127,11 +127,12 @@ def look_over(case: Case, users: Sequence[User], is_asked: bool) -> tuple[Case, 
     it will be swapped for.
     """
     odd = {user: check for user in users if (check := builds.other_major(case, user))}
-    checks = [*odd.values(), *layout.release(case)]
+    checks = [*odd.values(), *(each for each in layout.release(case) if each.status == "ok")]
     major = settle(case, list(odd.values())).moves_to
     if major and (major,) != case.survey.release[:1] and not case.inventory.settings.cuda:
         release = changed(case.chooser.release, cuda=(major,))
         case = case.with_survey(Survey(case.inventory, Chooser(case.situation, release)))
+    checks += (each for each in layout.release(case) if each.status != "ok")
     for user in users:
         checks += kernels.check(case, user)
         checks += builds.cpu_build(case, user, is_asked)

@@ -28,10 +28,16 @@ def wrong_setting(error: ConfigError) -> Check:
 
 def release(case: Case) -> Iterator[Check]:
     survey = case.survey
+
+    def is_to_be_repaired(artifact: Artifact) -> bool:
+        """One that a variable has brought in is only taken out of the search."""
+        copies = [each for each in case.question(artifact).copies() if os.path.lexists(each.path)]
+        return any(copy.package or not copy.origin.variable for copy in copies)
+
     if _has_a_toolkit_library(survey.chosen):
         name = dotted(survey.release) or "of unknown release"
         yield Check("release", "ok", f"CUDA {name}: {survey.decided_by}")
-    elif not _has_a_toolkit_library(survey.broken()):
+    elif not _has_a_toolkit_library(filter(is_to_be_repaired, survey.broken())):
         message = "no CUDA toolkit library was found"
         if case.is_wanted(NVRTC):
             yield Check("release", "problem", message, case.install(JIT, survey.release[:1]))
@@ -54,6 +60,8 @@ def broken_files(case: Case) -> Iterator[Check]:
         for copy in case.question(artifact).copies():
             if chosen and copy.real == chosen.real:
                 break
+            if copy.origin.route == "cache" and not os.path.exists(copy.path):
+                continue  # the loader steps over it too, and the cache has a check of its own
             if fault := case.situation.fault(copy):
                 yield _broken(case, copy, fault, chosen)
                 break

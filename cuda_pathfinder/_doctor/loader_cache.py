@@ -7,10 +7,12 @@ import os
 from collections.abc import Iterator
 
 from .._catalog.artifacts import ARTIFACTS
+from .._report.fixes import Fix
 from .._search.layouts import Place
 from .._versions import is_soname
-from .case import LDCONFIG, Case, Check
+from .case import Case, Check
 
+LDCONFIG = Fix("run", command=("sudo", "ldconfig"), needs_root=True)
 DEEPEST_INCLUDE = 4
 
 
@@ -18,8 +20,10 @@ def check(case: Case) -> Iterator[Check]:
     """Only where the loader finds no copy at all, since it steps over an entry that is gone."""
     if case.machine.system != "linux":
         return
-    if reason := next(_gone(case), None) or next(_unlisted(case), None):
-        yield Check("stale-cache", "warning", f"ld.so.cache is stale: {reason}", [LDCONFIG])
+    unlisted = next(_unlisted(case), None)
+    if reason := unlisted or next(_gone(case), None):
+        message = f"ld.so.cache is stale: {reason}"
+        yield Check("stale-cache", "warning", message, [LDCONFIG], is_optional=not unlisted)
 
 
 def _gone(case: Case) -> Iterator[str]:

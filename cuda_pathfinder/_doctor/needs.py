@@ -12,7 +12,7 @@ from .._choice.hardware import fits
 from .._program import Outcome
 from .._report import outcomes as words
 from .._report.fixes import Fix
-from .._versions import Version, dotted
+from .._versions import Version, differ, dotted
 from .case import ENABLE, Case, Check
 from .users import User
 
@@ -33,6 +33,8 @@ def missing(user: User) -> list[tuple[Outcome, Version]]:
         for outcome, cuda in user.outcomes
         if outcome.need.soname and outcome.matters and not outcome.copy
         if not outcome.need.artifact.of_driver
+        # A finder may come up with a library of another major, whose needs are not the package's.
+        if not (outcome.parent and user.program.has_finder and differ(outcome.parent.cuda, cuda))
     ]
 
 
@@ -40,11 +42,11 @@ def supply(case: Case, user: User) -> list[Fix | None]:
     """What installs all that it lacks, and lets it see that."""
     fixes: list[Fix | None] = []
     for outcome, cuda in missing(user):
-        copy = outcome.default
-        if copy and copy.fault and copy.origin.route != "variable" and copy.package:
-            fixes.append(case.advice.for_broken(copy))
-            continue
-        fix = _install(case, outcome, cuda)
+        need = outcome.need
+        copies = filter(None, (outcome.default, *case.question(need.artifact).copies()))
+        damaged = [each for each in copies if each.fault and each.answers_to(need.soname)]
+        repairs = (case.advice.for_broken(each) for each in damaged if each.package)
+        fix = next(repairs, None) or _install(case, outcome, cuda)
         fixes.append(fix)
         if fix and not (case.machine.stand_in or _would_see(case, user, outcome, fix, cuda)):
             fixes.append(ENABLE)
@@ -53,21 +55,30 @@ def supply(case: Case, user: User) -> list[Fix | None]:
 
 def is_there(case: Case, artifact: Artifact, major: Version) -> bool:
     """Whether our own search has a copy for a major. A broken one has a finding of its own."""
+    if artifact in case.survey.broken():
+        return any(not differ(copy.cuda, major) for copy in case.question(artifact).copies())
     chosen = case.survey.chosen.get(artifact)
-    if (chosen and not chosen.cuda) or artifact in case.survey.broken():
-        return True
-    return bool(case.chooser.would_choose(artifact, major))
+    return bool((chosen and not chosen.cuda) or case.chooser.would_choose(artifact, major))
+
+
+def for_its_finder(case: Case, user: User, release: Version) -> list[Fix | None]:
+    return case.install(_not_found(case, user, release), release)
+
+
+def _not_found(case: Case, user: User, release: Version) -> list[Artifact]:
+    """It asks for a library by its name and not its soname, and must get one of its own major."""
+    consumer = user.program.consumer
+    opened = map(row, consumer.opens) if consumer and consumer.has_finder else ()
+    return [artifact for artifact in opened if not is_there(case, artifact, release[:1])]
 
 
 def _of_a_finder(case: Case, user: User) -> Iterator[Check]:
-    """It asks for a library by its name and not its soname, and must get one of its own major."""
-    consumer, release = user.program.consumer, case.survey.release
+    release = case.survey.release
     release = release if user.program.cuda in ((), release[:1]) else user.program.cuda
-    opened = map(row, consumer.opens) if consumer and consumer.has_finder else ()
-    if lacking := [artifact for artifact in opened if not is_there(case, artifact, release[:1])]:
+    if lacking := _not_found(case, user, release):
         of_release = f" of CUDA {release[0]}" if release else ""
         message = f"{user.label} needs {_listed(each.name for each in lacking)}{of_release}"
-        fixes = case.install(lacking, release)
+        fixes = for_its_finder(case, user, release)
         yield Check(f"requirements:{user.name}", "problem", f"{message}, and there is none", fixes)
 
 
@@ -89,6 +100,8 @@ def _not_there(case: Case, user: User, name: str) -> Iterator[Check]:
 def _astray(case: Case, user: User, name: str) -> Iterator[Check]:
     """The right copy is there, and the loader would not take it."""
     astray = [outcome for outcome, _ in user.outcomes if outcome.matters and outcome.rescue]
+    if user.program.has_finder:  # which loads what a library needs before the library
+        astray = [outcome for outcome in astray if not outcome.parent]
     if not astray or case.machine.stand_in:
         return
     unseen = [words.wanted(outcome) for outcome in astray if not outcome.default]
@@ -131,7 +144,7 @@ def _would_see(case: Case, user: User, outcome: Outcome, fix: Fix, cuda: Version
     by, package = outcome.need.by, outcome.need.artifact.package
     if outcome.default and not outcome.default.package:  # and it would still come first
         return False
-    if fix.source == "conda" or (user.program.has_finder and not outcome.parent) or by is None:
+    if fix.source == "conda" or user.program.has_finder or by is None:
         return True
     major = (cuda or case.survey.release or MAJORS[-1:])[0]
     is_shared = not package.wheel or (package.toolkit and major >= 13)

@@ -8,12 +8,13 @@ from typing import NamedTuple
 
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
+from .._catalog.artifacts import RUNTIME_HEADERS, Artifact
 from .._catalog.availability import rivals_of
-from .._catalog.packages import major_of_wheel
+from .._catalog.packages import MAJORS, major_of_wheel
 from .._model import changed
 from .._report.fixes import Fix, Wanted
 from .._specifiers import admits, can_be_met
-from .case import Case, Check
+from .case import JIT, Case, Check
 from .installed import Demand
 
 # Variables first, since they may trip an installer's Python. What we run needs all the rest.
@@ -35,6 +36,7 @@ def settle(case: Case, checks: Sequence[Check]) -> Settled:
     plan, settled = Plan(case), list(checks)
     for index in sorted(range(len(checks)), key=lambda index: _urgency(checks[index])):
         settled[index] = plan.hear(checks[index])
+    plan.complete_the_set()
     return Settled(settled, plan.fixes(), plan.major)
 
 
@@ -68,17 +70,36 @@ class Plan:
             except Unsafe as choice:
                 refusals.append(choice)
                 continue
-            if check.status in ("problem", "warning") and not all(map(self._is_idle, fixes)):
+            is_due = check.status in ("problem", "warning") and not check.is_optional
+            if is_due and not all(map(self._is_idle, fixes)):
                 self._taken += fixes
                 self.major = self.major or moves_to
             return check._replace(fixes=fixes)
-        if not refusals:
-            return check._replace(fixes=())
-        if check.status == "skipped":
+        if not refusals or check.status == "skipped":
             return check._replace(fixes=())
         if check.status == "warning" and not check.package:  # it is as a package wants it to be
             return check._replace(status="ok", fixes=())
         return check._replace(message=f"{check.message}. No fix is safe: {refusals[0]}", fixes=())
+
+    def complete_the_set(self) -> None:
+        """What the plan brings for the process's major must not meet a compiler of another one."""
+        case, repaired = self._case, _names(self._taken, "reinstall")
+        if not (repaired or any(fix.action == "install" for fix in self._taken)):
+            return
+        in_use = {self.major} if self.major else set(case.survey.release[:1])
+        if case.chooser.release.tiebreak:  # a repaired library may win the next tie
+            in_use |= set(filter(None, (major_of_wheel(name, "13") for name in repaired)))
+        for artifact in filter(case.is_wanted, (*JIT, RUNTIME_HEADERS)):
+            there = self._majors_to_be(artifact)
+            for major in sorted(in_use - there) if there and None not in there else ():
+                self.hear(Check("mixed-majors", "problem", "", case.install([artifact], (major,))))
+
+    def _majors_to_be(self, artifact: Artifact) -> set[int | None]:
+        copies = list(self._case.question(artifact).copies())
+        usable = [*self._case.situation.sound(copies), *(copy for copy in copies if copy.package)]
+        coming = _names(self._taken, "install")
+        installed = [major for major in MAJORS if artifact.package.pip_name(major) in coming]
+        return {*installed, *(copy.major for copy in usable)}
 
     def _is_overtaken(self, check: Check, fixes: Sequence[Fix], moves_to: int) -> bool:
         """Whether what it would mend is going away."""

@@ -13,6 +13,7 @@ from .._model import changed
 from .._report.fixes import Fix, Wanted
 from .._search.distributions import BINARY_NAME, Distribution
 from .._search.programs import consumer_of
+from .builds import home_major
 from .case import Case, Check
 from .installed import Entry, Record
 
@@ -129,8 +130,7 @@ class Wheels:
         case, is_required = self._case, self._is_required(wheel)
         if consumer := consumer_of(wheel.name):
             is_for_the_gpu = "cuda" in wheel.name or wheel.name == consumer.distributions[0]
-            majors = case.look.packages.wheel_majors()
-            return is_for_the_gpu, is_required, sum(f"cuda{each}" in wheel.name for each in majors)
+            return is_for_the_gpu, is_required, f"cuda{home_major(case)}" in wheel.name
         major = major_of_wheel(wheel.name, wheel.version)
         return is_required, (major,) == case.survey.release[:1]
 

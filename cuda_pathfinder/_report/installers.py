@@ -101,6 +101,7 @@ class Step(Frozen):
     command: str
     packages: tuple[str, ...] = ()
     remark: str = ""  # why it is printed as a comment, and not to be run as it is
+    closes: bool = False  # it is run once, after the last step that calls for it
 
 
 class Installer:
@@ -145,6 +146,8 @@ class Installer:
         commands: dict[tuple[str, str], dict[str, None]] = {}
         for fix in fixes:
             for step in self._steps(fix):
+                if step.closes:
+                    commands.pop((step.command, step.remark), None)
                 packages = commands.setdefault((step.command, step.remark), {})
                 packages.update(dict.fromkeys(map(self._requirement, step.packages)))
         return [
@@ -199,7 +202,7 @@ class Installer:
             yield Step(self._filled(tool.add_index, fix))
         yield from self._edits(fix, project)
         if project.environment:  # `add` and `remove` bring only the default one up to date
-            yield Step(self._filled(PIXI_SYNC, fix))
+            yield Step(self._filled(PIXI_SYNC, fix), closes=True)
         elif fix.action == "remove" and tool is not PIXI:
             yield from self._in_environment(fix)
 
