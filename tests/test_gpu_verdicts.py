@@ -173,3 +173,19 @@ def test_another_machines_gpu_settles_a_tie(host):
 )
 def test_a_malformed_value_is_shown_a_valid_one(host, flag, value, example):
     assert f"such as {example}" in host.cli("doctor", flag, value, status=2).stderr
+
+
+def test_a_package_of_a_major_that_the_driver_does_not_run(host):
+    machine(host, H100, version="570.86.10", release=12080)
+    package(host, {"_C.so": fatbins.library("sm_90", needed=["libcudart.so.13"])})
+    finding(host, "kernels:fast", "problem", "CUDA 13", "driver 580 or newer")
+
+
+@pytest.mark.parametrize(("version", "status"), [("9.10.2.21", 0), ("9.11.0.98", 1)])
+def test_a_cudnn_that_has_dropped_the_gpu(host, version, status):
+    host.write(host.site / "nvidia/cudnn/lib/libcudnn.so.9", files.elf("libcudnn.so.9"))
+    host.distribution("nvidia_cudnn_cu12", version)
+    linked = files.elf("_C.so", ["libcudnn.so.9"], runpath="$ORIGIN/../nvidia/cudnn/lib")
+    package(host, {"_C.so": linked})
+    plan = host.json("doctor", "--gpu=sm_70", status=status)["plan"]
+    assert [line.split()[-1] for line in plan] == ['"nvidia-cudnn-cu12<9.11"'] * status

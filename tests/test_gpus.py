@@ -132,6 +132,12 @@ def test_an_error_advises_what_fits(host, driver, gpu, wheel):
     assert wheel in last_line(host, "'nvrtc'")
 
 
+def test_an_error_advises_a_cudnn_that_still_has_the_gpu(host):
+    host.driver()
+    nvml(host, PASCAL)
+    assert last_line(host, "'cudnn'").endswith('"nvidia-cudnn-cu12<9.11"')
+
+
 def test_an_error_does_not_follow_a_toolkit_that_has_dropped_the_gpu(host):
     host.toolkit("usr/local/cuda", "13.0.88")
     host.driver()

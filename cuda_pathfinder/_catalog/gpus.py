@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from .._versions import Version
+from .packages import CUDNN, Package
 
 Architecture = tuple[int, int]  # a compute capability: (9, 0) is sm_90
 Architectures = frozenset[Architecture]
@@ -30,6 +31,12 @@ RELEASES: tuple[Version, ...] = (
     (11, 7), (11, 8), (12, 0), (12, 1), (12, 2), (12, 3), (12, 4), (12, 5), (12, 6), (12, 8),
     (12, 9), (13, 0), (13, 1), (13, 2), (13, 3), (13, 4), (13, 5),
 )  # fmt: skip
+
+# A library that dropped old GPUs before CUDA did: in which major, from which of its own versions,
+# and the oldest GPU that is left. libcudnn_ops has sm_50 in 9.10.2, and starts at sm_75 in 9.11.0.
+DROPPED_EARLY: dict[tuple[Package, int], tuple[Version, Architecture]] = {
+    (CUDNN, 12): ((9, 11), (7, 5)),
+}
 
 # The GPUs that are part of a Tegra chip. NVIDIA does not promise that they run other GPUs' cubins.
 TEGRA = _sm("53 62 72 87 88 101 110")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from .._catalog.gpus import DROPPED_EARLY
 from .._catalog.packages import OLDEST_DRIVER
 from .._choice.hardware import can_target, driver_runs
 from .._model import Candidate, Hardware
@@ -23,8 +24,7 @@ def check(case: Case, user: User) -> Iterator[Check]:
         fixes, major = moves.of_a_package(case, user)
         return Check(name, status, f"{user.label} {words}", fixes, user.name, moves_to=major)
 
-    # For the environment's own major, the driver's check says so.
-    if not driver_runs(program.cuda, hardware) and program.cuda[:1] != case.survey.release[:1]:
+    if not driver_runs(program.cuda, hardware):
         oldest = OLDEST_DRIVER.get(program.cuda[0])
         driver = f"driver {oldest} or newer" if oldest else "a newer driver"
         yield failure("problem", f"is built for CUDA {program.cuda[0]}, which takes {driver}")
@@ -38,6 +38,24 @@ def check(case: Case, user: User) -> Iterator[Check]:
         else:
             status = "skipped" if verdict.match.outcome == "unknown" else "ok"
             yield Check(name, status, f"{user.label} {verdict.words}", package=user.name)
+    if not any(verdict.match.fails for verdict in found):
+        yield from _libraries(case, user, name)
+
+
+def _libraries(case: Case, user: User, name: str) -> Iterator[Check]:
+    """Those that it would get in a version which has dropped a GPU."""
+    gpus = case.advice.hardware.gpus
+    copies = {each.copy.artifact: each.copy for each, _ in user.outcomes if each.copy}
+    for artifact, copy in copies.items() if gpus else ():
+        if not artifact.is_public or (artifact.package, copy.major) not in DROPPED_EARLY:
+            continue
+        since, oldest = DROPPED_EARLY[artifact.package, copy.cuda[0]]
+        dropped = [gpu for gpu in gpus if gpu.architecture < oldest]
+        if dropped and copy.numbers >= since:
+            which = ", ".join(gpu_lines(dropped))
+            message = f"{user.label} gets {named(copy)}, which has no code for {which}"
+            status = _of_a_failure(len(dropped) == len(gpus))
+            yield Check(name, status, message, case.install([artifact], copy.cuda), user.name)
 
 
 def compiler(case: Case, nvrtc: Candidate, hardware: Hardware) -> Check | None:

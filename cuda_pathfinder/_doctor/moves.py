@@ -26,6 +26,12 @@ class Move(NamedTuple):
     major: int = 0
 
 
+def _move(fixes: Sequence[Fix | None], major: int) -> Move:
+    """With the removals first, since they would take the new files with them."""
+    given = [fix for fix in fixes if fix]
+    return Move(sorted(given, key=lambda fix: fix.action != "remove"), major)
+
+
 def of_the_environment(case: Case, hardware: Hardware) -> Move:
     """The JIT set, and the consumers that decide the major. torch brings a set of its own."""
     release = release_for(hardware, case.survey.release)
@@ -40,21 +46,18 @@ def of_the_environment(case: Case, hardware: Hardware) -> Move:
         move = Move()
     if not move.major:
         return move
-    fixes = [fix for fix in move.fixes if fix]
+    fixes = list(move.fixes)
     if case.inventory.settings.cuda:
         fixes.append(Fix("unset", variable="CUDA_PATHFINDER_CUDA"))
     if not case.advice.uses_conda:  # where cuda-version moves the consumers too
         fixes += _of_the_deciders(case, move.major)
-    return Move(sorted(fixes, key=lambda fix: fix.action != "remove"), move.major)
+    return _move(fixes, move.major)
 
 
 def _of_the_deciders(case: Case, major: int) -> list[Fix]:
     bindings, cupy = map(case.look.packages.build_of, (BINDINGS, CUPY))
     # PyTorch's index has the bindings that torch requires.
-    torch = case.user_of("torch")
-    is_torchs = any(
-        torch and torch.owns(d.by.name) for d in case.installed.demands("cuda-bindings")
-    )
+    is_torchs = _requires(case, "torch", "cuda-bindings")
     fixes = []
     if bindings and bindings.cuda != (major,) and not is_torchs:
         fixes.append(Fix("install", (Wanted("cuda-bindings", f"=={major}.*"),)))
@@ -70,8 +73,15 @@ def of_a_package(case: Case, user: User) -> Move:
         return _of_torch(case, hardware)
     major = release_for(hardware, program.cuda)[:1]
     fixes = swap(case, user, major[0]) if major and major != program.cuda[:1] else []
-    decides = fixes and program.consumer and program.consumer.built_for
-    return Move(fixes, major[0] if decides else 0)
+    if not fixes:
+        return Move()
+    if not case.advice.uses_conda:
+        # Its requirements would bring the newest of each, and write them over the old major's.
+        fixes.append(_removal(case, user.name, major[0]))
+        capped = [each for each in user.needs() if case.advice.ceiling(each.package, major[0])]
+        fixes += case.install(dict.fromkeys(each for each in capped if each.is_public), major)
+    decides = program.consumer and program.consumer.built_for
+    return _move(fixes, major[0] if decides else 0)
 
 
 def _of_torch(case: Case, hardware: Hardware) -> Move:
@@ -79,12 +89,21 @@ def _of_torch(case: Case, hardware: Hardware) -> Move:
     build = torch and torch_build_for(hardware, parse(torch.version), case.machine.arch)
     if not build or build.cuda == parse(torch_says(case, "cuda"))[:2]:
         return Move()
-    # The new build's cuDNN and NCCL would be written over the old one's.
+    return _move([_removal(case, "torch", build.cuda[0]), torch_fix(case, build)], build.cuda[0])
+
+
+def _requires(case: Case, package: str, wheel: str) -> bool:
+    user = case.user_of(package)
+    demands = *case.installed.demands(wheel), *case.installed.said_by_extras(wheel)
+    return any(user and user.owns(demand.by.name) for demand in demands)
+
+
+def _removal(case: Case, package: str, major: int) -> Fix | None:
+    """Of a package's wheels, such as cuDNN's, whose files those of the new major overwrite."""
     overwritten = [
         Wanted(name)
         for name, wheel in sorted(case.installed.by_name.items())
-        if rivals_of(name) and major_of_wheel(name, wheel.version) not in (None, build.cuda[0])
-        if any(demand.by is torch for demand in case.installed.demands(name))
+        if rivals_of(name) and major_of_wheel(name, wheel.version) not in (None, major)
+        if _requires(case, package, name)
     ]
-    removal = Fix("remove", tuple(overwritten)) if overwritten else None
-    return Move([removal, torch_fix(case, build)], build.cuda[0])
+    return Fix("remove", tuple(overwritten)) if overwritten else None

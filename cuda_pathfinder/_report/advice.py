@@ -7,7 +7,8 @@ from functools import cached_property
 
 from .._catalog import availability
 from .._catalog.artifacts import LINKER, NVRTC, NVVM, Artifact, library_of
-from .._catalog.packages import CCCL, MAJORS, RUNTIME, RUNTIME_DEV, major_of_wheel
+from .._catalog.gpus import DROPPED_EARLY
+from .._catalog.packages import CCCL, MAJORS, RUNTIME, RUNTIME_DEV, Package, major_of_wheel
 from .._choice import major
 from .._choice.chooser import Chooser
 from .._choice.hardware import hardware_of, newest_for_driver, release_for
@@ -54,6 +55,14 @@ class Advice:
         """The wanted one, unless another suits the driver and the GPUs and it does not."""
         return (release_for(self.hardware, wanted) or wanted or MAJORS[-1:])[:1]
 
+    def ceiling(self, package: Package, major: int) -> str:
+        """The specifier that keeps a library to the versions with code for every GPU, or ""."""
+        if (package, major) not in DROPPED_EARLY:
+            return ""
+        since, oldest = DROPPED_EARLY[package, major]
+        is_dropped = any(gpu.architecture < oldest for gpu in self.hardware.gpus)
+        return f"<{dotted(since)}" if is_dropped else ""
+
     def install(self, artifact: Artifact, release: Version, specifier: str = "") -> Fix | None:
         """An artifact for a CUDA release, if pip or conda has it."""
         package, release = artifact.package, release or self.fitting_major()
@@ -65,6 +74,7 @@ class Advice:
             release = self._minor_in_use(artifact, release)
         if specifier and not _has_a_version(artifact, release[0], specifier):
             return None
+        specifier = ",".join(filter(None, (specifier, self.ceiling(package, release[0]))))
         release = availability.released(release)
         if package.conda and (self.uses_conda or not package.pip_name(release[0])):
             name = availability.conda_package_of(artifact, release[0])

@@ -254,6 +254,7 @@ CAUSES = (
         lambda e: e.lacks(CONTROL),
         f"{CONTROL} is missing. A container gets it by being started with --gpus all",
         _make_device_files,
+        status="warning",
         on_the_host=True,
     ),
     Cause(lambda e: e.lacks(UVM), f"{UVM} is missing", _make_device_files, on_the_host=True),
