@@ -142,7 +142,7 @@ class Plan:
         for user in self._case.users:
             is_used = name in user.suppliers and not is_replaced
             is_of_its_major = bool(user.program.cuda) and user.needs_wheel(name)
-            if (is_used or is_of_its_major) and user.name not in leaving:
+            if (is_used or is_of_its_major) and not any(map(user.owns, leaving)):
                 needers.append(user.name)
         if name in _names(self._taken, "install", "reinstall"):
             needers.append("another fix")
