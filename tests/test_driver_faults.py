@@ -231,3 +231,15 @@ def test_wsl_is_not_told_to_install_a_linux_driver(host):
 def test_a_stub_that_is_the_only_driver(host):
     host.set(LD_LIBRARY_PATH=host.write("stubs/libcuda.so.1", files.stub_driver()).parent)
     assert finding(host, "stub-driver", "problem").fix == "unset LD_LIBRARY_PATH"
+
+
+@pytest.mark.parametrize("kind", ["stub", "compat"])
+def test_a_loaded_wrong_driver_ahead_of_one_whose_name_has_no_version(host, kind):
+    kernel_module(host)
+    right = host.write("mounted/libcuda.so.1", files.driver(init=0))
+    wrong = host.driver("575.57.08", "compat", init=803)
+    if kind == "stub":
+        wrong = host.write("stubs/libcuda.so.1", files.stub_driver())
+    host.set(LD_LIBRARY_PATH=f"{wrong.parent}:{right.parent}")
+    plan = host.json("doctor", *loads(host, wrong), status=1)["plan"]
+    assert shlex.split(plan[0]) == ["export", f"LD_LIBRARY_PATH={right.parent}"]

@@ -111,6 +111,15 @@ def test_one_major_asks_nothing_of_the_gpu(host):
     assert host.code(f"{MAJOR}; print(cp.load_optional('cudnn'))").split() == ["13", "None"]
 
 
+def test_serving_a_program_that_works_asks_nothing_of_the_gpu(both):
+    nvml(both, PASCAL, on_load=files.CRASH)
+    # The soname of cuRAND does not tell the major.
+    both.write(both.site / "nvidia/cu13/lib/libcurand.so.10", files.elf("libcurand.so.10"))
+    linked = files.elf("_C.so", ["libcurand.so.10"], runpath="$ORIGIN/../nvidia/cu13/lib")
+    path = both.write(both.site / "fast/_C.so", linked)
+    assert both.code(f"cp.activate(); import ctypes; ctypes.CDLL('{path}'); print(1)") == "1"
+
+
 def test_doctor_survives_an_nvml_that_crashes_in_a_tie(both):
     nvml(both, PASCAL, on_load=files.CRASH)
     checks = both.json("doctor", status=1)["checks"]

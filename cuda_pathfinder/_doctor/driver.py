@@ -135,4 +135,7 @@ def _better_driver(case: Case, driver: Candidate) -> Candidate | None:
     # By strategy, since a pin would hide them.
     copies = [copy for name in DRIVER_ORDER for copy in inventory.copies(DRIVER, strategy=name)]
     others = [copy for copy in copies if copy.real != driver.real and copy.name in DRIVER.sonames]
-    return next(filter(suits, case.situation.sound(others)), None)
+    sound = list(case.situation.sound(others))
+    # A container's runtime may mount the host's library under its bare soname.
+    unversioned = [] if wsl else [copy for copy in sound if not copy.numbers]
+    return next(iter([*filter(suits, sound), *unversioned]), None)

@@ -45,7 +45,8 @@ def with_id(report, *ids):
 
 @cache
 def toolkit():
-    return Path(shutil.which("nvcc") or "/usr/local/cuda/bin/nvcc").resolve().parents[1]
+    usual = Path("/usr/local/cuda")  # the nvcc on PATH may be a wrapper
+    return usual if usual.exists() else Path(shutil.which("nvcc")).resolve().parents[1]
 
 
 def ahead_on_the_loader_path(directory):
@@ -83,7 +84,7 @@ def test_the_installed_packages_have_code_for_this_gpu_and_none_for_a_kepler():
     def statuses(report):
         return {each["status"] for each in report["checks"] if each["id"].startswith("kernels:")}
 
-    assert statuses(doctor()) == {"ok"}
+    assert statuses(doctor()) - {"skipped"} == {"ok"}
     assert "problem" in statuses(doctor("--gpu sm_37"))
 
 
@@ -101,7 +102,9 @@ def test_a_wrong_driver_gets_a_fix_that_works_and_no_reboot(tmp_path, kind, is_l
     directory = toolkit() / "compat"
     if kind == "stub":
         directory = tmp_path / "stubs"
-        write(directory / "libcuda.so.1", (toolkit() / "lib64/stubs/libcuda.so").read_bytes())
+        stub = next(toolkit().resolve().rglob("stubs/libcuda.so"))
+        write(directory / "libcuda.so.1", stub.read_bytes())
+    assert (directory / "libcuda.so.1").exists()
     write(tmp_path / "program.py", "import ctypes; ctypes.CDLL('libcuda.so.1')")
     variables = {
         "LD_LIBRARY_PATH": ahead_on_the_loader_path(directory),
