@@ -52,6 +52,20 @@ def test_a_package_that_looks_in_the_wheels_needs_no_enable(env):
     assert env.mended() == [pip("install", "nvidia-cublas-cu12==12.4.127")]
 
 
+def test_a_copy_that_lacks_a_symbol_gets_enable(env):
+    old = env.host.toolkit("old", "12.1.105", ["nvJitLink"]) / "lib64"
+    data = files.elf(
+        "",
+        ["libnvJitLink.so.12"],
+        imports=["__nvJitLinkCreate_12_4"],
+        runpath="$ORIGIN/../nvidia/nvjitlink/lib",
+    )
+    env.install("nvidia-nvjitlink-cu12==12.4.127").add("tool", "1.0", {"tool/_C.abi3.so": data})
+    env.host.set(LD_LIBRARY_PATH=old)
+    assert "__nvJitLinkCreate_12_4" in env.doctor().findings["needs:tool"].message
+    assert env.mended() == [ENABLE]
+
+
 def test_no_library_is_advised_that_the_driver_cannot_run(host):
     report = Environment(host, driver=(12, 4)).install("engine==13.0").doctor()
     assert "does not suit this driver" in report.findings["needs:engine"].message
@@ -156,6 +170,13 @@ def test_the_odd_package_is_swapped(env):
     ]
 
 
+def test_a_new_compiler_does_not_meet_the_linker_of_another_major(env):
+    env.install("cupy-cuda13x", "nvidia-cublas", "nvidia-cuda-runtime", "nvidia-nccl-cu13")
+    env.install("plots==13.0", "nvidia-nvjitlink-cu12")
+    wanted = "nvidia-cuda-nvrtc==13.*", "nvidia-nvjitlink==13.5.*"
+    assert env.mended() == [pip("install", *wanted)]
+
+
 def test_an_odd_package_that_another_requires_gets_a_second_cuda(env):
     (command,) = env.install(TORCH13, "plots==12.0").mended()
     assert "nvidia-cublas-cu12" in command
@@ -180,9 +201,19 @@ def test_a_pin_behind_another_packages_extra_is_kept_too(env):
     env.install("nvidia-nvjitlink==13.0.88", "nvidia-cuda-nvrtc==13.5.79")
     env.add("cuda-toolkit", "13.0.2", requires=['nvidia-nvjitlink==13.0.88; extra == "link"'])
     env.add("model", "1.0", requires=["cuda-toolkit[link]"])
-    report = env.doctor()
-    assert "model 1.0 requires" in report.findings["linker-too-old"].message
-    assert report.commands == []
+    assert env.mended() == [pip("install", "nvidia-cuda-nvrtc==13.0.*")]
+
+
+def test_an_nvvm_that_nothing_asks_for_may_be_newer_than_torchs_linker(env):
+    assert env.install(TORCH13, "nvidia-nvvm==13.5.79").doctor().findings == {}
+
+
+def test_of_two_builds_of_cupy_one_stays_and_is_made_whole(env):
+    assert env.install(TORCH13, "cupy-cuda13x", "cupy-cuda12x").mended() == [
+        pip("uninstall -y", "cupy-cuda12x"),
+        pip("install", "cupy-cuda13x"),
+        pip(REINSTALL, "cupy-cuda13x==14.2.0"),
+    ]
 
 
 def test_a_wheel_that_has_overwritten_torchs_goes_and_torchs_comes_back(env):
@@ -246,9 +277,10 @@ def test_a_stale_loader_cache_wants_ldconfig(env, how):
     assert report.commands == ([] if how == "gone" else ["# This needs root:", "sudo ldconfig"])
 
 
-def test_a_variable_that_names_the_same_release_is_no_finding(env):
+def test_variables_that_name_the_same_release_are_no_finding(env):
     env.install(TORCH13, "nvidia-nvjitlink==13.0.88")
-    env.host.set(CUDA_HOME=env.host.toolkit("cuda", "13.0.48"))
+    root = env.host.toolkit("cuda", "13.0.48", ["nvrtc", "cudart", "nvvm"])
+    env.host.set(CUDA_HOME=root, LD_LIBRARY_PATH=root / "lib64")
     assert env.doctor().findings == {}
 
 
@@ -281,7 +313,10 @@ def generated(host, seed):
     return env
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("SEEDS", 100))))
+# The later seeds are machines that once took a second plan.
+@pytest.mark.parametrize(
+    "seed", [*range(100), 180, 196, 228, 268, 271, 288, 328, 334, 543, 618, 872]
+)
 def test_a_plan_leaves_nothing_to_mend_and_harms_no_package(host, seed):
     env = generated(host, seed)
     met = [(name, each) for name, there in env.installed.items() for each in there.requires]

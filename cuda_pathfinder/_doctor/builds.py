@@ -9,7 +9,7 @@ from collections.abc import Iterator
 
 from .._catalog.artifacts import LINKER, NVRTC
 from .._catalog.builds import BUILDS, FIRST_VERSIONS, TORCH_COMPANIONS, Builds
-from .._catalog.consumers import DECIDERS, TORCH
+from .._catalog.consumers import CUPY, DECIDERS, TORCH
 from .._catalog.gpus import TORCH_BUILDS, TorchBuild
 from .._choice.hardware import fits, torch_build_for
 from .._report.fixes import Fix, Wanted
@@ -34,13 +34,14 @@ def other_major(case: Case, user: User) -> Check | None:
         return Check(name, "problem", message, [fix], user.name)
 
     builds, major = _builds_of(user), home_major(case)
+    if builds and major and (twins := _twins(case, user, builds, major)):
+        return twins
     if not (builds and major) or major == program.cuda[0]:
         return None
     compilers = (NVRTC, LINKER) if program.has_finder else ()
     strangers = [case.survey.chosen[each] for each in compilers if each in case.survey.chosen]
     has_none = bool(compilers) and not any(needs.is_there(case, c, program.cuda) for c in compilers)
-    has_a_twin = _name_for(builds, major) in case.installed.by_name.keys() - {user.name}
-    if not (needs.missing(user) or has_none or has_a_twin):
+    if not (needs.missing(user) or has_none):
         return None
     if strangers and has_none:
         message = f"{built_for}, and {named(strangers[0])} is not"
@@ -54,6 +55,18 @@ def other_major(case: Case, user: User) -> Check | None:
     if not fits(program.cuda, case.advice.hardware):
         return None  # what is wrong is the driver or the GPU, which have checks of their own
     return Check(name, "problem", message, second_cuda, user.name)
+
+
+def _twins(case: Case, user: User, builds: Builds, home: int) -> Check | None:
+    """CuPy's builds all write the same files, so only one may stay."""
+    names = {major: _name_for(builds, major) for major in builds.majors}
+    majors = [major for major, name in names.items() if name in case.installed.by_name]
+    if user.program.consumer is not CUPY or len(majors) < 2:
+        return None
+    major = max(majors, key=lambda each: (bool(case.installed.demands(names[each])), each == home))
+    message = f"{' and '.join(names[each] for each in majors)} are installed over each other"
+    fixes = swap(case, user, major)
+    return Check(f"requirements:{user.name}", "problem", message, fixes, user.name, moves_to=major)
 
 
 def home_major(case: Case) -> int | None:

@@ -94,6 +94,18 @@ class Case:
     def install(self, artifacts: Iterable[Artifact], release: Version) -> list[Fix | None]:
         return [self.advice.install(artifact, release) for artifact in artifacts]
 
+    def is_idle_feeder(self, feeder: Candidate) -> bool:
+        """Whether its output never reaches the linker, as that of the nvvm which JAX brings."""
+        return feeder.artifact is not NVRTC and not self.is_wanted(feeder.artifact)
+
+    def back_to(self, linker: Candidate, feeder: Candidate) -> list[Fix | None]:
+        """The other way to mend a linker that is too old, for where a package pins it."""
+        artifacts, nvcc = [feeder.artifact], self.survey.get("nvcc", "binary")
+        if nvcc and nvcc.in_wheel and nvcc.cuda == feeder.cuda and feeder.artifact is not NVRTC:
+            artifacts.append(nvcc.artifact)
+        can_be_pinned = feeder.artifact.package.numbered_like_cuda and len(linker.cuda) > 1
+        return self.install(artifacts, linker.cuda) if can_be_pinned and feeder.in_wheel else []
+
     def stop_using(self, copy: Candidate) -> Fix | None:
         """The change of a variable that takes a copy out of the search, if one brought it in."""
         variable = copy.origin.variable

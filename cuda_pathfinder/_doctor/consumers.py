@@ -43,6 +43,7 @@ def imports(case: Case, users: Sequence[User], sandbox: Sandbox) -> Iterator[Che
             answer = sandbox.run("broken_features", "bindings", list(BINDING_MODULES))
             for feature, reason in answer.get("broken", {}).items():
                 yield Check(f"feature:{feature}", "problem", reason, [fix], user.name)
+    sandbox.rest()
 
 
 def failed_import(

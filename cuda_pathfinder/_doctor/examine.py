@@ -92,22 +92,24 @@ def examine(
         except ConfigError as error:
             return _of_a_wrong_setting(finder, error)
         users = [_user_named(case, name) for name in request.packages] or case.users
+        # The imports are the slowest, so they start first.
+        to_import = [] if request.elsewhere else users
+        imports = pool.submit(list, consumers.imports(case, to_import, sandbox(probe.told)))
         case, checks = look_over(case, users, is_asked=bool(request.packages))
         told = [consumers.failed_import(case, f"import:{m}", m, failures[m]) for m in failures]
         told += mapped.check(case) if imported else ()
-
-        needed = {DRIVER, *(artifact for user in users for artifact in user.needs())}
-        slow: tuple[Iterable[Check], ...] = (
-            Trials(
-                case, sandbox(probe.told + imported), needed if request.packages else None
-            ).run(),
-            consumers.imports(case, users, sandbox(probe.told)),
-            () if request.packages else compiler.check(case, request.timeout),
-        )
+        scout.rest()
         if request.elsewhere:
-            slow = (elsewhere.forecast(case),)
-        for found in pool.map(lambda findings: list(findings), slow):
-            checks += found
+            checks += elsewhere.forecast(case)
+        else:
+            needed = {DRIVER, *(artifact for user in users for artifact in user.needs())}
+            only = needed if request.packages else None
+            trials = Trials(case, sandbox(probe.told + imported), only)
+            checks += trials.run()
+            checks += imports.result()  # before the large libraries, or the memory would add up
+            nvcc = pool.submit(list, () if only else compiler.check(case, request.timeout))
+            checks += trials.load_the_rest()
+            checks += nvcc.result()
         suspects = {check.package for check in checks if check.status in ("problem", "warning")}
         checks += Wheels(case, None if request.verify else suspects).check()
         if request.packages:

@@ -75,12 +75,12 @@ class Installed:
 
     def _find_demands(self, name: str) -> Iterator[Demand]:
         for distribution, line in self._lines.get(name, ()):
-            if requirement := _under(line, ""):
+            extras = set(map(normalised, EXTRA_IN_A_MARKER.findall(line)))
+            if not extras and (requirement := _under(line, "")):
                 yield Demand(distribution, requirement)
-                continue
-            for outer in self.demands(distribution.name) if EXTRA_IN_A_MARKER.search(line) else ():
-                for extra in sorted(outer.requirement.extras):
-                    if requirement := _under(line, normalised(extra)):
+            for outer in self.demands(distribution.name) if extras else ():
+                for extra in extras.intersection(map(normalised, outer.requirement.extras)):
+                    if requirement := _under(line, extra):
                         yield Demand(outer.by, requirement)
 
     def said_by_extras(self, name: str) -> list[Demand]:

@@ -101,9 +101,14 @@ def clashes(case: Case) -> Iterator[Check]:
             serious = copy.artifact in CORE or (copy.artifact in ESSENTIALS and copy.origin.own)
             if copy.artifact.kind == "headers":
                 name = "headers-major"
+        fallback = []
+        if clash.kind == "linker-too-old" and clash.other:
+            if case.is_idle_feeder(clash.other):
+                continue
+            fallback = case.back_to(copy, clash.other)
         if copy.origin.strategy == "pin":
             message, fix = f"{message}; {copy.origin.variable} asks for it", case.stop_using(copy)
-        yield Check(name, _status(serious), message, [fix])
+        yield Check(name, _status(serious), message, [fix], fallback=fallback)
 
 
 def families(case: Case) -> Iterator[Check]:
@@ -131,10 +136,13 @@ def _stray_parts(case: Case) -> Iterator[Check]:
     for whole in case.survey.chosen.values():
         for need in whole.needs:
             own, stray = case.situation.own_part(need, whole), None
-            if own:
+            if own and not need.artifact.seldom_opened:
                 stray = case.inventory.loader_gives(need)
             fix = stray and case.drop_from_loader_path(stray.directory)
-            if own and stray and fix and stray.real != own.real:
+            # A toolkit's libraries get on with the parts of any copy of their release.
+            is_alike = stray and len(whole.cuda) > 1 and stray.cuda == whole.cuda
+            is_harmless = is_alike and whole.artifact.package.numbered_like_cuda
+            if own and stray and fix and stray.real != own.real and not is_harmless:
                 message = (
                     f"{named(whole)} would get its part {stray.path} from another directory, "
                     "through LD_LIBRARY_PATH"

@@ -42,11 +42,7 @@ def supply(case: Case, user: User) -> list[Fix | None]:
     """What installs all that it lacks, and lets it see that."""
     fixes: list[Fix | None] = []
     for outcome, cuda in missing(user):
-        need = outcome.need
-        copies = filter(None, (outcome.default, *case.question(need.artifact).copies()))
-        damaged = [each for each in copies if each.fault and each.answers_to(need.soname)]
-        repairs = (case.advice.for_broken(each) for each in damaged if each.package)
-        fix = next(repairs, None) or _install(case, outcome, cuda)
+        fix = _repair(case, outcome) or _install(case, outcome, cuda)
         fixes.append(fix)
         if fix and not (case.machine.stand_in or _would_see(case, user, outcome, fix, cuda)):
             fixes.append(ENABLE)
@@ -123,6 +119,26 @@ def _wrong_copies(outcomes: Iterable[Outcome]) -> list[str]:
 def _listed(names: Iterable[str]) -> str:
     *others, last = dict.fromkeys(names)
     return f"{', '.join(others)} and {last}" if others else last
+
+
+def _repair(case: Case, outcome: Outcome) -> Fix | None:
+    """Where an installed package should have the library, and its file is damaged or gone."""
+    need = outcome.need
+    installed = case.installed
+    names = map(need.artifact.package.pip_name, MAJORS)
+    wheels = filter(None, map(installed.by_name.get, names))
+    # The wheels of two majors may claim the one file.
+    for wheel in sorted(wheels, key=lambda wheel: not installed.demands(wheel.name)):
+        for file, entry in (installed.record(wheel) or {}).items():
+            if os.path.basename(file) != need.soname:
+                continue
+            status = case.look.disk.status(os.path.join(wheel.site, file))
+            if isinstance(status, OSError) or entry.size not in ("", str(status.st_size)):
+                return case.advice.reinstall_wheel(wheel.site, wheel.name, wheel.version)
+    for copy in filter(None, (outcome.default, *case.question(need.artifact).copies())):
+        if copy.fault and copy.package and copy.answers_to(need.soname):
+            return case.advice.for_broken(copy)
+    return None
 
 
 def _install(case: Case, outcome: Outcome, cuda: Version) -> Fix | None:

@@ -8,8 +8,9 @@ from typing import NamedTuple
 
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
-from .._catalog.artifacts import RUNTIME_HEADERS, Artifact
+from .._catalog.artifacts import LINKER, NVRTC, NVVM, RUNTIME_HEADERS, Artifact
 from .._catalog.availability import rivals_of
+from .._catalog.gpus import RELEASES
 from .._catalog.packages import MAJORS, major_of_wheel
 from .._model import changed
 from .._report.fixes import Fix, Wanted
@@ -37,6 +38,7 @@ def settle(case: Case, checks: Sequence[Check]) -> Settled:
     for index in sorted(range(len(checks)), key=lambda index: _urgency(checks[index])):
         settled[index] = plan.hear(checks[index])
     plan.complete_the_set()
+    plan.keep_to_the_linker()
     return Settled(settled, plan.fixes(), plan.major)
 
 
@@ -94,6 +96,22 @@ class Plan:
             for major in sorted(in_use - there) if there and None not in there else ():
                 self.hear(Check("mixed-majors", "problem", "", case.install([artifact], (major,))))
 
+    def keep_to_the_linker(self) -> None:
+        """A compiler that the plan brings may be no newer than the linker that it brings."""
+        coming = {each.name: each for each in _packages(self._taken, "install")}
+        for major in MAJORS:
+            linker = coming.get(LINKER.package.pip_name(major))
+            minors = [minor for each, minor in RELEASES if each == major] if linker else []
+            allowed = [m for m in minors if linker and _allows(linker, f"=={major}.{m}.*")]
+            if not allowed or allowed[-1] == minors[-1]:
+                continue
+            limit = f"<{major}.{allowed[-1] + 1}"
+            for feeder in NVRTC, NVVM, RUNTIME_HEADERS:
+                wanted = coming.get(feeder.package.pip_name(major))
+                if wanted and _allows(wanted, f">={limit[1:]}"):
+                    fix = Fix("install", (Wanted(wanted.name, limit),))
+                    self.hear(Check("linker-too-old", "problem", "", [fix]))
+
     def _majors_to_be(self, artifact: Artifact) -> set[int | None]:
         copies = list(self._case.question(artifact).copies())
         usable = [*self._case.situation.sound(copies), *(copy for copy in copies if copy.package)]
@@ -117,17 +135,29 @@ class Plan:
     def _made_safe(self, fixes: list[Fix]) -> list[Fix]:
         """Narrowed to the versions that all can live with, and with what a removal takes along."""
         for wanted in _packages(fixes, "install"):
-            gone = _names([*self._taken, *fixes], "remove")
-            for rival in rivals_of(wanted.name):
-                if rival in _names(self._taken, "install"):
-                    raise Unsafe(f"{wanted.name} and {rival} write the same files")
-                if rival in self._installed.by_name and rival not in gone:
-                    self._check_removal(rival, fixes, f"{wanted.name} would overwrite {rival}, and")
-                    fixes = [Fix("remove", (Wanted(rival),)), *fixes]
+            fixes = fixes if self._is_met(wanted) else self._without_rivals(wanted.name, fixes)
+        for name in _names([fix for fix in fixes if not fix.target], "reinstall"):
+            try:
+                fixes = self._without_rivals(name, fixes)
+            except Unsafe:  # they have lived together so far, and one must have the files
+                is_taken = set(rivals_of(name)).intersection(_names(self._taken, "reinstall"))
+                if is_taken or not self._installed.demands(name):
+                    raise
         for name in _names(fixes, "remove"):
             self._check_removal(name, fixes, "")
         narrowed = [self._narrowed(fix, fixes) for fix in fixes]
         return [*narrowed, *self._restorations(narrowed)]
+
+    def _without_rivals(self, name: str, fixes: list[Fix]) -> list[Fix]:
+        """A wheel that writes the same files goes first."""
+        gone = _names([*self._taken, *fixes], "remove")
+        for rival in rivals_of(name):
+            if rival in _names(self._taken, "install"):
+                raise Unsafe(f"{name} and {rival} write the same files")
+            if rival in self._installed.by_name and rival not in gone:
+                self._check_removal(rival, fixes, f"{name} would overwrite {rival}, and")
+                fixes = [Fix("remove", (Wanted(rival),)), *fixes]
+        return fixes
 
     def _demands(self, name: str, fixes: Sequence[Fix]) -> list[Demand]:
         """Those of the packages that stay. An extra has a say on a library's version only."""
@@ -269,8 +299,14 @@ def _stem(name: str) -> str:
     return re.sub(r"-(cu\d+|cuda\d+x?|gpu|cpu)$", "", name)
 
 
+def _allows(wanted: Wanted, bound: str) -> bool:
+    return can_be_met(_both(wanted.specifier, bound))
+
+
 def _both(specifier: str, bound: str) -> str:
     if re.fullmatch(r"==[^*,]+", specifier) and can_be_met(f"{specifier},{bound}"):
         return specifier
+    if bound.endswith(".*") and specifier.startswith(bound[:-1]) and "," not in specifier:
+        return specifier  # ==13.0.* within ==13.*
     parts = [*specifier.split(","), *bound.split(",")]
     return ",".join(filter(None, dict.fromkeys(parts)))

@@ -46,10 +46,14 @@ class Sandbox:
                     return answer
         return self._child.ask(step, *arguments)
 
-    def close(self) -> None:
-        self._closed = True
+    def rest(self) -> None:
+        """Give the child's memory back. The next step starts another."""
         if self._child:
             self._child.kill()
+
+    def close(self) -> None:
+        self._closed = True
+        self.rest()
 
 
 class _Child:

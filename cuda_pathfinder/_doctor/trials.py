@@ -10,6 +10,7 @@ from .._choice.clashes import clashes
 from .._model import Candidate, changed
 from .._records import Gpu
 from .._report.results import named
+from .._report.survey import ESSENTIALS
 from . import driver as driver_checks
 from . import kernels
 from .case import Case, Check
@@ -23,14 +24,23 @@ class Trials:
         self._case = case
         self._survey = case.survey
         self._sandbox = sandbox
+        self._tried: set[Artifact] = set()
         self._working: dict[str, Candidate] = {}
 
     def run(self) -> Iterator[Check]:
-        yield from self._load_each()
+        """With the libraries that compile and launch."""
+        yield from self._load_each(
+            {*ESSENTIALS, *(row(each.library) for each in FEATURES.values())}
+        )
         yield from self._features()
         yield from self._nvrtc()
         yield from self._nvvm()
         yield from self._gpu()
+
+    def load_the_rest(self) -> Iterator[Check]:
+        """In a fresh child, since cuBLASLt and CUPTI take over 100 MB each just to load."""
+        self._sandbox.rest()
+        yield from self._load_each(self._survey.choices)
 
     def _try(self, doing: str, step: str, *arguments: object) -> Answer:
         self._case.progress(doing)
@@ -39,11 +49,12 @@ class Trials:
     def _failed(self, check: str, message: str, culprit: Candidate) -> Check:
         return Check(check, "problem", message, [self._case.replace(culprit)], culprit.package)
 
-    def _load_each(self) -> Iterator[Check]:
+    def _load_each(self, artifacts: Collection[Artifact]) -> Iterator[Check]:
         """Dependencies first, so that a crash names the file that caused it."""
-        tried: set[Artifact] = set()
+        tried = self._tried
         for asked, choice in self._survey.choices.items():
-            for pick in choice.picks if self._only is None or asked in self._only else ():
+            is_due = asked in artifacts and (self._only is None or asked in self._only)
+            for pick in choice.picks if is_due else ():
                 artifact = pick.artifact
                 if artifact.kind != "library" or not artifact.is_public or artifact in tried:
                     continue
@@ -139,7 +150,13 @@ class Trials:
             f"{named(linker)} does not link the output of {named(compiler)}: {answer['error']}"
         )
         for clash in clashes(linker, [compiler]) if linker.origin.strategy != "pin" else ():
-            return Check(check, "problem", message, [self._case.advice.for_clash(clash)[1]])
+            if self._case.is_idle_feeder(compiler):
+                return Check(check, "skipped", f"{message}. No installed package asks for that")
+            fix, fallback = (
+                self._case.advice.for_clash(clash)[1],
+                self._case.back_to(linker, compiler),
+            )
+            return Check(check, "problem", message, [fix], fallback=fallback)
         return self._failed(check, message, linker)
 
     def _gpu(self) -> Iterator[Check]:

@@ -6,7 +6,7 @@ import os
 from functools import cached_property
 
 from .._catalog import availability
-from .._catalog.artifacts import LINKER, NVRTC, NVVM, Artifact, library_of
+from .._catalog.artifacts import LINKER, NVRTC, NVVM, Artifact, library_of, row
 from .._catalog.gpus import DROPPED_EARLY
 from .._catalog.packages import CCCL, MAJORS, RUNTIME, RUNTIME_DEV, Package, major_of_wheel
 from .._choice import major
@@ -91,7 +91,8 @@ class Advice:
     def _minor_in_use(self, artifact: Artifact, major: Version) -> Version:
         """The newest release would outrun the linker that is there, or the compiler."""
         releases = []
-        for other in NVRTC, LINKER, NVVM:
+        feeders = (row("cudadevrt", "static"),) if artifact is LINKER else ()
+        for other in NVRTC, LINKER, NVVM, *feeders:
             if other is not artifact and other not in self._look.settings.pins:
                 copy = self._chooser.would_choose(other, major)
                 releases += [copy.cuda] if copy and len(copy.cuda) > 1 else []
@@ -147,6 +148,8 @@ class Advice:
         message, copy, other = sentences.of_clash(clash, release), clash.copy, clash.other
         if other is None:
             return message, self.install(copy.artifact, release)
+        if clash.kind == "mixed-majors" and copy.artifact in (LINKER, NVRTC, NVVM):
+            return message, self.install(copy.artifact, other.cuda[:1])  # a minor to suit them all
         if clash.kind == "mixed-majors" or self.uses_conda:
             return message, self.install(copy.artifact, other.cuda)
         specifier = f">={dotted(other.cuda)},<{other.cuda[0] + 1}"

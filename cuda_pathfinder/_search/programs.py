@@ -81,6 +81,7 @@ class Programs:
 
     def _read_consumer(self, consumer: Consumer, only_core: bool) -> Program | None:
         own = [each for each in self._distributions.values() if consumer_of(each.name) is consumer]
+        own.sort(key=lambda each: each.name)  # of two builds, the one that decides the major
         own.sort(key=lambda each: consumer.distributions.index(_without_major(each.name)))
         if not (own or self._matches([consumer.module.replace(".", "/")])):
             return None

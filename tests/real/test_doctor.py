@@ -8,6 +8,8 @@ import subprocess
 
 import pytest
 from support import cases, files, real
+from support.doctor import gpu
+from support.gpus import kernel_module
 from support.host import write
 from support.real import BINDINGS, CU12, CU130, CU135
 
@@ -155,8 +157,8 @@ def test_a_driver_that_does_not_start(host, code, variable):
 
 def test_an_old_compat_driver_that_other_programs_would_get(host):
     cases.clean_13(host)
-    host.write("sys/module/nvidia/version", "580.178.04\n")
-    host.driver("580.178.04", release=13050)
+    kernel_module(host, "580.178.04")
+    gpu(host, "580.178.04", release=13050)
     host.set(LD_LIBRARY_PATH=host.driver(directory="cuda/compat").parent)
     assert_mended(host, "wrong-driver", "problem", "cuda/compat", "803")
 
@@ -177,7 +179,7 @@ def test_an_old_compat_driver_that_other_programs_would_get(host):
         ),
         (
             "nvidia_cuda_runtime-13.5.76.dist-info/RECORD",
-            lambda path: path.unlink(),
+            lambda path: write(path),
             "half installed",
         ),
     ],
@@ -386,12 +388,17 @@ def test_a_damaged_wheel_in_a_target_directory(host):
     assert_mended(host, "wheel:nvidia-cuda-runtime", "problem", "is missing")
 
 
+def test_the_nvvm_of_cuda_11_gets_ir_of_its_own_version(host):
+    cases.use_venv(host, "nvidia-cuda-nvcc-cu11==11.8.89")
+    assert "nvvm compiles IR" in host.cli("doctor", "-v").stdout
+
+
 def test_cuda_11_is_healthy_and_the_current_directory_is_not_imported(host):
     cases.use_venv(host, "nvidia-cuda-nvrtc-cu11==11.7.99", "nvidia-cuda-runtime-cu11==11.7.99")
     host.write("json.py", "raise SystemExit(3)")
     script = host.write(
         "bin/cuda-pathfinder", "from cuda_pathfinder._cli import main; raise SystemExit(main())"
     )
-    report = host.run(script, "doctor").stdout
+    report = host.run(script, "doctor", "-v").stdout
     assert "nvrtc compiles with the headers" in report
     assert "nvjitlink-cu11" not in report
