@@ -40,7 +40,7 @@ def resident(pid: int) -> int:
 
 def cost(python: Path, arguments: tuple[str, ...]) -> Cost:
     before, start, peak = os.times(), time.perf_counter(), 0
-    command = [python, *arguments]
+    command = [str(python), *arguments]
     with subprocess.Popen(command, env={}, cwd=python.parent, stdout=subprocess.DEVNULL) as process:
         while process.poll() is None:
             peak = max(peak, resident(process.pid))

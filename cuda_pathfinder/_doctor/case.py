@@ -39,6 +39,7 @@ class Check(NamedTuple):
     fallback: Iterable[Fix | None] = ()  # for where the fixes would harm another package
     moves_to: int = 0  # the CUDA major that the fixes take the environment to, if they do
     is_optional: bool = False  # no program suffers, so the fixes are shown and left out of the plan
+    defers: bool = False  # it is no finding where a package requires things to stay as they are
 
 
 class Case:

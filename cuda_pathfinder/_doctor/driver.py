@@ -101,7 +101,7 @@ def age(case: Case, driver: str, supports: Version) -> Check:
     if newer:
         message = f"{summary}, so it cannot compile PTX from {named(newer[0])}. Cubins run"
         fixes = case.install([copy.artifact for copy in newer], supports)
-        return Check("driver-older-than-compiler", "warning", message, fixes)
+        return Check("driver-older-than-compiler", "warning", message, fixes, defers=True)
     return Check("driver", "ok", summary)
 
 

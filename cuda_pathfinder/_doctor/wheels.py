@@ -114,7 +114,7 @@ class Wheels:
         fixes = [remove, self._reinstall(keep)] if remove else []
         if consumer_of(loser.name):
             if keep is winner:
-                return Check(name, "warning", message, fixes)
+                return Check(name, "warning", message, fixes, defers=True)
             # The build for the GPU can stand in for the other, if something requires that.
             return Check(name, "problem", message, fixes, loser.name, [self._reinstall(keep)])
         is_missed = bool(remove and self._is_required(loser)) or keep is loser
