@@ -371,6 +371,14 @@ def test_a_compiler_that_a_package_requires_may_be_newer_than_the_driver(host):
     assert findings(host) == []
 
 
+def test_a_wrapper_for_an_nvcc_that_is_gone_is_no_finding(host):
+    use_own_python(host)
+    wheels(host, "13.0.88")
+    host.write("bin/nvcc", "#!/bin/sh\nexec /gone/bin/nvcc\n")
+    host.set(NVCC_CCBIN="g++")
+    pick(checks(host), "compile:nvcc", "skipped", "does not start")
+
+
 def test_wsls_two_drivers_are_one(host):
     use_own_python(host)
     toolkit(host, "usr/local/cuda", "13.0.88")

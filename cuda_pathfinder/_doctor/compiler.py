@@ -72,6 +72,9 @@ def _try(case: Case, copy: Candidate, nvcc: Nvcc) -> Check:
 
     # Only the parts of several releases need the slower host side to prove that they fit.
     error = nvcc.error(KERNEL, "-c" if mixed else "-cubin")
+    if error and not copy.package and not copy.cuda and nvcc.error("", "--version"):
+        # A wrapper on PATH that has outlived its toolkit is nobody's compiler.
+        return Check(ID, "skipped", f"{named(copy)} does not start: {error}")
     if error and nvcc.error("", "-E") and not nvcc.error("", "-E", "-allow-unsupported-compiler"):
         message = f"{named(copy)} refuses the host's C++ compiler: {error}"
         return Check("host-compiler", "warning", message, [_other_host_compiler(case, nvcc)])
