@@ -41,7 +41,9 @@ def other_major(case: Case, user: User) -> Check | None:
     compilers = (NVRTC, LINKER) if program.has_finder else ()
     strangers = [case.survey.chosen[each] for each in compilers if each in case.survey.chosen]
     has_none = bool(compilers) and not any(needs.is_there(case, c, program.cuda) for c in compilers)
-    if not (needs.missing(user) or has_none):
+    deciders = [each for each in case.users if each.program.consumer in DECIDERS]
+    would_meet_another = has_none and (strangers or len(deciders) > 1)
+    if not (needs.missing(user) or would_meet_another):
         return None
     if strangers and has_none:
         message = f"{built_for}, and {named(strangers[0])} is not"

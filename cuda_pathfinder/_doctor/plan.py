@@ -120,8 +120,11 @@ class Plan:
             return True
         if self.major and moves_to not in (0, self.major):
             return True
-        is_a_users = self._case.user_of(check.package) is not None
-        if is_a_users and not moves_to:
+        # What a package needs for itself it needs whatever the major of the rest.
+        is_a_packages = check.package in self._case.installed.by_name or self._case.user_of(
+            check.package
+        )
+        if is_a_packages and not (moves_to or major_of_wheel(check.package, "13")):
             return check.package in leaving
         majors = {major for fix in fixes for major in _majors(fix)}
         return bool(self.major and majors - {self.major})
