@@ -9,6 +9,7 @@ from support.host import PROJECT
 
 import cuda_pathfinder
 from cuda_pathfinder._catalog.artifacts import ARTIFACTS
+from cuda_pathfinder._catalog.consumers import CONSUMERS
 from cuda_pathfinder._catalog.features import FEATURES
 from cuda_pathfinder._cli import build_parser
 from cuda_pathfinder._search import strategies
@@ -58,6 +59,13 @@ def test_the_features():
         (name, each.library, dotted(min(each.symbols)) or "any", dotted(min(each.bindings)))
         for name, each in FEATURES.items()
     ]
+
+
+def test_the_packages_that_open_libraries_from_c():
+    listed = {spans(row[0])[0]: list(map(spans, row[1:4])) for row in table("programs", "Package")}
+    assert listed == {
+        each.module: [each.opens, each.wants, each.seldom] for each in CONSUMERS if each.opener
+    }
 
 
 def test_the_order_the_variables_and_the_settings():

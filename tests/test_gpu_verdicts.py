@@ -25,6 +25,7 @@ def machine(host, *gpus, version="580.95.05", release=13000):
 
 def explained(host, name="fast"):
     report = host.json("explain", name, status=None)
+    assert all(list(each) == ["gpu", "status", "code", "reason"] for each in report["kernels"])
     return report["ok"], [each["status"] for each in report["kernels"]]
 
 

@@ -5,6 +5,7 @@ import inspect
 import re
 
 import pytest
+from support.programs import package
 
 import cuda_pathfinder as cp
 from cuda_pathfinder._catalog.artifacts import ARTIFACTS
@@ -125,10 +126,11 @@ def test_the_catalogues_names():
     assert list(FEATURES) == FEATURE_NAMES.split()
 
 
-def test_the_json_fields(host):
-    def fields(value):
-        return " ".join(value[0] if isinstance(value, list) else value)
+def fields(value):
+    return " ".join(value[0] if isinstance(value, list) else value)
 
+
+def test_the_json_fields(host):
     host.wheels("13.5.79")
     host.driver()
     show, explain = host.json("show", "--features"), host.json("explain", "nvrtc")
@@ -152,6 +154,21 @@ def test_the_json_fields(host):
         "id status message fix",
     )
     assert show["schema"] == explain["schema"] == doctor["schema"] == 1
+
+
+def test_the_json_fields_for_a_package_and_for_a_file(host):
+    host.wheels("14.0.1", ["cublas"])
+    binary = package(host, "homemade", "libcublasLt.so.14")
+    host.write(host.site / "homemade/broken.so")
+    report, of_file = (host.json("explain", each, status=1) for each in ("homemade", binary))
+    assert (report["kind"], of_file["kind"]) == ("package", "file")
+    assert fields(report) == fields(of_file)
+    assert [fields(report), fields(report["needs"]), fields(report["skipped"])] == [
+        "schema name kind distribution version cuda_version ok needs gpu_code kernels skipped",
+        "name soname needed_by status reason loader instead",
+        "path reason",
+    ]
+    assert fields(report["needs"][0]["instead"]) == FOUND
 
 
 # Each form of the file that `enable` has ever written.

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from argparse import Namespace
 from collections.abc import Iterator
 
@@ -29,7 +30,7 @@ def explain_program(options: Namespace) -> int:
     if options.json:
         print_json(
             name=program.name,
-            kind="package" if program.name == options.name or program.distribution else "file",
+            kind="file" if os.path.isabs(program.name) else "package",
             distribution=program.distribution or None,
             version=program.version or None,
             cuda_version=program.cuda or None,
