@@ -11,7 +11,8 @@ from typing import NamedTuple
 from speed import installed
 
 PACKAGES = (
-    "torch==2.16.0", "numpy", "onnxruntime-gpu==1.32.0", "cupy-cuda13x==14.2.0", "ctranslate2==4.9.4"
+    "torch==2.16.0", "numpy", "onnxruntime-gpu==1.32.0", "cupy-cuda13x==14.2.0",
+    "ctranslate2==4.9.4",
 )  # fmt: skip
 COMMANDS = {
     "`import torch`": ("-c", "import torch"),

@@ -102,7 +102,8 @@ def test_pixi_is_told_of_an_index_in_words(host):
 @pytest.mark.parametrize("maker", ["conda", "mamba", "micromamba"])
 def test_conda_is_the_one_that_made_the_environment(host, maker):
     host.write("venv/conda-meta/history", f"# cmd: /opt/conda/bin/{maker} create -p venv\n")
-    host.set(PATH=[host.write(f"bin/{name}") for name in ("conda", maker)][0].parent)
+    host.write("bin/conda")
+    host.set(PATH=host.write(f"bin/{maker}").parent)
     assert script(host, FROM_CONDA) == [
         f'{maker} install -y -p /venv -c conda-forge "libcublas" "cuda-version=12"'
     ]
