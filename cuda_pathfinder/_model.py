@@ -41,7 +41,8 @@ if TYPE_CHECKING:
         "unusable", "other-soname", "other-version", "old-driver", "unknown-minor", "other-release",
         "other-build", "soname-taken", "old-soname", "other-major", "unknown-major", "parts-loaded",
         "old-linker", "new-feeder", "older-than-own", "only-by-default", "displaces-linker",
-        "other-install", "not-wsl", "older-than-module", "older-than-required", "lacks-symbol",
+        "other-install", "not-wsl", "older-than-module", "newer-than-module", "older-than-required",
+        "lacks-symbol",
     ]  # fmt: skip
 else:
 

@@ -7,12 +7,13 @@ import shlex
 import pytest
 from support import files
 from support.doctor import checks, finding, gpu, loads, pick, wheels
-from support.gpus import H100, kernel_module, nvml, on_the_bus
+from support.gpus import H100, kernel_module, models, nvml, on_the_bus
 
 from cuda_pathfinder import NotFoundError
 from cuda_pathfinder._report.driver_faults import Evidence, cause_of, of_cause
 
 SYSTEM = "usr/lib/x86_64-linux-gnu"
+GEFORCE = "NVIDIA GeForce RTX 4090"
 MODULES = "lib/modules/6.8.0/modules.dep"
 
 
@@ -42,6 +43,7 @@ def machine(host):
 def test_an_upgrade_wants_a_reboot_under_a_line_that_says_so(host, library, code):
     wheels(host, "12.4.127")
     kernel_module(host, "575.57.08")
+    models(host, GEFORCE)
     host.driver(library, init=code)
     plan = host.json("doctor", status=1)["plan"]
     assert plan == ["# This needs root and a reboot:", "sudo reboot"]
@@ -72,6 +74,33 @@ def test_a_compat_driver_in_the_loaders_cache(host, version, code, check, variab
     report = checks(host)
     pick(report, "gpu", "ok")
     assert "wrong-driver" not in [each.id for each in report]
+
+
+@pytest.mark.parametrize(
+    ("gpus", "version"),
+    [
+        ([GEFORCE, GEFORCE], "580.95.05"),
+        (["NVIDIA A100-SXM4-80GB"], "590.44.01"),
+        ([GEFORCE, "Tesla T4"], "590.44.01"),
+        (["Unknown"], "590.44.01"),
+        ([], "590.44.01"),
+    ],
+)
+def test_a_newer_compat_driver_is_passed_over_only_on_geforces(machine, gpus, version):
+    models(machine, *gpus)
+    machine.set(LD_LIBRARY_PATH=machine.driver("590.44.01", "compat").parent)
+    assert machine.find("cuda").version == version
+
+
+def test_a_program_is_rescued_from_a_newer_compat_driver_on_a_geforce(host):
+    kernel_module(host)
+    models(host, GEFORCE)
+    gpu(host)
+    host.set(LD_LIBRARY_PATH=host.driver("590.44.01", "compat", init=804).parent)
+    program = "import ctypes; print(ctypes.CDLL('libcuda.so.1').cuInit(0))"
+    assert host.code(program) == "804"
+    assert host.cli("run", "-c", program).stdout == "0\n"
+    assert finding(host, "wrong-driver", "problem", "GeForce").fix == "unset LD_LIBRARY_PATH"
 
 
 def test_a_compat_driver_that_is_the_only_one(host):

@@ -54,6 +54,9 @@ class Facts(Protocol):
     def kernel_module(self) -> str:
         """The version of the driver's kernel module, or ""."""
 
+    def has_only_geforces(self) -> bool:
+        """Whether the kernel module lists GPUs, and calls each of them a GeForce."""
+
     def wsl_directory(self, artifact: Artifact) -> str | None:
         """How the path of WSL's own copy of a driver file starts, if this is WSL."""
 

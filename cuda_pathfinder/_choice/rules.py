@@ -68,11 +68,12 @@ def driver_runs_the_release(candidate: Candidate, question: Question) -> Objecti
     if not (question.need.cuda and candidate.artifact.of_driver):
         return None
     # Asking a driver loads it, so only one that would be chosen is asked.
-    can_be_asked = candidate.artifact is DRIVER and not suits_the_kernel(candidate, question)
+    is_driver = candidate.artifact is DRIVER
+    can_be_asked = is_driver and not first_objection(DRIVER_PREFERENCES, candidate, question)
     if not (candidate.numbers or can_be_asked):
         return None
     wanted = question.need.cuda[0]
-    if candidate.artifact is not DRIVER and wanted not in OLDEST_DRIVER:
+    if not is_driver and wanted not in OLDEST_DRIVER:
         return None
     newest = question.situation.newest_major_of(candidate, wanted)
     return Objection("old-driver") if newest and newest < wanted else None
@@ -194,6 +195,17 @@ def suits_the_kernel(candidate: Candidate, question: Question) -> Objection | No
     return None
 
 
+def suits_the_gpu(candidate: Candidate, question: Question) -> Objection | None:
+    """A driver that is newer than the kernel module works on data-centre GPUs, and no GeForce."""
+    situation = question.situation
+    if candidate.artifact is not DRIVER or situation.uses(candidate):
+        return None
+    module = situation.facts.kernel_module()
+    if older(parse(module), candidate.numbers) and situation.facts.has_only_geforces():
+        return Objection("newer-than-module", version=module)
+    return None
+
+
 # A candidate that breaks one of these is never used.
 REQUIREMENTS: tuple[Rule, ...] = (
     usable,
@@ -212,7 +224,7 @@ PREFERENCES: tuple[Rule, ...] = (
     keeps_own_copy,
     same_install,
 )
-DRIVER_PREFERENCES: tuple[Rule, ...] = (suits_the_kernel,)
+DRIVER_PREFERENCES: tuple[Rule, ...] = (suits_the_kernel, suits_the_gpu)
 
 
 def preferences(question: Question) -> tuple[Rule, ...]:

@@ -104,7 +104,7 @@ class Serving:
         if copy.fault and copy.fault.code != "other-library":
             return Objection("unusable", fault=copy.fault)
         if copy.artifact.of_driver:
-            return rules.suits_the_kernel(copy, question)
+            return rules.first_objection(rules.DRIVER_PREFERENCES, copy, question)
         if older(copy.numbers, need.oldest):
             return Objection("older-than-required")
         if (whole := question.parent) and _is_worse_part(copy, question):

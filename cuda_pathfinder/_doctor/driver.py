@@ -35,7 +35,7 @@ def files(case: Case) -> Iterator[Check]:
             "driver", "warning", f"no driver was found, so nothing can run on a GPU: {reason}"
         )
     for copy in copies:
-        objection = rules.first_objection((rules.usable, rules.suits_the_kernel), copy, question)
+        objection = rules.first_objection((rules.usable, *rules.DRIVER_PREFERENCES), copy, question)
         if not objection or copy.origin.strategy == "pin" or (chosen and copy.real == chosen.real):
             continue
         is_first = copy is copies[0] and (copy.name in DRIVER.sonames or chosen is None)

@@ -39,6 +39,10 @@ OBJECTIONS: dict[Ground, str] = {
     "lacks-symbol": "it lacks {wanted}",
     "not-wsl": "not WSL's own driver",
     "older-than-module": "older than the kernel module {wanted}, so cuInit would fail with 803",
+    "newer-than-module": (
+        "newer than the kernel module {wanted}, and a GeForce takes no compat driver, "
+        "so cuInit would fail with 804"
+    ),
 }
 
 WITNESSES: dict[Witness, str] = {

@@ -228,6 +228,11 @@ class Inventory:
         text = text or disk.text(machine.at("/proc/driver/nvidia/version"), 256)
         return next((word for word in text.split() if len(parse(word)) > 1), "")
 
+    def has_only_geforces(self) -> bool:
+        disk, gpus = self.look.disk, self.look.machine.at("/proc/driver/nvidia/gpus")
+        models = [disk.text(f"{gpus}/{slot}/information", 128) for slot in disk.names(gpus)]
+        return bool(models) and all("GeForce" in model for model in models)
+
     def wsl_directory(self, artifact: Artifact) -> str | None:
         directory = self.look.machine.at(WSL_DRIVER)
         if not self.look.layouts.files_in(directory, artifact):

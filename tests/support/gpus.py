@@ -46,6 +46,13 @@ def on_the_bus(host, held_by="nvidia", slot="0000:01:00.0", vendor="0x10de", kin
         (device / "driver").symlink_to(f"../../drivers/{held_by}")
 
 
+def models(host, *names):
+    """As the kernel module lists them."""
+    for bus, name in enumerate(names):
+        text = f"Model: \t\t {name}\nIRQ:   \t\t 130\n"
+        host.write(f"proc/driver/nvidia/gpus/0000:0{bus}:00.0/information", text)
+
+
 def kernel_module(host, version="580.95.05", devices=("nvidiactl", "nvidia0", "nvidia-uvm")):
     """A GPU that NVIDIA's module holds."""
     on_the_bus(host)
