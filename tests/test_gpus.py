@@ -120,6 +120,28 @@ def test_serving_a_program_that_works_asks_nothing_of_the_gpu(both):
     assert both.code(f"cp.activate(); import ctypes; ctypes.CDLL('{path}'); print(1)") == "1"
 
 
+def test_a_library_that_a_program_can_do_without_asks_nothing_of_the_gpu(both):
+    nvml(both, PASCAL, on_load=files.CRASH)
+    program = """
+        import contextlib, ctypes
+        cp.activate()
+        with contextlib.suppress(OSError):
+            ctypes.CDLL("libcudnn.so.9")
+        print("libcuda.so" in open("/proc/self/maps").read())
+    """
+    assert both.code(program) == "False"
+
+
+def test_a_rescue_does_ask(both):
+    nvml(both, PASCAL)
+    for directory in "cu13", "curand":
+        path = both.site / "nvidia" / directory / "lib/libcurand.so.10"
+        both.write(path, files.elf(path.name))
+    both.distribution("nvidia_curand_cu12", "10.3.10.19")
+    program = "cp.activate(); import ctypes; ctypes.CDLL('libcurand.so.10')"
+    assert both.code(f"{program}; {MAPPED % 'libcurand'}") == str(path)
+
+
 def test_doctor_survives_an_nvml_that_crashes_in_a_tie(both):
     nvml(both, PASCAL, on_load=files.CRASH)
     checks = both.json("doctor", status=1)["checks"]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from .._choice.serving import Serving, can_work
+from .._choice.situation import Situation
 from .._finder import Finder, debug_logger
 from .._model import Binary, Fault
 from .._search.groups import Groups
@@ -10,12 +11,15 @@ from .._search.linkage import Linkage
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable, Iterable
+    from collections.abc import Callable, Iterable, Iterator, Sequence
 
     from .._catalog.consumers import Consumer
-    from .._choice.situation import Situation
+    from .._choice.facts import Probe
+    from .._model import Candidate, Hardware
     from .._program import Group, Outcome
+    from .._records import Gpu
     from .._search.inventory import Inventory
+    from .._versions import Version
 
     Ask = Callable[[Inventory], Iterable[Group]]
 
@@ -23,6 +27,21 @@ if TYPE_CHECKING:
 def serving_for(inventory: Inventory, situation: Situation, thorough: bool) -> Serving:
     linkage = Linkage(inventory.look.packages.sites, inventory.look.machine.windows)
     return Serving(situation, linkage, thorough=thorough)
+
+
+class _SilentProbe:
+    """A real one maps the driver and NVML, which only a program that needs our help may get."""
+
+    assumed: Hardware | None = None
+    was_asked = False
+
+    def gpus(self, libraries: Sequence[Candidate]) -> tuple[Gpu, ...]:
+        self.was_asked = True
+        return ()
+
+    def driver_release(self, driver: Candidate) -> Version:
+        self.was_asked = True
+        return ()
 
 
 class Server:
@@ -86,14 +105,22 @@ class Server:
         self, inventory: Inventory, groups: list[Group], failed: bool, helped: list[Outcome]
     ) -> None:
         situation = self._finder.chooser(inventory).situation
-        serving = serving_for(inventory, situation, thorough=failed)
-        for group in groups:
-            outcomes = serving.outcomes(group)
-            if not can_work(group, outcomes):
-                continue
-            # Python loads a DLL without a look along PATH, whatever the DLL's own loads would do.
-            distrust = failed and inventory.look.machine.windows
-            picks = serving.whole(outcomes) if distrust else serving.picks(outcomes)
+        # Python loads a DLL without a look along PATH, whatever the DLL's own loads would do.
+        distrust = failed and inventory.look.machine.windows
+
+        def decide(probe: Probe) -> Iterator[tuple[list[Outcome], list[Candidate]]]:
+            asking = Situation(situation.facts, situation.process, probe)
+            serving = serving_for(inventory, asking, thorough=failed)
+            for group in groups:
+                outcomes = serving.outcomes(group)
+                if can_work(group, outcomes):
+                    yield outcomes, serving.whole(outcomes) if distrust else serving.picks(outcomes)
+
+        silent = _SilentProbe()
+        decisions = list(decide(silent))
+        if silent.was_asked and any(picks for _, picks in decisions):
+            decisions = list(decide(situation.probe))
+        for outcomes, picks in decisions:
             if not self._finder.preload(picks):
                 return
             for outcome in outcomes:
