@@ -3,6 +3,7 @@
 import json
 import os
 import shlex
+import subprocess
 
 import pytest
 from support import files
@@ -10,7 +11,8 @@ from support.doctor import checks, finding, gpu, loads, pick, wheels
 from support.gpus import H100, kernel_module, models, nvml, on_the_bus
 
 from cuda_pathfinder import NotFoundError
-from cuda_pathfinder._report.driver_faults import Evidence, cause_of, of_cause
+from cuda_pathfinder._report.driver_evidence import Evidence
+from cuda_pathfinder._report.driver_faults import cause_of, of_cause
 
 SYSTEM = "usr/lib/x86_64-linux-gnu"
 GEFORCE = "NVIDIA GeForce RTX 4090"
@@ -181,7 +183,7 @@ def test_a_job_that_was_given_one_gpu_of_two(machine, monkeypatch):
     [
         ("nouveau", "nouveau.ko:", "nouveau holds", []),
         ("nouveau", "updates/dkms/nvidia.ko.zst:", "nouveau holds", ["sudo reboot"]),
-        ("vfio-pci", "", "vfio-pci", []),
+        ("vfio-pci", "nouveau.ko:", "vfio-pci", []),
         ("", "updates/dkms/nvidia.ko:", "not loaded", ["sudo modprobe nvidia"]),
         ("", "i2c-nvidia-gpu.ko:", "kernel 6.8.0 has none", []),
     ],
@@ -195,6 +197,55 @@ def test_a_gpu_that_nvidias_module_does_not_hold(host, holder, modules, words, l
     message, commands = diagnosis(host, 100)
     assert words in message
     assert commands[-1:] == last_command
+
+
+@pytest.mark.parametrize(
+    ("present", "commands"),
+    [
+        (["var/lib/dkms/nvidia/x", "lib/modules/6.8.0/build/x", "usr/bin/apt-get"], []),
+        (["var/lib/dkms/nvidia/x", "usr/bin/apt-get"], ["apt-get install linux-headers-6.8.0"]),
+        (["var/lib/dkms/nvidia-current/x", "usr/bin/dnf"], ["dnf install kernel-devel-6.8.0"]),
+    ],
+)
+def test_a_new_kernel_gets_its_module_from_dkms(host, present, commands):
+    host.driver()
+    on_the_bus(host, "")
+    host.write("proc/sys/kernel/osrelease", "6.8.0\n")
+    host.write(MODULES, "nouveau.ko:")
+    for path in present:
+        host.write(path)
+    expected = [*commands, "dkms autoinstall", "modprobe nvidia"]
+    assert diagnosis(host, 100)[1] == [f"sudo {command}" for command in expected]
+
+
+@pytest.mark.parametrize("holder", ["", "nouveau"])
+def test_ubuntu_installs_the_driver_but_not_in_a_container(host, holder):
+    on_the_bus(host, holder)
+    host.write("usr/bin/ubuntu-drivers")
+    assert host.json("doctor", status=1)["plan"][-4:] == [
+        "# This needs root:",
+        "sudo ubuntu-drivers install",
+        "# This needs root and a reboot:",
+        "sudo reboot",
+    ]
+    host.write(".dockerenv")
+    assert finding(host, "driver", "warning", "on the host").fix is None
+
+
+def test_a_virtual_machines_gpu_has_a_command_that_stays_out_of_the_plan(host):
+    wheels(host, "13.0.88")
+    host.driver(init=100)
+    on_the_bus(host, "vfio-pci")
+    report = host.json("doctor", status=1)
+    (fix,) = [check["fix"] for check in report["checks"] if check["id"] == "gpu"]
+    assert not any("sudo" in line for line in report["plan"])
+    _, shell, flag, script, *arguments = shlex.split(fix)
+    bus = host.root / "sys/bus/pci"
+    script = "modprobe() { :; }; " + script.replace("/sys/bus/pci", shlex.quote(str(bus)))
+    subprocess.run([shell, flag, script, *arguments], check=True)
+    written = "devices/0000:01:00.0/driver_override", "drivers/vfio-pci/unbind", "drivers_probe"
+    texts = [(bus / path).read_text().strip() for path in written]
+    assert texts == ["nvidia", "0000:01:00.0", "0000:01:00.0"]
 
 
 def test_a_second_gpu_that_a_virtual_machine_has_is_not_the_cause(machine):
@@ -211,6 +262,14 @@ def test_a_second_gpu_that_a_virtual_machine_has_is_not_the_cause(machine):
 def test_the_variable_is_blamed_only_if_it_would_hide_both_gpus(machine, value, code, hides):
     machine.set(CUDA_VISIBLE_DEVICES=value)
     assert diagnosis(machine, code, gpus=2)[1] == ["CUDA_VISIBLE_DEVICES"] * hides
+
+
+def test_the_variable_is_not_blamed_where_there_is_no_gpu_to_hide(host):
+    host.driver()
+    host.set(CUDA_VISIBLE_DEVICES="")
+    message, commands = diagnosis(host, 100)
+    assert "shows no GPU" in message
+    assert commands == []
 
 
 def test_slurms_variable_is_left_alone(machine):
@@ -240,16 +299,29 @@ def test_a_gpu_with_no_driver_is(host):
     assert without_a_driver(host).endswith("Install the NVIDIA driver.")
 
 
-def test_a_container_that_was_started_without_gpus(host):
+@pytest.mark.parametrize(
+    ("mark", "advice"),
+    [
+        (".dockerenv", "`docker run --gpus all`"),
+        ("run/.containerenv", "`podman run --device nvidia.com/gpu=all`"),
+        (".singularity.d/x", "`apptainer run --nv`"),
+    ],
+)
+def test_a_container_that_was_started_without_gpus(host, mark, advice):
     kernel_module(host, devices=())
-    host.write(".dockerenv")
-    assert "started without GPUs" in without_a_driver(host)
+    host.write(mark)
+    assert without_a_driver(host).endswith(f"started without GPUs. Start it with {advice}.")
+    host.set(KUBERNETES_SERVICE_HOST="kubernetes")
+    assert "limits" in without_a_driver(host)
 
 
 def test_a_container_that_was_given_no_libraries(host):
     kernel_module(host)
     host.write(".dockerenv")
     assert "NVIDIA_DRIVER_CAPABILITIES" in without_a_driver(host)
+    assert "Install" not in without_a_driver(host)
+    host.write(".singularity.d/x")
+    assert without_a_driver(host).endswith("`apptainer run --nv`.")
 
 
 def test_wsl_is_not_told_to_install_a_linux_driver(host):

@@ -158,6 +158,27 @@ def test_another_machine_is_judged_and_the_driver_here_is_not_touched(host, flag
     assert [each.id for each in report if each.status in ("problem", "warning")] == problems
 
 
+@pytest.mark.parametrize(
+    ("flags", "words"),
+    [
+        ("--gpu 12.0 --driver 550", ["sm_120 takes driver 570 or newer"]),
+        ("--gpu 7.0,8.0 --driver 590", ["the last driver for sm_70 is 580"]),
+        ("--gpu 7.0,12.0 --driver 580.95.05", []),
+        ("--gpu 12.0 --driver 700", []),
+    ],
+)
+def test_a_driver_that_does_not_know_the_other_machines_gpu(host, flags, words):
+    wheels(host, "12.9.86")
+    assert [each.message for each in checks(host, *flags.split()) if each.id == "gpu"] == words
+
+
+@pytest.mark.parametrize(("name", "advice"), [("sm_89", "Upgrade"), ("sm_70", "would not help")])
+def test_a_newer_driver_is_advised_only_if_the_gpu_runs_that_major(host, name, advice):
+    wheels(host, "13.0.88")
+    flags = ["--gpu", name, "--driver", "550"]
+    finding(host, "driver-too-old", "problem", advice, "builds for CUDA 12", arguments=flags)
+
+
 def test_another_machines_gpu_settles_a_tie(host):
     wheels(host, "12.9.86")
     wheels(host, "13.0.88")
@@ -168,7 +189,7 @@ def test_another_machines_gpu_settles_a_tie(host):
 @pytest.mark.parametrize(
     ("flag", "value", "example"),
     [
-        *(("--gpu", each, "sm_120") for each in ("", "4090", "sm_12", "sm_", "H100", "sm_90,x")),
+        *(("--gpu", each, "sm_120") for each in ("", "4090", "sm_12", "sm_", "12.8", "sm_90,x")),
         *(("--driver", each, "570") for each in ("", "12.8", "new", "57", "570.")),
     ],
 )

@@ -153,6 +153,7 @@ def test_doctor_survives_an_nvml_that_crashes_in_a_tie(both):
     [
         ("550.54.15", H100, "nvidia-cuda-nvrtc-cu12==12.4.*"),
         ("565.57.01", H100, "nvidia-cuda-nvrtc-cu12==12.6.*"),
+        ("610.43.02", H100, "nvidia-cuda-nvrtc==13.3.*"),
         ("580.95.05", PASCAL, "nvidia-cuda-nvrtc-cu12==12.*"),
         ("580.95.05", BLACKWELL, "nvidia-cuda-nvrtc==13.0.*"),
     ],

@@ -5,6 +5,7 @@ from __future__ import annotations
 from .._catalog.artifacts import DRIVER, row
 from .._catalog.gpus import (
     DRIVER_BRANCHES,
+    LAST_BRANCHES,
     RELEASES,
     TARGETS,
     TEGRA,
@@ -86,6 +87,14 @@ def release_of_branch(branch: int) -> Version:
         return MAJORS[-1:]
     releases = [release for release, first in DRIVER_BRANCHES.items() if first <= branch]
     return max(releases, default=(MAJORS[0] - 1,))
+
+
+def branches_for(gpu: Architecture) -> tuple[int | None, int | None]:
+    """The first and the last driver branch that know a GPU, as far as the catalogue tells."""
+    releases = [release for release, targets in TARGETS.items() if gpu in targets]
+    is_new = bool(releases) and releases[0] != min(TARGETS)
+    last = [branch for oldest, branch in LAST_BRANCHES.items() if gpu < oldest]
+    return DRIVER_BRANCHES[releases[0]] if is_new else None, min(last, default=None)
 
 
 def can_target(release: Version, gpu: Architecture) -> bool:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from argparse import Namespace
 
-from .._catalog.gpus import TARGETS
+from .._catalog.gpus import RELEASES, TARGETS
 from .._choice.hardware import release_of_branch
 from .._errors import UnknownNameError
 from .._machine import tidy
@@ -32,7 +32,8 @@ def _architecture(word: str) -> tuple[int, int]:
     if match := ARCHITECTURE.fullmatch(word.lower()):
         architecture = int(match[1]), int(match[2])
         is_known = any(architecture in targets for targets in TARGETS.values())
-        if is_known or architecture[0] in MAJORS_WITH_NEW_GPUS:
+        is_a_cuda_version = "." in word and architecture in RELEASES
+        if is_known or (architecture[0] in MAJORS_WITH_NEW_GPUS and not is_a_cuda_version):
             return architecture
     raise UnknownNameError(
         f"--gpu takes a compute capability, such as sm_120 or 8.9, and not {word!r}. "
@@ -44,5 +45,6 @@ def _branch(text: str) -> int:
     if match := DRIVER_VERSION.fullmatch(tidy(text).lower()):
         return int(match[1])
     raise UnknownNameError(
-        f"--driver takes a driver's version, such as 570 or 570.124.06, and not {text!r}"
+        f"--driver takes a driver's version, such as 570 or 570.124.06, and not {text!r}. "
+        "`nvidia-smi --query-gpu=driver_version --format=csv` prints it"
     )

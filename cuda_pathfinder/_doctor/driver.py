@@ -8,9 +8,11 @@ from collections.abc import Iterator
 from .._catalog.artifacts import DRIVER
 from .._catalog.packages import OLDEST_DRIVER
 from .._choice import rules
-from .._model import Candidate, changed
+from .._choice.hardware import targets_all
+from .._model import Candidate, Hardware, changed
 from .._records import Gpu
-from .._report.driver_faults import Evidence, cause_of, of_cause, why_no_driver
+from .._report.driver_evidence import Evidence
+from .._report.driver_faults import cause_of, cause_of_no_driver, of_cause
 from .._report.fixes import Fix
 from .._report.gpus import gpu_lines
 from .._report.results import named, way_of
@@ -30,10 +32,7 @@ def files(case: Case) -> Iterator[Check]:
     question, chosen = case.question(DRIVER), case.survey.get("cuda")
     copies = list(question.copies())
     if not copies and DRIVER not in case.survey.broken():
-        reason = why_no_driver(case.inventory)
-        yield Check(
-            "driver", "warning", f"no driver was found, so nothing can run on a GPU: {reason}"
-        )
+        yield _absence(case)
     for copy in copies:
         objection = rules.first_objection((rules.usable, *rules.DRIVER_PREFERENCES), copy, question)
         if not objection or copy.origin.strategy == "pin" or (chosen and copy.real == chosen.real):
@@ -50,6 +49,14 @@ def files(case: Case) -> Iterator[Check]:
             message += ". Remove the Linux driver package that it came in"
         fix = _switch(case, copy, chosen) if is_first else case.stop_using(copy)
         yield Check(name, "problem" if is_first else "warning", message, [fix])
+
+
+def _absence(case: Case) -> Check:
+    """A warning, since much is built and tested where nothing is meant to run."""
+    evidence = Evidence(case.inventory)
+    cause = cause_of_no_driver(evidence)
+    message = f"no driver was found, so nothing can run on a GPU: {of_cause(cause, evidence)}"
+    return Check("driver", "warning", message, cause.fixes(evidence), is_optional=cause.is_optional)
 
 
 def _switch(case: Case, wrong: Candidate, right: Candidate | None) -> Fix | None:
@@ -86,16 +93,7 @@ def age(case: Case, driver: str, supports: Version) -> Check:
     """`driver` is what to call it."""
     survey, summary = case.survey, f"{driver} supports CUDA {dotted(supports)}"
     if older(supports[:1], survey.release):
-        oldest = OLDEST_DRIVER.get(survey.release[0])
-        upgrade = f"Upgrade the driver to {oldest} or newer" if oldest else "Upgrade the driver"
-        fixes, major = moves.of_the_environment(
-            case, changed(case.advice.hardware, driver=supports)
-        )
-        message = (
-            f"{summary}, and the process uses CUDA {survey.release[0]} ({survey.decided_by}). "
-            f"{upgrade}{f', or move to builds for CUDA {major}' if major else ''}"
-        )
-        return Check("driver-too-old", "problem", message, fixes, moves_to=major)
+        return _too_old(case, summary, changed(case.advice.hardware, driver=supports))
     compilers = filter(None, map(survey.get, ("nvrtc", "nvvm")))
     newer = [copy for copy in compilers if copy.major == supports[0] and older(supports, copy.cuda)]
     if newer:
@@ -103,6 +101,20 @@ def age(case: Case, driver: str, supports: Version) -> Check:
         fixes = case.install([copy.artifact for copy in newer], supports)
         return Check("driver-older-than-compiler", "warning", message, fixes, defers=True)
     return Check("driver", "ok", summary)
+
+
+def _too_old(case: Case, summary: str, hardware: Hardware) -> Check:
+    used = case.survey.release[0]
+    fixes, major = moves.of_the_environment(case, hardware)
+    if targets_all((used,), hardware):
+        oldest = OLDEST_DRIVER.get(used)
+        advice = f"Upgrade the driver to {oldest} or newer" if oldest else "Upgrade the driver"
+        advice += f", or move to builds for CUDA {major}" if major else ""
+    else:
+        advice = f"A newer driver would not help, since CUDA {used} does not run on every GPU here"
+        advice += f". Move to builds for CUDA {major}" if major else ""
+    message = f"{summary}, and the process uses CUDA {used} ({case.survey.decided_by}). {advice}"
+    return Check("driver-too-old", "problem", message, fixes, moves_to=major)
 
 
 def start(case: Case, driver: Candidate, answer: Answer) -> Check:
@@ -119,7 +131,8 @@ def start(case: Case, driver: Candidate, answer: Answer) -> Check:
     if cause is None:
         return Check("gpu", "problem", message, [_switch(case, driver, better)] if better else [])
     fixes = [_switch(case, driver, better)] if cause.wrong_file else cause.fixes(evidence)
-    return Check("gpu", cause.status, f"{message}, because {of_cause(cause, evidence)}", fixes)
+    message += f", because {of_cause(cause, evidence)}"
+    return Check("gpu", cause.status, message, fixes, is_optional=cause.is_optional)
 
 
 def _better_driver(case: Case, driver: Candidate) -> Candidate | None:

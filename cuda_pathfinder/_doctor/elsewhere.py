@@ -4,6 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from .._choice.hardware import branches_for, release_of_branch
+from .._model import Hardware
+from .._report.gpus import of_gpu
+from .._versions import older
 from . import driver, kernels
 from .case import Case, Check
 
@@ -13,5 +17,16 @@ def forecast(case: Case) -> Iterator[Check]:
     hardware, nvrtc = case.advice.hardware, case.survey.get("nvrtc")
     if hardware.driver:
         yield driver.age(case, "that machine's driver", hardware.driver)
+        yield from _undriven(hardware)
     failure = nvrtc and kernels.compiler(case, nvrtc, hardware)
     yield failure or Check("launch", "skipped", "nothing is loaded or run for another machine")
+
+
+def _undriven(hardware: Hardware) -> Iterator[Check]:
+    """The GPUs that its driver would not even list."""
+    for gpu in hardware.gpus:
+        first, last = branches_for(gpu.architecture)
+        if first and older(hardware.driver, release_of_branch(first)):
+            yield Check("gpu", "problem", f"{of_gpu(gpu)} takes driver {first} or newer")
+        elif last and older(release_of_branch(last), hardware.driver):
+            yield Check("gpu", "problem", f"the last driver for {of_gpu(gpu)} is {last}")

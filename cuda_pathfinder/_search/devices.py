@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import stat
 from functools import cached_property
+from typing import Literal
 
 from .._machine import Machine
 from .disk import Disk
@@ -12,7 +13,14 @@ from .strategies import WSL_DRIVER
 
 NVIDIA_VENDOR, DISPLAY_CLASS = "0x10de", "0x03"
 CONTROL, UVM = "/dev/nvidiactl", "/dev/nvidia-uvm"
-CONTAINER_MARKS = ("/.dockerenv", "/run/.containerenv", "/.singularity.d")
+Container = Literal["kubernetes", "apptainer", "podman", "docker"]
+# An image that Docker has built may keep Docker's mark, so that comes last.
+CONTAINER_MARKS: dict[Container, str] = {
+    "apptainer": "/.singularity.d",
+    "podman": "/run/.containerenv",
+    "docker": "/.dockerenv",
+}
+MODULE_FILES = (b"/nvidia.ko", b"/nvidia-current.ko", b"/nvidia-current-open.ko")  # Debian renames
 TEGRA_MARKS = ("/etc/nv_tegra_release", "/dev/nvmap")
 PROGRAM_DIRECTORIES = ("/usr/bin", "/usr/sbin", "/sbin")
 LONGEST_PROCESS_NAME = 15
@@ -35,17 +43,21 @@ class Devices:
         return sorted(self._disk.names(self._machine.at(directory)))
 
     @cached_property
-    def holders(self) -> list[str]:
+    def slots(self) -> dict[str, str]:
         """For each NVIDIA GPU on the PCI bus, the kernel driver that holds it, or ""."""
-        holders = []
+        slots = {}
         for slot in self._names("/sys/bus/pci/devices"):
             device = f"/sys/bus/pci/devices/{slot}"
             is_nvidias = self._text(f"{device}/vendor") == NVIDIA_VENDOR
             if is_nvidias and self._text(f"{device}/class").startswith(DISPLAY_CLASS):
                 link = self._machine.at(f"{device}/driver")
                 is_held = self._disk.holds(link)
-                holders.append(os.path.basename(self._disk.real(link)) if is_held else "")
-        return holders
+                slots[slot] = os.path.basename(self._disk.real(link)) if is_held else ""
+        return slots
+
+    @property
+    def holders(self) -> list[str]:
+        return list(self.slots.values())
 
     @cached_property
     def gpu_files(self) -> list[str]:
@@ -91,12 +103,16 @@ class Devices:
     def module_is_installed(self) -> bool | None:
         """Whether the running kernel has NVIDIA's module. None if it lists none, as in an image."""
         listing = self._disk.read(self._machine.at(f"/lib/modules/{self.kernel}/modules.dep"))
-        names = (
-            b"/nvidia.ko",
-            b"/nvidia-current.ko",
-            b"/nvidia-current-open.ko",
-        )  # Debian renames it
-        return any(name in listing for name in names) if listing else None
+        return any(name in listing for name in MODULE_FILES) if listing else None
+
+    @property
+    def dkms_has_the_module(self) -> bool:
+        """Whether its source is there, to be built for any kernel."""
+        return any(name.startswith("nvidia") for name in self._names("/var/lib/dkms"))
+
+    @property
+    def has_kernel_headers(self) -> bool:
+        return self.exists(f"/lib/modules/{self.kernel}/build")
 
     @property
     def is_wsl(self) -> bool:
@@ -108,10 +124,16 @@ class Devices:
         """Its GPU is on no bus, and has other device files."""
         return any(map(self.exists, TEGRA_MARKS))
 
+    @cached_property
+    def container(self) -> Container | None:
+        """The runtime of the one that this process is in."""
+        if "KUBERNETES_SERVICE_HOST" in self._machine.environ:
+            return "kubernetes"
+        return next((name for name, mark in CONTAINER_MARKS.items() if self.exists(mark)), None)
+
     @property
     def is_container(self) -> bool:
-        in_kubernetes = "KUBERNETES_SERVICE_HOST" in self._machine.environ
-        return in_kubernetes or any(map(self.exists, CONTAINER_MARKS))
+        return self.container is not None
 
     def has_program(self, name: str) -> bool:
         return any(self.exists(f"{directory}/{name}") for directory in PROGRAM_DIRECTORIES)
