@@ -85,7 +85,8 @@ def test_a_binary_whose_kernels_are_in_a_library_beside_it(host):
 def torch(host, version, cuda, code, requires=()):
     package(host, {"lib/libtorch_cuda.so": code}, "torch", version)
     host.distribution("torch", version, requires=requires)
-    host.write(host.site / "torch/version.py", f"cuda: Optional[str] = '{cuda}'\n")
+    text = f"__version__ = '{version}'\ncuda: Optional[str] = '{cuda}'\n"
+    host.write(host.site / "torch/version.py", text)
 
 
 @pytest.mark.parametrize(
@@ -122,6 +123,15 @@ def test_torch_moves_with_its_companions_and_without_the_cudnn_that_it_would_ove
     removal, install = host.json("doctor", status=1)["plan"]
     assert removal.endswith('"nvidia-cudnn-cu13"')
     assert install.endswith('/whl/cu126 "torch==2.9.0+cu126" "torchvision==0.24.0+cu126"')
+
+
+def test_what_moves_with_torch_keeps_to_the_minor_that_the_new_torch_pins(host):
+    wheels(host, "13.0.88")
+    torch(host, "2.9.0", "13.0", "sm_75 sm_120")
+    package(host, {"_C.so": files.elf("_C.so")}, "cuda_bindings", "13.0.1")
+    plan = "\n".join(host.json("doctor", "--gpu=7.0", "--driver=535", status=1)["plan"])
+    assert '"torch==2.9.0+cu126"' in plan
+    assert '"nvidia-nvjitlink-cu12==12.6.*"' in plan
 
 
 def test_no_build_of_torch_suits_both_gpus(host):
@@ -201,6 +211,12 @@ def test_a_package_of_a_major_that_the_driver_does_not_run(host):
     machine(host, H100, version="570.86.10", release=12080)
     package(host, {"_C.so": fatbins.library("sm_90", needed=["libcudart.so.13"])})
     finding(host, "kernels:fast", "problem", "CUDA 13", "driver 580 or newer")
+    host.write(host.site / "fast/libcudart.so.13", files.elf("libcudart.so.13"))
+    host.set(LD_LIBRARY_PATH=host.site / "fast")
+    assert explained(host) == (False, ["old-driver"])
+    text = host.cli("explain", "fast", status=1).stdout
+    assert "gets the libraries" in text
+    assert "driver 580 or newer.\nIt takes a build for CUDA 11.8 to 12.9" in text
 
 
 @pytest.mark.parametrize(("version", "status"), [("9.10.2.21", 0), ("9.11.0.98", 1)])

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from .._choice.hardware import hardware_of
+from .._choice.kernels import Match
 from .._features.dependencies import Forecast
 from .._model import Hardware, changed
 from .._report.gpus import of_code
-from .._report.kernels import build_that_fits, names_of, verdicts
+from .._report.kernels import Verdict, build_that_fits, names_of, too_new, verdicts
 from .._search.kernels import kernels_of
 from .terminal import fields_of, say
 
@@ -15,14 +16,22 @@ class KernelReport:
     def __init__(self, forecast: Forecast) -> None:
         program, inventory = forecast.program, forecast.inventory
         kernels = kernels_of(program)
-        if not any(kernels) and [binary.path for binary in program.binaries] == [program.name]:
-            # A lone binary may have its kernels in a library that it links to.
+        is_a_lone_binary = [binary.path for binary in program.binaries] == [program.name]
+        if is_a_lone_binary and not kernels.may_exist:
+            # It may have its kernels in a library that it links to.
             _, _, linked = inventory.needs.walk(program.binaries[0])
             kernels = kernels_of(changed(program, binaries=linked))
-        hardware = hardware_of(forecast.chooser) if any(kernels) else Hardware()
+        uses_a_gpu = program.cuda or kernels.may_exist
+        hardware = hardware_of(forecast.chooser) if uses_a_gpu else Hardware()
         self._names = names_of(kernels.codes)
-        self._verdicts = verdicts(kernels, hardware)
-        failures = [verdict.match.fails for verdict in self._verdicts]
+        if words := too_new(program, hardware):
+            models = dict.fromkeys(hardware.gpus)
+            self._verdicts = [Verdict(gpu, Match("old-driver"), words) for gpu in models]
+            self._findings, failures = [words], [True]
+        else:
+            self._verdicts = verdicts(kernels, hardware)
+            self._findings = [verdict.words for verdict in self._verdicts]
+            failures = [verdict.match.fails for verdict in self._verdicts]
         self.fails = any(failures) and all(failures)
         self._remedy = None
         if any(failures):
@@ -41,7 +50,7 @@ class KernelReport:
         return {"gpu_code": self._names, "kernels": gpus}
 
     def print_text(self) -> None:
-        lines = [f"It {verdict.words}." for verdict in self._verdicts]
+        lines = [f"It {words}." for words in self._findings]
         if self._names and not lines:
             lines = [f"It has GPU code for {', '.join(self._names)}."]
         if self._remedy:

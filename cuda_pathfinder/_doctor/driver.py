@@ -96,7 +96,7 @@ def age(case: Case, driver: str, supports: Version) -> Check:
         return _too_old(case, summary, changed(case.advice.hardware, driver=supports))
     compilers = filter(None, map(survey.get, ("nvrtc", "nvvm")))
     newer = [copy for copy in compilers if copy.major == supports[0] and older(supports, copy.cuda)]
-    if newer:
+    if newer and targets_all(newer[0].cuda, case.advice.hardware):  # or it has a worse fault
         message = f"{summary}, so it cannot compile PTX from {named(newer[0])}. Cubins run"
         fixes = case.install([copy.artifact for copy in newer], supports)
         return Check("driver-older-than-compiler", "warning", message, fixes, defers=True)

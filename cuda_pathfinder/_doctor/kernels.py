@@ -5,11 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from .._catalog.gpus import DROPPED_EARLY
-from .._catalog.packages import OLDEST_DRIVER
-from .._choice.hardware import can_target, driver_runs
+from .._choice.hardware import can_target
 from .._model import Candidate, Hardware
 from .._report.gpus import gpu_lines
-from .._report.kernels import build_that_fits, verdicts
+from .._report.kernels import build_that_fits, too_new, verdicts
 from .._report.results import named
 from .._search.kernels import kernels_of
 from . import moves
@@ -24,10 +23,8 @@ def check(case: Case, user: User) -> Iterator[Check]:
         fixes, major = moves.of_a_package(case, user)
         return Check(name, status, f"{user.label} {words}", fixes, user.name, moves_to=major)
 
-    if not driver_runs(program.cuda, hardware):
-        oldest = OLDEST_DRIVER.get(program.cuda[0])
-        driver = f"driver {oldest} or newer" if oldest else "a newer driver"
-        yield failure("problem", f"is built for CUDA {program.cuda[0]}, which takes {driver}")
+    if words := too_new(program, hardware):
+        yield failure("problem", words)
         return
     found = verdicts(kernels_of(program), hardware) if hardware.gpus else []
     for verdict in found:

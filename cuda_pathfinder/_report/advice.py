@@ -7,11 +7,12 @@ from functools import cached_property
 
 from .._catalog import availability
 from .._catalog.artifacts import LINKER, NVRTC, NVVM, Artifact, library_of, row
+from .._catalog.consumers import TORCH
 from .._catalog.gpus import DROPPED_EARLY
 from .._catalog.packages import CCCL, MAJORS, RUNTIME, RUNTIME_DEV, Package, major_of_wheel
 from .._choice import major
 from .._choice.chooser import Chooser
-from .._choice.hardware import hardware_of, newest_for_driver, release_for
+from .._choice.hardware import fits, hardware_of, newest_for_driver, release_for, torch_build_for
 from .._model import Candidate, Clash, Fault, Hardware, changed
 from .._search.inventory import Inventory
 from .._search.manager import manager_of
@@ -97,10 +98,18 @@ class Advice:
                 copy = self._chooser.would_choose(other, major)
                 releases += [copy.cuda] if copy and len(copy.cuda) > 1 else []
         if not releases and artifact.package in FOLLOW_THE_DRIVER:
-            return newest_for_driver(major[0], self.hardware)
+            return self._minor_of_next_torch(major) or newest_for_driver(major[0], self.hardware)
         if artifact is LINKER:
             return max(releases, default=major)
         return min(releases, default=major)
+
+    def _minor_of_next_torch(self, major: Version) -> Version:
+        """A torch that does not fit the machine is to be replaced, by one that pins its wheels."""
+        torch = self._look.packages.build_of(TORCH)
+        if torch is None or fits(torch.cuda, self.hardware):
+            return ()
+        build = torch_build_for(self.hardware, parse(torch.version), self._look.machine.arch)
+        return build.cuda if build and build.cuda[:1] == major else ()
 
     def reinstall(self, copy: Candidate) -> Fix | None:
         if not copy.package:

@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 from .._catalog.consumers import TORCH
 from .._catalog.gpus import DRIVER_BRANCHES, RELEASES
-from .._choice.hardware import fits, torch_build_for
+from .._catalog.packages import OLDEST_DRIVER
+from .._choice.hardware import driver_runs, fits, targets_all, torch_build_for
 from .._choice.kernels import Match, Outcome, best_match, release_of_ptx
 from .._formats.fatbin import Code
 from .._model import Hardware
@@ -40,9 +41,20 @@ class Verdict(NamedTuple):
     words: str  # they follow the package's name
 
 
+def too_new(program: Program, hardware: Hardware) -> str | None:
+    """The words for a package of a major that the driver does not run, whatever its GPU code."""
+    if driver_runs(program.cuda, hardware):
+        return None
+    major, oldest = program.cuda[0], OLDEST_DRIVER.get(program.cuda[0])
+    if not targets_all((major,), hardware):
+        return f"is built for CUDA {major}, which suits neither the driver nor every GPU"
+    driver = f"driver {oldest} or newer" if oldest else "a newer driver"
+    return f"is built for CUDA {major}, which takes {driver}"
+
+
 def verdicts(kernels: Kernels, hardware: Hardware) -> list[Verdict]:
     """One for each model of GPU. A package that brings no GPU code has none."""
-    if not (kernels.by_file or kernels.unread):
+    if not kernels.may_exist:
         return []
     return [_verdict(kernels, gpu, hardware.driver) for gpu in dict.fromkeys(hardware.gpus)]
 
@@ -90,7 +102,7 @@ def _driver_for(release: Version) -> str:
 
 
 def build_that_fits(program: Program, hardware: Hardware, processor: str) -> str:
-    """A sentence, for a package that lacks code for one of the GPUs."""
+    """A sentence, for a package that does not suit the driver or one of the GPUs."""
     if program.consumer is TORCH:
         torch = parse(program.version)
         if build := torch_build_for(hardware, torch, processor):
@@ -102,4 +114,6 @@ def build_that_fits(program: Program, hardware: Hardware, processor: str) -> str
         return "No known release of CUDA suits both the driver and every GPU"
     targets = " and ".join(dict.fromkeys(sm(gpu.architecture) for gpu in hardware.gpus))
     span = " to ".join(map(dotted, sorted({able[0], able[-1]})))
+    if not driver_runs(program.cuda, hardware):
+        return f"It takes a build for CUDA {span}"
     return f"It takes a build for {targets}, which CUDA {span} can make"

@@ -19,6 +19,10 @@ class Kernels(NamedTuple):
     unread: list[str]  # these may hold any code
 
     @property
+    def may_exist(self) -> bool:
+        return bool(self.by_file or self.unread)
+
+    @property
     def codes(self) -> frozenset[Code]:
         return frozenset().union(*self.by_file.values())
 
@@ -53,9 +57,8 @@ def _is_its_own(binary: Binary, program: Program) -> bool:
     """Not a bundled library of NVIDIA's, nor a build for a CUDA major that it will not use."""
     if _library(os.path.basename(binary.path)):
         return False
-    majors = {row.major_in(name) for name in binary.image.needed if (row := _library(name))} - {
-        None
-    }
+    majors = {row.major_in(name) for name in binary.image.needed if (row := _library(name))}
+    majors.discard(None)
     return not (majors and program.cuda) or program.cuda[0] in majors
 
 
