@@ -107,6 +107,22 @@ def python_command() -> str:
     return sys.executable
 
 
+def environ_as_given() -> dict[str, str]:
+    """For a program that takes this one's place. In the C locale, Python has set LC_CTYPE."""
+    environ = dict(os.environ)
+    if environ.get("LC_CTYPE") in ("C.UTF-8", "C.utf8", "UTF-8"):
+        try:
+            with open("/proc/self/environ", "rb") as file:
+                entries = os.fsdecode(file.read()).split("\0")
+        except OSError:
+            return environ
+        del environ["LC_CTYPE"]
+        for entry in entries:
+            if entry.startswith("LC_CTYPE="):
+                environ["LC_CTYPE"] = entry.removeprefix("LC_CTYPE=")
+    return environ
+
+
 def tidy(value: str) -> str:
     """Drop what shells, .env files and Windows editors leave around a value."""
     return value.strip(" \t\r\n\"'")

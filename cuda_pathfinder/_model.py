@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     Route = Literal[
         "variable", "loader-path", "cache", "default-directory", "dll-order", "toolkit", "wheel",
         "own-conda", "nvcc", "usual-location", "installer", "driver-directory", "beside", "rpath",
-        "other-code", "by-name", "pickle",
+        "carried", "other-code", "by-name", "pickle",
     ]  # fmt: skip
     FaultCode = Literal[
         Flaw, "other-library", "stub", "unreadable", "not-executable", "refused", "missing-need",

@@ -19,7 +19,9 @@ class Group(Frozen):
     needs: Sequence[Need] = ()
     cuda: Version = ()  # the major that they are built for, as far as their names tell
     library: Candidate | None = None  # one that is opened by its path, and has needs of its own
+    owner: str = ""  # a file of the package that has the needs
     is_backend: bool = False  # the package works without it
+    is_guess: bool = False  # a binary holds the name as text, and may never open it
     is_for_the_gpu: bool = False  # opened only once a GPU is used, so of no use without a driver
 
 
@@ -63,5 +65,7 @@ class Outcome(Frozen):
         """Whether an ordinary program suffers from it, left alone."""
         need = self.need
         if self.is_fine or need.seldom or (need.artifact is DRIVER and need.soname == "libcuda.so"):
+            return False
+        if self.rescue and self.rescue.origin.route == "carried":  # which its package will load
             return False
         return bool(not need.optional or self.default or self.rescue)

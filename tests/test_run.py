@@ -3,6 +3,7 @@
 import os
 import signal
 import subprocess
+from unittest.mock import ANY
 
 import pytest
 from support import files, real
@@ -10,9 +11,13 @@ from support import files, real
 ACTIVE = "import sys; print(any(hasattr(h, 'cuda_pathfinder_stand_in') for h in sys.meta_path))"
 
 
-@pytest.mark.parametrize("word", ["tool", "bin/tool", "script", "folder", "./wrapper.sh"])
+@pytest.mark.parametrize(
+    "word", ["tool", "bin/tool", "script", "folder", "./wrapper.sh", "tool.py", "bare"]
+)
 def test_a_command_and_its_python_children_have_the_hooks(host, word):
     host.write("bin/tool", f"#!{host.python}\n{ACTIVE}")
+    host.write("bin/tool.py", f"#!{host.python}\n{ACTIVE}")
+    host.write("bin/bare", "exec tool")
     host.write("script", ACTIVE).chmod(0o644)
     host.write("folder/__main__.py", ACTIVE)
     host.write("wrapper.sh", "#!/bin/sh\nexec tool")
@@ -32,11 +37,22 @@ def test_status_arguments_and_signals_are_the_commands_own(host):
     host.cli("run", "/bin/sh", "-c", "kill -PIPE $$", status=-signal.SIGPIPE)
 
 
+@pytest.mark.parametrize("locale", [{}, {"LC_CTYPE": "POSIX"}, {"LC_CTYPE": "C.UTF-8"}])
+def test_the_command_gets_no_variable_but_pythonpath(host, locale):
+    environ = {**host.child_environ(), **locale}
+    del environ["LC_ALL"]
+    lines = host.cli("run", "/usr/bin/env", env=environ).stdout.splitlines()
+    assert dict(line.split("=", 1) for line in lines) == environ | {"PYTHONPATH": ANY}
+
+
 def test_a_command_that_is_not_there(host):
     assert "nothing: no such file or command" in host.cli("run", "nothing", status=127).stderr
     assert "can't open file" in host.cli("run", "nothing.py", status=2).stderr
     host.write("unmarked", files.elf("")).chmod(0o644)
     assert "Permission denied" in host.cli("run", "./unmarked", status=126).stderr
+    host.write("orphan", "#!/nowhere/sh\n")
+    assert "interpreter does not exist" in host.cli("run", "./orphan", status=126).stderr
+    assert "no __main__.py" in host.cli("run", host.root, status=126).stderr
 
 
 @pytest.fixture
@@ -89,3 +105,51 @@ def test_a_directory_that_others_could_write_to_is_not_used(native):
     shared.chmod(0o777)
     assert native.cli("run", "./native", status=100).stdout.startswith(f"{native.site}/nvidia")
     assert list(shared.iterdir()) == []
+
+
+@pytest.mark.system
+def test_a_native_program_is_served_through_launchers(native):
+    native.set(LD_LIBRARY_PATH=native.root / "usr/lib/x86_64-linux-gnu", PATH=os.defpath)
+    native.cli("run", "env", "A=1", "timeout", "60", "./native", status=100)
+
+
+@pytest.mark.system
+def test_nothing_is_written_in_the_current_directory_for_want_of_a_temporary_one(native):
+    native.set(LD_LIBRARY_PATH=native.root / "usr/lib/x86_64-linux-gnu", TMPDIR="nowhere")
+    assert native.cli("run", "./native", status=100).stdout.startswith(f"{native.site}/nvidia")
+    assert not (native.root / "nowhere").exists()
+
+
+@pytest.mark.system
+def test_a_native_program_gets_what_it_opens_by_name_unless_it_has_another_way(native):
+    source = native.write("opener.c", """
+        #include <dlfcn.h>
+        int main(void) {
+            if (dlopen("libcublasLt.so.14", RTLD_NOW)) return 14;
+            return dlopen("libcublasLt.so.15", RTLD_NOW) ? 15 : 0;
+        }
+    """)  # fmt: skip
+    real.call("gcc", source, "-ldl", "-o", native.root / "opener")
+    native.cli("run", "./opener", status=14)
+
+    own = native.write("lib/libcublasLt.so.14", files.elf("libcublasLt.so.14"))
+    native.cli("run", "./opener", status=0)
+    own.unlink()
+
+    other = native.write("seen/libcublasLt.so.15", files.elf("libcublasLt.so.15"))
+    native.set(LD_LIBRARY_PATH=other.parent)
+    native.cli("run", "./opener", status=15)
+
+
+@pytest.mark.system
+@pytest.mark.parametrize(
+    ("tags", "advice"), [("disable", "cannot replace"), ("enable", "gives it")]
+)
+def test_explain_does_not_promise_that_run_beats_an_rpath(native, tags, advice):
+    stub = files.elf("libcublas.so.14", text=b"the stub version of")
+    flags = f"-Wl,--no-as-needed,--{tags}-new-dtags,-rpath,{native.root}/stubs"
+    library = native.write("stubs/libcublas.so.14", stub)
+    real.call("gcc", "main.c", flags, "empty.so", "-ldl", "-o", "native", cwd=native.root)
+    report = native.cli("explain", "./native", status=1).stdout
+    assert str(library) in report
+    assert advice in next(line for line in report.splitlines() if "run`" in line)

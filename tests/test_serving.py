@@ -86,6 +86,25 @@ def test_ctypes_is_served_by_name_and_by_path(host, call):
     assert set(CUBLAS) <= set(served(host, f"import ctypes, pathlib; {call}"))
 
 
+@pytest.mark.real
+@pytest.mark.parametrize("start", ["cp.activate(); import cffi", "import cffi; cp.activate()"])
+def test_cffi_is_served(host, start):
+    host.path.append(str(real.target("cffi==2.1.1", "pycparser==3.12")))
+    program = f"import cuda_pathfinder as cp; {start}; cffi.FFI().dlopen('libcublas.so.14')"
+    assert libraries(alone(host, program)) == CUBLAS
+
+
+def test_asking_whether_a_library_is_loaded_does_not_load_it(host):
+    program = "import ctypes, os; ctypes.CDLL('libcublas.so.14', os.RTLD_NOLOAD)"
+    assert "cannot open shared object" in error_of(host.cli("run", "-c", program, status=1))
+
+
+def test_asking_whether_the_bindings_are_installed_gets_the_truth(host):
+    program = "import importlib.util; print(importlib.util.find_spec('cuda'))\n"
+    program += "from cuda import pathfinder"
+    assert host.cli("run", "-c", program).stdout == "None\n"
+
+
 def test_a_copy_that_lacks_a_symbol_gives_way_and_one_that_has_it_stays(host):
     host.wheels("14.4.1", ["nvJitLink", "cusparse"])
     package(host, "sparse", "libcusparse.so.12", runpath="$ORIGIN/../nvidia/cu14/lib")
@@ -189,14 +208,41 @@ def test_a_bundled_copy_is_left_alone(host, data):
     assert served(host, "import bundler") == alone(host, "import bundler")
 
 
+@pytest.mark.parametrize("attempt", ["ctypes.CDLL('libcublas.so.14')", "from . import _C"])
+def test_a_package_that_falls_back_on_a_copy_of_its_own_gets_that_one(host, attempt):
+    own = host.write(host.site / "carrier/libs/libcublas.so.14", files.elf("libcublas.so.14"))
+    package(host, "carrier", "libcublas.so.14")
+    host.write(host.site / "carrier/__init__.py", f"""
+        import ctypes
+        try:
+            {attempt}
+        except (ImportError, OSError):
+            ctypes.CDLL({str(own)!r})
+            {attempt}
+    """)  # fmt: skip
+    assert served(host, "import carrier") == alone(host, "import carrier")
+    assert needs(host, "carrier")["libcublas.so.14"] == "optional"
+    assert host.code("print(*(each.path for each in cp.load_dependencies('carrier')))") == str(own)
+
+
+def test_the_current_directory_is_no_package_that_bundles_all_below_it(host):
+    stub = files.elf("libcublas.so.14", text=b"the stub version of")
+    stubs = host.write("opt/cuda/stubs/libcublas.so.14", stub).parent
+    package(host, "homemade", "libcublas.so.14", runpath=str(stubs))
+    assert libraries(served(host, "import homemade")) == CUBLAS
+
+
 @pytest.mark.parametrize("setting", [{}, {"CUDA_PATHFINDER_POLICY": "nonsense"}])
 def test_where_we_cannot_help_the_program_gets_its_own_error(host, setting):
     package(host, "homemade", "libcublas.so.14", "libcufft.so.99")
     host.set(**setting)
-    own = error_of(host.run("-c", "import homemade", status=1))
-    done = host.cli("run", "-c", "import homemade", status=1)
-    assert error_of(done) == own
-    assert "During handling" not in done.stderr
+    for program in "import homemade", "import ctypes; ctypes.CDLL('libcufft.so.99')":
+        own = host.run("-c", program, status=1).stderr.splitlines()
+        lines = host.cli("run", "-c", program, status=1).stderr.splitlines()
+        if sys.version_info < (3, 11):  # which keeps the frame that passes an error on
+            at = next(index for index, line in enumerate(lines) if "hook.py" in line)
+            del lines[at : at + 2]
+        assert lines == own
     assert libraries(served(host, "try: import homemade\nexcept ImportError: pass")) == []
 
 
@@ -279,6 +325,35 @@ def test_explain_gives_each_need_its_file_and_its_verdict(host):
     assert "`python -m cuda_pathfinder run`" in text
     assert "nvidia-nvjpeg" in text
     assert needs(host, binary, "--stand-in", status=1)["libcublasLt.so.14"] == "served"
+
+
+def test_explain_reads_what_an_import_would_get(host):
+    package(host, "homemade", "libcublas.so.14")
+    host.write("homemade/notes.txt")  # in the current directory, and no package
+    host.write(host.site / "spread/one/_C.abi3.so", extension())
+    host.write("second/spread/two/_C.abi3.so", extension("libcublas.so.14"))
+    host.write("second/from_source/_C.abi3.so", extension("libcublas.so.14"))
+    host.distribution("an_editable", "1.0")
+    host.write(host.site / "an_editable-1.0.dist-info/top_level.txt", "from_source\n")
+    host.write(host.site / "wrapper.py")
+    host.write(host.site / "_wrapped.abi3.so", extension("libcublas.so.14"))
+    host.write(host.site / "wrapper-1.0.dist-info/RECORD", "wrapper.py,,\n_wrapped.abi3.so,,\n")
+    host.write("tool", files.elf("", ["libcublas.so.14"]))
+    host.write("tool.c")
+    host.path.append(str(host.root / "second"))
+    for target in "homemade", "spread", "spread.two._C", "an-editable", "wrapper", "tool":
+        assert needs(host, target, status=1)["libcublas.so.14"] == "unseen"
+
+
+def test_a_name_that_an_unknown_package_holds_is_loaded_only_on_request(host):
+    host.wheels("15.0.1", ["cublas"])
+    text = b"\0libcublas.so.14\0libcublas.so.15\0libcufft.so.99\0/own/libnvrtc.so.14\0"
+    package(host, "opener", imports=["dlopen"], text=text)
+    assert served(host, "import opener") == alone(host, "import opener")
+    statuses = needs(host, "opener")
+    assert (statuses["libcublas.so.14"], "libnvrtc.so.14" in statuses) == ("optional", False)
+    program = "import cuda_pathfinder; cuda_pathfinder.load_dependencies('opener')"
+    assert libraries(alone(host, program)) == CUBLAS
 
 
 def test_a_backend_and_a_build_for_another_major_are_optional(host):

@@ -67,6 +67,9 @@ class Linkage(Protocol):
     def is_bundled(self, copy: Candidate) -> bool:
         """Whether it is a package's own copy, and no part of an install of CUDA."""
 
+    def carried(self, need: Need, owner: str) -> Candidate | None:
+        """The copy that lies somewhere in the package which has the file `owner`."""
+
     def lacking(self, need: Need, copy: Candidate) -> list[str]:
         """The symbols and symbol versions for want of which the loader would refuse the pair."""
 

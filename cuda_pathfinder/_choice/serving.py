@@ -52,7 +52,7 @@ class Serving:
         queue += [(need, None) for need in group.needs]
         visited = set()
         for need, parent in queue:
-            outcome = self._outcome(Question(chooser, need, parent))
+            outcome = self._outcome(Question(chooser, need, parent), group.owner)
             found[outcome] = None
             copy = outcome.copy
             if copy and copy.real not in visited:
@@ -60,7 +60,7 @@ class Serving:
                 queue += [(each, copy) for each in _sure_needs(copy, need.optional, need.seldom)]
         return list(found)
 
-    def _outcome(self, question: Question) -> Outcome:
+    def _outcome(self, question: Question, owner: str) -> Outcome:
         need, key = question.need, question.need.soname.lower() or question.artifact.name
         earlier = self._settled.get(key)
         if earlier and earlier.copy and not self._objection(earlier.copy, question):
@@ -71,7 +71,12 @@ class Serving:
         else:
             default = earlier.default if earlier and earlier.is_fine else self._default(question)
             objection = self._objection(default, question) if default else None
-            rescue = None if default and not objection else self._rescue(question, default)
+            if default is None:
+                rescue = self._carried(question, owner) or self._rescue(question)
+            elif objection and self._can_displace(default):
+                rescue = self._rescue(question)
+            else:
+                rescue = None
             outcome = Outcome(need, default, objection, rescue, question.parent)
         self._settled[key] = outcome
         return outcome
@@ -114,11 +119,20 @@ class Serving:
                 return Objection("lacks-symbol", version=symbol)
         return None
 
-    def _rescue(self, question: Question, default: Candidate | None) -> Candidate | None:
-        is_too_late = default in self._situation.process.loaded
-        if is_too_late or (default and self._linkage.is_bundled(default)):
+    def _carried(self, question: Question, owner: str) -> Candidate | None:
+        """A package may load a copy of its own by path: beforehand, or once the name has failed."""
+        need = question.need
+        if need.artifact.of_driver:
             return None
+        copy = self._linkage.carried(need, owner)
+        is_sound = copy and not (self._situation.fault(copy) or self._objection(copy, question))
+        return copy if is_sound else None
 
+    def _can_displace(self, default: Candidate) -> bool:
+        is_too_late = default in self._situation.process.loaded
+        return not (is_too_late or self._linkage.is_bundled(default))
+
+    def _rescue(self, question: Question) -> Candidate | None:
         question.on_path = not question.need.optional  # a dead mount there would stop the program
         return best(question, [], also=(self._objection,))
 

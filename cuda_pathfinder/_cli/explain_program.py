@@ -71,16 +71,17 @@ def _fields(outcome: Outcome, status: str) -> dict[str, object]:
 def _print_text(forecast: Forecast, statuses: dict[Outcome, words.Status], verbose: bool) -> None:
     program = forecast.program
     title = f"{program.distribution} {program.version}" if program.distribution else program.name
-    built_for = f", built for CUDA {dotted(program.cuda)}" if program.cuda else ""
+    built_for = f", built for CUDA {dotted(program.cuda)}," if program.cuda else ""
     failures = [outcome for outcome, status in statuses.items() if status in FAILURES]
     if not statuses:
         say(f"{title} needs no CUDA library")
     elif failures:
-        say(f"{title}{built_for}, would not get {len(failures)} of the libraries that it needs")
+        say(f"{title}{built_for} would not get {len(failures)} of the libraries that it needs")
     else:
-        say(f"{title}{built_for}, gets the libraries that it needs")
+        say(f"{title}{built_for} gets the libraries that it needs")
     rows = [row for each in statuses.items() for row in _rows(*each, verbose)]
-    rows += [("skipped", each.file, of_fault(each)) for each in program.skipped]
+    for fault in program.skipped:
+        rows += [("skipped", os.path.basename(fault.file), fault.file), ("", "", of_fault(fault))]
     if rows:
         say()
         print_table(rows)
@@ -100,6 +101,11 @@ def _rows(outcome: Outcome, status: str, verbose: bool) -> Iterator[tuple[str, s
 
 
 def _remedy(forecast: Forecast, outcome: Outcome) -> str | None:
+    if outcome.rescue and forecast.is_beyond_a_loader_path(outcome):
+        return (
+            f"`run` cannot replace {words.wanted(outcome)}, since no loader path comes before the "
+            f"search path of {words.owner(outcome)}. Put the copy that would do in its place."
+        )
     if outcome.rescue and forecast.program.is_native:
         return "`python -m cuda_pathfinder run` gives it the copies that would do."
     if outcome.rescue:

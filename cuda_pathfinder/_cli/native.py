@@ -5,14 +5,14 @@ from __future__ import annotations
 import hashlib
 import os
 import stat
-import tempfile
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 
 from .. import _process
 from .._catalog.artifacts import DRIVER
 from .._errors import PathfinderError
 from .._features.dependencies import Forecast
-from .._machine import this_machine
+from .._machine import Machine, absolute, this_machine
 from .._model import Candidate
 from .._report.outcomes import of_help
 from .terminal import complain
@@ -38,10 +38,8 @@ def loader_variables(program: str) -> dict[str, str]:
     directories = list(dict.fromkeys(copy.directory for copy in picks))
     if not machine.windows:
         # A directory of links leaves all else that lies beside those files out of the search.
-        try:
-            directories = [_directory_of(_links(picks, forecast))]
-        except OSError:
-            pass
+        with suppress(OSError):
+            directories = [_directory_of(_links(picks, forecast), machine)]
     name = "PATH" if machine.windows else "LD_LIBRARY_PATH"
     return {name: os.pathsep.join(filter(None, [*directories, machine.environ.get(name)]))}
 
@@ -59,10 +57,13 @@ def _links(picks: Sequence[Candidate], forecast: Forecast) -> dict[str, str]:
     return links
 
 
-def _directory_of(links: Mapping[str, str]) -> str:
+def _directory_of(links: Mapping[str, str], machine: Machine) -> str:
     """It is named for its links and never changed, since nothing is left to clean up after exec."""
-    parent = os.path.join(tempfile.gettempdir(), f"cuda-pathfinder-kit-{os.geteuid()}")
-    os.makedirs(parent, mode=0o700, exist_ok=True)
+    # Not `tempfile.gettempdir()`, whose last resort is the current directory.
+    temporary = absolute(machine.environ.get("TMPDIR") or "/tmp")
+    parent = os.path.join(temporary, f"cuda-pathfinder-kit-{os.geteuid()}")
+    with suppress(FileExistsError):
+        os.mkdir(parent, mode=0o700)
     status = os.lstat(parent)
     if status.st_uid != os.geteuid() or status.st_mode != stat.S_IFDIR | 0o700:
         raise PermissionError(f"others can write to {parent}")
@@ -72,8 +73,6 @@ def _directory_of(links: Mapping[str, str]) -> str:
     directory = os.path.join(parent, digest[:12])
     os.makedirs(directory, exist_ok=True)
     for name, target in links.items():
-        try:
+        with suppress(FileExistsError):
             os.symlink(target, os.path.join(directory, name))
-        except FileExistsError:
-            continue
     return directory

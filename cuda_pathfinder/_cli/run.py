@@ -2,17 +2,25 @@
 
 from __future__ import annotations
 
+import errno
 import os
 import re
 import sys
 
 from .._errors import PathfinderError
-from .._machine import Machine, python_command, this_machine
+from .._machine import Machine, environ_as_given, python_command, this_machine
 from .terminal import complain
 
 STARTUP = os.path.join(os.path.dirname(os.path.dirname(__file__)), "integrations", "_startup")
 NATIVE_MAGIC = b"MZ" if sys.platform == "win32" else b"\x7fELF"
 CANNOT_EXECUTE, NOT_FOUND = 126, 127  # as a shell has them
+PYTHON_FILES = (".py", ".pyc", ".pyw", ".pyz", ".zip")
+# Programs that start the command in their arguments, and leave its loader path as it is.
+LAUNCHERS = (
+    "chrt", "compute-sanitizer", "cuda-gdb", "env", "gdb", "ionice", "mpiexec", "mpirun", "ncu",
+    "nice", "nohup", "nsys", "numactl", "perf", "setsid", "srun", "stdbuf", "strace", "taskset",
+    "time", "timeout", "valgrind", "xargs",
+)  # fmt: skip
 
 
 def run(arguments: list[str]) -> int:
@@ -24,37 +32,57 @@ def run(arguments: list[str]) -> int:
     machine = this_machine()
     if os.pathsep in STARTUP or not os.path.isdir(STARTUP):
         raise PathfinderError(f"run cannot put {STARTUP} on PYTHONPATH; use enable or activate()")
-    environ = dict(machine.environ)
+    environ = environ_as_given()
     environ["PYTHONPATH"] = os.pathsep.join(filter(None, (STARTUP, environ.get("PYTHONPATH"))))
 
-    if _is_for_python(arguments[0]):
+    if _is_for_python(arguments[0], machine):
         program = python_command()
         arguments = [program, *arguments]
     elif not (program := _locate(arguments[0], machine)):
+        if os.path.isdir(arguments[0]):
+            complain(f"{arguments[0]} is a directory with no __main__.py")
+            return CANNOT_EXECUTE
         complain(f"{arguments[0]}: no such file or command")
         return NOT_FOUND
-    if program == sys.executable or re.match(r"python[\d.]*t?(\.exe)?$", os.path.basename(program)):
+    if _is_python(program):
         if option := _option_against_hooks(arguments[1:]):
             complain(
                 f"run cannot work with {option}, which turns off Python's start-up hooks; "
                 "use activate()"
             )
             return 2
-    elif _head(program).startswith(NATIVE_MAGIC):
+    elif native := _native_program(program, arguments[1:], machine):
         from .native import loader_variables
 
-        environ |= loader_variables(program)
+        environ |= loader_variables(native)
     try:
         return _become(program, arguments, environ, machine)
     except OSError as error:
-        complain(f"cannot run {arguments[0]}: {error.strerror}")
+        is_there = error.errno == errno.ENOENT and os.path.exists(program)
+        reason = "its interpreter does not exist" if is_there else error.strerror
+        complain(f"cannot run {arguments[0]}: {reason}")
         return CANNOT_EXECUTE
 
 
-def _is_for_python(word: str) -> bool:
+def _is_python(program: str) -> bool:
+    name = os.path.basename(program)
+    return program == sys.executable or bool(re.fullmatch(r"python[\d.]*t?(\.exe)?", name))
+
+
+def _native_program(program: str, arguments: list[str], machine: Machine) -> str:
+    """The one that the command comes down to, or "" if that is a Python or a script."""
+    later = filter(None, (_locate(word, machine) for word in arguments))
+    while os.path.basename(program) in LAUNCHERS:
+        program = next((path for path in later if os.access(path, os.X_OK)), "")
+    return program if _head(program).startswith(NATIVE_MAGIC) and not _is_python(program) else ""
+
+
+def _is_for_python(word: str, machine: Machine) -> bool:
     """Whether `python WORD` means something: an option, or a file or a directory to run."""
-    if word.startswith("-") or word.lower().endswith((".py", ".pyc", ".pyw", ".pyz", ".zip")):
+    if word.startswith("-"):
         return True
+    if word.lower().endswith(PYTHON_FILES):  # Python reports one that is nowhere
+        return os.path.exists(word) or not _locate(word, machine)
     if os.path.isdir(word):
         return any(os.path.exists(os.path.join(word, f"__main__.{end}")) for end in ("py", "pyc"))
     if not os.path.isfile(word):
@@ -106,7 +134,12 @@ def _become(program: str, arguments: list[str], environ: dict[str, str], machine
         signal.signal(signal.SIGXFSZ, signal.SIG_DFL)
         # A Python finds its environment by its first argument, which PATH may not lead to.
         is_on_path = os.path.dirname(program) in machine.path_entries()
-        os.execve(program, arguments if is_on_path else [program, *arguments[1:]], environ)
+        try:
+            os.execve(program, arguments if is_on_path else [program, *arguments[1:]], environ)
+        except OSError as error:
+            if error.errno != errno.ENOEXEC or b"\0" in _head(program):
+                raise
+        os.execve("/bin/sh", ["sh", program, *arguments[1:]], environ)  # a script with no `#!`
 
     import subprocess
 

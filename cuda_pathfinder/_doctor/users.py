@@ -10,8 +10,8 @@ from .._catalog.packages import MAJORS
 from .._choice.situation import Situation
 from .._features.serving import serving_for
 from .._program import Outcome, Program
+from .._search.distributions import consumer_of
 from .._search.inventory import Inventory
-from .._search.programs import consumer_of
 from .._versions import Version
 
 

@@ -11,8 +11,7 @@ from .._catalog.artifacts import library_of
 from .._catalog.packages import major_of_wheel
 from .._model import changed
 from .._report.fixes import Fix, Wanted
-from .._search.distributions import BINARY_NAME, Distribution
-from .._search.programs import consumer_of
+from .._search.distributions import BINARY_NAME, Distribution, consumer_of
 from .builds import home_major
 from .case import Case, Check
 from .installed import Entry, Record

@@ -18,6 +18,7 @@ from .._report.sentences import of_fault
 from .._search.inventory import Inventory
 from .._search.linkage import Linkage
 from .._search.programs import Programs
+from .._versions import differ
 from .serving import serving_for
 
 Target = str | os.PathLike[str]
@@ -45,6 +46,12 @@ class Forecast:
         workable = [outcomes for group, outcomes in self.groups if can_work(group, outcomes)]
         return [copy for outcomes in workable for copy in self.serving.picks(outcomes)]
 
+    def is_beyond_a_loader_path(self, outcome: Outcome) -> bool:
+        """Whether a native program gets a copy by an RPATH, which comes before LD_LIBRARY_PATH."""
+        default, by = outcome.default, outcome.need.by
+        is_by_rpath = default and default.origin.route == "rpath" and by and not by.image.runpath
+        return bool(self.program.is_native and is_by_rpath)
+
     def found_by_origin(self, copy: Candidate) -> list[str]:
         """The files that a library would get from its own paths: its parts, and other links."""
         paths = []
@@ -65,7 +72,7 @@ def _program(inventory: Inventory, target: Target) -> Program:
     if not is_path and (program := programs.of_package(text)):
         return program
     path = os.path.expanduser(text)
-    if not os.path.lexists(path):
+    if not (os.path.lexists(path) if is_path else os.path.isfile(path)):
         what = "no such file" if is_path else "no such package is installed, and it is no file"
         raise UnknownNameError(printable(f"{text}: {what}"))
     program = programs.of_file(path)
@@ -78,13 +85,9 @@ def load_dependencies(finder: Finder, target: Target) -> tuple[Library, ...]:
     with finder.lock:
         while True:  # again only after the loader has refused a file for the first time
             forecast, refusals = Forecast(finder, target), len(finder.refused)
-            look, wanted = forecast.inventory.look, []
-            for group, outcomes in forecast.groups:
-                if not group.is_backend:
-                    _check(finder, forecast.program, outcomes)
-                    wanted += outcomes if can_work(group, outcomes) else []
+            wanted = _wanted(finder, forecast)
             # A bundled copy is left to its package, whose own paths it may rely on.
-            is_bundled = Linkage(look.packages.sites, look.machine.windows).is_bundled
+            is_bundled = Linkage(forecast.inventory).is_bundled
             picks = [copy for copy in forecast.serving.whole(wanted) if not is_bundled(copy)]
             if finder.preload(picks):
                 return tuple(finder.library(copy) for copy in picks if copy.artifact.is_public)
@@ -93,6 +96,23 @@ def load_dependencies(finder: Finder, target: Target) -> tuple[Library, ...]:
                     finder.refused[copy.real] for copy in picks if copy.real in finder.refused
                 )
                 raise LoadError(printable(f"{fault.file} cannot be used: {of_fault(fault)}"))
+
+
+def _wanted(finder: Finder, forecast: Forecast) -> list[Outcome]:
+    """All but the backends; and of the names that it may open, one for each library."""
+    program = forecast.program
+    wanted: list[Outcome] = []
+    for group, outcomes in forecast.groups:
+        if group.is_guess:
+            named = outcomes[0]
+            is_new = all(each.need.artifact is not named.need.artifact for each in wanted)
+            if named.copy and is_new and not differ(group.cuda, program.cuda):
+                wanted += outcomes
+        elif not group.is_backend:
+            _check(finder, program, outcomes)
+            if can_work(group, outcomes):
+                wanted += outcomes
+    return wanted
 
 
 def _check(finder: Finder, program: Program, outcomes: list[Outcome]) -> None:

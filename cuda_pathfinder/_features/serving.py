@@ -25,8 +25,7 @@ if TYPE_CHECKING:
 
 
 def serving_for(inventory: Inventory, situation: Situation, thorough: bool) -> Serving:
-    linkage = Linkage(inventory.look.packages.sites, inventory.look.machine.windows)
-    return Serving(situation, linkage, thorough=thorough)
+    return Serving(situation, Linkage(inventory), thorough=thorough)
 
 
 class _SilentProbe:
@@ -75,9 +74,9 @@ class Server:
 
         return self._serve(ask, failed)
 
-    def serve_name(self, name: str, failed: bool) -> list[Outcome]:
-        """For a bare name that ctypes opens."""
-        return self._serve(lambda inventory: self._groups(inventory).named(name), failed)
+    def serve_name(self, name: str, caller: str, failed: bool) -> list[Outcome]:
+        """For a bare name that the code in the file `caller` opens."""
+        return self._serve(lambda inventory: self._groups(inventory).named(name, caller), failed)
 
     def _groups(self, inventory: Inventory) -> Groups:
         return Groups(inventory, self._finder.loader.mapped())

@@ -25,6 +25,7 @@ ROUTES: dict[Route, str] = {
     "installer": "its installer's directory",
     "driver-directory": "driver directory",
     "beside": "beside {neighbour}",
+    "carried": "inside the package",
     "other-code": "loaded by other code",
     "by-name": "loaded by name",
     "pickle": "as in the process that pickled it",

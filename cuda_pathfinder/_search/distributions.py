@@ -1,10 +1,11 @@
-"""Every installed distribution, as far as a program's needs go. It reads two files of each."""
+"""Every installed distribution, as far as a program's needs go."""
 
 from __future__ import annotations
 
 import os
 import re
 
+from .._catalog.consumers import CONSUMERS, Consumer
 from .._model import Frozen
 from .._versions import Version, parse
 from .disk import Disk
@@ -27,6 +28,24 @@ class Distribution(Frozen):
 
 def normalised(name: str) -> str:
     return re.sub(r"[-_.]+", "-", name).lower()
+
+
+def consumer_of(distribution: str) -> Consumer | None:
+    name = _without_major(distribution)
+    return next((each for each in CONSUMERS if name in each.distributions), None)
+
+
+def of_consumer(consumer: Consumer, distributions: Iterable[Distribution]) -> list[Distribution]:
+    """In the order of its row. Of two builds, the one that decides the major comes first."""
+
+    def rank(distribution: Distribution) -> tuple[int, str]:
+        return consumer.distributions.index(_without_major(distribution.name)), distribution.name
+
+    return sorted((each for each in distributions if consumer_of(each.name) is consumer), key=rank)
+
+
+def _without_major(distribution: str) -> str:
+    return re.sub(r"(?<=cuda)\d+x?", "", distribution)
 
 
 def installed(disk: Disk, sites: Iterable[str]) -> dict[str, Distribution]:
@@ -52,6 +71,12 @@ def recorded_binaries(disk: Disk, distribution: Distribution) -> list[str] | Non
     names = [line.rsplit(",", 2)[0].strip('"') for line in lines]
     names = [name for name in names if BINARY_NAME.search(name) and not name.startswith("..")]
     return [os.path.join(distribution.site, *name.split("/")) for name in names]
+
+
+def modules(disk: Disk, distribution: Distribution) -> list[str]:
+    """Its import names, for where no RECORD leads to its files."""
+    listed = disk.text(os.path.join(distribution.dist_info, "top_level.txt")).split()
+    return [name for name in listed if name.isidentifier()] or [distribution.name.replace("-", "_")]
 
 
 def requirements(disk: Disk, distribution: Distribution) -> list[tuple[str, str]]:

@@ -1,4 +1,4 @@
-"""Whether a copy of a library has the symbols that a binary imports from it."""
+"""How a copy of a library suits a binary: whether it is the binary's own, and has its symbols."""
 
 from __future__ import annotations
 
@@ -6,18 +6,53 @@ import os
 
 from .._formats.image import FormatError
 from .._formats.symbols import Symbols
-from .._model import Candidate, Need
+from .._model import Candidate, Need, Origin
+from .inventory import Inventory
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+
+CARRIED = Origin("site-packages", "carried")
 
 
 class Linkage:
-    def __init__(self, sites: list[str], windows: bool) -> None:
-        self._sites = tuple(os.path.join(site, "") for site in sites)
-        self._windows = windows
+    def __init__(self, inventory: Inventory) -> None:
+        self._inventory = inventory
+        self._windows = inventory.look.machine.windows
         self._imports: dict[str, tuple[list[tuple[str, str]], list[tuple[str, str]]]] = {}
+        self._contents: dict[str, dict[str, str]] = {}  # of each package, by file name
 
     def is_bundled(self, copy: Candidate) -> bool:
         by_its_own_path = copy.origin.route == "rpath"
-        return by_its_own_path and not copy.in_wheel and copy.file.startswith(self._sites)
+        return by_its_own_path and not copy.in_wheel and bool(self._package_of(copy.file))
+
+    def carried(self, need: Need, owner: str) -> Candidate | None:
+        package = self._package_of(owner)
+        if not package or os.path.basename(package) == "nvidia":
+            return None
+        if package not in self._contents:
+            from .contents import binaries_under
+
+            paths = [*binaries_under(f"{package}.libs"), *binaries_under(package)]
+            self._contents[package] = {os.path.basename(path): path for path in paths}
+        path = self._contents[package].get(need.soname)
+        return self._inventory.judge(need.artifact, path, CARRIED) if path else None
+
+    def _package_of(self, path: str) -> str:
+        """The top directory of the installed package that holds a file, or "".
+
+        The current directory is on sys.path too, and may be the root of everything.
+        """
+        look = self._inventory.look
+        for site in sorted(look.packages.sites, key=len, reverse=True):
+            prefix = os.path.join(site, "")
+            if not path.startswith(prefix):
+                continue
+            has_installs = any(name.endswith(".dist-info") for name in look.disk.names(site))
+            if has_installs or site.endswith("-packages"):
+                return prefix + path.removeprefix(prefix).split(os.sep)[0]
+        return ""
 
     def lacking(self, need: Need, copy: Candidate) -> list[str]:
         binary = need.by
@@ -25,20 +60,13 @@ class Linkage:
             return []
         try:
             versions, symbols = self._wanted_by(binary.path)
-            # Some libraries, such as NCCL, have no versions. Their names start alike instead.
-            stem = need.soname.removeprefix("lib").partition(".")[0]
-            has_namesake = sum(each.startswith(f"lib{stem}") for each in binary.image.needed) > 1
-            names = [
-                name
-                for name, library in symbols
-                if library == need.soname or not (library or has_namesake or _other(name, stem))
-            ]
             with open(copy.file, "rb", buffering=0) as file:
                 offered = Symbols(file, os.fstat(file.fileno()).st_size)
         except (OSError, FormatError):
             return []
         asked = [name for library, name in versions if library == need.soname]
         missing = [name for name in asked if not offered.has_version(name)]
+        names = _imported_from(need.soname, symbols, binary.image.needed)
         return missing + [name for name in names if not offered.has_symbol(name)]
 
     def _wanted_by(self, path: str) -> tuple[list[tuple[str, str]], list[tuple[str, str]]]:
@@ -49,8 +77,20 @@ class Linkage:
         return self._imports[path]
 
 
-def _other(symbol: str, stem: str) -> bool:
+def _imported_from(soname: str, symbols: list[tuple[str, str]], links: Sequence[str]) -> list[str]:
+    """A symbol's version names its library. NCCL and others have none, so there its name tells."""
+    names = [name for name, library in symbols if library == soname]
+    stem = soname.removeprefix("lib").partition(".")[0]
+    has_namesake = sum(link.startswith(f"lib{stem}") for link in links) > 1
+    if not has_namesake:
+        names += [name for name, library in symbols if not library and _is_named_for(name, stem)]
+    return names
+
+
+def _is_named_for(symbol: str, stem: str) -> bool:
     """ncclSend is of libnccl. cudaMalloc is not of libcuda, nor cusparseLtInit of libcusparse."""
-    rest = symbol.lstrip("_").removeprefix(stem)
-    is_its_own = rest != symbol.lstrip("_") and rest[:1].isupper() and not rest.startswith("Lt")
-    return stem == "cuda" or not is_its_own
+    name = symbol.lstrip("_")
+    if stem == "cuda" or not name.startswith(stem):
+        return False
+    rest = name.removeprefix(stem)
+    return rest[:1].isupper() and not rest.startswith("Lt")

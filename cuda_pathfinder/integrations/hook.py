@@ -41,6 +41,8 @@ NUMBA_MODULES = (
     "numba_cuda_mlir.numba_cuda.cuda_paths",
     "numba_cuda_mlir.numba_cuda.cudadrv.driver",
 )
+# The methods that open a library for Python code, by their modules.
+OPENERS = {"ctypes": ("CDLL", "__init__"), "cffi.api": ("FFI", "dlopen")}
 MARK = "_cuda_pathfinder_watches"
 ORIGIN = "cuda_pathfinder's stand-in"
 
@@ -93,9 +95,11 @@ def _spec_for(
         return stand_in_spec(name)
     if name in _asking:
         return None
-    if name == "cuda":  # with no package of NVIDIA's installed, the namespace is ours to supply
+    # With no package of NVIDIA's installed, the namespace is ours to supply. That is for an import
+    # only: programs ask `find_spec("cuda")` to learn whether the bindings are there.
+    if name == "cuda" and (target or name in module_locks()):
         return _ask_the_others(name, path, target) or _namespace()
-    if name in NUMBA_MODULES or name == "ctypes":
+    if name in NUMBA_MODULES or name in OPENERS:
         spec = _ask_the_others(name, path, target)
         if spec and spec.loader:
             loader: Any = _AdaptingLoader(spec.loader)
@@ -168,9 +172,9 @@ class _AdaptingLoader:
 
     def exec_module(self, module: "Any") -> None:
         module.__loader__ = module.__spec__.loader = self._loader
-        if module.__name__ == "ctypes":
+        if module.__name__ in OPENERS:
             self._loader.exec_module(module)
-            _watch_ctypes(module)
+            _watch_opener(module.__name__, module)
         else:
             from . import numba_cuda
 
@@ -178,47 +182,75 @@ class _AdaptingLoader:
 
 
 def watch_loads() -> None:
-    """Wrap the two ways in which Python loads a binary.
+    """Wrap the ways in which Python loads a binary.
 
-    An audit hook would see the same, but would slow down `id()` and much else for good.
+    An audit hook would see most of the same, but would slow down `id()` and much else for good.
     """
     extension_loader = sys.modules["_frozen_importlib_external"].ExtensionFileLoader
-    original = extension_loader.create_module
-
-    def create_module(self: object, spec: ModuleSpec) -> object:
-        if spec.name in sys.stdlib_module_names or not spec.origin:
-            return original(self, spec)
-        return _load(spec.origin, lambda _: original(self, spec))
-
-    _replace(extension_loader, "create_module", create_module)
-    if hasattr(sys.modules.get("ctypes"), "CDLL"):
-        _watch_ctypes(sys.modules["ctypes"])
+    _wrap(extension_loader, "create_module", _create_module)
+    for name in OPENERS:
+        _watch_opener(name, sys.modules.get(name))
 
 
-def _watch_ctypes(ctypes: "Any") -> None:
-    original = ctypes.CDLL.__init__
-
-    def __init__(self: object, name: "Any", *arguments: object, **options: object) -> None:
-        handle = arguments[1] if len(arguments) > 1 else options.get("handle")
-        if handle is not None or not name or not isinstance(name, (str, bytes, os.PathLike)):
-            original(self, name, *arguments, **options)
-            return
-        asked = os.fsdecode(name)
-
-        def open_it(target: str) -> None:
-            original(self, name if target == asked else target, *arguments, **options)
-
-        _load(asked, open_it)
-
-    _replace(ctypes.CDLL, "__init__", __init__)
+def _watch_opener(name: str, module: ModuleType | None) -> None:
+    class_name, method = OPENERS[name]
+    owner = getattr(module, class_name, None)
+    if isinstance(owner, type) and hasattr(owner, method):
+        _wrap(owner, method, _open_library)
 
 
-def _replace(owner: type, name: str, wrapper: "Any") -> None:
+def _wrap(owner: type, method: str, around: "Callable[..., object]") -> None:
     """Only once, although this module may run twice: by itself, and as a part of its package."""
-    if not hasattr(owner, MARK):
-        wrapper.__wrapped__ = getattr(owner, name)
-        setattr(owner, name, wrapper)
-        setattr(owner, MARK, True)
+    if hasattr(owner, MARK):
+        return
+    original = getattr(owner, method)
+
+    def wrapper(*arguments: object, **options: object) -> object:
+        try:
+            return around(original, *arguments, **options)
+        except BaseException as error:
+            _hide_our_frames(error)
+            raise  # which adds no frame, unlike `raise error`
+
+    for attribute in "__name__", "__qualname__", "__doc__":
+        setattr(wrapper, attribute, getattr(original, attribute, ""))
+    vars(wrapper)["__wrapped__"] = original
+    setattr(owner, method, wrapper)
+    setattr(owner, MARK, True)
+
+
+def _hide_our_frames(error: BaseException) -> None:
+    """A load that fails is the program's own affair, and its traceback should say so."""
+    first = rest = error.__traceback__
+    while rest and str(rest.tb_frame.f_globals.get("__name__")).startswith("cuda_pathfinder."):
+        rest = rest.tb_next
+    if first:
+        first.tb_next = rest  # Python 3.10 goes on with the first, whatever the error says
+    error.__traceback__ = rest
+
+
+def _create_module(original: "Any", loader: object, spec: ModuleSpec) -> object:
+    if spec.name in sys.stdlib_module_names or not spec.origin:
+        return original(loader, spec)
+    return _load(spec.origin, lambda _: original(loader, spec))
+
+
+def _open_library(
+    original: "Any", owner: object, name: "Any", *arguments: "Any", **options: "Any"
+) -> object:
+    """For `CDLL(name, mode, handle)` and `FFI().dlopen(name, flags)`."""
+    given = dict(zip(("mode", "handle"), arguments, strict=False)) | options
+    mode = given.get("mode", given.get("flags"))
+    only_asks = isinstance(mode, int) and mode & getattr(os, "RTLD_NOLOAD", 0)
+    is_named = isinstance(name, (str, bytes, os.PathLike)) and name
+    if only_asks or not is_named or given.get("handle") is not None:
+        return original(owner, name, *arguments, **options)
+    asked = os.fsdecode(name)
+
+    def open_it(target: str) -> object:
+        return original(owner, name if target == asked else target, *arguments, **options)
+
+    return _load(asked, open_it)
 
 
 def _load(target: str, open_it: "Callable[[str], object]") -> object:

@@ -1,4 +1,4 @@
-"""What happens around each load of an extension module, and each library that ctypes opens.
+"""What happens around each load of an extension module, and each library that Python code opens.
 
 Every program of an enabled environment comes through here, so nothing large is imported until a
 binary turns out to use CUDA, and no error of ours is ever passed on.
@@ -16,6 +16,7 @@ from .._search import glance
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
+    from types import FrameType
     from typing import TypeVar
 
     from .._features.serving import Server
@@ -70,7 +71,18 @@ def _help(target: str, failed: bool) -> list[Outcome]:
     if os.path.basename(target) != target:
         return _quietly(lambda server: server.serve_file(os.path.abspath(target), failed))
     name = target if "." in target or sys.platform != "win32" else f"{target}.dll"
-    return _quietly(lambda server: server.serve_name(name, failed))
+    return _quietly(lambda server: server.serve_name(name, _caller(), failed))
+
+
+def _caller() -> str:
+    """The file of the code that is opening a library."""
+    frame: FrameType | None = sys._getframe()
+    while frame:
+        package = str(frame.f_globals.get("__name__")).partition(".")[0]
+        if package not in ("cuda_pathfinder", "ctypes", "cffi"):
+            return frame.f_code.co_filename
+        frame = frame.f_back
+    return ""
 
 
 def _quietly(serve: Callable[[Server], list[Outcome]]) -> list[Outcome]:

@@ -1,4 +1,4 @@
-"""`run` puts this directory on PYTHONPATH, so that each Python starts with the stand-in."""
+"""`run` puts this directory on PYTHONPATH, so that each Python starts with our hooks."""
 
 import os
 import sys
@@ -20,7 +20,7 @@ _this = sys.modules.pop(__name__)
 try:
     __import__(__name__)
 except ImportError as error:
-    if error.name != __name__:
+    if getattr(error, "name", __name__) != __name__:  # Python 2 does not say
         raise
 finally:
     sys.modules.setdefault(__name__, _this)

@@ -1,0 +1,184 @@
+"""What a program opens by name from C, which none of its links shows."""
+
+from __future__ import annotations
+
+import mmap
+import os
+import re
+
+from .._catalog.artifacts import Artifact, library_of, row
+from .._catalog.packages import MAJORS
+from .._formats.image import FormatError
+from .._formats.sections import find_section
+from .._model import Binary, Fault, Need, changed
+from .._program import Group
+from .._versions import Version, parse
+from . import distributions
+from .contents import matches
+from .distributions import BINARY_NAME, Distribution
+from .groups import major_of
+from .inventory import Inventory
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterable, Iterator, Sequence
+
+    from .._catalog.consumers import Consumer
+
+MOST_TEXT = 1 << 27
+# A whole string, and not the end of a path. With a literal at its start, a search is fast.
+SONAME = rb"lib(?<![\w/]lib)[\w-]{1,40}\.so\.[\d.]{1,12}(?=\0)"
+BESIDE_A_PROGRAM = (".", "lib", "../lib", "../lib64")
+
+
+class Opener:
+    """A package of the consumer table, as `own` distributions have installed it."""
+
+    def __init__(
+        self, inventory: Inventory, consumer: Consumer, own: Sequence[Distribution]
+    ) -> None:
+        self._inventory = inventory
+        self._disk = inventory.look.disk
+        self._windows = inventory.look.machine.windows
+        self._consumer = consumer
+        self._own = own
+        self._names = (*consumer.opens, *consumer.wants, *consumer.seldom)
+
+    def group(self, cuda: Version) -> Group | None:
+        """None for a build for the CPU, which has no binary that opens them, or no names."""
+        consumer = self._consumer
+        if consumer.has_finder:  # it asks for a library, and for no soname
+            return self._group(None, cuda, dict.fromkeys(self._names, ""))
+        binary = self._binary()
+        if binary is None:
+            return None
+        directory = os.path.basename(os.path.dirname(binary.path))
+        if in_name := re.search(r"_cuda(\d\d)_", directory):
+            cuda = (int(in_name[1]),)
+
+        abis = self._required_abis()
+        if "/" in consumer.sonames:
+            configured = self._configured_abis()
+            if "cudart" not in configured:
+                return None
+            cuda, abis = parse(configured["cudart"])[:1], abis | configured
+        sonames = {}
+        for name in self._names:
+            if consumer.sonames == "strings":
+                soname = self._soname_in(binary, row(name))
+            else:
+                soname = self._soname_for(row(name), abis.get(name) or _abi_in(row(name), cuda))
+            if soname:
+                sonames[name] = soname
+        return self._group(binary, cuda, sonames) if set(consumer.opens) <= set(sonames) else None
+
+    def with_floor(self, group: Group) -> Group:
+        """It compares the major and the minor of one library with those that it was built for."""
+        needs = list(group.needs)
+        for index, need in enumerate(needs):
+            if need.artifact.name == self._consumer.refuses_older:
+                needs[index] = changed(need, oldest=self._oldest(need.artifact.name)[:2])
+        return changed(group, needs=needs)
+
+    def _group(self, binary: Binary | None, cuda: Version, sonames: dict[str, str]) -> Group:
+        needs = list(self._inventory.needs.driver(binary, even_if_unseen=True))
+        for name, soname in sonames.items():
+            if self._windows and row(name).linux_only:
+                continue
+            optional, seldom = name not in self._consumer.opens, name in self._consumer.seldom
+            need = Need(row(name), soname=soname, by=binary, optional=optional, seldom=seldom)
+            needs.append(need)
+        return Group(needs, cuda or major_of(needs), is_for_the_gpu=True)
+
+    def _files(self, pattern: str) -> list[str]:
+        return matches(self._disk, self._inventory.look.packages.sites, [pattern])
+
+    def _binary(self) -> Binary | None:
+        for path in filter(BINARY_NAME.search, self._files(self._consumer.opener)):
+            image = self._inventory.look.prediction.checks.image(path)
+            if not isinstance(image, Fault):
+                return Binary(path, image)
+        return None
+
+    def _oldest(self, name: str) -> Version:
+        wheel = row(name).package.pip
+        bounds = (distributions.oldest_allowed(self._disk, each, wheel) for each in self._own)
+        return next(filter(None, bounds), ())
+
+    def _required_abis(self) -> dict[str, str]:
+        """cuDNN's soname goes by its own major, which the package's requirement on it gives."""
+        oldest = self._oldest("cudnn") if "cudnn" in self._names else ()
+        return {"cudnn": str(oldest[0])} if oldest else {}
+
+    def _configured_abis(self) -> dict[str, str]:
+        """From lines such as `#define TF_CUBLAS_VERSION "12"`, which serves cuBLASLt too."""
+        text = "".join(map(self._disk.text, self._files(self._consumer.sonames)))
+        versions = dict(re.findall(r'_([A-Z]+)_VERSION "([\d.]+)"', text))
+        keys = {name: name.upper().removesuffix("LT") for name in self._names}
+        return {name: versions[key] for name, key in keys.items() if key in versions}
+
+    def _soname_for(self, artifact: Artifact, abi: str) -> str:
+        if not abi:
+            return ""
+        if not self._windows:
+            return f"lib{artifact.file}.so.{abi}"
+        if artifact.of_driver:
+            return f"{artifact.dll}.dll"
+        ending = f"{abi.partition('.')[0]}0_0" if artifact.name == "nvrtc" else abi
+        return f"{artifact.dll}64_{ending}.dll"
+
+    def _soname_in(self, binary: Binary, artifact: Artifact) -> str:
+        name = rf"{artifact.dll}64_\d+\.dll" if self._windows else rf"lib{artifact.file}\.so\.\d+"
+        return next(_strings(binary.path, f"{name}(?=\0)".encode(), self._windows), "")
+
+
+def _abi_in(artifact: Artifact, cuda: Version) -> str:
+    """The ending of a library's soname in a CUDA major, or "" if that cannot be told."""
+    if len(artifact.abi) != len(MAJORS):
+        return artifact.abi[-1]
+    by_major = dict(zip(MAJORS, artifact.abi, strict=True))
+    return by_major.get(cuda[0], "") if cuda else ""
+
+
+def named_by(inventory: Inventory, binaries: Iterable[Binary]) -> Iterator[Group]:
+    """The libraries whose sonames some binaries hold as text, and so may open.
+
+    A loader path can afford that guess, since it loads nothing. The hooks cannot.
+    """
+    prediction = inventory.look.prediction
+    for binary in binaries:
+        if inventory.look.machine.windows or not binary.image.opens_libraries:
+            continue
+        sonames: dict[Artifact, list[str]] = {}
+        for name in dict.fromkeys(_strings(binary.path, SONAME, windows=False)):
+            if (artifact := library_of(name, windows=False)) and artifact.is_public:
+                sonames.setdefault(artifact, []).append(name)
+        for artifact, names in sonames.items():
+            # It tries them in turn, and may then go on to a copy of its own.
+            seen = [name for name in names if prediction.find(name, binary)]
+            if not seen and any(_lies_beside(binary, name) for name in names):
+                continue
+            for name in seen or names:
+                needs = [Need(artifact, soname=name, by=binary, optional=True)]
+                yield Group(
+                    needs, major_of(needs), owner=binary.path, is_backend=True, is_guess=True
+                )
+
+
+def _lies_beside(binary: Binary, name: str) -> bool:
+    directory = os.path.dirname(binary.path)
+    return any(os.path.exists(os.path.join(directory, each, name)) for each in BESIDE_A_PROGRAM)
+
+
+def _strings(path: str, pattern: bytes, windows: bool) -> Iterator[str]:
+    """The matches among a binary's constants."""
+    try:
+        with open(path, "rb") as file:
+            size = os.fstat(file.fileno()).st_size
+            section = None if windows else find_section(file, size, ".rodata")
+            start, length = section or (0, size)
+            with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
+                found = re.compile(pattern).findall(data, start, start + min(length, MOST_TEXT))
+    except (OSError, FormatError):
+        return
+    yield from map(bytes.decode, found)
