@@ -3,54 +3,19 @@
 import json
 import os
 import re
-import shutil
-import signal
-import subprocess
 from pathlib import Path
 from typing import Any
 
+from machines import failure, run_on
 from support import cases
 from support.host import PROJECT, Host
 
-# NVIDIA's package has no other root than the real one, so both run where the case's loader
-# cache is the real one.
-ENTER = (
-    'mount --bind "$0" /etc/ld.so.cache; '
-    'for each in /usr/local/cuda*/; do mount -t tmpfs none "$each"; done; "$@"'
-)
-
 
 def outcome(host: Host, case: Any, expected: dict[str, str], finder: str) -> str:
-    work = (
-        PROJECT / "tests/support/work.py",
-        finder,
-        str(case.arch),
-        *case.also,
-        "nvrtc",
-        "nvJitLink",
-        "nvvm",
-    )
-    command = [
-        shutil.which("unshare"),
-        "-rm",
-        "sh",
-        "-c",
-        ENTER,
-        host.root / "etc/ld.so.cache",
-        host.python,
-        *work,
-    ]
-    environ = {**host.child_environ(isolated=False), "PATH": "/usr/bin:/bin"}
-    done = subprocess.run(
-        list(map(str, command)), env=environ, cwd=host.root, capture_output=True, text=True
-    )
-    if done.returncode > 128:
-        return f"crashes with {signal.Signals(done.returncode - 128).name}"
+    names = *case.also, "nvrtc", "nvJitLink", "nvvm"
+    done = run_on(host, PROJECT / "tests/support/work.py", finder, case.arch, *names)
     if done.returncode:
-        error = re.findall(
-            r"^[\w.]*?(\w+(?:Error|Failed)): (\w+ returned \d+)?", done.stderr, re.MULTILINE
-        )[-1]
-        return f"fails: {error[1] or error[0]}"
+        return failure(done)
     used = json.loads(done.stdout)
     as_expected = all(
         re.search(expected[name], os.path.realpath(path)) for name, path in used.items()
@@ -64,8 +29,5 @@ def report(scratch: Path, rounds: int) -> None:
         host = Host(scratch / name)
         host.ldconfig()
         expected = case(host)
-        print(
-            f"| {case.title} |",
-            *(f"{outcome(host, case, expected, each)} |" for each in ("ours", "nvidia")),
-            flush=True,
-        )
+        ours, theirs = (outcome(host, case, expected, each) for each in ("ours", "nvidia"))
+        print(f"| {case.title} | {ours} | {theirs} |", flush=True)

@@ -8,7 +8,7 @@ import time
 from pathlib import Path
 from typing import NamedTuple
 
-from speed import installed
+from timing import installed
 
 PACKAGES = (
     "torch==2.16.0", "numpy", "onnxruntime-gpu==1.32.0", "cupy-cuda13x==14.2.0",

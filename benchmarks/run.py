@@ -1,8 +1,8 @@
 """This package beside NVIDIA's.
 
-python benchmarks/run.py [--rounds N] [speed] [scaling] [correctness] [doctor]
+python benchmarks/run.py [--rounds N] [PART...]
 
-It needs the `test` extra. The correctness table also needs micromamba and `unshare`.
+It needs the `test` extra. `correctness` and `rescues` also need micromamba, gcc and `unshare`.
 """
 
 import argparse
@@ -14,14 +14,18 @@ sys.path.append(str(Path(__file__).resolve().parents[1] / "tests"))
 
 import correctness
 import doctor
+import programs
+import rescues
 import scaling
 import speed
 
 PARTS = {
     "speed": speed.report,
+    "programs": programs.report,
+    "doctor": doctor.report,
     "scaling": scaling.report,
     "correctness": correctness.report,
-    "doctor": doctor.report,
+    "rescues": rescues.report,
 }
 
 if __name__ == "__main__":

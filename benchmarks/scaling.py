@@ -3,8 +3,9 @@
 from functools import partial
 from pathlib import Path
 
-from speed import OURS, installed, medians, printed
+from speed import OURS
 from support.host import Host, crowd
+from timing import installed, medians, printed
 
 SHOW = (
     "import contextlib, io\nwith contextlib.redirect_stdout(io.StringIO()): main(['show', '--all'])"

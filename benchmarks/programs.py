@@ -1,0 +1,71 @@
+"""Whole programs on a healthy machine, from start to exit, with and without `enable`."""
+
+import subprocess
+from functools import partial
+from pathlib import Path
+
+from support import frameworks, real
+from timing import above, installed, median, take_turns, whole_process
+
+BINDINGS = "from cuda.bindings import nvrtc; assert nvrtc.nvrtcVersion()[1] == 13"
+CORE = """
+from cuda.core import Program, ProgramOptions
+Program("__global__ void kernel() {}", "c++", ProgramOptions(arch="sm_80")).compile("cubin")
+"""
+NUMBA = """
+from numba import cuda, float32
+cuda.compile(lambda x: x, (float32,), device=True, cc=(8, 0))
+"""
+# Without `enable`, these get their libraries from NVIDIA's package.
+WITH_A_FINDER = {
+    "cuda-bindings asks for nvrtc's version": BINDINGS,
+    "cuda-core compiles a kernel": CORE,
+    "numba-cuda compiles a function": NUMBA,
+    "`cupy.show_config()`": "import cupy; cupy.show_config()",
+}
+WITHOUT_A_FINDER = {
+    "`import pandas, scipy.stats`": "import pandas, scipy.stats",
+    "`import torch`": "import torch",
+}
+MOST_ROUNDS = 31
+
+
+def pythons(scratch: Path, *requirements: str) -> dict[str, Path]:
+    """Those of two environments that differ only in that one is enabled."""
+    pair = {name: installed(scratch / name, *requirements) for name in ("plain", "enabled")}
+    whole_process(pair["enabled"], "-m", "cuda_pathfinder", "enable")
+    return pair
+
+
+def rows(pair: dict[str, Path], programs: dict[str, str], rounds: int) -> None:
+    for title, source in programs.items():
+        timers = {name: partial(whole_process, pair[name], "-c", source) for name in pair}
+        ms = take_turns(timers, min(rounds, MOST_ROUNDS))
+        plain, change = median(ms, "plain"), above(ms, "enabled", "plain")
+        print(
+            f"| {title} | {plain:.0f} ms | {change:+.0f} ms | {change / plain:+.1%} |", flush=True
+        )
+
+
+def site_time(python: Path) -> float:
+    """The time of `site`, where a .pth file runs. A whole process is too noisy to show it."""
+    command = [str(python), "-X", "importtime", "-c", "pass"]
+    lines = subprocess.run(command, env={}, capture_output=True, text=True).stderr.splitlines()
+    return next(int(line.split("|")[1]) / 1000 for line in lines if line.endswith("| site"))
+
+
+def report(scratch: Path, rounds: int) -> None:
+    print("| Program | Without us | Change under `enable` | In percent |\n|---|---|---|---|")
+    consumers = pythons(scratch / "consumers", *real.CU135.values(), *real.consumers(13))
+    rows(consumers, WITH_A_FINDER, rounds)
+    others = pythons(scratch / "others", *frameworks.TORCH_13, "pandas", "scipy")
+    rows(others, WITHOUT_A_FINDER, rounds)
+
+    starts = take_turns({name: partial(site_time, others[name]) for name in others}, rounds)
+    print(f"\n`enable` adds {above(starts, 'enabled', 'plain'):.1f} ms to the start of Python.")
+    python = others["plain"]
+    timers = {
+        "alone": partial(whole_process, python, "-c", "pass"),
+        "run": partial(whole_process, python, "-m", "cuda_pathfinder", "run", "-c", "pass"),
+    }
+    print(f"`run` adds {above(take_turns(timers, rounds), 'run', 'alone'):.0f} ms.")
