@@ -140,10 +140,30 @@ def test_the_same_thing_twice(host):
 
 
 @pytest.mark.parametrize(
+    "more",
+    [
+        {"directories": ["nvidia/libnvcomp/lib"]},
+        {"pip": "nvidia_libnvcomp_cu{major}", "conda": "libnvcomp"},
+        {"directories": ["nvidia/libnvcomp/lib64"], "pip": "nvidia-libnvcomp-cu12"},
+    ],
+)
+def test_a_library_that_the_catalogue_has_gained_since_is_no_clash(host, more):
+    path = widgets(host.site / "nvidia/libnvcomp/lib64", soname="libnvcomp.so.5")
+    before = list(artifacts.ARTIFACTS)
+    cp.register("nvcomp", **more)
+    assert before == artifacts.ARTIFACTS
+    assert host.find("nvcomp").path == str(path)
+
+
+@pytest.mark.parametrize(
     ("name", "more", "message"),
     [
         ("widgets", {"directories": ["elsewhere"]}, "registered otherwise"),
         ("NVRTC", {}, "the catalogue has that name"),
+        ("cublas", {"directories": ["widgets/lib"]}, "the catalogue has that name"),
+        ("cublas", {"file": "myblas", "pip": "nvidia-cublas"}, "the catalogue has that name"),
+        ("nvcomp", {"directories": ["nvidia/x"], "pip": "mine"}, "the catalogue has that name"),
+        ("nvcomp", {"directories": ["nvidia/x"], "variable": "X"}, "the catalogue has that name"),
         ("driver", {}, "the catalogue has that name"),
         ("nvcc", {}, "of the kind 'binary'"),
         ("blas", {"file": "cublas"}, "belongs to cublas"),

@@ -5,6 +5,7 @@ from support import files
 from support.host import write
 
 import cuda_pathfinder as cp
+from cuda_pathfinder._catalog.availability import rivals_of
 
 
 @pytest.mark.parametrize(
@@ -101,3 +102,10 @@ def test_the_advice_for_a_soname_names_a_version_that_has_it(host, soname, endin
     with pytest.raises(cp.NotFoundError) as error:
         host.load(soname)
     assert str(error.value).endswith(ending)
+
+
+@pytest.mark.parametrize(
+    "form", ["nvidia-libnvcomp-cu{}", "nvidia-nvimgcodec-cu{}", "tensorrt-cu{}-libs"]
+)
+def test_the_majors_of_a_standalone_wheel_write_the_same_files(form):
+    assert form.format(13) in rivals_of(form.format(12))

@@ -74,7 +74,10 @@ def rivals_of(wheel: str) -> list[str]:
         names = {major: package.pip_name(major) for major in p.MAJORS}
         if artifact.kind != "library" or wheel not in names.values():
             continue
-        if not package.wheel or "*" in package.wheel:  # each major has a directory of its own
+        # Each major has a directory of its own, or for all that is known of it, may have.
+        if artifact.registration or "*" in package.wheel:
+            return []
+        if not (package.wheel or package.directories):
             return []
         sonames = dict(zip(p.MAJORS, artifact.abi, strict=False))
         if package.toolkit:  # which has moved to nvidia/cu13

@@ -9,7 +9,7 @@ from contextlib import suppress
 
 from .._errors import ConfigError, UnknownNameError
 from .artifacts import ARTIFACTS, LIBRARY, Artifact, index, library_of, named
-from .packages import Package
+from .packages import MAJORS, Package
 from .spelling import kinds_of, lookup
 
 TYPE_CHECKING = False
@@ -55,11 +55,37 @@ def add(
     known = named(name)
     if known and known.registration == registration | {"name": known.name}:
         return
+    if known and not known.registration and _describes(known, registration):
+        return
     _check_is_free(registration["name"], registration["file"])
     row = _row(**registration)
     row.registration = registration
     ARTIFACTS.append(row)
     index([row])
+
+
+def _describes(row: Artifact, registration: Mapping[str, Any]) -> bool:
+    """Whether it is this very library of NVIDIA's, which an older catalogue may have lacked.
+
+    A name proves nothing, so it must also give the library's wheel or a directory of that wheel.
+    """
+    package, pip = row.package, registration["pip"]
+    if registration["file"] not in row.files or not package.pip:
+        return False
+    if registration["variable"] not in (None, package.variable):
+        return False
+    homes = package.directories or [package.wheel or "nvidia"]
+    tops = {home.partition("/")[0] for home in homes}
+    signs = [directory.partition("/")[0] in tops for directory in registration["directories"]]
+    if pip:
+        wheels = {package.pip_name(major) for major in MAJORS}
+        signs.append(any(_project(pip).format(major=major) in wheels for major in MAJORS))
+    return bool(signs) and all(signs)
+
+
+def _project(pip: str) -> str:
+    """As installers compare names."""
+    return re.sub(r"[_.-]+", "-", pip).lower()
 
 
 def restore(registrations: Iterable[Mapping[str, object]]) -> None:
@@ -78,7 +104,7 @@ def _row(
     pip: str | None,
     conda: str | None,
 ) -> Artifact:
-    project = re.sub(r"[_.-]+", "-", pip or "").lower()  # as installers compare names
+    project = _project(pip or "")
     package = Package(
         project,
         conda or "",
