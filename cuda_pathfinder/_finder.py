@@ -90,6 +90,8 @@ class Finder:
         """The file that another process has loaded, or failing that, a copy of its soname."""
         need = Need(self.need(name).artifact, soname=soname)
         (copy,) = self._answer([need], to_load=True, like=path)
+        with self.lock:
+            self._orphans.discard(copy.real)  # it speaks for the major, as any load does
         return self.library(copy)
 
     def locate(

@@ -185,6 +185,8 @@ def _has_a_version(artifact: Artifact, major: int, specifier: str) -> bool:
     """Whether a specifier admits any of the artifact's versions for a CUDA major."""
     if not (versions := availability.versions_of(artifact, major)):
         return True
-    from .._specifiers import can_be_met
-
+    try:
+        from .._specifiers import can_be_met
+    except ImportError:  # under `run`, a child in another environment may lack `packaging`
+        return True
     return can_be_met(f"{specifier},>={dotted(versions[0])},<{dotted(versions[1])}")
