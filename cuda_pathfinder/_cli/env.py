@@ -8,12 +8,13 @@ from collections.abc import Iterable, Iterator, Mapping
 
 from .. import _process
 from .._errors import NotFoundError, PathfinderError
+from .._finder import Finder
 from .._machine import Machine, absolute
 from .._model import Candidate, changed
 from .._report import shells
 from .._report.fixes import with_fix
 from .._report.survey import Survey
-from .._toolkit import compiler, link_names, plan, tree
+from .._toolkit import compiler, link_names, plan, selection, tree
 from .._versions import dotted
 from .terminal import complain, say_exactly
 
@@ -23,18 +24,12 @@ VARIABLES = (*ROOT_VARIABLES, "PATH", "LD_LIBRARY_PATH", "LIBRARY_PATH", "CMAKE_
 
 def env(options: Namespace) -> int:
     finder = _process.finder()
-    machine = finder.machine()
-    # An earlier tree stands for an earlier set, perhaps another environment's, so it is left out.
-    before = machine.environ
-    cleaned = {name: _without_trees(before[name]) for name in VARIABLES if name in before}
-    machine.environ = {**before, **cleaned}
-    paths = finder.loader.paths
-    paths = changed(paths, python=_off_trees(paths.python), variable=_off_trees(paths.variable))
-    inventory = finder.look(machine, paths)
-    survey = Survey(inventory, finder.chooser(inventory))
+    before = finder.machine().environ
+    survey = _survey_without_trees(finder)
+    machine = survey.look.machine
     if wrong := survey.wrong_settings():
         raise wrong[0]
-    members = plan.members(survey)
+    members = selection.members(survey)
     if not any(copy.artifact.package.toolkit for copy in members):
         of_release = (
             f" of CUDA {dotted(survey.release)} ({survey.decided_by})" if survey.release else ""
@@ -45,8 +40,8 @@ def env(options: Namespace) -> int:
         )
 
     names = link_names.targets(survey, members)
-    if root := plan.whole_toolkit(survey, members):
-        libraries = plan.library_directories(survey, members, root)
+    if root := selection.whole_toolkit(survey, members):
+        libraries = selection.library_directories(survey, members, root)
         for_cmake = _links_beside(survey, names, root, options.dir)
         for_linker = [*link_names.stub_directories(names, root), *for_cmake]
     else:
@@ -71,6 +66,17 @@ def env(options: Namespace) -> int:
         }
     say_exactly(_commands(shell, machine, before, root, additions))
     return 0
+
+
+def _survey_without_trees(finder: Finder) -> Survey:
+    """An earlier tree stands for an earlier set, perhaps another environment's."""
+    machine, paths = finder.machine(), finder.loader.paths
+    environ = machine.environ
+    cleaned = {name: _without_trees(environ[name]) for name in VARIABLES if name in environ}
+    machine.environ = {**environ, **cleaned}
+    paths = changed(paths, python=_off_trees(paths.python), variable=_off_trees(paths.variable))
+    inventory = finder.look(machine, paths)
+    return Survey(inventory, finder.chooser(inventory))
 
 
 def _tree(directory: str | None, layout: tree.Plan) -> str:
@@ -98,7 +104,8 @@ def _notes(survey: Survey, members: list[Candidate]) -> Iterator[str]:
     yield from survey.broken().values()
     for clash in survey.clashes():
         yield advice.for_clash(clash)[0]
-    command = advice.render(*compiler.matching_set(advice, members, plan.release_of(members)))
+    release = selection.release_of(members)
+    command = advice.render(*compiler.matching_set(advice, members, release))
     if not any(copy.artifact is compiler.NVCC for copy in members):
         yield "the set has no nvcc" + (f". To install it: {command}" if command else "")
     elif mismatch := compiler.mismatch(members):

@@ -14,7 +14,7 @@ from .._model import Candidate
 from .._report.fixes import Fix
 from .._report.results import named
 from .._toolkit.compiler import NVCC, PARTS, matching_set, mismatch
-from .._toolkit.plan import release_of
+from .._toolkit.selection import release_of
 from .case import Case, Check
 
 ID = "compile:nvcc"

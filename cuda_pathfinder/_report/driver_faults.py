@@ -51,8 +51,8 @@ CAUSES = (
     ),
     Cause(
         signs.is_a_compat_driver,
-        "it is a compat driver, which takes a data-centre GPU and a kernel module{module} older "
-        "than itself. Use the NVIDIA driver's own library; a container gets it with {with_gpus}",
+        "it is a compat driver, which takes a data-centre GPU and must be newer than the kernel "
+        "module{module}. Use the NVIDIA driver's own library; a container gets it with {with_gpus}",
     ),
     Cause(
         signs.is_a_stray_driver,

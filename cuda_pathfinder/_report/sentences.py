@@ -40,7 +40,7 @@ OBJECTIONS: dict[Ground, str] = {
     "not-wsl": "not WSL's own driver",
     "older-than-module": "older than the kernel module {wanted}, so cuInit would fail with 803",
     "newer-than-module": (
-        "newer than the kernel module {wanted}, and a GeForce takes no compat driver, "
+        "newer than the kernel module {wanted}, and a GeForce has no forward compatibility, "
         "so cuInit would fail with 804"
     ),
 }

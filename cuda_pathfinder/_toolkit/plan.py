@@ -9,8 +9,9 @@ from collections.abc import Iterator
 from .._catalog.artifacts import RUNTIME_HEADERS, library_of, row
 from .._model import Candidate
 from .._report.survey import ESSENTIALS, Survey
-from .._versions import Version, abi_of, differ, dotted
-from .compiler import CRT, NVCC
+from .._versions import abi_of, dotted
+from .compiler import NVCC
+from .selection import release_of
 from .tree import Plan
 
 STUBS = "lib/stubs"  # the linker is told of it, and the loader never
@@ -18,70 +19,6 @@ RUNTIME = row("cudart")
 NVVM_DIRECTORIES = {"headers": "nvvm/include", "binary": "nvvm/bin", "bitcode": "nvvm/libdevice"}
 # What nvcc reads or runs that is no row of the catalogue, from its own directory.
 NVCC_PARTS = ("nvcc.profile", "cudafe++", "cudafe++.exe", "__nvcc_device_query", "crt")
-# These pass their output along, so they work only with those of their own release.
-COMPILER = ("nvcc", "cicc", "ptxas", "fatbinary", "nvlink", "tileiras")
-# Its codecs are found by paths that start from its own, which a link would lead astray.
-IMMOVABLE = row("nvimgcodec")
-
-
-def members(survey: Survey) -> list[Candidate]:
-    """What belongs in one toolkit: no driver, no other major, no compiler of another release."""
-    copies = [copy for copy in survey.chosen.values() if not copy.artifact.of_driver]
-    copies = [copy for copy in copies if not differ(copy.cuda[:1], survey.release)]
-    copies = [copy for copy in copies if copy.artifact is not IMMOVABLE]
-    copies = [copy for copy in copies if not _is_a_second_crt(copy, survey)]
-    release = release_of(copies)
-    installs = {copy.install for copy in copies if copy.artifact.kind != "binary"}
-
-    def belongs(program: Candidate) -> bool:
-        is_a_strangers_compiler = program.artifact.name in COMPILER and not program.origin.own
-        if is_a_strangers_compiler and differ(program.cuda, release):
-            return False
-        return bool(program.cuda) or program.install in installs
-
-    return [copy for copy in copies if copy.artifact.kind != "binary" or belongs(copy)]
-
-
-def _is_a_second_crt(copy: Candidate, survey: Survey) -> bool:
-    """Runtime headers that have a crt beside them keep it."""
-    runtime = survey.chosen.get(RUNTIME_HEADERS)
-    if copy.artifact is not CRT or runtime is None or runtime.path == copy.path:
-        return False
-    return os.path.exists(os.path.join(runtime.path, CRT.file))
-
-
-def release_of(copies: list[Candidate]) -> Version:
-    """That of the runtime's headers, which is what a build sees."""
-    ranked = sorted(
-        copies, key=lambda copy: (copy.artifact is not RUNTIME_HEADERS, -len(copy.cuda))
-    )
-    return ranked[0].cuda if ranked else ()
-
-
-def whole_toolkit(survey: Survey, copies: list[Candidate]) -> str | None:
-    """The install that the set comes from, if it is one and has the shape already."""
-    core = [copy for copy in copies if copy.artifact in ESSENTIALS or copy.origin.own]
-    core = [copy for copy in core if not copy.artifact.package.standalone]
-    roots = {copy.install for copy in core}
-    if (
-        len(roots) != 1
-        or any(copy.in_wheel for copy in core)
-        or not {NVCC, RUNTIME_HEADERS} <= {c.artifact for c in core}
-    ):
-        return None
-    root = roots.pop()
-    return root if os.path.exists(os.path.join(root, "include", RUNTIME_HEADERS.file)) else None
-
-
-def library_directories(survey: Survey, copies: list[Candidate], root: str) -> list[str]:
-    """The directories of a whole toolkit that the loader should be told about."""
-    defaults = set(map(os.path.realpath, survey.look.layouts.system_directories))
-    libraries = [
-        copy for copy in copies if copy.artifact.kind == "library" and copy.install == root
-    ]
-    return [
-        directory for copy in libraries if (directory := os.path.dirname(copy.real)) not in defaults
-    ]
 
 
 def lay_out(survey: Survey, copies: list[Candidate], link_names: dict[str, str]) -> Plan:
