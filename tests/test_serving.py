@@ -246,6 +246,17 @@ def test_where_we_cannot_help_the_program_gets_its_own_error(host, setting):
     assert libraries(served(host, "try: import homemade\nexcept ImportError: pass")) == []
 
 
+def test_a_program_that_has_replaced_open_still_loads_its_modules(host):
+    package(host, "plain")
+    program = """if True:
+        import ctypes, unittest.mock as mock
+        ctypes.CDLL("libm.so.6")
+        with mock.patch("builtins.open", side_effect=AssertionError):
+            import plain
+    """
+    assert host.cli("run", "-c", program).stderr == ""
+
+
 def test_debug_shows_each_time_that_we_step_in(host):
     package(host, "homemade", "libcublasLt.so.14")
     assert host.cli("run", "-c", "import homemade").stderr == ""

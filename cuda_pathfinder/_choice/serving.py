@@ -48,7 +48,7 @@ class Serving:
         found: dict[Outcome, None] = {}
         queue: list[tuple[Need, Candidate | None]] = []
         if group.library:
-            queue += [(need, group.library) for need in _sure_needs(group.library, False, False)]
+            queue += [(need, group.library) for need in _sure_needs(group.library)]
         queue += [(need, None) for need in group.needs]
         visited = set()
         for need, parent in queue:
@@ -64,9 +64,8 @@ class Serving:
         need, key = question.need, question.need.soname.lower() or question.artifact.name
         earlier = self._settled.get(key)
         if earlier and earlier.copy and not self._objection(earlier.copy, question):
-            if earlier.need.optional <= need.optional and earlier.need.seldom <= need.seldom:
+            if not _counts_for_more(need, earlier.need):
                 return earlier
-            # The same copy, for a need that counts for more.
             outcome = changed(earlier, need=need, parent=question.parent)
         else:
             default = earlier.default if earlier and earlier.is_fine else self._default(question)
@@ -181,7 +180,11 @@ def can_work(group: Group, outcomes: Sequence[Outcome]) -> bool:
     return all(each.copy or each.need.optional for each in outcomes)
 
 
-def _sure_needs(copy: Candidate, optional: bool, seldom: bool) -> Iterator[Need]:
+def _counts_for_more(need: Need, other: Need) -> bool:
+    return (other.optional and not need.optional) or (other.seldom and not need.seldom)
+
+
+def _sure_needs(copy: Candidate, optional: bool = False, seldom: bool = False) -> Iterator[Need]:
     """A library's links, its parts and the driver. What else it may open is left to it."""
     for need in copy.needs:
         is_seldom = seldom or need.artifact.seldom_opened

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 
     from .._catalog.consumers import Consumer
 
-MOST_TEXT = 1 << 27
+MOST_TEXT = 1 << 28
 # A whole string, and not the end of a path. With a literal at its start, a search is fast.
 SONAME = rb"lib(?<![\w/]lib)[\w-]{1,40}\.so\.[\d.]{1,12}(?=\0)"
 BESIDE_A_PROGRAM = (".", "lib", "../lib", "../lib64")

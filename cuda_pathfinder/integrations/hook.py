@@ -212,7 +212,7 @@ def _wrap(owner: type, method: str, around: "Callable[..., object]") -> None:
             _hide_our_frames(error)
             raise  # which adds no frame, unlike `raise error`
 
-    for attribute in "__name__", "__qualname__", "__doc__":
+    for attribute in "__module__", "__name__", "__qualname__", "__doc__":
         setattr(wrapper, attribute, getattr(original, attribute, ""))
     vars(wrapper)["__wrapped__"] = original
     setattr(owner, method, wrapper)
@@ -259,7 +259,7 @@ def _load(target: str, open_it: "Callable[[str], object]") -> object:
 
         with _process.import_lock:
             from .loads import load
-    except ImportError:  # Python is shutting down, or this package has just been uninstalled
+    except Exception:  # Python is shutting down, say, or this package has just been uninstalled
         pass
     else:
         return load(target, open_it)

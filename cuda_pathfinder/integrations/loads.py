@@ -10,7 +10,8 @@ import os
 import sys
 
 from .. import _process
-from .._catalog.consumers import CONSUMERS
+from .._catalog.consumers import CONSUMERS, Consumer
+from .._machine import this_machine
 from .._search import glance
 
 TYPE_CHECKING = False
@@ -53,18 +54,28 @@ def load(target: str, open_it: Callable[[str], T]) -> T:
 def serve_imported() -> None:
     for consumer in list(_awaited):
         if consumer.module in sys.modules:
-            _quietly(lambda server: server.serve_package(consumer))  # noqa: B023
-            if consumer in _awaited:  # only now, so that another thread does not run ahead
-                _awaited.remove(consumer)
+            _serve_package(consumer)
+
+
+def _serve_package(consumer: Consumer) -> None:
+    _quietly(lambda server: server.serve_package(consumer))
+    try:
+        _awaited.remove(consumer)  # only now, so that another thread does not run ahead
+    except ValueError:  # that thread has done so
+        pass
 
 
 def _is_of_interest(target: str) -> bool:
-    name = os.path.basename(target)
-    if name == target or sys.platform == "win32":
-        return glance.may_be_cuda(name)
-    if _server and os.path.realpath(target) in _server.seen_to:
+    try:
+        name = os.path.basename(target)
+        if name == target or sys.platform == "win32":
+            return glance.may_be_cuda(name)
+        if _server and os.path.realpath(target) in _server.seen_to:
+            return False
+        return glance.may_use_cuda(target)
+    except Exception as error:  # the program's tests may have replaced `open`, say
+        _mention(error)
         return False
-    return glance.may_use_cuda(target)
 
 
 def _help(target: str, failed: bool) -> list[Outcome]:
@@ -99,7 +110,5 @@ def _quietly(serve: Callable[[Server], list[Outcome]]) -> list[Outcome]:
 
 
 def _mention(error: Exception) -> None:
-    from .._machine import this_machine
-
     if this_machine().is_debugging() and sys.stderr:
         print(f"cuda_pathfinder: cannot help: {error!r}", file=sys.stderr)
