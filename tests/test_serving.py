@@ -37,6 +37,15 @@ def test_an_extension_gets_a_library_that_is_out_of_its_sight(host):
     assert libraries(alone(host, activated)) == CUBLAS
 
 
+def test_another_toolkits_profiler_on_the_path_is_no_reason_to_step_in(host):
+    for name in "libcupti.so.14", "libnvperf_host.so":
+        host.write(f"{WHEELS}/{name}", files.elf(name))
+    other = host.write("toolkit/libnvperf_host.so", files.elf("libnvperf_host.so"))
+    host.set(LD_LIBRARY_PATH=other.parent)
+    package(host, "homemade", "libcupti.so.14", runpath="$ORIGIN/../nvidia/cu14/lib")
+    assert served(host, "import homemade") == alone(host, "import homemade")
+
+
 def test_enable_serves_every_python_of_the_environment(host):
     real.call(sys.executable, "-m", "venv", "--without-pip", host.root / "env")
     host.python = host.root / "env/bin/python"

@@ -56,7 +56,7 @@ BINDINGS = Consumer(
 )
 TORCH = Consumer(
     "torch", "torch", built_for="torch/version.py", attribute="torch.version.cuda",
-    core="torch/_C.* torch/lib/libtorch_cuda_linalg.so",
+    core="torch/_C.* torch/lib/libtorch_global_deps.so torch/lib/libtorch_cuda_linalg.so",
     opener="torch/lib/libtorch_cuda.so", seldom="nvml nvrtc", refuses_older="cudnn",
 )
 # The first of these that is imported, or else installed, decides the major. CuPy comes first

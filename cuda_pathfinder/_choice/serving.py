@@ -141,7 +141,10 @@ class Serving:
         # What is seldom used comes along only where the libraries are out of sight anyway.
         if any(each.default is None and not each.need.artifact.of_driver for each in rescued):
             rescued += [each for each in outcomes if each.rescue and not each.parent]
-        rescued += [each for each in outcomes if each.rescue and each.default]
+        # A wrong copy is headed off, unless it is a part that ordinary work never opens. A healthy
+        # machine has that wherever a toolkit's CUPTI is in the loader's cache beside torch's.
+        wrong = [each for each in outcomes if each.rescue and each.default]
+        rescued += [each for each in wrong if not each.need.artifact.seldom_opened]
         return self._in_load_order(rescued)
 
     def whole(self, outcomes: Sequence[Outcome]) -> list[Candidate]:

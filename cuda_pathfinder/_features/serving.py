@@ -51,7 +51,7 @@ class Server:
 
     def __init__(self, finder: Finder) -> None:
         self._finder = finder
-        self.seen_to: set[str] = set()  # real paths of the libraries whose needs are met
+        self.seen_to: set[str] = set()  # real paths of the binaries that need no second look
 
     def serve_package(self, consumer: Consumer) -> list[Outcome]:
         def ask(inventory: Inventory) -> Iterable[Group]:
@@ -59,7 +59,10 @@ class Server:
 
             programs = Programs(inventory, self._finder.loader.mapped())
             program = programs.of_consumer(consumer, only_core=True)
-            return program.groups if program else ()
+            if program is None:
+                return ()
+            self.seen_to.update(inventory.look.disk.real(each.path) for each in program.binaries)
+            return program.groups
 
         return self._serve(ask, failed=False)
 

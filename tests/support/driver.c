@@ -22,8 +22,11 @@ int cuDeviceGetAttribute(int *value, int attribute) {
 /* onnxruntime links to these. */
 SUCCEEDS(cuCtxGetCurrent) SUCCEEDS(cuCtxSetCurrent) SUCCEEDS(cuCtxPushCurrent_v2)
 SUCCEEDS(cuCtxPopCurrent_v2) SUCCEEDS(cuDevicePrimaryCtxRetain) SUCCEEDS(cuMemGetInfo_v2)
-SUCCEEDS(cuDevicePrimaryCtxRelease_v2) SUCCEEDS(cuGetErrorName) SUCCEEDS(cuGetErrorString)
-SUCCEEDS(cuTensorMapEncodeTiled)
+SUCCEEDS(cuDevicePrimaryCtxRelease_v2) SUCCEEDS(cuTensorMapEncodeTiled)
+
+/* TensorFlow prints the error of each call that is missing here. */
+int cuGetErrorName(int error, const char **text) { *text = "STAND_IN"; return 0; }
+int cuGetErrorString(int error, const char **text) { *text = "a stand-in"; return 0; }
 
 SUCCEEDS(nvmlInit_v2)
 SUCCEEDS(nvmlShutdown)
