@@ -128,21 +128,25 @@ class Needs:
         prediction, directory = self._prediction, whole.path.rpartition(SEP)[0]
         if not (whole.image.rpath or whole.image.runpath):
             return False
-        openers = [whole]
+        openers = {_paths_of(whole): whole}  # those with the same paths find the same files
         for name in names:
             image, fault = prediction.checks.examine(directory + SEP + name, parts)
             if fault or image is None:
                 return False
-            openers.append(Binary(directory + SEP + name, image))
-        for name, part in zip(names, openers[1:], strict=True):
-            for opener in openers:
-                if opener is part:
-                    continue
+            part = Binary(directory + SEP + name, image)
+            if len(names) > 1:  # it may open the others
+                openers[_paths_of(part)] = part
+        for name in names:
+            own = prediction.disk.identity(directory + SEP + name)
+            for opener in openers.values():
                 link = prediction.find(name, opener)
-                own = prediction.disk.identity(part.path)
                 if link is None or prediction.disk.identity(link.path) != own:
                     return False
         return True
+
+
+def _paths_of(binary: Binary) -> object:
+    return tuple(binary.image.rpath), tuple(binary.image.runpath), binary.parent
 
 
 def _opened_by_name(artifact: Artifact, by: Binary) -> Need:

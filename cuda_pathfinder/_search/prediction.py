@@ -59,6 +59,7 @@ class Prediction:
         self._cache: LoaderCache | FormatError | None = None
         self._cached: dict[str, list[tuple[str, str]]] = {}
         self._levels: dict[str, list[str]] = {}
+        self._own: dict[str, list[Place]] = {}
         # /lib is /usr/lib on most distributions.
         self._defaults = {disk.identity(path) or path: path for path in paths.defaults}.values()
 
@@ -82,20 +83,25 @@ class Prediction:
         if not by.image.runpath:
             heir: Binary | None = by
             while heir:  # an RPATH is inherited down the chain of links
-                yield from self.own_directories(heir, heir.image.rpath)
+                if heir.image.rpath:
+                    yield from self.own_directories(heir)
                 heir = heir.parent
             yield from self._with_hwcaps(self.paths.program_rpath, LOADER_PATH)
         yield from self._with_hwcaps(self.paths.variable, VARIABLE)
-        yield from self.own_directories(by, by.image.runpath)
+        if by.image.runpath:
+            yield from self.own_directories(by)
 
-    def own_directories(self, binary: Binary, entries: Iterable[str]) -> Iterator[Place]:
-        """The entries of a binary's RPATH or RUNPATH."""
-        directory, _, name = binary.path.rpartition(SEP)
-        own = Origin("system-loader", "rpath", neighbour=name)
-        for entry in entries:
-            path = self.expand(entry, directory)
-            # Some of NVIDIA's end in an empty entry. The current directory is no part of them.
-            yield from self._with_hwcaps([path], own if path.startswith("/") else LOADER_PATH)
+    def own_directories(self, binary: Binary) -> list[Place]:
+        """The entries of a binary's RUNPATH or RPATH."""
+        if binary.path not in self._own:
+            directory, _, name = binary.path.rpartition(SEP)
+            own = Origin("system-loader", "rpath", neighbour=name)
+            places = self._own[binary.path] = []
+            for entry in binary.image.runpath or binary.image.rpath:
+                path = self.expand(entry, directory)
+                # Some of NVIDIA's end in an empty entry. The current directory is no part of them.
+                places += self._with_hwcaps([path], own if path.startswith("/") else LOADER_PATH)
+        return self._own[binary.path]
 
     def expand(self, entry: str, origin: str) -> str:
         """$PLATFORM stays, since glibc does not tell what it stands for."""
