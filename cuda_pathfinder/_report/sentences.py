@@ -19,7 +19,7 @@ OBJECTIONS: dict[Ground, str] = {
     "other-version": "version {version}, but {specifier} was asked for",
     "unknown-minor": "its CUDA minor is unknown, so ask for cuda={asked_major}",
     "other-release": "CUDA {cuda}, but {asked} was asked for",
-    "other-build": "{other} has its own, and works with no other build's",
+    "other-build": "it is of another build than {other} {other_version}",
     "soname-taken": "{other_path} is already loaded",
     "old-driver": "CUDA {asked_major} needs {oldest_driver}",
     "old-soname": "{own_soname} is older than the .so.{wanted} that NVIDIA's package loads",
