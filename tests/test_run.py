@@ -7,6 +7,7 @@ from unittest.mock import ANY
 
 import pytest
 from support import files, real
+from support.programs import needs
 
 ACTIVE = "import sys; print(any(hasattr(h, 'cuda_pathfinder_stand_in') for h in sys.meta_path))"
 
@@ -131,6 +132,12 @@ def test_a_native_program_gets_what_it_opens_by_name_unless_it_has_another_way(n
     """)  # fmt: skip
     real.call("gcc", source, "-ldl", "-o", native.root / "opener")
     native.cli("run", "./opener", status=14)
+
+    stub = files.elf("libcublasLt.so.14", text=b"the stub version of")
+    assert needs(native, "./opener")["libcublasLt.so.14"] == "optional"
+    native.set(LD_LIBRARY_PATH=native.write("stubs/libcublasLt.so.14", stub).parent)
+    assert needs(native, "./opener", status=1)["libcublasLt.so.14"] == "wrong"
+    del native.environ["LD_LIBRARY_PATH"]
 
     own = native.write("lib/libcublasLt.so.14", files.elf("libcublasLt.so.14"))
     native.cli("run", "./opener", status=0)

@@ -51,6 +51,8 @@ def _statuses(forecast: Forecast, is_served: bool) -> dict[Outcome, words.Status
     for group, outcomes in forecast.groups:
         for outcome in outcomes:
             name, status = words.wanted(outcome), words.status(outcome, group, is_served)
+            if forecast.program.is_native and group.is_guess and outcome.objection:
+                status = "wrong"  # it may do without a library, but hardly with a bad one
             if name not in worst or (status in FAILURES and worst[name][1] not in FAILURES):
                 worst[name] = outcome, status
     return dict(worst.values())
