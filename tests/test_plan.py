@@ -315,7 +315,7 @@ def generated(host, seed):
 
 # The later seeds are machines that once took a second plan.
 @pytest.mark.parametrize(
-    "seed", [*range(100), 180, 196, 228, 268, 271, 288, 328, 334, 543, 618, 872, 1256, 1288]
+    "seed", [*range(100), 180, 196, 228, 268, 271, 288, 328, 334, 543, 618, 872, 1256, 1288, 2102, 2116, 2365, 2482]
 )
 def test_a_plan_leaves_nothing_to_mend_and_harms_no_package(host, seed):
     env = generated(host, seed)

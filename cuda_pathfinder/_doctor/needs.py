@@ -6,8 +6,8 @@ import os
 from collections.abc import Iterable, Iterator
 
 from .._catalog.artifacts import Artifact, row
-from .._catalog.availability import specifier_for
-from .._catalog.packages import MAJORS
+from .._catalog.availability import rivals_of, specifier_for
+from .._catalog.packages import MAJORS, NCCL
 from .._choice.hardware import fits
 from .._program import Outcome
 from .._report import outcomes as words
@@ -152,7 +152,18 @@ def _install(case: Case, outcome: Outcome, cuda: Version) -> Fix | None:
     elif outcome.default and outcome.default.package and outcome.default.version:
         specifier = f">{outcome.default.version}"  # it lacks symbols that later ones have
     parent = outcome.parent.cuda[:1] if outcome.parent else ()
-    return case.advice.install(artifact, parent or cuda or case.survey.release[:1], specifier)
+    release = parent or cuda or case.survey.release[:1]
+    return case.advice.install(artifact, _of_a_required_rival(case, artifact, release), specifier)
+
+
+def _of_a_required_rival(case: Case, artifact: Artifact, release: Version) -> Version:
+    """Where NCCL's wheels write one file, that which a package requires is the one to share."""
+    names = {artifact.package.pip_name(major): major for major in MAJORS}
+    own = artifact.package.pip_name(release[0]) if release else ""
+    if own and not case.installed.demands(own) and artifact.package is NCCL:
+        for rival in filter(case.installed.demands, rivals_of(own)):
+            return (names[rival],)
+    return release
 
 
 def _would_see(case: Case, user: User, outcome: Outcome, fix: Fix, cuda: Version) -> bool:

@@ -95,7 +95,7 @@ class Advice:
         feeders = (row("cudadevrt", "static"),) if artifact is LINKER else ()
         for other in NVRTC, LINKER, NVVM, *feeders:
             if other is not artifact and other not in self._look.settings.pins:
-                copy = self._chooser.would_choose(other, major)
+                copy = self._chooser.would_choose(other, major) or self._damaged(other, major)
                 releases += [copy.cuda] if copy and len(copy.cuda) > 1 else []
         if not releases and artifact.package in FOLLOW_THE_DRIVER:
             return self._minor_of_next_torch(major) or newest_for_driver(major[0], self.hardware)
@@ -110,6 +110,12 @@ class Advice:
             return ()
         build = torch_build_for(self.hardware, parse(torch.version), self._look.machine.arch)
         return build.cuda if build and build.cuda[:1] == major else ()
+
+    def _damaged(self, artifact: Artifact, major: Version) -> Candidate | None:
+        """A package's copy that is passed over now, and will be back once it is reinstalled."""
+        copies = self._chooser.situation.copies(artifact)
+        damaged = (copy for copy in copies if copy.fault and copy.package)
+        return next((copy for copy in damaged if copy.cuda[:1] == major), None)
 
     def reinstall(self, copy: Candidate) -> Fix | None:
         if not copy.package:
