@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
 from ._versions import dotted, parse
@@ -26,3 +28,13 @@ def admits(wanted: SpecifierSet, version: str) -> bool:
         return wanted.contains(version, prereleases=True)
     except ValueError:  # it is no version
         return False
+
+
+def both(specifier: str, bound: str) -> str:
+    """What meets the two, as briefly as is plain."""
+    if re.fullmatch(r"==[^*,]+", specifier) and can_be_met(f"{specifier},{bound}"):
+        return specifier
+    if bound.endswith(".*") and specifier.startswith(bound[:-1]) and "," not in specifier:
+        return specifier  # ==13.0.* within ==13.*
+    parts = [*specifier.split(","), *bound.split(",")]
+    return ",".join(filter(None, dict.fromkeys(parts)))

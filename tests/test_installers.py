@@ -146,6 +146,11 @@ def advice(host, *arguments, **request):
         ("cufft", {"cuda": 12, "version": ">=12"}, ""),
         ("cufile", {"cuda": 11}, ""),
         ("cudss", {"cuda": 11}, ""),
+        ("nvcomp", {"cuda": 11}, ""),
+        ("cutensor", {"cuda": 13, "version": "==1.*"}, ""),
+        ("nvinfer", {"cuda": 12, "version": "==8.*"}, ""),
+        ("nvinfer", {"cuda": 12, "version": "==10.*"}, '"tensorrt-cu12-libs==10.*"'),
+        ("cudla", {"cuda": 13}, ""),
         ("nvfatbin", {"cuda": "12.1"}, ""),
         ("nvrtc", {"cuda": "12.7"}, '"nvidia-cuda-nvrtc-cu12==12.6.*"'),
     ],
@@ -159,6 +164,7 @@ def test_only_wheels_that_exist_are_named(host, name, request_, expected):
     [
         ("11.8", ["nvrtc"], '"cudatoolkit" "cuda-version=11.8"'),
         ("11.8", ["nvcc", "binary"], ""),
+        ("13.0", ["nvprof", "binary"], ""),
         ("12.9", ["nvshmem", "headers"], '"libnvshmem-dev" "cuda-version=12"'),
     ],
 )

@@ -52,6 +52,20 @@ def test_a_package_that_looks_in_the_wheels_needs_no_enable(env):
     assert env.mended() == [pip("install", "nvidia-cublas-cu12==12.4.127")]
 
 
+@pytest.mark.parametrize(
+    ("source", "requires", "plan"),
+    [
+        (b"ctypes.CDLL(path, ctypes.RTLD_GLOBAL)", ["nvidia-cublas"], []),
+        (b"ctypes.CDLL(path, ctypes.RTLD_GLOBAL)", [], [ENABLE]),
+        (b"ctypes.CDLL(_C.__file__)", ["nvidia-cublas"], [ENABLE]),
+    ],
+)
+def test_a_package_that_loads_its_wheels_itself_needs_no_enable(env, source, requires, plan):
+    paths = {"search/_C.abi3.so": extension("libcublas.so.13"), "search/loader.py": source}
+    env.install("nvidia-cublas").add("search-gpu", "1.0", paths, requires)
+    assert env.doctor().commands == plan
+
+
 def test_a_copy_that_lacks_a_symbol_gets_enable(env):
     old = env.host.toolkit("old", "12.1.105", ["nvJitLink"]) / "lib64"
     data = files.elf(
@@ -225,6 +239,61 @@ def test_a_wheel_that_has_overwritten_torchs_goes_and_torchs_comes_back(env):
     ]
 
 
+@pytest.mark.parametrize("last", ["nvidia-nccl-cu12==2.28.3", "nvidia-nccl-cu13==2.27.7"])
+def test_of_two_nccls_that_are_both_required_the_newer_one_serves(env, last):
+    env.install(TORCH13, "nvidia-nccl-cu12==2.28.3").install(last, force=True)
+    env.add("trees", "1.0", requires=["nvidia-nccl-cu12"])
+    env.follow(env.doctor().plan)
+    report = env.doctor()
+    (finding,) = report.findings.values()
+    assert (finding.status, report.commands) == ("warning", [])
+    assert finding.message.startswith("nvidia-nccl-cu12 2.28.3 has overwritten")
+
+
+def onnxruntime(env, version, major):
+    provider = extension(f"libcublas.so.{major}")
+    paths = {"onnxruntime/capi/libonnxruntime_providers_cuda.so": provider}
+    env.add("onnxruntime-gpu", version, paths)
+
+
+@pytest.mark.parametrize(
+    ("torch", "version", "major", "versions"),
+    [(TORCH13, "1.22.0", 12, ">=1.27"), (TORCH12, "1.32.0", 13, ">=1.21,<1.27")],
+)
+def test_onnxruntime_is_swapped_for_its_release_of_torchs_major(
+    env, torch, version, major, versions
+):
+    onnxruntime(env.install(torch), version, major)
+    wanted = f"onnxruntime-gpu[cuda,cudnn]{versions}"
+    assert env.doctor().commands == [pip("install", wanted, torch), ENABLE]
+
+
+def test_no_extra_is_asked_for_that_would_overwrite_torchs_wheel(host):
+    env = Environment(host, **H100).install(TORCH13)
+    env.add("jax", "0.6.2", {"jax/version.py": b""})  # which has no plugin for CUDA 13
+    report = env.doctor()
+    assert "would overwrite nvidia-nccl-cu13" in report.findings["cpu-build:jax"].message
+    assert report.commands == []
+
+
+def test_condas_build_for_the_cpu_is_swapped_by_its_build_string(host):
+    host.conda(host.prefix, "12.9.86")
+    env = Environment(host, **H100)
+    env.add("jax", "0.9.0", {"jax/version.py": b""})
+    write(env.installed["jax"].info / "INSTALLER", "conda")
+    assert env.doctor().commands[0].endswith('"jaxlib=*=*cuda*" "cuda-version=12"')
+
+
+def test_a_projects_own_requirement_is_one_that_the_plan_may_change(env):
+    host = env.host
+    host.write("pyproject.toml", '[project]\nname = "My_App"\ndependencies = ["cupy-cuda12x"]')
+    host.write("uv.lock")
+    write(host.prefix / "pyvenv.cfg", "uv = 0.9")
+    host.set(UV_PROJECT_ENVIRONMENT=host.prefix)
+    env.install(TORCH13, "cupy-cuda12x").add("my-app", "0.1", requires=["cupy-cuda12x"])
+    assert env.mended()[-1] == f'uv add --project {host.root} "cupy-cuda13x"'
+
+
 def test_no_wheel_is_installed_over_one_that_torch_needs(env):
     env.install(TORCH13).add("cluster", "1.0", requires=["nvidia-nccl-cu12"])
     report = env.doctor()
@@ -313,10 +382,12 @@ def generated(host, seed):
     return env
 
 
-# The later seeds are machines that once took a second plan.
-@pytest.mark.parametrize(
-    "seed", [*range(100), 180, 196, 228, 268, 271, 288, 328, 334, 543, 618, 872, 1256, 1288, 2102, 2116, 2365, 2482]
-)
+ONCE_TOOK_TWO_PLANS = (
+    180, 196, 228, 268, 271, 288, 328, 334, 543, 618, 872, 1256, 1288, 2102, 2116, 2365, 2482,
+)  # fmt: skip
+
+
+@pytest.mark.parametrize("seed", [*range(100), *ONCE_TOOK_TWO_PLANS])
 def test_a_plan_leaves_nothing_to_mend_and_harms_no_package(host, seed):
     env = generated(host, seed)
     met = [(name, each) for name, there in env.installed.items() for each in there.requires]

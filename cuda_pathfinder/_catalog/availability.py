@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from .._versions import Version, abi_of
+from .._versions import Version, abi_of, older
 from . import packages as p
 from .artifacts import ARTIFACTS, Artifact
 from .gpus import RELEASES
@@ -12,12 +12,21 @@ from .packages import Package
 FIRST_WHEELS: dict[Package, Version] = {
     **dict.fromkeys((p.NVJITLINK, p.CUFILE, p.CUSPARSELT, p.CUDSS, p.MATHDX), (12,)),
     **dict.fromkeys((p.CUBLASMP, p.CUFFTMP, p.CUSOLVERMP, p.CUPAULIPROP, p.CUSTABILIZER), (12,)),
-    p.NVFATBIN: (12, 4),
+    p.NVCOMP: (12,),
 }
+# Parts of the toolkit that came late or have gone: the first release with it, the first without.
+CAME: dict[Package, Version] = {p.NVFATBIN: (12, 4), p.TILEIRAS: (13, 1)}
+WENT: dict[Package, Version] = {p.NVPROF: (13,)}
+ONLY_FOR_AARCH64 = (p.CUDLA, p.NVPL)
 # For each CUDA major, the product's own versions: the first, and the first that is too new.
 VERSIONS: dict[Package, dict[int, tuple[Version, Version]]] = {
     p.CUDNN: {11: ((8, 5), (9, 11)), 12: ((8, 8), (10,)), 13: ((9, 12), (10,))},
     p.NCCL: {11: ((2, 14), (2, 22)), 12: ((2, 16), (3,)), 13: ((2, 27), (3,))},
+    p.CUTENSOR: {11: ((1, 6), (2, 3)), 12: ((1, 6), (3,)), 13: ((2, 3), (3,))},
+    **{
+        package: {11: ((10,), (11,)), 12: ((10,), (12,)), 13: ((10,), (12,))}
+        for package in (p.TENSORRT, p.TENSORRT_LEAN, p.TENSORRT_DISPATCH)
+    },
 }
 # conda-forge has CUDA 11 as one package, with libraries and libdevice but no headers or programs.
 CONDA_TOOLKIT_11 = "cudatoolkit"
@@ -32,11 +41,20 @@ def released(release: Version) -> Version:
     return max(earlier, default=release[:1])
 
 
+def is_made(artifact: Artifact, release: Version, processor: str) -> bool:
+    """Whether NVIDIA has it for a CUDA release, in any form."""
+    package, abis = artifact.package, dict(zip(p.MAJORS, artifact.abi, strict=False))
+    if release < p.MAJORS[:1] or abis.get(release[0]) == "-":
+        return False
+    if older(release, CAME.get(package, ())) or (package in WENT and release >= WENT[package]):
+        return False
+    return processor == "aarch64" or package not in ONLY_FOR_AARCH64
+
+
 def wheel_of(package: Package, release: Version) -> str:
     """The name of the wheel for a CUDA release, or ""."""
     first = max(FIRST_WHEELS.get(package, ()), package.pip_since)
-    is_too_early = release[: len(first)] < first[: len(release)]
-    return "" if is_too_early else package.pip_name(release[0])
+    return "" if older(release, first) else package.pip_name(release[0])
 
 
 def conda_package_of(artifact: Artifact, major: int) -> str:

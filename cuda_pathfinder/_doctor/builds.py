@@ -19,6 +19,9 @@ from . import needs
 from .case import ENABLE, JIT, Case, Check
 from .users import User
 
+# Asked for by its name alone, conda is content with the build for the CPU that is there.
+ANY_CUDA_BUILD = "=*=*cuda*"
+
 
 def other_major(case: Case, user: User) -> Check | None:
     """A package that lacks its libraries because all else here is of another major."""
@@ -61,7 +64,7 @@ def other_major(case: Case, user: User) -> Check | None:
 
 def _twins(case: Case, user: User, builds: Builds, home: int) -> Check | None:
     """CuPy's builds all write the same files, so only one may stay."""
-    names = {major: _name_for(builds, major) for major in builds.majors}
+    names = {major: builds.name_for(major) for major in builds.versions}
     majors = [major for major, name in names.items() if name in case.installed.by_name]
     if user.program.consumer is not CUPY or len(majors) < 2:
         return None
@@ -82,8 +85,8 @@ def _claims_to_be_home(case: Case) -> Iterator[int]:
     deciders = [user for user in deciders if user.program.cuda]
     yield from (user.program.cuda[0] for user in deciders if user.program.consumer is TORCH)
     for builds in filter(None, map(_builds_of, deciders)):
-        for major in () if builds.specifier else builds.majors:
-            name = _name_for(builds, major)
+        for major in builds.versions if builds.is_named_by_major else ():
+            name = builds.name_for(major)
             if name in case.installed.by_name and case.installed.demands(name):
                 yield major
     for user in deciders:
@@ -102,24 +105,22 @@ def _builds_of(user: User) -> Builds | None:
     return BUILDS.get(user.program.consumer.module) if user.program.consumer else None
 
 
-def _name_for(builds: Builds, major: int) -> str:
-    return builds.name.format(major=major)
-
-
 def swap(case: Case, user: User, major: int) -> list[Fix | None]:
     """What puts its build for a major in its place, with the libraries that it will need."""
     module = user.program.consumer.module if user.program.consumer else ""
     builds, version = BUILDS.get(module), user.program.version.partition("+")[0]
-    if not builds or major not in builds.majors:
+    if not builds or major not in builds.versions:
         return []
     if parse(version) < FIRST_VERSIONS.get((module, major), ()):
         return []
     own = case.installed.by_name.get(user.name)
     if own and case.installed.is_condas(own):
-        return [Fix("install", (Wanted(user.name),), "conda", (major,))]
-    specifier = builds.specifier.format(major=major, version=version) if version else ""
-    wanted = Wanted(_name_for(builds, major), specifier, builds.extras)
-    fixes: list[Fix | None] = [Fix("install", (wanted,))]
+        wanted = Wanted(builds.conda, ANY_CUDA_BUILD) if builds.conda else Wanted(user.name)
+        return [Fix("install", (wanted,), "conda", (major,))]
+    specifier = builds.versions[major].format(version=version) if version else ""
+    wanted = Wanted(builds.name_for(major), specifier, builds.extras)
+    brings = tuple(package.pip_name(major) for package in builds.brings)
+    fixes: list[Fix | None] = [Fix("install", (wanted,), brings=brings)]
     if others := _other_builds(case, builds, wanted.name):
         fixes.insert(0, Fix("remove", tuple(map(Wanted, others))))
     if not builds.extras:
@@ -153,7 +154,7 @@ def cpu_build(case: Case, user: User, is_asked_about: bool) -> Iterator[Check]:
         # Beside a package that uses the GPU, such a one is mostly a helper for a small model.
         is_a_helper = builds.cpu_by_name and any(each.program.groups for each in case.users)
         if is_asked_about or not is_a_helper:
-            wanted = (*case.survey.release[:1], *reversed(builds.majors))
+            wanted = (*case.survey.release[:1], *sorted(builds.versions, reverse=True))
             majors = [each for each in wanted if fits((each,), hardware)]
             swaps = filter(None, (swap(case, user, major) for major in majors))
             what = "is a build for the CPU" if builds.cpu_by_name else "has no CUDA plugin"

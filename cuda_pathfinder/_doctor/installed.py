@@ -14,6 +14,8 @@ from packaging.requirements import InvalidRequirement, Requirement
 from .._catalog.packages import major_of_wheel
 from .._search import distributions
 from .._search.distributions import Distribution, normalised
+from .._search.manager import manager_of
+from .._search.manifest import distribution_of
 from .._search.strategies import Look
 from .._specifiers import admits
 
@@ -26,6 +28,7 @@ class Demand(NamedTuple):
     by: Distribution  # for a requirement behind another's extra, the one that asks for the extra
     requirement: Requirement
     extra: str = ""  # its own extra, of which no installer notes whether it was asked for
+    is_indirect: bool = False  # it stands in the metadata of the package whose extra `by` asks for
 
     def __str__(self) -> str:
         who = f"{self.by.name}[{self.extra}]" if self.extra else self.by.name
@@ -57,6 +60,8 @@ class Installed:
                 self._lines.setdefault(name, []).append((distribution, name + rest))
         self._demands: dict[str, list[Demand]] = {}
         self._records: dict[str, Record | None] = {}
+        project = manager_of(look).project
+        self._project = distribution_of(project) if project else ""
 
     @property
     def required_names(self) -> list[str]:
@@ -67,6 +72,13 @@ class Installed:
         return distribution is not None and admits(requirement.specifier, distribution.version)
 
     def demands(self, name: str) -> list[Demand]:
+        """Not those in the project's own manifest, which is what a plan edits."""
+        return [demand for demand in self._all_demands(name) if not self._is_editable(demand)]
+
+    def _is_editable(self, demand: Demand) -> bool:
+        return demand.by.name == self._project and not demand.is_indirect
+
+    def _all_demands(self, name: str) -> list[Demand]:
         """It follows extras, since packages ask for NVIDIA's wheels as `cuda-toolkit[nvrtc]`."""
         if name not in self._demands:
             self._demands[name] = []  # so that a cycle ends
@@ -78,10 +90,10 @@ class Installed:
             extras = set(map(normalised, EXTRA_IN_A_MARKER.findall(line)))
             if not extras and (requirement := _under(line, "")):
                 yield Demand(distribution, requirement)
-            for outer in self.demands(distribution.name) if extras else ():
+            for outer in self._all_demands(distribution.name) if extras else ():
                 for extra in extras.intersection(map(normalised, outer.requirement.extras)):
                     if requirement := _under(line, extra):
-                        yield Demand(outer.by, requirement)
+                        yield Demand(outer.by, requirement, is_indirect=True)
 
     def said_by_extras(self, name: str) -> list[Demand]:
         """For one of NVIDIA's libraries: one from each package, and one that is met if any is."""
@@ -93,7 +105,12 @@ class Installed:
                 requirement = None if DEVELOPERS_EXTRAS.search(extra) else _under(line, extra)
                 if requirement and (distribution.name not in found or self.meets(requirement)):
                     found[distribution.name] = Demand(distribution, requirement, extra)
-        return list(found.values())
+        return [demand for demand in found.values() if not self._is_editable(demand)]
+
+    def requires(self, by: str, name: str) -> bool:
+        """Whether one distribution asks for another, if only under an extra."""
+        demands = *self.demands(name), *self.said_by_extras(name)
+        return any(demand.by.name == by for demand in demands)
 
     def is_condas(self, distribution: Distribution) -> bool:
         return self._disk.text(os.path.join(distribution.dist_info, "INSTALLER")).strip() == "conda"

@@ -14,6 +14,7 @@ from .._report import outcomes as words
 from .._report.fixes import Fix
 from .._versions import Version, differ, dotted
 from .case import ENABLE, Case, Check
+from .preloading import loads_it_itself
 from .users import User
 
 
@@ -95,7 +96,11 @@ def _not_there(case: Case, user: User, name: str) -> Iterator[Check]:
 
 def _astray(case: Case, user: User, name: str) -> Iterator[Check]:
     """The right copy is there, and the loader would not take it."""
-    astray = [outcome for outcome, _ in user.outcomes if outcome.matters and outcome.rescue]
+    astray = [
+        outcome
+        for outcome, _ in user.outcomes
+        if outcome.matters and outcome.rescue and not loads_it_itself(case, user, outcome.rescue)
+    ]
     if user.program.has_finder:  # which loads what a library needs before the library
         astray = [outcome for outcome in astray if not outcome.parent]
     if not astray or case.machine.stand_in:

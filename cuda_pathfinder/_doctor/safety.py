@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
 from .._catalog.availability import rivals_of
+from .._catalog.packages import major_of_wheel
 from .._model import changed
-from .._report.fixes import Fix, Wanted
-from .._specifiers import admits, can_be_met
+from .._report.fixes import Fix, Wanted, names_in, packages_in
+from .._specifiers import admits, both, can_be_met
 from .case import Case
 from .installed import Demand
 
@@ -27,8 +28,10 @@ class Safety:
 
     def made_safe(self, fixes: list[Fix]) -> list[Fix]:
         """Narrowed to the versions that all can live with, and with what a removal takes along."""
-        for wanted in packages_in(fixes, "install"):
-            fixes = fixes if self.is_met(wanted) else self._without_rivals(wanted.name, fixes)
+        brought = [Wanted(name) for fix in fixes for name in fix.brings]
+        for wanted in (*packages_in(fixes, "install"), *brought):
+            if not self.is_met(wanted):
+                fixes = self._without_rivals(wanted.name, fixes)
         for name in names_in([fix for fix in fixes if not fix.target], "reinstall"):
             try:
                 fixes = self._without_rivals(name, fixes)
@@ -44,8 +47,10 @@ class Safety:
     def _without_rivals(self, name: str, fixes: list[Fix]) -> list[Fix]:
         """A wheel that writes the same files goes first."""
         gone = names_in([*self._taken, *fixes], "remove")
+        coming = names_in(self._taken, "install")
+        coming += [name for fix in self._taken for name in fix.brings]
         for rival in rivals_of(name):
-            if rival in names_in(self._taken, "install"):
+            if rival in coming:
                 raise Unsafe(f"{name} and {rival} write the same files")
             if rival in self._installed.by_name and rival not in gone:
                 self._check_removal(rival, fixes, f"{name} would overwrite {rival}, and")
@@ -95,7 +100,17 @@ class Safety:
                     raise Unsafe(f"{reason}, or keep the two in separate environments")
                 specifier = both(specifier, bound)
             packages.append(changed(wanted, specifier=specifier))
-        return changed(fix, packages=tuple(packages))
+        return changed(fix, packages=tuple(packages), keeps=self._to_keep(fix, fixes))
+
+    def _to_keep(self, fix: Fix, fixes: Sequence[Fix]) -> tuple[Wanted, ...]:
+        """pip and uv heed the pins only of the packages that their command names."""
+        if not fix.brings:
+            return ()
+        wheels = [name for name in self._installed.by_name if major_of_wheel(name, "13")]
+        demands = [demand for name in wheels for demand in self._demands(name, fixes)]
+        pinning = {each.by for each in demands if each.requirement.specifier and not each.extra}
+        users = [by for by in pinning if self._case.user_of(by.name)]
+        return tuple(sorted((Wanted(by.name, f"=={by.version}") for by in users), key=str))
 
     def _restorations(self, fixes: Sequence[Fix]) -> Iterator[Fix]:
         """An uninstall deletes every file in the RECORD, whoever else has it too."""
@@ -129,25 +144,6 @@ class Safety:
         return distribution is not None and admits(versions, distribution.version)
 
 
-def packages_in(fixes: Iterable[Fix], *actions: str) -> list[Wanted]:
-    chosen = [fix for fix in fixes if fix.action in actions and fix.source == "pip"]
-    return [package for fix in chosen for package in fix.packages]
-
-
-def names_in(fixes: Iterable[Fix], *actions: str) -> list[str]:
-    return [package.name for package in packages_in(fixes, *actions)]
-
-
 def _stem(name: str) -> str:
     """What the builds of one package have in common: nvidia-nccl, cupy, onnxruntime."""
     return re.sub(r"-(cu\d+|cuda\d+x?|gpu|cpu)$", "", name)
-
-
-def both(specifier: str, bound: str) -> str:
-    """What meets the two, as briefly as is plain."""
-    if re.fullmatch(r"==[^*,]+", specifier) and can_be_met(f"{specifier},{bound}"):
-        return specifier
-    if bound.endswith(".*") and specifier.startswith(bound[:-1]) and "," not in specifier:
-        return specifier  # ==13.0.* within ==13.*
-    parts = [*specifier.split(","), *bound.split(",")]
-    return ",".join(filter(None, dict.fromkeys(parts)))

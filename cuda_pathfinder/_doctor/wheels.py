@@ -8,10 +8,12 @@ import os
 from collections.abc import Collection, Iterator
 
 from .._catalog.artifacts import library_of
-from .._catalog.packages import major_of_wheel
+from .._catalog.packages import NCCL, major_of_wheel
+from .._choice.hardware import fits
 from .._model import changed
 from .._report.fixes import Fix, Wanted
 from .._search.distributions import BINARY_NAME, Distribution, consumer_of
+from .._versions import parse
 from .builds import home_major
 from .case import Case, Check
 from .installed import Entry, Record
@@ -116,8 +118,24 @@ class Wheels:
                 return Check(name, "warning", message, fixes, defers=True)
             # The build for the GPU can stand in for the other, if something requires that.
             return Check(name, "problem", message, fixes, loser.name, [self._reinstall(keep)])
+        if newer := self._one_for_both(winner, loser):
+            message += ". Both are required, so the newer one has to serve"
+            if newer is winner:
+                return Check(name, "warning", message, package=loser.name)
+            return Check(name, "problem", message, [self._reinstall(loser)], loser.name)
         is_missed = bool(remove and self._is_required(loser)) or keep is loser
         return Check(name, "problem" if is_missed else "warning", message, fixes, loser.name)
+
+    def _one_for_both(self, *wheels: Distribution) -> Distribution | None:
+        """torch and XGBoost each require an NCCL. It links to no CUDA library, so one can do."""
+        case = self._case
+        if len({each.name for each in wheels}) < 2:
+            return None
+        if not all(e.name.startswith(NCCL.pip) and case.installed.demands(e.name) for e in wheels):
+            return None
+        newer = max(wheels, key=lambda wheel: parse(wheel.version))
+        major = major_of_wheel(newer.name, newer.version)
+        return newer if major and fits((major,), case.advice.hardware) else None
 
     def _is_required(self, wheel: Distribution) -> bool:
         users = [user for user in self._case.users if user.program.cuda]

@@ -67,12 +67,11 @@ class Advice:
     def install(self, artifact: Artifact, release: Version, specifier: str = "") -> Fix | None:
         """An artifact for a CUDA release, if pip or conda has it."""
         package, release = artifact.package, release or self.fitting_major()
-        abis = dict(zip(MAJORS, artifact.abi, strict=False))
-        if release < MAJORS[:1] or abis.get(release[0]) == "-":
-            return None
         has_minors = package.numbered_like_cuda or package in FOLLOW_THE_DRIVER
         if has_minors and len(release) == 1 and not specifier:
             release = self._minor_in_use(artifact, release)
+        if not availability.is_made(artifact, release, self._look.machine.arch):
+            return None
         if specifier and not _has_a_version(artifact, release[0], specifier):
             return None
         specifier = ",".join(filter(None, (specifier, self.ceiling(package, release[0]))))

@@ -7,6 +7,7 @@ from .._versions import Version
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Iterable
     from typing import Literal
 
 
@@ -27,6 +28,8 @@ class Fix(Frozen):
     packages: tuple[Wanted, ...] = ()
     source: Literal["pip", "conda"] = "pip"
     release: Version = ()  # the CUDA that conda should pick the builds of
+    brings: tuple[str, ...] = ()  # wheels that come along, and may write over another's files
+    keeps: tuple[Wanted, ...] = ()  # installed packages whose pins the installer must be told of
     index: str = ""  # the URL of a package index other than PyPI
     target: str = ""  # the directory of a `pip install --target`
     unrecorded: bool = False  # it has no RECORD, without which pip will not uninstall
@@ -36,6 +39,16 @@ class Fix(Frozen):
     ours: bool = False  # the command is one of this package's, such as ("enable",)
     needs_root: bool = False
     needs_reboot: bool = False
+
+
+def packages_in(fixes: Iterable[Fix], *actions: str) -> list[Wanted]:
+    """The wheels that some of the fixes name."""
+    chosen = [fix for fix in fixes if fix.action in actions and fix.source == "pip"]
+    return [package for fix in chosen for package in fix.packages]
+
+
+def names_in(fixes: Iterable[Fix], *actions: str) -> list[str]:
+    return [package.name for package in packages_in(fixes, *actions)]
 
 
 def with_fix(message: str, command: str | None) -> str:

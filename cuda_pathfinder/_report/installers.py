@@ -176,13 +176,14 @@ class Installer:
 
     def _in_environment(self, fix: Fix) -> Iterator[Step]:
         template = _template(self._wheels, fix)
+        requirements = (*_requirements(fix), *map(str, fix.keeps))
         if self._manager.is_external and not fix.target:
             command = self._filled(template, fix, python="python")
-            yield Step(command, _requirements(fix), EXTERNAL)
+            yield Step(command, requirements, EXTERNAL)
             return
         if self._manager.wheels == "ensurepip":
             yield Step(self._filled("{python} -m ensurepip", fix))
-        yield Step(self._filled(template, fix), _requirements(fix))
+        yield Step(self._filled(template, fix), requirements)
 
     def _in_project(self, fix: Fix, project: Project) -> Iterator[Step]:
         """Through the manifest, so that the next sync keeps the change."""

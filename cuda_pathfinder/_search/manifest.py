@@ -17,6 +17,8 @@ if sys.version_info >= (3, 11):
 else:
     import tomli as tomllib
 
+UNREADABLE = OSError, ValueError, TypeError, AttributeError
+
 
 class Section(NamedTuple):
     kind: Literal["main", "extra", "group"] = "main"  # a group is what pixi calls a feature
@@ -27,17 +29,30 @@ def declared(project: Project) -> dict[str, Section]:
     """By package. A manifest that cannot be read declares nothing."""
     found: dict[str, Section] = {}
     try:
-        with open(project.manifest, "rb") as file:
-            manifest = tomllib.load(file)
-        if os.path.basename(project.manifest) == "pixi.toml":
-            manifest = {"tool": {"pixi": manifest}}
-        for section, entries in _sections(manifest, project.tool):
+        for section, entries in _sections(_read(project), project.tool):
             for entry in entries:
                 if isinstance(entry, str) and (name := re.match(r"\s*([\w.-]+)", entry)):
                     found.setdefault(canonicalize_name(name[1]), section)
-    except (OSError, ValueError, TypeError, AttributeError):
+    except UNREADABLE:
         return {}
     return found
+
+
+def distribution_of(project: Project) -> str:
+    """The name under which the project itself is installed, if it is a package, or ""."""
+    try:
+        manifest = _read(project)
+        table = manifest.get("project") or manifest.get("tool", {}).get("poetry", {})
+        return canonicalize_name(table.get("name", ""))
+    except UNREADABLE:
+        return ""
+
+
+def _read(project: Project) -> dict[str, Any]:
+    with open(project.manifest, "rb") as file:
+        manifest = tomllib.load(file)
+    is_pixis_own = os.path.basename(project.manifest) == "pixi.toml"
+    return {"tool": {"pixi": manifest}} if is_pixis_own else manifest
 
 
 def _sections(manifest: dict[str, Any], tool: str) -> Iterator[tuple[Section, Any]]:

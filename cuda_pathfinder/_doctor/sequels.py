@@ -1,0 +1,63 @@
+"""The clashes that a plan would itself bring about, foreseen so that one paste is enough."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+from .._catalog.artifacts import LINKER, NVRTC, NVVM, RUNTIME_HEADERS, Artifact
+from .._catalog.gpus import RELEASES
+from .._catalog.packages import MAJORS, major_of_wheel
+from .._report.fixes import Fix, Wanted, names_in, packages_in
+from .._specifiers import both, can_be_met
+from .case import JIT, Case, Check
+
+
+def mixed_majors(case: Case, taken: Sequence[Fix], moves_to: int) -> Iterator[Check]:
+    """What the plan brings for the process's major must not meet a compiler of another one.
+
+    `taken` may grow between one finding and the next.
+    """
+    repaired = names_in(taken, "reinstall")
+    if not (repaired or any(fix.action == "install" for fix in taken)):
+        return
+    in_use = {moves_to} if moves_to else set(case.survey.release[:1])
+    if case.chooser.release.tiebreak:  # a repaired library may win the next tie
+        in_use |= set(filter(None, (major_of_wheel(name, "13") for name in repaired)))
+    for artifact in filter(case.is_wanted, (*JIT, RUNTIME_HEADERS)):
+        there = _majors_to_be(case, taken, artifact)
+        if there and None not in there:
+            for major in sorted(in_use - there):
+                yield Check("mixed-majors", "problem", "", case.install([artifact], (major,)))
+
+
+def _majors_to_be(case: Case, taken: Sequence[Fix], artifact: Artifact) -> set[int | None]:
+    copies = list(case.question(artifact).copies())
+    usable = [*case.situation.sound(copies), *(copy for copy in copies if copy.package)]
+    coming = names_in(taken, "install")
+    installed = [major for major in MAJORS if artifact.package.pip_name(major) in coming]
+    return {*installed, *(copy.major for copy in usable)}
+
+
+def linker_too_old(taken: Sequence[Fix]) -> Iterator[Check]:
+    """A compiler that the plan brings may be no newer than the linker that it brings."""
+    coming = {each.name: each for each in packages_in(taken, "install")}
+    for major in MAJORS:
+        linker = coming.get(LINKER.package.pip_name(major))
+        if not (linker and (limit := _first_minor_beyond(linker, major))):
+            continue
+        for feeder in NVRTC, NVVM, RUNTIME_HEADERS:
+            wanted = coming.get(feeder.package.pip_name(major))
+            if wanted and _allows(wanted, f">={limit}"):
+                fix = Fix("install", (Wanted(wanted.name, f"<{limit}"),))
+                yield Check("linker-too-old", "problem", "", [fix])
+
+
+def _first_minor_beyond(wanted: Wanted, major: int) -> str:
+    """Such as "12.5", or "" if it allows the newest of its major."""
+    minors = [minor for each, minor in RELEASES if each == major]
+    allowed = [minor for minor in minors if _allows(wanted, f"=={major}.{minor}.*")]
+    return f"{major}.{allowed[-1] + 1}" if allowed and allowed[-1] != minors[-1] else ""
+
+
+def _allows(wanted: Wanted, bound: str) -> bool:
+    return can_be_met(both(wanted.specifier, bound))
