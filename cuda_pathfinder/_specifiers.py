@@ -32,8 +32,9 @@ def admits(wanted: SpecifierSet, version: str) -> bool:
 
 def both(specifier: str, bound: str) -> str:
     """What meets the two, as briefly as is plain."""
-    if re.fullmatch(r"==[^*,]+", specifier) and can_be_met(f"{specifier},{bound}"):
-        return specifier
+    for each in specifier, bound:
+        if re.fullmatch(r"==[^*,]+", each) and can_be_met(f"{specifier},{bound}"):
+            return each
     if bound.endswith(".*") and specifier.startswith(bound[:-1]) and "," not in specifier:
         return specifier  # ==13.0.* within ==13.*
     parts = [*specifier.split(","), *bound.split(",")]

@@ -9,10 +9,14 @@ from support.doctor import checks, findings, gpu, loads, pick, pip, toolkit, use
 from support.host import write
 from support.index import INDEX, TORCH, Environment, extension, wheel_name
 
+from cuda_pathfinder._doctor.examine import open_case
+from cuda_pathfinder._doctor.needs import newer_links
+
 TORCH12, TORCH13 = (f"torch=={TORCH[major]}" for major in (12, 13))
 ENABLE = "python -m cuda_pathfinder enable"
 REINSTALL = "install --force-reinstall --no-deps"
 INDEX_130 = "install --index-url https://download.pytorch.org/whl/cu130"
+PROVIDER = "onnxruntime/capi/libonnxruntime_providers_cuda.so"
 H100 = {"driver": (13, 0), "gpu": (9, 0)}
 
 
@@ -62,6 +66,7 @@ def test_a_package_that_looks_in_the_wheels_needs_no_enable(env):
 )
 def test_a_package_that_loads_its_wheels_itself_needs_no_enable(env, source, requires, plan):
     paths = {"search/_C.abi3.so": extension("libcublas.so.13"), "search/loader.py": source}
+    paths["search_gpu.libs/libblas.so.3"] = files.elf("libblas.so.3")
     env.install("nvidia-cublas").add("search-gpu", "1.0", paths, requires)
     assert env.doctor().commands == plan
 
@@ -119,6 +124,24 @@ def test_what_an_extra_says_counts_for_a_library_that_is_there(env):
     env.install("nvidia-nvjitlink==13.0.88", "nvidia-cuda-nvrtc==13.0.88")
     env.add("arrays", "1.0", requires=requires)
     assert env.mended() == [pip("install", "nvidia-nvjitlink>=13.5")]
+
+
+def test_an_extra_that_a_package_does_without_yields_to_torchs_pin(env):
+    paths = {"maths/_C.abi3.so": extension("libcudart.so.13", runpath="$ORIGIN/../nvidia/cu13/lib")}
+    env.install(TORCH13).add("maths", "1.0", paths, ['nvidia-nccl-cu13>=2.28; extra == "cluster"'])
+    assert env.doctor().findings == {}
+
+
+def test_cupy_before_14_does_not_look_in_the_wheels(env):
+    env.install(TORCH12).add("cupy-cuda12x", "13.6.0", *INDEX["cupy-cuda12x"]["14.2.0"])
+    message = env.doctor().findings["needs:cupy-cuda12x"].message
+    assert "cannot see libcublas.so.12, libnvrtc.so.12" in message
+    assert env.mended() == [ENABLE]
+
+
+def test_cupy_needs_cublas_though_it_no_longer_links_to_it(env):
+    env.install("nvidia-cuda-nvrtc-cu12").add("cupy-cuda12x", "14.3.0", {"cupy/core.py": b""})
+    assert env.mended() == [pip("install", "nvidia-cublas-cu12")]
 
 
 def test_a_requirement_that_a_toolkit_meets_is_no_problem(env):
@@ -250,12 +273,6 @@ def test_of_two_nccls_that_are_both_required_the_newer_one_serves(env, last):
     assert finding.message.startswith("nvidia-nccl-cu12 2.28.3 has overwritten")
 
 
-def onnxruntime(env, version, major):
-    provider = extension(f"libcublas.so.{major}")
-    paths = {"onnxruntime/capi/libonnxruntime_providers_cuda.so": provider}
-    env.add("onnxruntime-gpu", version, paths)
-
-
 @pytest.mark.parametrize(
     ("torch", "version", "major", "versions"),
     [(TORCH13, "1.22.0", 12, ">=1.27"), (TORCH12, "1.32.0", 13, ">=1.21,<1.27")],
@@ -263,9 +280,22 @@ def onnxruntime(env, version, major):
 def test_onnxruntime_is_swapped_for_its_release_of_torchs_major(
     env, torch, version, major, versions
 ):
-    onnxruntime(env.install(torch), version, major)
+    provider = extension(f"libcublas.so.{major}")
+    env.install(torch).add("onnxruntime-gpu", version, {PROVIDER: provider})
     wanted = f"onnxruntime-gpu[cuda,cudnn]{versions}"
     assert env.doctor().commands == [pip("install", wanted, torch), ENABLE]
+
+
+def test_a_package_whose_wheel_has_overwritten_torchs_is_swapped(env):
+    runpath = "$ORIGIN/../../nvidia/cublas/lib:$ORIGIN/../../nvidia/nccl/lib"
+    provider = extension("libcublas.so.12", "libnccl.so.2", runpath=runpath)
+    env.install(TORCH13, "nvidia-cublas-cu12", "nvidia-nccl-cu12")
+    env.add("onnxruntime-gpu", "1.22.0", {PROVIDER: provider})
+    assert env.doctor().commands[:3] == [
+        pip("uninstall -y", "nvidia-nccl-cu12"),
+        pip("install", "onnxruntime-gpu[cuda,cudnn]>=1.27", TORCH13),
+        pip(REINSTALL, "nvidia-nccl-cu13==2.27.7"),
+    ]
 
 
 def test_no_extra_is_asked_for_that_would_overwrite_torchs_wheel(host):
@@ -440,6 +470,27 @@ def test_a_compiler_that_a_package_requires_may_be_newer_than_the_driver(host):
     host.distribution("model", "1.0", requires=["nvidia-cuda-nvrtc==13.5.79"])
     gpu(host, release=13000)
     assert findings(host) == []
+
+
+def test_a_compiler_that_no_package_uses_may_be_newer_than_the_driver(host):
+    use_own_python(host)
+    wheels(host, "13.5.79", ["nvrtc", "nvJitLink"])
+    Environment(host).add("tool", "1.0", {"tool/_C.abi3.so": extension("libcuda.so.1")})
+    gpu(host, release=13000)
+    assert findings(host) == []
+
+
+def test_a_library_that_lacks_a_symbol_of_its_link_is_not_reinstalled(host):
+    use_own_python(host)
+    wheels(host, "12.1.105", ["nvJitLink"])
+    data = files.elf(
+        "libcusparse.so.12", ["libnvJitLink.so.12"], imports=["__nvJitLinkCreate_12_4"]
+    )
+    paths = {"nvidia/cusparse/lib/libcusparse.so.12": data}
+    Environment(host).add("nvidia-cusparse-cu12", "12.3.1.170", paths)
+    case = open_case(host.finder, lambda doing: None)
+    (fix,) = newer_links(case, case.survey.get("cusparse"))
+    assert str(*fix.packages) == "nvidia-nvjitlink-cu12>12.1.105"
 
 
 def test_a_wrapper_for_an_nvcc_that_is_gone_is_no_finding(host):

@@ -25,6 +25,7 @@ class Consumer:
         sonames: str = "",
         refuses_older: str = "",
         has_finder: bool = False,
+        finder_since: tuple[int, ...] = (),
         proof: str = "",
     ) -> None:
         self.module = module
@@ -40,13 +41,15 @@ class Consumer:
         self.sonames = sonames  # "strings" in the opener, or a file; else its CUDA major tells
         self.refuses_older = refuses_older  # a library that may not be older than it requires
         self.has_finder = has_finder  # it asks `cuda.pathfinder`, and not the loader
+        self.finder_since = finder_since  # its earlier versions ask the loader
         self.proof = proof  # a module whose import is quick, and proves the package whole
 
 
 # fmt: off
 CUPY = Consumer(
     "cupy", "cupy-cuda cupy", built_for="name", directories="cupy cupyx cupy_backends",
-    core="cupy_backends/cuda/libs/cublas.*", opens="nvrtc", has_finder=True, proof="cupy",
+    core="cupy_backends/cuda/libs/cublas.*", opens="nvrtc", proof="cupy",
+    has_finder=True, finder_since=(14,),
 )
 # The bindings were a part of cuda-python before 12.8.
 BINDINGS = Consumer(
@@ -100,3 +103,6 @@ CONSUMERS = (
     Consumer("nvmath", "nvmath-python", seldom="cublas cufft cusolver cusparse", has_finder=True),
 )
 # fmt: on
+
+# A library that a package once linked to, and from a version on asks its finder for.
+NO_LONGER_LINKED = {CUPY: ((14, 3), "cublas")}

@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from .._catalog.artifacts import LINKER, NVRTC
+from .._catalog.availability import rivals_of
 from .._catalog.builds import BUILDS, FIRST_VERSIONS, TORCH_COMPANIONS, Builds
 from .._catalog.consumers import CUPY, DECIDERS, TORCH
 from .._catalog.gpus import TORCH_BUILDS, TorchBuild
@@ -46,7 +47,8 @@ def other_major(case: Case, user: User) -> Check | None:
     has_none = bool(compilers) and not any(needs.is_there(case, c, program.cuda) for c in compilers)
     deciders = [each for each in case.users if each.program.consumer in DECIDERS]
     would_meet_another = has_none and (strangers or len(deciders) > 1)
-    if not (needs.missing(user) or would_meet_another):
+    is_in_the_way = _shares_files(case, user, major) and swap(case, user, major)
+    if not (needs.missing(user) or would_meet_another or is_in_the_way):
         return None
     if strangers and has_none:
         message = f"{built_for}, and {named(strangers[0])} is not"
@@ -60,6 +62,16 @@ def other_major(case: Case, user: User) -> Check | None:
     if not fits(program.cuda, case.advice.hardware):
         return None  # what is wrong is the driver or the GPU, which have checks of their own
     return Check(name, "problem", message, second_cuda, user.name)
+
+
+def _shares_files(case: Case, user: User, home: int) -> bool:
+    """Whether a wheel that it needs, such as cuDNN's, lies over or under one that others need."""
+    for package in {artifact.package for artifact in user.needs()}:
+        own, theirs = package.pip_name(user.program.cuda[0]), package.pip_name(home)
+        are_both_there = {own, theirs} <= case.installed.by_name.keys()
+        if are_both_there and theirs in rivals_of(own) and case.installed.demands(theirs):
+            return True
+    return False
 
 
 def _twins(case: Case, user: User, builds: Builds, home: int) -> Check | None:

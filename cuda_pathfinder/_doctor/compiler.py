@@ -13,9 +13,10 @@ from pathlib import Path
 from .._model import Candidate
 from .._report.fixes import Fix
 from .._report.results import named
+from .._search.distributions import consumer_of
 from .._toolkit.compiler import NVCC, PARTS, matching_set, mismatch
 from .._toolkit.selection import release_of
-from .case import Case, Check
+from .case import Case, Check, Status
 
 ID = "compile:nvcc"
 KERNEL = "__global__ void kernel() {}\n"
@@ -86,8 +87,15 @@ def _try(case: Case, copy: Candidate, nvcc: Nvcc) -> Check:
     if error:
         return Check(ID, "warning", f"{named(copy)} cannot compile: {error}", fixes)
     if mixed and (error := nvcc.error(CCCL, "-E")):
-        return Check(ID, "warning", f"nvcc cannot use CCCL, since {mixed}: {error}", fixes)
+        status: Status = "skipped" if _came_for_its_ptxas(case, copy) else "warning"
+        return Check(ID, status, f"nvcc cannot use CCCL, since {mixed}: {error}", fixes)
     return Check(ID, "ok", f"{named(copy)} compiles a kernel")
+
+
+def _came_for_its_ptxas(case: Case, nvcc: Candidate) -> bool:
+    """JAX and TensorFlow require nvcc's wheel, and compile no C++ with it."""
+    askers = case.installed.askers(nvcc.package)
+    return bool(askers) and all(map(consumer_of, askers))
 
 
 def _has_a_host_compiler(case: Case) -> bool:

@@ -61,7 +61,8 @@ def age(case: Case, driver: str, supports: Version) -> Check:
     survey, summary = case.survey, f"{driver} supports CUDA {dotted(supports)}"
     if older(supports[:1], survey.release):
         return _too_old(case, summary, changed(case.advice.hardware, driver=supports))
-    compilers = filter(None, map(survey.get, ("nvrtc", "nvvm")))
+    installed = filter(None, map(survey.get, ("nvrtc", "nvvm")))
+    compilers = [copy for copy in installed if case.is_wanted(copy.artifact)]
     newer = [copy for copy in compilers if copy.major == supports[0] and older(supports, copy.cuda)]
     if newer and targets_all(newer[0].cuda, case.advice.hardware):  # or it has a worse fault
         message = f"{summary}, so it cannot compile PTX from {named(newer[0])}. Cubins run"

@@ -107,10 +107,9 @@ class Installed:
                     found[distribution.name] = Demand(distribution, requirement, extra)
         return [demand for demand in found.values() if not self._is_editable(demand)]
 
-    def requires(self, by: str, name: str) -> bool:
-        """Whether one distribution asks for another, if only under an extra."""
-        demands = *self.demands(name), *self.said_by_extras(name)
-        return any(demand.by.name == by for demand in demands)
+    def askers(self, name: str) -> set[str]:
+        """The distributions that ask for one, if only under an extra."""
+        return {demand.by.name for demand in (*self.demands(name), *self.said_by_extras(name))}
 
     def is_condas(self, distribution: Distribution) -> bool:
         return self._disk.text(os.path.join(distribution.dist_info, "INSTALLER")).strip() == "conda"

@@ -94,8 +94,7 @@ def _of_torch(case: Case, hardware: Hardware) -> Move:
 
 def _requires(case: Case, package: str, wheel: str) -> bool:
     user = case.user_of(package)
-    demands = *case.installed.demands(wheel), *case.installed.said_by_extras(wheel)
-    return any(user and user.owns(demand.by.name) for demand in demands)
+    return user is not None and any(map(user.owns, case.installed.askers(wheel)))
 
 
 def _removal(case: Case, package: str, major: int) -> Fix | None:

@@ -7,12 +7,14 @@ from collections.abc import Iterable, Iterator
 
 from .._catalog.artifacts import Artifact, row
 from .._catalog.availability import rivals_of, specifier_for
+from .._catalog.consumers import NO_LONGER_LINKED
 from .._catalog.packages import MAJORS, NCCL
 from .._choice.hardware import fits
+from .._model import Candidate
 from .._program import Outcome
 from .._report import outcomes as words
 from .._report.fixes import Fix
-from .._versions import Version, differ, dotted
+from .._versions import Version, differ, dotted, parse
 from .case import ENABLE, Case, Check
 from .preloading import loads_it_itself
 from .users import User
@@ -65,8 +67,23 @@ def for_its_finder(case: Case, user: User, release: Version) -> list[Fix | None]
 def _not_found(case: Case, user: User, release: Version) -> list[Artifact]:
     """It asks for a library by its name and not its soname, and must get one of its own major."""
     consumer = user.program.consumer
-    opened = map(row, consumer.opens) if consumer and consumer.has_finder else ()
-    return [artifact for artifact in opened if not is_there(case, artifact, release[:1])]
+    if not (consumer and user.program.has_finder):
+        return []
+    names = list(consumer.opens)
+    if consumer in NO_LONGER_LINKED:
+        since, name = NO_LONGER_LINKED[consumer]
+        names += [name] if parse(user.program.version) >= since else []
+    return [each for each in map(row, names) if not is_there(case, each, release[:1])]
+
+
+def newer_links(case: Case, library: Candidate) -> list[Fix | None]:
+    """For a library that imports symbols which the installed copies of its links do not have."""
+    outcomes = missing(case.as_user(case.programs.of_file(library.file)))
+    return [
+        _install(case, outcome, cuda)
+        for outcome, cuda in outcomes
+        if outcome.objection and outcome.objection.ground == "lacks-symbol"
+    ]
 
 
 def _of_a_finder(case: Case, user: User) -> Iterator[Check]:

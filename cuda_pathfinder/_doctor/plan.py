@@ -22,8 +22,12 @@ class Settled(NamedTuple):
 def settle(case: Case, checks: Sequence[Check]) -> Settled:
     """The findings are heard in turn, and the fixes of one are taken or left together."""
     plan, settled = Plan(case), list(checks)
-    for index in sorted(range(len(checks)), key=lambda index: _urgency(checks[index])):
+    order = sorted(range(len(checks)), key=lambda index: _urgency(checks[index]))
+    for index in order:
         settled[index] = plan.hear(checks[index])
+    for index in order:  # the package that stood in the way of a fix may be leaving by now
+        if not settled[index].fixes:
+            settled[index] = plan.hear(checks[index])
     for check in sequels.mixed_majors(case, plan.taken, plan.major):
         plan.hear(check)
     for check in sequels.linker_too_old(plan.taken):

@@ -15,12 +15,13 @@ FOR_OTHERS = re.compile(r"RTLD_GLOBAL|nvidia")  # and not just to call a functio
 
 def loads_it_itself(case: Case, user: User, copy: Candidate) -> bool:
     """Only an import would prove it. It names the copy's wheel, and has code for such a load."""
-    distribution = case.installed.by_name.get(user.name)
-    if user.program.consumer or not (
-        distribution and case.installed.requires(user.name, copy.package)
-    ):
+    if user.program.consumer or user.name not in case.installed.askers(copy.package):
         return False
-    disk, directory = case.look.disk, os.path.join(distribution.site, user.program.name)
-    names = [name for name in disk.names(directory) if name.endswith(".py")]
-    sources = (disk.text(os.path.join(directory, name)) for name in names)
-    return any(LOADS.search(source) and FOR_OTHERS.search(source) for source in sources)
+    site, disk = case.installed.by_name[user.name].site, case.look.disk
+    tops = {os.path.relpath(each.path, site).split(os.sep)[0] for each in user.program.binaries}
+    for directory in (os.path.join(site, top) for top in tops):
+        for name in disk.names(directory):
+            source = disk.text(os.path.join(directory, name)) if name.endswith(".py") else ""
+            if LOADS.search(source) and FOR_OTHERS.search(source):
+                return True
+    return False

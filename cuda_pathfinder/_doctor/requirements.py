@@ -49,6 +49,7 @@ def _unmet(case: Case, demand: Demand) -> Iterator[Check]:
         message,
         [case.installing(wanted)],
         user.name if user else by.name,
+        defers=not is_serious,
     )
 
 

@@ -18,6 +18,7 @@ from ctypes import (
 from typing import Any
 
 OLDEST_ARCH_OF_CUDA_13 = 75
+FIRST_NVRTC_WITH_A_CACHE = (12, 9)
 ANSWER = 42
 KERNEL = f'extern "C" __global__ void answer(int *out) {{ *out = {ANSWER}; }}\n'
 # nvrtc rejects this header when it is of a newer major. It accepts cuda_fp16.h.
@@ -79,6 +80,13 @@ def _strings(options: Sequence[str]) -> tuple[int, Array[c_char_p]]:
     )
 
 
+def _version(nvrtc: CDLL) -> tuple[int, int]:
+    major, minor = c_int(), c_int()
+    if hasattr(nvrtc, "nvrtcVersion"):
+        _call(nvrtc, "nvrtcVersion", byref(major), byref(minor))
+    return major.value, minor.value
+
+
 def compile_cuda(
     nvrtc: CDLL, source: str, form: str, arch: int, includes: Sequence[str] = ()
 ) -> bytes:
@@ -87,6 +95,8 @@ def compile_cuda(
         f"-arch={'sm' if form == 'CUBIN' else 'compute'}_{arch}",
         *(f"-I{each}" for each in includes),
     ]
+    if _version(nvrtc) >= FIRST_NVRTC_WITH_A_CACHE:  # which would write to the user's home
+        options.append("--no-cache")
     program = c_void_p()
     _call(nvrtc, "nvrtcCreateProgram", byref(program), source.encode(), b"kernel.cu", 0, None, None)
     arguments = _strings([*options, "-dlto"] if form == "LTOIR" else options)

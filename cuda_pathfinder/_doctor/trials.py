@@ -12,7 +12,7 @@ from .._records import Gpu
 from .._report.results import named
 from .._report.survey import ESSENTIALS
 from . import driver as driver_checks
-from . import kernels
+from . import kernels, needs
 from .case import Case, Check
 from .sandbox import Answer, Sandbox
 
@@ -75,7 +75,9 @@ class Trials:
         if answer.get("type") == "IncompatibleError":
             return Check(check, "skipped", "the strict policy forbids it")
         if "error" in answer:
-            return self._failed(check, f"{named(copy)} does not load: {answer['error']}", copy)
+            message = f"{named(copy)} does not load: {answer['error']}"
+            fixes = needs.newer_links(self._case, copy) or [self._case.replace(copy)]
+            return Check(check, "problem", message, fixes, copy.package)
         self._working[name] = copy
         if reason := answer["refused"].get(copy.real):
             message = f"{copy.path} cannot be used: {reason}; {answer['path']} is used instead"

@@ -12,7 +12,7 @@ from .._formats.image import FormatError
 from .._formats.sections import find_section
 from .._model import Binary, Fault, Need, changed
 from .._program import Group
-from .._versions import Version, parse
+from .._versions import Version, older, parse
 from . import distributions
 from .contents import matches
 from .distributions import BINARY_NAME, Distribution
@@ -43,12 +43,18 @@ class Opener:
         self._consumer = consumer
         self._own = own
         self._names = (*consumer.opens, *consumer.wants, *consumer.seldom)
+        version = parse(own[0].version) if own else ()
+        self.has_finder = consumer.has_finder and not older(version, consumer.finder_since)
 
     def group(self, cuda: Version) -> Group | None:
         """None for a build for the CPU, which has no binary that opens them, or no names."""
         consumer = self._consumer
-        if consumer.has_finder:  # it asks for a library, and for no soname
+        if self.has_finder:  # it asks for a library, and for no soname
             return self._group(None, cuda, dict.fromkeys(self._names, ""))
+        if consumer.has_finder:  # in later versions only
+            rows = map(row, self._names)
+            sonames = {each.name: self._soname_for(each, _abi_in(each, cuda)) for each in rows}
+            return self._group(None, cuda, sonames)
         binary = self._binary()
         if binary is None:
             return None

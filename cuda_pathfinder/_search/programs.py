@@ -107,7 +107,7 @@ class Programs:
             groups.append(opened)
             cuda = cuda or opened.cuda
         groups = list(map(opener.with_floor, groups))
-        has_finder = consumer.has_finder
+        has_finder = opener.has_finder
         return changed(program, consumer=consumer, groups=groups, cuda=cuda, has_finder=has_finder)
 
     def _binaries_of(self, distribution: Distribution) -> list[str]:

@@ -44,6 +44,10 @@ def test_a_compiler_that_is_newer_than_the_runtime(host):
     with_compilers(host, NVCC_135 | {"cudart": real.CU130["cudart"]})
     found = pick(checks(host), "compile:nvcc", "warning", "cannot use CCCL")
     assert "nvidia-cuda-nvcc==13.0.*" in packages(found)
+    apps = host.root / "apps"
+    host.distribution("jax_cuda13_plugin", "0.10.2", apps, requires=["nvidia-cuda-nvcc"])
+    host.path.append(str(apps))
+    pick(checks(host), "compile:nvcc", "skipped", "cannot use CCCL")
 
 
 def test_a_host_compiler_that_nvcc_refuses(host):
