@@ -62,6 +62,14 @@ def test_a_uv_project_is_changed_where_it_declares_the_package(host):
     ]
 
 
+def test_another_build_goes_to_the_section_of_the_one_that_it_replaces(host):
+    project(host, "uv")
+    host.write("app/pyproject.toml", '[project.optional-dependencies]\ngpu = ["cupy-cuda12x"]')
+    assert script(host, Fix("install", (Wanted("cupy-cuda13x"),))) == [
+        'uv add --project /app --optional gpu "cupy-cuda13x"'
+    ]
+
+
 def test_another_environment_inside_a_project_is_not_the_projects(host):
     project(host, "uv")
     virtual(host, "app/scratch")

@@ -484,7 +484,10 @@ def test_a_library_that_lacks_a_symbol_of_its_link_is_not_reinstalled(host):
     use_own_python(host)
     wheels(host, "12.1.105", ["nvJitLink"])
     data = files.elf(
-        "libcusparse.so.12", ["libnvJitLink.so.12"], imports=["__nvJitLinkCreate_12_4"]
+        "libcusparse.so.12",
+        ["libnvJitLink.so.12"],
+        imports=["__nvJitLinkCreate_12_4"],
+        runpath="$ORIGIN/../../nvjitlink/lib",
     )
     paths = {"nvidia/cusparse/lib/libcusparse.so.12": data}
     Environment(host).add("nvidia-cusparse-cu12", "12.3.1.170", paths)

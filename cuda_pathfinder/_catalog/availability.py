@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+
 from .._versions import Version, abi_of, older
 from . import packages as p
 from .artifacts import ARTIFACTS, Artifact
@@ -104,6 +106,11 @@ def rivals_of(wheel: str) -> list[str]:
         rivals = set(names.values())
         return sorted(rivals - {wheel, ""}) if wheel in rivals else []
     return []
+
+
+def stem_of(name: str) -> str:
+    """What the builds of one package have in common: nvidia-nccl, cupy, onnxruntime."""
+    return re.sub(r"-(cu\d+|cuda\d+x?|gpu|cpu)$", "", name)
 
 
 def specifier_for(artifact: Artifact, soname: str) -> str:

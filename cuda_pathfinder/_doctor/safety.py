@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator, Sequence
 
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
-from .._catalog.availability import rivals_of
+from .._catalog.availability import rivals_of, stem_of
 from .._catalog.packages import major_of_wheel
 from .._model import changed
 from .._report.fixes import Fix, Wanted, names_in, packages_in
@@ -120,7 +119,7 @@ class Safety:
             removed = installed.by_name.get(name)
             files = set(installed.record(removed) or ()) if removed else set()
             for other in installed.by_name.values() if files else ():
-                may_share = other.name not in settled and _stem(other.name) == _stem(name)
+                may_share = other.name not in settled and stem_of(other.name) == stem_of(name)
                 theirs = installed.record(other) if may_share else None
                 if theirs and not files.isdisjoint(theirs):
                     yield self._case.advice.reinstall_wheel(other.site, other.name, other.version)
@@ -142,8 +141,3 @@ class Safety:
         except InvalidSpecifier:  # conda has forms of its own
             return False
         return distribution is not None and admits(versions, distribution.version)
-
-
-def _stem(name: str) -> str:
-    """What the builds of one package have in common: nvidia-nccl, cupy, onnxruntime."""
-    return re.sub(r"-(cu\d+|cuda\d+x?|gpu|cpu)$", "", name)

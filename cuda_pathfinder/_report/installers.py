@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 
+from .._catalog.availability import stem_of
 from .._model import Frozen
 from .._search.manager import Manager, Project
 from .._versions import dotted
@@ -208,7 +209,7 @@ class Installer:
             yield from self._in_environment(fix)
 
     def _edits(self, fix: Fix, project: Project) -> Iterator[Step]:
-        """Each package is changed in the section of the manifest that has it."""
+        """Each package is changed in the section of the manifest that has it, or another build."""
         from .._search.manifest import Section, declared
 
         tool, sections = PROJECTS[project.tool], declared(project)
@@ -220,7 +221,9 @@ class Installer:
         for package in _with_release(fix):
             if fix.action == "remove" and package.name not in sections:
                 continue
-            section, command = sections.get(package.name, Section()), self._filled(template, fix)
+            kin = (sections[name] for name in sections if stem_of(name) == stem_of(package.name))
+            section = sections.get(package.name) or next(kin, Section())
+            command = self._filled(template, fix)
             if option := tool.sections.get(section.kind):
                 command += f" {option} {shells.word(self._shell, section.name)}"
             yield Step(command, (str(package),))
