@@ -22,6 +22,7 @@ from support.doctor import (
     use_own_python,
     wheels,
 )
+from support.gpus import kernel_module
 from support.host import write
 
 REINSTALL = "install --force-reinstall --no-deps"
@@ -384,6 +385,7 @@ def test_a_driver_that_sees_no_gpu(host):
 
 def test_a_gpu_that_a_variable_hides(host):
     host.driver(init=100)
+    kernel_module(host)
     host.set(CUDA_VISIBLE_DEVICES="")
     finding(host, "gpu", "warning", "CUDA_VISIBLE_DEVICES")
 

@@ -139,6 +139,12 @@ def test_cupy_before_14_does_not_look_in_the_wheels(env):
     assert env.mended() == [ENABLE]
 
 
+def test_cupy_without_cublas_runs_kernels_and_so_has_only_a_warning(env):
+    env.install("cupy-cuda12x", "nvidia-cuda-nvrtc-cu12", "nvidia-cuda-runtime-cu12")
+    assert {each.status for each in env.doctor().findings.values()} == {"warning"}
+    assert "nvidia-cublas-cu12" in env.mended()[0]
+
+
 def test_cupy_needs_cublas_though_it_no_longer_links_to_it(env):
     env.install("nvidia-cuda-nvrtc-cu12").add("cupy-cuda12x", "14.3.0", {"cupy/core.py": b""})
     assert env.mended() == [pip("install", "nvidia-cublas-cu12")]

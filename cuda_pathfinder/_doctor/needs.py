@@ -15,7 +15,7 @@ from .._program import Outcome
 from .._report import outcomes as words
 from .._report.fixes import Fix
 from .._versions import Version, differ, dotted, parse
-from .case import ENABLE, Case, Check
+from .case import ENABLE, Case, Check, Status
 from .preloading import loads_it_itself
 from .users import User
 
@@ -93,7 +93,16 @@ def _of_a_finder(case: Case, user: User) -> Iterator[Check]:
         of_release = f" of CUDA {release[0]}" if release else ""
         message = f"{user.label} needs {_listed(each.name for each in lacking)}{of_release}"
         fixes = for_its_finder(case, user, release)
-        yield Check(f"requirements:{user.name}", "problem", f"{message}, and there is none", fixes)
+        status = _gravity(user, lacking)
+        yield Check(f"requirements:{user.name}", status, f"{message}, and there is none", fixes)
+
+
+def _gravity(user: User, lacking: Iterable[Artifact]) -> Status:
+    """A package with a finder loads on demand: CuPy runs kernels with no cuBLAS."""
+    consumer = user.program.consumer
+    if consumer and consumer.has_finder and not any(e.name in consumer.opens for e in lacking):
+        return "warning"
+    return "problem"
 
 
 def _not_there(case: Case, user: User, name: str) -> Iterator[Check]:
@@ -108,7 +117,8 @@ def _not_there(case: Case, user: User, name: str) -> Iterator[Check]:
         message += f". It is built for CUDA {cuda[0]}, which does not suit this driver or GPU"
         yield Check(name, "problem", f"{message}: install its build for another CUDA")
     else:
-        yield Check(name, "problem", message, supply(case, user))
+        status = _gravity(user, (outcome.need.artifact for outcome, _ in lacking))
+        yield Check(name, status, message, supply(case, user))
 
 
 def _astray(case: Case, user: User, name: str) -> Iterator[Check]:
