@@ -272,6 +272,11 @@ def test_the_variable_is_not_blamed_where_there_is_no_gpu_to_hide(host):
     assert commands == []
 
 
+def test_the_uuid_of_a_gpu_is_not_told(machine):
+    machine.set(CUDA_VISIBLE_DEVICES="GPU-8932f937,MIG-GPU-8932f937/1/0,3")
+    assert "CUDA_VISIBLE_DEVICES='GPU-...,MIG-...,3' hides" in diagnosis(machine, 100)[0]
+
+
 def test_slurms_variable_is_left_alone(machine):
     machine.set(CUDA_VISIBLE_DEVICES="NoDevFiles", SLURM_JOB_ID="7")
     message, commands = diagnosis(machine, 100)

@@ -5,6 +5,7 @@ One error code has several causes, and one cause several codes, so each row asks
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Sequence
 from typing import Literal, NamedTuple
 
@@ -204,13 +205,15 @@ def cause_of(evidence: Evidence) -> Cause | None:
 
 def of_cause(cause: Cause, evidence: Evidence) -> str:
     devices = evidence.devices
+    # Reports are pasted in public, and a UUID would identify the GPU.
+    visible = re.sub(r"(GPU|MIG)-[^,]+", r"\1-...", evidence.machine.environ.get(VISIBLE, ""))
     words = cause.words.format(
         module=f" {evidence.module}" if evidence.module else "",
         better=evidence.better and evidence.better.path,
         closed=devices.closed,
         kernel=devices.kernel,
         with_gpus=WITH_GPUS[devices.container],
-        visible=f"{VISIBLE}={evidence.machine.environ.get(VISIBLE)!r}",
+        visible=f"{VISIBLE}={visible!r}",
     )
     if cause.on_the_host and devices.is_container:
         words += ". This is a container, so mend it on the host and then start the container anew"

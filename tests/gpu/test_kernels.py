@@ -92,7 +92,7 @@ def test_the_installed_packages_have_code_for_this_gpu_and_none_for_a_kepler():
 def test_a_variable_that_hides_every_gpu(value):
     assert python(CUINIT, CUDA_VISIBLE_DEVICES=value) != "0"
     (found,) = with_id(doctor(CUDA_VISIBLE_DEVICES=value), "gpu")
-    assert "CUDA_VISIBLE_DEVICES hides" in found["message"]
+    assert "hides every GPU" in found["message"]
     assert python(CUINIT, found["fix"], CUDA_VISIBLE_DEVICES=value) == "0"
 
 
