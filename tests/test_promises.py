@@ -175,6 +175,7 @@ def test_errors_and_results_pickle(host):
 def test_forks_do_not_deadlock_with_logging_or_inherit_half_an_import(host):
     done = host.run("-Wignore", "-c", """if True:
         import cuda_pathfinder as cp, logging, os, packaging.specifiers, signal, threading
+        hash(packaging.specifiers.SpecifierSet(">=1"))  # which ends its import, from 3.15 on
         signal.alarm(60)
         logging.basicConfig(level="DEBUG", filename=os.devnull)
         def ask():

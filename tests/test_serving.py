@@ -83,7 +83,8 @@ def test_a_need_is_found_through_other_libraries(host, where):
     "call",
     [
         "ctypes.CDLL('libcublas.so.14')",
-        "ctypes.cdll.LoadLibrary(b'libcublas.so.14')",
+        # The ctypes of Python 3.15 takes no bytes.
+        f"ctypes.cdll.LoadLibrary({'b' * (sys.version_info < (3, 15))}'libcublas.so.14')",
         "ctypes.PyDLL(name='libcublas.so.14', mode=ctypes.RTLD_GLOBAL)",
         "ctypes.CDLL(pathlib.Path('system/libkernels.so.1'))",
         "ctypes.CDLL('libkernels.so.1')",

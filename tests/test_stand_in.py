@@ -278,6 +278,11 @@ def test_enable_and_disable(host):
     assert host.run("-c", WHO).stdout.strip() == OURS
     assert "(stand-in)" in host.cli("show").stdout
     modules = "import sys; print(sorted(name for name in sys.modules if 'encodings' not in name))"
+    if sys.version_info >= (3, 15):  # what it takes Python to call the entry point of a .start file
+        modules = (
+            "import pkgutil; pkgutil.resolve_name('os:getcwd', strict=True); "
+            f"import sys; sys.modules.pop('_cuda_pathfinder_kit_start', None); {modules}"
+        )
     enabled = host.run("-c", modules, isolated=False).stdout
 
     uninstalled = host.run("-c", "import cuda", env={}, status=1).stderr
