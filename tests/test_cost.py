@@ -66,6 +66,13 @@ def test_the_modules_that_are_imported(host):
     assert others <= {"__future__", "_ctypes"}
 
 
+def test_three_cold_loads_beside_a_system_toolkit_make_few_file_system_calls(host):
+    host.wheels("13.5.79")
+    toolkit = host.toolkit("usr/local/cuda-13.0", "13.0.88")
+    host.ldconfig(toolkit / "lib64")
+    assert len(calls_of(host, LOADS)) <= 150
+
+
 def test_file_system_calls_are_few_and_grow_no_faster_than_the_machine(tmp_path):
     counts = {}
     for size in 1, 10:
