@@ -259,6 +259,33 @@ def test_of_two_builds_of_cupy_one_stays_and_is_made_whole(env):
     ]
 
 
+@pytest.mark.parametrize(
+    ("right", "wrong"),
+    [
+        ("search-gpu-cu13", "search-cpu"),
+        ("trees", "trees-cpu"),
+        ("paddle-gpu", "paddle"),
+        ("nvidia-libnvcomp-cu13", "nvidia-libnvcomp-cu12"),
+        ("tensorrt-cu13-libs", "tensorrt-cu12-libs"),
+    ],
+)
+def test_of_two_builds_of_any_package_the_right_one_gets_the_files(env, right, wrong):
+    env.install(TORCH13)
+    for name in right, wrong:
+        env.add(name, "1.0", {"shared/libcore.so": files.elf("libcore.so", text=name.encode())})
+    report = env.doctor()
+    (finding,) = report.findings.values()
+    assert finding.status == "problem"
+    assert finding.message.startswith(f"{wrong} 1.0 has overwritten")
+    assert report.commands == [pip("uninstall -y", wrong), pip(REINSTALL, f"{right}==1.0")]
+
+
+def test_two_builds_that_share_no_binary_are_no_finding(env):
+    for name in "search-gpu", "search-cpu":
+        env.add(name, "1.0", {f"{name}/libcore.so": files.elf("libcore.so"), "doc": name.encode()})
+    assert env.install(TORCH13).doctor().findings == {}
+
+
 def test_a_wheel_that_has_overwritten_torchs_goes_and_torchs_comes_back(env):
     report = env.install(TORCH13, "nvidia-nccl-cu12").doctor()
     assert report.verdicts == {"torch": "problem"}

@@ -109,8 +109,8 @@ def rivals_of(wheel: str) -> list[str]:
 
 
 def stem_of(name: str) -> str:
-    """What the builds of one package have in common: nvidia-nccl, cupy, onnxruntime."""
-    return re.sub(r"-(cu\d+|cuda\d+x?|gpu|cpu)$", "", name)
+    """What the builds of one package have in common: nvidia-nccl, cupy, faiss, tensorrt-libs."""
+    return re.sub(r"-(cu\d+|cuda\d+x?|gpu|cpu)\b", "", name)
 
 
 def specifier_for(artifact: Artifact, soname: str) -> str:

@@ -5,9 +5,12 @@ from __future__ import annotations
 import base64
 import hashlib
 import os
+import re
+from collections import Counter
 from collections.abc import Collection, Iterator
 
 from .._catalog.artifacts import library_of
+from .._catalog.availability import stem_of
 from .._catalog.packages import NCCL, major_of_wheel
 from .._choice.hardware import fits
 from .._model import changed
@@ -55,11 +58,10 @@ class Wheels:
                     info = packages.dist_info(site, name, version)
                     found.append(Distribution(name, version, site, info))
         here = [each for each in self._case.installed.by_name.values() if each.site == site]
-        consumers = [consumer_of(each.name) for each in here]
-        for each, consumer in zip(here, consumers, strict=True):
-            if consumer and consumers.count(consumer) > 1:
-                found.append(each)
-        return found
+        families = {each: consumer_of(each.name) or stem_of(each.name) for each in here}
+        builds = Counter(families.values())
+        others = [each for each in here if not major_of_wheel(each.name, each.version)]
+        return [*found, *(each for each in others if builds[families[each]] > 1)]
 
     def _check_one(
         self, wheel: Distribution, record: Record | None, others: dict[Distribution, Record]
@@ -113,7 +115,7 @@ class Wheels:
         # `pip install --target` leaves the dist-info of the version before.
         remove = Fix("remove", (Wanted(drop.name),)) if drop.name != keep.name else None
         fixes = [remove, self._reinstall(keep)] if remove else []
-        if consumer_of(loser.name):
+        if not major_of_wheel(loser.name, loser.version):
             if keep is winner:
                 return Check(name, "warning", message, fixes, defers=True)
             # The build for the GPU can stand in for the other, if something requires that.
@@ -148,8 +150,11 @@ class Wheels:
         if consumer := consumer_of(wheel.name):
             is_for_the_gpu = "cuda" in wheel.name or wheel.name == consumer.distributions[0]
             return is_for_the_gpu, is_required, f"cuda{home_major(case)}" in wheel.name
-        major = major_of_wheel(wheel.name, wheel.version)
-        return is_required, (major,) == case.survey.release[:1]
+        if major := major_of_wheel(wheel.name, wheel.version):
+            return True, is_required, (major,) == case.survey.release[:1]
+        home = home_major(case) or next(iter(case.survey.release), None)
+        is_of_home = bool(re.search(rf"-cu(da)?{home}", wheel.name))
+        return _is_for_the_gpu(wheel.name), is_required, is_of_home
 
     def _reinstall(self, wheel: Distribution) -> Fix:
         return self._case.advice.reinstall_wheel(wheel.site, wheel.name, wheel.version)
@@ -175,6 +180,11 @@ class Wheels:
                     digest.update(block)
             self._digests[path] = base64.urlsafe_b64encode(digest.digest()).decode().rstrip("=")
         return self._digests[path]
+
+
+def _is_for_the_gpu(name: str) -> int:
+    """faiss-gpu before faiss, and xgboost before xgboost-cpu."""
+    return -1 if "cpu" in name.split("-") else int(name != stem_of(name))
 
 
 def _modified(path: str) -> int:
