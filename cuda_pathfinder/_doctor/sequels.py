@@ -7,6 +7,8 @@ from collections.abc import Iterator, Sequence
 from .._catalog.artifacts import LINKER, NVRTC, NVVM, RUNTIME_HEADERS, Artifact
 from .._catalog.gpus import RELEASES
 from .._catalog.packages import MAJORS, major_of_wheel
+from .._choice.clashes import starves
+from .._model import Clash
 from .._report.fixes import Fix, Wanted, names_in, packages_in
 from .._specifiers import both, can_be_met
 from .case import JIT, Case, Check
@@ -36,6 +38,18 @@ def _majors_to_be(case: Case, taken: Sequence[Fix], artifact: Artifact) -> set[i
     coming = names_in(taken, "install")
     installed = [major for major in MAJORS if artifact.package.pip_name(major) in coming]
     return {*installed, *(copy.major for copy in usable)}
+
+
+def repaired_linker(case: Case, taken: Sequence[Fix]) -> Iterator[Check]:
+    """A damaged linker is in no clash, and may be too old for a compiler once it is whole."""
+    repaired = names_in(taken, "reinstall")
+    copies = () if LINKER in case.survey.chosen else case.question(LINKER).copies()
+    for linker in (copy for copy in copies if copy.package in repaired):
+        for feeder in case.survey.chosen.values():
+            if starves(linker, feeder) and not case.is_idle_feeder(feeder):
+                _, fix = case.advice.for_clash(Clash("linker-too-old", linker, feeder))
+                fallback = case.back_to(linker, feeder)
+                yield Check("linker-too-old", "problem", "", [fix], fallback=fallback)
 
 
 def linker_too_old(taken: Sequence[Fix]) -> Iterator[Check]:
