@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from ._load.loader import Loader
     from ._model import Candidate
 
-    Release = int | str | tuple[int, ...] | None
+    ReleaseArgument = int | str | tuple[int, ...] | None
 
 
 class Library(Found):
@@ -56,7 +56,7 @@ class Library(Found):
             import ctypes
         return ctypes.CDLL(self.path, handle=self.handle)
 
-    def optional_symbol(self, name: str, *, cuda: Release = None) -> int | None:
+    def optional_symbol(self, name: str, *, cuda: ReleaseArgument = None) -> int | None:
         """The address of a symbol, or None.
 
         With `cuda`, the driver's entry point as of that release: "cuCtxGetDevice" as of 13 is
@@ -72,7 +72,7 @@ class Library(Found):
             return None
         return number(address.raw) or None
 
-    def _release(self, cuda: Release) -> tuple[int, int]:
+    def _release(self, cuda: ReleaseArgument) -> tuple[int, int]:
         with self._import_lock:
             from ._errors import ConfigError
             from ._settings import parse_release
@@ -83,7 +83,7 @@ class Library(Found):
         major, minor, *_ = (*parse_release(cuda, "cuda="), 0)
         return major, minor
 
-    def symbol(self, name: str, *, cuda: Release = None) -> int:
+    def symbol(self, name: str, *, cuda: ReleaseArgument = None) -> int:
         """Like `optional_symbol`, but a missing symbol is a MissingSymbolError."""
         if address := self.optional_symbol(name, cuda=cuda):
             return address

@@ -1,4 +1,4 @@
-"""The only reader of the environment, the interpreter's state and the platform."""
+"""What a search may know of the process. Only this module reads environment variables."""
 
 from __future__ import annotations
 

@@ -117,6 +117,11 @@ class Need(Frozen):
     oldest: Version = ()  # the oldest version that its owner accepts
     unaided: bool = False  # it is left to the loader wherever the loader would meet it
 
+    @property
+    def is_linked(self) -> bool:
+        """Whether its owner links to it, and does not just open it by name."""
+        return self.by is not None and self.soname in self.by.image.needed
+
 
 class Origin(Frozen):
     """How the search came to a directory."""
@@ -237,6 +242,7 @@ class Objection(Frozen):
     fault: Fault | None = None
     release: Release | None = None
     version: str = ""
+    symbol: str = ""
 
 
 class Clash(Frozen):

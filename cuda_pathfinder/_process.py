@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 # No child may inherit half a load, or half an import that it would wait on for ever. The locks are
 # two so that an answer which is loaded already never waits for another thread's search.
 search_lock = RLock()
-import_lock = RLock()  # around each import inside a function; never held while taking the other
+import_lock = RLock()  # around an import outside search_lock; never held while taking that
 
 
 def _hold_across_forks(lock: RLock) -> None:

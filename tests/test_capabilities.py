@@ -79,6 +79,13 @@ def test_too_old_is_not_broken(host, release, without, expected):
     assert host.code(STATUS.format("checkpoint")) == expected
 
 
+def test_what_the_strict_policy_forbids_is_unsupported(host):
+    host.wheels("12.9.86", ["nvrtc"])
+    host.wheels("13.5.79", ["nvJitLink"])
+    host.set(CUDA_PATHFINDER_CUDA=13, CUDA_PATHFINDER_POLICY="strict")
+    assert host.code(STATUS.format("nvrtc-pch")) == "unsupported"
+
+
 def test_absent_is_unsupported_and_a_damaged_library_is_broken(host):
     assert host.code(STATUS.format("nvrtc-pch")) == "unsupported"
     host.write("usr/lib/libnvrtc.so.12", b"damaged")

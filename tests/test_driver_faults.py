@@ -11,7 +11,7 @@ from support.doctor import checks, finding, gpu, loads, pick, wheels
 from support.gpus import H100, kernel_module, models, nvml, on_the_bus
 
 from cuda_pathfinder import NotFoundError
-from cuda_pathfinder._report.driver_evidence import Evidence
+from cuda_pathfinder._report.driver_evidence import DriverEvidence
 from cuda_pathfinder._report.driver_faults import cause_of, of_cause
 
 SYSTEM = "usr/lib/x86_64-linux-gnu"
@@ -22,7 +22,7 @@ MODULES = "lib/modules/6.8.0/modules.dep"
 def diagnosis(host, code, gpus=0):
     """The words and the commands for a driver that gives this code."""
     inventory = host.finder.look()
-    evidence = Evidence(inventory, host.finder.locate("cuda"), code, gpus=gpus)
+    evidence = DriverEvidence(inventory, host.finder.locate("cuda"), code, gpus=gpus)
     cause = cause_of(evidence)
     commands = [" ".join(fix.command) or fix.variable for fix in cause.fixes(evidence)]
     return of_cause(cause, evidence), commands

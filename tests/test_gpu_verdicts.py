@@ -173,6 +173,7 @@ def test_another_machine_is_judged_and_the_driver_here_is_not_touched(host, flag
     [
         ("--gpu 12.0 --driver 550", ["sm_120 takes driver 570 or newer"]),
         ("--gpu 7.0,8.0 --driver 590", ["the last driver for sm_70 is 580"]),
+        ("--gpu 7.0 --driver 700", ["the last driver for sm_70 is 580"]),
         ("--gpu 7.0,12.0 --driver 580.95.05", []),
         ("--gpu 12.0 --driver 700", []),
     ],

@@ -202,21 +202,21 @@ def test_a_release_after_the_catalogue_is_taken_to_know_new_gpus_and_no_old_ones
 @pytest.mark.parametrize(
     ("machine", "installed", "expected"),
     [
-        (hardware((12, 8), 120), (2, 5, 1), "cu128==2.7.*"),
-        (hardware((13, 0), 120), (2, 9, 0), "cu130==2.9.*"),
-        (hardware((13, 0), 61), (2, 16, 0), "cu126==2.14.*"),
-        (hardware((13, 0), 61), (2, 9, 0), "cu126==2.9.*"),
-        (hardware((13, 0), 89), (2, 16, 0), "cu132==2.16.*"),
-        (hardware((12, 4), 89), (2, 16, 0), "cu126==2.14.*"),
-        (hardware((12, 8), 89), (2, 16, 0), "cu126==2.14.*"),
-        (hardware((13, 2), 90), (), "cu132"),
-        (hardware((11, 4), 37), (2, 16, 0), "cu118==2.7.*"),
+        (hardware((12, 8), 120), (2, 5, 1), "cu128 2.7"),
+        (hardware((13, 0), 120), (2, 9, 0), "cu130 2.9"),
+        (hardware((13, 0), 61), (2, 16, 0), "cu126 2.14"),
+        (hardware((13, 0), 61), (2, 9, 0), "cu126 2.9"),
+        (hardware((13, 0), 89), (2, 16, 0), "cu132 2.16"),
+        (hardware((12, 4), 89), (2, 16, 0), "cu126 2.14"),
+        (hardware((12, 8), 89), (2, 16, 0), "cu126 2.14"),
+        (hardware((13, 2), 90), (), "cu132 "),
+        (hardware((11, 4), 37), (2, 16, 0), "cu118 2.7"),
         (hardware((13, 0), 61, 120), (2, 9, 0), None),
     ],
 )
 def test_the_torch_build_that_fits(machine, installed, expected):
     build = torch_build_for(machine, installed, "x86_64")
-    assert (build and build.name + build.specifier(installed)) == expected
+    assert (build and f"{build.name} {dotted(build.nearest(installed))}") == expected
 
 
 def test_the_tables_agree():

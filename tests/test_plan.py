@@ -260,24 +260,31 @@ def test_of_two_builds_of_cupy_one_stays_and_is_made_whole(env):
 
 
 @pytest.mark.parametrize(
-    ("right", "wrong"),
+    ("right", "wrong", "status"),
     [
-        ("search-gpu-cu13", "search-cpu"),
-        ("trees", "trees-cpu"),
-        ("paddle-gpu", "paddle"),
-        ("nvidia-libnvcomp-cu13", "nvidia-libnvcomp-cu12"),
-        ("tensorrt-cu13-libs", "tensorrt-cu12-libs"),
+        ("search-gpu-cu13", "search-cpu", "problem"),
+        ("trees", "trees-cpu", "problem"),
+        ("paddle-gpu", "paddle", "problem"),
+        ("nvidia-libnvcomp-cu13", "nvidia-libnvcomp-cu12", "warning"),
+        ("tensorrt-cu13-libs", "tensorrt-cu12-libs", "warning"),
     ],
 )
-def test_of_two_builds_of_any_package_the_right_one_gets_the_files(env, right, wrong):
+def test_of_two_builds_of_any_package_the_right_one_gets_the_files(env, right, wrong, status):
     env.install(TORCH13)
     for name in right, wrong:
         env.add(name, "1.0", {"shared/libcore.so": files.elf("libcore.so", text=name.encode())})
     report = env.doctor()
     (finding,) = report.findings.values()
-    assert finding.status == "problem"
+    assert finding.status == status
     assert finding.message.startswith(f"{wrong} 1.0 has overwritten")
     assert report.commands == [pip("uninstall -y", wrong), pip(REINSTALL, f"{right}==1.0")]
+
+
+@pytest.mark.parametrize("name", ["nvidia-nvtx", "nvidia-libnvcomp-cu13", "tensorrt-cu13-libs"])
+def test_a_wheel_that_suits_any_major_is_checked_for_damage_too(env, name):
+    env.install(TORCH13).add(name, "13.0.1", {"some/header.h": b"whole"})
+    write(env.host.site / "some/header.h", b"cut")
+    assert env.doctor().commands == [pip(REINSTALL, f"{name}==13.0.1")]
 
 
 def test_two_builds_that_share_no_binary_are_no_finding(env):

@@ -35,6 +35,8 @@ def widgets(directory, *needed, soname=SONAME):
         ("widgets/lib64/", "widgets/lib"),
         ([r".\widgets\libs"], "widgets/libs"),
         (["widgets/cu*/lib"], "widgets/cu13/lib"),
+        (["*_libs"], "widgets_libs"),
+        (["w*g*_libs/lib"], "widgets_libs/lib"),
         (["."], ""),
     ],
 )

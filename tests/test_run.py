@@ -112,6 +112,7 @@ def test_a_directory_that_others_could_write_to_is_not_used(native):
 def test_a_native_program_is_served_through_launchers(native):
     native.set(LD_LIBRARY_PATH=native.root / "usr/lib/x86_64-linux-gnu", PATH=os.defpath)
     native.cli("run", "env", "A=1", "timeout", "60", "./native", status=100)
+    native.cli("run", "env", "-u", "true", "./native", status=100)  # which is a program too
 
 
 @pytest.mark.system

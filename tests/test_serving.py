@@ -348,6 +348,11 @@ def test_explain_gives_each_need_its_file_and_its_verdict(host):
     assert needs(host, binary, "--stand-in", status=1)["libcublasLt.so.14"] == "served"
 
 
+def test_a_module_is_not_taken_for_a_part_of_cudnn_by_its_name(host):
+    package(host, "homemade", "libcublas.so.14", module="my_cudnn_ops")
+    assert needs(host, "homemade", status=1)["libcublas.so.14"] == "unseen"
+
+
 def test_explain_reads_what_an_import_would_get(host):
     package(host, "homemade", "libcublas.so.14")
     host.write("homemade/notes.txt")  # in the current directory, and no package

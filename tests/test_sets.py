@@ -55,6 +55,11 @@ def test_the_steps_of_a_set_are_told_for_its_major(stray, capsys):
     assert "although" not in told
 
 
+def test_a_part_may_be_asked_for_by_its_file_name(host):
+    with pytest.raises(NotFoundError):
+        host.finder.load_all(["libcudnn_ops.so.9"])
+
+
 def test_no_names_and_repeated_names(stray):
     assert (stray.finder.load_all([]), stray.loader.opened) == ((), [])
     first, _, again = stray.finder.load_all(["cudart", "nvrtc", "CUDART"])

@@ -270,6 +270,12 @@ def test_run_passes_a_signal_on_and_refuses_flags_that_would_defeat_it(host):
     )
 
 
+def test_a_file_name_that_is_nowhere_gives_nvidias_error(host):
+    program = ACTIVE + "pf.load_nvidia_dynamic_lib('libcurand.so.9')"
+    error = host.run("-c", f"import cuda_pathfinder as cp\n{program}", status=1).stderr
+    assert "DynamicLibNotFoundError" in error
+
+
 def test_enable_and_disable(host):
     site = real.site_of(host.root / "env")
     before = sorted(site.iterdir())

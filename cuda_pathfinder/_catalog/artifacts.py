@@ -294,9 +294,9 @@ def library_of(filename: str, windows: bool) -> Artifact | None:
             name = name[:-1]
         return _BY_DLL.get(name) or _part_of(stem)
     stem, so, version = filename.partition(".so")
-    if not so or version.strip("0123456789."):
+    if not (so and stem.startswith("lib")) or version.strip("0123456789."):
         return None
-    return _BY_SO.get(stem) or _part_of(stem[3:])
+    return _BY_SO.get(stem) or _part_of(stem.removeprefix("lib"))
 
 
 def _part_of(stem: str) -> Artifact | None:

@@ -27,9 +27,8 @@ class Feature:
         self.library = library
         self.module = f"cuda.bindings.{BINDING_MODULES[library]}"
         self.symbols = _by_release(symbols)
-        self.bindings = _by_release(
-            bindings
-        )  # attributes of `module`; a dot leads into a struct or an enum
+        # Attributes of `module`. A dot leads into a struct or an enum.
+        self.bindings = _by_release(bindings)
         self.backport = parse(backport)  # the cuda-bindings of an older major that gained it
         self.linux_only = linux_only
 

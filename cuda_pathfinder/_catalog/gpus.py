@@ -72,14 +72,11 @@ class TorchBuild:
         """Whether a release of torch comes in this build."""
         return self.first <= torch[:2] <= (self.last or torch[:2])
 
-    def specifier(self, torch: Version) -> str:
-        """The installed release if this build has it, and otherwise the nearest that it has."""
+    def nearest(self, torch: Version) -> Version:
+        """The installed release if this build has it, or else the closest. () is its newest."""
         if self.has(torch):
-            return f"=={torch[0]}.{torch[1]}.*"
-        if not torch and not self.last:
-            return ""
-        nearest = self.first if torch and torch < self.first else self.last
-        return f"=={nearest[0]}.{nearest[1]}.*"
+            return torch[:2]
+        return self.first if torch and torch < self.first else self.last
 
 
 # From PyTorch's RELEASE.md, its release proposals, and the table in torch/cuda/__init__.py.

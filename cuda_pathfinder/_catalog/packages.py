@@ -11,6 +11,7 @@ if TYPE_CHECKING:
 MAJORS = (11, 12, 13)
 # The oldest driver branch that runs each, from NVIDIA's CUDA Compatibility guide.
 OLDEST_DRIVER = {11: 450, 12: 525, 13: 580}
+FIRST_WITHOUT_SUFFIX = 13  # the toolkit's wheels ended in -cu11 and -cu12 before
 
 
 class Package:
@@ -46,9 +47,9 @@ class Package:
         self.standalone = standalone  # it links to no CUDA library, so it works beside any major
 
     def pip_name(self, major: int) -> str:
-        """The name to install, or "". Toolkit wheels lost their suffix in CUDA 13."""
-        name = self.pip if major >= 13 else self.pip_before_13
-        if not name or (self.toolkit and major >= 13):
+        """The name to install, or ""."""
+        name = self.pip if major >= FIRST_WITHOUT_SUFFIX else self.pip_before_13
+        if not name or (self.toolkit and major >= FIRST_WITHOUT_SUFFIX):
             return name
         return self.pip_form.format(name=name, major=major)
 
@@ -161,4 +162,14 @@ def major_of_wheel(name: str, version: str) -> int | None:
     number = version.partition(".")[0]
     if package.numbered_like_cuda and number.isdecimal():
         return int(number)
-    return 13  # cuFFT 12 and cuRAND 10 are of the first toolkit whose wheels have no suffix
+    return FIRST_WITHOUT_SUFFIX  # cuFFT 12 and cuRAND 10 are of that toolkit
+
+
+def major_by_name(name: str) -> int | None:
+    """For a wheel whose version is not known."""
+    return major_of_wheel(name, str(FIRST_WITHOUT_SUFFIX))
+
+
+def is_standalone_wheel(name: str) -> bool:
+    standalone = [package for package in _PACKAGES if package.standalone]
+    return any(package.pip_name(major) == name for package in standalone for major in MAJORS)

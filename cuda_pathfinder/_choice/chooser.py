@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from .._catalog.artifacts import ARTIFACTS, Artifact
+from .._catalog.artifacts import ARTIFACTS, PARTS, Artifact
 from .._model import Candidate, Choice, Clash, Need, Objection, Release, changed
 from . import major, rules
 from .clashes import clashes
@@ -63,7 +63,8 @@ class Chooser:
         rejections: dict[Need, Sequence[tuple[Candidate, Objection]]] = {}
         picks: dict[str, Candidate] = {}
         found: list[Clash] = []
-        for need in sorted(needs, key=lambda need: ARTIFACTS.index(need.artifact)):
+        rows = [*ARTIFACTS, *PARTS.values()]
+        for need in sorted(needs, key=lambda need: rows.index(need.artifact)):
             choice = Chooser(situation, release).choose(need)
             answers.update(choice.answers)
             rejections.update(choice.rejections)

@@ -10,12 +10,12 @@ from .._formats.fatbin import Code
 from .._versions import Version, older
 from .hardware import runs_cubin
 
-Outcome = Literal["cubin", "ptx", "unknown", "old-driver", "none"]
-BEST_FIRST: tuple[Outcome, ...] = ("cubin", "ptx", "unknown", "old-driver", "none")
+Fit = Literal["cubin", "ptx", "unknown", "old-driver", "none"]
+BEST_FIRST: tuple[Fit, ...] = ("cubin", "ptx", "unknown", "old-driver", "none")
 
 
 class Match(NamedTuple):
-    outcome: Outcome
+    outcome: Fit
     code: Code | None = None  # the entry that would run, or that a newer driver would compile
 
     @property
@@ -42,7 +42,7 @@ def best_match(codes: Iterable[Code], gpu: Architecture, driver: Version) -> Mat
     )
 
 
-def _outcome(code: Code, gpu: Architecture, driver: Version) -> Outcome:
+def _outcome(code: Code, gpu: Architecture, driver: Version) -> Fit:
     is_of_its_family = gpu[0] == code.architecture[0]
     if gpu < code.architecture or (code.suffix and not is_of_its_family):
         return "none"

@@ -29,7 +29,7 @@ def requested(candidate: Candidate, question: Question) -> Objection | None:
     need = question.need
     if need.soname and need.artifact is not DRIVER and not candidate.answers_to(need.soname):
         return Objection("other-soname", question.parent)
-    if need.specifier and not admits(need.specifier, candidate.numbers):
+    if need.specifier and not surely_meets(need.specifier, candidate.numbers):
         return Objection("other-version")
     if not need.cuda or candidate.artifact.of_driver:
         return None
@@ -40,7 +40,7 @@ def requested(candidate: Candidate, question: Question) -> Objection | None:
     return None
 
 
-def admits(specifier: SpecifierSet, version: Version) -> bool:
+def surely_meets(specifier: SpecifierSet, version: Version) -> bool:
     """Whether a version is known to meet a specifier. 13.0 must do so at any patch level."""
     ends = [version] if len(version) > 2 else [version, (*version, 99999)]
     return bool(version) and all(dotted(end) in specifier for end in ends)

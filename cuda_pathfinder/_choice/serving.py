@@ -115,7 +115,7 @@ class Serving:
             return Objection("other-build", whole)
         if self._thorough or not copy.in_wheel:
             for symbol in self._linkage.lacking(need, copy):
-                return Objection("lacks-symbol", version=symbol)
+                return Objection("lacks-symbol", symbol=symbol)
         return None
 
     def _carried(self, question: Question, owner: str) -> Candidate | None:
@@ -163,8 +163,7 @@ class Serving:
             seen.add(copy.real)
             for need in copy.needs:
                 settled = self._settled.get(need.soname.lower())
-                is_linked = need.by and need.soname in need.by.image.needed
-                if is_linked and settled and settled.copy and settled.copy.real not in seen:
+                if need.is_linked and settled and settled.copy and settled.copy.real not in seen:
                     visit(settled.copy)
             order[copy.real] = copy
 

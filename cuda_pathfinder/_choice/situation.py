@@ -71,7 +71,7 @@ class Situation:
 
     def _loader_meets(self, need: Need, parent: Candidate) -> bool:
         """With all that it inherits down the chain of links, it may do what a search cannot."""
-        if not (need.by and need.soname in need.by.image.needed):
+        if not need.is_linked:
             return False
         loaded = (copy for copy in self.process.loaded if copy.answers_to(need.soname))
         taken = next(loaded, None) or self.facts.loader_gives(need)

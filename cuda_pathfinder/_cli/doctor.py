@@ -17,7 +17,7 @@ from .. import _process
 from .._catalog.artifacts import ARTIFACTS
 from .._doctor.case import Check
 from .._doctor.examine import Request, examine
-from .._doctor.report import Report, Verdict
+from .._doctor.report import PackageVerdict, Report
 from .._machine import PREFIX, this_machine
 from .._report.results import printable
 from .._search.strategies import HOME_VARIABLES, MODULE_VARIABLES
@@ -96,7 +96,7 @@ def _worst_first(checks: Sequence[Check]) -> list[Check]:
     return sorted(checks, key=lambda check: {"problem": 0, "warning": 1}.get(check.status, 2))
 
 
-def _summary(verdict: Verdict) -> str:
+def _summary(verdict: PackageVerdict) -> str:
     if verdict.cuda:
         return f"CUDA {dotted(verdict.cuda)}"
     return "any CUDA" if verdict.uses_cuda else "no CUDA"

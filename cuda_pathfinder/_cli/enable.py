@@ -67,14 +67,14 @@ def enable() -> int:
     except OSError as error:
         if not was_enabled:
             raise PathfinderError(
-                f"cannot enable the stand-in: {path}: {error.strerror}. "
+                f"cannot enable cuda-pathfinder: {path}: {error.strerror}. "
                 "`cuda-pathfinder run` and activate() need no write access."
             ) from None
         # Every form of the file works, so one that cannot be replaced is no failure.
         complain(f"note: that file is from another release and cannot be renewed: {error.strerror}")
         stale = []
     state = "was already" if was_enabled else "is now"
-    say(f"The stand-in {state} enabled in {sys.prefix}, by {path}")
+    say(f"cuda-pathfinder {state} enabled in {sys.prefix}, by {path}")
     if was_enabled and stale:
         say("That file was from another release, and is now renewed")
     return 0
@@ -90,8 +90,8 @@ def disable() -> int:
         _remove_bytecode(site)
     except OSError as error:
         reason = f"{error.filename}: {error.strerror}"
-        raise PathfinderError(f"cannot disable the stand-in: {reason}.") from None
-    say(f"The stand-in {'is now disabled' if ours else 'was not enabled'} in {sys.prefix}")
+        raise PathfinderError(f"cannot disable cuda-pathfinder: {reason}.") from None
+    say(f"cuda-pathfinder {'is now disabled' if ours else 'was not enabled'} in {sys.prefix}")
     return 0
 
 
@@ -101,7 +101,7 @@ def _remove_bytecode(site: str) -> None:
         for name in os.listdir(cache):
             if name.startswith("_cuda_pathfinder_kit_start."):
                 os.remove(os.path.join(cache, name))
-                os.rmdir(cache)  # which fails unless that has left it empty
+        os.rmdir(cache)  # which fails unless it is empty
 
 
 def _read_ours(path: str) -> str | None:

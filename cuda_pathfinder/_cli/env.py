@@ -79,7 +79,7 @@ def _survey_without_trees(finder: Finder) -> Survey:
     return Survey(inventory, finder.chooser(inventory))
 
 
-def _tree(directory: str | None, layout: tree.Plan) -> str:
+def _tree(directory: str | None, layout: tree.Tree) -> str:
     parent = _parent(directory)
     _check_separator(parent)
     return tree.ensure(parent, layout)

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from .._choice.hardware import hardware_of
 from .._choice.kernels import Match
-from .._features.dependencies import Forecast
+from .._features.forecast import Forecast
 from .._model import Hardware, changed
 from .._report.gpus import of_code
-from .._report.kernels import Verdict, build_that_fits, names_of, too_new, verdicts
+from .._report.kernels import GpuVerdict, build_that_fits, names_of, too_new, verdicts
 from .._search.kernels import kernels_of
 from .terminal import fields_of, say
 
@@ -26,7 +26,7 @@ class KernelReport:
         self._names = names_of(kernels.codes)
         if words := too_new(program, hardware):
             models = dict.fromkeys(hardware.gpus)
-            self._verdicts = [Verdict(gpu, Match("old-driver"), words) for gpu in models]
+            self._verdicts = [GpuVerdict(gpu, Match("old-driver"), words) for gpu in models]
             self._findings, failures = [words], [True]
         else:
             self._verdicts = verdicts(kernels, hardware)

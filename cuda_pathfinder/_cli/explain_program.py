@@ -7,7 +7,7 @@ from argparse import Namespace
 from collections.abc import Iterator
 
 from .. import _process
-from .._features.dependencies import Forecast
+from .._features.forecast import Forecast
 from .._model import changed
 from .._program import Outcome
 from .._report import outcomes as words

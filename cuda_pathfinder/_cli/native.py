@@ -11,7 +11,7 @@ from contextlib import suppress
 from .. import _process
 from .._catalog.artifacts import DRIVER
 from .._errors import PathfinderError
-from .._features.dependencies import Forecast
+from .._features.forecast import Forecast
 from .._machine import Machine, absolute, this_machine
 from .._model import Candidate
 from .._report.outcomes import of_help

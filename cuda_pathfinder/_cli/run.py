@@ -51,10 +51,10 @@ def run(arguments: list[str]) -> int:
                 "use activate()"
             )
             return 2
-    elif native := _native_program(program, arguments[1:], machine):
+    elif natives := _native_programs(program, arguments[1:], machine):
         from .native import loader_variables
 
-        environ |= loader_variables(native)
+        environ |= next(filter(None, map(loader_variables, natives)), {})
     try:
         return _become(program, arguments, environ, machine)
     except OSError as error:
@@ -69,12 +69,25 @@ def _is_python(program: str) -> bool:
     return program == sys.executable or bool(re.fullmatch(r"python[\d.]*t?(\.exe)?", name))
 
 
-def _native_program(program: str, arguments: list[str], machine: Machine) -> str:
-    """The one that the command comes down to, or "" if that is a Python or a script."""
-    later = filter(None, (_locate(word, machine) for word in arguments))
-    while os.path.basename(program) in LAUNCHERS:
-        program = next((path for path in later if os.access(path, os.X_OK)), "")
-    return program if _head(program).startswith(NATIVE_MAGIC) and not _is_python(program) else ""
+def _native_programs(program: str, arguments: list[str], machine: Machine) -> list[str]:
+    """Those that the command may come down to, up to any Python or script."""
+    if os.path.basename(program) not in LAUNCHERS:
+        return [program] if _is_native(program) else []
+    natives = []
+    for word in arguments:
+        path = _locate(word, machine)
+        if not os.access(path, os.X_OK) or os.path.basename(path) in LAUNCHERS:
+            continue
+        if not _is_native(path):
+            break
+        natives.append(path)
+        if os.path.dirname(word):  # a bare word may be the launcher's own, as in `perf stat`
+            break
+    return natives
+
+
+def _is_native(program: str) -> bool:
+    return _head(program).startswith(NATIVE_MAGIC) and not _is_python(program)
 
 
 def _is_for_python(word: str, machine: Machine) -> bool:

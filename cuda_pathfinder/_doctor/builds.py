@@ -2,26 +2,20 @@
 
 from __future__ import annotations
 
-import os
-import re
 from collections import Counter
 from collections.abc import Iterator
 
 from .._catalog.artifacts import LINKER, NVRTC
 from .._catalog.availability import rivals_of
-from .._catalog.builds import BUILDS, FIRST_VERSIONS, TORCH_COMPANIONS, Builds
+from .._catalog.builds import BUILDS, Builds
 from .._catalog.consumers import CUPY, DECIDERS, TORCH
-from .._catalog.gpus import TORCH_BUILDS, TorchBuild
 from .._choice.hardware import fits, torch_build_for
-from .._report.fixes import Fix, Wanted
 from .._report.results import named
-from .._versions import Version, dotted, parse
+from .._versions import parse
 from . import needs
-from .case import ENABLE, JIT, Case, Check
+from .case import JIT, Case, Check
+from .swaps import companion_fix, swap, torch_fix, torch_says
 from .users import User
-
-# Asked for by its name alone, conda is content with the build for the CPU that is there.
-ANY_CUDA_BUILD = "=*=*cuda*"
 
 
 def other_major(case: Case, user: User) -> Check | None:
@@ -33,7 +27,7 @@ def other_major(case: Case, user: User) -> Check | None:
     torch = program.after
     if torch and torch.cuda and torch.cuda != program.cuda and needs.missing(user):
         message = f"{built_for}, and the torch that it runs in for CUDA {torch.cuda[0]}"
-        if not (fix := _companion(case, user)):
+        if not (fix := companion_fix(case, user)):
             message += f": install or compile its build for CUDA {torch.cuda[0]}"
         return Check(name, "problem", message, [fix], user.name)
 
@@ -117,38 +111,6 @@ def _builds_of(user: User) -> Builds | None:
     return BUILDS.get(user.program.consumer.module) if user.program.consumer else None
 
 
-def swap(case: Case, user: User, major: int) -> list[Fix | None]:
-    """What puts its build for a major in its place, with the libraries that it will need."""
-    module = user.program.consumer.module if user.program.consumer else ""
-    builds, version = BUILDS.get(module), user.program.version.partition("+")[0]
-    if not builds or major not in builds.versions:
-        return []
-    if parse(version) < FIRST_VERSIONS.get((module, major), ()):
-        return []
-    own = case.installed.by_name.get(user.name)
-    if own and case.installed.is_condas(own):
-        wanted = Wanted(builds.conda, ANY_CUDA_BUILD) if builds.conda else Wanted(user.name)
-        return [Fix("install", (wanted,), "conda", (major,))]
-    specifier = builds.versions[major].format(version=version) if version else ""
-    wanted = Wanted(builds.name_for(major), specifier, builds.extras)
-    brings = tuple(package.pip_name(major) for package in builds.brings)
-    fixes: list[Fix | None] = [Fix("install", (wanted,), brings=brings)]
-    if others := _other_builds(case, builds, wanted.name):
-        fixes.insert(0, Fix("remove", tuple(map(Wanted, others))))
-    if not builds.extras:
-        libraries = [each for each in dict.fromkeys(user.needs()) if not each.of_driver]
-        lacking = [each for each in libraries if not needs.is_there(case, each, (major,))]
-        fixes += case.install([each for each in lacking if each.is_public], (major,))
-    if builds.needs_serving and not case.machine.stand_in:
-        fixes.append(ENABLE)
-    return fixes
-
-
-def _other_builds(case: Case, builds: Builds, kept: str) -> list[str]:
-    names = sorted(case.installed.by_name)
-    return [name for name in names if name != kept and re.fullmatch(builds.replaces, name)]
-
-
 def cpu_build(case: Case, user: User, is_asked_about: bool) -> Iterator[Check]:
     """On a machine with a GPU. CuPy and the bindings have no such build."""
     program, hardware = user.program, case.advice.hardware
@@ -172,40 +134,3 @@ def cpu_build(case: Case, user: User, is_asked_about: bool) -> Iterator[Check]:
             what = "is a build for the CPU" if builds.cpu_by_name else "has no CUDA plugin"
             message = f"{user.label} {what}, and this machine has a GPU"
             yield Check(name, "warning", message, next(swaps, []), user.name)
-
-
-def torch_fix(case: Case, build: TorchBuild) -> Fix:
-    """One of PyTorch's builds, for torch and the packages that must be of the same one."""
-    installed = case.installed.by_name
-    torch = installed.get("torch")
-    if torch and case.installed.is_condas(torch):
-        return Fix("install", (Wanted("pytorch-gpu"),), "conda", build.cuda[:1])
-    release = parse(torch.version) if torch else ()
-    companions = [name for name in TORCH_COMPANIONS if name in installed]
-    if torch and build.has(release):
-        packages = [_same_release(case, name, build) for name in ("torch", *companions)]
-    else:
-        packages = [Wanted("torch", build.specifier(release)), *map(Wanted, companions)]
-    return Fix("install", tuple(packages), index=build.index)
-
-
-def _same_release(case: Case, name: str, build: TorchBuild) -> Wanted:
-    """Without the local version, an installer is content with the build that is there."""
-    return Wanted(name, f"=={dotted(parse(case.installed.by_name[name].version))}+{build.name}")
-
-
-def _companion(case: Case, user: User) -> Fix | None:
-    cuda: Version = parse(torch_says(case, "cuda"))[:2]
-    build = next((each for each in TORCH_BUILDS if each.cuda == cuda), None)
-    if build and user.name in TORCH_COMPANIONS:
-        return Fix("install", (_same_release(case, user.name, build),), index=build.index)
-    return None
-
-
-def torch_says(case: Case, name: str) -> str:
-    """A value of torch/version.py, or ""."""
-    for site in case.look.packages.sites:
-        if text := case.look.disk.text(os.path.join(site, TORCH.built_for)):
-            line = re.search(rf"^{name}\b[^=\n]*=(.*)", text, re.MULTILINE)
-            return line[1].strip(" '\"\r") if line else ""
-    return ""

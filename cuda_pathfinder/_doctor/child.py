@@ -83,9 +83,8 @@ def assume(answers: list[Any]) -> Answer:
 
 def nvrtc(form: str, includes: list[str]) -> Answer:
     source = toolchain.KERNEL_WITH_HEADERS if includes else toolchain.KERNEL
-    if includes and not os.path.exists(
-        os.path.join(includes[0], "cuda_fp8.h")
-    ):  # it came with CUDA 11.8
+    # That header came with CUDA 11.8.
+    if includes and not os.path.exists(os.path.join(includes[0], "cuda_fp8.h")):
         source = source.replace("cuda_fp8.h", "cuda_fp16.h")
     _compiled["nvrtc"] = (
         toolchain.compile_cuda(_cdll("nvrtc"), source, form, PORTABLE_ARCH, includes),

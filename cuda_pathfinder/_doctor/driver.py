@@ -10,7 +10,7 @@ from .._choice import rules
 from .._choice.hardware import targets_all
 from .._model import Candidate, Hardware, changed
 from .._records import Gpu
-from .._report.driver_evidence import Evidence
+from .._report.driver_evidence import DriverEvidence
 from .._report.driver_faults import cause_of, cause_of_no_driver, of_cause
 from .._report.gpus import gpu_lines
 from .._report.results import named, way_of
@@ -50,7 +50,7 @@ def files(case: Case) -> Iterator[Check]:
 
 def _absence(case: Case) -> Check:
     """A warning, since much is built and tested where nothing is meant to run."""
-    evidence = Evidence(case.inventory)
+    evidence = DriverEvidence(case.inventory)
     cause = cause_of_no_driver(evidence)
     message = f"no driver was found, so nothing can run on a GPU: {of_cause(cause, evidence)}"
     return Check("driver", "warning", message, cause.fixes(evidence), is_optional=cause.is_optional)
@@ -92,7 +92,7 @@ def start(case: Case, driver: Candidate, answer: Answer) -> Check:
         first = Gpu(answer["name"], divmod(answer["arch"], 10))
         return Check("gpu", "ok", f"cuInit works, with {', '.join(gpu_lines(gpus or [first]))}")
     better = better_driver(case, driver)
-    evidence = Evidence(case.inventory, driver, answer["code"], better=better, gpus=len(gpus))
+    evidence = DriverEvidence(case.inventory, driver, answer["code"], better=better, gpus=len(gpus))
     where = f"{driver.path} ({way_of(driver.origin)})"
     message = f"the driver {where} does not start: {answer['error']}"
     cause = cause_of(evidence)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from .._catalog.packages import MAJORS
 from .._choice.hardware import branches_for, release_of_branch
 from .._model import Hardware
 from .._report.gpus import of_gpu
@@ -26,7 +27,8 @@ def _undriven(hardware: Hardware) -> Iterator[Check]:
     """The GPUs that its driver would not even list."""
     for gpu in hardware.gpus:
         first, last = branches_for(gpu.architecture)
+        is_past_the_table = len(hardware.driver) == 1 and hardware.driver >= MAJORS[-1:]
         if first and older(hardware.driver, release_of_branch(first)):
             yield Check("gpu", "problem", f"{of_gpu(gpu)} takes driver {first} or newer")
-        elif last and older(release_of_branch(last), hardware.driver):
+        elif last and (is_past_the_table or older(release_of_branch(last), hardware.driver)):
             yield Check("gpu", "problem", f"the last driver for {of_gpu(gpu)} is {last}")

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from packaging.markers import UndefinedComparison, UndefinedEnvironmentName
 from packaging.requirements import InvalidRequirement, Requirement
 
-from .._catalog.packages import major_of_wheel
+from .._catalog.packages import major_by_name
 from .._search import distributions
 from .._search.distributions import Distribution, normalised
 from .._search.manager import manager_of
@@ -46,7 +46,7 @@ class Entry(NamedTuple):
     size: str
 
 
-Record = dict[str, Entry]  # by the file's path in site-packages
+RecordedFiles = dict[str, Entry]  # by the file's path in site-packages
 
 
 class Installed:
@@ -59,7 +59,7 @@ class Installed:
             for name, rest in distributions.requirements(look.disk, distribution):
                 self._lines.setdefault(name, []).append((distribution, name + rest))
         self._demands: dict[str, list[Demand]] = {}
-        self._records: dict[str, Record | None] = {}
+        self._records: dict[str, RecordedFiles | None] = {}
         project = manager_of(look).project
         self._project = distribution_of(project) if project else ""
 
@@ -98,7 +98,7 @@ class Installed:
     def said_by_extras(self, name: str) -> list[Demand]:
         """For one of NVIDIA's libraries: one from each package, and one that is met if any is."""
         found: dict[str, Demand] = {}
-        for distribution, line in self._lines.get(name, ()) if major_of_wheel(name, "13") else ():
+        for distribution, line in self._lines.get(name, ()) if major_by_name(name) else ():
             # Its extras are a list of all the wheels of one release, and it needs none of them.
             extras = () if distribution.name == "cuda-toolkit" else EXTRA_IN_A_MARKER.findall(line)
             for extra in extras:
@@ -114,7 +114,7 @@ class Installed:
     def is_condas(self, distribution: Distribution) -> bool:
         return self._disk.text(os.path.join(distribution.dist_info, "INSTALLER")).strip() == "conda"
 
-    def record(self, distribution: Distribution) -> Record | None:
+    def record(self, distribution: Distribution) -> RecordedFiles | None:
         """The files that it has written. None if it has no RECORD, or one that cannot be read."""
         if distribution.dist_info not in self._records:
             self._records[distribution.dist_info] = _read_record(distribution.dist_info)
@@ -133,7 +133,7 @@ def _under(line: str, extra: str) -> Requirement | None:
     return requirement
 
 
-def _read_record(dist_info: str) -> Record | None:
+def _read_record(dist_info: str) -> RecordedFiles | None:
     try:
         with open(os.path.join(dist_info, "RECORD"), encoding="utf-8", newline="") as stream:
             rows = [row for row in csv.reader(stream) if len(row) == 3]

@@ -14,8 +14,8 @@ from .._choice.hardware import release_for, torch_build_for
 from .._model import Hardware
 from .._report.fixes import Fix, Wanted
 from .._versions import parse
-from .builds import swap, torch_fix, torch_says
 from .case import JIT, Case
+from .swaps import swap, torch_fix, torch_says
 from .users import User
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from .._catalog.packages import major_of_wheel
+from .._catalog.packages import major_by_name
 from .._report.fixes import Fix, names_in
 from . import sequels
 from .case import Case, Check
@@ -91,7 +91,7 @@ class Plan:
             return True
         # What a package needs for itself it needs whatever the major of the rest.
         is_a_packages = name in case.installed.by_name or case.user_of(name)
-        if is_a_packages and not (moves_to or major_of_wheel(name, "13")):
+        if is_a_packages and not (moves_to or major_by_name(name)):
             return name in leaving
         majors = {major for fix in fixes for major in _majors(fix)}
         return bool(self.major and majors - {self.major})
@@ -106,5 +106,5 @@ class Plan:
 
 def _majors(fix: Fix) -> set[int]:
     """Those of the CUDA libraries that it installs."""
-    majors = [major_of_wheel(name, "13") for name in names_in([fix], "install")]
+    majors = [major_by_name(name) for name in names_in([fix], "install")]
     return {*filter(None, majors), *fix.release[:1]}

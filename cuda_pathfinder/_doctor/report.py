@@ -13,7 +13,7 @@ from .case import Case, Check, Status
 from .users import User
 
 
-class Verdict(NamedTuple):
+class PackageVerdict(NamedTuple):
     name: str
     version: str
     cuda: Version  # what it is built for
@@ -30,7 +30,7 @@ class Report(NamedTuple):
     checks: Sequence[Check]
     plan: Sequence[Fix]
     installer: Installer
-    verdicts: Sequence[Verdict] = ()
+    verdicts: Sequence[PackageVerdict] = ()
     setting: Sequence[str] = ()  # the GPUs and the driver
 
 
@@ -43,13 +43,15 @@ def is_about(case: Case, check: Check, user: User) -> bool:
     return any(user.owns(demand.by.name) for demand in demands)
 
 
-def verdicts(case: Case, users: Sequence[User], checks: Sequence[Check]) -> list[Verdict]:
+def verdicts(case: Case, users: Sequence[User], checks: Sequence[Check]) -> list[PackageVerdict]:
     findings = [check for check in checks if check.status in ("problem", "warning")]
     found = []
     for user in users:
         program = user.program
         own = [check for check in findings if is_about(case, check, user)]
-        found.append(Verdict(user.name, program.version, program.cuda, bool(program.groups), own))
+        found.append(
+            PackageVerdict(user.name, program.version, program.cuda, bool(program.groups), own)
+        )
     return found
 
 

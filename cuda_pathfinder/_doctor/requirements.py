@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from .._catalog.packages import major_of_wheel
+from .._catalog.packages import major_by_name, major_of_wheel
 from .._report.fixes import Wanted
 from .case import Case, Check
 from .installed import Demand
@@ -17,9 +17,7 @@ def check(case: Case) -> Iterator[Check]:
     installed = case.installed
     for name in installed.required_names:
         is_stood_in_for = name == "cuda-pathfinder" and case.machine.stand_in
-        if is_stood_in_for or not (
-            name.startswith(CUDA_DISTRIBUTIONS) or major_of_wheel(name, "13")
-        ):
+        if is_stood_in_for or not (name.startswith(CUDA_DISTRIBUTIONS) or major_by_name(name)):
             continue
         demands = installed.demands(name)
         if name in installed.by_name:

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
 from .._catalog.availability import rivals_of, stem_of
-from .._catalog.packages import major_of_wheel
+from .._catalog.packages import major_by_name
 from .._model import changed
 from .._report.fixes import Fix, Wanted, names_in, packages_in
 from .._specifiers import admits, both, can_be_met
@@ -105,7 +105,7 @@ class Safety:
         """pip and uv heed the pins only of the packages that their command names."""
         if not fix.brings:
             return ()
-        wheels = [name for name in self._installed.by_name if major_of_wheel(name, "13")]
+        wheels = [name for name in self._installed.by_name if major_by_name(name)]
         demands = [demand for name in wheels for demand in self._demands(name, fixes)]
         pinning = {each.by for each in demands if each.requirement.specifier and not each.extra}
         users = [by for by in pinning if self._case.user_of(by.name)]

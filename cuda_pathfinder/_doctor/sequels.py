@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from .._catalog.artifacts import LINKER, NVRTC, NVVM, RUNTIME_HEADERS, Artifact
 from .._catalog.gpus import RELEASES
-from .._catalog.packages import MAJORS, major_of_wheel
+from .._catalog.packages import MAJORS, major_by_name
 from .._choice.clashes import starves
 from .._model import Clash
 from .._report.fixes import Fix, Wanted, names_in, packages_in
@@ -24,7 +24,7 @@ def mixed_majors(case: Case, taken: Sequence[Fix], moves_to: int) -> Iterator[Ch
         return
     in_use = {moves_to} if moves_to else set(case.survey.release[:1])
     if case.chooser.release.tiebreak:  # a repaired library may win the next tie
-        in_use |= set(filter(None, (major_of_wheel(name, "13") for name in repaired)))
+        in_use |= set(filter(None, (major_by_name(name) for name in repaired)))
     for artifact in filter(case.is_wanted, (*JIT, RUNTIME_HEADERS)):
         there = _majors_to_be(case, taken, artifact)
         if there and None not in there:

@@ -146,12 +146,10 @@ def link(linker: CDLL, code: bytes, form: str, arch: int) -> bytes:
     """PTX or LTO-IR to a cubin."""
     handle = c_void_p()
     log = "nvJitLinkGetErrorLog", handle
-    _call(
-        linker,
-        "nvJitLinkCreate",
-        byref(handle),
-        *_strings([f"-arch=sm_{arch}"] + ["-lto"] * (form == "LTOIR")),
-    )
+    options = [f"-arch=sm_{arch}"]
+    if form == "LTOIR":
+        options.append("-lto")
+    _call(linker, "nvJitLinkCreate", byref(handle), *_strings(options))
     _call(
         linker,
         "nvJitLinkAddData",

@@ -37,9 +37,9 @@ class User:
             return [each for each in found.items() if not each[0].need.artifact.of_driver]
         return list(found.items())
 
-    def needs(self, *, even_seldom: bool = False) -> Iterator[Artifact]:
+    def needs(self) -> Iterator[Artifact]:
         for outcome, _ in self.outcomes:
-            if even_seldom or not outcome.need.seldom:
+            if not outcome.need.seldom:
                 yield outcome.need.artifact
 
     @cached_property

@@ -11,15 +11,16 @@ from collections.abc import Collection, Iterator
 
 from .._catalog.artifacts import library_of
 from .._catalog.availability import stem_of
-from .._catalog.packages import NCCL, major_of_wheel
+from .._catalog.packages import NCCL, is_standalone_wheel, major_of_wheel
 from .._choice.hardware import fits
 from .._model import changed
 from .._report.fixes import Fix, Wanted
 from .._search.distributions import BINARY_NAME, Distribution, consumer_of
+from .._search.packages import OF_INTEREST
 from .._versions import parse
 from .builds import home_major
 from .case import Case, Check
-from .installed import Entry, Record
+from .installed import Entry, RecordedFiles
 
 
 class Wheels:
@@ -43,7 +44,7 @@ class Wheels:
                 others = {each: files for each, files in records.items() if files and each != wheel}
                 if finding := self._check_one(wheel, record, others):
                     yield finding
-                elif major_of_wheel(wheel.name, wheel.version):
+                elif _is_nvidias(wheel):
                     whole += 1
         if whole:
             wheels = "1 CUDA wheel" if whole == 1 else f"{whole} CUDA wheels"
@@ -52,22 +53,25 @@ class Wheels:
     def _in(self, site: str) -> list[Distribution]:
         """NVIDIA's libraries, and the packages of which more than one build is installed."""
         packages, found = self._case.look.packages, []
-        for name, versions in sorted(packages.wheels(site).items()):
+        for name, versions in sorted(packages.wheels(site, (*OF_INTEREST, "tensorrt")).items()):
             for version in sorted(versions):
-                if major_of_wheel(name, version):
-                    info = packages.dist_info(site, name, version)
-                    found.append(Distribution(name, version, site, info))
+                wheel = Distribution(name, version, site, packages.dist_info(site, name, version))
+                if _is_nvidias(wheel):
+                    found.append(wheel)
         here = [each for each in self._case.installed.by_name.values() if each.site == site]
         families = {each: consumer_of(each.name) or stem_of(each.name) for each in here}
         builds = Counter(families.values())
-        others = [each for each in here if not major_of_wheel(each.name, each.version)]
+        others = [each for each in here if not _is_nvidias(each)]
         return [*found, *(each for each in others if builds[families[each]] > 1)]
 
     def _check_one(
-        self, wheel: Distribution, record: Record | None, others: dict[Distribution, Record]
+        self,
+        wheel: Distribution,
+        record: RecordedFiles | None,
+        others: dict[Distribution, RecordedFiles],
     ) -> Check | None:
         name, label = f"wheel:{wheel.name}", f"{wheel.name} {wheel.version}"
-        is_nvidias = bool(major_of_wheel(wheel.name, wheel.version))
+        is_nvidias = _is_nvidias(wheel)
         record_path = os.path.join(wheel.dist_info, "RECORD")
         if record is None and not (is_nvidias and os.path.lexists(record_path)):
             message = f"{label} has no RECORD to check its files against"  # as under Bazel
@@ -116,7 +120,7 @@ class Wheels:
         remove = Fix("remove", (Wanted(drop.name),)) if drop.name != keep.name else None
         fixes = [remove, self._reinstall(keep)] if remove else []
         if not major_of_wheel(loser.name, loser.version):
-            if keep is winner:
+            if keep is winner or is_standalone_wheel(loser.name):  # which suits any major
                 return Check(name, "warning", message, fixes, defers=True)
             # The build for the GPU can stand in for the other, if something requires that.
             return Check(name, "problem", message, fixes, loser.name, [self._reinstall(keep)])
@@ -180,6 +184,10 @@ class Wheels:
                     digest.update(block)
             self._digests[path] = base64.urlsafe_b64encode(digest.digest()).decode().rstrip("=")
         return self._digests[path]
+
+
+def _is_nvidias(wheel: Distribution) -> bool:
+    return bool(major_of_wheel(wheel.name, wheel.version)) or is_standalone_wheel(wheel.name)
 
 
 def _is_for_the_gpu(name: str) -> int:

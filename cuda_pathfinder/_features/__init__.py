@@ -1,1 +1,1 @@
-"""What the driver, the libraries and the bindings can do."""
+"""Public functions on top of a finder: features, the driver's facts, and a program's needs."""

@@ -25,7 +25,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from .._records import Layer, Status
 
-    Verdict = tuple[Status, tuple[str, ...], str]  # with what is missing, and the reason
+    Support = tuple[Status, tuple[str, ...], str]  # with what is missing, and the reason
 
 
 class Capability(Record):
@@ -63,12 +63,14 @@ def capability(finder: Finder, name: str, layer: str) -> Capability:
     return Capability(key, layer, *verdict)
 
 
-def _in_library(finder: Finder, feature: Feature) -> Verdict:
+def _in_library(finder: Finder, feature: Feature) -> Support:
     label = "the driver" if feature.library == "cuda" else feature.library
     try:
         library = finder.load(feature.library)
     except NotFoundError:
         return "unsupported", (), f"{label} is not installed"
+    except IncompatibleError as error:
+        return "unsupported", (), str(error).partition("\n")[0]
     except LoadError as error:
         return "broken", (), str(error).partition("\n")[0]
 
@@ -86,7 +88,7 @@ def _in_library(finder: Finder, feature: Feature) -> Verdict:
         return library.optional_symbol(symbol) is not None
 
     since = min(feature.symbols)
-    too_old: Verdict = "unsupported", (), f"it came with CUDA {dotted(since)}, and this is {label}"
+    too_old: Support = "unsupported", (), f"it came with CUDA {dotted(since)}, and this is {label}"
     if older(release, since):
         return too_old
     promises_nothing = len(release) < len(since) and release <= since[:1]
@@ -95,7 +97,7 @@ def _in_library(finder: Finder, feature: Feature) -> Verdict:
     return _kept(feature.symbols, max(release, since), has, label)
 
 
-def _in_bindings(feature: Feature) -> Verdict:
+def _in_bindings(feature: Feature) -> Support:
     try:
         package = import_optional("cuda.bindings")
     except Exception as error:
@@ -129,7 +131,7 @@ def _has(module: ModuleType, path: str) -> bool:
 
 def _kept(
     names: dict[Version, list[str]], version: Version, has: Callable[[str], bool], label: str
-) -> Verdict:
+) -> Support:
     promised = [name for release in names if release <= version for name in names[release]]
     if missing := tuple(name for name in promised if not has(name)):
         return "broken", missing, f"{label} should have {', '.join(missing)}, and does not"

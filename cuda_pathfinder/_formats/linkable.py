@@ -34,10 +34,7 @@ def check_bitcode(file: BinaryIO, size: int) -> None:
     offset = 4
     for _ in range(MOST_PARTS):
         block = read_at(file, size, offset, 8) if offset + 8 <= size else b""
-        if block[:1] not in (
-            b"\x35",
-            b"\x21",
-        ):  # how an identification block and a module block open
+        if block[:1] not in (b"\x35", b"\x21"):  # an identification block, or a module block
             return
         offset += 8 + 4 * int.from_bytes(block[4:], "little")
         require(size, offset)

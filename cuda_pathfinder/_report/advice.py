@@ -9,7 +9,14 @@ from .._catalog import availability
 from .._catalog.artifacts import LINKER, NVRTC, NVVM, Artifact, library_of, row
 from .._catalog.consumers import TORCH
 from .._catalog.gpus import DROPPED_EARLY
-from .._catalog.packages import CCCL, MAJORS, RUNTIME, RUNTIME_DEV, Package, major_of_wheel
+from .._catalog.packages import (
+    CCCL,
+    MAJORS,
+    RUNTIME,
+    RUNTIME_DEV,
+    Package,
+    major_by_name,
+)
 from .._choice import major
 from .._choice.chooser import Chooser
 from .._choice.hardware import fits, hardware_of, newest_for_driver, release_for, torch_build_for
@@ -133,7 +140,7 @@ class Advice:
         # In a --target directory pip replaces whole top directories, so all that share one go.
         versions = {}
         for other, installed in sorted(self._look.packages.wheels(site).items()):
-            if other.startswith("nvidia-") or major_of_wheel(other, "1"):
+            if other.startswith("nvidia-") or major_by_name(other):
                 versions[other] = max(installed, key=parse)
         versions[name] = version
         packages = tuple(Wanted(each, f"=={number}") for each, number in versions.items())

@@ -13,7 +13,7 @@ NOT_READY, MISMATCH, NO_FORWARD_COMPATIBILITY, UNKNOWN = 802, 803, 804, 999
 VISIBLE = "CUDA_VISIBLE_DEVICES"
 
 
-class Evidence:
+class DriverEvidence:
     def __init__(
         self,
         inventory: Inventory,
@@ -68,44 +68,44 @@ class Evidence:
         return is_missing and self.finds_no_device and self.is_plain_linux
 
 
-def has_a_better_driver(evidence: Evidence) -> bool:
+def has_a_better_driver(evidence: DriverEvidence) -> bool:
     return evidence.better is not None and evidence.is_mismatched
 
 
-def is_a_linux_driver_on_wsl(evidence: Evidence) -> bool:
+def is_a_linux_driver_on_wsl(evidence: DriverEvidence) -> bool:
     return evidence.better is not None and evidence.devices.is_wsl
 
 
-def is_a_compat_driver(evidence: Evidence) -> bool:
+def is_a_compat_driver(evidence: DriverEvidence) -> bool:
     """NVIDIA's packages put it in cuda-X.Y/compat, and conda's in cuda-compat."""
     parts = evidence.driver.real.split("/") if evidence.driver else []
     return evidence.is_mismatched and any(each in parts for each in ("compat", "cuda-compat"))
 
 
-def is_a_stray_driver(evidence: Evidence) -> bool:
+def is_a_stray_driver(evidence: DriverEvidence) -> bool:
     """NVML lists GPUs only if it is of the module's version, so the upgrade is complete."""
     return evidence.is_mismatched and evidence.gpus > 0
 
 
-def awaits_a_reboot(evidence: Evidence) -> bool:
+def awaits_a_reboot(evidence: DriverEvidence) -> bool:
     library, module = evidence.driver.numbers if evidence.driver else (), parse(evidence.module)
     are_known_to_agree = bool(library and module) and not differ(library, module)
     return evidence.is_mismatched and not are_known_to_agree
 
 
-def is_a_container_without_gpus(evidence: Evidence) -> bool:
+def is_a_container_without_gpus(evidence: DriverEvidence) -> bool:
     return evidence.driver is None and evidence.lacks(CONTROL) and evidence.devices.is_container
 
 
-def may_not_open(evidence: Evidence) -> bool:
+def may_not_open(evidence: DriverEvidence) -> bool:
     return evidence.driver is not None and bool(evidence.devices.closed)
 
 
-def is_fenced_off(evidence: Evidence) -> bool:
+def is_fenced_off(evidence: DriverEvidence) -> bool:
     return may_not_open(evidence) and evidence.devices.is_open_to_all(evidence.devices.closed)
 
 
-def variable_hides_all(evidence: Evidence) -> bool:
+def variable_hides_all(evidence: DriverEvidence) -> bool:
     """CUDA reads the list up to its first wrong entry, and rejects one that has a GPU twice."""
     value = evidence.machine.environ.get(VISIBLE)
     if value is None or evidence.code not in (NO_DEVICE, INVALID_DEVICE):

@@ -13,7 +13,7 @@ from .._search.devices import CONTROL, UVM, Container
 from .._search.inventory import Inventory
 from . import driver_evidence as signs
 from . import driver_remedies as remedies
-from .driver_evidence import VISIBLE, Evidence
+from .driver_evidence import VISIBLE, DriverEvidence
 from .fixes import Fix
 
 # What each runtime takes to give a container the GPUs and the driver's libraries.
@@ -27,9 +27,9 @@ WITH_GPUS: dict[Container | None, str] = {
 
 
 class Cause(NamedTuple):
-    fits: Callable[[Evidence], bool]
+    fits: Callable[[DriverEvidence], bool]
     words: str
-    fixes: Callable[[Evidence], Sequence[Fix]] = lambda evidence: ()
+    fixes: Callable[[DriverEvidence], Sequence[Fix]] = lambda evidence: ()
     status: Literal["warning", "problem"] = "problem"  # a warning is what may be meant so
     wrong_file: bool = False  # the fix is to keep the loader from this copy of the driver
     on_the_host: bool = False  # a container cannot mend it
@@ -199,11 +199,11 @@ CAUSES = (
 )
 
 
-def cause_of(evidence: Evidence) -> Cause | None:
+def cause_of(evidence: DriverEvidence) -> Cause | None:
     return next((cause for cause in CAUSES if cause.fits(evidence)), None)
 
 
-def of_cause(cause: Cause, evidence: Evidence) -> str:
+def of_cause(cause: Cause, evidence: DriverEvidence) -> str:
     devices = evidence.devices
     # Reports are pasted in public, and a UUID would identify the GPU.
     visible = re.sub(r"(GPU|MIG)-[^,]+", r"\1-...", evidence.machine.environ.get(VISIBLE, ""))
@@ -220,11 +220,11 @@ def of_cause(cause: Cause, evidence: Evidence) -> str:
     return words
 
 
-def cause_of_no_driver(evidence: Evidence) -> Cause:
+def cause_of_no_driver(evidence: DriverEvidence) -> Cause:
     """One of the rows fits every machine that has none."""
     return next(cause for cause in CAUSES if cause.fits(evidence))
 
 
 def why_no_driver(inventory: Inventory) -> str:
-    evidence = Evidence(inventory)
+    evidence = DriverEvidence(inventory)
     return of_cause(cause_of_no_driver(evidence), evidence)

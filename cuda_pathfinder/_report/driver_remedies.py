@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from .._search.devices import CONTROL, UVM
-from .driver_evidence import Evidence
+from .driver_evidence import DriverEvidence
 from .fixes import Fix
 
 INITRAMFS_COMMANDS = (("update-initramfs", "-u"), ("dracut", "--force"), ("mkinitcpio", "-P"))
@@ -25,14 +25,14 @@ LOAD_THE_MODULE = _as_root("modprobe", "nvidia")
 START_THE_FABRIC_MANAGER = _as_root("systemctl", "enable", "--now", "nvidia-fabricmanager")
 
 
-def install_the_driver(evidence: Evidence) -> list[Fix]:
+def install_the_driver(evidence: DriverEvidence) -> list[Fix]:
     """Only Ubuntu has a command that picks the driver for the GPU. It blacklists nouveau too."""
     if evidence.devices.is_container or not evidence.devices.has_program("ubuntu-drivers"):
         return []
     return [_as_root("ubuntu-drivers", "install"), REBOOT]
 
 
-def build_the_module(evidence: Evidence) -> list[Fix]:
+def build_the_module(evidence: DriverEvidence) -> list[Fix]:
     """After an upgrade of the kernel, DKMS builds it only if that kernel's headers are there."""
     devices = evidence.devices
     if not devices.dkms_has_the_module:
@@ -46,7 +46,7 @@ def build_the_module(evidence: Evidence) -> list[Fix]:
     return []
 
 
-def displace_nouveau(evidence: Evidence) -> list[Fix]:
+def displace_nouveau(evidence: DriverEvidence) -> list[Fix]:
     """Only if NVIDIA's module is there to take over, or the machine would lose its display."""
     devices = evidence.devices
     if not devices.module_is_installed:
@@ -58,7 +58,7 @@ def displace_nouveau(evidence: Evidence) -> list[Fix]:
     return []
 
 
-def take_from_virtual_machines(evidence: Evidence) -> list[Fix]:
+def take_from_virtual_machines(evidence: DriverEvidence) -> list[Fix]:
     """The first such GPU, until the next reboot."""
     devices = evidence.devices
     if devices.module_is_installed is False:
@@ -67,13 +67,13 @@ def take_from_virtual_machines(evidence: Evidence) -> list[Fix]:
     return [_as_root("sh", "-c", REBIND, "sh", slot)]
 
 
-def make_device_files(evidence: Evidence) -> list[Fix]:
+def make_device_files(evidence: DriverEvidence) -> list[Fix]:
     if evidence.devices.has_program("nvidia-modprobe") or not evidence.devices.exists(CONTROL):
         return [_as_root("nvidia-modprobe", "-u", "-c", "0")]
     return [_as_root("modprobe", "nvidia-uvm")]
 
 
-def open_device_files(evidence: Evidence) -> list[Fix]:
+def open_device_files(evidence: DriverEvidence) -> list[Fix]:
     devices, user = evidence.devices, evidence.machine.environ.get("USER")
     if user and (group := devices.group_that_may_open(devices.closed)):
         return [_as_root("usermod", "--append", "--groups", group, "--", user)]

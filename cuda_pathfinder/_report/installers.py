@@ -21,7 +21,6 @@ PLAIN_REQUIREMENT = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.,<>=~*+\[\] -]*")
 # By whether a fix needs a reboot, and whether it needs root.
 WARNINGS = {
     (False, True): "This needs root:",
-    (True, False): "This needs a reboot:",
     (True, True): "This needs root and a reboot:",
 }
 EXTERNAL = "This Python is externally managed. In a virtual environment, run:"
@@ -96,7 +95,7 @@ PROJECTS = {
 }
 
 
-class Step(Frozen):
+class Command(Frozen):
     """A command. Those that differ only in their packages are joined."""
 
     command: str
@@ -143,7 +142,7 @@ class Installer:
                 lines.append(f"#   {step.command}" if step.remark else step.command)
         return lines
 
-    def _joined(self, fixes: Iterable[Fix]) -> list[Step]:
+    def _joined(self, fixes: Iterable[Fix]) -> list[Command]:
         commands: dict[tuple[str, str], dict[str, None]] = {}
         for fix in fixes:
             for step in self._steps(fix):
@@ -152,63 +151,63 @@ class Installer:
                 packages = commands.setdefault((step.command, step.remark), {})
                 packages.update(dict.fromkeys(map(self._requirement, step.packages)))
         return [
-            Step(" ".join((command, *packages)), remark=remark)
+            Command(" ".join((command, *packages)), remark=remark)
             for (command, remark), packages in commands.items()
         ]
 
-    def _steps(self, fix: Fix) -> Iterator[Step]:
+    def _steps(self, fix: Fix) -> Iterator[Command]:
         shell, project = self._shell, self._manager.project
         if fix.action == "set":
-            yield Step(shells.assign(shell, fix.variable, fix.value))
+            yield Command(shells.assign(shell, fix.variable, fix.value))
         elif fix.action == "unset":
-            yield Step(shells.unset(shell, fix.variable))
+            yield Command(shells.unset(shell, fix.variable))
         elif fix.action in ("run", "evaluate"):
             ours = (self._manager.python, "-m", "cuda_pathfinder") if fix.ours else ()
             command = shells.command(shell, (*ours, *fix.command))
-            yield Step(command if fix.action == "run" else shells.evaluate(shell, command))
+            yield Command(command if fix.action == "run" else shells.evaluate(shell, command))
         elif project and not fix.target and (fix.source == "pip" or project.tool == "pixi"):
             yield from self._in_project(fix, project)
         elif fix.source == "conda" and not self._manager.conda_prefix:
-            yield Step("conda install -c conda-forge", _requirements(fix), ONLY_CONDA)
+            yield Command("conda install -c conda-forge", _requirements(fix), ONLY_CONDA)
         elif fix.source == "conda":
-            yield Step(self._filled(_template(CONDA, fix), fix), _requirements(fix))
+            yield Command(self._filled(_template(CONDA, fix), fix), _requirements(fix))
         else:
             yield from self._in_environment(fix)
 
-    def _in_environment(self, fix: Fix) -> Iterator[Step]:
+    def _in_environment(self, fix: Fix) -> Iterator[Command]:
         template = _template(self._wheels, fix)
         requirements = (*_requirements(fix), *map(str, fix.keeps))
         if self._manager.is_external and not fix.target:
             command = self._filled(template, fix, python="python")
-            yield Step(command, requirements, EXTERNAL)
+            yield Command(command, requirements, EXTERNAL)
             return
         if self._manager.wheels == "ensurepip":
-            yield Step(self._filled("{python} -m ensurepip", fix))
-        yield Step(self._filled(template, fix), requirements)
+            yield Command(self._filled("{python} -m ensurepip", fix))
+        yield Command(self._filled(template, fix), requirements)
 
-    def _in_project(self, fix: Fix, project: Project) -> Iterator[Step]:
+    def _in_project(self, fix: Fix, project: Project) -> Iterator[Command]:
         """Through the manifest, so that the next sync keeps the change."""
         tool = PROJECTS[project.tool]
         if fix.action == "reinstall" and tool.reinstall:
             names = tuple(package.name for package in fix.packages)
-            yield Step(self._filled(tool.reinstall, fix), names)
+            yield Command(self._filled(tool.reinstall, fix), names)
             return
         if fix.action == "reinstall":
             yield from self._in_environment(fix)
             return
         if fix.index and not tool.from_index:
             names = tuple(map(str, fix.packages))
-            yield Step(self._filled("{index}", fix), names, PIXI_INDEX)
+            yield Command(self._filled("{index}", fix), names, PIXI_INDEX)
             return
         if fix.index and tool.add_index:
-            yield Step(self._filled(tool.add_index, fix))
+            yield Command(self._filled(tool.add_index, fix))
         yield from self._edits(fix, project)
         if project.environment:  # `add` and `remove` bring only the default one up to date
-            yield Step(self._filled(PIXI_SYNC, fix), closes=True)
+            yield Command(self._filled(PIXI_SYNC, fix), closes=True)
         elif fix.action == "remove" and tool is not PIXI:
             yield from self._in_environment(fix)
 
-    def _edits(self, fix: Fix, project: Project) -> Iterator[Step]:
+    def _edits(self, fix: Fix, project: Project) -> Iterator[Command]:
         """Each package is changed in the section of the manifest that has it, or another build."""
         from .._search.manifest import Section, declared
 
@@ -226,11 +225,11 @@ class Installer:
             command = self._filled(template, fix)
             if option := tool.sections.get(section.kind):
                 command += f" {option} {shells.word(self._shell, section.name)}"
-            yield Step(command, (str(package),))
+            yield Command(command, (str(package),))
 
     def _filled(self, template: str, fix: Fix, **others: str) -> str:
         manager, project = self._manager, self._manager.project
-        index_name = "-".join(re.findall(r"\w+", fix.index)[-4::3])  # pytorch-cu126
+        index_name = f"pytorch-{os.path.basename(fix.index)}"  # all that we name are PyTorch's
         values = {
             "python": manager.python,
             "prefix": manager.prefix,

@@ -10,7 +10,7 @@ from .._catalog.consumers import TORCH
 from .._catalog.gpus import DRIVER_BRANCHES, RELEASES
 from .._catalog.packages import OLDEST_DRIVER
 from .._choice.hardware import driver_runs, fits, targets_all, torch_build_for
-from .._choice.kernels import Match, Outcome, best_match, release_of_ptx
+from .._choice.kernels import Fit, Match, best_match, release_of_ptx
 from .._formats.fatbin import Code
 from .._model import Hardware
 from .._program import Program
@@ -19,14 +19,14 @@ from .._search.kernels import Kernels
 from .._versions import Version, dotted, parse
 from .gpus import of_code, of_gpu, sm
 
-FAILURES: dict[Outcome, str] = {
+FAILURES: dict[Fit, str] = {
     "none": 'has no code for {gpu}, so it fails with "no kernel image is available". It has {all}',
     "old-driver": (
         "has only PTX of CUDA {release} for {gpu}, which a driver for CUDA {driver} cannot "
         "compile. That takes {newer_driver}"
     ),
 }
-OUTCOMES: dict[Outcome, str] = {
+OUTCOMES: dict[Fit, str] = {
     "cubin": "has a cubin for {gpu}: {code}",
     "ptx": "has PTX for {gpu}, which the driver compiles at the first start: {code}",
     "unknown": "may or may not run on {gpu}: {doubt}",
@@ -35,7 +35,7 @@ OUTCOMES: dict[Outcome, str] = {
 MOST_FILES_NAMED = 3
 
 
-class Verdict(NamedTuple):
+class GpuVerdict(NamedTuple):
     gpu: Gpu
     match: Match
     words: str  # they follow the package's name
@@ -52,14 +52,14 @@ def too_new(program: Program, hardware: Hardware) -> str | None:
     return f"is built for CUDA {major}, which takes {driver}"
 
 
-def verdicts(kernels: Kernels, hardware: Hardware) -> list[Verdict]:
+def verdicts(kernels: Kernels, hardware: Hardware) -> list[GpuVerdict]:
     """One for each model of GPU. A package that brings no GPU code has none."""
     if not kernels.may_exist:
         return []
     return [_verdict(kernels, gpu, hardware.driver) for gpu in dict.fromkeys(hardware.gpus)]
 
 
-def _verdict(kernels: Kernels, gpu: Gpu, driver: Version) -> Verdict:
+def _verdict(kernels: Kernels, gpu: Gpu, driver: Version) -> GpuVerdict:
     match = best_match(kernels.codes, gpu.architecture, driver)
     if match.fails and kernels.unread:
         match = Match("unknown")
@@ -81,7 +81,7 @@ def _verdict(kernels: Kernels, gpu: Gpu, driver: Version) -> Verdict:
             path for path, codes in files if best_match(codes, gpu.architecture, driver).fails
         ]
         words += f", though not in {_some(lacking)}" if lacking else ""
-    return Verdict(gpu, match, words)
+    return GpuVerdict(gpu, match, words)
 
 
 def names_of(codes: Iterable[Code]) -> list[str]:
@@ -106,7 +106,7 @@ def build_that_fits(program: Program, hardware: Hardware, processor: str) -> str
     if program.consumer is TORCH:
         torch = parse(program.version)
         if build := torch_build_for(hardware, torch, processor):
-            release = "" if build.has(torch) else build.specifier(torch).strip("=.*")
+            release = "" if build.has(torch) else dotted(build.nearest(torch))
             name = f"torch {release}".strip()
             return f"The {build.name} build of {name} would fit ({build.index})"
     able = [release for release in RELEASES if fits(release, hardware)]

@@ -36,7 +36,7 @@ OBJECTIONS: dict[Ground, str] = {
     "displaces-linker": "it needs a newer nvJitLink than the environment's own",
     "other-install": "the install of {other} has its own",
     "older-than-required": "version {version}, but it needs {oldest} or newer",
-    "lacks-symbol": "it lacks {wanted}",
+    "lacks-symbol": "it lacks {symbol}",
     "not-wsl": "not WSL's own driver",
     "older-than-module": "older than the kernel module {wanted}, so cuInit would fail with 803",
     "newer-than-module": (
@@ -140,6 +140,7 @@ def of_objection(objection: Objection, copy: Candidate, need: Need) -> str:
         witness=release and of_release(release),
         oldest=dotted(need.oldest),
         wanted=objection.version,
+        symbol=objection.symbol,
     )
 
 

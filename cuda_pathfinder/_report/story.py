@@ -203,7 +203,9 @@ class Story:
         need, release = self._need, self._question.release.cuda
         if need.specifier and need.artifact.package.numbered_like_cuda and not need.cuda:
             for major in (*release[:1], *reversed(MAJORS)):
-                if any(rules.admits(need.specifier, (major, minor, 99)) for minor in range(20)):
+                if any(
+                    rules.surely_meets(need.specifier, (major, minor, 99)) for minor in range(20)
+                ):
                     return (major,)
         # A wheel outweighs what the machine merely has, so it may be of a major that fits better.
         if self._question.release.witness in ("variable", "machine"):

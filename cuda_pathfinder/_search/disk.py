@@ -101,7 +101,8 @@ class Disk:
         if not star:
             return [path]
         directory, _, start = path.rpartition(SEP)
-        names = [name for name in self.names(directory) if name.startswith(start)]
+        end, _, rest = rest.partition("/")
+        names = [name for name in self.names(directory) if _matches(name, f"{start}*{end}")]
         names.sort(key=lambda name: (parse(name[len(start) :]), name), reverse=True)
         paths = [directory + SEP + name for name in names]
         return [match for path in paths for match in self.glob(rest, path)] if rest else paths
@@ -121,3 +122,16 @@ class Disk:
 
     def text(self, path: str, limit: int = 1 << 15) -> str:
         return self.read(path, limit).decode("utf-8", "surrogateescape")
+
+
+def _matches(name: str, pattern: str) -> bool:
+    """For a pattern with stars. `fnmatch` would import `re`."""
+    start, *middle, end = pattern.split("*")
+    if not name.startswith(start):
+        return False
+    rest = name.removeprefix(start)
+    for piece in filter(None, middle):
+        _, found, rest = rest.partition(piece)
+        if not found:
+            return False
+    return rest.endswith(end)

@@ -50,8 +50,7 @@ class Groups:
 
     def _parts_of_renamed(self, binary: Binary) -> list[Need]:
         """A wheel may bundle cuDNN's front under another name, and none of the parts it opens."""
-        match = RENAMED_BY_AUDITWHEEL.fullmatch(os.path.basename(binary.path))
-        soname = match[1] + match[2] if match else ""
+        soname = soname_before_auditwheel(os.path.basename(binary.path))
         whole = library_of(soname, self._windows)
         if not (whole and whole.parts.endswith("*")):
             return []
@@ -74,6 +73,12 @@ class Groups:
             return [Group(needs, major_of(needs), owner=caller)]
         link = self._look.prediction.find(name, None)
         return self.linked(link.binary) if link and link.binary else []
+
+
+def soname_before_auditwheel(filename: str) -> str:
+    """Of a library that a wheel bundles under another name, or ""."""
+    match = RENAMED_BY_AUDITWHEEL.fullmatch(filename)
+    return match[1] + match[2] if match else ""
 
 
 def major_of(needs: Iterable[Need]) -> Version:

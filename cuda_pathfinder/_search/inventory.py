@@ -205,8 +205,8 @@ class Inventory:
         link = self.look.prediction.find(need.soname, need.by)
         if link is None:
             return None
-        is_linked = need.by and need.soname in need.by.image.needed
-        return self.judge(need.artifact, link.path, link.origin, need.by if is_linked else None)
+        linked_by = need.by if need.is_linked else None
+        return self.judge(need.artifact, link.path, link.origin, linked_by)
 
     def loads_unaided(self, copy: Candidate) -> bool:
         return bool(copy.binary and not self.needs.walk(copy.binary, unaided=True)[1])

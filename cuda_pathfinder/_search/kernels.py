@@ -11,7 +11,7 @@ from .._formats.fatbin import Code
 from .._formats.image import FormatError
 from .._model import Binary
 from .._program import Program
-from .groups import RENAMED_BY_AUDITWHEEL
+from .groups import soname_before_auditwheel
 
 
 class Kernels(NamedTuple):
@@ -63,6 +63,5 @@ def _is_its_own(binary: Binary, program: Program) -> bool:
 
 
 def _library(filename: str) -> Artifact | None:
-    renamed = RENAMED_BY_AUDITWHEEL.fullmatch(filename)
-    name = renamed[1] + renamed[2] if renamed else filename
+    name = soname_before_auditwheel(filename) or filename
     return library_of(name, windows=name.lower().endswith(".dll"))

@@ -8,8 +8,7 @@ import sys
 from collections.abc import Iterator
 from typing import Any, Literal, NamedTuple
 
-from packaging.utils import canonicalize_name
-
+from .distributions import normalised
 from .manager import Project
 
 if sys.version_info >= (3, 11):
@@ -32,7 +31,7 @@ def declared(project: Project) -> dict[str, Section]:
         for section, entries in _sections(_read(project), project.tool):
             for entry in entries:
                 if isinstance(entry, str) and (name := re.match(r"\s*([\w.-]+)", entry)):
-                    found.setdefault(canonicalize_name(name[1]), section)
+                    found.setdefault(normalised(name[1]), section)
     except UNREADABLE:
         return {}
     return found
@@ -43,7 +42,7 @@ def distribution_of(project: Project) -> str:
     try:
         manifest = _read(project)
         table = manifest.get("project") or manifest.get("tool", {}).get("poetry", {})
-        return canonicalize_name(table.get("name", ""))
+        return normalised(table.get("name", ""))
     except UNREADABLE:
         return ""
 

@@ -40,7 +40,7 @@ def draft_in(parent: str) -> Iterator[str]:
 
 
 def clear_abandoned(parent: str) -> None:
-    """A free lock proves nothing of a draft from release 0.1, or from another host of a cluster."""
+    """A free lock proves nothing of a draft that does not have this host's prefix."""
     try:
         names = [name for name in os.listdir(parent) if name.startswith(PREFIX)]
     except OSError:

@@ -12,7 +12,7 @@ from .._report.survey import ESSENTIALS, Survey
 from .._versions import abi_of, dotted
 from .compiler import NVCC
 from .selection import release_of
-from .tree import Plan
+from .tree import Tree
 
 STUBS = "lib/stubs"  # the linker is told of it, and the loader never
 RUNTIME = row("cudart")
@@ -21,7 +21,7 @@ NVVM_DIRECTORIES = {"headers": "nvvm/include", "binary": "nvvm/bin", "bitcode": 
 NVCC_PARTS = ("nvcc.profile", "cudafe++", "cudafe++.exe", "__nvcc_device_query", "crt")
 
 
-def lay_out(survey: Survey, copies: list[Candidate], link_names: dict[str, str]) -> Plan:
+def lay_out(survey: Survey, copies: list[Candidate], link_names: dict[str, str]) -> Tree:
     machine, release = survey.look.machine, release_of(copies)
     links: dict[str, str] = {} if machine.windows else {"lib64": "lib"}
     # A chosen file comes before whatever merely lies beside another, and the runtime's headers
@@ -44,12 +44,12 @@ def lay_out(survey: Survey, copies: list[Candidate], link_names: dict[str, str])
         "version.json": f'{{"cuda": {{"name": "CUDA SDK", "version": "{version}"}}}}\n',
     }
     identity = [f"{copy.real} {copy.version}" for copy in copies]
-    return Plan(f"cuda-{dotted(release) or 'toolkit'}", links, texts, identity)
+    return Tree(f"cuda-{dotted(release) or 'toolkit'}", links, texts, identity)
 
 
-def only_link_names(link_names: dict[str, str]) -> Plan:
+def only_link_names(link_names: dict[str, str]) -> Tree:
     """For a whole toolkit that has no stubs, and is not ours to write in."""
-    return Plan("cuda-toolkit", _as_stubs(link_names), {}, [])
+    return Tree("cuda-toolkit", _as_stubs(link_names), {}, [])
 
 
 def _as_stubs(link_names: dict[str, str]) -> dict[str, str]:

@@ -13,7 +13,7 @@ from .._errors import PathfinderError
 from . import drafts
 
 
-class Plan(NamedTuple):
+class Tree(NamedTuple):
     name: str
     links: dict[str, str]  # a place in the tree, and its target
     texts: dict[str, str]
@@ -24,7 +24,7 @@ def is_in_a_tree(path: str) -> bool:
     return bool(re.search(r"[/\\]cuda-([\d.]+|toolkit)-[0-9a-f]{12}(-\d+)?([/\\]|$)", path))
 
 
-def ensure(parent: str, plan: Plan) -> str:
+def ensure(parent: str, plan: Tree) -> str:
     """The path of a whole tree for the plan, built now unless it is there."""
     digest = hashlib.sha256(
         ascii((sorted(plan.links.items()), plan.texts, sorted(plan.identity))).encode()
@@ -47,7 +47,7 @@ def ensure(parent: str, plan: Plan) -> str:
         ) from None
 
 
-def _is_whole(root: str, plan: Plan) -> bool:
+def _is_whole(root: str, plan: Tree) -> bool:
     def holds(place: str, target: str) -> bool:
         path = os.path.join(root, place)
         return (
@@ -60,7 +60,7 @@ def _is_whole(root: str, plan: Plan) -> bool:
     return texts and all(holds(place, target) for place, target in plan.links.items())
 
 
-def _build(root: str, plan: Plan) -> bool:
+def _build(root: str, plan: Tree) -> bool:
     """False if another process was faster."""
     parent = os.path.dirname(root)
     os.makedirs(parent, exist_ok=True)

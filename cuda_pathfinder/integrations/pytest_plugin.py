@@ -87,6 +87,8 @@ def _verdict(name: str, layer: Layer) -> tuple[str, str]:
             if cuda_pathfinder.load_optional(name):
                 return "available", ""
             return "unsupported", f"{name} is not installed"
+    except cuda_pathfinder.IncompatibleError as error:
+        return "unsupported", str(error)
     except cuda_pathfinder.LoadError as error:
         return "broken", str(error)
     except cuda_pathfinder.UnknownNameError as error:

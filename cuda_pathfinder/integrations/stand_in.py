@@ -178,7 +178,7 @@ def load_nvidia_dynamic_lib(libname: str) -> LoadedDL:
     except UnknownNameError as error:
         raise DynamicLibUnknownError(str(error)) from None
     except NotFoundError as error:
-        if _is_for_this_system(row(libname)):
+        if _is_for_this_system(_process.finder().need(libname).artifact):
             raise DynamicLibNotFoundError(str(error)) from None
         raise DynamicLibNotAvailableError(str(error)) from None
     except UNUSABLE as error:
