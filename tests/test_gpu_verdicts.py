@@ -2,7 +2,7 @@
 
 import pytest
 from support import fatbins, files
-from support.doctor import checks, finding, gpu, pick, record, wheels
+from support.doctor import checks, finding, gpu, pick, record, use_own_python, wheels
 from support.gpus import BLACKWELL, H100, PASCAL, nvml
 
 NEEDED = ("libcuda.so.1", "libc.so.6")
@@ -115,6 +115,7 @@ def test_a_card_for_the_display_is_only_a_warning(host):
 
 
 def test_torch_moves_with_its_companions_and_without_the_cudnn_that_it_would_overwrite(host):
+    use_own_python(host)
     machine(host, PASCAL)
     wheels(host, "13.0.88")
     torch(host, "2.9.0", "13.0", "sm_75 sm_120", ["nvidia-cudnn-cu13==9.13.0.50"])
@@ -188,6 +189,11 @@ def test_a_newer_driver_is_advised_only_if_the_gpu_runs_that_major(host, name, a
     wheels(host, "13.0.88")
     flags = ["--gpu", name, "--driver", "550"]
     finding(host, "driver-too-old", "problem", advice, "builds for CUDA 12", arguments=flags)
+
+
+def test_no_compiler_is_taken_back_to_a_driver_that_does_not_know_the_gpu(host):
+    wheels(host, "12.9.86")
+    assert host.json("doctor", "--gpu=sm_120", "--driver=550", status=1)["plan"] == []
 
 
 def test_another_machines_gpu_settles_a_tie(host):

@@ -6,11 +6,14 @@ import random
 import pytest
 from support import files
 from support.doctor import checks, findings, gpu, loads, pick, pip, toolkit, use_own_python, wheels
+from support.gpus import on_the_bus
 from support.host import write
 from support.index import INDEX, TORCH, Environment, extension, wheel_name
 
+from cuda_pathfinder._doctor.builds import cpu_build
 from cuda_pathfinder._doctor.examine import open_case
 from cuda_pathfinder._doctor.needs import newer_links
+from cuda_pathfinder._doctor.plan import settle
 
 TORCH12, TORCH13 = (f"torch=={TORCH[major]}" for major in (12, 13))
 ENABLE = "python -m cuda_pathfinder enable"
@@ -475,6 +478,100 @@ def test_a_plan_leaves_nothing_to_mend_and_harms_no_package(host, seed):
     )
     healthy = [name for name, status in before.verdicts.items() if status == "ok"]
     assert [name for name in healthy if after.verdicts.get(name, "ok") != "ok"] == [], story
+
+
+# Plans that fit the hardware, and the place where a package lies
+
+
+def numba(env, *requirements):
+    env.install(*requirements).add("numba-cuda", "0.30.4", {"numba_cuda/__init__.py": b""})
+    return env
+
+
+def test_a_move_to_an_older_major_keeps_nvidias_finder_off_the_newer_one(host):
+    env = Environment(host, driver=(12, 9))
+    env.install("cupy-cuda13x", "nvidia-cuda-nvrtc", "nvidia-cublas")
+    assert env.mended()[-1] == ENABLE
+    host.stand_in = False
+    assert "from NVIDIA's cuda.pathfinder" in env.doctor().findings["needs:cupy-cuda12x"].message
+    assert env.mended() == [ENABLE]
+
+
+def test_an_nvvm_that_does_not_know_the_gpu(host):
+    env = Environment(host, driver=(12, 9), gpu=(12, 0))
+    numba(env, "nvidia-cuda-nvrtc-cu12==12.9.86", "nvidia-cuda-nvcc-cu12==12.4.127")
+    assert "does not compile for" in env.doctor().findings["kernels:numba-cuda"].message
+    assert env.mended() == [pip("install", "nvidia-cuda-nvcc-cu12==12.9.*")]
+
+
+def test_a_missing_compiler_comes_in_the_drivers_minor(host):
+    env = numba(Environment(host, driver=(12, 4)), "nvidia-cuda-nvrtc-cu12==12.9.86")
+    assert env.mended() == [pip("install", "nvidia-cuda-nvcc-cu12==12.4.*")]
+
+
+def test_a_build_is_not_removed_for_one_that_cannot_be_installed(host):
+    env = Environment(host, **H100).install(TORCH12)
+    requires = ['nvidia-cublas-cu12>=12.5; extra == "and-cuda"']
+    env.add("tensorflow-cpu", "2.22.0", {"tensorflow/__init__.py": b""}, requires)
+    case = open_case(host.finder, lambda doing: None)
+    settled = settle(case, list(cpu_build(case, case.user_of("tensorflow-cpu"), True)))
+    assert settled.plan == []
+    assert "needs nvidia-cublas-cu12>=12.5, and torch 2.5.1" in settled.checks[0].message
+
+
+def test_a_package_on_pythonpath_is_not_uninstalled(env):
+    host, inside = env.host, env.install(TORCH13).host.site
+    host.site = host.root / "base"
+    host.path.insert(0, str(host.site))
+    host.set(PYTHONPATH=host.site)
+    env.install("cupy-cuda12x")
+    host.site = inside
+    assert "uninstall" not in "".join(env.mended())
+
+
+def test_an_editable_package_gets_a_verdict(host):
+    use_own_python(host)
+    host.write("src/kernels/_C.abi3.so", extension("libcublas.so.13"))
+    host.path.append(str(host.root / "src"))
+    host.distribution("kernels", "0.1")
+    write(host.site / "kernels-0.1.dist-info/direct_url.json", '{"dir_info": {"editable": true}}')
+    pick(checks(host), "needs:kernels", "problem", "libcublas.so.13")
+
+
+def test_torch_finds_its_wheels_in_any_directory_of_sys_path(env):
+    env.install(TORCH13)
+    (env.host.site / "nvidia").rename(env.host.write("runfiles/empty").with_name("nvidia"))
+    for info in env.host.site.glob("nvidia_*"):
+        info.rename(env.host.root / "runfiles" / info.name)
+    env.host.path.append(str(env.host.root / "runfiles"))
+    assert env.doctor().commands == [ENABLE]
+    write(env.host.site / "torch/__init__.py", "def _preload_cuda_deps(): ...")
+    assert env.doctor().findings == {}
+
+
+def ctranslate2(env):
+    data = files.elf("libctranslate2.so.4", text=b"\0libcublas.so.12\0")
+    env.add("ctranslate2", "4.9.4", {"ctranslate2.libs/libctranslate2.so.4": data})
+    return env
+
+
+def test_what_only_a_gpu_would_need_is_no_finding_where_there_is_no_sign_of_one(host):
+    env = ctranslate2(Environment(host))
+    host.finder.probe = host.finder
+    assert env.doctor().findings == {}
+    on_the_bus(host)
+    assert "needs:ctranslate2" in env.doctor().findings
+
+
+def test_a_library_that_only_the_loaders_cache_lacks_is_not_installed_again(env):
+    root = env.host.toolkit("site/cuda", "12.4.127", ["cublas"])
+    env.host.ldconfig()
+    env.host.write("etc/ld.so.conf", "/site/cuda/lib64")
+    report = env.install("engine==12.0").doctor()
+    assert "which ld.so.cache lacks" in report.findings["needs:engine"].message
+    assert report.commands == ["# This needs root:", "sudo ldconfig"]
+    env.host.ldconfig(root / "lib64")
+    assert env.doctor().findings == {}
 
 
 # The command

@@ -72,7 +72,8 @@ def _twins(case: Case, user: User, builds: Builds, home: int) -> Check | None:
     """CuPy's builds all write the same files, so only one may stay."""
     names = {major: builds.name_for(major) for major in builds.versions}
     majors = [major for major, name in names.items() if name in case.installed.by_name]
-    if user.program.consumer is not CUPY or len(majors) < 2:
+    sites = {case.installed.by_name[names[major]].site for major in majors}
+    if user.program.consumer is not CUPY or len(majors) < 2 or len(sites) > 1:
         return None
     major = max(majors, key=lambda each: (bool(case.installed.demands(names[each])), each == home))
     message = f"{' and '.join(names[each] for each in majors)} are installed over each other"

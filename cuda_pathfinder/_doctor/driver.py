@@ -64,7 +64,9 @@ def age(case: Case, driver: str, supports: Version) -> Check:
     installed = filter(None, map(survey.get, ("nvrtc", "nvvm")))
     compilers = [copy for copy in installed if case.is_wanted(copy.artifact)]
     newer = [copy for copy in compilers if copy.major == supports[0] and older(supports, copy.cuda)]
-    if newer and targets_all(newer[0].cuda, case.advice.hardware):  # or it has a worse fault
+    # A compiler or a driver that does not know the GPU is a worse fault, with a finding of its own.
+    hardware = case.advice.hardware
+    if newer and targets_all(newer[0].cuda, hardware) and targets_all(supports, hardware):
         message = f"{summary}, so it cannot compile PTX from {named(newer[0])}. Cubins run"
         fixes = case.install([copy.artifact for copy in newer], supports)
         return Check("driver-older-than-compiler", "warning", message, fixes, defers=True)

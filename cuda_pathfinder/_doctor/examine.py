@@ -27,6 +27,7 @@ from . import (
     loader_cache,
     mapped,
     needs,
+    other_finder,
     requirements,
 )
 from .case import Case, Check
@@ -139,6 +140,7 @@ def look_over(case: Case, users: Sequence[User], is_asked: bool) -> tuple[Case, 
         checks += kernels.check(case, user)
         checks += builds.cpu_build(case, user, is_asked)
         checks += () if user in odd else needs.check(case, user)
+        checks += other_finder.check(case, user)
     return case, checks + [check for find in STATIC_CHECKS for check in find(case)]
 
 

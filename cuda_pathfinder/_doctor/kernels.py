@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from .._catalog.artifacts import LINKER, NVVM
 from .._catalog.gpus import DROPPED_EARLY
-from .._choice.hardware import can_target
+from .._choice.hardware import can_target, fits, targets_all
 from .._model import Candidate, Hardware
 from .._report.gpus import gpu_lines
 from .._report.kernels import build_that_fits, too_new, verdicts
@@ -37,6 +38,7 @@ def check(case: Case, user: User) -> Iterator[Check]:
             yield Check(name, status, f"{user.label} {verdict.words}", package=user.name)
     if not any(verdict.match.fails for verdict in found):
         yield from _libraries(case, user, name)
+        yield from _nvvm(case, user, name)
 
 
 def _libraries(case: Case, user: User, name: str) -> Iterator[Check]:
@@ -53,6 +55,23 @@ def _libraries(case: Case, user: User, name: str) -> Iterator[Check]:
             message = f"{user.label} gets {named(copy)}, which has no code for {which}"
             status = _of_a_failure(len(dropped) == len(gpus))
             yield Check(name, status, message, case.install([artifact], copy.cuda), user.name)
+
+
+def _nvvm(case: Case, user: User, name: str) -> Iterator[Check]:
+    """numba-cuda compiles with it, and the trial's kernel is nvrtc's."""
+    hardware, nvvm = case.advice.hardware, case.survey.chosen.get(NVVM)
+    if not (nvvm and nvvm.cuda and NVVM in user.needs()):
+        return
+    unknown = [gpu for gpu in hardware.gpus if not can_target(nvvm.cuda, gpu.architecture)]
+    # Where no minor of its major will do, nvrtc's finding moves the environment.
+    if unknown and fits(nvvm.cuda[:1], hardware):
+        which = ", ".join(gpu_lines(unknown))
+        message = f"{user.label} gets {named(nvvm)}, which does not compile for {which}"
+        linker = case.survey.chosen.get(LINKER)
+        is_linker_old = linker and not targets_all(linker.cuda, hardware)
+        fixes = case.install([NVVM, LINKER] if is_linker_old else [NVVM], nvvm.cuda[:1])
+        status = _of_a_failure(len(unknown) == len(hardware.gpus))
+        yield Check(name, status, message, fixes, user.name)
 
 
 def compiler(case: Case, nvrtc: Candidate, hardware: Hardware) -> Check | None:

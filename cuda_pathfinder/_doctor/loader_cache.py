@@ -20,10 +20,12 @@ def check(case: Case) -> Iterator[Check]:
     """Only where the loader finds no copy at all, since it steps over an entry that is gone."""
     if case.machine.system != "linux":
         return
-    unlisted = next(_unlisted(case), None)
-    if reason := unlisted or next(_gone(case), None):
-        message = f"ld.so.cache is stale: {reason}"
-        yield Check("stale-cache", "warning", message, [LDCONFIG], is_optional=not unlisted)
+    if path := next(unlisted(case), None):
+        message = f"ld.so.cache is stale: it lacks {path}, whose directory is in ld.so.conf"
+        yield Check("stale-cache", "warning", message, [LDCONFIG])
+    elif path := next(_gone(case), None):
+        message = f"ld.so.cache is stale: it lists {path}, which is gone"
+        yield Check("stale-cache", "warning", message, [LDCONFIG], is_optional=True)
 
 
 def _gone(case: Case) -> Iterator[str]:
@@ -37,12 +39,13 @@ def _gone(case: Case) -> Iterator[str]:
                 for name in filter(is_soname, place.names or ()):
                     path = os.path.join(place.directory, name)
                     if not (os.path.exists(path) or prediction.find(name, None)):
-                        yield f"it lists {path}, which is gone"
+                        yield path
 
 
-def _unlisted(case: Case) -> Iterator[str]:
+def unlisted(case: Case) -> Iterator[str]:
+    """The paths of the libraries that ldconfig would add."""
     look = case.look
-    if not look.prediction.has_cache:
+    if case.machine.system != "linux" or not look.prediction.has_cache:
         return
     for directory in _configured(case, "/etc/ld.so.conf", DEEPEST_INCLUDE):
         for artifact, names in look.disk.libraries(directory).items():
@@ -51,7 +54,7 @@ def _unlisted(case: Case) -> Iterator[str]:
                 path = os.path.join(directory, name)
                 is_wanted = name in artifact.sonames and is_soname(name) and os.path.exists(path)
                 if is_wanted and not look.prediction.find(name, None):
-                    yield f"it lacks {path}, whose directory is in ld.so.conf"
+                    yield path
 
 
 def _configured(case: Case, pattern: str, depth: int) -> Iterator[str]:

@@ -13,9 +13,11 @@ from .._choice.hardware import fits
 from .._model import Candidate
 from .._program import Outcome
 from .._report import outcomes as words
+from .._report.driver_evidence import DriverEvidence
 from .._report.fixes import Fix
 from .._versions import Version, differ, dotted, parse
 from .case import ENABLE, Case, Check, Status
+from .loader_cache import LDCONFIG, unlisted
 from .preloading import loads_it_itself
 from .users import User
 
@@ -45,11 +47,18 @@ def supply(case: Case, user: User) -> list[Fix | None]:
     """What installs all that it lacks, and lets it see that."""
     fixes: list[Fix | None] = []
     for outcome, cuda in missing(user):
+        if _awaits_ldconfig(case, outcome):
+            fixes.append(LDCONFIG)
+            continue
         fix = _repair(case, outcome) or _install(case, outcome, cuda)
         fixes.append(fix)
         if fix and not (case.machine.stand_in or _would_see(case, user, outcome, fix, cuda)):
             fixes.append(ENABLE)
     return fixes
+
+
+def _awaits_ldconfig(case: Case, outcome: Outcome) -> bool:
+    return not outcome.default and outcome.need.soname in map(os.path.basename, unlisted(case))
 
 
 def is_there(case: Case, artifact: Artifact, major: Version) -> bool:
@@ -108,17 +117,32 @@ def _gravity(user: User, lacking: Iterable[Artifact]) -> Status:
 def _not_there(case: Case, user: User, name: str) -> Iterator[Check]:
     if not (lacking := missing(user)):
         return
+    uncached = [words.wanted(outcome) for outcome, _ in lacking if _awaits_ldconfig(case, outcome)]
     absent = [words.wanted(outcome) for outcome, _ in lacking if not outcome.default]
+    absent = [soname for soname in absent if soname not in uncached]
     verb = "is" if len(set(absent)) == 1 else "are"
     parts = [f"needs {_listed(absent)}, which {verb} not installed"] if absent else []
+    parts += [f"needs {_listed(uncached)}, which ld.so.cache lacks"] if uncached else []
     parts += _wrong_copies(outcome for outcome, _ in lacking if outcome.default)
     message, cuda = f"{user.label} {', and '.join(parts)}", user.program.cuda
     if cuda and not fits(cuda, case.advice.hardware):
         message += f". It is built for CUDA {cuda[0]}, which does not suit this driver or GPU"
         yield Check(name, "problem", f"{message}: install its build for another CUDA")
+    elif _is_here_for_the_cpu(case, user):
+        yield Check(name, "skipped", f"{message}, but only for a GPU", supply(case, user))
     else:
         status = _gravity(user, (outcome.need.artifact for outcome, _ in lacking))
         yield Check(name, status, message, supply(case, user))
+
+
+def _is_here_for_the_cpu(case: Case, user: User) -> bool:
+    """As plain TensorFlow is, with no sign of a GPU or of a wish for one."""
+    groups = [group for group in user.program.groups if not (group.is_backend or group.is_guess)]
+    if user.program.has_finder or not all(group.is_for_the_gpu for group in groups):
+        return False
+    if case.situation.probe.assumed or case.survey.get("cuda") or case.survey.release:
+        return False
+    return not DriverEvidence(case.inventory).shows_a_gpu
 
 
 def _astray(case: Case, user: User, name: str) -> Iterator[Check]:
@@ -126,7 +150,7 @@ def _astray(case: Case, user: User, name: str) -> Iterator[Check]:
     astray = [
         outcome
         for outcome, _ in user.outcomes
-        if outcome.matters and outcome.rescue and not loads_it_itself(case, user, outcome.rescue)
+        if outcome.matters and outcome.rescue and not loads_it_itself(case, user, outcome)
     ]
     if user.program.has_finder:  # which loads what a library needs before the library
         astray = [outcome for outcome in astray if not outcome.parent]

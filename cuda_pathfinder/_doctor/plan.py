@@ -30,6 +30,8 @@ def settle(case: Case, checks: Sequence[Check]) -> Settled:
             settled[index] = plan.hear(checks[index])
     for check in sequels.mixed_majors(case, plan.taken, plan.major):
         plan.hear(check)
+    for check in sequels.newer_major_stays(case, plan.taken, plan.major):
+        plan.hear(check)
     for check in sequels.repaired_linker(case, plan.taken):
         plan.hear(check)
     for check in sequels.linker_too_old(plan.taken):

@@ -36,6 +36,8 @@ def _unmet(case: Case, demand: Demand) -> Iterator[Check]:
     if not there and _is_supplied_otherwise(case, demand):
         return
     user = case.user_of(by.name)
+    if demand.extra and user and not user.program.groups:  # a build for the CPU
+        return
     found = f"{there.version} is installed" if there else "it is not installed"
     by_extra = f", by its extra {demand.extra}" if demand.extra else ""
     message = f"{by.name} {by.version} needs {demand.wanted}{by_extra}, and {found}"

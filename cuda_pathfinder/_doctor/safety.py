@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterator, Sequence
 
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
@@ -13,6 +14,8 @@ from .._report.fixes import Fix, Wanted, names_in, packages_in
 from .._specifiers import admits, both, can_be_met
 from .case import Case
 from .installed import Demand
+
+OR_SEPARATE = "or keep the two in separate environments"
 
 
 class Unsafe(Exception):
@@ -63,6 +66,10 @@ class Safety:
         return [demand for demand in demands if demand.by.name not in leaving]
 
     def _check_removal(self, name: str, fixes: Sequence[Fix], context: str) -> None:
+        if directory := self._outside(name):
+            choice = "Change it there, or take that directory off the variable"
+            where = f"{name} lies in {directory} on PYTHONPATH, out of the installer's reach"
+            raise Unsafe(f"{context} {where}. {choice}".strip())
         leaving = self.leaving([*self._taken, *fixes])
         needers = [each.by.name for each in self._demands(name, fixes) if not each.extra]
         is_replaced = any(name in rivals_of(kept) for kept in names_in(fixes, "reinstall"))
@@ -74,8 +81,30 @@ class Safety:
         if name in names_in(self._taken, "install", "reinstall"):
             needers.append("another fix")
         if needers:
-            choice = f"Change {needers[0]}, or keep the two in separate environments"
+            choice = f"Change {needers[0]}, {OR_SEPARATE}"
             raise Unsafe(f"{context} {needers[0]} needs {name}. {choice}".strip())
+
+    def _outside(self, name: str) -> str:
+        """The directory of a distribution that only PYTHONPATH brings into this environment."""
+        there, real = self._installed.by_name.get(name), self._case.look.disk.real
+        entries = self._case.machine.environ.get("PYTHONPATH", "").split(os.pathsep)
+        if there is None or self._case.advice.is_in_the_environment(there.site):
+            return ""
+        return there.site if real(there.site) in map(real, filter(None, entries)) else ""
+
+    def _check_extras(self, wanted: Wanted, fixes: Sequence[Fix]) -> None:
+        """The build that is there tells what an extra of the same release asks for."""
+        for name in self._installed.by_name:
+            for said in self._installed.said_by_extras(name):
+                is_kin = stem_of(said.by.name) == stem_of(wanted.name)
+                is_of_the_release = wanted.specifier == f"=={said.by.version}"
+                if not (is_kin and is_of_the_release and said.extra in wanted.extras):
+                    continue
+                for demand in self._demands(name, fixes):
+                    bounds = str(said.requirement.specifier), str(demand.requirement.specifier)
+                    if not (demand.extra or can_be_met(both(*bounds))):
+                        conflict = f"{wanted} needs {said.wanted}, and {demand}"
+                        raise Unsafe(f"{conflict}. Change {demand.by.name}, {OR_SEPARATE}")
 
     def _narrowed(self, fix: Fix, fixes: Sequence[Fix]) -> Fix:
         if fix.action != "install":
@@ -86,6 +115,8 @@ class Safety:
             return fix
         packages = []
         for wanted in fix.packages:
+            if wanted.extras:
+                self._check_extras(wanted, fixes)
             bounds = [
                 (str(demand.requirement.specifier), f"{demand}. Change {demand.by.name}")
                 for demand in self._demands(wanted.name, fixes)
@@ -96,7 +127,7 @@ class Safety:
             specifier = wanted.specifier
             for bound, reason in bounds:
                 if not can_be_met(both(specifier, bound)):
-                    raise Unsafe(f"{reason}, or keep the two in separate environments")
+                    raise Unsafe(f"{reason}, {OR_SEPARATE}")
                 specifier = both(specifier, bound)
             packages.append(changed(wanted, specifier=specifier))
         return changed(fix, packages=tuple(packages), keeps=self._to_keep(fix, fixes))

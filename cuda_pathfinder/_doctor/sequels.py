@@ -8,10 +8,12 @@ from .._catalog.artifacts import LINKER, NVRTC, NVVM, RUNTIME_HEADERS, Artifact
 from .._catalog.gpus import RELEASES
 from .._catalog.packages import MAJORS, major_by_name
 from .._choice.clashes import starves
+from .._choice.hardware import fits
 from .._model import Clash
 from .._report.fixes import Fix, Wanted, names_in, packages_in
 from .._specifiers import both, can_be_met
-from .case import JIT, Case, Check
+from . import other_finder
+from .case import ENABLE, JIT, Case, Check
 
 
 def mixed_majors(case: Case, taken: Sequence[Fix], moves_to: int) -> Iterator[Check]:
@@ -38,6 +40,14 @@ def _majors_to_be(case: Case, taken: Sequence[Fix], artifact: Artifact) -> set[i
     coming = names_in(taken, "install")
     installed = [major for major in MAJORS if artifact.package.pip_name(major) in coming]
     return {*installed, *(copy.major for copy in usable)}
+
+
+def newer_major_stays(case: Case, taken: Sequence[Fix], moves_to: int) -> Iterator[Check]:
+    """After a move to an older CUDA, NVIDIA's finder would go on taking the newer one's wheels."""
+    if moves_to and fits((moves_to,), case.advice.hardware):
+        unfit = {copy.package for u in case.users for copy in other_finder.unfit_copies(case, u)}
+        if unfit.difference(names_in(taken, "remove")):
+            yield Check("mixed-majors", "problem", "", [ENABLE])
 
 
 def repaired_linker(case: Case, taken: Sequence[Fix]) -> Iterator[Check]:

@@ -19,7 +19,14 @@ from .._catalog.packages import (
 )
 from .._choice import major
 from .._choice.chooser import Chooser
-from .._choice.hardware import fits, hardware_of, newest_for_driver, release_for, torch_build_for
+from .._choice.hardware import (
+    fits,
+    hardware_of,
+    newest_for_driver,
+    release_for,
+    targets_all,
+    torch_build_for,
+)
 from .._model import Candidate, Clash, Fault, Hardware, changed
 from .._search.inventory import Inventory
 from .._search.manager import manager_of
@@ -103,8 +110,14 @@ class Advice:
             if other is not artifact and other not in self._look.settings.pins:
                 copy = self._chooser.would_choose(other, major) or self._damaged(other, major)
                 releases += [copy.cuda] if copy and len(copy.cuda) > 1 else []
-        if not releases and artifact.package in FOLLOW_THE_DRIVER:
-            return self._minor_of_next_torch(major) or newest_for_driver(major[0], self.hardware)
+        if artifact.package in FOLLOW_THE_DRIVER:
+            fitting = newest_for_driver(major[0], self.hardware)
+            if targets_all(fitting, self.hardware):  # so a minor that does not is on its way out
+                releases = [each for each in releases if targets_all(each, self.hardware)]
+            if not releases:
+                return self._minor_of_next_torch(major) or fitting
+            if artifact in (NVRTC, NVVM) and len(fitting) > 1:
+                releases.append(fitting)
         if artifact is LINKER:
             return max(releases, default=major)
         return min(releases, default=major)
@@ -130,10 +143,13 @@ class Advice:
             return self.reinstall_wheel(copy.install, copy.package, copy.version)
         return Fix("reinstall", (Wanted(copy.package, f"={copy.version}"),), "conda")
 
-    def reinstall_wheel(self, site: str, name: str, version: str) -> Fix:
+    def is_in_the_environment(self, site: str) -> bool:
         real = self._look.disk.real
         prefixes = tuple(os.path.join(real(prefix), "") for prefix in self._look.machine.prefixes)
-        if real(site).startswith(prefixes):
+        return real(site).startswith(prefixes)
+
+    def reinstall_wheel(self, site: str, name: str, version: str) -> Fix:
+        if self.is_in_the_environment(site):
             record = os.path.join(self._look.packages.dist_info(site, name, version), "RECORD")
             unrecorded = not self._look.disk.identity(record)
             return Fix("reinstall", (Wanted(name, f"=={version}"),), unrecorded=unrecorded)

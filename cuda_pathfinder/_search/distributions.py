@@ -73,6 +73,11 @@ def recorded_binaries(disk: Disk, distribution: Distribution) -> list[str] | Non
     return [os.path.join(distribution.site, *name.split("/")) for name in names]
 
 
+def is_editable(disk: Disk, distribution: Distribution) -> bool:
+    origin = disk.text(os.path.join(distribution.dist_info, "direct_url.json"))
+    return bool(re.search(r'"editable"\s*:\s*true', origin))
+
+
 def modules(disk: Disk, distribution: Distribution) -> list[str]:
     """Its import names, for where no RECORD leads to its files."""
     listed = disk.text(os.path.join(distribution.dist_info, "top_level.txt")).split()

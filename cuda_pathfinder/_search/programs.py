@@ -45,6 +45,8 @@ class Programs:
             if is_nvidias or consumer_of(distribution.name):
                 continue
             paths = self._binaries_of(distribution)
+            if not paths and distributions.is_editable(self._disk, distribution):
+                paths = self._editable_binaries(distribution)
             program = self._assemble(_import_name(distribution, paths), distribution, paths)
             if program.groups:
                 programs.append(program)
