@@ -70,6 +70,71 @@ def test_another_build_goes_to_the_section_of_the_one_that_it_replaces(host):
     ]
 
 
+CUPY_SWAP = Fix("remove", (Wanted("cupy-cuda12x"),)), Fix("install", (Wanted("cupy-cuda13x"),))
+WORKSPACE = '[tool.uv.workspace]\nmembers = ["libs/*"]\nexclude = ["libs/attic"]\n'
+
+
+def test_a_new_build_keeps_the_marker_and_extras_of_the_old(host):
+    project(host, "uv")
+    lines = ['cupy-cuda12x[ctk]; os_name != "java"', 'cupy-cuda11x; os_name == "java"']
+    host.write("app/pyproject.toml", f"[project]\ndependencies = {json.dumps(lines)}")
+    assert script(host, *CUPY_SWAP)[-1] == (
+        "uv add --project /app \"cupy-cuda13x[ctk]; os_name != 'java'\""
+    )
+
+
+def test_a_member_of_a_workspace_is_changed_where_it_declares_the_package(host):
+    project(host, "uv")
+    host.write("app/pyproject.toml", WORKSPACE)
+    host.write("app/libs/a/pyproject.toml", '[project]\nname = "Core"\ndependencies = ["old"]')
+    host.write("app/libs/attic/pyproject.toml", '[project]\nname = "x"\ndependencies = ["old"]')
+    assert script(host, *SWAP) == [
+        'uv remove --no-sync --project /app --package core "old"',
+        'uv pip uninstall --python python "old" "stray"',
+        'uv add --project /app --group dev "new>=1"',
+    ]
+
+
+def test_what_is_declared_for_another_platform_stays_in_the_manifest(host):
+    project(host, "uv")
+    host.write("app/pyproject.toml", "[project]\ndependencies = [\"old; os_name == 'java'\"]")
+    assert script(host, SWAP[0]) == ['uv pip uninstall --python python "old" "stray"']
+
+
+MAIN = '[project]\ndependencies = ["cupy-cuda12x"]\n'
+EXTRAS = '[project.optional-dependencies]\ngpu = ["cupy-cuda12x"]\n'
+
+
+@pytest.mark.parametrize(
+    ("tool", "manifest", "named"),
+    [
+        ("uv", EXTRAS + 'all = ["cupy-cuda12x"]', "in the extra gpu, and"),
+        ("uv", EXTRAS + 'cu13 = ["cupy-cuda13x"]', '"cupy-cuda13x" in the extra cu13'),
+        ("uv", EXTRAS + '"a\\nreboot" = ["cupy-cuda12x"]', "in the extra a$'\\x0a'reboot"),
+        ("uv", MAIN.replace('"]', '", "cupy-cuda12x; os_name == \'java\'"]'), "dependencies"),
+        ("uv", MAIN.replace('"]', ' @ file:///cupy.whl"]'), "dependencies"),
+        ("uv", MAIN + '[tool.uv]\noverride-dependencies = ["cupy-cuda13x<9"]', "constraints"),
+        ("uv", MAIN + '[tool.uv.sources]\ncupy_cuda12x = {path = "x"}', "dependencies"),
+        ("uv", MAIN.replace("cupy-cuda12x", "spacy[cuda12x]"), '"spacy[cuda12x]"'),
+        ("poetry", EXTRAS, "in the extra gpu"),
+        ("poetry", "[tool.poetry.dependencies]\ncupy-cuda12x = {optional = true}", "dependencies"),
+    ],
+)
+def test_a_change_that_no_command_makes_safely_is_left_to_the_user(host, tool, manifest, named):
+    project(host, tool)
+    host.write("app/pyproject.toml", manifest)
+    remark, *changes = script(host, *CUPY_SWAP, Fix("unset", variable="CUDA_HOME"))
+    assert remark.startswith("# No command changes this safely")
+    assert named in remark
+    assert changes == ['#   remove "cupy-cuda12x"', '#   require "cupy-cuda13x"', "unset CUDA_HOME"]
+
+
+def test_a_pin_of_pixi_for_one_platform_is_left_to_the_user(host):
+    pixi(host, "default")
+    host.write("app/pixi.toml", '[target.linux-64.dependencies]\nlibcublas = "11.*"')
+    assert script(host, FROM_CONDA)[1:] == ['#   require "libcublas" "cuda-version=12"']
+
+
 def test_another_environment_inside_a_project_is_not_the_projects(host):
     project(host, "uv")
     virtual(host, "app/scratch")

@@ -12,10 +12,9 @@ from packaging.markers import UndefinedComparison, UndefinedEnvironmentName
 from packaging.requirements import InvalidRequirement, Requirement
 
 from .._catalog.packages import major_by_name
-from .._search import distributions
+from .._search import distributions, manifest
 from .._search.distributions import Distribution, normalised
 from .._search.manager import manager_of
-from .._search.manifest import distribution_of
 from .._search.strategies import Look
 from .._specifiers import admits
 
@@ -61,7 +60,7 @@ class Installed:
         self._demands: dict[str, list[Demand]] = {}
         self._records: dict[str, RecordedFiles | None] = {}
         project = manager_of(look).project
-        self._project = distribution_of(project) if project else ""
+        self._of_the_project = manifest.read(project).distributions if project else ()
 
     @property
     def required_names(self) -> list[str]:
@@ -76,7 +75,7 @@ class Installed:
         return [demand for demand in self._all_demands(name) if not self._is_editable(demand)]
 
     def _is_editable(self, demand: Demand) -> bool:
-        return demand.by.name == self._project and not demand.is_indirect
+        return demand.by.name in self._of_the_project and not demand.is_indirect
 
     def _all_demands(self, name: str) -> list[Demand]:
         """It follows extras, since packages ask for NVIDIA's wheels as `cuda-toolkit[nvrtc]`."""

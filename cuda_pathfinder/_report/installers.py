@@ -5,8 +5,7 @@ from __future__ import annotations
 import os
 import re
 
-from .._catalog.availability import stem_of
-from .._model import Frozen
+from .._model import Frozen, changed
 from .._search.manager import Manager, Project
 from .._versions import dotted
 from . import shells
@@ -14,10 +13,13 @@ from .fixes import Fix, Wanted
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterable, Iterator, Mapping
+    from collections.abc import Iterable, Iterator, Mapping, Sequence
+
+    from .._search.manifest import Declaration
+    from .edits import Editor
 
 # Double quotes keep these characters as they are, in every shell that is supported.
-PLAIN_REQUIREMENT = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.,<>=~*+\[\] -]*")
+PLAIN_REQUIREMENT = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.,<>=~*+\[\]();' -]*")
 # By whether a fix needs a reboot, and whether it needs root.
 WARNINGS = {
     (False, True): "This needs root:",
@@ -26,6 +28,7 @@ WARNINGS = {
 EXTERNAL = "This Python is externally managed. In a virtual environment, run:"
 ONLY_CONDA = "Only conda has this. In a conda environment, run:"
 PIXI_INDEX = "pixi takes an index only from its manifest. Write this index and these there:"
+BY_HAND = "No command changes this safely: the manifest has {}. Edit it or sync another part, to:"
 
 
 class Tool(Frozen):
@@ -124,7 +127,10 @@ class Installer:
         """One line to paste."""
         steps = self._joined(filter(None, fixes))
         commands = [step.command for step in steps if not step.remark]
-        remarks = [f"# {step.remark} {step.command}" for step in steps if step.remark]
+        remarks = [
+            f"# {remark} {'; '.join(step.command for step in steps if step.remark == remark)}"
+            for remark in dict.fromkeys(step.remark for step in steps if step.remark)
+        ]
         return " ".join(["; ".join(commands), *remarks]).strip() or None
 
     def script(self, fixes: Iterable[Fix]) -> list[str]:
@@ -144,16 +150,25 @@ class Installer:
 
     def _joined(self, fixes: Iterable[Fix]) -> list[Command]:
         commands: dict[tuple[str, str], dict[str, None]] = {}
-        for fix in fixes:
-            for step in self._steps(fix):
-                if step.closes:
-                    commands.pop((step.command, step.remark), None)
-                packages = commands.setdefault((step.command, step.remark), {})
-                packages.update(dict.fromkeys(map(self._requirement, step.packages)))
+        for step in self._all_steps(list(fixes)):
+            if step.closes:
+                commands.pop((step.command, step.remark), None)
+            packages = commands.setdefault((step.command, step.remark), {})
+            packages.update(dict.fromkeys(map(self._requirement, step.packages)))
         return [
             Command(" ".join((command, *packages)), remark=remark)
             for (command, remark), packages in commands.items()
         ]
+
+    def _all_steps(self, fixes: Sequence[Fix]) -> Iterator[Command]:
+        """If one edit of a manifest must be made by hand, all are: half a swap does harm."""
+        if project := self._manager.project:
+            edits = [f for f in fixes if _is_the_projects(f, project) and f.action != "reinstall"]
+            if edits and (obstacles := _editor(project).obstacles(edits)):
+                yield from self._by_hand(edits, obstacles)
+                fixes = [fix for fix in fixes if fix not in edits]
+        for fix in fixes:
+            yield from self._steps(fix)
 
     def _steps(self, fix: Fix) -> Iterator[Command]:
         shell, project = self._shell, self._manager.project
@@ -165,7 +180,7 @@ class Installer:
             ours = (self._manager.python, "-m", "cuda_pathfinder") if fix.ours else ()
             command = shells.command(shell, (*ours, *fix.command))
             yield Command(command if fix.action == "run" else shells.evaluate(shell, command))
-        elif project and not fix.target and (fix.source == "pip" or project.tool == "pixi"):
+        elif project and _is_the_projects(fix, project):
             yield from self._in_project(fix, project)
         elif fix.source == "conda" and not self._manager.conda_prefix:
             yield Command("conda install -c conda-forge", _requirements(fix), ONLY_CONDA)
@@ -208,24 +223,33 @@ class Installer:
             yield from self._in_environment(fix)
 
     def _edits(self, fix: Fix, project: Project) -> Iterator[Command]:
-        """Each package is changed in the section of the manifest that has it, or another build."""
-        from .._search.manifest import Section, declared
-
-        tool, sections = PROJECTS[project.tool], declared(project)
+        tool = PROJECTS[project.tool]
         template = _template(tool, fix)
         if tool is PIXI and fix.source == "pip":
             template += " --pypi"
         if project.tool == "poetry" and self._manager.another_is_active and os.name != "nt":
             template = "env VIRTUAL_ENV={prefix} " + template  # or it would change the active one
-        for package in _with_release(fix):
-            if fix.action == "remove" and package.name not in sections:
-                continue
-            kin = (sections[name] for name in sections if stem_of(name) == stem_of(package.name))
-            section = sections.get(package.name) or next(kin, Section())
-            command = self._filled(template, fix)
+        for section, requirement in _editor(project).edits(_with_release(fix)):
+            words = [self._filled(template, fix)]
+            if section.member:
+                words += ["--package", shells.word(self._shell, section.member)]
             if option := tool.sections.get(section.kind):
-                command += f" {option} {shells.word(self._shell, section.name)}"
-            yield Command(command, (str(package),))
+                words += [option, shells.word(self._shell, section.name)]
+            yield Command(" ".join(words), (requirement,))
+
+    def _by_hand(self, fixes: Sequence[Fix], obstacles: Sequence[Declaration]) -> Iterator[Command]:
+        places = ", and ".join(dict.fromkeys(map(self._place, obstacles)))
+        for fix in fixes:
+            verb = "remove" if fix.action == "remove" else "require"
+            words = self._filled(f"from {{index}} {verb}", fix) if fix.index else verb
+            yield Command(words, _requirements(fix), BY_HAND.format(places))
+
+    def _place(self, declaration: Declaration) -> str:
+        kind, name, member = declaration.section
+        words = ["in", "the", "dependencies" if kind == "main" else kind, name]
+        words += ["of", member] if member else []
+        package = self._requirement(str(Wanted(declaration.name, extras=declaration.extras)))
+        return " ".join([package, *(shells.word(self._shell, word) for word in words if word)])
 
     def _filled(self, template: str, fix: Fix, **others: str) -> str:
         manager, project = self._manager, self._manager.project
@@ -253,6 +277,18 @@ class Installer:
         return shells.quote(self._shell, text)
 
 
+def _is_the_projects(fix: Fix, project: Project) -> bool:
+    """Whether it changes packages that the project's tool manages."""
+    is_managed = fix.source == "pip" or project.tool == "pixi"
+    return bool(fix.packages) and is_managed and not fix.target
+
+
+def _editor(project: Project) -> Editor:
+    from .edits import Editor  # only a project needs `packaging` and a parser of TOML
+
+    return Editor(project)
+
+
 def _template(tool: Tool, fix: Fix) -> str:
     if fix.target:
         return tool.into_target
@@ -263,11 +299,11 @@ def _template(tool: Tool, fix: Fix) -> str:
     return f"{tool.install} {tool.from_index}" if fix.index else tool.install
 
 
-def _with_release(fix: Fix) -> tuple[Wanted, ...]:
-    if fix.release:
-        return *fix.packages, Wanted("cuda-version", f"={dotted(fix.release)}")
-    return fix.packages
+def _with_release(fix: Fix) -> Fix:
+    if not fix.release:
+        return fix
+    return changed(fix, packages=(*fix.packages, Wanted("cuda-version", f"={dotted(fix.release)}")))
 
 
 def _requirements(fix: Fix) -> tuple[str, ...]:
-    return tuple(map(str, _with_release(fix)))
+    return tuple(map(str, _with_release(fix).packages))

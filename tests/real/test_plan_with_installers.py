@@ -16,6 +16,7 @@ from uv import find_uv_bin
 pytestmark = pytest.mark.real
 OURS = "packaging", "platformdirs"
 OLD_LINKER = CU135["nvrtc"], CU130["nvJitLink"]
+MARKED_PIN = f"{CU130['nvJitLink']}; sys_platform == 'linux'"
 # A package that links to a library which is not installed, and that does not look in wheels.
 PROGRAM = """
 import ctypes, os, engine
@@ -97,6 +98,18 @@ def test_a_uv_project_and_its_next_sync(host):
     assert_mended(host)
 
 
+def test_a_uv_workspace_whose_member_has_the_pin(host):
+    shell, project = Shell(host, find_uv_bin()), host.root / "my project"
+    for name, directory in ("app", project), ("core", project / "libs/core"):
+        shell.run("uv", "init", "--bare", "--name", name, "--python", sys.executable, directory)
+    shell.run("uv", "add", "--python", sys.executable, *OURS, CU135["nvrtc"], cwd=project)
+    shell.run("uv", "add", "--package", "core", MARKED_PIN, cwd=project)
+    assert "--package core" in mend(shell, project / ".venv")
+    shell.run("uv", "sync", "--all-packages", cwd=project)
+    assert_mended(host)
+    assert (project / "libs/core/pyproject.toml").read_text().count("sys_platform") == 1
+
+
 @pytest.mark.system
 def test_poetry_and_its_next_sync(host):
     shell = Shell(host, real.venv("poetry==2.5.1") / "bin/poetry")
@@ -105,7 +118,7 @@ def test_poetry_and_its_next_sync(host):
         [project]
         name = "app"
         requires-python = "{python}"
-        dependencies = {json.dumps([*OURS, *OLD_LINKER])}
+        dependencies = {json.dumps([*OURS, CU135["nvrtc"], MARKED_PIN])}
         [tool.poetry]
         package-mode = false
     """
@@ -116,6 +129,7 @@ def test_poetry_and_its_next_sync(host):
     assert "poetry -C" in mend(shell, prefix, cwd=project)
     shell.run("poetry", "sync", cwd=project)
     assert_mended(host)
+    assert (project / "pyproject.toml").read_text().count("sys_platform") == 1
 
 
 CONDA = "python=3.11", "cuda-version=12.9", "cuda-nvrtc=12.9.86", "libnvjitlink=12.9.86"
