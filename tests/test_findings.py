@@ -328,8 +328,9 @@ def test_a_driver_too_old_for_a_conda_environment(host):
     conda_environment(host, "13.0.88")
     gpu(host, "570.86.10", release=12080)
     assert finding(host, "driver-too-old", "problem").fix == conda(
-        "cuda-nvrtc", "cuda-version=12.8", "libnvjitlink", "cuda-nvvm", "cuda-cudart", "cuda-cccl"
-    )
+        "cuda-nvrtc", "cuda-version=12.8", "libnvjitlink", "cuda-nvvm-impl", "cuda-nvvm-tools",
+        "cuda-cudart", "cuda-cccl",
+    )  # fmt: skip
 
 
 def test_a_driver_too_old_for_torch_gets_no_wheels_that_would_mix_majors(host):

@@ -237,6 +237,8 @@ def test_only_wheels_that_exist_are_named(host, name, request_, expected):
     [
         ("11.8", ["nvrtc"], '"cudatoolkit" "cuda-version=11.8"'),
         ("11.8", ["nvcc", "binary"], ""),
+        ("12.9", ["nvvm"], '"cuda-nvvm-impl" "cuda-nvvm-tools" "cuda-version=12"'),
+        ("12.9", ["device", "bitcode"], '"cuda-nvvm-tools" "cuda-version=12"'),
         ("13.0", ["nvprof", "binary"], ""),
         ("12.9", ["nvshmem", "headers"], '"libnvshmem-dev" "cuda-version=12"'),
     ],

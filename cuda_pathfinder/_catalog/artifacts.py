@@ -241,7 +241,7 @@ ARTIFACTS = [
     Artifact(STATIC, "cudart_static", p.RUNTIME_STATIC, follows="cudart"),
     Artifact(STATIC, "cufft_static", p.CUFFT_STATIC, follows="cufft", linux_only=True),
 
-    Artifact(BITCODE, "device", p.NVVM, "libdevice.10.bc", follows="nvvm", inside="nvvm"),
+    Artifact(BITCODE, "device", p.LIBDEVICE, "libdevice.10.bc", follows="nvvm", inside="nvvm"),
     Artifact(BITCODE, "nccl_device", p.NCCL, "libnccl_device.bc", follows="nccl", linux_only=True),
     Artifact(BITCODE, "nvshmem_device", p.NVSHMEM, "libnvshmem_device.bc",
              follows="nvshmem_host", linux_only=True),

@@ -59,20 +59,22 @@ def wheel_of(package: Package, release: Version) -> str:
     return "" if older(release, first) else package.pip_name(release[0])
 
 
-def conda_package_of(artifact: Artifact, major: int) -> str:
-    """The name on conda-forge, or ""."""
+def conda_packages_of(artifact: Artifact, major: int) -> list[str]:
+    """The names on conda-forge, if it has any."""
     package = artifact.package
     if not package.conda:
-        return ""
+        return []
     if major == 11 and package.toolkit:
         is_in_it = artifact.kind in ("library", "bitcode") and package not in FIRST_WHEELS
-        return CONDA_TOOLKIT_11 if is_in_it else ""
+        return [CONDA_TOOLKIT_11] if is_in_it else []
     if major == 11 and package not in CONDA_PRODUCTS_11:
-        return ""
+        return []
     name = package.conda[0]
+    if package is p.NVVM:  # conda-forge splits it from libdevice, without which it is of no use
+        return [name, p.LIBDEVICE.conda[0]]
     if artifact.kind == "headers" and name.startswith(("lib", "cuda-nvrtc")):
-        return f"{name.rstrip('0123456789')}-dev"  # the headers of libnvshmem3 have no number
-    return name
+        return [f"{name.rstrip('0123456789')}-dev"]  # the headers of libnvshmem3 have no number
+    return [name]
 
 
 def versions_of(artifact: Artifact, major: int) -> tuple[Version, Version] | None:

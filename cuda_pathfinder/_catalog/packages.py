@@ -82,11 +82,17 @@ NVJITLINK = _core("nvidia-nvjitlink", "libnvjitlink", "nvidia/nvjitlink")
 NVFATBIN = _core("nvidia-nvfatbin", "libnvfatbin", "nvidia/nvfatbin")
 NVVM = _core(
     "nvidia-nvvm",
-    "cuda-nvvm cuda-nvvm-impl libnvvm cuda-nvcc",
+    "cuda-nvvm-impl cuda-nvvm libnvvm cuda-nvcc",
     "nvidia/cuda_nvcc",
     "nvidia-cuda-nvcc",
 )
-CICC = _core("nvidia-nvvm", "cuda-nvvm cuda-nvvm-tools libnvvm cuda-nvcc", "", "")
+LIBDEVICE = _core(
+    "nvidia-nvvm",
+    "cuda-nvvm-tools cuda-nvvm-impl cuda-nvvm libnvvm cuda-nvcc",
+    "nvidia/cuda_nvcc",
+    "nvidia-cuda-nvcc",
+)
+CICC = _core("nvidia-nvvm", "cuda-nvvm-tools cuda-nvvm libnvvm cuda-nvcc", "", "")
 CRT = _core("nvidia-cuda-crt", "cuda-crt cuda-nvcc", "nvidia/cuda_nvcc", "nvidia-cuda-nvcc")
 PTXAS = _core(
     "nvidia-cuda-nvcc", "cuda-nvcc cuda-nvcc-tools", "nvidia/cuda_nvcc", companions=(NVVM, CRT)

@@ -11,6 +11,7 @@ from .._catalog.consumers import TORCH
 from .._catalog.gpus import DROPPED_EARLY
 from .._catalog.packages import (
     CCCL,
+    LIBDEVICE,
     MAJORS,
     RUNTIME,
     RUNTIME_DEV,
@@ -37,7 +38,15 @@ from .fixes import Fix, Wanted
 from .installers import Installer
 
 # A driver cannot compile the PTX of a newer minor, so the compilers and their kin keep to its own.
-FOLLOW_THE_DRIVER = (CCCL, RUNTIME, RUNTIME_DEV, NVRTC.package, NVVM.package, LINKER.package)
+FOLLOW_THE_DRIVER = (
+    CCCL,
+    RUNTIME,
+    RUNTIME_DEV,
+    NVRTC.package,
+    NVVM.package,
+    LIBDEVICE,
+    LINKER.package,
+)
 
 
 def installer_for(look: Look) -> Installer:
@@ -91,15 +100,15 @@ class Advice:
         specifier = ",".join(filter(None, (specifier, self.ceiling(package, release[0]))))
         release = availability.released(release)
         if package.conda and (self.uses_conda or not package.pip_name(release[0])):
-            name = availability.conda_package_of(artifact, release[0])
-            is_whole_toolkit = name == availability.CONDA_TOOLKIT_11  # whose version is CUDA's
-            wanted = Wanted(name, "" if is_whole_toolkit else specifier)
-            return Fix("install", (wanted,), "conda", release) if name else None
+            names = availability.conda_packages_of(artifact, release[0])
+            is_whole_toolkit = availability.CONDA_TOOLKIT_11 in names  # whose version is CUDA's
+            wanted = tuple(Wanted(name, "" if is_whole_toolkit else specifier) for name in names)
+            return Fix("install", wanted, "conda", release) if wanted else None
         if not (name := availability.wheel_of(package, release)):
             return None
         if package.numbered_like_cuda and not specifier:
             specifier = f"=={dotted(release)}.*"
-        names = dict.fromkeys([name, *(each.pip_name(release[0]) for each in package.companions)])
+        names = [*dict.fromkeys([name, *(c.pip_name(release[0]) for c in package.companions)])]
         return Fix("install", tuple(Wanted(each, specifier) for each in names))
 
     def _minor_in_use(self, artifact: Artifact, major: Version) -> Version:
