@@ -76,6 +76,13 @@ def test_parts_that_are_not_installed_are_skipped(host):
     pick(report, "compile:nvvm", "skipped", "nvvm is not installed")
 
 
+def test_the_nvvm_that_completes_a_set_is_of_its_release_whatever_the_drivers_minor(host):
+    wheels(host, "13.2.78", ["nvrtc", "nvJitLink"])
+    host.distribution("app", "1.0", requires=["nvidia-cuda-nvrtc==13.2.78"])
+    gpu(host)
+    assert finding(host, "compile:nvvm", "skipped").fix == pip("install", "nvidia-nvvm==13.2.*")
+
+
 # Settings and variables
 
 

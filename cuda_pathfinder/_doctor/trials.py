@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterator
 
-from .._catalog.artifacts import Artifact, row
+from .._catalog.artifacts import NVVM, Artifact, row
 from .._catalog.features import FEATURES
 from .._choice.clashes import clashes
 from .._model import Candidate, changed
@@ -94,7 +94,9 @@ class Trials:
         artifact, survey = row(name, kind), self._survey
         if artifact in survey.chosen or artifact in survey.broken():
             return Check(check, "skipped", f"there is no working {name}")
-        fixes = self._case.install([artifact], survey.release)
+        # A package that needs nvvm has a finding of its own. This one only completes the set.
+        nvrtc = self._working.get("nvrtc") if artifact is NVVM else None
+        fixes = self._case.install([artifact], (nvrtc and nvrtc.cuda) or survey.release)
         return Check(check, "skipped", f"{name} is not installed", fixes)
 
     def _nvrtc(self) -> Iterator[Check]:
