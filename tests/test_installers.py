@@ -124,7 +124,7 @@ def test_a_change_that_no_command_makes_safely_is_left_to_the_user(host, tool, m
     project(host, tool)
     host.write("app/pyproject.toml", manifest)
     remark, *changes = script(host, *CUPY_SWAP, Fix("unset", variable="CUDA_HOME"))
-    assert remark.startswith("# No command changes this safely")
+    assert remark.startswith("# No command makes this change safely")
     assert named in remark
     assert changes == ['#   remove "cupy-cuda12x"', '#   require "cupy-cuda13x"', "unset CUDA_HOME"]
 

@@ -28,7 +28,10 @@ WARNINGS = {
 EXTERNAL = "This Python is externally managed. In a virtual environment, run:"
 ONLY_CONDA = "Only conda has this. In a conda environment, run:"
 PIXI_INDEX = "pixi takes an index only from its manifest. Write this index and these there:"
-BY_HAND = "No command changes this safely: the manifest has {}. Edit it or sync another part, to:"
+BY_HAND = (
+    "No command makes this change safely, since the manifest has {}. "
+    "Edit it and sync, or sync with another extra, so as to:"
+)
 
 
 class Tool(Frozen):
