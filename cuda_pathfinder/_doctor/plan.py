@@ -32,7 +32,7 @@ def settle(case: Case, checks: Sequence[Check]) -> Settled:
         plan.hear(check)
     for check in sequels.newer_major_stays(case, plan.taken, plan.major):
         plan.hear(check)
-    for check in sequels.repaired_linker(case, plan.taken):
+    for check in sequels.repaired_pairs(case, plan.taken):
         plan.hear(check)
     for check in sequels.linker_too_old(plan.taken):
         plan.hear(check)

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from itertools import permutations
 
-from .._catalog.artifacts import LINKER, NVRTC, NVVM, RUNTIME_HEADERS, Artifact
+from .._catalog.artifacts import ARTIFACTS, LINKER, NVRTC, NVVM, RUNTIME_HEADERS, Artifact
 from .._catalog.gpus import RELEASES
 from .._catalog.packages import MAJORS, major_by_name
 from .._choice.clashes import starves
@@ -50,16 +51,19 @@ def newer_major_stays(case: Case, taken: Sequence[Fix], moves_to: int) -> Iterat
             yield Check("mixed-majors", "problem", "", [ENABLE])
 
 
-def repaired_linker(case: Case, taken: Sequence[Fix]) -> Iterator[Check]:
-    """A damaged linker is in no clash, and may be too old for a compiler once it is whole."""
-    repaired = names_in(taken, "reinstall")
-    copies = () if LINKER in case.survey.chosen else case.question(LINKER).copies()
-    for linker in (copy for copy in copies if copy.package in repaired):
-        for feeder in case.survey.chosen.values():
-            if starves(linker, feeder) and not case.is_idle_feeder(feeder):
-                _, fix = case.advice.for_clash(Clash("linker-too-old", linker, feeder))
-                fallback = case.back_to(linker, feeder)
-                yield Check("linker-too-old", "problem", "", [fix], fallback=fallback)
+def repaired_pairs(case: Case, taken: Sequence[Fix]) -> Iterator[Check]:
+    """A damaged linker, or what feeds one, is in no clash, and may be in one once it is whole."""
+    names, chosen = names_in(taken, "reinstall"), case.survey.chosen
+    feeders = (each for each in ARTIFACTS if each.feeds_linker)
+    lost = [each for each in (LINKER, *feeders) if each not in chosen]
+    repaired = [c for each in lost for c in case.question(each).copies() if c.package in names]
+    for linker, feeder in permutations([*chosen.values(), *repaired], 2):
+        is_new = linker in repaired or feeder in repaired
+        if is_new and starves(linker, feeder) and not case.is_idle_feeder(feeder):
+            _, fix = case.advice.for_clash(Clash("linker-too-old", linker, feeder))
+            yield Check(
+                "linker-too-old", "problem", "", [fix], fallback=case.back_to(linker, feeder)
+            )
 
 
 def linker_too_old(taken: Sequence[Fix]) -> Iterator[Check]:
