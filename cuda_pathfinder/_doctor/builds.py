@@ -20,38 +20,62 @@ from .users import User
 
 def other_major(case: Case, user: User) -> Check | None:
     """A package that lacks its libraries because all else here is of another major."""
-    program, name = user.program, f"requirements:{user.name}"
-    if not program.cuda:
+    if not user.program.cuda:
         return None
-    built_for = f"{user.label} is built for CUDA {program.cuda[0]}"
-    torch = program.after
-    if torch and torch.cuda and torch.cuda != program.cuda and needs.missing(user):
-        message = f"{built_for}, and the torch that it runs in for CUDA {torch.cuda[0]}"
-        if not (fix := companion_fix(case, user)):
-            message += f": install or compile its build for CUDA {torch.cuda[0]}"
-        return Check(name, "problem", message, [fix], user.name)
+    if check := _unlike_its_torch(case, user):
+        return check
+    builds, home = _builds_of(user), home_major(case)
+    if not (builds and home):
+        return None
+    return _twins(case, user, builds, home) or _away_from_home(case, user, home)
 
-    builds, major = _builds_of(user), home_major(case)
-    if builds and major and (twins := _twins(case, user, builds, major)):
-        return twins
-    if not (builds and major) or major == program.cuda[0]:
+
+def _built_for(user: User) -> str:
+    return f"{user.label} is built for CUDA {user.program.cuda[0]}"
+
+
+def _unlike_its_torch(case: Case, user: User) -> Check | None:
+    """An extension of torch that is built for another major than torch is."""
+    torch = user.program.after
+    if not (torch and torch.cuda) or torch.cuda == user.program.cuda or not needs.missing(user):
         return None
-    compilers = (NVRTC, LINKER) if program.has_finder else ()
-    strangers = [case.survey.chosen[each] for each in compilers if each in case.survey.chosen]
-    has_none = bool(compilers) and not any(needs.is_there(case, c, program.cuda) for c in compilers)
+    message = f"{_built_for(user)}, and the torch that it runs in for CUDA {torch.cuda[0]}"
+    if not (fix := companion_fix(case, user)):
+        message += f": install or compile its build for CUDA {torch.cuda[0]}"
+    return Check(f"requirements:{user.name}", "problem", message, [fix], user.name)
+
+
+def _away_from_home(case: Case, user: User, home: int) -> Check | None:
+    """A build for another major than the environment's, where that does harm.
+
+    The fix is its build for this one, or failing that, a second CUDA.
+    """
+    program, chosen = user.program, case.survey.chosen
+    if home == program.cuda[0]:
+        return None
+
+    compilers = NVRTC, LINKER
+    lacks_compilers = program.has_finder and not any(
+        needs.is_there(case, each, program.cuda) for each in compilers
+    )
+    strangers = [chosen[each] for each in compilers if lacks_compilers and each in chosen]
     deciders = [each for each in case.users if each.program.consumer in DECIDERS]
-    would_meet_another = has_none and (strangers or len(deciders) > 1)
-    is_in_the_way = _shares_files(case, user, major) and swap(case, user, major)
+    would_meet_another = lacks_compilers and (strangers or len(deciders) > 1)
+    is_in_the_way = _shares_files(case, user, home) and swap(case, user, home)
     if not (needs.missing(user) or would_meet_another or is_in_the_way):
         return None
-    if strangers and has_none:
-        message = f"{built_for}, and {named(strangers[0])} is not"
+
+    name = f"requirements:{user.name}"
+    if strangers:
+        message = f"{_built_for(user)}, and {named(strangers[0])} is not"
     else:
-        message = f"{built_for}, and this environment has CUDA {major}"
+        message = f"{_built_for(user)}, and this environment has CUDA {home}"
     second_cuda = [*needs.supply(case, user), *needs.for_its_finder(case, user, program.cuda)]
-    second_cuda += case.install(JIT, program.cuda) if has_none else []
-    if fits((major,), case.advice.hardware) and (fixes := swap(case, user, major)):
-        moves_to = major if program.consumer in DECIDERS else 0
+    if lacks_compilers:
+        second_cuda += case.install(JIT, program.cuda)
+
+    if fits((home,), case.advice.hardware) and (fixes := swap(case, user, home)):
+        moves_to = home if program.consumer in DECIDERS else 0
         return Check(name, "problem", message, fixes, user.name, second_cuda, moves_to)
     if not fits(program.cuda, case.advice.hardware):
         return None  # what is wrong is the driver or the GPU, which have checks of their own

@@ -143,20 +143,13 @@ class Programs:
         """`core` are the binaries that it cannot do without, where the consumer table tells."""
         binaries, skipped = self._read(paths)
         linked = {needed for binary in binaries for needed in binary.image.needed}
-        groups: dict[str, list[Group]] = {}
-        for binary in binaries:
-            filename = os.path.basename(binary.path)
-            is_bundled = filename in linked or library_of(filename, self._look.machine.windows)
-            if binary.path in (core or ()) or not is_bundled:
-                groups[binary.path] = self._groups.linked(binary)
+        groups = self._groups_by_file(binaries, linked, core or ())
         if core is None:
             core = _essential([path for path in groups if groups[path]])
 
-        after = None
-        if name != TORCH.module and any(groups.values()):
-            links_torch = any(each.startswith(TORCH_LIBRARIES) for each in linked)
-            if links_torch or self._requires(distribution, "torch"):
-                after = self.of_consumer(TORCH, only_core=True)
+        may_extend_torch = name != TORCH.module and any(groups.values())
+        after = self._torch_of(distribution, linked) if may_extend_torch else None
+
         of_core = [group for path in groups if path in core for group in groups[path]]
         cuda = self._major_among(of_core, after)
         essential = [group for group in of_core if group.cuda in ((), cuda)]
@@ -172,6 +165,25 @@ class Programs:
             after=after,
             has_finder=bool(essential) and self._requires(distribution, "cuda-pathfinder"),
         )
+
+    def _groups_by_file(
+        self, binaries: Iterable[Binary], linked: Collection[str], core: Collection[str]
+    ) -> dict[str, list[Group]]:
+        """A bundled library gets no entry, since its needs are those of what links to it."""
+        groups = {}
+        for binary in binaries:
+            filename = os.path.basename(binary.path)
+            is_bundled = filename in linked or library_of(filename, self._look.machine.windows)
+            if binary.path in core or not is_bundled:
+                groups[binary.path] = self._groups.linked(binary)
+        return groups
+
+    def _torch_of(self, distribution: Distribution | None, linked: Iterable[str]) -> Program | None:
+        """The torch that a package runs in, if it links to torch or requires it."""
+        links_torch = any(each.startswith(TORCH_LIBRARIES) for each in linked)
+        if links_torch or self._requires(distribution, "torch"):
+            return self.of_consumer(TORCH, only_core=True)
+        return None
 
     def _major_among(self, groups: Iterable[Group], after: Program | None) -> Version:
         """A package with a build for each major uses the one that the environment has."""
