@@ -123,6 +123,11 @@ def environ_as_given() -> dict[str, str]:
     return environ
 
 
+def loader_path_entries(value: str) -> list[str]:
+    """glibc splits LD_LIBRARY_PATH at a semicolon too."""
+    return value.replace(";", ":").split(":")
+
+
 def tidy(value: str) -> str:
     """Drop what shells, .env files and Windows editors leave around a value."""
     return value.strip(" \t\r\n\"'")

@@ -147,6 +147,10 @@ class Fault(Frozen):
     copy: Candidate | None = None  # that file, if it is in the catalogue
     pin: Setting | None = None
 
+    @property
+    def root_cause(self) -> Fault:
+        return self.cause.root_cause if self.cause else self
+
 
 class Candidate(Frozen):
     """What is known of one copy of an artifact, as reached by one route."""

@@ -107,8 +107,13 @@ def can_target(release: Version, gpu: Architecture) -> bool:
     return gpu in TARGETS[since]
 
 
+def untargeted(release: Version, hardware: Hardware) -> list[Gpu]:
+    """The GPUs that a release does not compile for."""
+    return [gpu for gpu in hardware.gpus if not can_target(release, gpu.architecture)]
+
+
 def targets_all(release: Version, hardware: Hardware) -> bool:
-    return all(can_target(release, gpu.architecture) for gpu in hardware.gpus)
+    return not untargeted(release, hardware)
 
 
 def driver_runs(release: Version, hardware: Hardware) -> bool:

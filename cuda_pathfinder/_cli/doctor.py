@@ -112,7 +112,7 @@ def _findings(report: Report) -> Iterator[tuple[str, str, str]]:
         yield from (("", "", text) for text in others)
     for check in _worst_first(report.checks):
         is_told = any(check in verdict.findings for verdict in report.verdicts)
-        if check.status in ("problem", "warning") and not is_told:
+        if check.is_finding and not is_told:
             yield from _rows(report, check, with_fix=check.is_optional)
 
 

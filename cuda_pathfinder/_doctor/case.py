@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import os
-import re
 from collections.abc import Callable, Iterable
 from copy import copy as shallow_copy
 from typing import Literal, NamedTuple
 
 from .._catalog.artifacts import LINKER, NVRTC, RUNTIME_HEADERS, Artifact, row
 from .._choice.question import Question
+from .._machine import loader_path_entries
 from .._model import Candidate, Need
 from .._program import Program
 from .._report.fixes import Fix, Wanted
@@ -40,6 +40,10 @@ class Check(NamedTuple):
     moves_to: int = 0  # the CUDA major that the fixes take the environment to, if they do
     is_optional: bool = False  # no program suffers, so the fixes are shown and left out of the plan
     defers: bool = False  # it is no finding where a package requires things to stay as they are
+
+    @property
+    def is_finding(self) -> bool:
+        return self.status in ("problem", "warning")
 
 
 class Case:
@@ -121,7 +125,7 @@ class Case:
 
     def drop_from_loader_path(self, directory: str) -> Fix | None:
         """Take a directory off LD_LIBRARY_PATH, or failing that, all that lies in it."""
-        entries = re.split("[:;]", self.machine.environ.get("LD_LIBRARY_PATH", ""))
+        entries = loader_path_entries(self.machine.environ.get("LD_LIBRARY_PATH", ""))
         reals = {each: os.path.realpath(self.look.prediction.expand(each, "")) for each in entries}
         real = os.path.realpath(directory)
         gone = [entry for entry in entries if reals[entry] == real]

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import re
-
 from .._catalog.artifacts import DRIVER
+from .._machine import loader_path_entries
 from .._model import Candidate, changed
 from .._report.fixes import Fix
 from .._search.prediction import Prediction
@@ -40,7 +39,7 @@ def switch(case: Case, wrong: Candidate, right: Candidate | None) -> Fix | None:
     if right is None or right.name not in DRIVER.sonames:
         return drop
     before = case.machine.environ.get("LD_LIBRARY_PATH", "")
-    kept = list(filter(None, re.split("[:;]", drop.value if drop else before)))
+    kept = list(filter(None, loader_path_entries(drop.value if drop else before)))
     if _loader_would_give(case, kept) == right.real:
         return drop
     # A loader path outranks the wheels' RUNPATHs, so a directory with more of CUDA stays off it.

@@ -111,7 +111,7 @@ def examine(
             nvcc = pool.submit(list, () if only else compiler.check(case, request.timeout))
             checks += trials.load_the_rest()
             checks += nvcc.result()
-        suspects = {check.package for check in checks if check.status in ("problem", "warning")}
+        suspects = {check.package for check in checks if check.is_finding}
         checks += Wheels(case, None if request.verify else suspects).check()
         if request.packages:
             checks = [check for check in checks if _concerns(case, check, users)]

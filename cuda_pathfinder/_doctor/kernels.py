@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from .._catalog.artifacts import LINKER, NVVM
 from .._catalog.gpus import DROPPED_EARLY
-from .._choice.hardware import can_target, fits, targets_all
+from .._choice.hardware import fits, targets_all, untargeted
 from .._model import Candidate, Hardware
 from .._report.gpus import gpu_lines
 from .._report.kernels import build_that_fits, too_new, verdicts
@@ -62,7 +62,7 @@ def _nvvm(case: Case, user: User, name: str) -> Iterator[Check]:
     hardware, nvvm = case.advice.hardware, case.survey.chosen.get(NVVM)
     if not (nvvm and nvvm.cuda and NVVM in user.needs()):
         return
-    unknown = [gpu for gpu in hardware.gpus if not can_target(nvvm.cuda, gpu.architecture)]
+    unknown = untargeted(nvvm.cuda, hardware)
     # Where no minor of its major will do, nvrtc's finding moves the environment.
     if unknown and fits(nvvm.cuda[:1], hardware):
         which = ", ".join(gpu_lines(unknown))
@@ -76,10 +76,7 @@ def _nvvm(case: Case, user: User, name: str) -> Iterator[Check]:
 
 def compiler(case: Case, nvrtc: Candidate, hardware: Hardware) -> Check | None:
     """The finding for an nvrtc that does not know a GPU."""
-    release = nvrtc.cuda
-    unknown = [
-        gpu for gpu in hardware.gpus if release and not can_target(release, gpu.architecture)
-    ]
+    unknown = untargeted(nvrtc.cuda, hardware) if nvrtc.cuda else []
     if not unknown:
         return None
     message = f"{named(nvrtc)} does not compile for {', '.join(gpu_lines(unknown))}"

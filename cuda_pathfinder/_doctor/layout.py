@@ -70,11 +70,8 @@ def broken_files(case: Case) -> Iterator[Check]:
 def _broken(case: Case, copy: Candidate, fault: Fault, chosen: Candidate | None) -> Check:
     artifact, name = copy.artifact, f"file:{copy.artifact.name}"
     message = f"{copy.path} cannot be used: {of_fault(fault)}"
-    while fault.cause:
-        fault = fault.cause
-    lacking = (
-        library_of(fault.soname, case.machine.windows) if fault.code == "missing-need" else None
-    )
+    root = fault.root_cause
+    lacking = library_of(root.soname, case.machine.windows) if root.code == "missing-need" else None
     if lacking and (lacking.of_driver or not case.is_wanted(artifact)):
         # The driver has a finding of its own, and so has each package that needs this library.
         return Check(name, "skipped", message)

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
+from .._machine import loader_path_entries
 from .._model import changed
 from .._report.fixes import Fix, packages_in
 
@@ -48,7 +48,7 @@ def _variables(taken: Sequence[Fix], environ: Mapping[str, str]) -> Iterator[Fix
 
 def _search_path(before: str, values: Sequence[str]) -> str:
     """Edits add up: what any of them adds is added, and what any of them drops is dropped."""
-    old, edited = re.split("[:;]", before), [value.split(":") for value in values]
+    old, edited = loader_path_entries(before), [value.split(":") for value in values]
     added = [entry for entries in edited for entry in entries if entry not in old]
     kept = [entry for entry in edited[0] if all(entry in entries for entries in edited)]
     return ":".join(filter(None, dict.fromkeys([*added, *kept])))

@@ -41,8 +41,8 @@ def settle(case: Case, checks: Sequence[Check]) -> Settled:
 
 def _urgency(check: Check) -> tuple[bool, ...]:
     """A move to another major comes first, because it makes the fixes for the old one needless."""
-    is_finding = check.status in ("problem", "warning")
-    return not is_finding, check.status != "problem", not check.moves_to, not _removes(check.fixes)
+    is_problem = check.status == "problem"
+    return not check.is_finding, not is_problem, not check.moves_to, not _removes(check.fixes)
 
 
 def _removes(fixes: Iterable[Fix | None]) -> bool:
@@ -69,7 +69,7 @@ class Plan:
             except Unsafe as choice:
                 refusals.append(choice)
                 continue
-            is_due = check.status in ("problem", "warning") and not check.is_optional
+            is_due = check.is_finding and not check.is_optional
             if is_due and not all(map(self._is_idle, fixes)):
                 self.taken += fixes
                 self.major = self.major or moves_to

@@ -44,7 +44,7 @@ def is_about(case: Case, check: Check, user: User) -> bool:
 
 
 def verdicts(case: Case, users: Sequence[User], checks: Sequence[Check]) -> list[PackageVerdict]:
-    findings = [check for check in checks if check.status in ("problem", "warning")]
+    findings = [check for check in checks if check.is_finding]
     found = []
     for user in users:
         program = user.program

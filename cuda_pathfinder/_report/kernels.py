@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 from .._catalog.consumers import TORCH
 from .._catalog.gpus import DRIVER_BRANCHES, RELEASES
-from .._catalog.packages import OLDEST_DRIVER
 from .._choice.hardware import driver_runs, fits, targets_all, torch_build_for
 from .._choice.kernels import Fit, Match, best_match, release_of_ptx
 from .._formats.fatbin import Code
@@ -18,6 +17,7 @@ from .._records import Gpu
 from .._search.kernels import Kernels
 from .._versions import Version, dotted, parse
 from .gpus import of_code, of_gpu, sm
+from .sentences import driver_for_major
 
 FAILURES: dict[Fit, str] = {
     "none": 'has no code for {gpu}, so it fails with "no kernel image is available". It has {all}',
@@ -45,11 +45,10 @@ def too_new(program: Program, hardware: Hardware) -> str | None:
     """The words for a package of a major that the driver does not run, whatever its GPU code."""
     if driver_runs(program.cuda, hardware):
         return None
-    major, oldest = program.cuda[0], OLDEST_DRIVER.get(program.cuda[0])
+    major = program.cuda[0]
     if not targets_all((major,), hardware):
         return f"is built for CUDA {major}, which suits neither the driver nor every GPU"
-    driver = f"driver {oldest} or newer" if oldest else "a newer driver"
-    return f"is built for CUDA {major}, which takes {driver}"
+    return f"is built for CUDA {major}, which takes {driver_for_major(major)}"
 
 
 def verdicts(kernels: Kernels, hardware: Hardware) -> list[GpuVerdict]:

@@ -118,7 +118,6 @@ def _state_of(fault: Fault) -> str:
 
 def of_objection(objection: Objection, copy: Candidate, need: Need) -> str:
     other, release = objection.other, objection.release
-    oldest = OLDEST_DRIVER.get(need.cuda[0]) if need.cuda else None
     if objection.ground == "other-soname" and other is None:
         return f"{copy.soname}, but {need.soname} was asked for"
     return OBJECTIONS[objection.ground].format(
@@ -130,7 +129,7 @@ def of_objection(objection: Objection, copy: Candidate, need: Need) -> str:
         specifier=need.specifier,
         asked=dotted(need.cuda),
         asked_major=dotted(need.cuda[:1]),
-        oldest_driver=f"driver {oldest} or newer" if oldest else "a newer driver",
+        oldest_driver=need.cuda and driver_for_major(need.cuda[0]),
         other=other and other.artifact.name,
         other_path=other and other.path,
         other_cuda=other and dotted(other.cuda),
@@ -142,6 +141,11 @@ def of_objection(objection: Objection, copy: Candidate, need: Need) -> str:
         wanted=objection.version,
         symbol=objection.symbol,
     )
+
+
+def driver_for_major(major: int) -> str:
+    oldest = OLDEST_DRIVER.get(major)
+    return f"driver {oldest} or newer" if oldest else "a newer driver"
 
 
 def of_release(release: Release) -> str:

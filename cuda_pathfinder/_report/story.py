@@ -138,9 +138,7 @@ class Story:
             wanted += [f"CUDA {dotted(need.cuda)}"] if need.cuda else []
             request = " and ".join(wanted) or "the policy"
             return IncompatibleError(f"no copy of {name} that can be used meets {request}")
-        for _, fault in broken:
-            while fault.cause:
-                fault = fault.cause
+        for fault in (each.root_cause for _, each in broken):
             if fault.pin and fault.code == "empty-pin":
                 lacking = library_of(fault.soname, self._inventory.look.machine.windows)
                 what = lacking.name if lacking else fault.soname
