@@ -21,7 +21,7 @@ def report(scratch: Path, rounds: int) -> None:
         variables = {**host.environ, "PYTHONPATH": ":".join(host.path)}
         samplers[f"loads {size}"] = partial(printed, python, OURS, **variables)
         samplers[f"show {size}"] = partial(
-            printed, python, SHOW, "from cuda_pathfinder._cli import main", **variables
+            printed, python, SHOW, "from cuda_pathfinder._tool.cli import main", **variables
         )
     ms = medians(samplers, min(rounds, 21))
     print(

@@ -15,7 +15,6 @@ if TYPE_CHECKING:
     from collections.abc import Mapping, Sequence
     from types import EllipsisType, ModuleType
 
-    from ._doctor.report import CheckResult, PackageResult, Report
     from ._errors import (
         CompatibilityWarning,
         ConfigError,
@@ -29,6 +28,7 @@ if TYPE_CHECKING:
     from ._features.capabilities import Capability
     from ._library import Library
     from ._records import DriverInfo, Found, Gpu, Step, Trace
+    from ._tool.doctor.report import CheckResult, PackageResult, Report
     from ._types import FoundVia, Kind, Layer, Policy, Status, Verdict
     from .integrations.numba_paths import CudaPath
 
@@ -143,7 +143,7 @@ def load_dependencies(target: _Path) -> tuple[Library, ...]:
     It imports nothing of the package.
     """
     with _process.import_lock:
-        from ._features.dependencies import load_dependencies
+        from .integrations.dependencies import load_dependencies
     return load_dependencies(_process.results(), target)
 
 
@@ -171,7 +171,7 @@ def doctor(
     Packages are imported and libraries are loaded only in child processes.
     """
     with _process.import_lock:
-        from ._cli.from_python import make_report
+        from ._tool.cli.from_python import make_report
     options = {"verify": verify, "timeout": timeout, "no_import": no_import, "deep": deep}
     return make_report(packages, python, gpu, driver, strict, ignore, **options)
 
@@ -265,7 +265,7 @@ def _class(name: str) -> type:
         "Capability": "_features.capabilities",
         "CudaPath": "integrations.numba_paths",
         "Library": "_library",
-        **dict.fromkeys(("CheckResult", "PackageResult", "Report"), "_doctor.report"),
+        **dict.fromkeys(("CheckResult", "PackageResult", "Report"), "_tool.doctor.report"),
         **dict.fromkeys(("FoundVia", "Kind", "Layer", "Policy", "Status", "Verdict"), "_types"),
     }
     home = "_errors" if name.endswith(("Error", "Warning")) else homes.get(name, "_records")

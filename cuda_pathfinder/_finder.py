@@ -338,7 +338,9 @@ def _names_to_try(resolver: Resolver, need: Requirement) -> list[str]:
     if need.soname:
         return [need.soname]
     names = artifact.file_names(resolver.target.windows)
-    wanted = () if artifact.of_driver else ResolutionContext(resolver, need).release.cuda[:1]
+    wanted = (
+        () if artifact.is_part_of_driver else ResolutionContext(resolver, need).release.cuda[:1]
+    )
     fitting = [name for name in names if artifact.major_in(name) in (None, *wanted)]
     return fitting if need.cuda and wanted else list(dict.fromkeys(fitting + names))
 

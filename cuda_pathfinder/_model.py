@@ -131,16 +131,18 @@ class Requirement(Frozen):
     specifier: SpecifierSet | None = None  # on the artifact's own version
     cuda: Version = ()
     soname: str = ""
-    by: Binary | None = None  # None for a caller
+    needed_by: Binary | None = None  # None for a caller
     optional: bool = False  # its owner can do without
-    seldom: bool = False  # only a few programs ever open it
+    rarely_used: bool = False  # only a few programs ever open it
     oldest: Version = ()  # the oldest version that its owner accepts
-    unaided: bool = False  # it is left to the loader wherever the loader would meet it
+    preload_only_if_missing: bool = (
+        False  # it is left to the loader wherever the loader would meet it
+    )
 
     @property
     def is_linked(self) -> bool:
         """Return whether its owner links to it, and does not just open it by name."""
-        return self.by is not None and self.soname in self.by.image.needed
+        return self.needed_by is not None and self.soname in self.needed_by.image.needed
 
 
 class Origin(Frozen):
@@ -178,7 +180,7 @@ class Fault(Frozen):
 
     code: FaultCode
     file: str
-    particulars: str = ""  # for people: what a reader or the system had to say
+    detail: str = ""  # for people: what a reader or the system had to say
     soname: str = ""  # what it lacks
     cause: Fault | None = None  # the fault of the file that it would get for that
     copy: Candidate | None = None  # that file, if it is in the catalogue

@@ -76,7 +76,7 @@ def _check_root(inventory: Inventory) -> None:
     if not root:
         return
     for artifact in ARTIFACTS:
-        if not artifact.of_driver and any(inventory.copies(artifact, strategy="root")):
+        if not artifact.is_part_of_driver and any(inventory.copies(artifact, strategy="root")):
             return
     raise ConfigError(
         f"{root.name} is {root.value!r}, which holds no CUDA; "

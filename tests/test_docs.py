@@ -18,10 +18,10 @@ import cuda_pathfinder
 from cuda_pathfinder._catalog import ARTIFACTS
 from cuda_pathfinder._catalog.consumers import CONSUMERS
 from cuda_pathfinder._catalog.features import FEATURES
-from cuda_pathfinder._catalog.messages import FINDINGS
-from cuda_pathfinder._cli.parser import build_parser
 from cuda_pathfinder._search import strategies
 from cuda_pathfinder._settings import PARSERS
+from cuda_pathfinder._tool.cli.parser import build_parser
+from cuda_pathfinder._tool.doctor.messages import FINDINGS
 from cuda_pathfinder._versions import format_version
 
 PATHS = [PROJECT / "README.md", *sorted(PROJECT.glob("docs/**/*.md"))]
@@ -93,7 +93,7 @@ def test_the_features():
 def test_the_packages_that_open_libraries_from_c():
     listed = {spans(row[0])[0]: list(map(spans, row[1:4])) for row in table("programs", "Package")}
     assert listed == {
-        each.module: [each.opens, each.wants, each.seldom] for each in CONSUMERS if each.opener
+        each.module: [each.opens, each.wants, each.rarely_used] for each in CONSUMERS if each.opener
     }
 
 
@@ -131,7 +131,7 @@ def test_the_messages_and_findings_are_the_real_ones():
         if text not in everything
     ] == []
     checks = "".join(
-        text for path, text in SOURCE.items() if {"_doctor", "_resolve"} & {*path.parts}
+        text for path, text in SOURCE.items() if {"doctor", "observe", "_resolve"} & {*path.parts}
     )
     listed = {
         name.partition(":")[0] for row in table("troubleshooting", "Id") for name in spans(row[0])

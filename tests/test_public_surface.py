@@ -13,8 +13,8 @@ from support.programs import package
 import cuda_pathfinder as cp
 from cuda_pathfinder._catalog import ARTIFACTS
 from cuda_pathfinder._catalog.features import FEATURES
-from cuda_pathfinder._cli.enable import FILES
-from cuda_pathfinder._cli.parser import build_parser
+from cuda_pathfinder._tool.cli.enable import FILES
+from cuda_pathfinder._tool.cli.parser import build_parser
 
 REQUEST = "*, version=None, cuda=None"
 FUNCTIONS = {

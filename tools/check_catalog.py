@@ -73,7 +73,9 @@ def disagreements(row: Artifact, file: str, major: int, site: str) -> Iterator[s
 def links_to_the_driver(file: str) -> bool:
     with open(file, "rb") as stream:
         image = elf.read(stream, os.path.getsize(file))
-    return any(other.of_driver for name in image.needed if (other := library_of(name, False)))
+    return any(
+        other.is_part_of_driver for name in image.needed if (other := library_of(name, False))
+    )
 
 
 def trial(row: Artifact, file: str, major: int, site: str) -> tuple[list[str], str]:

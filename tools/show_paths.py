@@ -3,8 +3,8 @@
 import sys
 
 import cuda_pathfinder
-from cuda_pathfinder._cli import main
-from cuda_pathfinder._cli.terminal import complain, print_table, say
+from cuda_pathfinder._tool.cli import main
+from cuda_pathfinder._tool.cli.terminal import complain, print_table, say
 
 if __name__ == "__main__":
     status = main(["show"])

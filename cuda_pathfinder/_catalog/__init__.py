@@ -24,7 +24,7 @@ class Artifact:
     """
 
     abi: Sequence[str] = ()  # what follows ".so." in the soname: for each of MAJORS, or for all
-    formerly = ""  # its file's name in earlier releases
+    former_file = ""  # its file's name in earlier releases
     dll_ending = ""  # where it is none of the usual ones; {} is the ABI number
     needs: Sequence[str] = ()  # the libraries that it links to, in some release
     opens: Sequence[str] = ()  # those that it opens by name, and can start without
@@ -32,9 +32,9 @@ class Artifact:
     follows = ""  # the library whose install it should come from
     inside = ""  # the branch of a toolkit that holds it: see _search/layouts.py
     feeds_linker = False  # nvJitLink must be able to read its output
-    driverless = False  # it does its work where there is no driver
+    works_without_gpu = False  # it does its work where there is no driver
     deep_bound = False  # it exports another library's names, and must call its own
-    seldom_opened = False  # a part that ordinary work does not touch
+    rarely_opened = False  # a part that ordinary work does not touch
     linux_only = False
     registration: dict[str, object] | None = None  # what `register` was given, for its rows
 
@@ -46,7 +46,7 @@ class Artifact:
         self.package = package
         self.file = file or name  # whole for headers and bitcode, else without prefix and extension
         self.dll = self.file  # its name on Windows
-        self.of_driver = package is p.DRIVER
+        self.is_part_of_driver = package is p.DRIVER
         for field, value in fields.items():
             setattr(self, field, str(value).split() if getattr(self, field) == () else value)
         if "nvJitLink" in self.needs:
@@ -55,7 +55,7 @@ class Artifact:
     @property
     def files(self) -> tuple[str, ...]:
         """Return the names that its file has had in all releases, the present one first."""
-        return (self.file, self.formerly) if self.formerly else (self.file,)
+        return (self.file, self.former_file) if self.former_file else (self.file,)
 
     @property
     def is_public(self) -> bool:
@@ -124,15 +124,16 @@ ARTIFACTS = [
     Artifact(LIBRARY, "nvoptix", p.DRIVER, abi="1"),
     Artifact(LIBRARY, "cudart", p.RUNTIME, abi="11.0 12 13"),
     Artifact(LIBRARY, "nvrtc", p.NVRTC, abi="11.2 12 13", parts="nvrtc-builtins",
-             feeds_linker=True, driverless=True),
+             feeds_linker=True, works_without_gpu=True),
     Artifact(LIBRARY, "nvrtc-builtins", p.NVRTC, abi="11.8 12.9 13.5", follows="nvrtc",
-             driverless=True),
-    Artifact(LIBRARY, "nvvm", p.NVVM, abi="4", inside="nvvm", feeds_linker=True, driverless=True),
-    Artifact(LIBRARY, "nvJitLink", p.NVJITLINK, abi="- 12 13", driverless=True),
-    Artifact(LIBRARY, "nvfatbin", p.NVFATBIN, abi="- 12 13", driverless=True),
+             works_without_gpu=True),
+    Artifact(LIBRARY, "nvvm", p.NVVM, abi="4", inside="nvvm", feeds_linker=True,
+             works_without_gpu=True),
+    Artifact(LIBRARY, "nvJitLink", p.NVJITLINK, abi="- 12 13", works_without_gpu=True),
+    Artifact(LIBRARY, "nvfatbin", p.NVFATBIN, abi="- 12 13", works_without_gpu=True),
     Artifact(LIBRARY, "cupti", p.CUPTI, abi="11.8 12 13", parts="nvperf_host", inside="cupti"),
-    Artifact(LIBRARY, "nvtx", p.NVTX, "nvtx3interop", abi="1", formerly="nvToolsExt",
-             driverless=True, linux_only=True),
+    Artifact(LIBRARY, "nvtx", p.NVTX, "nvtx3interop", abi="1", former_file="nvToolsExt",
+             works_without_gpu=True, linux_only=True),
     Artifact(LIBRARY, "cudla", p.CUDLA, abi="1"),
     Artifact(LIBRARY, "cublas", p.CUBLAS, abi="11 12 13", needs="cublasLt"),
     Artifact(LIBRARY, "cublasLt", p.CUBLAS, abi="11 12 13", follows="cublas"),
@@ -174,7 +175,7 @@ ARTIFACTS = [
              linux_only=True),
     Artifact(LIBRARY, "cutensornet", p.CUTENSORNET, abi="2",
              needs="cublas cusolver cutensor", linux_only=True),
-    Artifact(LIBRARY, "nvpl_fftw", p.NVPL, abi="0", driverless=True, linux_only=True),
+    Artifact(LIBRARY, "nvpl_fftw", p.NVPL, abi="0", works_without_gpu=True, linux_only=True),
     Artifact(LIBRARY, "nvcomp", p.NVCOMP, abi="5 6"),
     Artifact(LIBRARY, "nvimgcodec", p.NVIMGCODEC, abi="0", dll_ending="_{}"),
     Artifact(LIBRARY, "nvinfer", p.TENSORRT, abi="10 11", dll_ending="_{}"),
@@ -250,7 +251,7 @@ ARTIFACTS = [
 PARTS = {
     "cudnn_*": Artifact(LIBRARY, "cudnn_*", p.CUDNN, "cudnn_", follows="cudnn", inside="cudnn"),
     "nvperf_host": Artifact(
-        LIBRARY, "nvperf_host", p.CUPTI, follows="cupti", inside="cupti", seldom_opened=True
+        LIBRARY, "nvperf_host", p.CUPTI, follows="cupti", inside="cupti", rarely_opened=True
     ),
 }
 

@@ -55,7 +55,7 @@ class Consumer:
         opener: str = "",
         opens: str = "",
         wants: str = "",
-        seldom: str = "",
+        rarely_used: str = "",
         sonames: str = "",
         refuses_older: str = "",
         has_finder: bool = False,
@@ -73,14 +73,14 @@ class Consumer:
         self.opener = opener  # the binary that opens the next three by name, on its own paths
         self.opens = opens.split()  # it needs these to use the GPU
         self.wants = wants.split()  # ordinary work needs these, though it starts without
-        self.seldom = seldom.split()  # only a few programs need these
+        self.rarely_used = rarely_used.split()  # only a few programs need these
         self.sonames = sonames  # "strings" in the opener, or a file; else its CUDA major tells
         self.refuses_older = refuses_older  # a library that may not be older than it requires
         self.has_finder = has_finder  # it asks `cuda.pathfinder`, and not the loader
         self.finder_since = finder_since  # its earlier versions ask the loader
         self.unlinked = unlinked  # a version, and a library that it no longer links to from then on
         self.proof = proof  # a module whose import proves that its files are whole
-        self.builds = builds  # torch's differ by index instead: see _programs/torch/
+        self.builds = builds  # torch's differ by index instead: see _tool/packages/torch/
 
 
 # fmt: off
@@ -93,19 +93,19 @@ CUPY = Consumer(
 # The bindings were a part of cuda-python before 12.8.
 BINDINGS = Consumer(
     "cuda.bindings", "cuda-bindings cuda-python", built_for="version",
-    attribute="cuda.bindings.__version__", seldom="nvrtc nvJitLink nvvm", has_finder=True,
+    attribute="cuda.bindings.__version__", rarely_used="nvrtc nvJitLink nvvm", has_finder=True,
     proof="cuda.bindings.driver", builds=Builds("cuda-bindings", {12: "==12.*", 13: "==13.*"}),
 )
 TORCH = Consumer(
     "torch", "torch", built_for="torch/version.py", attribute="torch.version.cuda",
     core="torch/_C.* torch/lib/libtorch_global_deps.so torch/lib/libtorch_cuda_linalg.so",
-    opener="torch/lib/libtorch_cuda.so", seldom="nvrtc", refuses_older="cudnn",
+    opener="torch/lib/libtorch_cuda.so", rarely_used="nvrtc", refuses_older="cudnn",
 )
 ONNXRUNTIME = Consumer(
     "onnxruntime", "onnxruntime-gpu onnxruntime",
     core="onnxruntime/capi/*onnxruntime_providers_cuda.*",
     opener="onnxruntime/capi/*onnxruntime_providers_cuda.*",
-    wants="cudnn", seldom="cufft nvrtc",
+    wants="cudnn", rarely_used="cufft nvrtc",
     builds=Builds(
         "onnxruntime-gpu", {12: ">=1.21,<1.27", 13: ">=1.27"}, extras=("cuda", "cudnn"),
         brings=(CUDNN,), replaces="onnxruntime", conda="onnxruntime", cpu_by_name=True,
@@ -133,7 +133,7 @@ CONSUMERS = (
     Consumer(
         "tensorflow", "tensorflow tf-nightly tensorflow-cpu",
         opener="tensorflow/libtensorflow_framework.so.*",
-        opens="cudart cudnn cublas cublasLt cufft cusolver cusparse", seldom="cupti nccl",
+        opens="cudart cudnn cublas cublasLt cufft cusolver cusparse", rarely_used="cupti nccl",
         sonames="tensorflow/include/third_party/gpus/cuda/cuda_config.h", refuses_older="cudnn",
         builds=Builds(
             "tensorflow", {12: "=={version}"}, since={12: (2, 15)}, extras=("and-cuda",),
@@ -144,17 +144,18 @@ CONSUMERS = (
     Consumer(
         "ctranslate2", "ctranslate2", directories="ctranslate2 ctranslate2.libs",
         core="ctranslate2/_ext.*", opener="ctranslate2*/*ctranslate2-* ctranslate2*/*ctranslate2.*",
-        opens="cublas", seldom="nccl", sonames="strings",
+        opens="cublas", rarely_used="nccl", sonames="strings",
     ),
     # It compiles a module that links to the driver, and bundles all else.
     Consumer("triton", "triton pytorch-triton", opener="triton/_C/libtriton.*"),
     # It has a build for each CUDA, and opens the one for torch's.
     Consumer("bitsandbytes", "bitsandbytes", core="bitsandbytes/libbitsandbytes_cuda*"),
-    Consumer("numba_cuda", "numba-cuda", opens="nvvm nvrtc", seldom="nvJitLink", has_finder=True,
-             proof="numba.cuda"),
-    Consumer("cuda.core", "cuda-core", seldom="nvrtc nvJitLink", has_finder=True,
+    Consumer("numba_cuda", "numba-cuda", opens="nvvm nvrtc", rarely_used="nvJitLink",
+             has_finder=True, proof="numba.cuda"),
+    Consumer("cuda.core", "cuda-core", rarely_used="nvrtc nvJitLink", has_finder=True,
              proof="cuda.core"),
-    Consumer("nvmath", "nvmath-python", seldom="cublas cufft cusolver cusparse", has_finder=True),
+    Consumer("nvmath", "nvmath-python", rarely_used="cublas cufft cusolver cusparse",
+             has_finder=True),
 )
 # fmt: on
 

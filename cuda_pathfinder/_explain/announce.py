@@ -7,7 +7,7 @@ import warnings
 from functools import partial
 
 from .._errors import CompatibilityWarning, IncompatibleError
-from .advice import Advice
+from .._tool.fix.advice import Advice
 from .copies import make_printable
 from .explanation import Explanation, check_release, describe_step
 

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from .._model import Place
     from .._resolve import Resolver
     from .._search import Entry
-    from .advice import Advice
+    from .._tool.fix.advice import Advice
 
 
 class Explanation:
@@ -42,7 +42,9 @@ class Explanation:
 
     @cached_property
     def _advice(self) -> Advice:
-        from .advice import Advice  # with the tables of wheels and GPUs, which few answers need
+        from .._tool.fix.advice import (
+            Advice,  # with the tables of wheels and GPUs, which few answers need
+        )
 
         return Advice(self._resolver)
 
@@ -175,7 +177,7 @@ class Explanation:
         usable, broken = self._list_usable(), self._list_broken()
         if isinstance(self.summarise_error(), ConfigError):
             return None
-        if artifact.of_driver:
+        if artifact.is_part_of_driver:
             return "Upgrade the NVIDIA driver." if usable else self._explain_missing_driver()
         if broken and not usable and (remedy := self._suggest_repair(*broken[0])):
             return remedy
@@ -186,7 +188,7 @@ class Explanation:
         is_vague = any(copy.cuda == need.cuda[:1] != need.cuda for copy in usable)
         if is_vague or (artifact.linux_only and target.interpreter.system != "linux"):
             return None
-        from .._catalog.availability import specifier_for
+        from .._tool.fix.availability import specifier_for
 
         specifier = str(need.specifier or specifier_for(artifact, need.soname))
         fix = self._advice.install(artifact, self._choose_release(), specifier)
@@ -200,14 +202,14 @@ class Explanation:
         if not fault.soname:
             return None
         lacking = library_of(fault.soname, self._inventory.target.windows)
-        if lacking and lacking.of_driver:
+        if lacking and lacking.is_part_of_driver:
             return self._explain_missing_driver()
         return make_printable(f"Install the system's package for {fault.soname}.")
 
     def _explain_missing_driver(self) -> str:
         if self._resolver.preview(DRIVER):
             return "It is a part of the NVIDIA driver, whose other packages may hold it."
-        from .._gpu.driver_faults import describe_no_driver
+        from .._tool.hardware.driver_faults import describe_no_driver
 
         return make_printable(f"There is no driver: {describe_no_driver(self._inventory.target)}.")
 

@@ -16,8 +16,8 @@ if TYPE_CHECKING:
 
     from .._catalog.gpus import Architecture
     from .._model import Gap, GapCode, RejectionCode, Tiebreak, VersionSource
-    from .._programs import Group, Outcome
     from .._records import Gpu
+    from ..integrations.programs import Group, Outcome
 
     OutcomeStatus = Literal["ok", "served", "unseen", "wrong", "missing", "optional"]
 
@@ -101,7 +101,7 @@ GAPS: dict[GapCode, tuple[str, str]] = {
 def describe_fault(fault: Fault) -> str:
     """Return why a file cannot be used."""
     if fault.code == "refused":
-        return f"the loader refused it: {fault.particulars}"
+        return f"the loader refused it: {fault.detail}"
     if not fault.soname:
         return f"the file is {_describe_file(fault)}"
     if fault.pin and fault.code == "empty-pin":
@@ -122,7 +122,7 @@ def describe_fault(fault: Fault) -> str:
 def _describe_file(fault: Fault) -> str:
     if fault.code == "stub":
         return "a link stub, which is for building only"
-    return "not executable" if fault.code == "not-executable" else fault.particulars
+    return "not executable" if fault.code == "not-executable" else fault.detail
 
 
 def describe_rejection(rejection: Rejection, copy: Candidate, need: Requirement) -> str:
@@ -226,7 +226,7 @@ def wanted_name(outcome: Outcome) -> str:
 
 def owner_name(outcome: Outcome) -> str:
     """Return the file name of the binary that has the need, or ""."""
-    return os.path.basename(outcome.need.by.path) if outcome.need.by else ""
+    return os.path.basename(outcome.need.needed_by.path) if outcome.need.needed_by else ""
 
 
 def describe_default(outcome: Outcome) -> str:
@@ -244,10 +244,10 @@ def describe_default(outcome: Outcome) -> str:
 
 def describe_rescue(outcome: Outcome) -> str:
     """Return the debug log's line about a library that we supply."""
-    by = f" for {owner_name(outcome)}" if owner_name(outcome) else ""
+    needed_by = f" for {owner_name(outcome)}" if owner_name(outcome) else ""
     path = outcome.copy.path if outcome.copy else "none"
     reason = "the load has failed" if outcome.is_fine else describe_default(outcome)
-    return make_printable(f"{wanted_name(outcome)}{by}: serving {path}, since {reason}")
+    return make_printable(f"{wanted_name(outcome)}{needed_by}: serving {path}, since {reason}")
 
 
 def format_sm(architecture: Architecture) -> str:

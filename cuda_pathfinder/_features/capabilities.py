@@ -12,7 +12,6 @@ from types import ModuleType
 
 from .._catalog.features import FEATURES, LAYERS, Feature
 from .._catalog.spelling import hint
-from .._child.facts import inspect_module
 from .._errors import (
     IncompatibleError,
     LoadError,
@@ -22,6 +21,7 @@ from .._errors import (
 )
 from .._gpu.queries import read_driver_release
 from .._records import Record
+from .._tool.observe.child.facts import inspect_module
 from .._versions import Version, format_version, is_older, parse_version
 
 TYPE_CHECKING = False

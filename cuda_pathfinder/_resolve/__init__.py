@@ -211,7 +211,11 @@ class Resolver:
             if _slot(need.artifact, need.soname) in seen:
                 continue
             asked = ResolutionContext(self, need, copy, not (need.optional and copy.origin.own))
-            needed = asked.find_better_than_loader() if need.unaided else asked.find_best([])
+            needed = (
+                asked.find_better_than_loader()
+                if need.preload_only_if_missing
+                else asked.find_best([])
+            )
             if needed and (need.soname or not needed.is_of_another_major(copy)):
                 self._pick(needed, asked, picks, seen)
         picks[copy.real] = copy, context
@@ -279,7 +283,7 @@ class ResolutionContext:
     @property
     def preferences(self) -> Sequence[Rule]:
         """Return the rules that may be given up."""
-        if self.artifact.of_driver:
+        if self.artifact.is_part_of_driver:
             return rules.DRIVER_PREFERENCES
         return () if self.resolver.settings.policy == "first-found" else rules.PREFERENCES
 
@@ -287,9 +291,13 @@ class ResolutionContext:
     def anchor(self) -> Candidate | None:
         """Return the component whose install the answer should come from."""
         artifact = self.artifact
-        if self.need.unaided:  # a driver is not taken from beside a library
+        if self.need.preload_only_if_missing:  # a driver is not taken from beside a library
             return None
-        if self.parent or self.resolver.settings.policy == "first-found" or artifact.of_driver:
+        if (
+            self.parent
+            or self.resolver.settings.policy == "first-found"
+            or artifact.is_part_of_driver
+        ):
             return self.parent
         if artifact.follows:
             return self.preview(row(artifact.follows), self.need.cuda[:1])

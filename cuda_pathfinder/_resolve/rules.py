@@ -29,11 +29,15 @@ def usable(candidate: Candidate, context: ResolutionContext) -> Rejection | None
 def requested(candidate: Candidate, context: ResolutionContext) -> Rejection | None:
     """Reject a copy that is not of the soname, version or release that was asked for."""
     need = context.need
-    if need.soname and not need.artifact.of_driver and not candidate.answers_to(need.soname):
+    if (
+        need.soname
+        and not need.artifact.is_part_of_driver
+        and not candidate.answers_to(need.soname)
+    ):
         return Rejection("other-soname", context.parent)
     if need.specifier and not surely_meets(need.specifier, candidate.numbers):
         return Rejection("other-version")
-    if not need.cuda or candidate.artifact.of_driver:
+    if not need.cuda or candidate.artifact.is_part_of_driver:
         return None
     if candidate.cuda == need.cuda[:1] != need.cuda:
         return Rejection("unknown-minor")
@@ -68,7 +72,7 @@ def only_copy_of_its_soname(candidate: Candidate, context: ResolutionContext) ->
 
 def driver_runs_the_release(candidate: Candidate, context: ResolutionContext) -> Rejection | None:
     """Reject a file of a driver that is too old for the release that was asked for."""
-    if not (context.need.cuda and candidate.artifact.of_driver):
+    if not (context.need.cuda and candidate.artifact.is_part_of_driver):
         return None
     # Asking a driver loads it, so only one that would be chosen is asked.
     is_driver = candidate.artifact is DRIVER

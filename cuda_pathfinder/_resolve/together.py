@@ -36,7 +36,7 @@ def resolve_together(resolver: Resolver, needs: Sequence[Requirement]) -> Resolu
 
 
 def _has_all(resolver: Resolver, needs: Sequence[Requirement], major: int) -> bool:
-    artifacts = [need.artifact for need in needs if not need.artifact.of_driver]
+    artifacts = [need.artifact for need in needs if not need.artifact.is_part_of_driver]
     wheels_suffice = any(
         all(resolver.own_copy(artifact, each) for artifact in artifacts)
         for each in set(resolver.target.distributions.wheel_majors())

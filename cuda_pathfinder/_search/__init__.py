@@ -54,7 +54,7 @@ class Inventory:
         """Return the strategies that apply to an artifact."""
         if artifact in self.settings.pins:
             return ("pin",)
-        if artifact.of_driver:
+        if artifact.is_part_of_driver:
             return DRIVER_ORDER
         if self.settings.root:
             return ("root",) if artifact.package.toolkit else ("root", *self.settings.order)
@@ -196,15 +196,17 @@ class Inventory:
 
     def loader_gives(self, need: Requirement) -> Candidate | None:
         """Return the copy that the system's loader, left alone, would take."""
-        link = self.target.loader.find(need.soname, need.by)
+        link = self.target.loader.find(need.soname, need.needed_by)
         if link is None:
             return None
-        linked_by = need.by if need.is_linked else None
+        linked_by = need.needed_by if need.is_linked else None
         return self.read_copy(need.artifact, link.path, link.origin, linked_by)
 
     def loads_unaided(self, copy: Candidate) -> bool:
         """Return whether the loader, left alone, would find a whole file for each of its links."""
-        return bool(copy.binary and not self.links.walk(copy.binary, unaided=True)[1])
+        return bool(
+            copy.binary and not self.links.walk(copy.binary, preload_only_if_missing=True)[1]
+        )
 
 
 def _is_spelling_of(name: str, soname: str) -> bool:

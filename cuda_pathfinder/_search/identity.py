@@ -88,7 +88,7 @@ class Identifier:
         site, major = site_of_wheel(target, root, artifact)
         site = self._site_with(directory, artifact) or site
         version = _version_in_file(artifact, filename, image)
-        if artifact.of_driver:
+        if artifact.is_part_of_driver:
             return Identity(site or root, version=version)
 
         major = major or self._major_in_names(artifact, soname, image)
@@ -212,7 +212,9 @@ def _version_in_file(artifact: Artifact, filename: str, image: Image | None) -> 
     if image and image.product and artifact.package.numbered_like_cuda:
         return next((word for word in image.product.split() if len(parse_version(word)) > 1), "")
     version = filename.partition(".so.")[2]
-    is_whole = version.count(".") >= 2 or (artifact.of_driver and parse_version(version) > (100,))
+    is_whole = version.count(".") >= 2 or (
+        artifact.is_part_of_driver and parse_version(version) > (100,)
+    )
     return version if is_whole and artifact.name not in MISLEADING_FILE_NAMES else ""
 
 

@@ -33,7 +33,7 @@ class LinkWalker:
         self._mapped = mapped
 
     def walk(
-        self, root: Binary, *, unaided: bool = False
+        self, root: Binary, *, preload_only_if_missing: bool = False
     ) -> tuple[list[Requirement], Fault | None, list[Binary]]:
         """Follow a binary's links as the loader would, up to the catalogue's libraries.
 
@@ -48,8 +48,8 @@ class LinkWalker:
                 if name in seen or name.startswith(C_RUNTIME):
                     continue
                 artifact = None if "/" in name else library_of(name, self._target.windows)
-                if artifact and not unaided:
-                    needs.append(Requirement(artifact, soname=name, by=binary))
+                if artifact and not preload_only_if_missing:
+                    needs.append(Requirement(artifact, soname=name, needed_by=binary))
                 elif not self._is_mapped(name):
                     seen.add(name)
                     found = self._follow(name, binary, artifact)
@@ -71,15 +71,19 @@ class LinkWalker:
                     return True
         return False
 
-    def _follow(self, name: str, by: Binary, artifact: Artifact | None) -> Binary | Fault | None:
-        link = self._loader.find(name, by)
+    def _follow(
+        self, name: str, needed_by: Binary, artifact: Artifact | None
+    ) -> Binary | Fault | None:
+        link = self._loader.find(name, needed_by)
         if self._target.windows and not artifact:  # what is not beside it is Windows's own
             return link.binary if link and link.origin.route == "rpath" else None
         if link is None:
-            is_certain = artifact or self._loader.is_certain(by)
-            return Fault("missing-need", by.path, soname=name) if is_certain else None
+            is_certain = artifact or self._loader.is_certain(needed_by)
+            return Fault("missing-need", needed_by.path, soname=name) if is_certain else None
         cause = check_file(self._target, link.path, artifact)[1] if artifact else link.fault
-        return Fault("broken-need", by.path, soname=name, cause=cause) if cause else link.binary
+        return (
+            Fault("broken-need", needed_by.path, soname=name, cause=cause) if cause else link.binary
+        )
 
     def require_for_library(
         self, artifact: Artifact, binary: Binary, release: Version, pinned: Collection[Artifact]
@@ -89,7 +93,7 @@ class LinkWalker:
         needs: list[Requirement] = []
         # Windows has neither stubs nor compat drivers, and a look for one would walk PATH.
         if artifact is not DRIVER and (DRIVER in pinned or not self._target.windows):
-            needs += self.require_driver(binary, even_if_unseen=not artifact.driverless)
+            needs += self.require_driver(binary, even_if_unseen=not artifact.works_without_gpu)
         for name in (*artifact.needs, *artifact.opens):
             linked = [need for need in links if need.artifact.name == name]
             needs += linked or [_require_by_name(row(name), binary)]
@@ -98,9 +102,9 @@ class LinkWalker:
             parts = row(artifact.parts)
             names = self._part_names(parts, binary, release)
             if names and (parts in pinned or not self._finds_its_parts(binary, parts, names)):
-                needs += [Requirement(parts, soname=name, by=binary) for name in names]
+                needs += [Requirement(parts, soname=name, needed_by=binary) for name in names]
             elif not names and parts.is_public:  # any other part would be another build's
-                needs.append(Requirement(parts, by=binary, optional=True))
+                needs.append(Requirement(parts, needed_by=binary, optional=True))
         return tuple(needs), fault
 
     def require_driver(self, binary: Binary | None, even_if_unseen: bool) -> Iterator[Requirement]:
@@ -112,7 +116,13 @@ class LinkWalker:
         names = ["nvcuda.dll"] if self._target.windows else ["libcuda.so.1", "libcuda.so"]
         for name in names:
             if (even_if_unseen and name == names[0]) or self._loader.find(name, binary):
-                yield Requirement(DRIVER, soname=name, by=binary, optional=True, unaided=True)
+                yield Requirement(
+                    DRIVER,
+                    soname=name,
+                    needed_by=binary,
+                    optional=True,
+                    preload_only_if_missing=True,
+                )
 
     def _part_names(self, parts: Artifact, whole: Binary, release: Version) -> list[str]:
         """Return the names by which a library will ask for its parts."""
@@ -157,11 +167,17 @@ def _paths_of(binary: Binary) -> object:
     return tuple(binary.image.rpath), tuple(binary.image.runpath), binary.parent
 
 
-def _require_by_name(artifact: Artifact, by: Binary) -> Requirement:
+def _require_by_name(artifact: Artifact, needed_by: Binary) -> Requirement:
     """Return an optional requirement. A driver's file is left to a loader that has a good one."""
-    if artifact.of_driver:
-        return Requirement(artifact, soname=artifact.sonames[0], by=by, optional=True, unaided=True)
-    return Requirement(artifact, by=by, optional=True)
+    if artifact.is_part_of_driver:
+        return Requirement(
+            artifact,
+            soname=artifact.sonames[0],
+            needed_by=needed_by,
+            optional=True,
+            preload_only_if_missing=True,
+        )
+    return Requirement(artifact, needed_by=needed_by, optional=True)
 
 
 def _pass_up(fault: Fault, binary: Binary, root: Binary) -> Fault:

@@ -117,7 +117,7 @@ def windows_directories(target: Target, artifact: Artifact) -> Places:
 def loader_toolkits(target: Target, artifact: Artifact) -> Places:
     """Yield the toolkits that the loader's libraries lie in, for what is never on its path."""
     is_on_its_path = artifact.kind == "library" and artifact.inside not in ("nvvm", "cupti")
-    if artifact.of_driver or is_on_its_path:
+    if artifact.is_part_of_driver or is_on_its_path:
         return
     toolkits = target.once(_find_loader_toolkits)
     for root, origin in toolkits.items():
@@ -155,7 +155,7 @@ def _is_left_to_conda(target: Target, directory: str, artifact: Artifact) -> boo
     conda's Python has its `lib` in its RPATH, but conda has a place of its own in the order.
     """
     prefix = target.distributions.conda_prefix
-    if prefix is None or artifact.of_driver:
+    if prefix is None or artifact.is_part_of_driver:
         return False
     root = target.fs.real(_conda_root(target, prefix))
     return root_of(target, target.fs.real(directory)) == root
@@ -239,7 +239,7 @@ def _conda_root(target: Target, prefix: str) -> str:
 
 def driver_directories(target: Target, artifact: Artifact) -> Places:
     """Yield where containers, WSL and distributions put the driver without telling the loader."""
-    if not artifact.of_driver:
+    if not artifact.is_part_of_driver:
         return
     windows, origin = target.windows, Origin("well-known", "driver-directory")
     patterns = WINDOWS_DRIVER_DIRECTORIES if windows else LINUX_DRIVER_DIRECTORIES[artifact.kind]
@@ -249,13 +249,13 @@ def driver_directories(target: Target, artifact: Artifact) -> Places:
 
 def cluster_modules(target: Target, artifact: Artifact) -> Places:
     """Yield the installs that the variables of environment modules name."""
-    if not artifact.of_driver:
+    if not artifact.is_part_of_driver:
         yield from from_variables(target, artifact, MODULE_VARIABLES, "well-known")
 
 
 def toolkit_of_nvcc(target: Target, artifact: Artifact) -> Places:
     """Yield the install of each nvcc on PATH."""
-    if artifact.of_driver:
+    if artifact.is_part_of_driver:
         return
     name = "nvcc.exe" if target.windows else "nvcc"
     origin = Origin("well-known", "nvcc", default=True)
@@ -269,7 +269,7 @@ def toolkit_of_nvcc(target: Target, artifact: Artifact) -> Places:
 
 def usual_locations(target: Target, artifact: Artifact) -> Places:
     """Yield where installers and distributions put the toolkit."""
-    if artifact.of_driver:
+    if artifact.is_part_of_driver:
         return
     origin = Origin("well-known", "usual-location", default=True)
     for root in target.once(_find_usual_roots):
@@ -356,7 +356,7 @@ def beside(target: Target, artifact: Artifact, anchor: Candidate) -> Places:
         yield Place(directory, origin)
     if not anchor.in_wheel:
         yield from in_install(target, anchor.install, artifact, origin)
-    for binary in dict.fromkeys(need.by for need in needs):
+    for binary in dict.fromkeys(need.needed_by for need in needs):
         yield from (each for each in target.loader.listed(binary) if each.origin.route == "rpath")
 
 

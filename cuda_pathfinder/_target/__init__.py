@@ -11,10 +11,9 @@ from .filesystem import FileSystem, absolute
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable, Iterable, Mapping, Sequence
+    from collections.abc import Callable, Mapping, Sequence
     from typing import Any, TypeVar
 
-    from .._fixes import Fix
     from .._versions import Version
     from .distributions import Distributions
     from .hardware import HardwareFacts
@@ -111,13 +110,6 @@ class Target:
         loader = this_loader()
         return cls(Interpreter.current(), os.environ, loader.paths, loader.mapped, probe=probe)
 
-    @classmethod
-    def from_python(cls, path: str) -> Target:
-        """Return the environment of another interpreter, or of the one in a directory."""
-        from .other_python import OtherPython
-
-        return OtherPython(path).target()
-
     @cached_property
     def loader(self) -> LoaderSearch:
         """Return the part that tells what the loader would take for a name, and what is loaded."""
@@ -193,12 +185,9 @@ class Target:
             paths = self.loader.paths_with(environ.get("LD_LIBRARY_PATH", ""))
         return self._changed(environ=environ, loader_paths=paths, list_mapped=list)
 
-    def with_packages(self, fixes: Iterable[Fix]) -> Target:
-        """Return the environment of a process that starts after some packages have changed."""
-        from .overlay import apply_packages
-
+    def with_files(self, fs: FileSystem) -> Target:
+        """Return the environment of a new process that sees other files."""
         interpreter = replace(self.interpreter, modules={})
-        fs = apply_packages(self, fixes)
         return self._changed(interpreter=interpreter, fs=fs, list_mapped=list)
 
     def with_hooks(self) -> Target:

@@ -23,24 +23,24 @@ ON_PATH = Origin("system-loader", "variable", "PATH", default=True)
 class DllSearch(LoaderSearch):
     """DllSearch follows the search of Windows, which has no cache."""
 
-    def listed(self, by: Binary | None) -> Iterator[Place]:
+    def listed(self, needed_by: Binary | None) -> Iterator[Place]:
         """Yield the system's directories, and then those on PATH."""
         yield from (Place(directory, STANDARD) for directory in dict.fromkeys(self.paths.python))
         for directory in dict.fromkeys(self._target.path_entries()):
             if directory not in self.paths.python and self._fs.is_reachable(directory):
                 yield Place(directory, ON_PATH)
 
-    def places(self, name: str, by: Binary | None) -> Iterator[Place]:
+    def places(self, name: str, needed_by: Binary | None) -> Iterator[Place]:
         """Yield the places for a name. An extension module's import is never looked for on PATH."""
-        if by is None or name not in by.image.needed:
-            yield from self.listed(by)
+        if needed_by is None or name not in needed_by.image.needed:
+            yield from self.listed(needed_by)
             return
-        directory, _, importer = by.path.rpartition(SEP)
+        directory, _, importer = needed_by.path.rpartition(SEP)
         yield Place(directory, Origin("system-loader", "rpath", neighbour=importer))
-        while by.parent:
-            by = by.parent
-        is_extension = by.path.lower().endswith(".pyd")
-        for place in self.listed(by):
+        while needed_by.parent:
+            needed_by = needed_by.parent
+        is_extension = needed_by.path.lower().endswith(".pyd")
+        for place in self.listed(needed_by):
             if not (is_extension and place.origin is ON_PATH):
                 yield place
 

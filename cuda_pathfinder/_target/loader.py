@@ -74,16 +74,16 @@ class LoaderSearch:
         """Return the paths of the libraries that are loaded, oldest first."""
         return self._list_mapped()
 
-    def find(self, name: str, by: Binary | None) -> Link | None:
+    def find(self, name: str, needed_by: Binary | None) -> Link | None:
         """Return the file for a name that a binary links to or opens. None stands for ctypes.
 
         The loader passes over what it cannot open, and files for other processors.
         """
         if "/" in name:
-            directory = by.path.rpartition(SEP)[0] if by else ""
+            directory = needed_by.path.rpartition(SEP)[0] if needed_by else ""
             places: Iterable[Place] = [_place_of(self.expand(name, directory), LOADER_PATH)]
         else:
-            places = self.places(name, by)
+            places = self.places(name, needed_by)
         passed_over = None
         for place in places:
             path = place.directory + SEP + (place.names[0] if place.names else name)
@@ -91,36 +91,36 @@ class LoaderSearch:
                 continue
             image = self.read_binary(path)
             if not isinstance(image, Fault):
-                return Link(path, place.origin, Binary(path, image, by))
+                return Link(path, place.origin, Binary(path, image, needed_by))
             if image.code not in ("foreign", "unreadable"):
                 return Link(path, place.origin, fault=image)
             passed_over = Link(path, place.origin, fault=image)
         return passed_over
 
-    def places(self, name: str, by: Binary | None) -> Iterator[Place]:
+    def places(self, name: str, needed_by: Binary | None) -> Iterator[Place]:
         """Yield the places that the loader tries for a name, in its order."""
-        yield from self.listed(by)
-        if not (by and by.image.no_defaults):
+        yield from self.listed(needed_by)
+        if not (needed_by and needed_by.image.no_defaults):
             yield from (place for each, place in self.in_cache(name) if each == name)
             yield from self.defaults
 
-    def listed(self, by: Binary | None) -> Iterator[Place]:
+    def listed(self, needed_by: Binary | None) -> Iterator[Place]:
         """Yield the directories that come before the cache."""
-        if by is None:
+        if needed_by is None:
             for directory in dict.fromkeys(self.paths.python):
                 origin = VARIABLE if directory in self.paths.variable else LOADER_PATH
                 yield from self._with_hwcaps([directory], origin)
             return
-        if not by.image.runpath:
-            heir: Binary | None = by
+        if not needed_by.image.runpath:
+            heir: Binary | None = needed_by
             while heir:  # an RPATH is inherited down the chain of links
                 if heir.image.rpath:
                     yield from self._own_directories(heir)
                 heir = heir.parent
             yield from self._with_hwcaps(self.paths.program_rpath, LOADER_PATH)
         yield from self._with_hwcaps(self.paths.variable, VARIABLE)
-        if by.image.runpath:
-            yield from self._own_directories(by)
+        if needed_by.image.runpath:
+            yield from self._own_directories(needed_by)
 
     def _own_directories(self, binary: Binary) -> list[Place]:
         if binary.path not in self._own:
@@ -206,11 +206,11 @@ class LoaderSearch:
         """Return whether a readable ld.so.cache has been consulted."""
         return isinstance(self.cache, LoaderCache)
 
-    def is_certain(self, by: Binary) -> bool:
+    def is_certain(self, needed_by: Binary) -> bool:
         """Return whether a name that `find` does not find is sure to be missing."""
-        entries = [*by.image.rpath, *by.image.runpath]
+        entries = [*needed_by.image.rpath, *needed_by.image.runpath]
         known = self.paths.exact and not any("$" in self.expand(entry, "") for entry in entries)
-        return known and (by.parent is None or self.is_certain(by.parent))
+        return known and (needed_by.parent is None or self.is_certain(needed_by.parent))
 
     def paths_with(self, library_path: str) -> LoaderPaths:
         """Return the directories of a Python that starts with another LD_LIBRARY_PATH."""

@@ -9,10 +9,10 @@ from __future__ import annotations
 import os
 
 from .._catalog import library_of
-from .._formats.elf_tables import library_names
-from .._programs.quick_check import QuickCheck, may_be_cuda
 from .._system import answers_in_time
 from .._target.filesystem import FileSystem
+from .programs.elf_tables import library_names
+from .programs.quick_check import QuickCheck, may_be_cuda
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -191,7 +191,7 @@ def _list_sonames(word: str) -> list[str]:
     """Return the sonames that a word such as libcublas.so.12 or -lcublas may stand for."""
     name = f"lib{word[2:]}.so" if word.startswith("-l") else os.path.basename(word)
     artifact = library_of(name, windows=False)
-    if not artifact or artifact.of_driver:
+    if not artifact or artifact.is_part_of_driver:
         return []
     return artifact.sonames if name.endswith(".so") else [name]
 

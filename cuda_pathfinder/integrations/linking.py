@@ -8,15 +8,15 @@ from .. import _process
 from .._catalog import library_of
 from .._explain.sentences import describe_rescue
 from .._model import Probe, Requirement
-from .._programs import Group, Program
-from .._programs.contents import walk_binaries
-from .._programs.groups import GroupReader
-from .._programs.loader_path import LinkPlan, list_unseen_copies
-from .._programs.reader import ProgramReader
 from .._system import attempt
 from .._target import debug
 from .._versions import is_older, parse_version
 from .link_directory import make_links, split_loader_path
+from .programs import Group, Program
+from .programs.contents import walk_binaries
+from .programs.groups import GroupReader
+from .programs.loader_path import LinkPlan, list_unseen_copies
+from .programs.reader import ProgramReader
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

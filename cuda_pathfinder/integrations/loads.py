@@ -10,11 +10,11 @@ import os
 import sys
 
 from .._catalog.consumers import CONSUMERS, Consumer
-from .._programs.quick_check import QuickCheck, may_be_cuda
 from .._system import is_interruption
 from .._target import debug
 from .._target.filesystem import current_stamp
 from .hook import import_own
+from .programs.quick_check import QuickCheck, may_be_cuda
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -22,8 +22,8 @@ if TYPE_CHECKING:
     from types import FrameType
     from typing import TypeVar
 
-    from .._programs import Outcome
     from .preloader import Preloader
+    from .programs import Outcome
 
     T = TypeVar("T")
     Name = str | bytes | os.PathLike[str]

@@ -10,17 +10,17 @@ from .. import _process
 from .._explain.sentences import describe_rescue
 from .._finder import debug_logger
 from .._formats.elf import HEADER_SIZE
-from .._load.alias import load_alias
 from .._model import Binary, Fault, Probe
-from .._programs.groups import GroupReader
-from .._programs.quick_check import DRIVER_NAMES
-from .._programs.reader import ProgramReader
-from .._programs.simulation import Simulation, can_work
 from .._system import attempt
 from .._target import debug
 from .._target.filesystem import FileSystem, absolute
+from .alias import load_alias
 from .hook import import_own
 from .link_directory import split_loader_path
+from .programs.groups import GroupReader
+from .programs.quick_check import DRIVER_NAMES
+from .programs.reader import ProgramReader
+from .programs.simulation import Simulation, can_work
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -29,9 +29,9 @@ if TYPE_CHECKING:
     from .._catalog.consumers import Consumer
     from .._finder import Finder
     from .._model import Candidate
-    from .._programs import Group, Outcome
     from .._search import Inventory
     from .._target import Target
+    from .programs import Group, Outcome
 
     Ask = Callable[[Inventory], Iterable[Group]]
 
@@ -154,7 +154,7 @@ class Preloader:
         simulation = Simulation(finder.resolver(inventory), thorough=False)
 
         def is_displaced(outcome: Outcome) -> bool:
-            link = target.loader.find(outcome.need.soname, outcome.need.by)
+            link = target.loader.find(outcome.need.soname, outcome.need.needed_by)
             own = outcome.default if outcome.is_own else None
             return bool(own and link and target.fs.real(link.path) != own.real)
 

@@ -44,7 +44,7 @@ def _is_for_this_system(each: Artifact) -> bool:
 
 def _is_listed(each: Artifact) -> bool:
     """Return whether NVIDIA's lists have a row. They lack the driver and some of our rows."""
-    if each.of_driver or each.name in _ONLY_OURS.get(each.kind, ()):
+    if each.is_part_of_driver or each.name in _ONLY_OURS.get(each.kind, ()):
         return False
     return _is_for_this_system(each)
 

@@ -3,7 +3,7 @@
 import re
 import struct
 
-from cuda_pathfinder._formats.fatbin import Code
+from cuda_pathfinder._tool.packages.fatbin import Code
 
 from . import files
 

@@ -9,13 +9,13 @@ from packaging.requirements import Requirement
 from packaging.version import Version
 
 from cuda_pathfinder._catalog import row
-from cuda_pathfinder._doctor.checks import run_checks
-from cuda_pathfinder._doctor.context import DoctorContext, Request
-from cuda_pathfinder._doctor.diagnosis import make_diagnosis
-from cuda_pathfinder._doctor.plan import make_plan
-from cuda_pathfinder._installers import Installer
 from cuda_pathfinder._model import Hardware, Probe
 from cuda_pathfinder._records import Gpu
+from cuda_pathfinder._tool.doctor.checks import run_checks
+from cuda_pathfinder._tool.doctor.context import DoctorContext, Request
+from cuda_pathfinder._tool.doctor.diagnosis import make_diagnosis
+from cuda_pathfinder._tool.doctor.plan import make_plan
+from cuda_pathfinder._tool.fix.installers import Installer
 
 from . import files
 from .host import WHEELS, contents, write

@@ -72,7 +72,7 @@ class Tool:
         return {**self.host.child_environ(), "PYTHONPATH": ""}
 
     def run(self, *arguments, status=0, unprivileged=False, **more):
-        start = "import isolation, cuda_pathfinder._cli as cli; raise SystemExit(cli.main())"
+        start = "import isolation, cuda_pathfinder._tool.cli as cli; raise SystemExit(cli.main())"
         command = [self.prefix / "bin/python", "-c", start, *map(str, arguments)]
         if unprivileged and os.geteuid() == 0:  # so that file permissions apply
             command[:0] = shutil.which("setpriv"), "--bounding-set=-dac_override,-dac_read_search"

@@ -9,7 +9,7 @@ import sys
 import warnings
 
 import cuda_pathfinder
-from cuda_pathfinder._doctor.runtime import toolchain
+from cuda_pathfinder._tool.observe import toolchain
 
 
 def ours(name, kind="library"):

@@ -1,0 +1,1 @@
+"""The command-line tool. The library and the integrations work without it."""

@@ -1,0 +1,117 @@
+"""Chooses the environment that a command is about where `--python` names none."""
+
+from __future__ import annotations
+
+import os
+import re
+import sys
+
+from cuda_pathfinder._errors import UnknownNameError
+from cuda_pathfinder._target import tidy
+from cuda_pathfinder._target.filesystem import FileSystem, absolute
+
+ACTIVE_VARIABLES = ("VIRTUAL_ENV", "CONDA_PREFIX")  # a virtual environment may be on top of conda's
+# What pipx and `uv tool install` leave in an environment, and where each names its main package.
+RECEIPTS = {
+    "pipx_metadata.json": r'(?s)"main_package".*?"package": *"([^"]+)',
+    "uv-receipt.toml": r'name = "([^"]+)',
+}
+
+
+def is_tool_environment() -> bool:
+    """Return whether uvx or pipx has made this Python's environment for this package."""
+    for name, pattern in RECEIPTS.items():
+        if os.path.exists(path := os.path.join(sys.prefix, name)):
+            main = re.search(pattern, FileSystem().text(path, 0))
+            return not main or re.sub("[_.]", "-", main[1].lower()) == "cuda-pathfinder-kit"
+    return _is_in_uv_cache(sys.prefix, "archive")
+
+
+def is_temporary(prefix: str) -> bool:
+    """Return whether an environment is the one that `uv run --with` makes for a single command."""
+    return _is_in_uv_cache(prefix, "builds")
+
+
+def _is_in_uv_cache(prefix: str, part: str) -> bool:
+    cache, name = os.path.split(os.path.dirname(os.path.realpath(prefix)))
+    return name.startswith(f"{part}-v") and os.path.exists(os.path.join(cache, "CACHEDIR.TAG"))
+
+
+def find_active() -> str:
+    """Return the directory of the virtual or conda environment that is active, or ""."""
+    values = (tidy(os.environ.get(name, "")) for name in ACTIVE_VARIABLES)
+    return next((value for value in values if value and not _is_in_tool_environment(value)), "")
+
+
+def find_default() -> str:
+    """Return the active environment, or else the nearest .venv, or else the Python on PATH."""
+    from cuda_pathfinder._tool.observe.other_python import list_interpreters
+
+    active = find_active()
+    is_virtual = os.path.exists(os.path.join(active, "pyvenv.cfg"))
+    if os.path.isdir(active) and not (is_virtual or list_interpreters(active)):
+        active = ""  # a conda environment need not have a Python, and micromamba's base has none
+    if found := active or _find_nearest_venv() or _find_on_path():
+        return found
+    raise UnknownNameError(
+        "there is no active environment, no .venv and no python on PATH. Name one with --python"
+    )
+
+
+def read_users_environ() -> dict[str, str]:
+    """Return our variables, without the entry that uvx has put on PATH."""
+    environ = dict(os.environ)
+    if "PATH" in environ and is_tool_environment():
+        entries = environ["PATH"].split(os.pathsep)
+        environ["PATH"] = os.pathsep.join(
+            each for each in entries if not _is_in_tool_environment(each)
+        )
+    return environ
+
+
+def _is_in_tool_environment(directory: str) -> bool:
+    """Return whether a directory lies in an environment that uvx or pipx has made for us."""
+    real, prefix = os.path.realpath(directory), os.path.realpath(sys.prefix)
+    return prefix in (real, os.path.dirname(real)) and is_tool_environment()
+
+
+def _find_nearest_venv() -> str:
+    directory = absolute(".")
+    while not os.path.isdir(venv := os.path.join(directory, ".venv")):
+        if directory == os.path.dirname(directory):
+            return ""
+        directory = os.path.dirname(directory)
+    _check_owner(venv)
+    return venv
+
+
+def _check_owner(venv: str) -> None:
+    """Raise if another user has a say in what a .venv runs. Anyone can leave one in /tmp."""
+    from cuda_pathfinder._tool.observe.other_python import find_interpreter
+
+    if sys.platform == "win32":
+        return
+    python = find_interpreter(venv, os.environ)
+    for path in venv, os.path.join(venv, "pyvenv.cfg"), os.path.dirname(python), python:
+        owners = {os.lstat(path).st_uid, os.stat(path).st_uid} if os.path.exists(path) else set()
+        if owners - {0, os.geteuid()}:
+            raise UnknownNameError(
+                f"another user owns {path}, so its Python is not run. "
+                "If you trust it, name it with --python"
+            )
+
+
+def _find_on_path() -> str:
+    import shutil
+
+    # A relative entry would run whatever lies in the current directory.
+    entries = [
+        each
+        for each in os.get_exec_path()
+        if os.path.isabs(each) and not _is_in_tool_environment(each)
+    ]
+    for name in "python", "python3":
+        for entry in entries:
+            if found := shutil.which(os.path.join(entry, name)):
+                return found
+    return ""

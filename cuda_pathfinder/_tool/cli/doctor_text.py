@@ -1,0 +1,133 @@
+"""Lays out doctor's report for people: the packages, each cause once, the plan, and the verdict."""
+
+from __future__ import annotations
+
+import re
+import textwrap
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from cuda_pathfinder._explain.copies import make_printable
+from cuda_pathfinder._tool.doctor.diagnosis import Diagnosis, PackageVerdict
+from cuda_pathfinder._tool.doctor.grouping import Cause, group_by_cause, list_details, strip_label
+from cuda_pathfinder._versions import format_version
+
+from .examined import Environment
+from .terminal import format_table, has_colour, print_raw
+
+WIDTH = 100
+# A word that fits no line is cut, unless it is a path, which people copy.
+TOO_LONG = re.compile(r"(?<!\S)[^\s/\\]{80,}(?!\S)")
+WORDS = {"problem": "fails", "warning": "warning", "ok": "ok"}
+TRIED = {"read": "not imported", "imported": "imported", "computed": "computed on the GPU"}
+
+
+def print_text(diagnosis: Diagnosis, environment: Environment, verbose: bool) -> None:
+    """Print the report for people."""
+    print_raw(format_text(diagnosis, environment, verbose=verbose, is_coloured=has_colour()))
+
+
+def format_text(
+    diagnosis: Diagnosis,
+    environment: Environment,
+    *,
+    verbose: bool = False,
+    is_coloured: bool = False,
+) -> str:
+    """Return the report for people, with its control characters escaped."""
+    causes = group_by_cause(diagnosis)
+    setting = ", ".join([*diagnosis.setting, diagnosis.installer.title])
+    head = [make_printable(environment.describe())]
+    head += wrap("", setting[0].upper() + setting[1:], "  ")
+    rows = [_make_row(verdict, causes) for verdict in diagnosis.verdicts]
+    notes = [finding.message for finding in diagnosis.checks if finding.id == "host-toolkit"]
+    paragraphs = [
+        head,
+        format_table(rows, is_coloured=is_coloured),
+        list(_format_causes(diagnosis, causes)),
+        *(wrap("Note: ", note) for note in notes),
+        list(_format_other_checks(diagnosis)) if verbose else [],
+        format_plan(diagnosis, "To fix, paste this or run `doctor --fix`:"),
+        wrap("", _summarise(diagnosis, causes, verbose)),
+    ]
+    return "\n\n".join("\n".join(lines) for lines in paragraphs if lines)
+
+
+def format_plan(diagnosis: Diagnosis, heading: str) -> list[str]:
+    """Return the lines of the plan under a heading, or none if the plan is empty."""
+    script = diagnosis.installer.script(diagnosis.plan, is_annotated=True)
+    return [heading, *(make_printable(f"  {line}") for line in script)] if script else []
+
+
+def describe_verdict(verdict: PackageVerdict) -> str:
+    """Return the CUDA that a package is built for, and how far the package was tried."""
+    if verdict.cuda:
+        return f"CUDA {format_version(verdict.cuda)}; {TRIED[verdict.tried]}"
+    return f"{'any' if verdict.uses_cuda else 'no'} CUDA; {TRIED[verdict.tried]}"
+
+
+def count_causes(causes: Sequence[Cause]) -> str:
+    """Return how many problems and warnings there are, in words."""
+    counts = Counter(cause.status for cause in causes)
+    problems = _count(counts["problem"], "problem") if counts["problem"] else "no problems"
+    return f"{problems}, {_count(counts['warning'], 'warning')}" if counts["warning"] else problems
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number} {noun}{'' if number == 1 else 's'}"
+
+
+def _make_row(verdict: PackageVerdict, causes: Sequence[Cause]) -> tuple[str, str, str]:
+    numbers = [str(number) for number, cause in enumerate(causes, 1) if verdict in cause.packages]
+    if numbers:
+        return WORDS[verdict.status], verdict.label, f"see {', '.join(numbers)}"
+    # "ok" is only for what was tried.
+    return "read" if verdict.tried == "read" else "ok", verdict.label, describe_verdict(verdict)
+
+
+def _format_causes(diagnosis: Diagnosis, causes: Sequence[Cause]) -> Iterator[str]:
+    for number, cause in enumerate(causes, 1):
+        first, indent = cause.findings[0], " " * len(f"{number}. ")
+        lead = f"{number}. {'' if cause.status == 'problem' else 'warning: '}"
+        yield from wrap(lead, f"{first.message} [{first.id}]", indent)
+        for finding in list_details(diagnosis, cause):
+            is_the_same_package = finding.package == first.package
+            text = strip_label(diagnosis, finding) if is_the_same_package else finding.message
+            yield from wrap(f"{indent}also: ", f"{text} [{finding.id}]")
+        names = [verdict.name for verdict in cause.packages]
+        if names and names != [first.package]:
+            yield from wrap(f"{indent}affects: ", ", ".join(names))
+        if first.is_optional and (command := diagnosis.installer.line(first.fixes)):
+            yield make_printable(f"{indent}optional fix: {command}")
+
+
+def _format_other_checks(diagnosis: Diagnosis) -> Iterator[str]:
+    """Yield the lines for the checks that passed or were skipped."""
+    for finding in diagnosis.checks:
+        if finding.is_fault:
+            continue
+        yield from wrap(f"  {finding.status:8} {finding.id:20} ", finding.message, " " * 32)
+        if command := diagnosis.installer.line(finding.fixes):
+            yield make_printable(f"{'':32}fix: {command}")
+
+
+def _summarise(diagnosis: Diagnosis, causes: Sequence[Cause], verbose: bool) -> str:
+    text = count_causes(causes).capitalize()
+    if affected := sum(verdict.status != "ok" for verdict in diagnosis.verdicts):
+        text += f", in {affected} of {_count(len(diagnosis.verdicts), 'package')}"
+    if diagnosis.verdicts and all(verdict.tried == "read" for verdict in diagnosis.verdicts):
+        text += ", by reading alone"
+    counts = Counter(finding.status for finding in diagnosis.checks)
+    text += f". {_count(counts['ok'], 'check')} passed"
+    text += f", {counts['skipped']} skipped" if counts["skipped"] else ""
+    return text if verbose else f"{text} (-v lists them)"
+
+
+def wrap(lead: str, text: str, indent: str = "") -> list[str]:
+    """Return the lines of a text after a lead. The later ones start under it, or at an indent."""
+    lead, text = make_printable(lead), make_printable(text)
+    text = TOO_LONG.sub(lambda word: " ".join(textwrap.wrap(word[0], 64)), text)
+    wrapper = textwrap.TextWrapper(
+        WIDTH, lead, indent or " " * len(lead), break_long_words=False, break_on_hyphens=False
+    )
+    return wrapper.wrap(text)

@@ -1,0 +1,196 @@
+"""`explain PACKAGE` and `explain BINARY`: the libraries and the GPU that a program needs."""
+
+from __future__ import annotations
+
+import os
+from argparse import Namespace
+from collections.abc import Iterator
+
+from cuda_pathfinder._explain.copies import to_found
+from cuda_pathfinder._explain.explanation import Explanation
+from cuda_pathfinder._explain.sentences import (
+    classify_outcome,
+    describe_default,
+    describe_fault,
+    owner_name,
+    wanted_name,
+)
+from cuda_pathfinder._finder import Finder
+from cuda_pathfinder._model import Hardware, replace
+from cuda_pathfinder._target import Interpreter, describe_too_old
+from cuda_pathfinder._tool.packages import gpu_code
+from cuda_pathfinder._tool.packages.device_code import Match, read_kernels
+from cuda_pathfinder._versions import format_version
+from cuda_pathfinder.integrations.dependencies import Forecast
+from cuda_pathfinder.integrations.programs import Outcome
+
+from .examined import Environment
+from .terminal import fields_of, print_json, print_table, say, say_paragraph
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from cuda_pathfinder._explain.sentences import OutcomeStatus
+
+FAILURES = ("wrong", "unseen", "missing")
+
+
+def explain_program(options: Namespace, environment: Environment) -> int:
+    """Print what a program needs and would get. The status is 1 if that would not do."""
+    finder = environment.finder()
+    forecast = Forecast(finder, options.name)
+    program = forecast.program
+    has_hooks = forecast.resolver.inventory.settings.stand_in and not program.is_native
+    statuses = _classify_needs(forecast, has_hooks)
+    kernels_fail, kernel_fields, kernel_lines = _judge_kernels(forecast)
+    will_do = not (kernels_fail or any(status in FAILURES for status in statuses.values()))
+    if options.json:
+        print_json(
+            name=program.name,
+            kind="file" if os.path.isabs(program.name) else "package",
+            distribution=program.distribution or None,
+            version=program.version or None,
+            cuda_version=program.cuda or None,
+            ok=will_do,
+            needs=[_fields_of_outcome(outcome, status) for outcome, status in statuses.items()],
+            **kernel_fields,
+            skipped=[
+                {"path": each.file, "reason": describe_fault(each)} for each in program.skipped
+            ],
+            environment=environment.fields(),
+        )
+    else:
+        say(_summarise_needs(forecast, statuses))
+        say(environment.describe())
+        _print_needs(forecast, statuses, options.verbose)
+        unmet = [each for each, status in statuses.items() if status in FAILURES]
+        unmet += [each for each in statuses if _list_ways(forecast, each) == ["run"]]
+        remedies = [_suggest_remedy(finder, forecast, outcome) for outcome in unmet]
+        say_paragraph(dict.fromkeys(filter(None, remedies)))
+        say_paragraph(kernel_lines)
+    return int(not will_do)
+
+
+def _classify_needs(forecast: Forecast, has_hooks: bool) -> dict[Outcome, OutcomeStatus]:
+    """Return one outcome for each name: the first, unless a later binary fares worse."""
+    worst: dict[str, tuple[Outcome, OutcomeStatus]] = {}
+    for group, outcomes in forecast.groups:
+        for outcome in outcomes:
+            name, status = wanted_name(outcome), classify_outcome(outcome, group, has_hooks)
+            if forecast.program.is_native and group.is_guess and outcome.rejection:
+                status = "wrong"  # it may do without a library, but hardly with a bad one
+            if name not in worst or (status in FAILURES and worst[name][1] not in FAILURES):
+                worst[name] = outcome, status
+    return dict(worst.values())
+
+
+def _fields_of_outcome(outcome: Outcome, status: str) -> dict[str, object]:
+    return {
+        "name": outcome.need.artifact.name,
+        "soname": outcome.need.soname or None,
+        "needed_by": outcome.need.needed_by.path if outcome.need.needed_by else None,
+        "status": status,
+        "reason": describe_default(outcome),
+        "loader": fields_of(to_found(outcome.default)) if outcome.default else None,
+        "instead": fields_of(to_found(outcome.rescue)) if outcome.rescue else None,
+    }
+
+
+def _summarise_needs(forecast: Forecast, statuses: dict[Outcome, OutcomeStatus]) -> str:
+    program = forecast.program
+    title = f"{program.distribution} {program.version}" if program.distribution else program.name
+    built_for = f", built for CUDA {format_version(program.cuda)}," if program.cuda else ""
+    failures = [outcome for outcome, status in statuses.items() if status in FAILURES]
+    if not statuses:
+        return f"{title} needs no CUDA library"
+    if failures:
+        return f"{title}{built_for} would not get {len(failures)} of the libraries that it needs"
+    return f"{title}{built_for} gets the libraries that it needs"
+
+
+def _print_needs(forecast: Forecast, statuses: dict[Outcome, OutcomeStatus], verbose: bool) -> None:
+    rows = [row for each in statuses.items() for row in _list_need_rows(*each, verbose)]
+    for fault in forecast.program.skipped:
+        rows.append(("skipped", os.path.basename(fault.file), fault.file))
+        rows.append(("", "", describe_fault(fault)))
+    if rows:
+        say()
+        print_table(rows)
+
+
+def _list_need_rows(outcome: Outcome, status: str, verbose: bool) -> Iterator[tuple[str, str, str]]:
+    through = f"for {owner_name(outcome)}" if owner_name(outcome) else "asked for at run time"
+    yield status, wanted_name(outcome), through
+    if verbose and outcome.need.needed_by:
+        yield "", "", outcome.need.needed_by.path
+    yield "", "", describe_default(outcome)
+    if outcome.rescue:
+        yield "", "", f"{outcome.rescue.path} would do"
+
+
+def _list_ways(forecast: Forecast, outcome: Outcome) -> list[str]:
+    """Return which of `run` and `enable` give a program the copy that would do."""
+    if not outcome.rescue or outcome.is_carried:
+        return []
+    groups = [group for group, outcomes in forecast.groups if outcome in outcomes]
+    if forecast.program.is_native or all(each.needs_loader_path(outcome) for each in groups):
+        return [] if outcome.is_beyond_a_loader_path else ["run"]
+    return ["run", "enable"]
+
+
+def _suggest_remedy(finder: Finder, forecast: Forecast, outcome: Outcome) -> str | None:
+    if ways := _list_ways(forecast, outcome):
+        return _suggest_ways(finder.target().interpreter, ways, forecast.program.is_native)
+    if outcome.rescue:
+        return (
+            f"`run` cannot replace {wanted_name(outcome)}, since no loader path comes before the "
+            f"search path of {owner_name(outcome)}. Put the copy that would do in its place."
+        )
+    explanation = Explanation(finder.resolver(), replace(outcome.need, needed_by=None))
+    return None if explanation.winner else explanation.suggest_remedy()
+
+
+def _suggest_ways(python: Interpreter, ways: list[str], is_native: bool) -> str:
+    run = "`python -m cuda_pathfinder run`"
+    if python.examined_from:
+        if not is_native and (too_old := describe_too_old(python)):
+            return f"`doctor` has a fix that needs no hooks, since {too_old}."
+        run = f"`run --python {python.executable}`"
+    if "enable" in ways:
+        return f"{run}, or `enable`, gives it the copies that would do."
+    return f"{run} gives it the copies that would do, by a loader path, which `enable` cannot set."
+
+
+def _judge_kernels(forecast: Forecast) -> tuple[bool, dict[str, object], list[str]]:
+    """Return whether a program's GPU code fails on every GPU, its JSON fields, and its text."""
+    program, inventory = forecast.program, forecast.resolver.inventory
+    kernels = read_kernels(inventory.target.fs, program)
+    is_a_lone_binary = [binary.path for binary in program.binaries] == [program.name]
+    if is_a_lone_binary and not kernels.may_exist:
+        # It may have its kernels in a library that it links to.
+        _, _, linked = inventory.links.walk(program.binaries[0])
+        kernels = read_kernels(inventory.target.fs, replace(program, binaries=linked))
+    hardware = forecast.resolver.hardware if program.cuda or kernels.may_exist else Hardware()
+    if words := gpu_code.describe_too_new(program, hardware):
+        models = dict.fromkeys(hardware.gpus)
+        verdicts = [gpu_code.GpuVerdict(gpu, Match("old-driver"), words) for gpu in models]
+        lines, failures = [f"It {words}."], [True]
+    else:
+        verdicts = gpu_code.judge_gpus(kernels, hardware)
+        lines = [f"It {verdict.words}." for verdict in verdicts]
+        failures = [verdict.match.fails for verdict in verdicts]
+    names = gpu_code.list_code_names(kernels.codes)
+    if names and not lines:
+        lines = [f"It has GPU code for {', '.join(names)}."]
+    fitting = any(failures) and gpu_code.describe_fitting_build(program, hardware, inventory.target)
+    if fitting:
+        lines.append(f"{fitting}.")
+    gpus = [
+        {
+            "gpu": fields_of(verdict.gpu),
+            "status": verdict.match.outcome,
+            "code": verdict.match.code and gpu_code.describe_code(verdict.match.code),
+            "reason": f"it {verdict.words}",
+        }
+        for verdict in verdicts
+    ]
+    return any(failures) and all(failures), {"gpu_code": names, "kernels": gpus}, lines

@@ -1,0 +1,103 @@
+"""`cuda_pathfinder.doctor()`: the `doctor` command, for a program or a notebook."""
+
+from __future__ import annotations
+
+import os
+from _thread import RLock
+from collections.abc import Sequence
+from contextlib import closing
+from typing import Any
+
+from cuda_pathfinder import _process
+from cuda_pathfinder._errors import UnknownNameError
+from cuda_pathfinder._finder import Finder
+from cuda_pathfinder._model import Candidate, Probe, Settings
+from cuda_pathfinder._search import Inventory
+from cuda_pathfinder._target import Target
+from cuda_pathfinder._tool.doctor.context import Request
+from cuda_pathfinder._tool.doctor.report import Report
+from cuda_pathfinder._tool.hardware.given import parse_machines
+from cuda_pathfinder._tool.observe.sandbox import Sandbox, SandboxLoader
+
+from .doctor import has_failed, run_examination, to_check_result, to_package_result
+from .doctor_text import format_text
+from .examined import Environment, OtherEnvironment
+
+Words = str | int | Sequence[str | int]
+
+
+class RestartedEnvironment(Environment):
+    """A RestartedEnvironment is that of this process, as it would be with nothing loaded."""
+
+    def __init__(self, timeout: float) -> None:
+        target = self._make_target(Probe())
+        self._sandbox = Sandbox.like(target, timeout)
+        loader = SandboxLoader(self._sandbox, target.loader.paths)
+        self._finder = Finder(self._make_target, loader, RLock(), RLock())
+
+    def _make_target(self, probe: Probe) -> Target:
+        target = _process.finder().target().with_probe(probe).with_environ({})
+        if target.windows:
+            return target
+        # The loader has read LD_LIBRARY_PATH once, and what a notebook sets later does nothing.
+        at_start = target.loader.paths.variable
+        now = target.loader.paths_with(target.environ.get("LD_LIBRARY_PATH", "")).variable
+        if _list_identities(target, now) == _list_identities(target, at_start):
+            return target
+        return target.with_environ({"LD_LIBRARY_PATH": ":".join(at_start) or None})
+
+    def finder(self) -> Finder:
+        return self._finder
+
+    def close(self) -> None:
+        self._sandbox.close()
+
+
+def make_report(
+    packages: Sequence[str],
+    python: str | os.PathLike[str] | None,
+    gpu: Words,
+    driver: Words,
+    strict: bool,
+    ignore: Words,
+    **options: Any,
+) -> Report:
+    """Examine this process's environment or another's, and return what the command would say."""
+    if not all(isinstance(name, str) for name in packages):
+        raise UnknownNameError('doctor takes the names of packages, as in doctor("torch", "jax")')
+    request = Request(
+        packages,
+        machines=parse_machines(_list_words(gpu), _list_words(driver)),
+        ignore=_list_words(ignore),
+        loaded=_list_loaded() if python is None else (),
+        **options,
+    )
+    environment: Environment
+    if python is None:
+        environment = RestartedEnvironment(request.timeout)
+    else:
+        environment = OtherEnvironment(os.fspath(python), request.timeout)
+    with closing(environment):
+        diagnosis = run_examination(environment, request)
+        text = format_text(diagnosis, environment)
+    return Report(
+        not has_failed(diagnosis, strict),
+        tuple(to_check_result(diagnosis, finding) for finding in diagnosis.checks),
+        tuple(map(to_package_result, diagnosis.verdicts)),
+        tuple(diagnosis.installer.script(diagnosis.plan)),
+        text,
+    )
+
+
+def _list_identities(target: Target, directories: Sequence[str]) -> list[object]:
+    return list(dict.fromkeys(filter(None, map(target.fs.identity, directories))))
+
+
+def _list_words(value: Words) -> list[str]:
+    return [str(value)] if isinstance(value, (str, int, float)) else list(map(str, value))
+
+
+def _list_loaded() -> list[Candidate]:
+    finder = _process.finder()
+    with finder.lock:
+        return finder.state.list_loaded(Inventory(finder.target(), Settings(())))

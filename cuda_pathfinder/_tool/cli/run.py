@@ -1,0 +1,214 @@
+"""`run`: start one command, and its Python children, with our hooks.
+
+A native program has no hook to call us, so it gets a loader path with the right files on it. What
+that takes is imported only for such a program, since all others would wait for it.
+"""
+
+from __future__ import annotations
+
+import errno
+import os
+import re
+import sys
+from argparse import Namespace
+
+from cuda_pathfinder._errors import PathfinderError
+from cuda_pathfinder._target import Target, debug, describe_too_old
+from cuda_pathfinder._target.filesystem import absolute
+from cuda_pathfinder.integrations.hook import STARTUP
+from cuda_pathfinder.integrations.restart import read_initial_environ
+
+from .examined import Environment, open_environment
+from .terminal import complain
+
+NATIVE_MAGIC = b"MZ" if sys.platform == "win32" else b"\x7fELF"
+CANNOT_EXECUTE, NOT_FOUND = 126, 127  # as a shell has them
+PYTHON_FILES = (".py", ".pyc", ".pyw", ".pyz", ".zip")
+
+
+def run(options: Namespace) -> int:
+    """Start the program in place of this process, or return the status of a failure."""
+    arguments = options.program[1:] if options.program[0] == "--" else options.program
+    if not arguments:
+        complain("run needs a command, such as: run python train.py")
+        return 2
+    environment = open_environment(options)
+    target = environment.target()
+    if os.pathsep in STARTUP or not os.path.isdir(STARTUP):
+        raise PathfinderError(f"run cannot put {STARTUP} on PYTHONPATH; use enable or activate()")
+    environ = _read_environ_as_given()
+    environ["PYTHONPATH"] = os.pathsep.join(filter(None, (STARTUP, environ.get("PYTHONPATH"))))
+    is_elsewhere = target.interpreter.examined_from is not None
+    if is_elsewhere:
+        changes = _list_activating_variables(target)
+        target, environ = target.with_environ(changes), environ | changes
+
+    if is_elsewhere and arguments[0] in ("python", "python3"):
+        program = environment.launcher()
+        arguments = [program, *arguments[1:]]
+    elif _is_for_python(arguments[0], target):
+        program = environment.launcher()
+        arguments = [program, *arguments]
+    elif not (program := _locate(arguments[0], target)):
+        if os.path.isdir(arguments[0]):
+            complain(f"{arguments[0]} is a directory with no __main__.py")
+            return CANNOT_EXECUTE
+        complain(f"{arguments[0]}: no such file or command")
+        return NOT_FOUND
+    is_python = _is_python(program, target)
+    if is_python and (option := _find_option_against_hooks(arguments[1:])):
+        effect = "which turns off Python's start-up hooks"
+        complain(f"run cannot work with {option}, {effect}; use activate()")
+        return 2
+    may_start_python = is_python or not _read_head(program).startswith(NATIVE_MAGIC)
+    lacks_hooks = is_elsewhere and may_start_python and _warn_if_too_old(target)
+    if lacks_hooks or not is_python:
+        environ |= _find_loader_path([program, *arguments[1:]], environ, environment, lacks_hooks)
+    environment.close()
+    try:
+        return _become(program, arguments, environ, target)
+    except OSError as error:
+        is_there = error.errno == errno.ENOENT and os.path.exists(program)
+        reason = "its interpreter does not exist" if is_there else error.strerror
+        complain(f"cannot run {arguments[0]}: {reason}")
+        return CANNOT_EXECUTE
+
+
+def _read_environ_as_given() -> dict[str, str]:
+    """Return this process's variables, without the LC_CTYPE that Python sets in the C locale."""
+    environ, initial = dict(os.environ), read_initial_environ()
+    if "LC_CTYPE" in initial:
+        environ["LC_CTYPE"] = initial["LC_CTYPE"]
+    elif initial:
+        environ.pop("LC_CTYPE", None)
+    return environ
+
+
+def _list_activating_variables(target: Target) -> dict[str, str]:
+    """Return the variables that make a command and its children take an environment's programs."""
+    prefix, path = target.interpreter.prefixes[0], target.environ.get("PATH", os.defpath)
+    is_virtual = os.path.isfile(os.path.join(prefix, "pyvenv.cfg"))
+    if not (is_virtual or target.distributions.conda_prefix):
+        return {"PATH": path}
+    scripts = [os.path.dirname(target.interpreter.executable)]
+    scripts += [os.path.join(prefix, "Scripts")] if target.windows else []
+    path = os.pathsep.join(dict.fromkeys([*scripts, *path.split(os.pathsep)]))
+    return {"PATH": path, "VIRTUAL_ENV" if is_virtual else "CONDA_PREFIX": prefix}
+
+
+def _warn_if_too_old(target: Target) -> bool:
+    """Return whether a Python is too old for the hooks, and say so if it is."""
+    if too_old := describe_too_old(target.interpreter):
+        complain(f"note: {too_old}, so the program gets only a loader path")
+    return bool(too_old)
+
+
+def _is_python(program: str, target: Target) -> bool:
+    is_named_so = re.fullmatch(r"python[\d.]*t?(\.exe)?", os.path.basename(program))
+    return bool(is_named_so) or program == target.interpreter.executable
+
+
+def _is_for_python(word: str, target: Target) -> bool:
+    """Return whether a command is for this Python, since a shell would make nothing of it."""
+    if word.startswith("-"):
+        return True
+    is_a_path, is_pythons = bool(os.path.dirname(word)), word.lower().endswith(PYTHON_FILES)
+    if is_pythons and not os.path.exists(word):  # Python reports one that is nowhere
+        return not _locate(word, target)
+    if not (is_a_path or is_pythons) and _find_command(word, target):
+        return False
+    if os.path.isdir(word):
+        return any(os.path.exists(os.path.join(word, f"__main__.{end}")) for end in ("py", "pyc"))
+    if not os.path.isfile(word):
+        return os.path.exists(word)  # a pipe, which is not ours to read from
+    head = _read_head(word)
+    if head.startswith(NATIVE_MAGIC) or word.lower().endswith((".bat", ".cmd", ".exe")):
+        return False
+    is_executable = os.access(word, os.X_OK) and not target.windows
+    if head.startswith(b"#!"):
+        if is_executable:
+            return is_pythons and not is_a_path
+        return is_pythons or b"python" in head.partition(b"\n")[0]
+    return is_pythons or not (is_executable and is_a_path)
+
+
+def _read_head(path: str) -> bytes:
+    try:
+        with open(path, "rb") as file:
+            return file.read(256)
+    except OSError:
+        return b""
+
+
+def _locate(word: str, target: Target) -> str:
+    """Return the path of a command, or else of the file of that name, or ""."""
+    return _find_command(word, target) or (os.path.abspath(word) if os.path.isfile(word) else "")
+
+
+def _find_command(word: str, target: Target) -> str | None:
+    """Return what a shell would start, or else the script of this environment of that name."""
+    import shutil
+
+    python = target.interpreter
+    scripts = [os.path.dirname(python.executable), os.path.join(python.prefixes[0], "Scripts")]
+    path = os.pathsep.join([target.environ.get("PATH", os.defpath), *scripts])
+    return shutil.which(word, path=path)
+
+
+def _find_option_against_hooks(arguments: list[str]) -> str | None:
+    """Return the option, if any, that makes Python ignore PYTHONPATH or sitecustomize."""
+    options = iter(arguments)
+    for option in options:
+        if not option.startswith("-") or option.startswith(("-m", "-c")):
+            break
+        if re.match(r"-[bBdiOPqsuvx]*[EIS]", option):
+            return option
+        if re.fullmatch(r"-[bBdiOPqsuvx]*[WX]", option):
+            next(options, None)  # its value
+    return None
+
+
+def _become(program: str, arguments: list[str], environ: dict[str, str], target: Target) -> int:
+    """Let the program take this process's place, and so have its status and its signals."""
+    if sys.platform != "win32":
+        import signal
+
+        # Python ignores these two, and the program would inherit that.
+        signal.signal(signal.SIGPIPE, signal.SIG_DFL)
+        signal.signal(signal.SIGXFSZ, signal.SIG_DFL)
+        # A Python finds its environment by its first argument, which PATH may not lead to.
+        is_on_path = os.path.dirname(program) in target.path_entries()
+        try:
+            os.execve(program, arguments if is_on_path else [program, *arguments[1:]], environ)
+        except OSError as error:
+            if error.errno != errno.ENOEXEC or b"\0" in _read_head(program):
+                raise
+        os.execve("/bin/sh", ["sh", program, *arguments[1:]], environ)  # a script with no `#!`
+
+    import subprocess
+
+    child = subprocess.Popen([program, *arguments[1:]], env=environ)  # Windows has no exec
+    while True:
+        try:
+            return child.wait()
+        except KeyboardInterrupt:  # the child gets it too, and decides
+            continue
+
+
+def _find_loader_path(
+    arguments: list[str], environ: dict[str, str], environment: Environment, lacks_hooks: bool
+) -> dict[str, str]:
+    """Return the variable to set for a command that is beyond the hooks, if it needs one."""
+    from cuda_pathfinder.integrations.commands import ChildCommand
+
+    command = ChildCommand(arguments, environ, absolute("."))
+    command.drops_hooks |= lacks_hooks
+    if not (sys.platform == "win32" and command.natives) and not command.may_need_links():
+        return {}
+    from cuda_pathfinder.integrations.linking import find_loader_path
+
+    try:
+        return find_loader_path(command, environment.finder())
+    except PathfinderError as error:
+        debug(f"cannot help: {error}")
+        return {}

@@ -1,0 +1,135 @@
+"""Checks of the tools that run later: the nvcc of torch's extensions, and Triton's C compiler."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+
+from cuda_pathfinder._explain.sentences import describe_gpus
+from cuda_pathfinder._gpu.fit import targets_all, untargeted
+from cuda_pathfinder._target import Target
+from cuda_pathfinder._tool.env.selection import NVCC, install_matching_set
+from cuda_pathfinder._tool.fix.fixes import Fix, Wanted
+from cuda_pathfinder._tool.observe.child import facts
+from cuda_pathfinder._tool.observe.tools import ask_nvcc_release
+from cuda_pathfinder._tool.packages.torch import find_build_nvcc, installed_cuda
+from cuda_pathfinder._versions import Version, format_version, is_different
+
+from ..context import EVALUATE_ENV, DoctorContext, Finding, Fixes, problem_if
+from ..system_packages import SystemPackage, install_from_system
+
+COMPILERS = "gcc", "clang"  # those that Triton looks for, unless CC is set
+INCLUDE_VARIABLES = "CPATH", "C_INCLUDE_PATH"
+GCC, C_HEADERS = SystemPackage("gcc", "gcc"), SystemPackage("libc6-dev", "glibc-devel")
+FIRST_NVCC_WHEEL = 13  # that of CUDA 12 has only ptxas
+
+
+def check_build_nvcc(context: DoctorContext) -> Iterator[Finding]:
+    """Yield a warning if torch's extensions would be built with an nvcc that does not suit."""
+    target, hardware = context.target, context.resolver.hardware
+    cuda = installed_cuda(target)
+    nvcc = find_build_nvcc(target) if cuda else None
+    if not (nvcc and (release := _find_release(context, nvcc))):
+        return
+    unknown = [] if target.environ.get("TORCH_CUDA_ARCH_LIST") else untargeted(release, hardware)
+    if is_different(release[:1], cuda):
+        fault = f"which torch refuses, since it is for CUDA {format_version(cuda)}"
+    elif unknown and targets_all(cuda[:1], hardware):  # or else torch itself has to go
+        fault = f"which does not compile for {', '.join(describe_gpus(unknown))}"
+    else:
+        return
+    message = f"a build of a torch extension would call {nvcc} of CUDA {format_version(release)}"
+    finding = Finding("build-nvcc", "warning", f"{message}, {fault}", package="torch")
+    if home := _find_fitting_toolkit(context, cuda):
+        yield finding._replace(fixes=[Fix("set", variable="CUDA_HOME", value=home)])
+        return
+    # Most users of torch build nothing, so a plan installs no compiler for them.
+    fixes = install_matching_set(context.advice, (), cuda) if cuda[0] >= FIRST_NVCC_WHEEL else []
+    advice = f"To build one, install a CUDA {cuda[0]} toolkit that suits, and set CUDA_HOME to it"
+    yield finding._replace(
+        message=f"{finding.message}. {advice}",
+        fixes=[*fixes, EVALUATE_ENV] if fixes else [],
+        is_optional=True,
+    )
+
+
+def _find_release(context: DoctorContext, nvcc: str) -> Version:
+    real = context.target.fs.real(nvcc)
+    known = [copy.cuda for copy in context.copies(NVCC) if copy.real == real and copy.cuda[1:]]
+    return known[0] if known else ask_nvcc_release(context.target, nvcc)
+
+
+def _find_fitting_toolkit(context: DoctorContext, cuda: Version) -> str | None:
+    """Return a toolkit of torch's major that knows the GPUs, of its minor if there is one."""
+    fs, hardware = context.target.fs, context.resolver.hardware
+    copies = [copy for copy in context.copies(NVCC) if not (copy.fault or copy.in_wheel)]
+    for copy in sorted(copies, key=lambda copy: copy.cuda != cuda):
+        home = os.path.dirname(os.path.dirname(copy.real))
+        has_headers = fs.exists(os.path.join(home, "include", "cuda_runtime.h"))
+        if has_headers and copy.cuda[:1] == cuda[:1] and targets_all(copy.cuda, hardware):
+            return home
+    return None
+
+
+def check_triton_tools(context: DoctorContext) -> Iterator[Finding]:
+    """Yield a finding if Triton cannot compile the launcher that each of its kernels needs."""
+    package, target = context.package_of("triton"), context.target
+    if not (package and context.resolver.hardware.gpus) or target.windows or context.is_overlay:
+        return
+    checks = _check_compiler, _check_c_headers, _check_python_headers
+    lacks = [lack for check in checks if (lack := check(target))]
+    if not lacks:
+        return
+    # Where only torch has brought it, nothing but torch.compile suffers.
+    is_torchs = context.installed.askers(package.name) == {"torch"}
+    message = f"{package.label} cannot launch a kernel"
+    message += ", so torch.compile fails: " if is_torchs else ": "
+    message += ", and ".join(words for words, _ in lacks)
+    fixes = [fix for _, fixes in lacks for fix in fixes]
+    yield Finding("triton-tools", problem_if(not is_torchs), message, fixes, package.name)
+
+
+def _check_compiler(target: Target) -> tuple[str, Fixes] | None:
+    """Return the words and the fixes for a C compiler that is missing."""
+    chosen = target.environ.get("CC")
+    has_default = any(map(target.is_on_path, COMPILERS))
+    if has_default if chosen is None else target.find_program(chosen):
+        return None
+    fixes: Fixes = [] if has_default else list(install_from_system(target, [GCC, C_HEADERS]))
+    if not (has_default or fixes) and target.distributions.conda_prefix:
+        fixes.append(Fix("install", (Wanted("gcc"),), "conda"))
+    if chosen is None:
+        return "there is no C compiler (gcc or clang) on PATH", fixes
+    return f"CC={chosen!r} names no program", [Fix("unset", variable="CC"), *fixes]
+
+
+def _check_c_headers(target: Target) -> tuple[str, Fixes] | None:
+    """Return the words and the fixes for the system's compiler without the C library's headers.
+
+    Debian's gcc only recommends them, and images are built with --no-install-recommends.
+    """
+    names = [target.environ["CC"]] if "CC" in target.environ else COMPILERS
+    compiler = next(filter(None, map(target.find_program, names)), "")
+    is_the_systems = os.path.dirname(compiler) == target.fs.at("/usr/bin")
+    if not is_the_systems or _has_header(target, target.fs.at("/usr/include"), "stdlib.h"):
+        return None
+    return f"{compiler} has no stdlib.h", list(install_from_system(target, [C_HEADERS]))
+
+
+def _check_python_headers(target: Target) -> tuple[str, Fixes] | None:
+    """Return the words and the fixes for a Python that has no headers."""
+    own = target.interpreter.call(facts.find_include_directory)
+    if _has_header(target, own, "Python.h"):
+        return None
+    words = f"there is no Python.h in {own}"
+    if not own.startswith(target.fs.at("/usr/include/")):
+        return f"{words}. Install a Python that has its headers", []
+    version = format_version(target.interpreter.version[:2])
+    package = SystemPackage(f"python{version}-dev", f"python{version}-devel")
+    return words, list(install_from_system(target, [package]))
+
+
+def _has_header(target: Target, directory: str, header: str) -> bool:
+    """Return whether a header is in a directory, or in one that a variable gives the compiler."""
+    named = [each for name in INCLUDE_VARIABLES for each in target.environ.get(name, "").split(":")]
+    return any(target.fs.is_file(f"{each}/{header}") for each in (directory, *named) if each)

@@ -1,0 +1,66 @@
+"""One examination: read, run, plan, report. No step reaches back to an earlier one."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from contextlib import closing
+
+from cuda_pathfinder._errors import ConfigError, UnknownNameError
+from cuda_pathfinder._finder import Finder
+from cuda_pathfinder._model import Probe
+from cuda_pathfinder._tool.fix.advice import installer_for
+from cuda_pathfinder._tool.observe.runner import Runner
+
+from .checks import run_checks
+from .checks.layout import report_wrong_setting
+from .context import DoctorContext, Request
+from .diagnosis import Diagnosis, make_diagnosis
+from .plan import make_plan
+
+
+def examine(
+    finder: Finder,
+    request: Request,
+    import_here: Callable[[str], None],
+    progress: Callable[[str], None],
+) -> Diagnosis:
+    """Examine a finder's environment. `import_here` gets each module that a child has survived."""
+    _refuse_contradictions(request)
+    with closing(Runner(finder, request.timeout, progress)) as runner:
+        if request.may_import and not request.packages and _has_torch(finder):
+            runner.importer.start_torch()
+        for module in request.modules:
+            if runner.import_first(module):
+                import_here(module)
+        finder.probe = Probe(runner.ask_driver, request.elsewhere, runner.driver_answers)
+        try:
+            context = DoctorContext(finder, request, runner)
+        except ConfigError as error:  # no search can be made
+            finding = report_wrong_setting(error)
+            plan = list(filter(None, finding.fixes))
+            return Diagnosis([finding], plan, installer_for(finder.target()))
+        _refuse_unknown_names(context)
+        if request.may_import:  # the imports are the slowest, so they start first
+            runner.importer.start(context.target, [package.program for package in context.asked])
+        findings, plan = make_plan(context, run_checks(context))
+        return make_diagnosis(context, findings, plan)
+
+
+def _has_torch(finder: Finder) -> bool:
+    return "torch" in finder.target().distributions.by_name
+
+
+def _refuse_contradictions(request: Request) -> None:
+    if request.deep and not request.may_import:
+        raise UnknownNameError("--deep runs packages, which --no-import, --gpu and --driver forbid")
+    if request.no_import and request.modules:
+        raise UnknownNameError("--import runs a module, which --no-import forbids")
+
+
+def _refuse_unknown_names(context: DoctorContext) -> None:
+    others = ", ".join(package.name for package in context.packages)
+    hint = f". These use CUDA: {others}" if others else ""
+    for name, package in context.named.items():
+        if package is None:
+            message = f"no package {name.strip()!r} is installed in this environment{hint}"
+            raise UnknownNameError(message)

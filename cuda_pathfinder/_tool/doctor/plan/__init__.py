@@ -1,0 +1,174 @@
+"""The planner, which makes of the findings' fixes one plan that is safe and complete."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+
+from cuda_pathfinder._catalog.packages import major_by_name
+from cuda_pathfinder._gpu.fit import driver_runs
+from cuda_pathfinder._model import replace
+from cuda_pathfinder._target.loader import loader_path_entries
+from cuda_pathfinder._tool.fix.fixes import Fix, names_in, packages_in
+from cuda_pathfinder._tool.fix.safety import Unsafe
+
+from ..context import DoctorContext, Finding
+from .prediction import is_predictable, predict_findings
+from .safety import PlanSafety
+
+MOST_ROUNDS = 4  # of checks on an overlay
+# An overlay in this order ends up with the files that the installer's commands leave.
+ORDER = ("unset", "set", "remove", "install", "reinstall", "run", "evaluate")
+NVCC_FINDINGS = ("compile:nvcc", "host-compiler")
+
+
+def make_plan(
+    context: DoctorContext, findings: Sequence[Finding]
+) -> tuple[list[Finding], list[Fix]]:
+    """Return the findings, each with only its safe fixes, and the plan.
+
+    The plan also has the fixes for what would newly appear after it.
+    """
+    nvcc_fails = any(each.is_fault and each.id in NVCC_FINDINGS for each in findings)
+    plan = Plan(context, nvcc_fails)
+    findings = plan.add_all((context.request.select or list)(findings))
+    plan.is_predicting = True
+    # A finding whose fixes were left out may come back with others, for the plan's major.
+    seen = {(each.id, each.message) for each in findings if each.fixes}
+    if (context.named or context.request.select) and is_predictable(context, plan.taken):
+        # What was wrong before and has not been asked about is not the plan's business.
+        seen.update((each.id, each.message) for each in predict_findings(context, ()))
+    for _ in range(MOST_ROUNDS):
+        if not is_predictable(context, plan.taken):
+            break
+        count, predicted = len(plan.taken), predict_findings(context, plan.merge())
+        plan.add_all([each for each in predicted if (each.id, each.message) not in seen])
+        if len(plan.taken) == count:
+            break
+        seen.update((each.id, each.message) for each in predicted)
+    return findings, plan.merge()
+
+
+class Plan:
+    """A Plan collects fixes. Those of one finding are taken or left together."""
+
+    def __init__(self, context: DoctorContext, nvcc_fails: bool) -> None:
+        self.taken: list[Fix] = []
+        self.is_predicting = False  # whether findings are of the packages as they will be
+        self._context = context
+        self._safety = PlanSafety(context, self.taken, nvcc_fails)
+        self._major = 0  # the CUDA major that the plan takes the environment to, if it does
+
+    def add_all(self, findings: Sequence[Finding]) -> list[Finding]:
+        """Take the safe fixes, the most urgent first, and return each finding with its own."""
+        results = list(findings)
+        order = sorted(range(len(findings)), key=lambda index: _rank(findings[index]))
+        for index in order:
+            results[index] = self._add(findings[index])
+        for index in order:  # the package that stood in the way of a fix may be leaving by now
+            if not results[index].fixes:
+                results[index] = self._add(findings[index])
+        return results
+
+    def _add(self, finding: Finding) -> Finding:
+        offers = [list(filter(None, fixes)) for fixes in (finding.fixes, finding.fallback)]
+        refusals, unfixed = [], finding._replace(fixes=())
+        for fixes in filter(None, offers):
+            moves_to = finding.moves_to if fixes is offers[0] else 0
+            if self._is_obsolete(finding, fixes, moves_to):
+                return unfixed
+            try:
+                fixes = self._safety.make_safe(fixes)
+            except Unsafe as choice:
+                refusals.append(choice)
+                continue
+            is_due = finding.is_fault and not finding.is_optional
+            if is_due and not all(map(self._is_needless, fixes)):
+                self.taken += fixes
+                self._major = self._major or moves_to
+            return finding._replace(fixes=fixes)
+        if not refusals or finding.status == "skipped":
+            return unfixed
+        if finding.defers:
+            return unfixed._replace(status="ok")
+        return unfixed._replace(message=f"{finding.message}. No fix is safe: {refusals[0]}")
+
+    def _is_obsolete(self, finding: Finding, fixes: Sequence[Fix], moves_to: int) -> bool:
+        """Return whether the plan already removes the package or the major that fixes are for."""
+        context, name = self._context, finding.package
+        leaving = self._safety.find_leaving()
+        if leaving.intersection(names_in(fixes, "reinstall")):
+            return True
+        if self._major and any(fix.action == "evaluate" for fix in fixes):
+            return True  # its nvcc is of the major that is left
+        if self.is_predicting:  # the finding has seen the plan's work already
+            return False
+        if self._major and moves_to not in (0, self._major):
+            return True
+        # What a package needs for itself it needs whatever the major of the rest.
+        is_a_packages = name in context.installed.by_name or context.package_of(name)
+        if is_a_packages and not (moves_to or major_by_name(name)):
+            return name in leaving
+        majors = {major_by_name(each) for each in names_in(fixes, "install")}
+        majors.update(fix.release[0] for fix in fixes if fix.release)
+        hardware = context.resolver.hardware
+        if context.packages and not all(driver_runs((n,), hardware) for n in majors if n):
+            return True  # the packages that hold the environment to that major have the finding
+        return bool(self._major and majors - {self._major, None})
+
+    def _is_needless(self, fix: Fix) -> bool:
+        """Return whether a fix only asks for what is installed already."""
+        if fix.action != "install" or fix.source != "pip" or fix.index:
+            return False
+        has = self._context.installed.has
+        return all(has(each.name, each.specifier) and not each.extras for each in fix.packages)
+
+    def merge(self) -> list[Fix]:
+        """Return the fixes, with one range a package."""
+        # Each was narrowed by those before it, so the last is the one that suits all.
+        narrowest = {each.name: each.specifier for each in packages_in(self.taken, "install")}
+        newest_release = max((fix.release for fix in self.taken), default=())
+        leaving, fixes = self._safety.find_leaving(), []
+        for fix in self.taken:
+            if fix.action == "install" and fix.source == "conda":
+                fix = replace(fix, release=newest_release if fix.release else ())
+            elif fix.action == "install":
+                narrowed = (replace(each, specifier=narrowest[each.name]) for each in fix.packages)
+                fix = replace(fix, packages=tuple(narrowed))
+            elif fix.action == "reinstall":
+                staying = (each for each in fix.packages if each.name not in leaving)
+                fix = replace(fix, packages=tuple(staying))
+            if fix.packages or fix.command:
+                fixes.append(fix)
+        fixes += _merge_variables(self.taken, self._context.target.environ)
+        return sorted(fixes, key=lambda fix: ORDER.index(fix.action))
+
+
+def _rank(finding: Finding) -> tuple[bool, ...]:
+    # A move to another major comes first, because it makes the fixes for the old one needless.
+    # Of those, torch's does, since the other packages follow it.
+    fixes = list(filter(None, finding.fixes))
+    moves_torch = bool(finding.moves_to) and "torch" in names_in(fixes, "install")
+    removes = any(fix.action == "remove" for fix in fixes)
+    urgency = finding.is_fault, finding.status == "problem", moves_torch, finding.moves_to, removes
+    return tuple(not each for each in urgency)
+
+
+def _merge_variables(taken: Sequence[Fix], environ: Mapping[str, str]) -> Iterator[Fix]:
+    edits: dict[str, list[Fix]] = {}
+    for fix in taken:
+        if fix.variable:
+            edits.setdefault(fix.variable, []).append(fix)
+    for variable, fixes in edits.items():
+        if variable == "LD_LIBRARY_PATH":
+            values = [fix.value for fix in fixes]
+            yield Fix.of_loader_path(_merge_search_path(environ.get(variable, ""), values))
+        else:
+            yield fixes[0]
+
+
+def _merge_search_path(before: str, values: Sequence[str]) -> list[str]:
+    """Return a path's entries, with all that any of some edits adds and nothing that any drops."""
+    old, edited = loader_path_entries(before), [value.split(":") for value in values]
+    added = [entry for entries in edited for entry in entries if entry not in old]
+    kept = [entry for entry in edited[0] if all(entry in entries for entries in edited)]
+    return list(dict.fromkeys([*added, *kept]))

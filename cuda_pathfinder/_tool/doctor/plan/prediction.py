@@ -1,0 +1,56 @@
+"""What the ordinary checks would find once a plan has been carried out."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from cuda_pathfinder._errors import ConfigError
+from cuda_pathfinder._model import replace
+from cuda_pathfinder._target import Target
+from cuda_pathfinder._tool.fix.fixes import Fix, Wanted, names_in
+from cuda_pathfinder._tool.fix.overlay import apply_packages
+from cuda_pathfinder._tool.packages.torch import with_its_wheels
+from cuda_pathfinder._versions import is_different
+
+from ..checks import run_checks
+from ..context import DoctorContext, Finding, InstalledPackage
+
+
+def is_predictable(context: DoctorContext, fixes: Sequence[Fix]) -> bool:
+    """Return whether an overlay would show some of a plan's work, and would not mislead."""
+    release = context.target.distributions.conda_release()
+    # For another CUDA, conda's solver replaces every package that is built for this one.
+    if any(is_different(fix.release, release) for fix in fixes):
+        return False
+    return any(fix.packages or fix.variable or fix.is_enable for fix in fixes)
+
+
+def predict_findings(context: DoctorContext, fixes: Sequence[Fix]) -> list[Finding]:
+    """Return the problems and warnings of every package after some fixes. Nothing is run."""
+    try:
+        after = context.for_overlay(_apply(context.target, fixes))
+    except ConfigError:  # a setting names what the plan takes away
+        return []
+    planned = names_in(fixes, "install")
+    unread = {each.name for each in after.packages if _is_unread(each, planned)}
+    return [each for each in run_checks(after) if each.is_fault and each.package not in unread]
+
+
+def _apply(target: Target, fixes: Sequence[Fix]) -> Target:
+    target = target.with_files(apply_packages(target, map(_with_requirements, fixes)))
+    values = {fix.variable: fix.value if fix.action == "set" else None for fix in fixes}
+    target = target.with_environ({name: value for name, value in values.items() if name})
+    return target.with_hooks() if any(fix.is_enable for fix in fixes) else target
+
+
+def _with_requirements(fix: Fix) -> Fix:
+    """Return a fix that also names the wheels which are known to come along."""
+    return with_its_wheels(replace(fix, packages=(*fix.packages, *map(Wanted, fix.brings))))
+
+
+def _is_unread(package: InstalledPackage, planned: Sequence[str]) -> bool:
+    """Return whether what a package gets depends on binaries that are not installed yet."""
+    program = package.program
+    if program.after and program.after.distribution in planned:
+        return True
+    return any(map(package.owns, planned)) and not program.has_finder

@@ -1,0 +1,67 @@
+"""The fixes that let a package get copies which are installed, and which its loader would miss."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from cuda_pathfinder._target.loader import loader_path_entries
+from cuda_pathfinder._tool.fix.fixes import Fix
+from cuda_pathfinder._tool.fix.installers.own_package import describe_obstacle, is_installed
+from cuda_pathfinder.integrations.programs import Outcome
+
+from .context import ENABLE, DoctorContext
+
+VARIABLE = "LD_LIBRARY_PATH"
+
+
+def enable_if_possible(context: DoctorContext) -> list[Fix]:
+    """Return the fix that enables our hooks, or none where they cannot run."""
+    return [] if describe_obstacle(context.target) else [ENABLE]
+
+
+def remark_on_hooks(context: DoctorContext) -> str:
+    """Return a sentence to end a finding with where our hooks cannot run, or ""."""
+    obstacle = describe_obstacle(context.target)
+    return f". `enable` cannot help, since {obstacle}" if obstacle else ""
+
+
+def expose_copies(context: DoctorContext, astray: Sequence[Outcome]) -> list[Fix]:
+    """Return the fixes after which each need gets its good copy.
+
+    Where this package is not installed, it is enough if the wrong copies can leave the loader's
+    path. Where the hooks cannot run either, the good copies go first on that path.
+    """
+    if is_installed(context.target) and not describe_obstacle(context.target):
+        return [ENABLE]
+    if context.target.windows:
+        return enable_if_possible(context)
+    entries = loader_path_entries(context.target.environ.get(VARIABLE, ""))
+    kept = [entry for entry in entries if entry and not _has_a_wrong_copy(context, entry, astray)]
+    if len(kept) < len(list(filter(None, entries))) and _is_enough(context, kept, astray):
+        return [Fix.of_loader_path(kept)]
+    if fixes := enable_if_possible(context):
+        return fixes
+    good = [outcome.rescue.directory for outcome in astray if outcome.rescue]
+    path = list(dict.fromkeys([*good, *filter(None, entries)]))
+    return [Fix.of_loader_path(path)] if _is_enough(context, path, astray) else []
+
+
+def _has_a_wrong_copy(context: DoctorContext, entry: str, astray: Sequence[Outcome]) -> bool:
+    identity = context.target.fs.identity
+    directory = identity(context.target.loader.expand(entry, ""))
+    return any(each.default and identity(each.default.directory) == directory for each in astray)
+
+
+def _is_enough(context: DoctorContext, path: Sequence[str], astray: Sequence[Outcome]) -> bool:
+    """Return whether a loader path meets some needs, and leaves no other need newly unmet."""
+    after = context.for_overlay(context.target.with_environ({VARIABLE: ":".join(path) or None}))
+    return _list_unmet(after) <= _list_unmet(context) - set(map(_key_of, astray))
+
+
+def _list_unmet(context: DoctorContext) -> set[object]:
+    outcomes = [outcome for package in context.packages for outcome in package.outcomes]
+    return {_key_of(outcome) for outcome in outcomes if outcome.matters}
+
+
+def _key_of(outcome: Outcome) -> object:
+    return outcome.need.soname, outcome.need.needed_by and outcome.need.needed_by.path

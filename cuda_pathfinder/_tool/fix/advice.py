@@ -1,0 +1,232 @@
+"""Chooses the fix for a missing, damaged or conflicting component. `installers` spells it."""
+
+from __future__ import annotations
+
+import os
+from functools import cached_property
+
+from cuda_pathfinder._catalog import LINKER, NVRTC, NVVM, Artifact, library_of, packages, row
+from cuda_pathfinder._catalog.gpus import DROPPED_EARLY
+from cuda_pathfinder._catalog.packages import MAJORS, Package, major_by_name
+from cuda_pathfinder._explain.sentences import describe_conflict
+from cuda_pathfinder._gpu.fit import newest_for_driver, release_for, targets_all
+from cuda_pathfinder._model import Candidate, Conflict, Fault, replace
+from cuda_pathfinder._resolve import Resolver
+from cuda_pathfinder._resolve.major import FOR_A_FIX, list_majors
+from cuda_pathfinder._target import Target
+from cuda_pathfinder._tool.packages.torch import next_release_of_cuda
+from cuda_pathfinder._versions import Version, format_version, parse_version
+
+from . import availability
+from .fixes import Fix, Wanted, names_in
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from .installers import Installer
+
+# A driver cannot compile the PTX of a newer minor, so the compilers and their kin keep to its own.
+COMPILERS = (NVRTC.package, NVVM.package, packages.LIBDEVICE, LINKER.package)
+FOLLOW_THE_DRIVER = (*COMPILERS, packages.CCCL, packages.RUNTIME, packages.RUNTIME_DEV)
+
+
+def installer_for(target: Target) -> Installer:
+    """Return the installer of an environment."""
+    from .installers import Installer  # a report that has no fix does without it
+
+    return target.once(Installer)
+
+
+class Advice:
+    """An Advice chooses fixes that suit one environment, its driver and its GPUs."""
+
+    def __init__(self, resolver: Resolver) -> None:
+        self._target = resolver.target
+        self._resolver = resolver
+
+    @cached_property
+    def installer(self) -> Installer:
+        return installer_for(self._target)
+
+    def recommend(self, verb: str, *each: Fix | None) -> str | None:
+        """Return a sentence with the command for some fixes, or with the harm that it would do."""
+        fixes = list(filter(None, each))
+        if not fixes:
+            return None
+        if any(map(self._may_concern_others, names_in(fixes, "install", "reinstall"))):
+            try:
+                from .safety import Safety, Unsafe
+                from .safety.installed import Installed
+            except ImportError:  # under `run`, a child in another environment may lack `packaging`
+                return f"To {verb} it, see `cuda-pathfinder doctor`"
+            try:
+                fixes = Safety(Installed(self._target)).make_safe(fixes)
+            except Unsafe as harm:
+                return f"No fix is safe: {harm}"
+        return f"To {verb} it: {self.installer.line(fixes)}"
+
+    def append_fix(self, message: str, *fixes: Fix | None) -> str:
+        """Return a message with the sentence that recommends some fixes, if there are any."""
+        return ". ".join(filter(None, (message, self.recommend("fix", *fixes))))
+
+    def _may_concern_others(self, wheel: str) -> bool:
+        """Return whether a package may require a wheel or share its files. Few do."""
+        installed, may_require = (
+            self._target.distributions.by_name,
+            self._target.metadata.may_require,
+        )
+        if installed.keys() & availability.rivals_of(wheel):
+            return True
+        return any(may_require(each, wheel) for each in installed.values())
+
+    @property
+    def uses_conda(self) -> bool:
+        """This is True if the CUDA here is conda's, which wheels on top would shadow."""
+        installed = self._target.distributions
+        return bool(installed.conda_release()) and not installed.wheel_majors()
+
+    def fitting_major(self, wanted: Version = ()) -> Version:
+        """Return the wanted major, unless only another suits the driver and the GPUs."""
+        return (release_for(self._resolver.hardware, wanted) or wanted or MAJORS[-1:])[:1]
+
+    def ceiling(self, package: Package, major: int) -> str:
+        """Return the specifier that keeps a library to versions with code for every GPU, or ""."""
+        if (package, major) not in DROPPED_EARLY:
+            return ""
+        since, oldest = DROPPED_EARLY[package, major]
+        is_dropped = any(gpu.architecture < oldest for gpu in self._resolver.hardware.gpus)
+        return f"<{format_version(since)}" if is_dropped else ""
+
+    def install(self, artifact: Artifact, release: Version, specifier: str = "") -> Fix | None:
+        """Return the fix that installs an artifact for a CUDA release, if pip or conda has it."""
+        package, release = artifact.package, release or self.fitting_major()
+        has_minors = package.numbered_like_cuda or package in FOLLOW_THE_DRIVER
+        if has_minors and len(release) == 1 and not specifier:
+            release = self._choose_minor(artifact, release)
+        if not availability.is_made(artifact, release, self._target.interpreter.arch):
+            return None
+        if specifier and not _has_a_version(artifact, release[0], specifier):
+            return None
+        specifier = ",".join(filter(None, (specifier, self.ceiling(package, release[0]))))
+        release = availability.released(release)
+        if package.conda and (self.uses_conda or not package.pip_name(release[0])):
+            names = availability.conda_packages_of(artifact, release[0])
+            is_whole_toolkit = availability.CONDA_TOOLKIT_11 in names  # whose version is CUDA's
+            wanted = tuple(Wanted(name, "" if is_whole_toolkit else specifier) for name in names)
+            return Fix("install", wanted, "conda", release) if wanted else None
+        if not (name := availability.wheel_of(package, release)):
+            return None
+        if package.numbered_like_cuda and not specifier:
+            specifier = f"=={format_version(release)}.*"
+        names = [*dict.fromkeys([name, *(c.pip_name(release[0]) for c in package.companions)])]
+        return Fix("install", tuple(Wanted(each, specifier) for each in names))
+
+    def _choose_minor(self, artifact: Artifact, major: Version) -> Version:
+        """Return the release of a major that works with the compilers and the linker here."""
+        hardware, releases = self._resolver.hardware, []
+        feeders = (row("cudadevrt", "static"),) if artifact is LINKER else ()
+        for other in NVRTC, LINKER, NVVM, *feeders:
+            if other is not artifact and other not in self._resolver.settings.pins:
+                copy = self._resolver.preview(other, major) or self._find_damaged(other, major)
+                releases += [copy.cuda] if copy and len(copy.cuda) > 1 else []
+        if artifact.package in FOLLOW_THE_DRIVER:
+            fitting = newest_for_driver(major[0], hardware)
+            if targets_all(fitting, hardware):  # then another fix replaces a minor that does not
+                releases = [each for each in releases if targets_all(each, hardware)]
+            if not releases:
+                return next_release_of_cuda(self._target, hardware, major) or fitting
+            if artifact in (NVRTC, NVVM) and len(fitting) > 1:
+                releases.append(fitting)
+        if artifact is LINKER:
+            return max(releases, default=major)
+        return min(releases, default=major)
+
+    def _find_damaged(self, artifact: Artifact, major: Version) -> Candidate | None:
+        """Return a package's damaged copy, which will be used again once it is reinstalled."""
+        copies = self._resolver.copies(artifact)
+        damaged = (copy for copy in copies if copy.fault and copy.package)
+        return next((copy for copy in damaged if copy.cuda[:1] == major), None)
+
+    def reinstall(self, copy: Candidate) -> Fix | None:
+        """Return the fix that installs a copy's package again, if it came from one."""
+        if not copy.package:
+            return None
+        if copy.in_wheel:
+            return self.reinstall_wheel(copy.install, copy.package, copy.version)
+        return Fix("reinstall", (Wanted(copy.package, f"={copy.version}"),), "conda")
+
+    def is_in_the_environment(self, site: str) -> bool:
+        """Return whether a directory of packages lies under the interpreter's prefixes."""
+        real, prefixes = self._target.fs.real, self._target.interpreter.prefixes
+        return any(real(site).startswith(os.path.join(real(each), "")) for each in prefixes)
+
+    def reinstall_wheel(self, site: str, name: str, version: str) -> Fix:
+        """Return the fix that installs a wheel again, in the directory where it is."""
+        if self.is_in_the_environment(site):
+            info = f"{name.replace('-', '_')}-{version}.dist-info"
+            record = os.path.join(site, info, "RECORD")
+            unrecorded = not self._target.fs.identity(record)
+            return Fix("reinstall", (Wanted(name, f"=={version}"),), unrecorded=unrecorded)
+        # In a --target directory pip replaces whole top directories, so all that share one go.
+        versions = {}
+        installed = self._target.distributions.in_site(site)
+        for other in sorted(installed, key=lambda each: (each.name, parse_version(each.version))):
+            if other.name.startswith("nvidia-") or major_by_name(other.name):
+                versions[other.name] = other.version
+        versions[name] = version
+        wanted = tuple(Wanted(each, f"=={number}") for each, number in versions.items())
+        return Fix("reinstall", wanted, target=site)
+
+    def repair(self, copy: Candidate, fault: Fault | None = None) -> Fix | None:
+        """Return the fix for a copy that cannot be used: supply what it lacks, or reinstall it."""
+        fault = fault or self._resolver.fault(copy)
+        if fault and fault.code == "not-executable":  # as CUDA 12's compute-sanitizer wheel is
+            return Fix("run", command=("chmod", "+x", copy.real), purpose="Let it be run")
+        if not (fault and fault.soname):
+            return self.reinstall(copy)
+        lacking = library_of(fault.soname, self._target.windows)
+        if lacking is None or lacking.is_part_of_driver:  # neither pip nor conda has it
+            return None
+        if lacking.package is copy.artifact.package:
+            return self.reinstall(copy)
+        if fault.copy:
+            return self.repair(fault.copy)
+        specifier = availability.specifier_for(lacking, fault.soname)
+        return self.install(lacking, copy.cuda[:1], specifier)
+
+    def explain_conflict(self, conflict: Conflict) -> tuple[str, Fix | None]:
+        """Return a sentence about a conflict, and the fix for it."""
+        conflict, release = self._blame_stray_copy(conflict), self._choose_release()
+        message, copy, other = describe_conflict(conflict, release), conflict.copy, conflict.other
+        if other is None:
+            return message, self.install(copy.artifact, release)
+        if conflict.kind == "mixed-majors" and copy.artifact in (LINKER, NVRTC, NVVM):
+            return message, self.install(copy.artifact, other.cuda[:1])  # a minor to suit them all
+        if conflict.kind == "mixed-majors" or self.uses_conda:
+            return message, self.install(copy.artifact, other.cuda)
+        specifier = f">={format_version(other.cuda)},<{other.cuda[0] + 1}"
+        return message, self.install(copy.artifact, other.cuda, specifier)
+
+    def _blame_stray_copy(self, conflict: Conflict) -> Conflict:
+        """Return a conflict of majors with the copy of the unintended major as the culprit."""
+        if conflict.kind != "mixed-majors" or conflict.other is None:
+            return conflict
+        if conflict.copy.cuda[:1] == self._choose_release()[:1] or conflict.other.cuda < MAJORS[:1]:
+            return replace(conflict, copy=conflict.other, other=conflict.copy)
+        return conflict
+
+    def _choose_release(self) -> Version:
+        """Return the release that a fix aims for. An installed package outweighs a loaded file."""
+        resolver = self._resolver
+        majors = () if resolver.settings.cuda else list_majors(resolver, FOR_A_FIX)
+        return next(iter(majors), None) or resolver.release.cuda
+
+
+def _has_a_version(artifact: Artifact, major: int, specifier: str) -> bool:
+    """Return whether a specifier admits any of the artifact's versions for a CUDA major."""
+    if not (versions := availability.versions_of(artifact, major)):
+        return True
+    try:
+        from .specifiers import can_be_met
+    except ImportError:  # under `run`, a child in another environment may lack `packaging`
+        return True
+    return can_be_met(f"{specifier},>={format_version(versions[0])},<{format_version(versions[1])}")

@@ -1,0 +1,126 @@
+"""Which packages exist, so that advice names no other."""
+
+from __future__ import annotations
+
+import re
+
+from cuda_pathfinder._catalog import ARTIFACTS, Artifact
+from cuda_pathfinder._catalog import packages as p
+from cuda_pathfinder._catalog.gpus import RELEASES
+from cuda_pathfinder._catalog.packages import Package
+from cuda_pathfinder._versions import Version, abi_of, is_older
+
+# The first CUDA release with a wheel, for those that have none for CUDA 11.
+FIRST_WHEELS: dict[Package, Version] = {
+    **dict.fromkeys((p.NVJITLINK, p.CUFILE, p.CUSPARSELT, p.CUDSS, p.MATHDX), (12,)),
+    **dict.fromkeys((p.CUBLASMP, p.CUFFTMP, p.CUSOLVERMP, p.CUPAULIPROP, p.CUSTABILIZER), (12,)),
+    p.NVCOMP: (12,),
+}
+# Parts of the toolkit that came late or have gone: the first release with it, the first without.
+CAME: dict[Package, Version] = {p.NVFATBIN: (12, 4), p.TILEIRAS: (13, 1)}
+WENT: dict[Package, Version] = {p.NVPROF: (13,)}
+ONLY_FOR_AARCH64 = (p.CUDLA, p.NVPL)
+# For each CUDA major, the product's own versions: the first, and the first that is too new.
+VERSIONS: dict[Package, dict[int, tuple[Version, Version]]] = {
+    p.CUDNN: {11: ((8, 5), (9, 11)), 12: ((8, 8), (10,)), 13: ((9, 12), (10,))},
+    p.NCCL: {11: ((2, 14), (2, 22)), 12: ((2, 16), (3,)), 13: ((2, 27), (3,))},
+    p.CUTENSOR: {11: ((1, 6), (2, 3)), 12: ((1, 6), (3,)), 13: ((2, 3), (3,))},
+    **{
+        package: {11: ((10,), (11,)), 12: ((10,), (12,)), 13: ((10,), (12,))}
+        for package in (p.TENSORRT, p.TENSORRT_LEAN, p.TENSORRT_DISPATCH)
+    },
+}
+# conda-forge has CUDA 11 as one package, with libraries and libdevice but no headers or programs.
+CONDA_TOOLKIT_11 = "cudatoolkit"
+CONDA_PRODUCTS_11 = (p.CUDNN, p.NCCL, p.CUTENSOR, p.CUSTATEVEC, p.CUTENSORNET)
+
+
+def released(release: Version) -> Version:
+    """Return a release, or the one before it if it has no packages, as 12.7 has none."""
+    if len(release) < 2 or release[:2] > RELEASES[-1]:
+        return release
+    earlier = [each for each in RELEASES if release[:1] <= each <= release[:2]]
+    return max(earlier, default=release[:1])
+
+
+def is_made(artifact: Artifact, release: Version, processor: str) -> bool:
+    """Return whether NVIDIA has an artifact for a CUDA release, in any form."""
+    package, abis = artifact.package, dict(zip(p.MAJORS, artifact.abi, strict=False))
+    if release < p.MAJORS[:1] or abis.get(release[0]) == "-":
+        return False
+    if is_older(release, CAME.get(package, ())) or (package in WENT and release >= WENT[package]):
+        return False
+    return processor == "aarch64" or package not in ONLY_FOR_AARCH64
+
+
+def wheel_of(package: Package, release: Version) -> str:
+    """Return the name of a package's wheel for a CUDA release, or "" if it has none."""
+    first = max(FIRST_WHEELS.get(package, ()), package.pip_since)
+    return "" if is_older(release, first) else package.pip_name(release[0])
+
+
+def conda_packages_of(artifact: Artifact, major: int) -> list[str]:
+    """Return the packages on conda-forge that bring an artifact, if there are any."""
+    package = artifact.package
+    if not package.conda:
+        return []
+    if major == 11 and package.toolkit:
+        is_in_it = artifact.kind in ("library", "bitcode") and package not in FIRST_WHEELS
+        return [CONDA_TOOLKIT_11] if is_in_it else []
+    if major == 11 and package not in CONDA_PRODUCTS_11:
+        return []
+    name = package.conda[0]
+    if package is p.NVVM:  # conda-forge splits it from libdevice, without which it is of no use
+        return [name, p.LIBDEVICE.conda[0]]
+    if artifact.kind == "headers" and name.startswith(("lib", "cuda-nvrtc")):
+        return [f"{name.rstrip('0123456789')}-dev"]  # the headers of libnvshmem3 have no number
+    return [name]
+
+
+def versions_of(artifact: Artifact, major: int) -> tuple[Version, Version] | None:
+    """Return the first version for a CUDA major and the first that is too new, if known."""
+    if artifact.package.numbered_like_cuda:
+        return (major, 0), (major + 1,)
+    if artifact.package in VERSIONS:
+        return VERSIONS[artifact.package].get(major)
+    if artifact.package.toolkit and len(artifact.abi) == len(p.MAJORS) and major in p.MAJORS:
+        abi = artifact.abi[p.MAJORS.index(major)]  # the toolkit's sonames follow their versions
+        return ((int(abi), 0), (int(abi) + 1,)) if abi.isdecimal() else None
+    return None
+
+
+def rivals_of(wheel: str) -> list[str]:
+    """Return the wheels of other CUDA majors that write the same libraries to the same place."""
+    for artifact in ARTIFACTS:
+        package = artifact.package
+        names = {major: package.pip_name(major) for major in p.MAJORS}
+        if artifact.kind != "library" or wheel not in names.values():
+            continue
+        # Each major has a directory of its own, or for all that is known of it, may have.
+        if artifact.registration or "*" in package.wheel:
+            return []
+        if not (package.wheel or package.directories):
+            return []
+        sonames = dict(zip(p.MAJORS, artifact.abi, strict=False))
+        if package.toolkit:  # which has moved to nvidia/cu13
+            has_one_soname = len(artifact.abi) == 1 or sonames.get(11) == sonames.get(12)
+            names = {11: names[11], 12: names[12]} if has_one_soname else {}
+        rivals = set(names.values())
+        return sorted(rivals - {wheel, ""}) if wheel in rivals else []
+    return []
+
+
+def stem_of(name: str) -> str:
+    """Return what the names of a package's builds share: nvidia-nccl, cupy, faiss."""
+    return re.sub(r"-(cu\d+|cuda\d+x?|gpu|cpu)\b", "", name)
+
+
+def specifier_for(artifact: Artifact, soname: str) -> str:
+    """Return a specifier for the versions that have a soname, where the newest may not."""
+    if artifact.package is p.NVTX and soname.startswith("libnvToolsExt."):
+        return "<12.9"
+    abi = abi_of(soname)[:1]
+    follows_its_version = not artifact.package.toolkit and 0 < len(artifact.abi) < len(p.MAJORS)
+    if follows_its_version and abi and str(abi[0]) != artifact.abi[-1]:  # libcudnn.so.8
+        return f"=={abi[0]}.*"
+    return ""

@@ -1,0 +1,120 @@
+"""The commands of conda, mamba and micromamba."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterator
+
+from cuda_pathfinder._target import Target
+
+from ..fixes import Fix
+from .tool import Command, Tool, list_requirements, python_of
+
+PROGRAMS = ("conda", "mamba", "micromamba")
+# conda's shell function is on no PATH, but leaves the name of its program in a variable.
+VARIABLES = ("CONDA_EXE", "MAMBA_EXE")
+MAKER_IN_HISTORY = r"(?m)^# cmd: (?:.*?[/\\])?(conda|mamba|micromamba)\b[^/\\ ]* "
+ONLY_CONDA = "Only conda has this. In a conda environment, run:"
+DOWNLOAD = "{conda} create -y -p {prefix} -c conda-forge --download-only --no-deps"
+REMOVE_ON_WINDOWS = "import shutil, sys; shutil.rmtree(sys.argv[1], True)"
+
+
+class Conda(Tool):
+    """Conda takes every fix that names conda's packages, even where there is no conda."""
+
+    name = "conda"
+    title = "a conda environment"
+    install = "{conda} install -y -p {prefix} -c conda-forge"
+    remove = "{conda} remove -y -p {prefix}"
+    reinstall = "{conda} install -y -p {prefix} -c conda-forge --force-reinstall"
+
+    def is_main(self) -> bool:
+        return self.prefix == self.target.distributions.conda_prefix
+
+    def handles(self, fix: Fix) -> bool:
+        return fix.source == "conda"
+
+    def spell(self, fix: Fix) -> Iterator[Command]:
+        # Under a virtual environment, this is the prefix of its base.
+        prefix, packages = self.target.distributions.conda_prefix, list_requirements(fix)
+        if not prefix:
+            yield Command(self.fill("conda install -c conda-forge"), packages, ONLY_CONDA)
+            return
+        program = self._find_program(prefix)
+        if fix.action == "reinstall":
+            yield from forget_cached(self.target, fix)
+        # mamba's reinstall fetches nothing, and fails on an empty cache after it has unlinked.
+        # People also call it `conda`, so the program that made the environment counts too.
+        names = os.path.basename(program), *self._list_makers(prefix)
+        if fix.action == "reinstall" and any("mamba" in name for name in names):
+            scratch = os.path.join(prefix, ".download")
+            unused = os.path.join(scratch, "env")  # conda makes none directly under another
+            builds = tuple("=".join(each) for each in list_builds(self.target, fix))
+            yield Command(self.fill(DOWNLOAD, conda=program, prefix=unused), builds or packages)
+            yield _delete(self.target, scratch)
+        words = self.fill(self.template_for(fix), conda=program, prefix=prefix)
+        yield Command(words, packages, has_dry_run=fix.action != "remove")
+
+    def revert(self, prefix: str) -> Command:
+        """Return the command that will take a conda environment back to its present revision."""
+        history = self.target.fs.text(os.path.join(prefix, "conda-meta", "history"), 0)
+        revision = str(len(re.findall(r"(?m)^==> .* <==", history)) - 1)
+        words = self.fill(self.install, conda=self._find_program(prefix), prefix=prefix)
+        return Command((*words, "--revision", revision))
+
+    def _list_makers(self, prefix: str) -> list[str]:
+        """Return the program that made the environment, if its history names one."""
+        history = self.target.fs.text(os.path.join(prefix, "conda-meta", "history"))
+        return re.findall(MAKER_IN_HISTORY, history)[:1]
+
+    def _find_program(self, prefix: str) -> str:
+        """Return the program that made the environment, or else any that is at hand."""
+        fs = self.target.fs
+        names = [*self._list_makers(prefix), *PROGRAMS]
+        files = [self.target.environ.get(variable, "") for variable in VARIABLES]
+        for name in names:
+            if self.target.is_on_path(name):
+                return name
+            for file in files:
+                if os.path.basename(file).removesuffix(".exe") == name and fs.identity(file):
+                    return file
+        return names[0]
+
+
+def forget_cached(target: Target, fix: Fix) -> Iterator[Command]:
+    """Yield the commands that delete the unpacked copies of some packages from conda's cache.
+
+    An environment's files are hard links to those, so a reinstall would bring the damage back.
+    """
+    meta = os.path.join(target.distributions.conda_prefix or os.devnull, "conda-meta")
+    for build in list_builds(target, fix):
+        if directory := _find_unpacked(target, os.path.join(meta, f"{'-'.join(build)}.json")):
+            yield _delete(target, directory)
+
+
+def list_builds(target: Target, fix: Fix) -> list[list[str]]:
+    """Return the name, version and build of each installed conda package that a fix names."""
+    meta = os.path.join(target.distributions.conda_prefix or os.devnull, "conda-meta")
+    builds = [name.removesuffix(".json").rsplit("-", 2) for name in sorted(target.fs.names(meta))]
+    return [each for each in builds if any(each[0] == package.name for package in fix.packages)]
+
+
+def _delete(target: Target, directory: str) -> Command:
+    start = (python_of(target), "-c", REMOVE_ON_WINDOWS) if target.windows else ("rm", "-rf")
+    return Command((*start, directory))
+
+
+def _find_unpacked(target: Target, record: str) -> str:
+    """Return the directory that a package was linked from, if it is one that we may delete."""
+    import json
+
+    try:
+        directory = str(json.loads(target.fs.text(record, 0))["extracted_package_dir"])
+    except (ValueError, KeyError, TypeError):
+        return ""
+    is_its_own = f"{os.path.basename(directory)}.json" == os.path.basename(record)
+    is_a_package = target.fs.exists(os.path.join(directory, "info", "index.json"))
+    is_writable = target.fs.allows(os.path.dirname(directory), os.W_OK)
+    is_safe = os.path.isabs(directory) and is_its_own and is_a_package and is_writable
+    return directory if is_safe else ""

@@ -1,0 +1,101 @@
+"""How this package gets into an environment that it examines from outside, if it can."""
+
+from __future__ import annotations
+
+import json
+import os
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+from cuda_pathfinder._target import Interpreter, Target, describe_too_old
+from cuda_pathfinder._target.distributions import Distribution, Distributions
+from cuda_pathfinder._versions import format_version, parse_version
+
+from ..fixes import Fix, Wanted
+from .pip import Pip
+
+NAME = "cuda-pathfinder-kit"
+OUR_SITE = str(Path(__file__).parents[4])
+
+
+def is_installed(target: Target) -> bool:
+    """Return whether an environment has this package."""
+    if target.interpreter.examined_from is None or NAME in target.distributions.by_name:
+        return True
+    return Pip(target).has_module("cuda_pathfinder")
+
+
+def describe_obstacle(target: Target) -> str:
+    """Return why `enable` cannot help an environment, or "" if it can once we are installed."""
+    python, site = target.interpreter, find_read_only_site(target)
+    if site and is_installed(target):
+        return "" if python.has_hooks else f"{site} is read-only"
+    if python.examined_from is None:
+        return ""
+    if too_old := describe_too_old(python):
+        return too_old
+    if is_installed(target):
+        return ""
+    if Pip(target).is_external:
+        return f"{NAME} cannot be installed in an externally managed Python"
+    if site:
+        return f"{NAME} cannot be installed in {site}, which is read-only"
+    if not install_ourselves(target):
+        return f"{NAME} is not installed there, and the source of this copy is unknown or gone"
+    return ""
+
+
+def find_read_only_site(target: Target) -> str:
+    """Return the environment's directory of packages if this user cannot write to it, or ""."""
+    own = os.path.join(target.interpreter.prefixes[0], "") if target.interpreter.prefixes else ""
+    sites = [site for site in target.distributions.sites if site.endswith("-packages")]
+    sites = [site for site in sites if site.startswith(own) and target.fs.exists(site)]
+    is_read_only = sites and not any(target.fs.allows(site, os.W_OK) for site in sites)
+    return sites[0] if is_read_only else ""
+
+
+def install_ourselves(target: Target) -> list[Fix]:
+    """Return a fix that installs this package from where this copy came from, or none."""
+    own = target.interpreter.examined_from
+    specifier = own and _read_source(target, own)
+    return [Fix("install", (Wanted(NAME, specifier),))] if specifier else []
+
+
+def _read_source(target: Target, own: Interpreter) -> str:
+    """Return what follows our name in a requirement for this very copy, or ""."""
+    installed = Distributions(target.fs, own).by_name.get(NAME)
+    if installed is None:
+        return ""
+    is_this_copy = target.fs.identity(installed.site) == target.fs.identity(OUR_SITE)
+    if not (is_this_copy or target.metadata.is_editable(installed)):
+        return ""
+    if target.metadata.read(installed, "direct_url.json"):
+        return read_direct_reference(target, installed)
+    # An index has neither conda's packages nor somebody's own builds, such as 0.3.dev1+g1a2b3c.
+    is_a_release = installed.version == format_version(parse_version(installed.version))
+    is_from_an_index = is_a_release and not target.metadata.is_from_conda(installed)
+    return f"=={installed.version}" if is_from_an_index else ""
+
+
+def read_direct_reference(target: Target, distribution: Distribution) -> str:
+    """Return " @ URL" for a distribution that came from a URL which can be used again, or ""."""
+    try:
+        return _spell_url(target, json.loads(target.metadata.read(distribution, "direct_url.json")))
+    except (ValueError, KeyError, TypeError):
+        return ""
+
+
+def _spell_url(target: Target, record: dict[str, Any]) -> str:
+    """Return the direct reference for a direct_url.json (PEP 610), or "" if its file is gone."""
+    from urllib.request import url2pathname
+
+    url = record["url"]
+    parts = urlsplit(url)
+    if parts.scheme == "file" and not target.fs.exists(url2pathname(parts.path)):
+        return ""
+    if vcs := record.get("vcs_info"):
+        url = f"{vcs['vcs']}+{url}@{vcs['commit_id']}"
+    if subdirectory := record.get("subdirectory"):
+        url += f"#subdirectory={subdirectory}"
+    return f" @ {url}"

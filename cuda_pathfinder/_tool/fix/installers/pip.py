@@ -1,0 +1,58 @@
+"""The commands of pip, which installs the wheels wherever no other tool does."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+
+from cuda_pathfinder._target import Target
+from cuda_pathfinder._versions import parse_version
+
+from ..fixes import Fix
+from .tool import Command, Tool
+
+EXTERNAL = "This Python is externally managed. In a virtual environment, run:"
+
+
+class Pip(Tool):
+    """Pip is the environment's own pip, which `ensurepip` brings if it is not there."""
+
+    name = "pip"
+    install = "{python} -m pip install"
+    remove = "{python} -m pip uninstall -y"
+    reinstall = "{python} -m pip install --force-reinstall --no-deps"
+    over_unrecorded = "{python} -m pip install --ignore-installed --no-deps"
+    into_target = "{python} -m pip install --upgrade --no-deps --target {target}"
+
+    def __init__(self, target: Target) -> None:
+        super().__init__(target)
+        self.is_external = self.has_external_marker() and not self._may_break_system_packages()
+        self.title = "an externally managed Python" if self.is_external else "a pip environment"
+
+    @property
+    def has_dry_run(self) -> bool:  # type: ignore[override]
+        """Return whether pip is there, and new enough to have --dry-run."""
+        pip = self.target.distributions.by_name.get("pip")
+        return pip is not None and parse_version(pip.version) >= (22, 2)
+
+    def spell(self, fix: Fix) -> Iterator[Command]:
+        (command,) = super().spell(fix)
+        if self.is_external and not fix.target:
+            yield command._replace(words=("python", *command.words[1:]), remark=EXTERNAL)
+            return
+        if self.is_virtual() and not self.has_module("pip"):
+            yield Command(self.fill("{python} -m ensurepip"), is_set_up=True)
+        yield command
+
+    def _may_break_system_packages(self) -> bool:
+        override = self.target.environ.get("PIP_BREAK_SYSTEM_PACKAGES", "")
+        return override.lower() in ("1", "true", "yes", "on")
+
+    def has_external_marker(self) -> bool:
+        """Return whether this Python is left to the system's package manager (PEP 668)."""
+        if not self.prefix or self.is_virtual():
+            return False
+        version = f"python3.{self.target.interpreter.version[1]}"
+        places = ("Lib",), ("lib", version), ("lib64", version)
+        markers = [os.path.join(self.prefix, *each, "EXTERNALLY-MANAGED") for each in places]
+        return any(map(self.target.fs.identity, markers))

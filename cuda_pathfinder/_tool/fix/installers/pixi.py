@@ -1,0 +1,118 @@
+"""The commands of pixi, whose projects hold both conda's packages and wheels."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Sequence
+
+from cuda_pathfinder._catalog import ARTIFACTS
+from cuda_pathfinder._versions import parse_version
+
+from ..availability import conda_packages_of
+from ..fixes import Fix
+from .conda import forget_cached, list_builds
+from .manifest import Declaration, Manifest, Section, Table, load_toml, read_table, settings_of
+from .project import ProjectTool
+from .tool import Command
+
+REQUIRE_CUDA = "pixi workspace system-requirements add --manifest-path {manifest} cuda {major}"
+FORGET_WHEELS = "pixi clean cache --pypi --yes"
+
+
+class Pixi(ProjectTool):
+    """Pixi writes `pixi add`, `pixi remove` and `pixi reinstall`. A feature counts as a group."""
+
+    name = "pixi"
+    title = "a pixi project"
+    lock_file = "pixi.lock"
+    sync = "pixi install --manifest-path {manifest} --environment {environment}"
+    install = "pixi add --manifest-path {manifest}"
+    remove = "pixi remove --manifest-path {manifest}"
+    reinstall = "pixi reinstall --manifest-path {manifest} --environment {environment}"
+    group_option = extra_option = "--feature"
+    removes_from_environment = True
+
+    def is_in_use(self) -> bool:
+        fs = self.target.fs
+        text = self.is_virtual() and fs.text(os.path.join(self.prefix, "conda-meta", "pixi"))
+        if not text:
+            return False
+        import json
+
+        try:
+            record = json.loads(text)
+            self.manifest_path = str(record["manifest_path"])
+            self._environment = str(record["environment_name"]) or "default"
+        except (ValueError, KeyError, TypeError):
+            return False
+        return bool(fs.identity(self.manifest_path))  # an image may have only the environment
+
+    def handles(self, fix: Fix) -> bool:
+        return bool(fix.packages) and not fix.target
+
+    def spell(self, fix: Fix) -> Iterator[Command]:
+        if fix.action == "reinstall":
+            if fix.source == "conda":
+                yield from forget_cached(self.target, fix)
+                yield self._download(fix)
+            elif not fix.from_cache:
+                yield Command(self.fill(FORGET_WHEELS), is_set_up=True)
+            yield from self.restore(fix, [package.name for package in fix.packages])
+            return
+        if fix.release and self._lacks_system_requirement(fix):
+            yield Command(self.fill(REQUIRE_CUDA, major=str(fix.release[0])), is_set_up=True)
+        yield from super().spell(fix)
+        if self._environment != "default":  # `add` and `remove` update only that one
+            yield Command(self.fill(self.sync), comes_last=True)
+
+    def _download(self, fix: Fix) -> Command:
+        """Return a command that fills the cache, since `reinstall` unlinks before it fetches."""
+        specs = [f"--spec={'='.join(build)}" for build in list_builds(self.target, fix)]
+        return Command(("pixi", "exec", "--force-reinstall", *specs, "pixi", "--version"))
+
+    def restore(self, fix: Fix, names: Sequence[str]) -> Iterator[Command]:
+        # What a package only brings, pixi has swapped in one transaction.
+        if own := tuple(package.name for package in fix.packages if package.name in names):
+            yield Command(self.fill(self.reinstall), own)
+
+    def fill(self, template: str, fix: Fix | None = None, **own_values: str) -> tuple[str, ...]:
+        return super().fill(template, fix, environment=self._environment, **own_values)
+
+    def _lacks_system_requirement(self, fix: Fix) -> bool:
+        """Return whether the manifest does not let pixi take a fix's packages.
+
+        NVIDIA's own need no driver, unless the manifest names one that is too old for them.
+        A framework's build for the GPU is only taken where the manifest names one.
+        """
+        root = self._wrap(load_toml(self.target.fs, self.manifest_path))
+        settings = settings_of(root, "pixi")
+        parts = settings, *settings.get("feature", {}).values()
+        declared = [part.get("system-requirements", {}).get("cuda") for part in parts]
+        if versions := [parse_version(str(each)) for each in declared if each]:
+            return max(versions) < fix.release[:1]
+        nvidias = {name for each in ARTIFACTS for name in conda_packages_of(each, fix.release[0])}
+        return any(package.name not in nvidias for package in fix.packages)
+
+    def template_for(self, fix: Fix) -> str:
+        return super().template_for(fix) + (" --pypi" if fix.source == "pip" else "")
+
+    def read_manifest(self, root: Table) -> Manifest:
+        return super().read_manifest(self._wrap(root))
+
+    def _wrap(self, root: Table) -> Table:
+        """Return the manifest's tables as a pyproject.toml would hold them."""
+        is_its_own_file = os.path.basename(self.manifest_path) == "pixi.toml"
+        return {"tool": {"pixi": root}} if is_its_own_file else root
+
+    def read_own_tables(self, root: Table) -> Iterator[Declaration]:
+        settings = settings_of(root, "pixi")
+        features = settings.get("feature", {})
+        parts = {Section(): settings} | {
+            Section("group", name): features[name] for name in features
+        }
+        for section, part in parts.items():
+            for key in "dependencies", "pypi-dependencies":
+                yield from read_table(part.get(key, {}), section)
+                for platform in part.get("target", {}).values():
+                    found = read_table(platform.get(key, {}), section)
+                    yield from (each._replace(is_plain=False) for each in found)

@@ -1,0 +1,181 @@
+"""What the tools share that make an environment from a manifest and a lock file.
+
+A fix goes through the manifest, so that the next sync keeps it.
+"""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+
+from cuda_pathfinder._model import cached_property
+from cuda_pathfinder._target.filesystem import absolute
+
+from ..fixes import Fix, Wanted
+from . import shells
+from .manifest import (
+    Declaration,
+    Manifest,
+    Section,
+    Table,
+    load_toml,
+    name_of,
+    read_standard_tables,
+)
+from .tool import Command, Tool, list_packages, list_requirements, python_of
+
+EXPLICIT_INDEX = "cuda_pathfinder._tool.fix.installers.explicit_index"
+UNREADABLE = OSError, ValueError, TypeError, AttributeError, KeyError
+BY_HAND = (
+    "No command makes this change safely, since the manifest has {}. "
+    "Edit it and sync, or sync with another extra, so as to:"
+)
+INDEX_BY_HAND = "Only the manifest can tie a package to an index here. Edit it and sync, so as to:"
+UNPARSED = "{} cannot be parsed: {}. Correct it, and then:"
+
+
+class ProjectTool(Tool):
+    """A ProjectTool manages a project. Its templates may hold {manifest} and {project}."""
+
+    lock_file: str  # beside pyproject.toml
+    sync: str  # it installs what the lock file has
+    takes_an_index = False  # whether `edit` can tie a package to one
+    # These options name a section of the manifest. One that has no option is edited by hand.
+    group_option = ""
+    extra_option = ""
+    member_option = ""  # for a member of a workspace
+
+    manifest_path = ""  # `is_in_use` sets these two
+    distance = 0  # of two projects that claim an environment, the nearer has it
+
+    def is_in_use(self) -> bool:
+        """Look for a project whose environment this is, and return whether there is one."""
+        if not self.is_virtual():
+            return False
+        fs = self.target.fs
+        for distance, directory in enumerate(self._list_directories()):
+            path = os.path.join(directory, "pyproject.toml")
+            is_locked = fs.identity(path) and self.lock_file in fs.names(directory)
+            if is_locked and self.is_environment_of(directory):
+                self.manifest_path, self.distance = path, distance
+                return True
+        return False
+
+    def is_environment_of(self, project: str) -> bool:
+        """Return whether the tool would use this environment for the project in a directory."""
+        return self.is_the_prefix(os.path.join(project, ".venv"))
+
+    @cached_property
+    def manifest(self) -> Manifest:
+        """Return what the manifest declares, or else why it cannot be read."""
+        try:
+            return self.read_manifest(load_toml(self.target.fs, self.manifest_path))
+        except UNREADABLE as error:
+            return Manifest(error=str(error).partition("\n")[0] or type(error).__name__)
+
+    def read_manifest(self, root: Table) -> Manifest:
+        """Return what the standard tables and the tool's own declare."""
+        found = *read_standard_tables(root, self.target), *self.read_own_tables(root)
+        return Manifest(found, (name_of(root),))
+
+    def read_own_tables(self, root: Table) -> Iterator[Declaration]:
+        """Yield the declarations that only this tool reads."""
+        yield from ()
+
+    def handles(self, fix: Fix) -> bool:
+        """Return whether a fix changes the project's packages. Another tool reinstalls them."""
+        is_managed = fix.source == "pip" and fix.action != "reinstall"
+        return is_managed and bool(fix.packages) and not fix.target
+
+    def is_an_edit(self, fix: Fix) -> bool:
+        """Return whether a fix changes the manifest."""
+        return self.handles(fix) and fix.action != "reinstall"
+
+    def spell(self, fix: Fix) -> Iterator[Command]:
+        """Yield the commands for each section in which the manifest has a fix's packages."""
+        sections: dict[Section, dict[Wanted, str]] = {}
+        for section, package, text in self.manifest.list_edits(fix.action, list_packages(fix)):
+            sections.setdefault(section, {})[package] = text
+        for section, edits in sections.items():
+            yield from self.edit(fix, section, edits)
+
+    def edit(self, fix: Fix, section: Section, edits: Mapping[Wanted, str]) -> Iterator[Command]:
+        """Yield the commands that add or remove the requirements of some packages in a section."""
+        words = self.fill(self.template_for(fix), fix)
+        if section.member:
+            words += self.member_option, section.member
+        if option := self._options().get(section.kind):
+            words += option, section.name
+        has_dry_run = self.has_dry_run and fix.action == "install"
+        yield Command(words, tuple(edits.values()), has_dry_run=has_dry_run)
+
+    def tie_to_index(self, command: Command, packages: Sequence[Wanted]) -> Command:
+        """Return a command under the wrapper that declares the index of some packages, if any."""
+        if not packages:
+            return command
+        names = ",".join(dict.fromkeys(package.name for package in packages))
+        ours = self.target.interpreter.examined_from
+        start = ours.command() if ours else python_of(self.target), "-m", EXPLICIT_INDEX
+        words = *start, self.manifest_path, packages[0].index, names, *command.words
+        return command._replace(words=words, has_dry_run=False)
+
+    def describe_edits_by_hand(self, fixes: Sequence[Fix]) -> Iterator[Command]:
+        """Yield every edit in words if a command cannot make one, since half a swap does harm."""
+        edits = list(filter(self.is_an_edit, fixes))
+        if not (edits and (remark := self._describe_obstacle(edits))):
+            return
+        for fix in edits:
+            verb = "remove" if fix.action == "remove" else "require"
+            words = ("from", fix.index, verb) if fix.index else (verb,)
+            yield Command(words, list_requirements(fix), remark)
+
+    def _describe_obstacle(self, edits: Sequence[Fix]) -> str:
+        manifest = self.manifest
+        if manifest.error:
+            return UNPARSED.format(self.manifest_path, manifest.error)
+        editable = [kind for kind, option in self._options().items() if option]
+        if obstacles := [each for fix in edits for each in manifest.find_obstacles(fix, editable)]:
+            places = dict.fromkeys(map(self._describe_place, obstacles))
+            return BY_HAND.format(", and ".join(places))
+        indexed = [package for fix in edits if fix.index for package in fix.packages]
+        for section, _, _ in manifest.list_edits("install", indexed):
+            if section.member or not self.takes_an_index:
+                return INDEX_BY_HAND
+        return ""
+
+    def warn_of_sync(self) -> str:
+        """Return a note on `enable`, whose files neither the manifest nor the lock file lists."""
+        verb = "sync" if " sync " in self.sync else "install"
+        return f"If `{self.name} {verb}` rebuilds the environment, that undoes `enable`: repeat it."
+
+    def list_files(self) -> list[str]:
+        """Return the paths of the files that the commands may change, if they are there."""
+        lock = os.path.join(os.path.dirname(self.manifest_path), self.lock_file)
+        return list(filter(self.target.fs.exists, (self.manifest_path, lock)))
+
+    def fill(self, template: str, fix: Fix | None = None, **own_values: str) -> tuple[str, ...]:
+        path = self.manifest_path
+        return super().fill(
+            template, fix, manifest=path, project=os.path.dirname(path), **own_values
+        )
+
+    def _options(self) -> dict[str, str]:
+        return {"group": self.group_option, "extra": self.extra_option}
+
+    def _describe_place(self, declaration: Declaration) -> str:
+        kind, name, member = declaration.section
+        words = ["in", "the", "dependencies" if kind == "main" else kind, name]
+        words += ["of", member] if member else []
+        package = str(Wanted(declaration.name, extras=declaration.extras))
+        shell = shells.default_shell(self.target)
+        place = " ".join(shells.word(shell, word) for word in words if word)
+        return f"{shells.quote_requirement(shell, package)} {place}"
+
+    def _list_directories(self) -> Iterator[str]:
+        """Yield the directories that may hold the project, the likeliest first."""
+        # An editable install puts a project, or its src, on sys.path.
+        sites = self.target.distributions.sites
+        for directory in (os.path.dirname(self.prefix), absolute(os.curdir), *sites):
+            yield directory
+            while (parent := os.path.dirname(directory)) != directory:
+                yield (directory := parent)

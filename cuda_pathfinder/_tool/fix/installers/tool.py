@@ -1,0 +1,132 @@
+"""What every tool that installs packages has, and the questions that several of them ask."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from cuda_pathfinder._target import Target
+from cuda_pathfinder._versions import format_version
+
+from ..fixes import Fix, Wanted
+
+
+class Command(NamedTuple):
+    """A Command is a program with its options, and the requirements that follow them."""
+
+    words: tuple[str, ...] = ()
+    packages: tuple[str, ...] = ()
+    remark: str = ""  # why it is printed as a comment, and not to be run as it is
+    for_the_shell: str = ""  # in place of words, the text of one that changes the shell itself
+    has_dry_run: bool = False  # with --dry-run, it tells whether it would work
+    is_set_up: bool = False  # it is run once, before the first command that calls for it
+    comes_last: bool = False  # it is run once, after the last fix that calls for it
+
+
+class Tool:
+    """A Tool is a program that installs packages, as it applies to one environment.
+
+    A subclass gives its commands as templates. The packages follow a template, and `fill`
+    replaces each word in braces.
+    """
+
+    name: str  # for programs to read
+    title: str  # what a report calls the environment
+    install: str
+    remove: str
+    reinstall = ""  # and none of its dependencies
+    from_cache = ""  # reinstall what is not damaged
+    over_unrecorded = ""  # reinstall what has no RECORD
+    into_target = ""
+    has_dry_run = False
+    removes_from_environment = False  # a project's `remove` does more than edit the manifest
+
+    def __init__(self, target: Target) -> None:
+        self.target = target
+        self.prefix = next(iter(target.interpreter.prefixes), "")
+
+    def is_in_use(self) -> bool:
+        """Return whether the tool is one to write commands for."""
+        return True
+
+    def is_main(self) -> bool:
+        """Return whether a report may name the environment after this tool."""
+        return True
+
+    def handles(self, fix: Fix) -> bool:
+        """Return whether the tool can install, remove or reinstall what a fix names."""
+        return fix.source == "pip"
+
+    def spell(self, fix: Fix) -> Iterator[Command]:
+        """Yield the commands for a fix that the tool handles."""
+        words = self.fill(self.template_for(fix), fix)
+        # An index's page for one package offers no other, and with a version such as 2.9.0+cu128
+        # no mirror has a match. So the user's own indexes serve all the rest.
+        pages = [f"{each.index}/{each.name}/" for each in fix.packages if each.index]
+        for page in dict.fromkeys(pages):
+            words += "--find-links", page
+        has_dry_run = self.has_dry_run and fix.action != "remove"
+        yield Command(words, list_requirements(fix, *fix.keeps), has_dry_run=has_dry_run)
+
+    def restore(self, fix: Fix, names: Sequence[str]) -> Iterator[Command]:
+        """Yield the commands that bring back some wheels of a fix, after a removal hit them."""
+        for command in self.spell(fix):
+            yield command._replace(has_dry_run=False)
+
+    def template_for(self, fix: Fix) -> str:
+        """Return the template of the command that makes a fix."""
+        if fix.target:
+            return self.into_target
+        if fix.action == "remove":
+            return self.remove
+        if fix.action == "install":
+            return self.install
+        if fix.unrecorded and self.over_unrecorded:
+            return self.over_unrecorded
+        return (fix.from_cache and self.from_cache) or self.reinstall
+
+    def fill(self, template: str, fix: Fix | None = None, **own_values: str) -> tuple[str, ...]:
+        """Return the words of a template, filled in."""
+        values = {"python": python_of(self.target), "prefix": self.prefix, **own_values}
+        target = fix.target if fix else ""
+        return tuple(word.format(target=target, **values) for word in template.split())
+
+    def read_venv_configuration(self) -> str:
+        """Return the text of the environment's pyvenv.cfg, or ""."""
+        return self.prefix and self.target.fs.text(os.path.join(self.prefix, "pyvenv.cfg"))
+
+    def is_virtual(self) -> bool:
+        """Return whether the environment is a virtual or a conda one, and not the system's."""
+        is_condas = self.prefix == self.target.distributions.conda_prefix
+        return is_condas or bool(self.read_venv_configuration())
+
+    def is_the_prefix(self, directory: str) -> bool:
+        """Return whether a directory is the environment's own, by whatever name."""
+        return self.target.fs.identity(directory) == self.target.fs.identity(self.prefix)
+
+    def has_module(self, name: str) -> bool:
+        """Return whether the environment has a top-level package."""
+        return any(name in self.target.fs.names(site) for site in self.target.distributions.sites)
+
+
+def python_of(target: Target) -> str:
+    """Return the word that starts the environment's Python in a command."""
+    return target.interpreter.executable or "python"
+
+
+def name_index(url: str) -> str:
+    """Return what a manifest is to call an index. We name only PyTorch's."""
+    return f"pytorch-{os.path.basename(url)}"
+
+
+def list_packages(fix: Fix) -> tuple[Wanted, ...]:
+    """Return the packages of a fix, with the one that selects its CUDA release if it has one."""
+    if not fix.release:
+        return fix.packages
+    return (*fix.packages, Wanted("cuda-version", f"={format_version(fix.release)}"))
+
+
+def list_requirements(fix: Fix, *others: Wanted) -> tuple[str, ...]:
+    """Return the packages of a fix, and then some others, as text."""
+    return tuple(map(str, (*list_packages(fix), *others)))

@@ -1,0 +1,133 @@
+"""The commands of uv, both as the manager of a project and in place of pip."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterator, Mapping
+from fnmatch import fnmatch
+
+from cuda_pathfinder._target.distributions import normalise
+from cuda_pathfinder._target.filesystem import FileSystem
+
+from ..fixes import Fix, Wanted
+from .manifest import (
+    Declaration,
+    Manifest,
+    Section,
+    Table,
+    load_toml,
+    name_of,
+    read_lines,
+    read_standard_tables,
+    settings_of,
+)
+from .project import ProjectTool
+from .tool import Command, Tool
+
+
+class Uv(Tool):
+    """Uv writes `uv pip`, for an environment that uv has made or that has no pip."""
+
+    name = "uv"
+    title = "a uv environment"
+    install = "uv pip install --python {python}"
+    remove = "uv pip uninstall --python {python}"
+    # Its cache shares files with the environment, so what has damaged one has damaged both.
+    reinstall = "uv pip install --python {python} --reinstall --no-deps --no-cache"
+    from_cache = "uv pip install --python {python} --reinstall --no-deps"
+    into_target = "uv pip install --python {python} --reinstall --no-deps --target {target}"
+    has_dry_run = True
+
+    def is_in_use(self) -> bool:
+        if re.search(r"(?m)^uv *=", self.read_venv_configuration()):
+            return not self.has_module("pip") or self.target.is_on_path("uv")
+        return self.is_virtual() and not self.has_module("pip") and self.target.is_on_path("uv")
+
+
+class UvProject(ProjectTool):
+    """UvProject writes `uv add` and `uv remove`, for a project or a workspace."""
+
+    name = "uv"
+    title = "a uv project"
+    lock_file = "uv.lock"
+    install = "uv add --project {project}"
+    # Its sync would also remove every extra and group that is not a default.
+    remove = "uv remove --no-sync --project {project}"
+    sync = "uv sync --frozen --inexact --project {project}"
+    takes_an_index = True
+    group_option = "--group"
+    extra_option = "--optional"
+    member_option = "--package"
+
+    def is_environment_of(self, project: str) -> bool:
+        place = self.target.environ.get("UV_PROJECT_ENVIRONMENT") or ".venv"
+        return self.is_the_prefix(os.path.join(project, place))
+
+    def edit(self, fix: Fix, section: Section, edits: Mapping[Wanted, str]) -> Iterator[Command]:
+        (command,) = super().edit(fix, section, edits)
+        yield self.tie_to_index(command, [package for package in edits if package.index])
+
+    def read_manifest(self, root: Table) -> Manifest:
+        target, shared = self.target, settings_of(root, "uv")
+        members = self._load_members(shared.get("workspace", {}))
+        found: list[Declaration] = []
+        for key in "constraint-dependencies", "override-dependencies":
+            found += read_lines(shared.get(key, ()), Section("constraints"), target)
+        for member, tables in {"": root, **members}.items():
+            own = settings_of(tables, "uv")
+            sources = shared.get("sources", {}) | own.get("sources", {})
+            special = {normalise(name) for name in sources if not _is_one_index(sources[name])}
+            dev = own.get("dev-dependencies", ())
+            for each in (
+                *read_standard_tables(tables, target, member),
+                *read_lines(dev, Section("group", "dev", member), target),
+            ):
+                found.append(each._replace(is_plain=False) if each.name in special else each)
+        # The root of a workspace may be no project, and then it has only groups.
+        default = Section() if "project" in root else Section("group", "dev")
+        return Manifest(tuple(found), (name_of(root), *members), default)
+
+    def list_files(self) -> list[str]:
+        if self.manifest.error:
+            return super().list_files()
+        shared = settings_of(load_toml(self.target.fs, self.manifest_path), "uv")
+        return [*super().list_files(), *self._find_members(shared.get("workspace", {}))]
+
+    def _load_members(self, workspace: Table) -> dict[str, Table]:
+        """Return the manifest of each member of a workspace, by its name."""
+        members = [load_toml(self.target.fs, path) for path in self._find_members(workspace)]
+        return {name_of(member): member for member in members}
+
+    def _find_members(self, workspace: Table) -> list[str]:
+        fs, root = self.target.fs, os.path.dirname(self.manifest_path)
+
+        def find_manifests(key: str) -> set[str]:
+            return {path for glob in workspace.get(key, ()) for path in _expand(fs, root, glob)}
+
+        own = os.path.normpath(self.manifest_path)
+        return sorted(find_manifests("members") - find_manifests("exclude") - {own})
+
+
+def _expand(fs: FileSystem, directory: str, pattern: str) -> Iterator[str]:
+    """Yield the manifest in each directory that a pattern names. It may hold `**`, `?` and `[]`."""
+    if not pattern:
+        if fs.has_entry(path := os.path.join(directory, "pyproject.toml")):
+            yield os.path.normpath(path)
+        return
+    first, _, rest = pattern.replace(os.sep, "/").partition("/")
+    names = [first or "/"]
+    if first == "**":
+        yield from _expand(fs, directory, rest)
+        names, rest = [name for name in fs.subdirectories(directory) if name[0] != "."], pattern
+    elif re.search(r"[*?[]", first):
+        names = [name for name in fs.names(directory) if name[0] != "." or first[0] == "."]
+        names = [name for name in names if fnmatch(name, first)]
+    for name in names:
+        yield from _expand(fs, os.path.join(directory, name), rest)
+
+
+def _is_one_index(source: Table | list[Table]) -> bool:
+    """Return False for a path, a URL, or sources that each hold for some platform or extra."""
+    sources = source if isinstance(source, list) else [source]
+    return [list(each) for each in sources] == [["index"]]

@@ -1,0 +1,259 @@
+"""The files of a Target as they would be after an installer has run. Nothing is written.
+
+A planned package has the files that the catalogue lists for it, and their contents are unknown.
+So it has no requirements, no RECORD and no symbols, and a framework has no binaries.
+"""
+
+from __future__ import annotations
+
+import os
+import stat
+from collections.abc import Callable, Iterable, Iterator
+from typing import TYPE_CHECKING, BinaryIO, TypeVar
+
+from cuda_pathfinder._catalog import ARTIFACTS, Artifact, library_of
+from cuda_pathfinder._catalog.gpus import RELEASES
+from cuda_pathfinder._catalog.packages import MAJORS
+from cuda_pathfinder._formats import FormatError, Image
+from cuda_pathfinder._model import Fault
+from cuda_pathfinder._target.filesystem import SEP, FileSystem
+from cuda_pathfinder._versions import Version, format_version, is_different, parse_version
+
+from .availability import conda_packages_of, is_made, versions_of, wheel_of
+from .fixes import Fix, Wanted
+from .specifiers import LARGE, is_met_by, newest_version
+
+if TYPE_CHECKING:
+    from cuda_pathfinder._target import Target
+    from cuda_pathfinder._target.distributions import Distribution
+
+T = TypeVar("T")
+
+DIRECTORIES = {"headers": "include", "binary": "bin"}  # the other kinds lie in lib
+
+
+class OverlayFileSystem(FileSystem):
+    """An overlay shows another file system, with some files hidden and others assumed whole."""
+
+    def __init__(self, base: FileSystem, arch: str) -> None:
+        super().__init__(base.root, base.windows)
+        self._base = base
+        self._arch = arch
+        self.is_impatient = base.is_impatient
+        # Each key is a path whose directory has its links resolved.
+        self._hidden: set[str] = set()
+        self._sizes: dict[str, int] = {}  # of the assumed files
+        self._entries: dict[str, set[str]] = {}  # of the directories above them
+
+    def hide(self, path: str) -> None:
+        """Take away a file or a directory. Like `assume`, this must precede any reading."""
+        self._hidden.add(self._key(path))
+
+    def assume(self, path: str, size: int = 1) -> None:
+        """Add a file that is whole and of unknown contents, and the directories above it."""
+        path = self._key(path)
+        self._sizes[path] = size
+        while (parent := os.path.dirname(path)) != path:
+            self._hidden.discard(path)
+            self._entries.setdefault(parent, set()).add(os.path.basename(path))
+            path = parent
+
+    def is_hidden(self, path: str) -> bool:
+        """Return whether an entry has been taken away."""
+        return self._key(path) in self._hidden
+
+    def _key(self, path: str) -> str:
+        directory, name = os.path.split(path)
+        return os.path.join(self._base.real(directory), name)
+
+    def status(self, path: str) -> os.stat_result | OSError:
+        """Return the status of the file below, or one that is made up."""
+        real = self.real(path)
+        if real in self._hidden:
+            return FileNotFoundError()
+        if real in self._sizes:
+            return _make_status(real, stat.S_IFREG, self._sizes[real])
+        if real in self._entries and not self._base.exists(path):
+            return _make_status(real, stat.S_IFDIR, 0)
+        return self._base.status(path)
+
+    def has_entry(self, path: str) -> bool:
+        """Return whether there is an entry of this name, if only a dangling link."""
+        return self.exists(path) or (not self.is_hidden(path) and self._base.has_entry(path))
+
+    def link_target(self, path: str) -> str:
+        """Return what a symbolic link holds, unless it has been hidden or replaced."""
+        is_changed = self.is_hidden(path) or self._key(path) in self._sizes
+        return "" if is_changed else self._base.link_target(path)
+
+    def names(self, directory: str) -> list[str]:
+        """Return the entries of a directory, in no order."""
+        key = self.identity(directory)
+        if key not in self._names:
+            real = self.real(directory)
+            names = {*self._base.names(directory), *self._entries.get(real, ())}
+            self._names[key] = [name for name in names if real + SEP + name not in self._hidden]
+            self.unreadable.update(self._base.unreadable)
+        return self._names[key]
+
+    def subdirectories(self, directory: str) -> list[str]:
+        """Return the names of the directories in a directory, without those that are links."""
+        real, below = self.real(directory), self._base.subdirectories(directory)
+        names = self.names(directory)
+        return [name for name in names if name in below or real + SEP + name in self._entries]
+
+    def parse(self, path: str, reader: Callable[[BinaryIO, int], T]) -> T | FormatError | OSError:
+        """Return what a reader makes of a file. One that is only assumed cannot be read."""
+        if self.real(path) in self._sizes or not self.exists(path):
+            return FileNotFoundError()
+        return self._base.parse(path, reader)
+
+    def assumed_image(self, path: str) -> Image | None:
+        """Return a whole image that links to nothing, if the file is only assumed."""
+        if self.real(path) in self._sizes:
+            return Image(self._arch, shared=True)
+        return self._base.assumed_image(path) if self.exists(path) else None
+
+
+def _make_status(path: str, kind: int, size: int) -> os.stat_result:
+    fields = kind | 0o755, hash(path), -1, 1, 0, 0, size, 0, 0, 0
+    return os.stat_result(fields, {"st_mtime_ns": 0})
+
+
+def apply_packages(target: Target, fixes: Iterable[Fix]) -> OverlayFileSystem:
+    """Return a Target's files after those of some fixes that install, remove or reinstall."""
+    fs = OverlayFileSystem(target.fs, target.interpreter.arch)
+    for fix in fixes:
+        for wanted in fix.packages:
+            installed = target.distributions.by_name.get(wanted.name)
+            if fix.source == "conda":
+                _apply_conda_package(target, fs, wanted, fix)
+            elif fix.action == "install":
+                _install_wheel(target, fs, wanted)
+            elif installed and fix.action == "remove":
+                _remove_wheel(target, fs, installed)
+            elif installed:
+                _reinstall_wheel(target, fs, installed)
+    return fs
+
+
+def _install_wheel(target: Target, fs: OverlayFileSystem, wanted: Wanted) -> None:
+    old = target.distributions.by_name.get(wanted.name)
+    if old and not fs.is_hidden(old.dist_info):
+        if is_met_by(wanted.specifier, old.version):
+            return
+        _remove_wheel(target, fs, old)
+    site = old.site if old else _site_for_new_wheels(target)
+    artifacts, major = _contents_of_wheel(wanted.name)
+    version = _choose_version(artifacts, major, wanted.specifier)
+    dist_info = f"{wanted.name.replace('-', '_')}-{version}.dist-info"
+    fs.assume(os.path.join(site, dist_info, "METADATA"))
+    for path in _files_of_wheel(target, site, wanted.name, version):
+        fs.assume(path)
+
+
+def _remove_wheel(target: Target, fs: OverlayFileSystem, wheel: Distribution) -> None:
+    fs.hide(wheel.dist_info)
+    for name in target.fs.names(wheel.dist_info):
+        fs.hide(os.path.join(wheel.dist_info, name))
+    for entry in target.metadata.record(wheel) or ():
+        fs.hide(os.path.join(wheel.site, *entry.file.split("/")))
+
+
+def _reinstall_wheel(target: Target, fs: OverlayFileSystem, wheel: Distribution) -> None:
+    """Make its damaged files whole. The others stay, since they tell more than assumed ones."""
+    record = target.metadata.record(wheel) or ()
+    sizes = {os.path.join(wheel.site, *entry.file.split("/")): entry.size for entry in record}
+    paths = sizes or _files_of_wheel(target, wheel.site, wheel.name, wheel.version)
+    for path in paths:
+        size = sizes.get(path, "")
+        if fs.is_hidden(path) or _is_damaged(target, path, size):
+            fs.assume(path, int(size) if size.isdecimal() and len(size) < 20 else 1)
+
+
+def _is_damaged(target: Target, path: str, size: str) -> bool:
+    status = target.fs.status(path)
+    if isinstance(status, OSError) or size not in ("", str(status.st_size)):
+        return True
+    is_a_library = library_of(os.path.basename(path), target.windows) is not None
+    return is_a_library and isinstance(target.loader.read_binary(path), Fault)
+
+
+def _site_for_new_wheels(target: Target) -> str:
+    sites, prefixes = target.distributions.sites, tuple(target.interpreter.prefixes[:1])
+    ranked = sorted(sites, key=lambda site: (site.endswith("-packages"), site.startswith(prefixes)))
+    return ranked[-1] if ranked else os.devnull
+
+
+def _contents_of_wheel(name: str) -> tuple[list[Artifact], int]:
+    """Return the catalogue's rows for a wheel and their CUDA major, or none and 0."""
+    for major in reversed(MAJORS):
+        if artifacts := [each for each in ARTIFACTS if each.package.pip_name(major) == name]:
+            return artifacts, major
+    return [], 0
+
+
+def _files_of_wheel(target: Target, site: str, name: str, version: str) -> Iterator[str]:
+    artifacts, major = _contents_of_wheel(name)
+    for artifact in artifacts:
+        package = artifact.package
+        release = parse_version(version)[:2] if package.numbered_like_cuda else (major,)
+        if not (release and wheel_of(package, release)):
+            continue
+        if package.directories:
+            directory = package.directories[-1 if target.windows else 0]
+        else:
+            directory = f"{package.wheel_directory(major)}/{_directory_of(target, artifact)}"
+        for file in _file_names(target, artifact, release):
+            yield os.path.join(site, *f"{directory}/{file}".split("/"))
+
+
+def _apply_conda_package(target: Target, fs: OverlayFileSystem, wanted: Wanted, fix: Fix) -> None:
+    """Add one of NVIDIA's packages in the release that is there. For all else conda decides."""
+    prefix, release = target.distributions.conda_prefix, target.distributions.conda_release()
+    if not (prefix and release) or fix.action == "remove" or is_different(fix.release, release):
+        return
+    artifacts = [each for each in ARTIFACTS if wanted.name in conda_packages_of(each, release[0])]
+    if artifacts and wanted.name not in target.distributions.conda_versions(prefix):
+        is_numbered = artifacts[0].package.numbered_like_cuda
+        specifier = f"=={format_version(release)}.*" if is_numbered else wanted.specifier
+        version = _choose_version(artifacts, release[0], specifier)
+        fs.assume(os.path.join(prefix, "conda-meta", f"{wanted.name}-{version}-0.json"))
+    root = os.path.join(prefix, "Library") if target.windows else prefix
+    for artifact in artifacts:
+        for file in _file_names(target, artifact, release):
+            path = os.path.join(root, _directory_of(target, artifact), *file.split("/"))
+            if _is_damaged(target, path, ""):
+                fs.assume(path)
+
+
+def _choose_version(artifacts: list[Artifact], major: int, specifier: str) -> str:
+    """Return the version that an installer would take: the newest that is known to exist."""
+    if not artifacts:
+        return newest_version(specifier, [(LARGE,)])
+    if artifacts[0].package.numbered_like_cuda:
+        return newest_version(specifier, [each for each in RELEASES if each[0] == major])
+    versions = versions_of(artifacts[0], major)
+    if not versions:
+        return newest_version(specifier, [(LARGE,)])
+    return newest_version(f"{specifier},<{format_version(versions[1])}", [])
+
+
+def _directory_of(target: Target, artifact: Artifact) -> str:
+    is_a_dll = target.windows and artifact.kind == "library"
+    return "bin" if is_a_dll else DIRECTORIES.get(artifact.kind, "lib")
+
+
+def _file_names(target: Target, artifact: Artifact, release: Version) -> list[str]:
+    """Return the one name that an artifact has in a CUDA release, or none if it is not made."""
+    if not is_made(artifact, release, target.interpreter.arch):
+        return []
+    if target.windows and artifact.linux_only:
+        return []
+    if artifact.name == "nvrtc-builtins":  # which is named for the very release
+        numbers = format_version(release)
+        dll = f"{artifact.dll}64_{numbers.replace('.', '')}.dll"
+        return [dll if target.windows else f"lib{artifact.file}.so.{numbers}"]
+    names = artifact.file_names(target.windows)
+    of_the_major = [name for name in names if release[:1] in artifact.majors_with(name)]
+    return (of_the_major or names)[:1]

@@ -1,0 +1,173 @@
+"""The installed distributions: what they require of each other, and which files are whose."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from functools import cache, cached_property
+from typing import NamedTuple
+
+from packaging.markers import UndefinedComparison, UndefinedEnvironmentName
+from packaging.requirements import InvalidRequirement, Requirement
+
+from cuda_pathfinder._catalog.packages import major_by_name
+from cuda_pathfinder._target import Target
+from cuda_pathfinder._target.distributions import Distribution, normalise
+from cuda_pathfinder._target.metadata import RecordEntry
+
+from ..fixes import Fix, names_in, packages_in
+from ..installers import Installer
+from ..specifiers import DEVELOPERS_EXTRAS, EXTRA_IN_A_MARKER, can_be_met, intersect, is_met_by
+
+RecordedFiles = dict[str, RecordEntry]  # by the file's path in site-packages
+
+
+class Demand(NamedTuple):
+    """A Demand is a requirement, with the installed distribution that makes it."""
+
+    needed_by: (
+        Distribution  # for a requirement behind another's extra, the one that asks for the extra
+    )
+    requirement: Requirement  # without its marker
+    extra: str = ""  # its own extra, of which no installer notes whether it was asked for
+    is_indirect: bool = False  # it stands in the metadata of the package whose extra `by` asks for
+
+    def __str__(self) -> str:
+        who = f"{self.needed_by.name}[{self.extra}]" if self.extra else self.needed_by.name
+        return f"{who} {self.needed_by.version} requires {self.requirement}"
+
+    @property
+    def specifier(self) -> str:
+        """Return the versions that it allows, as text."""
+        return str(self.requirement.specifier)
+
+
+class Installed:
+    """Installed answers questions on the distributions of a Target, and remembers the answers."""
+
+    def __init__(self, target: Target) -> None:
+        self._target = target
+        self.by_name = target.distributions.by_name
+        self.record = cache(self._read_record)
+        self._demands: dict[str, list[Demand]] = {}
+        self._of_the_project = target.once(Installer).project_distributions()
+
+    @cached_property
+    def required(self) -> set[str]:
+        """Return the name in every requirement of every distribution."""
+        read = self._target.metadata.requirements
+        return {name for each in self.by_name.values() for name, _ in read(each)}
+
+    def _list_lines(self, name: str) -> Iterator[tuple[Distribution, str]]:
+        """Yield the requirements that name a distribution. Parsing is slow, so few files are."""
+        metadata = self._target.metadata
+        for distribution in self.by_name.values():
+            if metadata.may_require(distribution, name):
+                lines = metadata.requirements(distribution)
+                yield from ((distribution, line) for each, line in lines if each == name)
+
+    def has(self, name: str, specifier: str) -> bool:
+        """Return whether a distribution is installed in a version that a specifier allows."""
+        return name in self.by_name and is_met_by(specifier, self.by_name[name].version)
+
+    def demands(self, name: str) -> list[Demand]:
+        """Return what is required of a distribution, except by the manifest that a plan edits."""
+        return [demand for demand in self._all_demands(name) if not self._is_editable(demand)]
+
+    def _is_editable(self, demand: Demand) -> bool:
+        return demand.needed_by.name in self._of_the_project and not demand.is_indirect
+
+    def _all_demands(self, name: str) -> list[Demand]:
+        if name not in self._demands:
+            self._demands[name] = []  # so that a cycle ends
+            self._demands[name] = list(self._find_demands(name))
+        return self._demands[name]
+
+    def _find_demands(self, name: str) -> Iterator[Demand]:
+        """Yield the demands, also through extras, as `cuda-toolkit[nvrtc]` asks for a wheel."""
+        for distribution, line in self._list_lines(name):
+            extras = set(map(normalise, EXTRA_IN_A_MARKER.findall(line)))
+            if not extras:
+                if requirement := self._parse(line, ""):
+                    yield Demand(distribution, requirement)
+                continue
+            for outer in self._all_demands(distribution.name):
+                for extra in extras.intersection(map(normalise, outer.requirement.extras)):
+                    if requirement := self._parse(line, extra):
+                        yield Demand(outer.needed_by, requirement, is_indirect=True)
+
+    def demands_of_extras(self, name: str) -> list[Demand]:
+        """Return what each package's extras ask of one of NVIDIA's wheels, a met demand if any."""
+        if not major_by_name(name):
+            return []
+        found: dict[str, Demand] = {}
+        for distribution, line in self._list_lines(name):
+            if distribution.name == "cuda-toolkit":  # it lists every wheel, and needs none
+                continue
+            for extra in EXTRA_IN_A_MARKER.findall(line):
+                if DEVELOPERS_EXTRAS.search(extra) or not (parsed := self._parse(line, extra)):
+                    continue
+                if distribution.name not in found or self.has(name, str(parsed.specifier)):
+                    found[distribution.name] = Demand(distribution, parsed, extra)
+        return [demand for demand in found.values() if not self._is_editable(demand)]
+
+    def is_asked_for(self, demand: Demand) -> bool:
+        """Return whether a demand is in force. An extra's is if the rest of that extra is met."""
+        if not demand.extra:
+            return True
+        name = demand.requirement.name
+        others: list[Requirement] = []
+        for other, line in self._target.metadata.requirements(demand.needed_by):
+            if other != name and demand.extra in EXTRA_IN_A_MARKER.findall(line):
+                others += filter(None, [self._parse(line, demand.extra)])
+        evidence = others or [demand.requirement]
+        return all(self.has(each.name, str(each.specifier)) for each in evidence)
+
+    def askers(self, name: str) -> set[str]:
+        """Return the distributions that ask for one, if only under an extra."""
+        return {
+            demand.needed_by.name for demand in (*self.demands(name), *self.demands_of_extras(name))
+        }
+
+    def has_demand_against(self, fixes: Sequence[Fix]) -> bool:
+        """Return whether a package requires what some fixes remove, or replace by another build."""
+        return any(map(self.demands, names_in(fixes, "remove"))) or any(
+            not can_be_met(intersect(wanted.specifier, demand.specifier))
+            for wanted in packages_in(fixes, "install")
+            for demand in self.demands(wanted.name)
+        )
+
+    def find_broken_by(self, planned: Mapping[str, str], removed: Collection[str]) -> Demand | None:
+        """Return a demand that is met, and would not be after some versions are installed."""
+        for name, version in planned.items():
+            for demand in self.demands(name):
+                # A new cuda-toolkit has new pins for the package that asks for its extras.
+                is_renewed = demand.is_indirect and "cuda-toolkit" in planned
+                if demand.needed_by.name in (*planned, *removed) or is_renewed:
+                    continue
+                if self.has(name, demand.specifier) and not is_met_by(demand.specifier, version):
+                    return demand
+        return None
+
+    def _parse(self, line: str, extra: str) -> Requirement | None:
+        """Return a requirement without its marker, or None if it does not apply to the Target."""
+        try:
+            requirement = Requirement(line.strip())
+            markers = {**self._target.interpreter.markers, "extra": extra}
+            if requirement.marker and not requirement.marker.evaluate(markers):
+                return None
+        except (InvalidRequirement, UndefinedComparison, UndefinedEnvironmentName, ValueError):
+            return None
+        requirement.marker = requirement.url = None
+        return requirement
+
+    def _read_record(self, distribution: Distribution) -> RecordedFiles | None:
+        """Return the files that a distribution has written, or None if it has no RECORD to read."""
+        if (entries := self._target.metadata.record(distribution)) is None:
+            return None
+        record = {}
+        for entry in entries:
+            # The CUDA 12 wheels share empty __init__.py files, whose loss does no harm.
+            is_python = entry.file.endswith(("__init__.py", ".pyc"))
+            if not (is_python or entry.file.startswith("..") or ".dist-info/" in entry.file):
+                record[entry.file] = entry
+        return record

@@ -1,0 +1,152 @@
+"""The questions about a Python that only it can answer. Arguments and results suit JSON."""
+
+from __future__ import annotations
+
+import os
+import sys
+from importlib import import_module
+
+from ...._load import this_loader
+from . import find_function
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+    from typing import Any
+
+
+def describe_python(attributes: Sequence[str]) -> dict[str, Any]:
+    """Return the facts that a Target is made from, with some attributes of imported modules."""
+    values = {}
+    for name in attributes:
+        module, _, attribute = name.rpartition(".")
+        value = getattr(sys.modules.get(module), "__dict__", {}).get(attribute)
+        if isinstance(value, str):
+            values[module] = {attribute: value}
+    marks = [getattr(hook, "cuda_pathfinder_stand_in", False) is True for hook in sys.meta_path]
+    return {
+        "executable": sys.executable,
+        "version": sys.version_info[:3],
+        "prefixes": (sys.prefix, sys.base_prefix),
+        "path": [entry for entry in sys.path if isinstance(entry, str)],
+        "is_64_bit": sys.maxsize > 2**32,
+        # The file that `enable` wrote outlives the package, and then does nothing.
+        "has_hooks": any(marks) and locate_module("cuda_pathfinder") is not None,
+        "modules": {name: values.get(name, {}) for name in list(sys.modules)},
+        "markers": read_markers(),
+        "environ": dict(os.environ),
+        "loader_paths": vars(this_loader().paths),
+    }
+
+
+def read_markers() -> dict[str, str]:
+    """Return the values that the markers of requirements are compared with (PEP 508)."""
+    import platform
+
+    return {
+        "implementation_name": sys.implementation.name,
+        "implementation_version": ".".join(map(str, sys.implementation.version[:3])),
+        "os_name": os.name,
+        "platform_machine": platform.machine(),
+        "platform_python_implementation": platform.python_implementation(),
+        "platform_system": platform.system(),
+        "python_full_version": platform.python_version().rstrip("+"),
+        "python_version": f"{sys.version_info[0]}.{sys.version_info[1]}",
+        "sys_platform": sys.platform,
+    }
+
+
+def read_wheel_tag() -> str:
+    """Return the tag of a wheel that is built by this Python, such as cp39-cp39-linux_x86_64."""
+    import sysconfig
+
+    name = {"cpython": "cp", "pypy": "pp"}.get(sys.implementation.name, sys.implementation.name)
+    python = f"{name}{sys.version_info[0]}{sys.version_info[1]}"
+    system = sysconfig.get_platform().replace("-", "_").replace(".", "_")
+    return f"{python}-{python}{getattr(sys, 'abiflags', '')}-{system}"
+
+
+def find_site_packages() -> str:
+    """Return the directory into which pure Python packages are installed."""
+    import sysconfig
+
+    return sysconfig.get_path("purelib")
+
+
+def find_include_directory() -> str:
+    """Return the directory where a build looks for Python.h."""
+    import sysconfig
+
+    # Debian's own scheme names a directory under /usr/local, where the headers never are.
+    return sysconfig.get_path("include", "posix_prefix")
+
+
+def set_path(entries: Sequence[str]) -> None:
+    """Replace sys.path."""
+    sys.path[:] = entries
+
+
+def activate(directory: str) -> None:
+    """Add our hooks, from the environment's copy of this package or else the one in a directory."""
+    sys.path.append(directory)
+    try:
+        import_module("cuda_pathfinder").activate()
+    finally:
+        sys.path.pop()
+
+
+def run_import(module: str) -> None:
+    """Import a module."""
+    import_module(module)
+
+
+def locate_module(name: str) -> tuple[str, list[str]] | None:
+    """Return a top-level module's file and a package's directories, or None if it is absent."""
+    from importlib.util import find_spec
+
+    try:
+        spec = find_spec(name)
+    except (ImportError, ValueError):
+        return None
+    return (spec.origin or "", list(spec.submodule_search_locations or ())) if spec else None
+
+
+def inspect_module(name: str, attributes: Sequence[str]) -> dict[str, Any]:
+    """Import a module, and return its `version` and which of some dotted attributes it `has`.
+
+    Where the import fails, the result has its `error`, and the module that is `absent` if any is.
+    """
+    try:
+        module = import_module(name)
+    except Exception as error:
+        absent = error.name if isinstance(error, ModuleNotFoundError) else None
+        return {"error": f"{type(error).__name__}: {error}", "absent": absent}
+
+    def has(path: str) -> bool:
+        holder, _, member = path.partition(".")
+        return hasattr(getattr(module, holder, None), member) if member else hasattr(module, holder)
+
+    return {
+        "version": str(getattr(module, "__version__", "")),
+        "has": list(filter(has, attributes)),
+    }
+
+
+def list_mapped() -> list[str]:
+    """Return the libraries in this process."""
+    return this_loader().mapped()
+
+
+def open_library(path: str, deep: bool, only_if_loaded: bool) -> int:
+    """Load a file, and return its handle."""
+    return this_loader().open(path, deep=deep, only_if_loaded=only_if_loaded)
+
+
+def find_symbol(handle: int, name: str) -> int | None:
+    """Return the address of a symbol of a loaded library, or None."""
+    return this_loader().symbol(handle, name)
+
+
+def ask_library(question: str, handle: int) -> Any:
+    """Call the function of this name with the symbols of a loaded library."""
+    return this_loader().ask(find_function(question), handle)

@@ -1,0 +1,94 @@
+"""The child processes of one examination, and what came of them."""
+
+from __future__ import annotations
+
+import re
+import subprocess
+import tempfile
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from pathlib import Path
+from typing import TypeVar
+
+from cuda_pathfinder._catalog import Artifact
+from cuda_pathfinder._finder import Finder
+from cuda_pathfinder._model import Candidate
+
+from .child import facts
+from .importer import Importer
+from .steps import Answer, Steps
+
+T = TypeVar("T")
+
+
+class Runner:
+    """A Runner owns the child processes, and keeps the results that several checks share."""
+
+    def __init__(self, finder: Finder, timeout: float, progress: Callable[[str], None]) -> None:
+        self.show_progress = progress
+        self.driver_answers: dict[str, Sequence[object]] = {}
+        self.imported: list[str] = []  # those of --import that a child has survived
+        self.failed_imports: dict[str, Answer] = {}  # and the others
+        self.tried: set[Artifact] = set()
+        self.working: dict[str, Candidate] = {}  # those of the tried libraries that load, by name
+        self.scout = Steps(finder, timeout, self.driver_answers)
+        self.trials = Steps(finder, timeout, self.driver_answers)
+        self.importer = Importer(lambda: Steps(finder, timeout, self.driver_answers), progress)
+        self._pool = ThreadPoolExecutor()
+
+    def close(self) -> None:
+        """Kill the children, and only then wait for the threads, so that an interrupt is quick."""
+        for steps in self.scout, self.trials:
+            steps.sandbox.close()
+        self.importer.close()
+        self._pool.shutdown()
+
+    def start(self, work: Iterable[T]) -> Future[list[T]]:
+        """Run a generator to its end in another thread."""
+        return self._pool.submit(lambda: list(work))
+
+    def import_first(self, module: str) -> bool:
+        """Import a module in a child, and return whether that worked. Then the trials do so too."""
+        self.show_progress(f"importing {module}")
+        answer = self.scout.run("import_module", module)
+        if "error" in answer:
+            self.failed_imports[module] = answer
+            return False
+        self.imported.append(module)
+        self.trials.sandbox.preamble.append((facts.run_import, module))
+        return True
+
+    def ask_driver(self, question: str, libraries: Sequence[Candidate]) -> Sequence[object]:
+        """Load some libraries in a child, and return the last one's answer to a question."""
+        paths = [copy.file for copy in libraries]
+        return list(self.scout.run("ask_driver", question, paths).get("answer", ()))
+
+
+def run_nvcc(
+    nvcc: str, source: str, options: Sequence[str], environ: Mapping[str, str], timeout: float
+) -> str | None:
+    """Return the error that an nvcc gives for a source, or None if that compiles."""
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
+        Path(scratch, "trial.cu").write_text(source)
+        # A pipe would stay open for as long as a step that hangs.
+        with Path(scratch, "log").open("w+", errors="replace") as log:
+            # nvcc runs its steps through a shell, so the names that it is given are plain ones.
+            status = subprocess.call(
+                [nvcc, *options, "trial.cu", "-o", "trial.out"],
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                cwd=scratch,
+                env={**environ, "TMPDIR": "."},
+                timeout=timeout,
+            )
+            log.seek(0)
+            return (_pick_error(log.read()) or f"it ended with status {status}") if status else None
+
+
+def _pick_error(log: str) -> str:
+    """Return the line of a log for a person to read. Nothing is decided by it."""
+    lines = [" ".join(line.split()) for line in log.splitlines() if line.strip()]
+    errors = [line for line in lines if re.search(r"\b(error|fatal)\b", line)]
+    line = next(iter(errors or lines), "")
+    return re.sub(r"^.*?\b(error|fatal) ?: (#error (-- )?)?", "", line)[:240]

@@ -1,0 +1,43 @@
+"""Asks small programs of the machine: a demangler for a symbol, and nvcc for its release."""
+
+from __future__ import annotations
+
+import re
+import subprocess
+
+from cuda_pathfinder._target import Target
+from cuda_pathfinder._versions import Version, parse_version
+
+DEMANGLERS = ("c++filt", "llvm-cxxfilt")
+LONG_STRING = re.compile(
+    r"std::(__cxx11::)?basic_string<char, std::char_traits<char>, std::allocator<char> ?> ?"
+)
+TIMEOUT = 10
+
+
+def demangle(target: Target, symbol: str) -> str:
+    """Return a C++ symbol as its source spells it, or unchanged if no tool for that is there."""
+    tool = next(filter(None, map(target.find_program, DEMANGLERS)), None)
+    if not (tool and symbol.startswith("_Z")):
+        return symbol
+    return LONG_STRING.sub("std::string", _ask(target, tool, symbol).strip()) or symbol
+
+
+def ask_nvcc_release(target: Target, nvcc: str) -> Version:
+    """Return the CUDA release that an nvcc says it is of, or ()."""
+    return parse_version(_ask(target, nvcc, "--version").partition("release ")[2].split(",")[0])
+
+
+def _ask(target: Target, *command: str) -> str:
+    """Return what a program prints, or "" if it fails."""
+    try:
+        return subprocess.check_output(
+            command,
+            stdin=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            env=dict(target.environ),
+            errors="replace",
+            timeout=TIMEOUT,
+        )
+    except (OSError, subprocess.SubprocessError):
+        return ""

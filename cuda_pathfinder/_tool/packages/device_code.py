@@ -1,0 +1,123 @@
+"""The GPU code that a package or a binary brings."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable
+from typing import Literal, NamedTuple
+
+from cuda_pathfinder._catalog import Artifact, library_of
+from cuda_pathfinder._catalog.gpus import OTHER_NAMES, Architecture
+from cuda_pathfinder._gpu.fit import release_of_ptx, runs_cubin
+from cuda_pathfinder._model import Binary
+from cuda_pathfinder._target.filesystem import FileSystem
+from cuda_pathfinder._versions import Version, is_older
+from cuda_pathfinder.integrations.programs import Program
+from cuda_pathfinder.integrations.programs.groups import undo_auditwheel
+
+from . import fatbin
+from .fatbin import Code
+
+
+class Kernels(NamedTuple):
+    """Kernels are the GPU code of a program, by file."""
+
+    by_file: dict[str, frozenset[Code]]  # only the files that have some
+    unread: list[str]  # these may hold any code
+
+    @property
+    def may_exist(self) -> bool:
+        return bool(self.by_file or self.unread)
+
+    @property
+    def codes(self) -> frozenset[Code]:
+        return frozenset().union(*self.by_file.values())
+
+
+def read_kernels(fs: FileSystem, program: Program) -> Kernels:
+    """Return the GPU code in a program's own binaries."""
+    by_file = {}
+    unread = [each.file for each in program.skipped if each.code not in ("foreign", "other-format")]
+    for binary in program.binaries:
+        if binary.path != program.name and not _is_its_own(binary, program):
+            continue
+        containers = fs.parse(binary.path, fatbin.read)
+        if isinstance(containers, Exception):
+            unread.append(binary.path)
+        elif codes := select_codes(containers):
+            by_file[binary.path] = codes
+    return Kernels(by_file, unread)
+
+
+def select_codes(containers: Iterable[frozenset[Code]]) -> frozenset[Code]:
+    """Return the code in those of a file's containers that have kernels."""
+    return frozenset().union(*filter(_has_kernels, containers))
+
+
+def _has_kernels(container: frozenset[Code]) -> bool:
+    """Return whether a container has functions. nvcc adds empty ones for its default GPU."""
+    cubins = [code for code in container if code.kind == "cubin"]
+    return not (cubins and all(code.is_empty for code in cubins))
+
+
+def _is_its_own(binary: Binary, program: Program) -> bool:
+    """Return whether a binary is neither NVIDIA's nor a build for a major that goes unused."""
+    if find_library(os.path.basename(binary.path)):
+        return False
+    majors = {row.major_in(name) for name in binary.image.needed if (row := find_library(name))}
+    majors.discard(None)
+    return not (majors and program.cuda) or program.cuda[0] in majors
+
+
+def find_library(filename: str) -> Artifact | None:
+    """Return the library that a file is, on Linux or Windows, even if auditwheel renamed it."""
+    name = undo_auditwheel(filename) or filename
+    return library_of(name, windows=name.lower().endswith(".dll"))
+
+
+Fit = Literal["cubin", "ptx", "unknown", "old-driver", "none"]
+BEST_FIRST: tuple[Fit, ...] = ("cubin", "ptx", "unknown", "old-driver", "none")
+
+
+class Match(NamedTuple):
+    """A Match tells whether some GPU code runs on a GPU, and in which way."""
+
+    outcome: Fit
+    code: Code | None = None  # the entry that would run, or that a newer driver would compile
+
+    @property
+    def fails(self) -> bool:
+        return self.outcome in ("old-driver", "none")
+
+
+def best_match(codes: Iterable[Code], gpu: Architecture, driver: Version) -> Match:
+    """Return the entry that suits a GPU best.
+
+    One entry is enough, since a library has parts for single GPUs, which the others never launch.
+    """
+
+    def rank(match: Match) -> tuple[object, ...]:
+        code = match.code or Code("other", (0, 0))
+        needed = code.isa if match.outcome == "old-driver" else ()
+        return BEST_FIRST.index(match.outcome), needed, [-each for each in code.architecture], code
+
+    matches = [Match(_judge(code, gpu, driver), code) for code in codes]
+    return min(
+        (each for each in matches if each.outcome != "none"), key=rank, default=Match("none")
+    )
+
+
+def _judge(code: Code, gpu: Architecture, driver: Version) -> Fit:
+    if code.architecture == OTHER_NAMES.get(gpu):
+        return "unknown"
+    is_of_its_family = gpu[0] == code.architecture[0]
+    if gpu < code.architecture or (code.suffix and not is_of_its_family):
+        return "none"
+    if code.suffix == "a" and gpu != code.architecture:
+        return "none"
+    if code.kind == "ptx":
+        return "old-driver" if is_older(driver, release_of_ptx(code.isa)) else "ptx"
+    runs = runs_cubin(gpu, code.architecture, driver) if code.kind == "cubin" else None
+    if runs is None:
+        return "unknown"
+    return "cubin" if runs else "none"

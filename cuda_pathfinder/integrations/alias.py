@@ -1,0 +1,84 @@
+"""A second name for a loaded library, such as libcuda.so for the driver.
+
+The loader matches a name against the sonames of what is loaded before it searches. An alias is a
+library with no code, whose soname is the second name and whose one link is the real library. A
+look-up of a symbol in it goes on to that library.
+"""
+
+from __future__ import annotations
+
+import os
+
+from .._formats import elf
+from .._load import Loader, call_status
+from .._system import calls
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterable
+
+PT_GNU_STACK = 0x6474E551  # without it, the loader would make the stack executable
+READ_AND_WRITE = 6
+DT_HASH, DT_SYMTAB, DT_SYMENT, SYMBOL_SIZE = 4, 6, 11, 24
+LARGEST_PAGE = 1 << 16
+MFD_CLOEXEC, FAILED = 1, 0xFFFFFFFF
+
+
+def load_alias(loader: Loader, name: str, path: str, head: bytes) -> None:
+    """Make a name stand for the library at a path, or raise OSError. `head` is its ELF header."""
+    # Portable builds of Python lack `os.memfd_create`.
+    memfd_create = loader.symbol(loader.open("libc.so.6"), "memfd_create")
+    if not memfd_create:
+        raise OSError("this C library has no memfd_create")
+    descriptor = call_status(memfd_create, os.fsencode(name), MFD_CLOEXEC)
+    if descriptor == FAILED:
+        raise OSError("memfd_create is refused")
+    try:
+        data = build_alias(name, path, head)
+        if calls.write(descriptor, data) < len(data):
+            raise OSError("the alias cannot be written")
+        # The loader remembers this path, and a debugger reads it. So the file stays open, and
+        # the dot keeps the path apart from any by which the program loads a file of its own.
+        loader.open(f"/proc/{calls.readlink('/proc/self')}/fd/./{descriptor}")
+    except OSError:
+        calls.close(descriptor)
+        raise
+
+
+def build_alias(name: str, path: str, head: bytes) -> bytes:
+    """Return the file of an alias, for the processor of the library with the ELF header `head`."""
+    strings = b"\0" + os.fsencode(name) + b"\0" + os.fsencode(path) + b"\0"
+    symbols_at = elf.HEADER_SIZE + 3 * elf.PROGRAM_HEADER_SIZE
+    symbols = bytes(SYMBOL_SIZE)  # only the null symbol
+    hash_at, hash_table = symbols_at + len(symbols), _pack(4, [1, 1, 0, 0])  # one empty bucket
+    dynamic_at = hash_at + len(hash_table)
+    tags = {
+        elf.DT_SONAME: 1,
+        elf.DT_NEEDED: strings.index(b"\0", 1) + 1,
+        DT_HASH: hash_at,
+        DT_SYMTAB: symbols_at,
+        DT_SYMENT: SYMBOL_SIZE,
+        elf.DT_STRSZ: len(strings),
+        elf.DT_STRTAB: dynamic_at + 8 * elf.DYNAMIC_ENTRY_SIZE,  # after these eight entries
+        elf.DT_NULL: 0,
+    }
+    dynamic = b"".join(_pack(8, entry) for entry in tags.items())
+    body = symbols + hash_table + dynamic + strings
+
+    # The identity, type, processor and flags are the library's. There is no entry point or section.
+    header = head[:24] + _pack(8, [0, elf.HEADER_SIZE, 0]) + head[48:52]
+    header += _pack(2, [elf.HEADER_SIZE, elf.PROGRAM_HEADER_SIZE, 3, 0, 0, 0])
+    segments = [
+        _pack_segment(elf.PT_LOAD, 0, symbols_at + len(body), LARGEST_PAGE),
+        _pack_segment(elf.PT_DYNAMIC, dynamic_at, len(dynamic), 8),
+        _pack_segment(PT_GNU_STACK, 0, 0, 16),
+    ]
+    return header + b"".join(segments) + body
+
+
+def _pack_segment(kind: int, start: int, size: int, alignment: int) -> bytes:
+    return _pack(4, [kind, READ_AND_WRITE]) + _pack(8, [start, start, start, size, size, alignment])
+
+
+def _pack(size: int, numbers: Iterable[int]) -> bytes:
+    return b"".join(number.to_bytes(size, "little") for number in numbers)

@@ -1,0 +1,106 @@
+"""Predicts and loads the CUDA libraries of a package or a binary that the user has named."""
+
+from __future__ import annotations
+
+import os
+
+from .._errors import LoadError, PathfinderError, UnknownNameError
+from .._explain.copies import make_printable
+from .._explain.explanation import Explanation
+from .._explain.sentences import describe_default, describe_fault, owner_name, wanted_name
+from .._finder import Finder
+from .._library import Library, Results
+from .._model import Candidate, Commitments, replace
+from .._resolve import Resolver
+from .._search import Inventory
+from .._versions import is_different
+from .programs import Outcome, Program
+from .programs.reader import ProgramReader
+from .programs.simulation import Linkage, Simulation, can_work
+
+PackageOrPath = str | os.PathLike[str]
+
+
+class Forecast:
+    """A Forecast says what the loader would give a package here, or a native program."""
+
+    def __init__(self, finder: Finder, name: PackageOrPath) -> None:
+        target = finder.target()
+        self.inventory = finder.inventory(target)
+        self.program = _read_program(self.inventory, name)
+        self.resolver = resolver = finder.resolver(self.inventory)
+        if self.program.is_native:
+            self.inventory = Inventory(target.for_native_program(), self.inventory.settings)
+            self.program = ProgramReader(self.inventory).read_file(self.program.name)
+            resolver = Resolver(self.inventory, Commitments())
+        self.simulation = Simulation(resolver, thorough=True)
+        self.groups = self.simulation.simulate_program(self.program)
+
+
+def _read_program(inventory: Inventory, target: PackageOrPath) -> Program:
+    if not isinstance(target, (str, os.PathLike)):
+        raise UnknownNameError(f"{target!r} is neither the name of a package nor a path")
+    text, programs = os.fsdecode(target), ProgramReader(inventory)
+    is_path = not isinstance(target, str) or "/" in text or os.sep in text
+    if not is_path and (program := programs.read_package(text)):
+        return program
+    path, fs = os.path.expanduser(text), inventory.target.fs
+    if not (fs.has_entry(path) if is_path else fs.is_file(path)):
+        what = "no such file" if is_path else "no such package is installed, and it is no file"
+        raise UnknownNameError(make_printable(f"{text}: {what}"))
+    program = programs.read_file(path)
+    if not program.binaries:
+        reason = describe_fault(program.skipped[0])
+        raise LoadError(make_printable(f"{text} cannot be read: {reason}"))
+    return program
+
+
+def load_dependencies(results: Results, name: PackageOrPath) -> tuple[Library, ...]:
+    """Load what a package or a binary needs, and return it in load order."""
+    finder, picks = results.finder, list[Candidate]()
+
+    def plan() -> list[Candidate]:
+        forecast = Forecast(finder, name)
+        whole = forecast.simulation.list_all_copies(_select_wanted(finder, forecast))
+        # A bundled copy is left to its package, whose own paths it may rely on.
+        is_bundled = Linkage(forecast.inventory).is_bundled
+        picks[:] = [copy for copy in whole if not is_bundled(copy)]
+        return picks
+
+    with finder.lock:
+        if fault := finder.state.open_planned(plan, finder.state.refused):
+            raise LoadError(make_printable(f"{fault.file} cannot be used: {describe_fault(fault)}"))
+    return tuple(results.library(copy) for copy in picks if copy.artifact.is_public)
+
+
+def _select_wanted(finder: Finder, forecast: Forecast) -> list[Outcome]:
+    """Return the needs to load: no optional backend, and one name for each library it may open."""
+    program = forecast.program
+    wanted: list[Outcome] = []
+    for group, outcomes in forecast.groups:
+        if group.is_guess:
+            named = outcomes[0]
+            is_new = all(each.need.artifact is not named.need.artifact for each in wanted)
+            if named.copy and is_new and not is_different(group.cuda, program.cuda):
+                wanted += outcomes
+        elif not group.is_backend:
+            _check_needs(finder, program, outcomes)
+            if can_work(group, outcomes):
+                wanted += outcomes
+    return wanted
+
+
+def _check_needs(finder: Finder, program: Program, outcomes: list[Outcome]) -> None:
+    """Raise for the first need that cannot be met, with the trace and the advice of its search."""
+    for outcome in outcomes:
+        if outcome.copy or outcome.need.optional:
+            continue
+        through = f" through {owner_name(outcome)}" if owner_name(outcome) else ""
+        needs = make_printable(f"{program.name} needs {wanted_name(outcome)}{through}")
+        explanation = Explanation(finder.resolver(), replace(outcome.need, needed_by=None))
+        error: PathfinderError
+        if explanation.winner:  # it is sound, and yet it will not do for this program
+            error = LoadError(make_printable(describe_default(outcome)), explanation.trace())
+        else:
+            error = explanation.build_error()
+        raise type(error)(f"{needs}: {error}", error.trace)

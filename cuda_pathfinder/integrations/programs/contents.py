@@ -1,0 +1,118 @@
+"""Where the binaries of installed packages lie."""
+
+from __future__ import annotations
+
+import os
+
+from ..._catalog.consumers import CONSUMERS
+from ..._versions import is_binary_name, parse_version
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterator, Sequence
+
+    from ..._catalog.consumers import Consumer
+    from ..._target import Target
+    from ..._target.distributions import Distribution
+    from ..._target.filesystem import FileSystem
+
+MOST_DIRECTORIES = 20_000  # of one package; TensorFlow has 2,000
+NO_BINARIES_INSIDE = ("__pycache__", "include")
+
+
+def find_files(target: Target, patterns: Sequence[str]) -> list[str]:
+    """Return what some patterns name in the first entry of sys.path that has any, newest first."""
+    for site in target.distributions.sites:
+        if found := [path for pattern in patterns for path in _glob(target.fs, site, pattern)]:
+            return found
+    return []
+
+
+def _glob(fs: FileSystem, top: str, pattern: str) -> list[str]:
+    return list(filter(fs.has_entry, fs.glob(pattern, top)))
+
+
+def list_recorded_binaries(target: Target, distribution: Distribution) -> list[str] | None:
+    """Return the libraries that a distribution has installed, or None if it has no RECORD."""
+    record = target.metadata.record(distribution, ".so", ".pyd", ".dll")
+    if record is None:
+        return None
+    names = [each.file for each in record if is_binary_name(each.file) and each.file[:2] != ".."]
+    return [os.path.join(distribution.site, *name.split("/")) for name in names]
+
+
+def list_unrecorded(target: Target) -> Iterator[str]:
+    """Yield the entries of site-packages that no RECORD lists, as older installers leave them."""
+    for site in target.distributions.sites:
+        if not site.endswith("-packages"):
+            continue
+        installed = target.distributions.in_site(site, ("",))
+        records = (target.metadata.read(each, "RECORD", 0) for each in installed)
+        tops = {line.partition("/")[0].partition(",")[0] for line in "".join(records).splitlines()}
+        names = set(target.fs.names(site)).difference(tops, NO_BINARIES_INSIDE, ["nvidia"])
+        packages = sorted(name for name in names if not name.endswith(".libs"))
+        yield from (os.path.join(site, name) for name in packages)
+
+
+def is_for_this_python(target: Target, path: str) -> bool:
+    """Return False for an extension module that a wheel ships for another version of Python."""
+    tag = os.path.basename(path).partition(".cpython-")[2].partition("-")[0]
+    return tag.rstrip("dmt") in ("", "".join(map(str, target.interpreter.version[:2])))
+
+
+def consumer_of(distribution: str) -> Consumer | None:
+    """Return the row of the known package that a distribution belongs to."""
+    name = _strip_major(distribution)
+    return next((each for each in CONSUMERS if name in each.distributions), None)
+
+
+def list_distributions(target: Target, consumer: Consumer) -> list[Distribution]:
+    """Return the installed distributions of a known package, with the one that decides first."""
+
+    def rank(distribution: Distribution) -> tuple[int, str]:
+        return consumer.distributions.index(_strip_major(distribution.name)), distribution.name
+
+    installed = target.distributions.by_name.values()
+    return sorted((each for each in installed if consumer_of(each.name) is consumer), key=rank)
+
+
+def _strip_major(distribution: str) -> str:
+    head, cuda, tail = distribution.partition("cuda")
+    if not parse_version(tail):
+        return distribution
+    return head + cuda + tail.lstrip("0123456789").removeprefix("x")
+
+
+def walk_binaries(fs: FileSystem, top: str) -> Iterator[str]:
+    """Yield the libraries and extension modules in a tree, each directory's own first."""
+    if is_binary_name(top) and not fs.is_directory(top):
+        yield top
+    pending = [top]
+    for _ in range(MOST_DIRECTORIES):
+        if not pending:
+            return
+        directory = pending.pop()
+        for name in sorted(filter(is_binary_name, fs.names(directory))):
+            if not fs.is_directory(path := os.path.join(directory, name)):
+                yield path
+        inner = set(fs.subdirectories(directory)).difference(NO_BINARIES_INSIDE)
+        pending += [os.path.join(directory, name) for name in sorted(inner, reverse=True)]
+
+
+def list_module_binaries(target: Target, name: str) -> list[str] | None:
+    """Return the binaries of what an import would get, or None if it would fail."""
+    from ..._tool.observe.child.facts import locate_module
+
+    top, *inner = parts = name.split(".")
+    if not all(part.isidentifier() for part in parts):
+        return None
+    # Only the top, since locating a dotted name would import the packages on the way.
+    if not (found := target.interpreter.call(locate_module, top)):
+        return None
+    fs, (file, places) = target.fs, found
+    if not (places or inner):
+        places = [file]
+    for part in inner:
+        patterns = part, f"{part}.*"
+        places = [path for each in places for form in patterns for path in _glob(fs, each, form)]
+    return [path for place in places for path in walk_binaries(fs, place)] if places else None

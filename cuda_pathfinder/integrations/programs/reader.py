@@ -1,0 +1,283 @@
+"""The needs of an installed package or a binary, found without importing or loading it."""
+
+from __future__ import annotations
+
+import os
+
+from ..._catalog import library_of
+from ..._catalog.consumers import CONSUMERS, TORCH, Consumer
+from ..._catalog.packages import major_of_wheel
+from ..._model import Binary, Commitments, Fault, replace
+from ..._resolve import Resolver
+from ..._resolve.major import FOR_A_PACKAGE, list_majors
+from ..._target.distributions import normalise
+from ..._target.filesystem import absolute
+from ..._tool.packages.torch import has_torch_among
+from ..._versions import Version, is_binary_name
+from . import Group, Program
+from .contents import (
+    consumer_of,
+    find_files,
+    list_distributions,
+    list_module_binaries,
+    list_recorded_binaries,
+    list_unrecorded,
+    walk_binaries,
+)
+from .groups import GroupReader, Opener, guess_opened
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Collection, Iterable, Iterator, Sequence
+
+    from ..._search import Inventory
+    from ..._target.distributions import Distribution
+
+
+class ProgramReader:
+    """A ProgramReader reads needs. `mapped` are the libraries that the process has already."""
+
+    def __init__(self, inventory: Inventory, mapped: Collection[str] = ()) -> None:
+        self._inventory = inventory
+        self._target = inventory.target
+        self._fs = inventory.target.fs
+        self._groups = GroupReader(inventory, mapped)
+        self._distributions = self._target.distributions.by_name
+        self._consumers: dict[tuple[Consumer, bool], Program | None] = {}
+        self._programs: dict[str, Program] = {}  # of the other distributions
+
+    def read_installed(self, with_guesses: bool = False) -> list[Program]:
+        """Return each package that uses CUDA, and each installed one of the consumer table.
+
+        `with_guesses` scans the other packages' binaries for the names that they may open, and
+        takes in those of NVIDIA's wheels that are Python packages too, and what has no metadata.
+        """
+        programs = list(filter(None, map(self.read_consumer, CONSUMERS)))
+        for distribution in sorted(self._distributions.values(), key=lambda each: each.name):
+            is_nvidias = major_of_wheel(distribution.name, distribution.version)
+            if (is_nvidias and not with_guesses) or consumer_of(distribution.name):
+                continue
+            names = map(os.path.basename, self._list_binaries(distribution) if is_nvidias else ())
+            if is_nvidias and all(map(_is_plain_library, names)):
+                continue
+            program = self.read_distribution(distribution)
+            if with_guesses:
+                program = self._with_guesses(program, program.binaries)
+            if program.groups:
+                programs.append(program)
+        return [*programs, *self._read_unrecorded(programs)] if with_guesses else programs
+
+    def _read_unrecorded(self, known: Iterable[Program]) -> Iterator[Program]:
+        seen = {binary.path for program in known for binary in program.binaries}
+        for top in list_unrecorded(self._target):
+            paths = [path for path in walk_binaries(self._fs, top) if path not in seen]
+            program = self._assemble(os.path.basename(top).partition(".")[0], None, paths)
+            yield self._with_guesses(program, program.binaries)
+
+    def read_distribution(self, distribution: Distribution) -> Program:
+        """Return a distribution with the needs that its links show, which may be none."""
+        if distribution.name not in self._programs:
+            paths = self._list_binaries(distribution)
+            if not paths and self._target.metadata.is_editable(distribution):
+                paths = self._list_editable_binaries(distribution)
+            name = _find_import_name(distribution, paths)
+            self._programs[distribution.name] = self._assemble(name, distribution, paths)
+        return self._programs[distribution.name]
+
+    def read_package(self, name: str) -> Program | None:
+        """Return the package of an import name or a distribution's name, or None."""
+        consumer = next((each for each in CONSUMERS if each.module == name), None)
+        if consumer := consumer or consumer_of(normalise(name)):
+            return self.read_consumer(consumer)
+        distribution = self._distributions.get(normalise(name))
+        imported = list_module_binaries(self._target, name)
+        if distribution is None and imported is None:
+            return None
+        paths = list(imported or ())
+        if distribution:
+            paths += self._list_binaries(distribution) or self._list_editable_binaries(distribution)
+            if imported is None:
+                name = _find_import_name(distribution, paths)
+        program = self._assemble(name, distribution, dict.fromkeys(map(absolute, paths)))
+        return self._with_guesses(program, program.binaries)
+
+    def read_file(self, path: str) -> Program:
+        """Return a library or a native program. The latter's $ORIGIN goes by its real path."""
+        path = absolute(path)
+        is_native = not is_binary_name(path)
+        if is_native:
+            path = self._fs.real(path)
+        image = self._target.loader.read_binary(path, "binary" if is_native else "library")
+        if isinstance(image, Fault):
+            return Program(path, skipped=[image])
+        binary = Binary(path, image)
+        groups = self._groups.read_links(binary)
+        cuda = max((group.cuda for group in groups), default=())
+        _, _, linked = self._inventory.links.walk(binary)
+        program = Program(path, groups, cuda, binaries=[binary], is_native=is_native)
+        return self._with_guesses(program, linked)
+
+    def read_consumer(self, consumer: Consumer, only_core: bool = False) -> Program | None:
+        """Return a known package, or None. `only_core` spares the walk to its backends."""
+        key = consumer, only_core
+        if key not in self._consumers:
+            self._consumers[key] = self._assemble_consumer(consumer, only_core)
+        return self._consumers[key]
+
+    def _assemble_consumer(self, consumer: Consumer, only_core: bool) -> Program | None:
+        own = list_distributions(self._target, consumer)
+        if not (
+            own or find_files(self._target, [f"{consumer.module.replace('.', '/')}/__init__.*"])
+        ):
+            return None
+        core = [path for path in find_files(self._target, consumer.core) if is_binary_name(path)]
+        paths = list(core)
+        if not only_core:
+            for directory in find_files(self._target, consumer.directories):
+                paths += [path for path in walk_binaries(self._fs, directory) if path not in core]
+        program = self._assemble(consumer.module, own[0] if own else None, paths, core, only_core)
+
+        build = self._target.distributions.build_of(consumer) if consumer.built_for else None
+        groups, cuda = list(program.groups), build.cuda if build else program.cuda
+        opener = Opener(self._inventory, consumer, own)
+        if opened := opener.read_group(cuda):
+            groups.append(opened)
+            cuda = cuda or opened.cuda
+        groups = list(map(opener.with_floor, groups))
+        has_finder = opener.has_finder
+        return replace(program, consumer=consumer, groups=groups, cuda=cuda, has_finder=has_finder)
+
+    def _list_binaries(self, distribution: Distribution) -> list[str]:
+        paths = list_recorded_binaries(self._target, distribution)
+        if paths is not None:
+            return paths
+        modules = self._target.metadata.modules(distribution)
+        tops = [os.path.join(distribution.site, module) for module in modules]
+        return [path for top in tops for path in walk_binaries(self._fs, top)]
+
+    def _list_editable_binaries(self, distribution: Distribution) -> list[str]:
+        """Return the binaries of an editable install, which lie where only an import looks."""
+        modules = self._target.metadata.modules(distribution)
+        found = [list_module_binaries(self._target, name) for name in modules]
+        return [path for paths in found for path in paths or ()]
+
+    def _with_guesses(self, program: Program, binaries: Iterable[Binary]) -> Program:
+        """Return a program with the names that its binaries may open. NVIDIA's own have rows."""
+        windows = self._target.windows
+        unknown = [
+            each for each in binaries if not library_of(os.path.basename(each.path), windows)
+        ]
+        return replace(program, groups=[*program.groups, *guess_opened(self._inventory, unknown)])
+
+    def _assemble(
+        self,
+        name: str,
+        distribution: Distribution | None,
+        paths: Iterable[str],
+        core: Collection[str] | None = None,
+        only_core: bool = False,
+    ) -> Program:
+        """Return the Program of some binaries. It cannot do without `core`, if a row tells that."""
+        binaries, skipped = self._read(paths)
+        linked = {needed for binary in binaries for needed in binary.image.needed}
+        groups = self._read_groups(binaries, linked, core or ())
+        if core is None:
+            core = _select_essential([path for path in groups if groups[path]])
+
+        may_extend_torch = name != TORCH.module and any(groups.values())
+        # The hooks ask for the core alone, and may not import what reads requirements.
+        requirer = None if only_core else distribution
+        after = self._find_torch(requirer, linked) if may_extend_torch else None
+
+        of_core = [group for path in groups if path in core for group in groups[path]]
+        cuda = self._choose_major(of_core, after)
+        essential = [group for group in of_core if group.cuda in ((), cuda)]
+        backends = [group for each in groups.values() for group in each if group not in essential]
+        return Program(
+            name,
+            [*essential, *(replace(group, is_backend=True) for group in backends)],
+            cuda,
+            distribution.name if distribution else "",
+            distribution.version if distribution else "",
+            binaries=binaries,
+            skipped=skipped,
+            after=after,
+            has_finder=bool(essential) and self._requires(requirer, "cuda-pathfinder"),
+        )
+
+    def _read_groups(
+        self, binaries: Sequence[Binary], linked: Collection[str], core: Collection[str]
+    ) -> dict[str, list[Group]]:
+        """Return the needs of each binary, but for libraries that the links of another lead to."""
+        roots = [each for each in binaries if os.path.basename(each.path) not in linked]
+        walks = (self._inventory.links.walk(root)[2][1:] for root in roots)
+        reached = {os.path.basename(binary.path) for walked in walks for binary in walked}
+        groups = {}
+        # A plugin whose link leads nowhere counts on that library to be loaded before it.
+        for binary in sorted(binaries, key=lambda each: each.path in core or each in roots):
+            filename = os.path.basename(binary.path)
+            is_bundled = filename in reached or library_of(filename, self._target.windows)
+            if binary.path in core or not is_bundled:
+                is_plugin = binary.path not in core and not _is_extension_module(binary)
+                links = self._groups.read_links(binary)
+                groups[binary.path] = [replace(each, is_plugin=is_plugin) for each in links]
+        return groups
+
+    def _find_torch(
+        self, distribution: Distribution | None, linked: Iterable[str]
+    ) -> Program | None:
+        """Return the torch that a package runs in, if it links to torch or requires it."""
+        links_torch = has_torch_among(linked)
+        if links_torch or self._requires(distribution, "torch"):
+            return self.read_consumer(TORCH, only_core=True)
+        return None
+
+    def _choose_major(self, groups: Iterable[Group], after: Program | None) -> Version:
+        """Return the major of a package. With a build for each, it uses the environment's."""
+        majors = sorted({group.cuda for group in groups if group.cuda}, reverse=True)
+        if len(majors) < 2:
+            return max(majors, default=())
+        present = [after.cuda] if after else []
+        present += list_majors(Resolver(self._inventory, Commitments()), FOR_A_PACKAGE)
+        return next(major for major in (*present, *majors) if major in majors)
+
+    def _requires(self, distribution: Distribution | None, name: str) -> bool:
+        return bool(distribution and self._target.metadata.requires(distribution, name))
+
+    def _read(self, paths: Iterable[str]) -> tuple[list[Binary], list[Fault]]:
+        binaries, skipped = [], []
+        for path in paths:
+            image = self._target.loader.read_binary(path)
+            if isinstance(image, Fault):
+                skipped.append(image)
+            else:
+                binaries.append(Binary(path, image))
+        return binaries, skipped
+
+
+def _find_import_name(distribution: Distribution, paths: Iterable[str]) -> str:
+    """Return a distribution's own name, unless its binaries all lie under another."""
+    own = distribution.name.replace("-", "_")
+    site = os.path.join(distribution.site, "")
+    tops = [path.removeprefix(site).split(os.sep)[0] for path in paths if path.startswith(site)]
+    modules = [top.partition(".")[0] for top in tops]
+    return modules[0] if modules and own not in modules else own
+
+
+def _select_essential(paths: Sequence[str]) -> list[str]:
+    """Return the extension modules among some binaries, or all if there is none.
+
+    Beside an extension module, a library that nothing links to is a plugin.
+    """
+    modules = [path for path in paths if not _is_plain_library(os.path.basename(path))]
+    return modules or list(paths)
+
+
+def _is_extension_module(binary: Binary) -> bool:
+    name = os.path.basename(binary.path)
+    is_tagged = ".cpython-" in name or name.endswith((".abi3.so", ".pyd"))
+    return is_tagged or b"\0PyInit_" in binary.image.strings
+
+
+def _is_plain_library(filename: str) -> bool:
+    return filename.endswith(".dll") or (filename.startswith("lib") and ".so" in filename)

@@ -1,0 +1,111 @@
+"""The rows whose files are named or placed unlike the toolkit's."""
+
+import pytest
+from support import files
+from support.host import write
+
+import cuda_pathfinder as cp
+from cuda_pathfinder._tool.fix.availability import rivals_of
+
+
+@pytest.mark.parametrize(
+    ("system", "file"), [("linux", "lib{}.so.10"), ("linux", "lib{}.so.11"), ("win32", "{}_11.dll")]
+)
+def test_tensorrt(host, system, file):
+    host.system = system
+    with pytest.raises(cp.NotFoundError, match='pip install "tensorrt-cu13-libs"'):
+        host.load("tensorrt")
+    core, plugin = (
+        host.site / "tensorrt_libs" / file.format(name) for name in ("nvinfer", "nvinfer_plugin")
+    )
+    for path, needed in (core, []), (plugin, [core.name]):
+        write(path, files.elf(path.name, needed) if system == "linux" else files.pe(needed))
+    host.distribution("tensorrt_cu12_libs", "11.4.0.106")
+    library = host.load("nvinfer_plugin")
+    assert (library.version, library.cuda_version) == ("11.4.0.106", (12,))
+    assert host.loader.opened == [str(core), str(plugin)]
+    assert host.find("TensorRT").path == str(core)
+
+
+@pytest.mark.parametrize(
+    ("name", "dll"),
+    [("nvcuvid", "nvcuvid"), ("nvidia-encode", "nvEncodeAPI64"), ("nvoptix", "nvoptix")],
+)
+def test_the_drivers_other_libraries(host, name, dll):
+    with pytest.raises(cp.NotFoundError, match="There is no driver"):
+        host.find(name)
+    host.library("usr/lib/wsl/lib", f"lib{name}.so.1", "580.95.05")
+    assert host.explain(name).found.version == "580.95.05"
+    host.system = "win32"
+    path = host.write(f"Windows/System32/{dll}.dll", files.pe())
+    assert host.find(name).path == str(path)
+
+
+@pytest.mark.parametrize("soname", ["libnvToolsExt.so.1", "libnvtx3interop.so.1"])
+def test_nvtx_under_either_name(host, soname):
+    path = host.library("somewhere", soname, "1.0.0")
+    host.ldconfig(path.parent)
+    assert host.load("nvtx").path == str(path)
+
+
+def test_cuptis_headers_in_a_toolkit(host):
+    root = host.toolkit("usr/local/cuda", "12.4.1")
+    header = write(root / "extras/CUPTI/include/cupti.h", "//")
+    assert host.find("cupti", "headers").path == str(header.parent)
+
+
+def test_a_standalone_library_of_another_major_changes_nothing(host):
+    host.set(CUDA_HOME=host.toolkit("new", "13.5.79"))
+    host.toolkit("usr/local/cuda", "12.9.86")
+    write(host.site / "nvidia/libnvcomp/lib64/libnvcomp.so.6", files.elf("libnvcomp.so.6"))
+    host.distribution("nvidia_libnvcomp_cu12", "6.0.0.12")
+    assert host.load("nvcomp").cuda_version == (12,)
+    assert host.load("nvrtc").cuda_version == (13, 5)
+
+
+def test_tileiras_is_not_advised_for_cuda_12(host):
+    host.wheels("12.9.86")
+    with pytest.raises(cp.NotFoundError) as error:
+        host.find("tileiras", "binary")
+    assert "To install it" not in str(error.value)
+
+
+@pytest.mark.parametrize(
+    ("name", "version", "packages"),
+    [
+        ("nvcc", "13.2.86", "cuda-nvcc nvvm cuda-crt"),
+        ("ptxas", "13.2.86", "cuda-nvcc nvvm cuda-crt"),
+        ("tileiras", "13.2.86", "cuda-tileiras cuda-nvcc nvvm cuda-crt"),
+        ("ptxas", "12.9.86", "cuda-nvcc-cu12"),
+    ],
+)
+def test_a_compiler_is_advised_with_all_that_must_match_it(host, name, version, packages):
+    host.wheels(version, ["nvrtc"])
+    wanted = " ".join(f'"nvidia-{each}=={version[:4]}.*"' for each in packages.split())
+    with pytest.raises(cp.NotFoundError) as error:
+        host.find(name, "binary")
+    assert str(error.value).endswith(f"pip install {wanted}")
+
+
+@pytest.mark.parametrize(
+    ("soname", "ending"),
+    [
+        ("libnvinfer.so.10", '"tensorrt-cu12-libs==10.*"'),
+        ("libnvinfer.so.11", '"tensorrt-cu12-libs"'),
+        ("libnvcomp.so.5", '"nvidia-libnvcomp-cu12==5.*"'),
+        ("libnvToolsExt.so.1", '"nvidia-nvtx-cu12<12.9"'),
+        ("libcudnn.so.8", '"nvidia-cudnn-cu12==8.*"'),
+    ],
+)
+def test_the_advice_for_a_soname_names_a_version_that_has_it(host, soname, ending):
+    host.wheels("12.9.86")
+    with pytest.raises(cp.NotFoundError) as error:
+        host.load(soname)
+    assert str(error.value).endswith(ending)
+
+
+@pytest.mark.parametrize(
+    "form", ["nvidia-libnvcomp-cu{}", "nvidia-nvimgcodec-cu{}", "tensorrt-cu{}-libs"]
+)
+def test_the_majors_of_a_standalone_wheel_write_the_same_files(form):
+    assert form.format(13) in rivals_of(form.format(12))

@@ -1,0 +1,161 @@
+"""What a load costs, in things that can be counted. Times are the benchmark's business."""
+
+import json
+import os
+import subprocess
+import sys
+
+import pytest
+from support import files
+from support.host import PROJECT, Host, crowd
+
+from cuda_pathfinder import _finder
+
+LOADS = "for name in 'nvrtc', 'nvJitLink', 'nvvm': cp.load_nvidia_dynamic_library(name)"
+SURVEY = "ResolvedSet(_process.finder().resolver())"
+COUNT = """
+import json, posix, sys
+calls = []
+for name in "stat", "lstat", "readlink", "access", "listdir", "scandir", "open":
+    counted = lambda *a, f=getattr(posix, name), n=name, **k: (
+        sys._getframe(1).f_code.co_filename.startswith("<") or calls.append((n, a[0])), f(*a, **k)
+    )[1]
+    setattr(posix, name, counted)
+from cuda_pathfinder import _finder, _process
+from cuda_pathfinder._explain.resolved_set import ResolvedSet
+_finder.INVENTORY_LIFETIME = 600
+{}
+print(json.dumps(calls[:]))
+"""
+# What a plain load has no use for.
+COLD = """_tool _errors _explain _features _gpu _library _records
+    _settings integrations _catalog.registration _formats.linkable _formats.pe
+    _load.windows _resolve.tiebreak _search.typed_paths _target.dll_search _target.hardware
+    _target.metadata"""
+
+
+def imported_by(host, program):
+    start = (
+        f"import os, sys, time; sys.path[:0] = {[str(PROJECT), str(host.site)]}; "
+        "before = set(sys.modules)"
+    )
+    command = [
+        sys.executable,
+        "-S",
+        "-c",
+        f"{start}\nimport cuda_pathfinder as cp\n{program}\nprint(*set(sys.modules) - before)",
+    ]
+    return set(subprocess.check_output(command, env={}, cwd=host.root, text=True).split())
+
+
+def calls_of(host, program):
+    return json.loads(host.code(COUNT.format(program)))
+
+
+def test_the_modules_that_are_imported(host):
+    host.wheels("13.5.79")
+    assert imported_by(host, "") == {"cuda_pathfinder", "cuda_pathfinder._process", "__future__"}
+    loaded = imported_by(host, LOADS)
+    ours = {name for name in loaded if name.startswith("cuda_pathfinder")}
+    assert ours & {f"cuda_pathfinder.{name}" for name in COLD.split()} == set()
+    assert len(ours) <= 26
+    assert loaded - ours <= {"__future__", "_ctypes"}
+    program = (
+        "cp.activate(); import cuda.pathfinder as p; "
+        "p.load_nvidia_dynamic_lib('nvrtc'); cp.find('cudart', 'headers')"
+    )
+    others = {name for name in imported_by(host, program) if not name.startswith("cuda")}
+    assert others <= {"__future__", "_ctypes"}
+
+
+def test_three_cold_loads_beside_a_system_toolkit_make_few_file_system_calls(host):
+    host.wheels("13.5.79")
+    toolkit = host.toolkit("usr/local/cuda-13.0", "13.0.88")
+    host.ldconfig(toolkit / "lib64")
+    assert len(calls_of(host, LOADS)) <= 150
+
+
+def test_file_system_calls_are_few_and_grow_no_faster_than_the_machine(tmp_path):
+    counts = {}
+    for size in 1, 10:
+        host = Host(tmp_path / str(size))
+        crowd(host, size)
+        counts[size] = (
+            len(calls_of(host, LOADS)),
+            len(calls_of(host, SURVEY)),
+        )
+    assert counts[1][0] < 400
+    assert counts[10][0] < 10 * counts[1][0]
+    assert counts[10][1] < 10 * counts[1][1]
+
+
+@pytest.mark.parametrize("program", [LOADS, f"{SURVEY}.list_installs()"])
+def test_no_directory_is_listed_twice_under_any_of_its_names(host, program):
+    crowd(host, 1)
+    (host.root / "usr/local/cuda").symlink_to("cuda-12.1")
+    (host.root / "usr/local/cuda/lib").symlink_to("lib64")
+    host.set(CUDA_HOME=host.root / "usr/local/cuda")
+    listed = [
+        (host.root / path).resolve() for call, path in calls_of(host, program) if call == "listdir"
+    ]
+    assert host.site in listed
+    assert len(listed) == len(set(listed))
+
+
+def test_a_repeated_load_touches_nothing(host):
+    host.wheels("13.5.79")
+    assert calls_of(host, f"{LOADS}\ncalls.clear()\n{LOADS}\ncp.load('nvvm')") == []
+
+
+@pytest.fixture
+def looked(host, monkeypatch):
+    """A process whose look at the disk is still good."""
+    monkeypatch.setattr(_finder, "INVENTORY_LIFETIME", 600)
+    host.wheels("13.0.88")
+    host.toolkit("usr/local/cuda", "13.0.88")
+    host.load("nvrtc")  # which looks ahead to nvJitLink
+    return host
+
+
+def test_an_earlier_look_does_not_hide_damage(looked):
+    looked.write(looked.site / "nvidia/cu13/lib/libnvJitLink.so.13", b"cut short")
+    assert looked.load("nvJitLink").found_via == "well-known"
+
+
+def test_an_earlier_look_does_not_cause_a_miss(looked):
+    looked.wheels("13.0.88", ["cublas"])
+    assert looked.load("cublas").found_via == "site-packages"
+
+
+def test_an_earlier_look_does_not_hide_a_changed_variable(looked):
+    looked.set(CUDA_PATHFINDER_ORDER="well-known")
+    assert looked.load("nvJitLink").found_via == "well-known"
+
+
+def test_an_earlier_look_does_not_hide_what_other_code_has_loaded(looked):
+    looked.loader.opened.append(f"{looked.root}/usr/local/cuda/lib64/libnvJitLink.so.13")
+    assert looked.load("nvJitLink").found_via == "already-loaded"
+
+
+def test_an_earlier_look_does_not_hide_an_install(looked):
+    looked.library("usr/local/cuda/lib64", "libnvjpeg.so.13", "13.0.1")
+    looked.library(looked.site / "nvidia/cu13/lib", "libnvjpeg.so.13", "13.0.1")
+    os.utime(looked.site, (0, 0))  # as a new .dist-info would, on a file system with a fine clock
+    assert looked.load("nvjpeg").found_via == "site-packages"
+
+
+def test_a_look_expires(looked, monkeypatch):
+    looked.library("usr/local/cuda/lib64", "libnvjpeg.so.13", "13.0.1")
+    looked.library(looked.site / "nvidia/cu13/lib", "libnvjpeg.so.13", "13.0.1")
+    monkeypatch.setattr(_finder, "monotonic", lambda: float("inf"))
+    assert looked.load("nvjpeg").found_via == "site-packages"
+
+
+@pytest.mark.parametrize(("rival", "preloaded"), [(False, False), (True, True)])
+def test_builtins_are_left_to_nvrtc_only_where_it_is_sure_to_find_its_own(host, rival, preloaded):
+    lib = host.wheels("13.5.79") / "nvidia/cu13/lib"
+    host.write(lib / "libnvrtc.so.13", files.elf("libnvrtc.so.13", runpath="$ORIGIN"))
+    if rival:
+        host.set(LD_LIBRARY_PATH=host.write("other/libnvrtc-builtins.so.13.5", b"cut short").parent)
+    host.load("nvrtc")
+    assert (str(lib / "libnvrtc-builtins.so.13.5") in host.loader.opened) == preloaded

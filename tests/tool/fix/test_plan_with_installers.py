@@ -1,0 +1,280 @@
+"""With each real installer, one paste of the plan or `--fix` makes the program work.
+
+Nothing is activated. If the index is down or the fix does harm, all stays as it was.
+"""
+
+import json
+import shutil
+import socket
+import sys
+from contextlib import contextmanager
+from pathlib import Path
+
+import pytest
+from support import real
+from support.host import write
+from support.index import TORCH, extension
+from support.mirror import Terminal
+from support.real import CU130, CU135
+from uv import find_uv_bin
+
+pytestmark = pytest.mark.real
+OURS = "packaging", "platformdirs"
+MARKED_PIN = f"{CU130['nvJitLink']}; sys_platform == 'linux'"
+OLD_LINKER = *OURS, CU135["nvrtc"], MARKED_PIN
+CONDA = "python=3.11", "cuda-version=12.9", "cuda-nvrtc=12.9.86", "libnvjitlink=12.9.86"
+# A package that links to a library which is not installed, and that does not look in wheels.
+PROGRAM = """
+import ctypes, os, engine
+from cuda_pathfinder._tool.observe import toolchain
+ctypes.CDLL(os.path.join(engine.__path__[0], "_C.abi3.so"))
+code = toolchain.compile_cuda(cp.load("nvrtc").cdll, toolchain.KERNEL, "LTOIR", 80)
+print(toolchain.link(cp.load("nvJitLink").cdll, code, "LTOIR", 80)[1:4].decode())
+"""
+# One that stops working as soon as that library is there.
+FUSSY = """
+import pathlib, sys
+assert not list(pathlib.Path(sys.prefix).glob("lib/**/libnvfatbin.so*"))
+"""
+
+
+# Each of these makes an environment, and gives a terminal whose `sync` is the project's command.
+
+
+def with_pip(host, requirements, mirror=None):
+    terminal = Terminal(host, mirror=mirror)
+    real.new_venv(terminal.prefix, "pip==26.0")
+    terminal.run(find_uv_bin(), "pip", "install", "--python", terminal.python, *requirements)
+    return terminal
+
+
+def with_uv(host, requirements, mirror=None):
+    terminal = Terminal(host, find_uv_bin(), mirror=mirror)
+    terminal.run("uv", "venv", "--python", sys.executable, terminal.prefix)
+    terminal.run("uv", "pip", "install", "--python", terminal.python, *requirements)
+    return terminal
+
+
+def make_project(terminal, requirements, more=""):
+    manifest = f"""
+        [project]
+        name = "app"
+        version = "0"
+        requires-python = "==3.{sys.version_info[1]}.*"
+        dependencies = {json.dumps(requirements)}
+        {more}
+    """
+    terminal.cwd = terminal.host.write("my project/pyproject.toml", manifest).parent
+    terminal.prefix = terminal.cwd / ".venv"
+    return terminal
+
+
+def with_a_uv_project(host, requirements, mirror=None):
+    *main, last = requirements
+    more = f"[dependency-groups]\ndev = {json.dumps([last])}"
+    terminal = make_project(Terminal(host, find_uv_bin(), mirror=mirror), main, more)
+    terminal.sync = "uv", "sync", "--python", sys.executable
+    terminal.run(*terminal.sync)
+    return terminal
+
+
+def with_a_uv_workspace(host, requirements):
+    *main, last = requirements
+    terminal = make_project(Terminal(host, find_uv_bin()), main)
+    terminal.run("uv", "init", "--bare", "--python", sys.executable, "libs/core")
+    terminal.run("uv", "add", "--python", sys.executable, "--package", "core", last)
+    terminal.sync = "uv", "sync", "--all-packages"
+    terminal.run(*terminal.sync)
+    return terminal
+
+
+def with_poetry(host, requirements, mirror=None):
+    terminal = Terminal(host, real.venv("poetry==2.5.1") / "bin/poetry", mirror=mirror)
+    make_project(terminal, requirements, "[tool.poetry]\npackage-mode = false")
+    if mirror:
+        terminal.run("poetry", "source", "add", "mirror", f"{mirror.url}/simple")
+    terminal.run("poetry", "env", "use", sys.executable)
+    terminal.run("poetry", "install")
+    terminal.prefix = Path(terminal.run("poetry", "env", "info", "--path").strip())
+    terminal.sync = "poetry", "sync"
+    return terminal
+
+
+def with_pdm(host, requirements, mirror=None):
+    pdm = real.venv("pdm==2.29.4", "hishel==1.4.0") / "bin/pdm"
+    terminal = Terminal(host, pdm, find_uv_bin(), mirror=mirror)
+    make_project(terminal, requirements, "[tool.pdm]\ndistribution = false")
+    terminal.run("uv", "venv", "--python", sys.executable)
+    terminal.run("pdm", "install")
+    terminal.sync = "pdm", "sync", "--clean"
+    return terminal
+
+
+def with_micromamba(host, requirements, mirror=None):
+    terminal = Terminal(host, shutil.which("micromamba"), mirror=mirror)
+    terminal.prefix = real.new_conda(host.root / "env", *CONDA[: 1 if mirror else None])
+    if mirror:
+        terminal.run(terminal.python, "-m", "pip", "install", *requirements)
+    return terminal
+
+
+def with_pixi(host, requirements, mirror=None):
+    terminal = Terminal(host, real.conda("pixi=0.69") / "bin/pixi", mirror=mirror)
+    manifest = """
+        [workspace]
+        channels = ["conda-forge"]
+        platforms = ["linux-64"]
+        conda-pypi-map = {}
+    """
+    manifest += f'[pypi-options]\nindex-url = "{mirror.url}/simple"' if mirror else ""
+    terminal.cwd = host.write("project/pixi.toml", manifest).parent
+    terminal.prefix, terminal.sync = terminal.cwd / ".pixi/envs/default", ("pixi", "install")
+    terminal.run("pixi", "add", *CONDA[: 1 if mirror else None], *OURS)
+    if mirror:
+        terminal.run("pixi", "add", "--pypi", *requirements)
+    return terminal
+
+
+def choose(*makers):
+    by_python = with_pip, with_uv, with_a_uv_project, with_a_uv_workspace
+    cases = [
+        pytest.param(each, marks=[pytest.mark.system] * (each not in by_python)) for each in makers
+    ]
+    return pytest.mark.parametrize("make", cases)
+
+
+# NVIDIA's own packages, from the real indexes
+
+
+def add_application(host, name, paths):
+    for path, data in paths.items():
+        write(host.root / "apps" / name / path, data)
+    host.distribution(name, "1.0", host.root / "apps")
+    rows = "".join(f"{name}/{path},,\n" for path in paths)
+    write(host.root / f"apps/{name}-1.0.dist-info/RECORD", rows)
+
+
+@contextmanager
+def without_a_network(terminal):
+    """The caches are empty, and the proxy is a port of ours on which nothing listens."""
+    before = terminal.environ
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        caches = "UV_CACHE_DIR", "PIXI_CACHE_DIR", "POETRY_CACHE_DIR", "MAMBA_ROOT_PREFIX"
+        terminal.environ = before | {name: str(terminal.host.root / name) for name in caches}
+        terminal.environ |= {"https_proxy": f"http://127.0.0.1:{closed.getsockname()[1]}"}
+        terminal.environ |= {"PIP_NO_INDEX": "1", "UV_OFFLINE": "1", "MAMBA_OFFLINE": "true"}
+        yield
+    terminal.environ = before
+
+
+COMMANDS = {
+    with_pip: "-m pip install",
+    with_uv: "uv pip install",
+    with_a_uv_project: "--group dev",
+    with_a_uv_workspace: "--package core",
+    with_poetry: "poetry -C",
+    with_micromamba: "micromamba install",
+    with_pixi: "pixi add",
+}
+
+
+@pytest.mark.parametrize("way", ["paste", "fix"])
+@choose(*COMMANDS)
+def test_a_missing_library_and_an_old_linker(host, make, way):
+    terminal, major = make(host, OLD_LINKER), 12 if make in (with_micromamba, with_pixi) else 13
+    host.python, host.path = terminal.python, [str(host.root / "apps")]
+    add_application(host, "engine", {"_C.abi3.so": extension(f"libnvfatbin.so.{major}")})
+    host.code(PROGRAM, status=1)
+    before = terminal.read_state()
+
+    if way == "paste":
+        with without_a_network(terminal):
+            terminal.carry_out(way)
+    else:
+        add_application(host, "fussy", {"__init__.py": FUSSY, "libx.so": extension("libcuda.so.1")})
+        output = terminal.carry_out(way, status=1)
+        assert "fussy worked before the fix, and not after it, so the" in output, output
+        write(host.root / "apps/fussy/__init__.py")
+    assert terminal.read_state() == before
+
+    assert COMMANDS[make] in terminal.carry_out(way)
+    if hasattr(terminal, "sync"):
+        terminal.run(*terminal.sync)
+    assert host.code(PROGRAM) == "ELF"
+    assert terminal.plan() == []
+    manifests = [text for path, text in terminal.read_state()[-1].items() if path.suffix == ".toml"]
+    assert "".join(manifests).count("sys_platform") == (major == 13 and hasattr(terminal, "sync"))
+
+
+@choose(with_micromamba, with_pixi)
+def test_a_file_that_is_damaged_in_the_package_cache_too(host, make):
+    terminal = make(host, ())
+    # No other test has this release, so none gets the damage from the cache.
+    packages = "libnvfatbin=12.9.19", "cuda-version=12.9"
+    if make is with_pixi:
+        terminal.run("pixi", "add", *packages)
+    else:
+        terminal.run(
+            "micromamba", "install", "-y", "-p", terminal.prefix, "-c", "conda-forge", *packages
+        )
+    library = (terminal.prefix / "lib/libnvfatbin.so.12").resolve()
+    assert library.stat().st_nlink > 1
+    with open(library, "r+b") as file:  # in place, and with its size the same
+        file.write(bytes(64))
+    plan = terminal.plan()
+    with without_a_network(terminal):
+        terminal.paste(plan)
+    assert library.exists()
+    terminal.paste(plan)
+    assert library.read_bytes().startswith(b"\x7fELF")
+
+
+# Swaps of builds, from a local index that is laid out like PyTorch's
+
+OLD_DRIVER = "--driver", "550", "--gpu", "A100"
+CUPY = "cupy-cuda13x", "nvidia-cublas==13.0.88", "nvidia-cuda-nvrtc==13.0.88"
+FRAMEWORKS = f"torch=={TORCH[13]}", "torchvision", "cupy-cuda13x", "requests"
+
+
+def assert_harmless_without(mirror, path, terminal, way):
+    before, mirror.missing = terminal.read_state(), path
+    terminal.carry_out(way, *OLD_DRIVER, status=1)
+    mirror.missing = ""
+    assert terminal.read_state() == before
+
+
+@pytest.mark.parametrize("way", ["paste", "fix"])
+@choose(with_pip, with_uv, with_a_uv_project, with_poetry, with_micromamba)
+def test_torch_and_all_that_goes_with_it_move_to_cuda_12(host, mirror, make, way):
+    terminal = make(host, FRAMEWORKS, mirror)
+    # The whole index is down, or it lists a wheel that it then fails to deliver.
+    assert_harmless_without(mirror, "/whl/" if way == "fix" else "/torch-2.11.0%2B", terminal, way)
+
+    terminal.carry_out(way, *OLD_DRIVER)
+    if hasattr(terminal, "sync"):
+        terminal.run(*terminal.sync)
+    versions = terminal.list_versions()
+    moved = [versions[name] for name in ("torch", "torchvision", "requests", "cupy_cuda12x")]
+    assert moved == ["2.11.0+cu128", "0.26.0+cu128", "2.32.0", "14.2.0"]
+    assert not {"nvidia_nccl_cu13", "cupy_cuda13x"} & versions.keys()
+    assert (
+        b"12 2.27.7"
+        in (real.site_of(terminal.prefix) / "nvidia/nccl/lib/libnccl.so.2").read_bytes()
+    )
+    assert terminal.plan(*OLD_DRIVER) == []
+
+
+@choose(with_pdm, with_pixi)
+def test_cupy_is_swapped_and_torch_is_left_to_the_user(host, mirror, make):
+    terminal = make(host, CUPY, mirror)
+    assert_harmless_without(mirror, "cupy-cuda12x", terminal, "paste")
+    terminal.carry_out("fix", *OLD_DRIVER)
+    terminal.run(*terminal.sync)
+    assert "cupy_cuda13x" not in terminal.list_versions()
+    assert (real.site_of(terminal.prefix) / "cupy/core.py").exists()
+
+    terminal.run(terminal.sync[0], "add", *["--pypi"] * (make is with_pixi), FRAMEWORKS[0])
+    before = terminal.list_versions()
+    assert f"#   from {mirror.url}/whl/cu128 require" in terminal.carry_out("paste", *OLD_DRIVER)
+    assert terminal.list_versions() == before
