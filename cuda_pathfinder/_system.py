@@ -90,3 +90,14 @@ def _is_a_handler(frame: FrameType, caller: FrameType) -> bool:
 def _is_ours(code: FrameType | type) -> bool:
     module = code.__module__ if isinstance(code, type) else code.f_globals.get("__name__")
     return str(module).partition(".")[0] == "cuda_pathfinder"
+
+
+def locate_module(name: str) -> tuple[str, list[str]] | None:
+    """Return a top-level module's file and a package's directories, or None if it is absent."""
+    from importlib.util import find_spec
+
+    try:
+        spec = find_spec(name)
+    except (ImportError, ValueError):
+        return None
+    return (spec.origin or "", list(spec.submodule_search_locations or ())) if spec else None

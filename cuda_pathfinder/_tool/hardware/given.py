@@ -5,38 +5,17 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Sequence
 
-from cuda_pathfinder._catalog.gpus import RELEASES, TARGETS, Architecture
 from cuda_pathfinder._errors import UnknownNameError
 from cuda_pathfinder._gpu.fit import release_of_branch
 from cuda_pathfinder._model import Hardware
 from cuda_pathfinder._records import Gpu
+from cuda_pathfinder.integrations.gpu_names import (
+    make_unknown_gpu_error,
+    parse_architecture,
+    parse_gpus,
+)
 
-# A pattern for the models of each architecture, in lower case. The first that matches counts.
-MODELS: dict[Architecture, str] = {
-    (12, 1): r"gb10|dgx spark",
-    (12, 0): r"(?:rtx ?)?50[5-9]0d?|rtx pro \d{3,4}d?",
-    (11, 0): r"thor",
-    (10, 3): r"g?b300",
-    (10, 0): r"g?b200|b100",
-    (9, 0): r"g?h200|h100|h800|h20(?: 3e)?",
-    (8, 9): r"l40[sg]?|l20|l4|l2|(?:rtx ?)?40[5-9]0d?|rtx ?\d{3,4}(?: sff)? ?ada",
-    (8, 7): r"orin",
-    (8, 6): r"a10[gm]?|a40|a16|a2|(?:rtx ?)?30[5-9]0|rtx ?2050|(?:rtx ?)?a\d[05]00|rtx ?a[45]00",
-    (8, 0): r"a100x?|a800|a30x?",
-    (7, 5): r"t4g?|t[456]00|t[12][02]00|rtx ?20[6-8]0|gtx ?16[356]0|quadro rtx \d000|titan rtx",
-    (7, 2): r"xavier",
-    (7, 0): r"g?v100s?|titan v",
-    (6, 1): r"p40|p4|p[12456]000|gtx ?10[5-8]0|gt ?1030|titan xp",
-    (6, 0): r"g?p100",
-    (5, 2): r"m[46]0|gtx ?9[5-8]0|gtx titan x",
-    (3, 7): r"k80",
-    (3, 5): r"k[24]0[cmx]?",
-}
-# What follows a model and has a digit in it: the memory, the socket, a slice of the GPU.
-VARIANT = r"\d+(gb?|[abcq])|sxm\d|hbm\de?|nvl\d+|\dg\.\d+gb"
-NUMBER = r"(?:(?:sm|compute)[_-]?)?([0-9]{1,2})\.?([0-9])[af]?(?:\+ptx)?"
 DRIVER_VERSION = r"[rv]?([3-9][0-9]{2})(?:\.[0-9]+){0,2}"
-MAJORS_WITH_NEW_GPUS = range(10, 20)
 BRANDS = ("NVIDIA ", "Tesla ", "GeForce ", "Quadro ", "GRID ")  # how nvidia-smi starts a name
 INDEX = r"\d|1[0-5]"  # of a GPU in its machine
 COLUMNS = ("name", "compute_cap", "driver_version")  # of `nvidia-smi --query-gpu`
@@ -65,37 +44,6 @@ def join_machines(machines: Sequence[Hardware]) -> Hardware | None:
     return Hardware(machines[0].driver, machines[-1].gpus) if machines else None
 
 
-def parse_gpus(text: str) -> list[Gpu]:
-    """Return the GPUs in a text such as "NVIDIA A100-SXM4-40GB", "T4 L4" or "8.0 sm_90"."""
-    gpus = []
-    rest = re.sub(r"(?<!sm)(?<!compute)[-_]|[\s()]+", " ", text.lower())
-    rest = re.sub(r"(?<=\d)(ti|super)\b", r" \1", " ".join(rest.split()))
-    rest = re.sub(r"\b\d+ gb\b", "", rest)  # the 80 of "H100 80 GB" is no architecture
-    for architecture, pattern in MODELS.items():
-        model = re.compile(rf"\b(?:{pattern})\b")
-        gpus += [Gpu(name.upper(), architecture) for name in model.findall(rest)]
-        rest = model.sub("", rest)
-    is_a_model = bool(gpus)
-    for word in rest.split():
-        if number := _parse_number(word):
-            gpus.append(Gpu("", number))
-        elif not (is_a_model and (word.isalpha() or re.fullmatch(VARIANT, word))):
-            raise _refuse_gpu(text)
-    if not gpus:
-        raise _refuse_gpu(text)
-    return gpus
-
-
-def _parse_number(word: str) -> Architecture | None:
-    if not (match := re.fullmatch(NUMBER, word)):
-        return None
-    architecture = int(match[1]), int(match[2])
-    is_known = any(architecture in targets for targets in TARGETS.values())
-    is_a_cuda_version = "." in word and architecture in RELEASES
-    is_new = architecture[0] in MAJORS_WITH_NEW_GPUS and not is_a_cuda_version
-    return architecture if is_known or is_new else None
-
-
 def _split_lines(text: str) -> Iterator[dict[str, str] | list[str]]:
     """Yield each line's fields: by column under a header of nvidia-smi's, and else as a list."""
     header: list[str] = []
@@ -117,7 +65,7 @@ def _read_gpu_rows(text: str) -> list[tuple[Gpu, int | None]]:
     for fields in _split_lines(text):
         if isinstance(fields, dict):
             name, driver = fields.get("name", ""), fields.get("driver_version", "")
-            number = _parse_number(fields.get("compute_cap", ""))
+            number = parse_architecture(fields.get("compute_cap", ""))
             gpus = [Gpu(name, number)] if number else parse_gpus(name)
         else:
             drivers = [each for each in fields if re.fullmatch(r"\d{3}\.\d{2,3}[.\d]*", each)]
@@ -126,7 +74,7 @@ def _read_gpu_rows(text: str) -> list[tuple[Gpu, int | None]]:
             gpus = _parse_fields(others or fields)
         rows += [(gpu, _parse_branch(driver) if driver else None) for gpu in gpus]
     if not rows:
-        raise _refuse_gpu(text)
+        raise make_unknown_gpu_error(text)
     return rows
 
 
@@ -161,12 +109,4 @@ def _parse_branch(word: str) -> int:
     raise UnknownNameError(
         f"--driver takes a driver's version, such as 570 or 570.124.06, and not {word!r}. "
         "`nvidia-smi --query-gpu=driver_version --format=csv` prints it"
-    )
-
-
-def _refuse_gpu(text: str) -> UnknownNameError:
-    return UnknownNameError(
-        f"{text!r} is no known GPU. Give a compute capability, such as sm_120 or 8.9, "
-        "a model, such as H100 or RTX 4090, "
-        "or what `nvidia-smi --query-gpu=name,compute_cap --format=csv` prints"
     )

@@ -5,11 +5,12 @@ from __future__ import annotations
 import os
 
 from ..._catalog.consumers import CONSUMERS
+from ..._system import locate_module
 from ..._versions import is_binary_name, parse_version
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterator, Sequence
+    from collections.abc import Iterable, Iterator, Sequence
 
     from ..._catalog.consumers import Consumer
     from ..._target import Target
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
     from ..._target.filesystem import FileSystem
 
 MOST_DIRECTORIES = 20_000  # of one package; TensorFlow has 2,000
+TORCH_LIBRARY_PREFIXES = ("libtorch", "libc10", "c10.")
 NO_BINARIES_INSIDE = ("__pycache__", "include")
 
 
@@ -101,8 +103,6 @@ def walk_binaries(fs: FileSystem, top: str) -> Iterator[str]:
 
 def list_module_binaries(target: Target, name: str) -> list[str] | None:
     """Return the binaries of what an import would get, or None if it would fail."""
-    from ..._tool.observe.child.facts import locate_module
-
     top, *inner = parts = name.split(".")
     if not all(part.isidentifier() for part in parts):
         return None
@@ -116,3 +116,8 @@ def list_module_binaries(target: Target, name: str) -> list[str] | None:
         patterns = part, f"{part}.*"
         places = [path for each in places for form in patterns for path in _glob(fs, each, form)]
     return [path for place in places for path in walk_binaries(fs, place)] if places else None
+
+
+def has_torch_among(links: Iterable[str]) -> bool:
+    """Return whether some links of a package make it an extension of torch."""
+    return any(name.startswith(TORCH_LIBRARY_PREFIXES) for name in links)

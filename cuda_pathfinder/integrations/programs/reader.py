@@ -12,12 +12,12 @@ from ..._resolve import Resolver
 from ..._resolve.major import FOR_A_PACKAGE, list_majors
 from ..._target.distributions import normalise
 from ..._target.filesystem import absolute
-from ..._tool.packages.torch import has_torch_among
 from ..._versions import Version, is_binary_name
 from . import Group, Program
 from .contents import (
     consumer_of,
     find_files,
+    has_torch_among,
     list_distributions,
     list_module_binaries,
     list_recorded_binaries,

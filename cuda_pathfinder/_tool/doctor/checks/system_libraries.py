@@ -11,7 +11,6 @@ from cuda_pathfinder._explain.sentences import join_names
 from cuda_pathfinder._model import Binary, Fault
 from cuda_pathfinder._target import Target
 from cuda_pathfinder._tool.fix.fixes import Fix, Wanted
-from cuda_pathfinder._tool.packages.torch import has_torch_among
 from cuda_pathfinder._tool.packages.unmet_links import (
     LinkTracer,
     UnmetLink,
@@ -21,6 +20,7 @@ from cuda_pathfinder._tool.packages.unmet_links import (
 )
 from cuda_pathfinder.integrations.programs import Program
 from cuda_pathfinder.integrations.programs.contents import (
+    has_torch_among,
     is_for_this_python,
     list_recorded_binaries,
 )

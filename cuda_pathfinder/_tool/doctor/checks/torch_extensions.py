@@ -11,7 +11,6 @@ from cuda_pathfinder._tool.fix.fixes import Fix
 from cuda_pathfinder._tool.observe.tools import demangle
 from cuda_pathfinder._tool.packages.torch import (
     COMPANIONS,
-    has_torch_among,
     installed_cuda,
     is_cpu_build,
 )
@@ -23,6 +22,7 @@ from cuda_pathfinder._tool.packages.torch.companions import (
 from cuda_pathfinder._tool.packages.torch.symbols import TorchSymbols
 from cuda_pathfinder._versions import format_version, is_different, parse_version
 from cuda_pathfinder.integrations.programs import Program
+from cuda_pathfinder.integrations.programs.contents import has_torch_among
 
 from ..context import DoctorContext, Finding, problem_if
 from ..moves import give_torch_a_gpu

@@ -7,6 +7,7 @@ import sys
 from importlib import import_module
 
 from ...._load import this_loader
+from ...._system import locate_module
 from . import find_function
 
 TYPE_CHECKING = False
@@ -98,17 +99,6 @@ def activate(directory: str) -> None:
 def run_import(module: str) -> None:
     """Import a module."""
     import_module(module)
-
-
-def locate_module(name: str) -> tuple[str, list[str]] | None:
-    """Return a top-level module's file and a package's directories, or None if it is absent."""
-    from importlib.util import find_spec
-
-    try:
-        spec = find_spec(name)
-    except (ImportError, ValueError):
-        return None
-    return (spec.origin or "", list(spec.submodule_search_locations or ())) if spec else None
 
 
 def inspect_module(name: str, attributes: Sequence[str]) -> dict[str, Any]:

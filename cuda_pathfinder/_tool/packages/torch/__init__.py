@@ -17,7 +17,7 @@ from cuda_pathfinder._versions import format_version, is_older, parse_version
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Collection, Iterable
+    from collections.abc import Collection
 
     from cuda_pathfinder._catalog.gpus import Architecture
     from cuda_pathfinder._model import Hardware
@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from cuda_pathfinder._versions import Version
 
 INDEXES = "https://download.pytorch.org/whl"
-OWN_LIBRARIES = ("libtorch", "libc10", "c10.")
+
 PRELOADING_FUNCTION = "_preload_cuda_deps"
 PINNED_LIBRARIES = (
     "cudart", "nvrtc", "nvJitLink", "cupti", "cublas", "cufft", "curand", "cusolver", "cusparse",
@@ -151,11 +151,6 @@ def select_build(
         and all(has_code(build, gpu.architecture) for gpu in hardware.gpus)
     ]
     return max(builds, key=rank, default=None)
-
-
-def has_torch_among(links: Iterable[str]) -> bool:
-    """Return whether some links of a package make it an extension of torch."""
-    return any(name.startswith(OWN_LIBRARIES) for name in links)
 
 
 def installed_cuda(target: Target) -> Version:

@@ -7,8 +7,9 @@ from cuda_pathfinder._tool.fix.fixes import Fix, Wanted
 from cuda_pathfinder._tool.fix.specifiers import is_met_by
 from cuda_pathfinder._versions import Version, format_version, is_different, parse_version
 from cuda_pathfinder.integrations.programs import Program
+from cuda_pathfinder.integrations.programs.contents import has_torch_among
 
-from . import COMPANIONS, INDEXES, TORCH_BUILDS, has_torch_among, installed_cuda
+from . import COMPANIONS, INDEXES, TORCH_BUILDS, installed_cuda
 
 # An earlier release refuses a torch of another CUDA minor, and a later one only of another major.
 TAKES_ANY_MINOR_SINCE = {"torchvision": (0, 16), "torchaudio": (2, 11, 1)}

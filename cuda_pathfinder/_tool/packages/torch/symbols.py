@@ -10,10 +10,12 @@ from typing import BinaryIO
 
 from cuda_pathfinder._model import Binary
 from cuda_pathfinder._target import Target
-from cuda_pathfinder.integrations.programs.contents import find_files, is_for_this_python
+from cuda_pathfinder.integrations.programs.contents import (
+    find_files,
+    has_torch_among,
+    is_for_this_python,
+)
 from cuda_pathfinder.integrations.programs.elf_tables import Symbols
-
-from . import has_torch_among
 
 # A C++ name in one of torch's namespaces, or a function of its C interface.
 OF_TORCH = re.compile(r"_Z(T[ISV])?NK?(3c10|2at|5torch|6caffe2)|(aoti_)?torch_")
