@@ -16,8 +16,8 @@ ISOLATION = """
 import os
 from cuda_pathfinder._model import replace
 from cuda_pathfinder._target.filesystem import FileSystem
-from cuda_pathfinder._target.other_python import OtherPython
-from cuda_pathfinder._target.sandbox import SandboxLoader
+from cuda_pathfinder._tool.observe.other_python import OtherPython
+from cuda_pathfinder._tool.observe.sandbox import SandboxLoader
 
 def target(self, probe=None, original=OtherPython.target):
     root, real = os.environ["TEST_MACHINE_ROOT"], original(self, probe)

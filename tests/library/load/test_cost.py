@@ -22,7 +22,7 @@ for name in "stat", "lstat", "readlink", "access", "listdir", "scandir", "open":
     )[1]
     setattr(posix, name, counted)
 from cuda_pathfinder import _finder, _process
-from cuda_pathfinder._explain.resolved_set import ResolvedSet
+from cuda_pathfinder._tool.resolved_set import ResolvedSet
 _finder.INVENTORY_LIFETIME = 600
 {}
 print(json.dumps(calls[:]))
