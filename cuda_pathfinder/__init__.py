@@ -123,18 +123,16 @@ def load(name: str, *, version: str | None = None, cuda: _Release = None) -> Lib
 def load_optional(
     name: str, *, version: str | None = None, cuda: _Release = None
 ) -> Library | None:
-    """Load a library, or return None if it is not installed. A broken install still raises."""
-    try:
-        return load(name, version=version, cuda=cuda)
-    except RuntimeError as error:
-        if isinstance(error, _class("NotFoundError")):
-            return None
-        raise
+    """Load a library, or return None if no copy of the requested version is installed.
+
+    A broken install still raises, and so does a copy that the `strict` policy forbids.
+    """
+    return _process.results().load_optional(name, version, cuda)
 
 
-def load_all(*names: str) -> tuple[Library, ...]:
-    """Load several libraries, chosen together so that their order does not matter."""
-    return _process.results().load_all(names)
+def load_all(*names: str, cuda: _Release = None) -> tuple[Library, ...]:
+    """Load several libraries, which are chosen together so that their order does not matter."""
+    return _process.results().load_all(names, cuda)
 
 
 def load_dependencies(target: _Path) -> tuple[Library, ...]:

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from logging import Logger
 
     from ._catalog import Artifact
+    from ._errors import PathfinderError
     from ._load import Loader
     from ._model import Candidate, Resolution
     from ._target import Target
@@ -134,7 +135,10 @@ class Finder:
             resolver, resolution = self._resolve(needs, refused, together, like)
             while to_load and not resolution.is_whole and self._ask_by_name(resolver, resolution):
                 resolver, resolution = self._resolve(needs, refused, together, like)
-            if logger or resolver.settings.debug or not resolution.is_good:
+            is_logged = logger or resolver.settings.debug
+            if not is_logged and not resolution.is_whole:
+                self._raise_if_absent(resolver, resolution)
+            if is_logged or not resolution.is_good:
                 from ._explain.announce import announce
 
                 announce(resolver, resolution, logger, afterwards)
@@ -156,6 +160,27 @@ class Finder:
         finally:
             for say in afterwards:
                 say()
+
+    def _raise_if_absent(self, resolver: Resolver, resolution: Resolution) -> None:
+        """Raise a NotFoundError that is not worded yet, if the search saw no copy at all."""
+        need = next(need for need in resolution.rejections if need not in resolution.answers)
+        if resolution.rejections[need] or need.artifact in resolver.settings.pins:
+            return
+        # The inventory remembers what the search saw. Deciding the release now keeps later imports
+        # and variables out of the message, too.
+        is_drivers = need.artifact.is_part_of_driver
+        if not is_drivers and ResolutionContext(resolver, need).release.source == "empty-setting":
+            return
+
+        def build_error() -> PathfinderError:
+            with self.lock:
+                from ._explain.explanation import Explanation
+
+                return Explanation(resolver, need, resolution).build_error()
+
+        from ._errors import NotFoundError
+
+        raise NotFoundError._deferred(build_error)
 
     def _stands(self, request: Request, to_load: bool) -> bool:
         """Return whether an answer holds. A find ends with a changed file, or another's load."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from ._catalog import ARTIFACTS
+from ._errors import ConfigError, IncompatibleError, MissingSymbolError, NotFoundError
 from ._explain.copies import to_found
 from ._load import call_status, make_buffer, to_number
 from ._model import Requirement
@@ -66,7 +67,6 @@ class Library(Found):
 
     def _release(self, cuda: ReleaseArgument) -> tuple[int, int]:
         with self._results.finder.import_lock:
-            from ._errors import ConfigError
             from ._settings import parse_release
         if self.name != "cuda":
             raise ConfigError(
@@ -81,7 +81,6 @@ class Library(Found):
             return address
         with self._results.finder.import_lock:
             from ._catalog.features import release_of
-            from ._errors import MissingSymbolError
         message = f"{self.name} {self.version or 'of unknown version'} ({self.path}) has no {name}"
         if cuda:
             message += f" as of CUDA {format_version(self._release(cuda)).removesuffix('.0')}"
@@ -108,9 +107,22 @@ class Results:
         """Load a library."""
         return self.library(self.finder.open(name, version, cuda)[0])
 
-    def load_all(self, names: Sequence[str]) -> tuple[Library, ...]:
+    def load_optional(
+        self, name: str, version: object = None, cuda: object = None
+    ) -> Library | None:
+        """Load a library, or return None if it is absent or of another version."""
+        try:
+            return self.load(name, version, cuda)
+        except NotFoundError:
+            return None
+        except IncompatibleError as error:
+            if error._setting:  # the library is there, and the strict policy forbids it
+                raise
+            return None
+
+    def load_all(self, names: Sequence[str], cuda: object = None) -> tuple[Library, ...]:
         """Load several libraries of one CUDA major."""
-        needs = [self.finder.require(name) for name in names]
+        needs = [self.finder.require(name, cuda=cuda) for name in names]
         return tuple(map(self.library, self.finder.answer(needs, to_load=True, together=True)))
 
     def load_again(self, name: str, path: str, soname: str) -> Library:

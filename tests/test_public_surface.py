@@ -33,7 +33,7 @@ FUNCTIONS = {
     "get_cuda_paths": "",
     "gpus": "",
     "load": f"name, {REQUEST}",
-    "load_all": "*names",
+    "load_all": "*names, cuda=None",
     "load_dependencies": "target",
     "load_nvidia_dynamic_library": f"name, {REQUEST}",
     "register": (

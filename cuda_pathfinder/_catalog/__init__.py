@@ -63,6 +63,14 @@ class Artifact:
         return self.name not in PARTS
 
     @property
+    def conda_name(self) -> str:
+        """Return the package on conda-forge that holds the artifact, or "" if there is none."""
+        name = next(iter(self.package.conda), "")
+        if self.kind == HEADERS and name.startswith(("lib", "cuda-nvrtc")):
+            return f"{name.rstrip('0123456789')}-dev"  # libnvshmem3's are in libnvshmem-dev
+        return name
+
+    @property
     def sonames(self) -> list[str]:
         """Return the names that Linux programs link to, newest first."""
         abis = [abi for abi in reversed(self.abi) if abi != "-"]
@@ -85,6 +93,10 @@ class Artifact:
         forms = (self.dll_ending,) if self.dll_ending else ("64_{}", "64_{}0_0", "_{}0_0")
         endings = [form.format(number) for number in numbers for form in forms]
         return [f"{self.dll}{ending}.dll" for ending in dict.fromkeys([*endings, ""])]
+
+    def exists_in(self, major: int) -> bool:
+        """Return False if the artifact is known to be no part of a CUDA major."""
+        return dict(zip(MAJORS, self.abi, strict=False)).get(major) != "-"
 
     def majors_with(self, soname: str) -> list[tuple[int]]:
         """Return the CUDA majors in which it has a soname, oldest first, if they differ in that."""

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from .._versions import Version
-from .packages import CUDNN, NCCL, TENSORRT, TENSORRT_DISPATCH, TENSORRT_LEAN, Package
 
 Architecture = tuple[int, int]  # a compute capability: (9, 0) is sm_90
 Architectures = frozenset[Architecture]
@@ -33,22 +32,7 @@ RELEASES: tuple[Version, ...] = (
     (12, 9), (13, 0), (13, 1), (13, 2), (13, 3), (13, 4), (13, 5),
 )  # fmt: skip
 
-# A library that dropped old GPUs before CUDA did: in which major, from which of its own versions,
-# and the oldest GPU that is left. libcudnn_ops has sm_50 in 9.10.2, and starts at sm_75 in 9.11.0.
-DROPPED_EARLY: dict[tuple[Package, int], tuple[Version, Architecture]] = {
-    (CUDNN, 12): ((9, 11), (7, 5)),
-    (NCCL, 12): ((2, 32), (6, 0)),
-    **{
-        (package, major): ((10, 5), (7, 5))
-        for package in (TENSORRT, TENSORRT_LEAN, TENSORRT_DISPATCH)
-        for major in (11, 12)
-    },
-}
 
-# The GPUs that are part of a Tegra chip. NVIDIA does not promise that they run other GPUs' cubins.
-TEGRA = parse_architectures("53 62 72 87 88 101 110")
-# Those that do after all, from a release on: Orin runs sm_80.
-LIKE_OTHER_GPUS_SINCE: dict[Architecture, Version] = {(8, 7): (13, 2)}
 # Thor is sm_101 to CUDA 12, and sm_110 to CUDA 13.
 OTHER_NAMES: dict[Architecture, Architecture] = {(10, 1): (11, 0), (11, 0): (10, 1)}
 
@@ -60,8 +44,3 @@ DRIVER_BRANCHES: dict[Version, int] = {
     (12, 9): 575, (13, 0): 580, (13, 1): 590, (13, 2): 595, (13, 3): 610, (13, 4): 615,
     (13, 5): 620,
 }  # fmt: skip
-# The last branch for the GPUs below an architecture: Kepler, and then Maxwell to Volta.
-LAST_BRANCHES: dict[Architecture, int] = {(5, 0): 470, (7, 5): 580}
-
-# PTX 7.x came with CUDA 11.x, 8.x with 12.x and 9.x with 13.x, but for these.
-IRREGULAR_PTX: dict[Version, Version] = {(8, 6): (12, 7), (8, 7): (12, 8), (8, 8): (12, 9)}

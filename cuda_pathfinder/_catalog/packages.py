@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from .._versions import is_older
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
@@ -48,6 +50,10 @@ class Package:
             return name
         return self.pip_form.format(name=name, major=major)
 
+    def wheel_for(self, release: tuple[int, ...]) -> str:
+        """Return the name of the wheel for a CUDA release, or "" if that release has no wheel."""
+        return "" if is_older(release, self.pip_since) else self.pip_name(release[0])
+
 
 def _core(
     pip: str, conda: str, wheel: str = "", pip_before_13: str | None = None, **more: Any
@@ -73,8 +79,8 @@ RUNTIME_STATIC = _core(
     pip_since=(12, 9),
 )
 NVRTC = _core("nvidia-cuda-nvrtc", "cuda-nvrtc", "nvidia/cuda_nvrtc")
-NVJITLINK = _core("nvidia-nvjitlink", "libnvjitlink", "nvidia/nvjitlink")
-NVFATBIN = _core("nvidia-nvfatbin", "libnvfatbin", "nvidia/nvfatbin")
+NVJITLINK = _core("nvidia-nvjitlink", "libnvjitlink", "nvidia/nvjitlink", pip_since=(12,))
+NVFATBIN = _core("nvidia-nvfatbin", "libnvfatbin", "nvidia/nvfatbin", pip_since=(12, 4))
 NVVM = _core(
     "nvidia-nvvm",
     "cuda-nvvm-impl cuda-nvvm libnvvm cuda-nvcc",
@@ -115,7 +121,7 @@ CCCL = Package("nvidia-cuda-cccl", "cuda-cccl", "nvidia/cuda_cccl")
 CUBLAS = Package("nvidia-cublas", "libcublas", "nvidia/cublas")
 CUFFT = Package("nvidia-cufft", "libcufft", "nvidia/cufft")
 CUFFT_STATIC = Package("", "libcufft-static libcufft")
-CUFILE = Package("nvidia-cufile", "libcufile", "nvidia/cufile")
+CUFILE = Package("nvidia-cufile", "libcufile", "nvidia/cufile", pip_since=(12,))
 CURAND = Package("nvidia-curand", "libcurand", "nvidia/curand")
 CUSOLVER = Package("nvidia-cusolver", "libcusolver", "nvidia/cusolver")
 CUSPARSE = Package("nvidia-cusparse", "libcusparse", "nvidia/cusparse")
@@ -124,21 +130,23 @@ NVJPEG = Package("nvidia-nvjpeg", "libnvjpeg", "nvidia/nvjpeg")
 CUDNN = _product("nvidia-cudnn", "cudnn libcudnn", "nvidia/cudnn", "CUDNN_PATH")
 NCCL = _product("nvidia-nccl", "nccl", "nvidia/nccl", "NCCL_HOME")
 NVSHMEM = _product("nvidia-nvshmem", "libnvshmem3", "nvidia/nvshmem")
-CUBLASMP = _product("nvidia-cublasmp", "libcublasmp", "nvidia/cublasmp/cu*")
-CUFFTMP = _product("nvidia-cufftmp", "libcufftmp", "nvidia/cufftmp/cu*")
-CUSOLVERMP = _product("nvidia-cusolvermp", "libcusolvermp0")
-CUSPARSELT = _product("nvidia-cusparselt", "cusparselt", "nvidia/cusparselt")
-CUDSS = _product("nvidia-cudss", "libcudss")
-MATHDX = _product("nvidia-libmathdx", "libmathdx")
+CUBLASMP = _product("nvidia-cublasmp", "libcublasmp", "nvidia/cublasmp/cu*", pip_since=(12,))
+CUFFTMP = _product("nvidia-cufftmp", "libcufftmp", "nvidia/cufftmp/cu*", pip_since=(12,))
+CUSOLVERMP = _product("nvidia-cusolvermp", "libcusolvermp0", pip_since=(12,))
+CUSPARSELT = _product("nvidia-cusparselt", "cusparselt", "nvidia/cusparselt", pip_since=(12,))
+CUDSS = _product("nvidia-cudss", "libcudss", pip_since=(12,))
+MATHDX = _product("nvidia-libmathdx", "libmathdx", pip_since=(12,))
 CUTENSOR = _product("cutensor", "cutensor", "cutensor")
 CUDENSITYMAT = _product("cudensitymat", "cudensitymat", "cuquantum")
-CUPAULIPROP = _product("cupauliprop", "cupauliprop", "cuquantum")
-CUSTABILIZER = _product("custabilizer", "custabilizer", "cuquantum")
+CUPAULIPROP = _product("cupauliprop", "cupauliprop", "cuquantum", pip_since=(12,))
+CUSTABILIZER = _product("custabilizer", "custabilizer", "cuquantum", pip_since=(12,))
 CUSTATEVEC = _product("custatevec", "custatevec", "cuquantum")
 CUTENSORNET = _product("cutensornet", "cutensornet", "cuquantum")
 CUTLASS = _product("nvidia-cutlass", "cutlass", "cutlass_library/source", pip_form="{name}")
 NVPL = _product("nvpl-fft", "libnvpl-fft0", "nvpl", pip_form="{name}")
-NVCOMP = _standalone("nvidia-libnvcomp", "libnvcomp", "nvidia/libnvcomp/lib64 nvidia/libnvcomp/bin")
+NVCOMP = _standalone(
+    "nvidia-libnvcomp", "libnvcomp", "nvidia/libnvcomp/lib64 nvidia/libnvcomp/bin", pip_since=(12,)
+)
 NVIMGCODEC = _standalone("nvidia-nvimgcodec", "", "nvidia/nvimgcodec")
 TENSORRT, TENSORRT_LEAN, TENSORRT_DISPATCH = (
     _standalone(name, "", f"{name.replace('-', '_')}_libs", pip_form="{name}-cu{major}-libs")

@@ -7,9 +7,8 @@ import warnings
 from functools import partial
 
 from .._errors import CompatibilityWarning, IncompatibleError
-from .._tool.fix.advice import Advice
-from .copies import make_printable
 from .explanation import Explanation, check_release, describe_step
+from .packages import explain_conflict
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -39,14 +38,13 @@ def announce(
             raise explanation.build_error()
     for explanation in explanations.values():
         if forbidden := explanation.describe_ban():
-            raise IncompatibleError(forbidden, explanation.trace())
+            raise IncompatibleError(forbidden, explanation.trace(), setting="policy")
 
 
 def warn_of_conflicts(
     resolver: Resolver, resolution: Resolution, is_loaded: bool, warned: set[object]
 ) -> list[Deferred]:
     """Return a warning for each conflict that is not yet among those `warned` of, and add it."""
-    advice = Advice(resolver)
     deferred: list[Deferred] = []
     # A find hands out the answer alone, and none of what a load would take with it.
     unused = [] if is_loaded else list(resolution.picks[:-1])
@@ -57,8 +55,7 @@ def warn_of_conflicts(
         if topic in warned or conflict.copy in unused or conflict.other in unused:
             continue
         warned.add(topic)
-        message, fix = advice.explain_conflict(conflict)
-        deferred.append(partial(_warn, advice.append_fix(make_printable(message), fix)))
+        deferred.append(partial(_warn, explain_conflict(resolver, conflict)))
     return deferred
 
 

@@ -3,26 +3,38 @@
 from __future__ import annotations
 
 import os
-from functools import cached_property
 
-from .._catalog import DRIVER, library_of
+from .._catalog import library_of
 from .._catalog.packages import MAJORS
 from .._errors import ConfigError, IncompatibleError, LoadError, NotFoundError, PathfinderError
-from .._model import Candidate, Fault, Gap, Rejection, Release, Requirement, Resolution, Setting
+from .._model import (
+    Candidate,
+    Fault,
+    Gap,
+    Place,
+    Rejection,
+    Release,
+    Requirement,
+    Resolution,
+    Setting,
+)
 from .._records import Step, Trace
 from .._resolve import ResolutionContext, rules
 from .._versions import Version, format_version
 from .copies import describe_detail, describe_origin, make_printable, to_found
+from .packages import choose_major_to_install, explain_conflict, name_package
 from .sentences import describe_fault, describe_gap, describe_rejection
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterator
-
-    from .._model import Place
     from .._resolve import Resolver
     from .._search import Entry
-    from .._tool.fix.advice import Advice
+    from .._types import Verdict
+
+# With the summary and three closing lines, an error has at most eight lines.
+MOST_OBSTACLES = 4
+# Most places are simply empty. These gaps point to something wrong, so an error mentions them.
+NOTABLE_GAPS = ("stale", "bad-cache", "not-made")
 
 
 class Explanation:
@@ -31,199 +43,238 @@ class Explanation:
     def __init__(
         self, resolver: Resolver, need: Requirement, resolution: Resolution | None = None
     ) -> None:
-        resolution = resolution or resolver.resolve(need)
-        self._inventory = resolver.inventory
-        self._resolver = resolver
-        self._resolution = resolution
-        self._need = need
+        self.resolver = resolver
+        self.need = need
+        self.resolution = resolution or resolver.resolve(need)
+        self.rejections = self.resolution.rejections[need]
+        self.winner = self.resolution.answers.get(need)
         self._context = ResolutionContext(resolver, need)
-        self._rejections = resolution.rejections[need]
-        self.winner = resolution.answers.get(need)
-
-    @cached_property
-    def _advice(self) -> Advice:
-        from .._tool.fix.advice import (
-            Advice,  # with the tables of wheels and GPUs, which few answers need
-        )
-
-        return Advice(self._resolver)
 
     def checked_trace(self) -> Trace:
-        """Return the trace, or raise if a setting is wrong."""
+        """Return the trace, or raise ConfigError if a setting is wrong."""
         if self.winner:
-            check_release(self._resolution.release)
-        is_plain = not (self._need.specifier or self._need.cuda or self._need.soname)
+            check_release(self.resolution.release)
+        is_plain = not (self.need.specifier or self.need.cuda or self.need.soname)
         if not self.winner and is_plain and isinstance(self.summarise_error(), ConfigError):
             raise self.build_error()
         return self.trace()
 
     def describe_ban(self) -> str | None:
-        """Return what the strict policy has against the winner or its dependencies, or None."""
-        if self._inventory.settings.policy != "strict" or not self._resolution.conflicts:
+        """Return why the strict policy forbids the winner or its dependencies, or None."""
+        if self.resolver.settings.policy != "strict" or not self.resolution.conflicts:
             return None
-        message, fix = self._advice.explain_conflict(self._resolution.conflicts[0])
-        return self._advice.append_fix(make_printable(message), fix)
+        return explain_conflict(self.resolver, self.resolution.conflicts[0])
+
+    # The steps of the search.
 
     def trace(self) -> Trace:
-        """Return a step for every place and every candidate, those after the winner too."""
-        entries, winner, forbidden = list(self._list_entries()), self.winner, self.describe_ban()
-        # An earlier answer, or a library that we loaded, comes first. It is told where it is found.
-        last = {
-            _route_of(entry): at for at, entry in enumerate(entries) if isinstance(entry, Candidate)
+        """Return a step for every place and every copy, including those after the winner."""
+        entries, winner, ban = self._list_entries(), self.winner, self.describe_ban()
+        # A copy that is in use is listed twice: first of all, and where the search reaches it.
+        # Only the later entry becomes a step.
+        last_positions = {
+            _route_of(entry): position
+            for position, entry in enumerate(entries)
+            if isinstance(entry, Candidate)
         }
-        steps, after_winner = [], False
-        for at, entry in enumerate(entries):
+        steps, is_after_winner = [], False
+        for position, entry in enumerate(entries):
             if not isinstance(entry, Candidate):
-                steps.append(self._explain_miss(entry))
-            elif last[_route_of(entry)] != at:
+                steps.append(self._explain_empty_place(entry))
+            elif last_positions[_route_of(entry)] != position:
                 continue
             elif winner and _route_of(entry) == _route_of(winner):
-                steps.append(Step(*_route_of(entry), *self._explain_winner(winner, forbidden)))
-                after_winner = True
+                steps.append(Step(*_route_of(entry), *self._explain_winner(winner, ban)))
+                is_after_winner = True
             else:
-                steps.append(Step(*_route_of(entry), *self._explain_loser(entry, after_winner)))
-        answer = to_found(winner) if winner and not forbidden else None
-        return Trace(answer, tuple(dict.fromkeys(steps)))
+                steps.append(Step(*_route_of(entry), *self._explain_loser(entry, is_after_winner)))
+        found = to_found(winner) if winner and not ban else None
+        return Trace(found, tuple(dict.fromkeys(steps)))
 
-    def _list_entries(self) -> Iterator[Entry]:
-        """Yield the candidates in order, and between them the places that have none."""
-        listed = list(self._inventory.entries(self._need.artifact))
-        routes = {_route_of(entry) for entry in listed if isinstance(entry, Candidate)}
+    def _list_entries(self) -> list[Entry]:
+        """Return the copies in search order, and between them the places that hold none."""
+        searched = list(self.resolver.inventory.entries(self.need.artifact))
+        routes = {_route_of(entry) for entry in searched if isinstance(entry, Candidate)}
         copies = list(self._context.copies())
-        committed = [self._context.earlier, *self._resolver.process.loaded]
-        yield from (copy for copy in copies if copy in committed)
-        yield from listed
-        yield from (
-            copy for copy in copies if copy not in committed and _route_of(copy) not in routes
-        )
+        committed = [self._context.earlier, *self.resolver.process.loaded]
+        in_use = [copy for copy in copies if copy in committed]
+        others = [copy for copy in copies if copy not in in_use and _route_of(copy) not in routes]
+        return [*in_use, *searched, *others]
 
-    def _explain_miss(self, entry: Place | Gap) -> Step:
-        target = self._inventory.target
+    def _explain_empty_place(self, entry: Place | Gap) -> Step:
+        target = self.resolver.target
         if isinstance(entry, Gap):
             return Step(entry.strategy, entry.path, *describe_gap(entry, target.interpreter.system))
         strategy, directory = entry.origin.strategy, entry.directory
         identity = target.fs.identity(directory)
         if identity and not target.fs.allows(directory, os.X_OK):
-            target.fs.names(directory)  # for the reason
+            target.fs.names(directory)  # the failed listing records the reason
         if reason := target.fs.unreadable.get(identity):
             return Step(strategy, directory, "skipped", f"unreadable: {reason}")
         what, way = "not there" if identity else "no such directory", describe_origin(entry.origin)
         return Step(strategy, directory, "absent", f"{what} ({way})" if way else what)
 
-    def _explain_winner(self, winner: Candidate, forbidden: str | None) -> tuple[str, str]:
-        if forbidden:
-            return "rejected", f"the strict policy forbids it: {forbidden}"
+    def _explain_winner(self, winner: Candidate, ban: str | None) -> tuple[Verdict, str]:
+        if ban:
+            return "rejected", f"the strict policy forbids it: {ban}"
         context = self._context
         rejections = filter(None, (rule(winner, context) for rule in context.preferences))
-        reasons = [describe_rejection(each, winner, self._need) for each in rejections]
+        reasons = [describe_rejection(rejection, winner, self.need) for rejection in rejections]
         return "chosen", "; although: ".join([describe_detail(winner), *reasons])
 
-    def _explain_loser(self, copy: Candidate, after_winner: bool) -> tuple[str, str]:
+    def _explain_loser(self, copy: Candidate, is_after_winner: bool) -> tuple[Verdict, str]:
         winner = self.winner
-        if winner and copy.real == winner.real and (after_winner or self._context.earlier):
+        if winner and copy.real == winner.real and (is_after_winner or self._context.earlier):
             return "shadowed", "the same file as the chosen one"
-        if rejection := _find_rejection(copy, self._context, winner, after_winner):
-            return "rejected", describe_rejection(rejection, copy, self._need)
-        reason = "later in the order" if after_winner else "another was handed out before"
+        if rejection := _find_rejection(copy, self._context, winner, is_after_winner):
+            return "rejected", describe_rejection(rejection, copy, self.need)
+        reason = "later in the order" if is_after_winner else "another copy was returned earlier"
         return "shadowed", f"version {copy.version}, {reason}" if copy.version else reason
 
-    def _list_broken(self) -> list[tuple[Candidate, Fault]]:
-        """Return the copies that would have been the answer, if they could be used."""
-        soname = self._need.soname
-        faults = [(copy, each.fault) for copy, each in self._rejections if each.fault]
-        return [(copy, fault) for copy, fault in faults if not soname or copy.answers_to(soname)]
+    # The error, for a requirement that has no answer.
 
-    def _list_usable(self) -> list[Candidate]:
-        """Return the copies that are sound, but not of the version that was asked for."""
-        others = ("unusable", "other-soname")
-        return [copy for copy, rejection in self._rejections if rejection.code not in others]
+    def list_usable(self) -> list[Candidate]:
+        """Return the copies that work, but are not of the version that was asked for."""
+        other_codes = ("unusable", "other-soname")
+        return [copy for copy, rejection in self.rejections if rejection.code not in other_codes]
+
+    def list_broken(self) -> list[tuple[Candidate, Fault]]:
+        """Return the broken copies that are to blame for the failure, each with its fault.
+
+        Beside a working copy of the wrong version, a broken one is only to blame if it might have
+        met the request.
+        """
+        need, has_usable, broken = self.need, bool(self.list_usable()), []
+        for copy, rejection in self.rejections:
+            if not rejection.fault or (need.soname and not copy.answers_to(need.soname)):
+                continue
+            if not (has_usable and rules.requested(copy, self._context)):
+                broken.append((copy, rejection.fault))
+        return broken
 
     def summarise_error(self) -> PathfinderError:
-        """Return the error of a requirement that has no answer, with a message of one line."""
-        need, artifact, broken = self._need, self._need.artifact, self._list_broken()
+        """Return the error with a message of one line."""
+        need, artifact, broken = self.need, self.need.artifact, self.list_broken()
         name = need.soname or artifact.name
         if artifact.kind != "library":
             name += f" ({artifact.kind})"
-        if self._list_usable():
-            wanted = [f"version {need.specifier}"] if need.specifier else []
-            wanted += [f"CUDA {format_version(need.cuda)}"] if need.cuda else []
-            request = " and ".join(wanted) or "the policy"
-            return IncompatibleError(f"no copy of {name} that can be used meets {request}")
-        for fault in (each.root_cause for _, each in broken):
-            if fault.pin and fault.code == "empty-pin":
-                lacking = library_of(fault.soname, self._inventory.target.windows)
-                what = lacking.name if lacking else fault.soname
-                return _build_pin_error(fault.pin, f"{what} for {artifact.name}")
+        request = _describe_request(need)
+        if self.list_usable() and not broken:
+            return IncompatibleError(f"no usable copy of {name} meets {request or 'the policy'}")
+        for _, fault in broken:
+            cause = fault.root_cause
+            if cause.pin and cause.code == "empty-pin":
+                lacking = library_of(cause.soname, self.resolver.target.windows)
+                what = lacking.name if lacking else cause.soname
+                return _build_pin_error(cause.pin, f"{what} for {artifact.name}")
         problem = f"{broken[0][0].path}: {describe_fault(broken[0][1])}" if broken else ""
-        if pin := self._inventory.settings.pins.get(artifact):
+        if pin := self.resolver.settings.pins.get(artifact):
             why = problem or f"use the path of {artifact.name}'s file, or of its directory"
             return _build_pin_error(pin, f"{name}: {why}")
         if broken:
             return LoadError(f"{name} is installed but broken: {problem}")
-        return NotFoundError(f"{name} was not found")
+        return NotFoundError(f"{name} was not found" + (f" (wanted: {request})" if request else ""))
+
+    def describe_failure(self) -> list[str]:
+        """Return the lines that say what was wanted, and what stood in the way."""
+        summary, obstacles = str(self.summarise_error()), self._list_obstacles()
+        if len(obstacles) > MOST_OBSTACLES:
+            shown = MOST_OBSTACLES - 1
+            obstacles[shown:] = [f"... and {len(obstacles) - shown} more"]
+        strategies = ", ".join(self.resolver.inventory.order(self.need.artifact))
+        lines = [summary, f"Searched: {strategies}", *(f"  {line}" for line in obstacles)]
+        return list(map(make_printable, lines))
+
+    def _list_obstacles(self) -> list[str]:
+        """Return a line for each rejected file, and for each place that could not be searched."""
+        rejected: dict[str, str] = {}
+        for copy, rejection in self.rejections:
+            reason = describe_rejection(rejection, copy, self.need)
+            rejected.setdefault(copy.real, f"rejected {copy.path}: {reason}")
+        skipped = []
+        for entry in self._list_entries():
+            if isinstance(entry, Candidate):
+                continue
+            step = self._explain_empty_place(entry)
+            is_unreadable = isinstance(entry, Place) and step.verdict == "skipped"
+            if is_unreadable or (isinstance(entry, Gap) and entry.code in NOTABLE_GAPS):
+                skipped.append(f"skipped {step.path or step.strategy}: {step.reason}")
+        return [*rejected.values(), *dict.fromkeys(skipped)]
 
     def build_error(self) -> PathfinderError:
-        """Return the whole error: its summary, the steps of the search, and a remedy."""
-        summary, trace = self.summarise_error(), self.trace()
-        lines = [make_printable(str(summary)), "Tried:"]
-        lines += [f"  {describe_step(step)}" for step in trace.steps]
-        if remedy := self.suggest_remedy():
-            lines.append(remedy)
-        return type(summary)("\n".join(lines), trace)
+        """Return the whole error: what went wrong, what to install, and where to learn more."""
+        summary, artifact = self.summarise_error(), self.need.artifact
+        lines = self.describe_failure()
+        if not isinstance(summary, ConfigError):
+            lines += filter(None, [self.describe_blocker() or self._suggest_package()])
+        option = "" if artifact.kind == "library" else f" --kind {artifact.kind}"
+        lines.append(
+            "Run `cuda-pathfinder doctor` for a diagnosis, or "
+            f"`cuda-pathfinder explain {artifact.name}{option}` for the whole search."
+        )
+        return type(summary)("\n".join(lines), self.trace(), summary._setting)
 
-    def suggest_remedy(self) -> str | None:
-        """Return what the user can do about a requirement that has no answer, or None."""
-        need, artifact, target = self._need, self._need.artifact, self._inventory.target
-        usable, broken = self._list_usable(), self._list_broken()
-        if isinstance(self.summarise_error(), ConfigError):
-            return None
+    def describe_blocker(self) -> str | None:
+        """Return why installing a package would not help, or None if it would."""
+        artifact, root = self.need.artifact, self.resolver.settings.root
+        if artifact.is_part_of_driver and self.list_usable():
+            return "Upgrade the NVIDIA driver."
         if artifact.is_part_of_driver:
-            return "Upgrade the NVIDIA driver." if usable else self._explain_missing_driver()
-        if broken and not usable and (remedy := self._suggest_repair(*broken[0])):
-            return remedy
-        if any(rejection.code == "soname-taken" for _, rejection in self._rejections):
-            return "Ask for it before the import or the load that brings the other copy."
-        if self._inventory.settings.root and artifact.package.toolkit:
-            return f"Only the install that {self._inventory.settings.root.name} names is searched."
-        is_vague = any(copy.cuda == need.cuda[:1] != need.cuda for copy in usable)
-        if is_vague or (artifact.linux_only and target.interpreter.system != "linux"):
+            return "It is a part of the NVIDIA driver, which pip and conda cannot install."
+        if self.list_broken():
             return None
-        from .._tool.fix.availability import specifier_for
+        if any(rejection.code == "soname-taken" for _, rejection in self.rejections):
+            return "Ask for it before the import or the load that brings in the other copy."
+        if root and artifact.package.toolkit:
+            return f"Only the install that {root.name} names is searched."
+        return None
 
-        specifier = str(need.specifier or specifier_for(artifact, need.soname))
-        fix = self._advice.install(artifact, self._choose_release(), specifier)
-        return self._advice.recommend("install", fix)
+    def _suggest_package(self) -> str | None:
+        """Return a sentence that names the package to install or to reinstall, if there is one."""
+        for copy, fault in self.list_broken():
+            return self._suggest_repair(copy, fault)
+        if any(rejection.code == "unknown-minor" for _, rejection in self.rejections):
+            return None  # a newly installed copy would not show its minor either
+        package = name_package(self.resolver, self.need.artifact, self.choose_release())
+        return f"To get it, install {package}." if package else None
 
     def _suggest_repair(self, copy: Candidate, fault: Fault) -> str | None:
-        if fix := self._advice.repair(copy):
-            return self._advice.recommend("repair", fix)
-        while fault.cause and fault.cause.soname:
-            fault = fault.cause
-        if not fault.soname:
-            return None
-        lacking = library_of(fault.soname, self._inventory.target.windows)
+        """Return a sentence that names the package behind the fault of a broken copy."""
+        while fault.cause and (fault.copy or fault.cause.soname):
+            copy, fault = fault.copy or copy, fault.cause
+        if fault.code == "not-executable":
+            return "To repair it, give the file permission to be executed."
+        lacking = library_of(fault.soname, self.resolver.target.windows)
+        if fault.soname and not lacking:
+            return make_printable(f"Install the system's package for {fault.soname}.")
         if lacking and lacking.is_part_of_driver:
-            return self._explain_missing_driver()
-        return make_printable(f"Install the system's package for {fault.soname}.")
+            return "It needs the NVIDIA driver, which pip and conda cannot install."
+        if lacking and lacking.package is not copy.artifact.package:
+            package = name_package(self.resolver, lacking, copy.cuda[:1])
+            return f"To repair it, install {package}." if package else None
+        return f"To repair it, reinstall the package {copy.package}." if copy.package else None
 
-    def _explain_missing_driver(self) -> str:
-        if self._resolver.preview(DRIVER):
-            return "It is a part of the NVIDIA driver, whose other packages may hold it."
-        from .._tool.hardware.driver_faults import describe_no_driver
-
-        return make_printable(f"There is no driver: {describe_no_driver(self._inventory.target)}.")
-
-    def _choose_release(self) -> Version:
-        check_release(self._context.release)
-        need, release = self._need, self._context.release.cuda
+    def choose_release(self) -> Version:
+        """Return the CUDA release for which the component should be installed, or ()."""
+        need, release = self.need, self._context.release
+        check_release(release)
         if need.specifier and need.artifact.package.numbered_like_cuda and not need.cuda:
-            for major in (*release[:1], *reversed(MAJORS)):
-                if any(rules.surely_meets(need.specifier, (major, each, 99)) for each in range(20)):
+            for major in (*release.cuda[:1], *reversed(MAJORS)):
+                versions = [(major, minor, 99) for minor in range(20)]
+                if any(rules.surely_meets(need.specifier, version) for version in versions):
                     return (major,)
-        # A wheel outweighs what the machine merely has, so it may be of a major that fits better.
-        if self._context.release.source in ("variable", "machine"):
-            return self._advice.fitting_major(release)
-        return release
+        # Once a wheel is installed, it decides the major in place of the machine's own toolkit.
+        # So it may as well be of the major that suits the hardware.
+        if release.source in ("variable", "machine"):
+            return choose_major_to_install(self.resolver, release.cuda)
+        return release.cuda
+
+
+def _describe_request(need: Requirement) -> str:
+    """Return words such as "version >=9 and CUDA 13", or "" if any copy would do."""
+    wanted = [f"version {need.specifier}"] if need.specifier else []
+    wanted += [f"CUDA {format_version(need.cuda)}"] if need.cuda else []
+    return " and ".join(wanted)
 
 
 def check_release(release: Release | None) -> None:
@@ -254,7 +305,7 @@ ABSOLUTE = (rules.usable, rules.requested, rules.driver_runs_the_release, rules.
 
 
 def _find_rejection(
-    copy: Candidate, context: ResolutionContext, winner: Candidate | None, after_winner: bool
+    copy: Candidate, context: ResolutionContext, winner: Candidate | None, is_after_winner: bool
 ) -> Rejection | None:
     """Return the best reason against a copy that was not chosen, or None if it would have done."""
     preferences = context.preferences if winner else ()
@@ -268,5 +319,5 @@ def _find_rejection(
         rejection = rule(copy, context)
         winner_breaks_it = rejection and winner and rule in preferences and rule(winner, context)
         if rejection and not winner_breaks_it:
-            return None if after_winner and rule not in ABSOLUTE else rejection
+            return None if is_after_winner and rule not in ABSOLUTE else rejection
     return None

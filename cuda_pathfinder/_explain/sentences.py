@@ -2,24 +2,14 @@
 
 from __future__ import annotations
 
-import os
-
 from .._catalog.packages import OLDEST_DRIVER
 from .._model import Build, Candidate, Conflict, Fault, Rejection, Release, Requirement
 from .._versions import Version, format_version
-from .copies import describe_copy, describe_origin, make_printable
+from .copies import describe_copy
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterable, Sequence
-    from typing import Literal
-
-    from .._catalog.gpus import Architecture
     from .._model import Gap, GapCode, RejectionCode, Tiebreak, VersionSource
-    from .._records import Gpu
-    from ..integrations.programs import Group, Outcome
-
-    OutcomeStatus = Literal["ok", "served", "unseen", "wrong", "missing", "optional"]
 
 REJECTIONS: dict[RejectionCode, str] = {
     "unusable": "{fault}",
@@ -204,73 +194,3 @@ def describe_conflict(conflict: Conflict, setting: Version) -> str:
         other_major=other and other.major,
         setting=format_version(setting),
     )
-
-
-def classify_outcome(outcome: Outcome, group: Group, is_served: bool) -> OutcomeStatus:
-    """Return the status of one need. `is_served` says that the program runs with our hooks."""
-    if outcome.is_fine:
-        return "ok"
-    if group.is_backend or not outcome.matters:
-        return "optional"
-    if outcome.rescue and is_served and not group.needs_loader_path(outcome):
-        return "served"
-    if outcome.default:
-        return "wrong"
-    return "unseen" if outcome.rescue else "missing"
-
-
-def wanted_name(outcome: Outcome) -> str:
-    """Return the file name that a binary asks for, or else the library's name."""
-    return outcome.need.soname or outcome.need.artifact.name
-
-
-def owner_name(outcome: Outcome) -> str:
-    """Return the file name of the binary that has the need, or ""."""
-    return os.path.basename(outcome.need.needed_by.path) if outcome.need.needed_by else ""
-
-
-def describe_default(outcome: Outcome) -> str:
-    """Return what the loader would give, and what is wrong with that."""
-    default = outcome.default
-    if default is None:
-        return "the loader finds none"
-    way = describe_origin(default.origin)
-    where = f"{default.path} ({way})" if way else default.path
-    if outcome.rejection is None:
-        return where
-    reason = describe_rejection(outcome.rejection, default, outcome.need)
-    return f"the loader takes {where}: {reason}"
-
-
-def describe_rescue(outcome: Outcome) -> str:
-    """Return the debug log's line about a library that we supply."""
-    needed_by = f" for {owner_name(outcome)}" if owner_name(outcome) else ""
-    path = outcome.copy.path if outcome.copy else "none"
-    reason = "the load has failed" if outcome.is_fine else describe_default(outcome)
-    return make_printable(f"{wanted_name(outcome)}{needed_by}: serving {path}, since {reason}")
-
-
-def format_sm(architecture: Architecture) -> str:
-    """Return an architecture as nvcc names it, such as sm_90."""
-    return f"sm_{architecture[0]}{architecture[1]}"
-
-
-def describe_gpu(gpu: Gpu) -> str:
-    """Return a GPU's name, if it has one, and its architecture."""
-    architecture = format_sm(gpu.architecture)
-    return f"{gpu.name} ({architecture})" if gpu.name else architecture
-
-
-def describe_gpus(gpus: Sequence[Gpu]) -> list[str]:
-    """Return one entry for each model, such as "8 x NVIDIA H100 (sm_90)"."""
-    counts = {gpu: gpus.count(gpu) for gpu in gpus}
-    return [
-        describe_gpu(gpu) if count == 1 else f"{count} x {describe_gpu(gpu)}"
-        for gpu, count in counts.items()
-    ]
-
-
-def join_names(names: Iterable[str]) -> str:
-    """Return some names as a list in a sentence, each once."""
-    *others, last = dict.fromkeys(names)
-    return f"{', '.join(others)} and {last}" if others else last

@@ -21,8 +21,8 @@ from .._errors import (
 )
 from .._gpu.queries import read_driver_release
 from .._records import Record
-from .._tool.observe.child.facts import inspect_module
 from .._versions import Version, format_version, is_older, parse_version
+from .bindings import inspect_module
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -2,17 +2,7 @@
 
 from __future__ import annotations
 
-from .._catalog.gpus import (
-    DRIVER_BRANCHES,
-    IRREGULAR_PTX,
-    LAST_BRANCHES,
-    LIKE_OTHER_GPUS_SINCE,
-    OTHER_NAMES,
-    RELEASES,
-    TARGETS,
-    TEGRA,
-    Architecture,
-)
+from .._catalog.gpus import DRIVER_BRANCHES, OTHER_NAMES, RELEASES, TARGETS, Architecture
 from .._catalog.packages import MAJORS
 from .._model import Hardware
 from .._versions import Version, is_older
@@ -28,14 +18,6 @@ def release_of_branch(branch: int) -> Version:
         return MAJORS[-1:]
     releases = [release for release, first in DRIVER_BRANCHES.items() if first <= branch]
     return max(releases, default=(MAJORS[0] - 1,))
-
-
-def branches_for(gpu: Architecture) -> tuple[int | None, int | None]:
-    """Return the first and the last driver branch that know a GPU, as far as that is known."""
-    releases = [release for release, targets in TARGETS.items() if gpu in targets]
-    is_new = bool(releases) and releases[0] != min(TARGETS)
-    last = [branch for oldest, branch in LAST_BRANCHES.items() if gpu < oldest]
-    return DRIVER_BRANCHES[releases[0]] if is_new else None, min(last, default=None)
 
 
 def can_target(release: Version, gpu: Architecture) -> bool:
@@ -69,36 +51,7 @@ def fits(release: Version, hardware: Hardware) -> bool:
     return driver_runs(release, hardware) and targets_all(release, hardware)
 
 
-def release_for(hardware: Hardware, wanted: Version = ()) -> Version:
-    """Return the CUDA to install: the wanted major if it fits, or else the newest that does.
-
-    It has a minor where the major's newest would write PTX that the driver cannot compile. It is ()
-    where nothing fits.
-    """
-    for major in (*wanted[:1], *reversed(MAJORS)):
-        if fits((major,), hardware):
-            return newest_for_driver(major, hardware)
-    return ()
-
-
-def newest_for_driver(major: int, hardware: Hardware) -> Version:
-    """Return the driver's own minor if the GPUs need no newer one, or else the bare major."""
-    minors = [each for each in RELEASES if each[0] == major]
-    compiled = [each for each in minors if not is_older(hardware.driver, each)]
-    if compiled and compiled != minors and targets_all(compiled[-1], hardware):
-        return compiled[-1]
-    return (major,)
-
-
-def runs_cubin(gpu: Architecture, cubin: Architecture, driver: Version = ()) -> bool | None:
-    """Return whether a GPU runs a cubin, or None where NVIDIA does not promise it."""
-    if gpu[0] != cubin[0] or gpu < cubin:
-        return False
-    if gpu in LIKE_OTHER_GPUS_SINCE and driver >= LIKE_OTHER_GPUS_SINCE[gpu]:
-        return True
-    return None if gpu != cubin and TEGRA & {gpu, cubin} else True
-
-
-def release_of_ptx(isa: Version) -> Version:
-    """Return the CUDA release whose driver is the first to compile a version of PTX."""
-    return IRREGULAR_PTX.get(isa) or (isa[0] + 4, isa[1])
+def find_fitting_major(hardware: Hardware, wanted: Version = ()) -> Version:
+    """Return the wanted major if it suits the hardware, or else the newest that does, or ()."""
+    majors = [(major,) for major in (*wanted[:1], *reversed(MAJORS))]
+    return next((major for major in majors if fits(major, hardware)), ())

@@ -220,13 +220,6 @@ class Target:
         return Target(**parts | changes)
 
 
-def describe_too_old(python: Interpreter) -> str:
-    """Return that a Python is too old for our hooks, or "" if it is not."""
-    if python.version >= (3, 10):
-        return ""
-    return f"cuda-pathfinder's hooks need Python 3.10, and this is 3.{python.version[1]}"
-
-
 def debug(message: str) -> None:
     """Print a line on stderr if CUDA_PATHFINDER_DEBUG is on."""
     if is_on(os.environ.get(f"{PREFIX}DEBUG", "")) and sys.stderr:

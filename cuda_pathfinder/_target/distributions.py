@@ -102,6 +102,10 @@ class Distributions:
         known = [versions[name] for name in CONDA_RELEASE_PACKAGES if name in versions]
         return parse_version(known[0])[:2] if known else ()
 
+    def has_cuda_from_conda(self) -> bool:
+        """Return whether the environment's CUDA comes from conda, and not from wheels."""
+        return bool(self.conda_release()) and not self.wheel_majors()
+
     def is_imported(self, consumer: Consumer) -> bool:
         """Return whether the interpreter has imported a package."""
         return consumer.module in self._modules

@@ -7,7 +7,7 @@ import os
 from .._errors import LoadError, PathfinderError, UnknownNameError
 from .._explain.copies import make_printable
 from .._explain.explanation import Explanation
-from .._explain.sentences import describe_default, describe_fault, owner_name, wanted_name
+from .._explain.sentences import describe_fault
 from .._finder import Finder
 from .._library import Library, Results
 from .._model import Candidate, Commitments, replace
@@ -17,6 +17,7 @@ from .._versions import is_different
 from .programs import Outcome, Program
 from .programs.reader import ProgramReader
 from .programs.simulation import Linkage, Simulation, can_work
+from .sentences import describe_default, owner_name, wanted_name
 
 PackageOrPath = str | os.PathLike[str]
 

@@ -6,7 +6,6 @@ import os
 
 from .. import _process
 from .._catalog import library_of
-from .._explain.sentences import describe_rescue
 from .._model import Probe, Requirement
 from .._system import attempt
 from .._target import debug
@@ -17,6 +16,7 @@ from .programs.contents import walk_binaries
 from .programs.groups import GroupReader
 from .programs.loader_path import LinkPlan, list_unseen_copies
 from .programs.reader import ProgramReader
+from .sentences import describe_rescue
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

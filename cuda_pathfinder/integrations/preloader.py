@@ -7,7 +7,6 @@ of the standard library than Python starts with, apart from `__future__` and `_c
 from __future__ import annotations
 
 from .. import _process
-from .._explain.sentences import describe_rescue
 from .._finder import debug_logger
 from .._formats.elf import HEADER_SIZE
 from .._model import Binary, Fault, Probe
@@ -21,6 +20,7 @@ from .programs.groups import GroupReader
 from .programs.quick_check import DRIVER_NAMES
 from .programs.reader import ProgramReader
 from .programs.simulation import Simulation, can_work
+from .sentences import describe_rescue
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

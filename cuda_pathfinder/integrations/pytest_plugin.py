@@ -112,8 +112,8 @@ def _spell(version: object) -> str:
 
 def _judge_gpus(oldest: object) -> tuple[str, str]:
     """Return whether there is a GPU of some architecture or a newer one, and if not, why."""
-    from .._explain.sentences import describe_gpus, format_sm
     from .gpu_names import parse_gpus
+    from .sentences import describe_gpus, format_sm
 
     text = _spell(oldest)
     try:

@@ -11,6 +11,7 @@ import textwrap
 import threading
 from pathlib import Path
 
+from cuda_pathfinder._explain.explanation import Explanation
 from cuda_pathfinder._explain.sentences import describe_release
 from cuda_pathfinder._finder import Finder
 from cuda_pathfinder._library import Results
@@ -18,6 +19,7 @@ from cuda_pathfinder._load import Loader
 from cuda_pathfinder._model import LoaderPaths
 from cuda_pathfinder._target import Interpreter, Target
 from cuda_pathfinder._target.filesystem import FileSystem
+from cuda_pathfinder._tool.cli.remedy import suggest_remedy
 
 from . import files
 
@@ -253,6 +255,11 @@ class Host:
         """The process's CUDA release, and the words for what has decided it."""
         release = self.finder.resolver().release
         return release.cuda, describe_release(release)
+
+    def remedy(self, name, kind="library", version=None, cuda=None):
+        """What `explain` and `which` advise about a search that fails."""
+        need = self.finder.require(name, kind, version, cuda)
+        return suggest_remedy(Explanation(self.finder.resolver(), need))
 
     def verdicts(self, name, kind="library"):
         """The verdict and reason for each file that the search met."""

@@ -14,7 +14,7 @@ from itertools import groupby
 
 from cuda_pathfinder._catalog import library_of
 from cuda_pathfinder._catalog.spelling import of_any_kind
-from cuda_pathfinder._errors import LoadError, PathfinderError, UnknownNameError
+from cuda_pathfinder._errors import ConfigError, LoadError, PathfinderError, UnknownNameError
 from cuda_pathfinder._explain.explanation import Explanation
 from cuda_pathfinder._finder import Finder
 from cuda_pathfinder._model import Requirement
@@ -90,7 +90,7 @@ def _explain_component(
     say(environment.describe())
     say()
     print_table(_list_step_rows(trace.steps, options.verbose))
-    if not explanation.winner and (remedy := explanation.suggest_remedy()):
+    if not found and (remedy := _suggest_remedy(explanation)):
         say_paragraph([remedy])
     return int(found is None)
 
@@ -113,13 +113,14 @@ def which(options: Namespace) -> int:
     environment.name_on_stderr()
     results = environment.results()
     kind = _infer_kind(options, results.finder)
-    results.finder.require(options.name, kind)  # an unknown name is a wrong call, and no miss
+    need = results.finder.require(options.name, kind)  # an unknown name is a wrong call
     try:
         found = results.find(options.name, kind)
     except PathfinderError as error:
-        complain(str(error))
+        message = _describe_with_command(error, results.finder, need)
+        complain(message)
         if options.json:
-            print_json(found=None, error=str(error))
+            print_json(found=None, error=message)
         return 1
     if options.json:
         print_json(found=fields_of(found))
@@ -128,3 +129,18 @@ def which(options: Namespace) -> int:
     else:  # $(cuda-pathfinder which ...) needs the very bytes
         say_exactly([found.path])
     return 0
+
+
+def _describe_with_command(error: PathfinderError, finder: Finder, need: Requirement) -> str:
+    """Return the message of an error, with the installer's command in place of a package's name."""
+    if isinstance(error, ConfigError):
+        return str(error)
+    explanation = Explanation(finder.resolver(), need)
+    lines = [str(error)] if explanation.winner else explanation.describe_failure()
+    return "\n".join(filter(None, [*lines, _suggest_remedy(explanation)]))
+
+
+def _suggest_remedy(explanation: Explanation) -> str | None:
+    from .remedy import suggest_remedy  # only a failure needs installers
+
+    return suggest_remedy(explanation)

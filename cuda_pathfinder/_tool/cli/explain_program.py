@@ -8,28 +8,25 @@ from collections.abc import Iterator
 
 from cuda_pathfinder._explain.copies import to_found
 from cuda_pathfinder._explain.explanation import Explanation
-from cuda_pathfinder._explain.sentences import (
-    classify_outcome,
-    describe_default,
-    describe_fault,
-    owner_name,
-    wanted_name,
-)
+from cuda_pathfinder._explain.sentences import describe_fault
 from cuda_pathfinder._finder import Finder
 from cuda_pathfinder._model import Hardware, replace
-from cuda_pathfinder._target import Interpreter, describe_too_old
+from cuda_pathfinder._target import Interpreter
 from cuda_pathfinder._tool.packages import gpu_code
 from cuda_pathfinder._tool.packages.device_code import Match, read_kernels
+from cuda_pathfinder._tool.sentences import classify_outcome, describe_too_old
 from cuda_pathfinder._versions import format_version
 from cuda_pathfinder.integrations.dependencies import Forecast
 from cuda_pathfinder.integrations.programs import Outcome
+from cuda_pathfinder.integrations.sentences import describe_default, owner_name, wanted_name
 
 from .examined import Environment
+from .remedy import suggest_remedy
 from .terminal import fields_of, print_json, print_table, say, say_paragraph
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from cuda_pathfinder._explain.sentences import OutcomeStatus
+    from cuda_pathfinder._tool.sentences import OutcomeStatus
 
 FAILURES = ("wrong", "unseen", "missing")
 
@@ -146,7 +143,7 @@ def _suggest_remedy(finder: Finder, forecast: Forecast, outcome: Outcome) -> str
             f"search path of {owner_name(outcome)}. Put the copy that would do in its place."
         )
     explanation = Explanation(finder.resolver(), replace(outcome.need, needed_by=None))
-    return None if explanation.winner else explanation.suggest_remedy()
+    return None if explanation.winner else suggest_remedy(explanation)
 
 
 def _suggest_ways(python: Interpreter, ways: list[str], is_native: bool) -> str:

@@ -13,8 +13,9 @@ import sys
 from argparse import Namespace
 
 from cuda_pathfinder._errors import PathfinderError
-from cuda_pathfinder._target import Target, debug, describe_too_old
+from cuda_pathfinder._target import Target, debug
 from cuda_pathfinder._target.filesystem import absolute
+from cuda_pathfinder._tool.sentences import describe_too_old
 from cuda_pathfinder.integrations.hook import STARTUP
 from cuda_pathfinder.integrations.restart import read_initial_environ
 

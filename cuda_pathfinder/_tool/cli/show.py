@@ -9,11 +9,11 @@ from cuda_pathfinder._catalog import ARTIFACTS, Artifact, row
 from cuda_pathfinder._catalog.spelling import of_any_kind
 from cuda_pathfinder._errors import ConfigError
 from cuda_pathfinder._explain.copies import to_found
-from cuda_pathfinder._explain.sentences import describe_gpus
 from cuda_pathfinder._library import Results
 from cuda_pathfinder._records import DriverInfo, Gpu
 from cuda_pathfinder._tool.resolved_set import ESSENTIALS, ResolvedSet
 from cuda_pathfinder._versions import format_version
+from cuda_pathfinder.integrations.sentences import describe_gpus
 
 from .examined import Environment, open_environment
 from .terminal import fields_of, print_json, print_table, say, say_paragraph

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
-from cuda_pathfinder._explain.sentences import describe_gpus
 from cuda_pathfinder._model import Hardware
 from cuda_pathfinder._tool.fix.fixes import Fix
 from cuda_pathfinder._tool.fix.installers import Installer
 from cuda_pathfinder._versions import Version, format_version
+from cuda_pathfinder.integrations.sentences import describe_gpus
 
 from .context import OF_THE_DRIVER, DoctorContext, Finding, InstalledPackage, Status
 from .discovery import NVML

@@ -9,10 +9,10 @@ from cuda_pathfinder._catalog import RUNTIME_HEADERS
 from cuda_pathfinder._catalog.consumers import BINDINGS, CUPY, TORCH
 from cuda_pathfinder._catalog.gpus import RELEASES
 from cuda_pathfinder._catalog.packages import MAJORS, major_by_name, major_of_wheel
-from cuda_pathfinder._gpu.fit import release_for
 from cuda_pathfinder._model import Hardware, replace
 from cuda_pathfinder._tool.fix.availability import rivals_of
 from cuda_pathfinder._tool.fix.fixes import Fix, Wanted, names_in, packages_in
+from cuda_pathfinder._tool.gpu_fit import release_for
 from cuda_pathfinder._tool.packages.torch import (
     COMPANIONS,
     TorchBuild,

@@ -6,14 +6,14 @@ import os
 from functools import cached_property
 
 from cuda_pathfinder._catalog import LINKER, NVRTC, NVVM, Artifact, library_of, packages, row
-from cuda_pathfinder._catalog.gpus import DROPPED_EARLY
-from cuda_pathfinder._catalog.packages import MAJORS, Package, major_by_name
+from cuda_pathfinder._catalog.packages import Package, major_by_name
+from cuda_pathfinder._explain.packages import blame_stray_copy, choose_major_to_install
 from cuda_pathfinder._explain.sentences import describe_conflict
-from cuda_pathfinder._gpu.fit import newest_for_driver, release_for, targets_all
-from cuda_pathfinder._model import Candidate, Conflict, Fault, replace
+from cuda_pathfinder._gpu.fit import targets_all
+from cuda_pathfinder._model import Candidate, Conflict, Fault
 from cuda_pathfinder._resolve import Resolver
-from cuda_pathfinder._resolve.major import FOR_A_FIX, list_majors
 from cuda_pathfinder._target import Target
+from cuda_pathfinder._tool.gpu_fit import DROPPED_EARLY, newest_for_driver
 from cuda_pathfinder._tool.packages.torch import next_release_of_cuda
 from cuda_pathfinder._versions import Version, format_version, parse_version
 
@@ -81,12 +81,11 @@ class Advice:
     @property
     def uses_conda(self) -> bool:
         """This is True if the CUDA here is conda's, which wheels on top would shadow."""
-        installed = self._target.distributions
-        return bool(installed.conda_release()) and not installed.wheel_majors()
+        return self._target.distributions.has_cuda_from_conda()
 
     def fitting_major(self, wanted: Version = ()) -> Version:
         """Return the wanted major, unless only another suits the driver and the GPUs."""
-        return (release_for(self._resolver.hardware, wanted) or wanted or MAJORS[-1:])[:1]
+        return choose_major_to_install(self._resolver, wanted)
 
     def ceiling(self, package: Package, major: int) -> str:
         """Return the specifier that keeps a library to versions with code for every GPU, or ""."""
@@ -113,7 +112,7 @@ class Advice:
             is_whole_toolkit = availability.CONDA_TOOLKIT_11 in names  # whose version is CUDA's
             wanted = tuple(Wanted(name, "" if is_whole_toolkit else specifier) for name in names)
             return Fix("install", wanted, "conda", release) if wanted else None
-        if not (name := availability.wheel_of(package, release)):
+        if not (name := package.wheel_for(release)):
             return None
         if package.numbered_like_cuda and not specifier:
             specifier = f"=={format_version(release)}.*"
@@ -195,7 +194,7 @@ class Advice:
 
     def explain_conflict(self, conflict: Conflict) -> tuple[str, Fix | None]:
         """Return a sentence about a conflict, and the fix for it."""
-        conflict, release = self._blame_stray_copy(conflict), self._choose_release()
+        conflict, release = blame_stray_copy(self._resolver, conflict)
         message, copy, other = describe_conflict(conflict, release), conflict.copy, conflict.other
         if other is None:
             return message, self.install(copy.artifact, release)
@@ -205,20 +204,6 @@ class Advice:
             return message, self.install(copy.artifact, other.cuda)
         specifier = f">={format_version(other.cuda)},<{other.cuda[0] + 1}"
         return message, self.install(copy.artifact, other.cuda, specifier)
-
-    def _blame_stray_copy(self, conflict: Conflict) -> Conflict:
-        """Return a conflict of majors with the copy of the unintended major as the culprit."""
-        if conflict.kind != "mixed-majors" or conflict.other is None:
-            return conflict
-        if conflict.copy.cuda[:1] == self._choose_release()[:1] or conflict.other.cuda < MAJORS[:1]:
-            return replace(conflict, copy=conflict.other, other=conflict.copy)
-        return conflict
-
-    def _choose_release(self) -> Version:
-        """Return the release that a fix aims for. An installed package outweighs a loaded file."""
-        resolver = self._resolver
-        majors = () if resolver.settings.cuda else list_majors(resolver, FOR_A_FIX)
-        return next(iter(majors), None) or resolver.release.cuda
 
 
 def _has_a_version(artifact: Artifact, major: int, specifier: str) -> bool:

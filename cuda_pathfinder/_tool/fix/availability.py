@@ -10,12 +10,6 @@ from cuda_pathfinder._catalog.gpus import RELEASES
 from cuda_pathfinder._catalog.packages import Package
 from cuda_pathfinder._versions import Version, abi_of, is_older
 
-# The first CUDA release with a wheel, for those that have none for CUDA 11.
-FIRST_WHEELS: dict[Package, Version] = {
-    **dict.fromkeys((p.NVJITLINK, p.CUFILE, p.CUSPARSELT, p.CUDSS, p.MATHDX), (12,)),
-    **dict.fromkeys((p.CUBLASMP, p.CUFFTMP, p.CUSOLVERMP, p.CUPAULIPROP, p.CUSTABILIZER), (12,)),
-    p.NVCOMP: (12,),
-}
 # Parts of the toolkit that came late or have gone: the first release with it, the first without.
 CAME: dict[Package, Version] = {p.NVFATBIN: (12, 4), p.TILEIRAS: (13, 1)}
 WENT: dict[Package, Version] = {p.NVPROF: (13,)}
@@ -45,18 +39,12 @@ def released(release: Version) -> Version:
 
 def is_made(artifact: Artifact, release: Version, processor: str) -> bool:
     """Return whether NVIDIA has an artifact for a CUDA release, in any form."""
-    package, abis = artifact.package, dict(zip(p.MAJORS, artifact.abi, strict=False))
-    if release < p.MAJORS[:1] or abis.get(release[0]) == "-":
+    package = artifact.package
+    if release < p.MAJORS[:1] or not artifact.exists_in(release[0]):
         return False
     if is_older(release, CAME.get(package, ())) or (package in WENT and release >= WENT[package]):
         return False
     return processor == "aarch64" or package not in ONLY_FOR_AARCH64
-
-
-def wheel_of(package: Package, release: Version) -> str:
-    """Return the name of a package's wheel for a CUDA release, or "" if it has none."""
-    first = max(FIRST_WHEELS.get(package, ()), package.pip_since)
-    return "" if is_older(release, first) else package.pip_name(release[0])
 
 
 def conda_packages_of(artifact: Artifact, major: int) -> list[str]:
@@ -65,16 +53,13 @@ def conda_packages_of(artifact: Artifact, major: int) -> list[str]:
     if not package.conda:
         return []
     if major == 11 and package.toolkit:
-        is_in_it = artifact.kind in ("library", "bitcode") and package not in FIRST_WHEELS
+        is_in_it = artifact.kind in ("library", "bitcode") and not package.pip_since
         return [CONDA_TOOLKIT_11] if is_in_it else []
     if major == 11 and package not in CONDA_PRODUCTS_11:
         return []
-    name = package.conda[0]
     if package is p.NVVM:  # conda-forge splits it from libdevice, without which it is of no use
-        return [name, p.LIBDEVICE.conda[0]]
-    if artifact.kind == "headers" and name.startswith(("lib", "cuda-nvrtc")):
-        return [f"{name.rstrip('0123456789')}-dev"]  # the headers of libnvshmem3 have no number
-    return [name]
+        return [artifact.conda_name, p.LIBDEVICE.conda[0]]
+    return [artifact.conda_name]
 
 
 def versions_of(artifact: Artifact, major: int) -> tuple[Version, Version] | None:

@@ -19,7 +19,7 @@ from cuda_pathfinder._model import Fault
 from cuda_pathfinder._target.filesystem import SEP, FileSystem
 from cuda_pathfinder._versions import Version, format_version, is_different, parse_version
 
-from .availability import conda_packages_of, is_made, versions_of, wheel_of
+from .availability import conda_packages_of, is_made, versions_of
 from .fixes import Fix, Wanted
 from .specifiers import LARGE, is_met_by, newest_version
 
@@ -198,7 +198,7 @@ def _files_of_wheel(target: Target, site: str, name: str, version: str) -> Itera
     for artifact in artifacts:
         package = artifact.package
         release = parse_version(version)[:2] if package.numbered_like_cuda else (major,)
-        if not (release and wheel_of(package, release)):
+        if not (release and package.wheel_for(release)):
             continue
         if package.directories:
             directory = package.directories[-1 if target.windows else 0]

@@ -13,8 +13,9 @@ from typing import Any
 from cuda_pathfinder._catalog.consumers import CONSUMERS
 from cuda_pathfinder._errors import PathfinderError, UnknownNameError
 from cuda_pathfinder._model import Fault, LoaderPaths, Probe
-from cuda_pathfinder._target import Interpreter, Target, describe_too_old, tidy
+from cuda_pathfinder._target import Interpreter, Target, tidy
 from cuda_pathfinder._target.filesystem import absolute
+from cuda_pathfinder._tool.sentences import describe_too_old
 
 from .child import facts
 from .sandbox import NO_BYTECODE, OUR_DIRECTORY, ChildError, Sandbox, SandboxLoader

@@ -8,9 +8,9 @@ from typing import Literal, NamedTuple
 
 from cuda_pathfinder._catalog import Artifact, library_of
 from cuda_pathfinder._catalog.gpus import OTHER_NAMES, Architecture
-from cuda_pathfinder._gpu.fit import release_of_ptx, runs_cubin
 from cuda_pathfinder._model import Binary
 from cuda_pathfinder._target.filesystem import FileSystem
+from cuda_pathfinder._tool.gpu_fit import release_of_ptx, runs_cubin
 from cuda_pathfinder._versions import Version, is_older
 from cuda_pathfinder.integrations.programs import Program
 from cuda_pathfinder.integrations.programs.groups import undo_auditwheel

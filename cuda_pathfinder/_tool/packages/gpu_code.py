@@ -8,13 +8,15 @@ from typing import NamedTuple
 
 from cuda_pathfinder._catalog.consumers import TORCH
 from cuda_pathfinder._catalog.gpus import DRIVER_BRANCHES, RELEASES
-from cuda_pathfinder._explain.sentences import describe_gpu, driver_for_major, format_sm
-from cuda_pathfinder._gpu.fit import driver_runs, fits, release_of_ptx, targets_all
+from cuda_pathfinder._explain.sentences import driver_for_major
+from cuda_pathfinder._gpu.fit import driver_runs, fits, targets_all
 from cuda_pathfinder._model import Hardware
 from cuda_pathfinder._records import Gpu
 from cuda_pathfinder._target import Target
+from cuda_pathfinder._tool.gpu_fit import release_of_ptx
 from cuda_pathfinder._versions import Version, format_version
 from cuda_pathfinder.integrations.programs import Program
+from cuda_pathfinder.integrations.sentences import describe_gpu, format_sm
 
 from .device_code import Fit, Kernels, Match, best_match
 from .fatbin import Code

@@ -121,7 +121,7 @@ class WheelAudit:
                 if extra:
                     return use._replace(supply="extra", requirement=f"{self.name}[{extra}]")
                 return use._replace(supply="declared", requirement=str(requirement))
-        wheel = availability.wheel_of(use.artifact.package, (majors[-1],))
+        wheel = use.artifact.package.wheel_for((majors[-1],))
         if not wheel or majors[-1] < MAJORS[0]:
             return use._replace(supply="no-wheel")
         return use._replace(requirement=wheel + _choose_specifier(use, majors[-1]))

@@ -13,7 +13,7 @@ from cuda_pathfinder._tool.fix.availability import rivals_of
 )
 def test_tensorrt(host, system, file):
     host.system = system
-    with pytest.raises(cp.NotFoundError, match='pip install "tensorrt-cu13-libs"'):
+    with pytest.raises(cp.NotFoundError, match="the package tensorrt-cu13-libs"):
         host.load("tensorrt")
     core, plugin = (
         host.site / "tensorrt_libs" / file.format(name) for name in ("nvinfer", "nvinfer_plugin")
@@ -32,7 +32,7 @@ def test_tensorrt(host, system, file):
     [("nvcuvid", "nvcuvid"), ("nvidia-encode", "nvEncodeAPI64"), ("nvoptix", "nvoptix")],
 )
 def test_the_drivers_other_libraries(host, name, dll):
-    with pytest.raises(cp.NotFoundError, match="There is no driver"):
+    with pytest.raises(cp.NotFoundError, match="part of the NVIDIA driver"):
         host.find(name)
     host.library("usr/lib/wsl/lib", f"lib{name}.so.1", "580.95.05")
     assert host.explain(name).found.version == "580.95.05"
@@ -61,47 +61,6 @@ def test_a_standalone_library_of_another_major_changes_nothing(host):
     host.distribution("nvidia_libnvcomp_cu12", "6.0.0.12")
     assert host.load("nvcomp").cuda_version == (12,)
     assert host.load("nvrtc").cuda_version == (13, 5)
-
-
-def test_tileiras_is_not_advised_for_cuda_12(host):
-    host.wheels("12.9.86")
-    with pytest.raises(cp.NotFoundError) as error:
-        host.find("tileiras", "binary")
-    assert "To install it" not in str(error.value)
-
-
-@pytest.mark.parametrize(
-    ("name", "version", "packages"),
-    [
-        ("nvcc", "13.2.86", "cuda-nvcc nvvm cuda-crt"),
-        ("ptxas", "13.2.86", "cuda-nvcc nvvm cuda-crt"),
-        ("tileiras", "13.2.86", "cuda-tileiras cuda-nvcc nvvm cuda-crt"),
-        ("ptxas", "12.9.86", "cuda-nvcc-cu12"),
-    ],
-)
-def test_a_compiler_is_advised_with_all_that_must_match_it(host, name, version, packages):
-    host.wheels(version, ["nvrtc"])
-    wanted = " ".join(f'"nvidia-{each}=={version[:4]}.*"' for each in packages.split())
-    with pytest.raises(cp.NotFoundError) as error:
-        host.find(name, "binary")
-    assert str(error.value).endswith(f"pip install {wanted}")
-
-
-@pytest.mark.parametrize(
-    ("soname", "ending"),
-    [
-        ("libnvinfer.so.10", '"tensorrt-cu12-libs==10.*"'),
-        ("libnvinfer.so.11", '"tensorrt-cu12-libs"'),
-        ("libnvcomp.so.5", '"nvidia-libnvcomp-cu12==5.*"'),
-        ("libnvToolsExt.so.1", '"nvidia-nvtx-cu12<12.9"'),
-        ("libcudnn.so.8", '"nvidia-cudnn-cu12==8.*"'),
-    ],
-)
-def test_the_advice_for_a_soname_names_a_version_that_has_it(host, soname, ending):
-    host.wheels("12.9.86")
-    with pytest.raises(cp.NotFoundError) as error:
-        host.load(soname)
-    assert str(error.value).endswith(ending)
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,8 @@ import pytest
 from support import real
 
 from cuda_pathfinder._catalog.gpus import OTHER_NAMES, TARGETS
-from cuda_pathfinder._gpu.fit import can_target, release_of_ptx
+from cuda_pathfinder._gpu.fit import can_target
+from cuda_pathfinder._tool.gpu_fit import release_of_ptx
 from cuda_pathfinder._versions import parse_version
 
 pytestmark = pytest.mark.real

@@ -8,8 +8,9 @@ from support.host import PROJECT
 from cuda_pathfinder import Gpu
 from cuda_pathfinder._catalog.gpus import DRIVER_BRANCHES, TARGETS
 from cuda_pathfinder._catalog.packages import OLDEST_DRIVER
-from cuda_pathfinder._gpu.fit import can_target, release_for
+from cuda_pathfinder._gpu.fit import can_target
 from cuda_pathfinder._model import Hardware
+from cuda_pathfinder._tool.gpu_fit import release_for
 from cuda_pathfinder._tool.packages.torch import TORCH_BUILDS, select_build
 from cuda_pathfinder._versions import format_version
 

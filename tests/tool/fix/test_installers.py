@@ -223,9 +223,7 @@ def test_powershell_calls_a_program_by_its_quoted_path(host):
 
 
 def advice(host, *arguments, **request):
-    with pytest.raises(PathfinderError) as error:
-        host.find(*arguments, **request)
-    return str(error.value).partition("To install it: ")[2]
+    return (host.remedy(*arguments, **request) or "").partition("To install it: ")[2]
 
 
 @pytest.mark.parametrize(

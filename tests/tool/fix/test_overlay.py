@@ -10,7 +10,7 @@ from cuda_pathfinder._model import Commitments, Settings
 from cuda_pathfinder._resolve import Resolver
 from cuda_pathfinder._search import Inventory
 from cuda_pathfinder._search.strategies import DEFAULT_ORDER
-from cuda_pathfinder._tool.fix.availability import is_made, wheel_of
+from cuda_pathfinder._tool.fix.availability import is_made
 from cuda_pathfinder._tool.fix.fixes import Fix, Wanted
 from cuda_pathfinder._tool.fix.overlay import apply_packages
 from cuda_pathfinder._tool.resolved_set import ResolvedSet
@@ -38,7 +38,7 @@ def test_the_search_finds_all_that_the_catalogues_wheels_have(host, major, syste
     host.system = system
     made = [each for each in ARTIFACTS if is_made(each, (major,), host.arch)]
     made = [each for each in made if system == "linux" or not each.linux_only]
-    wheels = {each: wheel_of(each.package, (major, 9)) for each in made}
+    wheels = {each: each.package.wheel_for((major, 9)) for each in made}
     wheels = {artifact: name for artifact, name in wheels.items() if name}
     chosen = after(host, *(fix("install", name) for name in set(wheels.values()))).chosen
     assert [each.name for each in wheels if each not in chosen] == []

@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator
 
-from cuda_pathfinder._explain.sentences import describe_gpus
 from cuda_pathfinder._gpu.fit import targets_all, untargeted
 from cuda_pathfinder._target import Target
 from cuda_pathfinder._tool.env.selection import NVCC, install_matching_set
@@ -14,6 +13,7 @@ from cuda_pathfinder._tool.observe.child import facts
 from cuda_pathfinder._tool.observe.tools import ask_nvcc_release
 from cuda_pathfinder._tool.packages.torch import find_build_nvcc, installed_cuda
 from cuda_pathfinder._versions import Version, format_version, is_different
+from cuda_pathfinder.integrations.sentences import describe_gpus
 
 from ..context import EVALUATE_ENV, DoctorContext, Finding, Fixes, problem_if
 from ..system_packages import SystemPackage, install_from_system

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from cuda_pathfinder._catalog import DRIVER, row
 from cuda_pathfinder._catalog.packages import MAJORS, OLDEST_DRIVER
 from cuda_pathfinder._explain.copies import describe_copy, describe_origin
-from cuda_pathfinder._explain.sentences import describe_gpu, describe_gpus, describe_rejection
-from cuda_pathfinder._gpu.fit import branches_for, release_of_branch, targets_all
+from cuda_pathfinder._explain.sentences import describe_rejection
+from cuda_pathfinder._gpu.fit import release_of_branch, targets_all
 from cuda_pathfinder._model import Candidate, Hardware, Requirement, replace
 from cuda_pathfinder._records import Gpu
 from cuda_pathfinder._resolve import ResolutionContext
@@ -16,6 +16,7 @@ from cuda_pathfinder._resolve.rules import DRIVER_PREFERENCES, usable
 from cuda_pathfinder._search.strategies import DRIVER_ORDER
 from cuda_pathfinder._target.loader import loader_path_entries
 from cuda_pathfinder._tool.fix.fixes import Fix
+from cuda_pathfinder._tool.gpu_fit import branches_for
 from cuda_pathfinder._tool.hardware.driver_faults import (
     DriverEvidence,
     cause_of_no_driver,
@@ -25,6 +26,7 @@ from cuda_pathfinder._tool.hardware.driver_faults import (
 )
 from cuda_pathfinder._tool.observe.steps import Answer
 from cuda_pathfinder._versions import Version, format_version, is_older, parse_version
+from cuda_pathfinder.integrations.sentences import describe_gpu, describe_gpus
 
 from ..context import JIT, DoctorContext, Finding, problem_if
 from ..moves import move_environment

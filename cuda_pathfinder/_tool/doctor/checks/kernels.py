@@ -5,18 +5,18 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from cuda_pathfinder._catalog import LINKER, NVVM
-from cuda_pathfinder._catalog.gpus import DROPPED_EARLY
 from cuda_pathfinder._explain.copies import describe_copy
-from cuda_pathfinder._explain.sentences import describe_gpus
 from cuda_pathfinder._gpu.fit import fits, targets_all, untargeted
 from cuda_pathfinder._model import Candidate, Hardware
 from cuda_pathfinder._records import Gpu
+from cuda_pathfinder._tool.gpu_fit import DROPPED_EARLY
 from cuda_pathfinder._tool.packages.device_code import read_kernels
 from cuda_pathfinder._tool.packages.gpu_code import (
     describe_fitting_build,
     describe_too_new,
     judge_gpus,
 )
+from cuda_pathfinder.integrations.sentences import describe_gpus
 
 from ..context import DoctorContext, Finding, InstalledPackage, Status, problem_if
 from ..moves import move_environment, move_package

@@ -10,7 +10,6 @@ from cuda_pathfinder._catalog import LINKER, NVRTC, NVVM, Artifact, row
 from cuda_pathfinder._catalog.consumers import TORCH
 from cuda_pathfinder._catalog.packages import MAJORS, NCCL
 from cuda_pathfinder._explain.copies import describe_copy
-from cuda_pathfinder._explain.sentences import describe_default, join_names, wanted_name
 from cuda_pathfinder._gpu.fit import fits
 from cuda_pathfinder._model import Candidate
 from cuda_pathfinder._tool.fix.availability import rivals_of, specifier_for
@@ -18,8 +17,10 @@ from cuda_pathfinder._tool.fix.fixes import Fix
 from cuda_pathfinder._tool.fix.installers import own_package
 from cuda_pathfinder._tool.hardware.driver_faults import DriverEvidence
 from cuda_pathfinder._tool.packages.torch import loads_its_wheels
+from cuda_pathfinder._tool.sentences import join_names
 from cuda_pathfinder._versions import Version, format_version, is_different, parse_version
 from cuda_pathfinder.integrations.programs import Outcome, Program
+from cuda_pathfinder.integrations.sentences import describe_default, wanted_name
 
 from ..context import DoctorContext, Finding, Fixes, InstalledPackage, Status, problem_if
 from ..preloading import enable_if_possible, expose_copies, remark_on_hooks

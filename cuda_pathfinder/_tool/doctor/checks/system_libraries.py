@@ -7,7 +7,6 @@ import re
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 
-from cuda_pathfinder._explain.sentences import join_names
 from cuda_pathfinder._model import Binary, Fault
 from cuda_pathfinder._target import Target
 from cuda_pathfinder._tool.fix.fixes import Fix, Wanted
@@ -18,6 +17,7 @@ from cuda_pathfinder._tool.packages.unmet_links import (
     rank_version,
     read_versions,
 )
+from cuda_pathfinder._tool.sentences import join_names
 from cuda_pathfinder.integrations.programs import Program
 from cuda_pathfinder.integrations.programs.contents import (
     has_torch_among,

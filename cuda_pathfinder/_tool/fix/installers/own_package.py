@@ -8,8 +8,9 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
-from cuda_pathfinder._target import Interpreter, Target, describe_too_old
+from cuda_pathfinder._target import Interpreter, Target
 from cuda_pathfinder._target.distributions import Distribution, Distributions
+from cuda_pathfinder._tool.sentences import describe_too_old
 from cuda_pathfinder._versions import format_version, parse_version
 
 from ..fixes import Fix, Wanted

@@ -11,8 +11,9 @@ from cuda_pathfinder._catalog import row
 from cuda_pathfinder._catalog.consumers import TORCH
 from cuda_pathfinder._catalog.gpus import parse_architectures
 from cuda_pathfinder._catalog.packages import CUDNN, MAJORS, NCCL
-from cuda_pathfinder._gpu.fit import driver_runs, fits, runs_cubin, targets_all
+from cuda_pathfinder._gpu.fit import driver_runs, fits, targets_all
 from cuda_pathfinder._tool.fix.fixes import Fix, Wanted
+from cuda_pathfinder._tool.gpu_fit import runs_cubin
 from cuda_pathfinder._versions import format_version, is_older, parse_version
 
 TYPE_CHECKING = False
