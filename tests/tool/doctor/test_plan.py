@@ -244,7 +244,7 @@ def test_an_odd_package_that_another_requires_gets_a_second_cuda(env):
 def test_an_install_is_narrowed_to_what_others_allow(env):
     env.install("nvidia-nvjitlink==13.0.88", "nvidia-cuda-nvrtc==13.5.79")
     env.add("careful", "1.0", requires=["nvidia-nvjitlink<13.6"])
-    assert env.assert_fixed() == [pip("install", "nvidia-nvjitlink>=13.5,<14,<13.6")]
+    assert env.assert_fixed() == [pip("install", "nvidia-nvjitlink>=13.5,<13.6")]
 
 
 def test_requirements_that_contradict_each_other_get_the_choice_and_no_command(env):

@@ -1,0 +1,24 @@
+"""Removes the secrets that URLs can hold from text that is about to be shown."""
+
+from __future__ import annotations
+
+import re
+
+HIDDEN = "****"
+# A backslash or a double quote ends a URL, so that JSON is still JSON after redaction.
+URL = re.compile(r'(?<=\w://)[^\s"\\<>]+')
+# A token often stands in place of the user's name, so both go. The user `git` is no secret.
+CREDENTIALS = re.compile(r"(?:^|(?<=://))(?!git@)[^/?]*@")
+CONDA_TOKEN = re.compile(r"(?<=/t/)[\w-]{20,}")
+# The quote or the punctuation after a URL belongs to the sentence around it.
+QUERY = re.compile(r"(?<=\?).*[^'`)\],.:;]")
+
+
+def redact(text: str) -> str:
+    """Return a text with asterisks for the credentials and the query of each URL in it."""
+    return URL.sub(_redact_url, text)
+
+
+def _redact_url(match: re.Match[str]) -> str:
+    url = CREDENTIALS.sub(f"{HIDDEN}@", match[0])
+    return QUERY.sub(HIDDEN, CONDA_TOKEN.sub(HIDDEN, url))
