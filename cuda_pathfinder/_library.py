@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from ._catalog import ARTIFACTS
-from ._errors import ConfigError, IncompatibleError, MissingSymbolError, NotFoundError
 from ._explain.copies import to_found
 from ._load import call_status, make_buffer, to_number
 from ._model import Requirement
@@ -67,6 +66,7 @@ class Library(Found):
 
     def _release(self, cuda: ReleaseArgument) -> tuple[int, int]:
         with self._results.finder.import_lock:
+            from ._errors import ConfigError
             from ._settings import parse_release
         if self.name != "cuda":
             raise ConfigError(
@@ -81,6 +81,7 @@ class Library(Found):
             return address
         with self._results.finder.import_lock:
             from ._catalog.features import release_of
+            from ._errors import MissingSymbolError
         message = f"{self.name} {self.version or 'of unknown version'} ({self.path}) has no {name}"
         if cuda:
             message += f" as of CUDA {format_version(self._release(cuda)).removesuffix('.0')}"
@@ -113,12 +114,14 @@ class Results:
         """Load a library, or return None if it is absent or of another version."""
         try:
             return self.load(name, version, cuda)
-        except NotFoundError:
-            return None
-        except IncompatibleError as error:
-            if error._setting:  # the library is there, and the strict policy forbids it
-                raise
-            return None
+        except RuntimeError as error:
+            with self.finder.import_lock:
+                from ._errors import IncompatibleError, NotFoundError
+            # An IncompatibleError that names a setting is a ban by the strict policy.
+            is_other_version = isinstance(error, IncompatibleError) and not error._setting
+            if is_other_version or isinstance(error, NotFoundError):
+                return None
+            raise
 
     def load_all(self, names: Sequence[str], cuda: object = None) -> tuple[Library, ...]:
         """Load several libraries of one CUDA major."""

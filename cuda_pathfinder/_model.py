@@ -7,6 +7,8 @@ from __future__ import annotations
 
 import os
 
+from ._versions import abi_of
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable, Collection, Mapping, Sequence
@@ -135,9 +137,17 @@ class Requirement(Frozen):
     optional: bool = False  # its owner can do without
     rarely_used: bool = False  # only a few programs ever open it
     oldest: Version = ()  # the oldest version that its owner accepts
-    preload_only_if_missing: bool = (
-        False  # it is left to the loader wherever the loader would meet it
-    )
+    preload_only_if_missing: bool = False  # where the loader finds a good copy, it is left alone
+    is_full_name: bool = False  # `soname` has the whole version, as libnvrtc.so.13.0.88 does
+
+    def accepts_name_of(self, copy: Candidate) -> bool:
+        """Return whether a copy has the file name that is asked for, if one is."""
+        if self.is_full_name and self.soname.startswith(copy.soname.partition(".so")[0] + ".so."):
+            # A wheel's file is named only for its soname, so there the version has to tell.
+            version = abi_of(self.soname)
+            is_that_file = os.path.basename(copy.real) == self.soname
+            return is_that_file or copy.numbers[: len(version)] == version
+        return not self.soname or copy.answers_to(self.soname)
 
     @property
     def is_linked(self) -> bool:

@@ -12,7 +12,7 @@ from ._search.strategies import DEFAULT_ORDER, STRATEGIES
 from ._search.typed_paths import awaits_registration
 from ._target import PREFIX, is_on, tidy
 from ._target.filesystem import absolute
-from ._versions import Version, abi_of, format_version, parse_version
+from ._versions import Version, abi_of, format_version, is_soname, parse_version
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -90,8 +90,11 @@ def parse_request(name: str, kind: str, version: object, cuda: object) -> Requir
     specifier = None if version is None else _specifier(version)
     release = () if cuda is None else parse_release(cuda, "cuda=")
     if kind == "library" and (artifact := library_of(str(name), os.name == "nt")):
-        # libcublas.so.12 asks for that very soname, and libcublas.so for any.
-        return Requirement(artifact, specifier, release, soname=name if abi_of(name) else "")
+        # libcublas.so asks for any copy, libcublas.so.12 for that soname, and
+        # libcublas.so.12.9.1.4 for that version.
+        soname = name if abi_of(name) else ""
+        is_full_name = ".so." in soname and not is_soname(soname)
+        return Requirement(artifact, specifier, release, soname, is_full_name=is_full_name)
     return Requirement(lookup(name, kind), specifier, release)
 
 

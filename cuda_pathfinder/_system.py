@@ -89,7 +89,12 @@ def _is_a_handler(frame: FrameType, caller: FrameType) -> bool:
 
 def _is_ours(code: FrameType | type) -> bool:
     module = code.__module__ if isinstance(code, type) else code.f_globals.get("__name__")
-    return str(module).partition(".")[0] == "cuda_pathfinder"
+    return is_our_module(module)
+
+
+def is_our_module(name: object) -> bool:
+    """Return whether a module is a part of this package, under whatever name that is vendored."""
+    return f"{name}.".startswith(f"{__package__}.")
 
 
 def locate_module(name: str) -> tuple[str, list[str]] | None:

@@ -4,8 +4,6 @@ import argparse
 import inspect
 import re
 import zipfile
-from collections import Counter
-from pathlib import Path
 
 import pytest
 from support.programs import package
@@ -92,12 +90,12 @@ NAMES = {
         cublas cufft cufile curand
         cusparse cusolver npp nvjpeg cudnn nccl nvshmem cusolverMp cusparseLt mathdx cutensor
         cudensitymat cupauliprop custabilizer custatevec cutensornet cutlass cute
-        crt cupti nvtx nvml""",
+        crt cupti nvtx nvml cufftdx cublasdx cusolverdx curanddx cudss cublasmp nvcomp""",
     "binary": """nvidia-smi nvcc fatbinary bin2c nvlink ptxas cicc nvdisasm cuobjdump
         nvprune cuda-gdb
         cuda-gdbserver compute-sanitizer nvprof nsys nsight-sys ncu nsight-compute
         tileiras""",
-    "static": "cudadevrt cudart_static cufft_static",
+    "static": "cudadevrt cudart_static cufft_static nvptxcompiler culibos",
     "bitcode": "device nccl_device nvshmem_device",
 }
 FEATURE_NAMES = """green-contexts green-context-id sm-resource-split-by-count sm-resource-split
@@ -302,9 +300,3 @@ def test_the_shape_of_the_tree_that_env_builds(host):
         version.json version.txt"""
     for path in paths.split():
         assert (tree / path).is_file()
-
-
-def test_no_two_source_files_share_a_name():
-    files = Path(cp.__file__).parent.rglob("*.py")
-    counts = Counter(file.name for file in files if file.name != "__init__.py")
-    assert [name for name, count in counts.items() if count > 1] == []

@@ -121,6 +121,7 @@ class Artifact:
 _NPP = (
     "nppial", "nppicc", "nppidei", "nppif", "nppig", "nppim", "nppist", "nppisu", "nppitc", "npps"
 )  # fmt: skip
+_DEVICE_EXTENSIONS = ("cufftdx", "cublasdx", "cusolverdx", "curanddx")
 _CUQUANTUM = (p.CUDENSITYMAT, p.CUPAULIPROP, p.CUSTABILIZER, p.CUSTATEVEC, p.CUTENSORNET)
 
 # fmt: off
@@ -225,6 +226,10 @@ ARTIFACTS = [
              linux_only=True),
     Artifact(HEADERS, "cusparseLt", p.CUSPARSELT, "cusparseLt.h", follows="cusparseLt"),
     Artifact(HEADERS, "mathdx", p.MATHDX, "libmathdx.h", follows="mathdx"),
+    *(Artifact(HEADERS, name, p.MATHDX_HEADERS, f"{name}.hpp") for name in _DEVICE_EXTENSIONS),
+    Artifact(HEADERS, "cudss", p.CUDSS, "cudss.h", follows="cudss"),
+    Artifact(HEADERS, "cublasmp", p.CUBLASMP, "cublasmp.h", follows="cublasmp", linux_only=True),
+    Artifact(HEADERS, "nvcomp", p.NVCOMP, "nvcomp.h", follows="nvcomp"),
     Artifact(HEADERS, "cutensor", p.CUTENSOR, "cutensor.h", follows="cutensor"),
     *(Artifact(HEADERS, package.pip, package, f"{package.pip}.h", follows=package.pip,
                linux_only=True)
@@ -250,6 +255,8 @@ ARTIFACTS = [
     Artifact(STATIC, "cudadevrt", p.RUNTIME_STATIC, follows="nvvm", feeds_linker=True),
     Artifact(STATIC, "cudart_static", p.RUNTIME_STATIC, follows="cudart"),
     Artifact(STATIC, "cufft_static", p.CUFFT_STATIC, follows="cufft", linux_only=True),
+    Artifact(STATIC, "nvptxcompiler", p.NVPTXCOMPILER, "nvptxcompiler_static"),
+    Artifact(STATIC, "culibos", p.CULIBOS, follows="cudart", linux_only=True),
 
     Artifact(BITCODE, "device", p.LIBDEVICE, "libdevice.10.bc", follows="nvvm", inside="nvvm"),
     Artifact(BITCODE, "nccl_device", p.NCCL, "libnccl_device.bc", follows="nccl", linux_only=True),

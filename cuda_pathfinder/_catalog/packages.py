@@ -104,6 +104,14 @@ NVCC = _core(
 TILEIRAS = _core(
     "nvidia-cuda-tileiras", "cuda-tileiras", "", "", pip_since=(13, 1), companions=(NVCC, NVVM, CRT)
 )
+NVPTXCOMPILER = _core("nvidia-nvptxcompiler", "libnvptxcompiler-dev cuda-nvcc", "", "")
+CULIBOS = _core(
+    "nvidia-cuda-culibos",
+    "",
+    "nvidia/cuda_runtime",
+    "nvidia-cuda-runtime",
+    pip_since=(12, 9),
+)
 NVDISASM = _core("nvidia-cuda-nvdisasm", "cuda-nvdisasm", "nvidia/cuda_nvcc", "")
 CUOBJDUMP = _core("nvidia-cuda-cuobjdump", "cuda-cuobjdump", "nvidia/cuda_nvcc", "")
 NVPRUNE = _core("", "cuda-nvprune", "nvidia/cuda_nvcc")
@@ -136,6 +144,7 @@ CUSOLVERMP = _product("nvidia-cusolvermp", "libcusolvermp0", pip_since=(12,))
 CUSPARSELT = _product("nvidia-cusparselt", "cusparselt", "nvidia/cusparselt", pip_since=(12,))
 CUDSS = _product("nvidia-cudss", "libcudss", pip_since=(12,))
 MATHDX = _product("nvidia-libmathdx", "libmathdx", pip_since=(12,))
+MATHDX_HEADERS = _product("nvidia-mathdx", "", "nvidia/mathdx", pip_form="{name}")
 CUTENSOR = _product("cutensor", "cutensor", "cutensor")
 CUDENSITYMAT = _product("cudensitymat", "cudensitymat", "cuquantum")
 CUPAULIPROP = _product("cupauliprop", "cupauliprop", "cuquantum", pip_since=(12,))
@@ -145,7 +154,10 @@ CUTENSORNET = _product("cutensornet", "cutensornet", "cuquantum")
 CUTLASS = _product("nvidia-cutlass", "cutlass", "cutlass_library/source", pip_form="{name}")
 NVPL = _product("nvpl-fft", "libnvpl-fft0", "nvpl", pip_form="{name}")
 NVCOMP = _standalone(
-    "nvidia-libnvcomp", "libnvcomp", "nvidia/libnvcomp/lib64 nvidia/libnvcomp/bin", pip_since=(12,)
+    "nvidia-libnvcomp",
+    "libnvcomp",
+    "nvidia/libnvcomp/lib64 nvidia/libnvcomp/bin nvidia/libnvcomp/include",
+    pip_since=(12,),
 )
 NVIMGCODEC = _standalone("nvidia-nvimgcodec", "", "nvidia/nvimgcodec")
 TENSORRT, TENSORRT_LEAN, TENSORRT_DISPATCH = (

@@ -7,8 +7,9 @@ import warnings
 from functools import partial
 
 from .._errors import CompatibilityWarning, IncompatibleError
+from .._system import is_our_module
 from .explanation import Explanation, check_release, describe_step
-from .packages import explain_conflict
+from .suggestions import explain_conflict
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -69,10 +70,6 @@ def _log(lines: list[str], logger: Logger | None, to_stderr: bool) -> None:
 
 def _warn(message: str) -> None:
     level, frame = 1, sys._getframe()
-    while frame.f_back and _is_ours(frame.f_globals.get("__package__")):
+    while frame.f_back and is_our_module(frame.f_globals.get("__package__")):
         level, frame = level + 1, frame.f_back  # up to the caller's line
     warnings.warn(message, CompatibilityWarning, stacklevel=level)
-
-
-def _is_ours(package: object) -> bool:
-    return str(package).partition(".")[0] == "cuda_pathfinder"

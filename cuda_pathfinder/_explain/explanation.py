@@ -22,8 +22,8 @@ from .._records import Step, Trace
 from .._resolve import ResolutionContext, rules
 from .._versions import Version, format_version
 from .copies import describe_detail, describe_origin, make_printable, to_found
-from .packages import choose_major_to_install, explain_conflict, name_package
 from .sentences import describe_fault, describe_gap, describe_rejection
+from .suggestions import choose_major_to_install, explain_conflict, name_package
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -146,9 +146,10 @@ class Explanation:
         """
         need, has_usable, broken = self.need, bool(self.list_usable()), []
         for copy, rejection in self.rejections:
-            if not rejection.fault or (need.soname and not copy.answers_to(need.soname)):
+            if not rejection.fault or not need.accepts_name_of(copy):
                 continue
-            if not (has_usable and rules.requested(copy, self._context)):
+            is_ruled_out = (copy.numbers or copy.cuda) and rules.requested(copy, self._context)
+            if not (has_usable and is_ruled_out):
                 broken.append((copy, rejection.fault))
         return broken
 

@@ -119,7 +119,8 @@ def describe_rejection(rejection: Rejection, copy: Candidate, need: Requirement)
     """Return why a rule turns a copy down."""
     other, release = rejection.other, rejection.release
     if rejection.code == "other-soname" and other is None:
-        return f"{copy.soname}, but {need.soname} was asked for"
+        what = f"version {copy.version or 'unknown'}" if need.is_full_name else copy.soname
+        return f"{what}, but {need.soname} was asked for"
     return REJECTIONS[rejection.code].format(
         fault=rejection.fault and describe_fault(rejection.fault),
         version=copy.version or "unknown",

@@ -28,22 +28,29 @@ def usable(candidate: Candidate, context: ResolutionContext) -> Rejection | None
 
 def requested(candidate: Candidate, context: ResolutionContext) -> Rejection | None:
     """Reject a copy that is not of the soname, version or release that was asked for."""
-    need = context.need
-    if (
-        need.soname
-        and not need.artifact.is_part_of_driver
-        and not candidate.answers_to(need.soname)
-    ):
+    need, is_part_of_driver = context.need, candidate.artifact.is_part_of_driver
+    # One driver serves every name that it is opened by, libcuda.so as well as libcuda.so.1.
+    takes_any_name = is_part_of_driver and not need.is_full_name
+    if not (takes_any_name or need.accepts_name_of(candidate)):
         return Rejection("other-soname", context.parent)
-    if need.specifier and not surely_meets(need.specifier, candidate.numbers):
+    if need.specifier and not surely_meets(need.specifier, _known_version(candidate)):
         return Rejection("other-version")
-    if not need.cuda or candidate.artifact.is_part_of_driver:
+    if not need.cuda or is_part_of_driver:
         return None
     if candidate.cuda == need.cuda[:1] != need.cuda:
         return Rejection("unknown-minor")
     if candidate.cuda[: len(need.cuda)] != need.cuda:
         return Rejection("other-release")
     return None
+
+
+def _known_version(candidate: Candidate) -> Version:
+    """Return a copy's version. Outside the toolkit, a soname such as .so.9 gives its major."""
+    artifact = candidate.artifact
+    has_telling_soname = artifact.abi and not (
+        artifact.package.toolkit or artifact.is_part_of_driver
+    )
+    return candidate.numbers or (abi_of(candidate.soname) if has_telling_soname else ())
 
 
 def surely_meets(specifier: SpecifierSet, version: Version) -> bool:

@@ -84,25 +84,31 @@ def loader_finds(target: Target, artifact: Artifact) -> Places:
 
 
 def loader_offers(target: Target, artifact: Artifact) -> Places:
-    """Yield each copy of a library that ctypes could get by name, of any release."""
-    loader, leftovers = target.loader, []
+    """Yield every copy of a library in the loader's directories and cache, of any release.
+
+    The copies that a program would get by their soname come first, in the loader's order.
+    """
+    loader, unreachable = target.loader, []
     if target.windows:
         yield from loader.listed(None)
         return
     for place in loader.listed(None):
-        # Programs ask for the soname, so the file's other names come after all that they would get.
         names = files_in(target, place.directory, artifact)
         sonames = [name for name in names if is_soname(name) or name in artifact.sonames]
-        leftovers += [replace(place, names=[name]) for name in names if name not in sonames]
+        unreachable += [replace(place, names=[name]) for name in names if name not in sonames]
         yield Place(place.directory, place.origin, sonames)
-    entries = [place for file in artifact.files for _, place in loader.in_cache(f"lib{file}.so")]
-    yield from entries
+    cached: dict[str, Place] = {}
+    for file in artifact.files:
+        for name, place in loader.in_cache(f"lib{file}.so"):
+            if cached.setdefault(name, place) is not place:  # glibc tries only the first entry
+                unreachable.append(place)
+    yield from cached.values()
     if isinstance(loader.cache, FormatError):
         yield Gap("system-loader", "bad-cache", loader.cache_path, str(loader.cache))
-    elif not entries:
+    elif not cached:
         yield Gap("system-loader", "no-cache-entry", loader.cache_path)
     yield from loader.defaults
-    yield from leftovers
+    yield from unreachable
 
 
 def windows_directories(target: Target, artifact: Artifact) -> Places:

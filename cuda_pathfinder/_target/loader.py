@@ -101,7 +101,8 @@ class LoaderSearch:
         """Yield the places that the loader tries for a name, in its order."""
         yield from self.listed(needed_by)
         if not (needed_by and needed_by.image.no_defaults):
-            yield from (place for each, place in self.in_cache(name) if each == name)
+            # glibc tries only the first entry of a name, even if that file is gone.
+            yield from [place for listed, place in self.in_cache(name) if listed == name][:1]
             yield from self.defaults
 
     def listed(self, needed_by: Binary | None) -> Iterator[Place]:

@@ -8,9 +8,11 @@ from cuda_pathfinder._explain.copies import make_printable
 from cuda_pathfinder._explain.explanation import Explanation
 from cuda_pathfinder._model import Candidate, Fault
 from cuda_pathfinder._resolve import Resolver
+from cuda_pathfinder._search.identity import MISLEADING_FILE_NAMES
 from cuda_pathfinder._tool.fix.advice import Advice
 from cuda_pathfinder._tool.fix.availability import specifier_for
 from cuda_pathfinder._tool.hardware.driver_faults import describe_no_driver
+from cuda_pathfinder._versions import abi_of, format_version
 
 
 def suggest_remedy(explanation: Explanation) -> str | None:
@@ -35,6 +37,8 @@ def suggest_remedy(explanation: Explanation) -> str | None:
     if is_minor_unknown or (artifact.linux_only and resolver.target.interpreter.system != "linux"):
         return None
     specifier = str(need.specifier or specifier_for(artifact, need.soname))
+    if need.is_full_name and artifact.name not in MISLEADING_FILE_NAMES:
+        specifier = f"=={format_version(abi_of(need.soname))}.*"
     fix = advice.install(artifact, explanation.choose_release(), specifier)
     return advice.recommend("install", fix)
 

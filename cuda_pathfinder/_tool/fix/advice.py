@@ -7,8 +7,8 @@ from functools import cached_property
 
 from cuda_pathfinder._catalog import LINKER, NVRTC, NVVM, Artifact, library_of, packages, row
 from cuda_pathfinder._catalog.packages import Package, major_by_name
-from cuda_pathfinder._explain.packages import blame_stray_copy, choose_major_to_install
 from cuda_pathfinder._explain.sentences import describe_conflict
+from cuda_pathfinder._explain.suggestions import blame_stray_copy, choose_major_to_install
 from cuda_pathfinder._gpu.fit import targets_all
 from cuda_pathfinder._model import Candidate, Conflict, Fault
 from cuda_pathfinder._resolve import Resolver

@@ -30,7 +30,7 @@ def test_the_rows_agree_with_the_wheels(host, major):
 @pytest.mark.parametrize("major", STANDALONE)
 def test_the_standalone_rows_agree_with_the_wheels(host, major):
     lines = host.run(TOOL, real.target(*STANDALONE[major])).stdout.splitlines()
-    assert len(lines) == len(STANDALONE[major]) + 1  # nvtx has a library and headers
+    assert len(lines) == {12: 3, 13: 6}[major]  # nvtx and nvcomp have a library and headers
     assert {line.split()[0] for line in lines} == {"agrees"}
 
 
@@ -56,3 +56,26 @@ def test_a_disagreement_is_reported(host):
     )
     report = host.run(TOOL, host.site, status=1).stdout
     assert "its soname is libcudart.so.14, not libcudart.so.13: it links to nvrtc" in report
+
+
+@pytest.mark.parametrize(
+    ("wheel", "rows"),
+    [
+        (
+            "nvidia-mathdx==25.6.0",
+            "headers:cufftdx headers:cublasdx headers:cusolverdx headers:curanddx",
+        ),
+        ("nvidia-cudss-cu13==1.0.0.35", "headers:cudss"),
+        ("nvidia-cublasmp-cu13==0.12.0.5952", "headers:cublasmp"),
+        ("nvidia-libnvcomp-cu13==6.0.0.12", "headers:nvcomp"),
+        ("nvidia-nvptxcompiler==13.0.88", "static:nvptxcompiler"),
+        ("nvidia-cuda-culibos==13.5.76", "static:culibos"),
+    ],
+)
+def test_headers_and_static_libraries_for_builds(host, wheel, rows):
+    site = real.target(wheel)
+    host.path = [str(site)]
+    for kind, name in (row.split(":") for row in rows.split()):
+        found = host.find(name, kind)
+        assert found.path.startswith(str(site))
+        assert found.version == wheel.partition("==")[2]

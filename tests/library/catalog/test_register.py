@@ -105,22 +105,22 @@ def test_the_advice(host):
     host.wheels("12.9.86")
     cp.register("widgets", directories=["widgets"], pip="widgets-cu{major}", conda="libwidgets")
     cp.register("gadgets", pip="gadgets")
-    with pytest.raises(cp.NotFoundError, match='pip install "widgets-cu12"'):
+    with pytest.raises(cp.NotFoundError, match="the package widgets-cu12"):
         host.load("widgets")
-    with pytest.raises(cp.NotFoundError, match='pip install "gadgets"'):
+    with pytest.raises(cp.NotFoundError, match="the package gadgets"):
         host.load("gadgets")
     with pytest.raises(cp.UnknownNameError, match="Did you mean 'widgets'"):
         host.load("widgts")
     host.distribution("widgets_cu12", "3.1")
     write(host.site / "widgets" / SONAME, files.elf(SONAME)[:300])
-    with pytest.raises(cp.LoadError, match=r'(?s)truncated.*reinstall.*"widgets-cu12==3.1"'):
+    with pytest.raises(cp.LoadError, match=r"(?s)truncated.*reinstall the package widgets-cu12"):
         host.load("widgets")
 
 
 def test_the_advice_under_conda(host):
     host.conda(host.prefix, "12.9.86")
     cp.register("widgets", pip="widgets", conda="libwidgets")
-    with pytest.raises(cp.NotFoundError, match=r'conda install .*"libwidgets"'):
+    with pytest.raises(cp.NotFoundError, match="the conda package libwidgets"):
         host.load("widgets")
 
 

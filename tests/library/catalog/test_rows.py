@@ -68,3 +68,31 @@ def test_a_standalone_library_of_another_major_changes_nothing(host):
 )
 def test_the_majors_of_a_standalone_wheel_write_the_same_files(form):
     assert form.format(13) in rivals_of(form.format(12))
+
+
+@pytest.mark.parametrize(
+    ("name", "ending"),
+    [
+        ("libnvrtc.so.12.4.127", "cuda-12.4/lib64/libnvrtc.so.12"),
+        ("libnvrtc.so.12.1.105", "cuda-12.1/lib64/libnvrtc.so.12"),
+        ("libnvrtc.so.13.0.88", "nvidia/cu13/lib/libnvrtc.so.13"),  # a wheel has only the soname
+        ("libnvvm.so.4.0.0", "cuda-12.4/nvvm/lib64/libnvvm.so.4"),
+        ("libcuda.so.580.95.05", "libcuda.so.1"),
+    ],
+)
+def test_a_full_file_name_finds_that_file(host, name, ending):
+    host.wheels("13.0.88")
+    host.driver("580.95.05")
+    for version in "12.1.105", "12.4.127":
+        host.toolkit(f"usr/local/cuda-{version[:4]}", version)
+    assert host.load(name).path.endswith(ending)
+
+
+def test_a_full_file_name_gets_no_other_version(host):
+    host.wheels("13.5.79")
+    host.driver("580.95.05")
+    with pytest.raises(cp.NotFoundError, match=r"version 13\.5\.79, but libnvrtc\.so\.13\.0\.88"):
+        host.find("libnvrtc.so.13.0.88")
+    assert host.remedy("libnvrtc.so.13.0.88").endswith('"nvidia-cuda-nvrtc==13.0.88.*"')
+    with pytest.raises(cp.NotFoundError):
+        host.find("libcuda.so.550.54.15")

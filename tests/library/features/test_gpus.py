@@ -1,5 +1,7 @@
 """The GPUs are listed, and count in a tie between majors and in advice."""
 
+import re
+
 import pytest
 from support import files
 from support.gpus import BLACKWELL, H100, PASCAL, nvml
@@ -23,9 +25,13 @@ def hardware(driver, *numbers):
     return Hardware(driver, tuple(Gpu("", divmod(number, 10)) for number in numbers))
 
 
-def last_line(host, request):
-    program = f"import cuda_pathfinder as cp; cp.load({request})"
-    return host.run("-c", program, status=1).stderr.splitlines()[-1]
+def last_line(host, name):
+    """The advice of the command line. A load must name the same package."""
+    advice = host.cli("which", name, status=1).stderr.splitlines()[-1]
+    error = host.run("-c", f"import cuda_pathfinder as cp; cp.load({name!r})", status=1).stderr
+    package = re.search(r'"(nvidia[a-z0-9-]+)', advice)[1]
+    assert f"install the package {package}." in error
+    return advice
 
 
 @pytest.fixture
@@ -163,20 +169,20 @@ def test_doctor_survives_an_nvml_that_crashes_in_a_tie(both):
 def test_an_error_advises_what_fits(host, driver, gpu, wheel):
     host.driver(driver)
     nvml(host, gpu, version=driver)
-    assert wheel in last_line(host, "'nvrtc'")
+    assert wheel in last_line(host, "nvrtc")
 
 
 def test_an_error_advises_a_cudnn_that_still_has_the_gpu(host):
     host.driver()
     nvml(host, PASCAL)
-    assert last_line(host, "'cudnn'").endswith('"nvidia-cudnn-cu12<9.11"')
+    assert last_line(host, "cudnn").endswith('"nvidia-cudnn-cu12<9.11"')
 
 
 def test_an_error_does_not_follow_a_toolkit_that_has_dropped_the_gpu(host):
     host.toolkit("usr/local/cuda", "13.0.88")
     host.driver()
     nvml(host, PASCAL)
-    assert "nvidia-cublas-cu12" in last_line(host, "'cublas'")
+    assert "nvidia-cublas-cu12" in last_line(host, "cublas")
 
 
 @pytest.mark.parametrize(

@@ -76,7 +76,9 @@ def test_a_cudnn_of_one_file_gets_no_part_of_another(host, wheel):
 def test_a_truncated_part_is_not_made_up_for_by_another_builds(host, wheel):
     part = wheel / "libcudnn_ops.so.9"
     host.write(part, part.read_bytes()[:300])
-    with pytest.raises(LoadError, match=r"(?s)ops\.so\.9 .* truncated.*nvidia-cudnn-cu13==9\.19"):
+    with pytest.raises(
+        LoadError, match=r"(?s)ops\.so\.9 .* truncated.*reinstall the package nvidia-cudnn-cu13"
+    ):
         host.load("cudnn")
     system = cudnn(host, "system", 14)
     host.set(LD_LIBRARY_PATH=system)

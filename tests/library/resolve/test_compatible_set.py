@@ -37,7 +37,7 @@ def test_a_linker_that_is_too_old_warns_once_and_strict_raises_before_the_load(h
         "-Walways", "-c", f"import cuda_pathfinder as cp; [cp.load(name) for name in {names} * 2]"
     )
     assert done.stderr.count("CompatibilityWarning") == 1
-    assert 'install "nvidia-nvjitlink>=13.5,<14"' in done.stderr
+    assert "Install the package nvidia-nvjitlink for CUDA 13.5" in done.stderr
 
     host.set(CUDA_PATHFINDER_POLICY="strict")
     assert host.code(f"""

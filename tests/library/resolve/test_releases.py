@@ -5,7 +5,7 @@ import shlex
 import pytest
 from support import files
 
-from cuda_pathfinder import IncompatibleError, LoadError, NotFoundError
+from cuda_pathfinder import IncompatibleError, NotFoundError
 
 
 def relic_on_linux(host):
@@ -24,7 +24,7 @@ def test_a_relic_can_be_loaded_but_sets_no_major_and_is_in_no_advice(host, relic
     host.ldconfig(path.parent)
     for _ in "before it is loaded", "and after":
         assert host.release()[0] == ()
-        with pytest.raises(NotFoundError, match=r'pip install "nvidia-cuda-nvrtc==13\.\*"$'):
+        with pytest.raises(NotFoundError, match=r"the package nvidia-cuda-nvrtc\."):
             host.load("nvrtc")
         library = host.load("cudart")
         assert (library.path, library.cuda_version[0]) == (str(path), major)
@@ -42,7 +42,8 @@ def test_an_old_conda_toolkit_and_an_old_torch_are_in_no_advice(host):
     host.torch("10.2")
     with pytest.raises(NotFoundError) as caught:
         host.load("nvJitLink")
-    assert str(caught.value).endswith('"libnvjitlink" "cuda-version=13"')
+    assert "the conda package libnvjitlink" in str(caught.value)
+    assert host.remedy("nvJitLink").endswith('"libnvjitlink" "cuda-version=13"')
 
 
 @pytest.mark.parametrize("leaf", ["", "/x64"])
@@ -72,7 +73,7 @@ def test_a_driver_whose_name_has_no_version_is_asked_for_its_release(host):
         try:
             cp.load("cuda", cuda=13)
         except cp.IncompatibleError as error:
-            print(str(error).splitlines()[-1])
+            print(str(error).splitlines()[-2])
         print(cp.load("cuda", cuda=12) is cp.load("cuda"))
     """) == "Upgrade the NVIDIA driver.\nTrue"  # fmt: skip
 
@@ -107,9 +108,7 @@ def test_the_stand_in_prefers_the_sonames_that_nvidias_package_loads(
 def test_a_version_from_a_directorys_name_stays_text_in_a_fix(host, version):
     host.write(host.site / "nvidia/cu13/lib/libcudart.so.13")
     host.distribution("nvidia_cuda_runtime", version)
-    with pytest.raises(LoadError) as caught:
-        host.load("cudart")
-    command = str(caught.value).rpartition("To repair it: ")[2]
+    command = host.remedy("cudart").rpartition("To repair it: ")[2]
     assert shlex.split(command)[-1] == f"nvidia-cuda-runtime=={version}"
     host.python = "/bin/sh"
     host.write(f"bin/{command.split()[0]}", '#!/bin/sh\nprintf "%s\\n" "$@"\n')

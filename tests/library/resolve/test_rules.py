@@ -186,7 +186,7 @@ def mixed(host):
 @pytest.mark.parametrize("names", [("nvrtc", "nvJitLink", "nvvm"), ("nvJitLink", "nvrtc", "nvvm")])
 def test_mixed_majors_still_load_with_one_warning_at_the_callers_line(mixed, names):
     with pytest.warns(
-        CompatibilityWarning, match='nvJitLink 13.5.79 .* "nvidia-nvjitlink-cu12==12.9'
+        CompatibilityWarning, match="nvJitLink 13.5.79 .* nvidia-nvjitlink-cu12 for CUDA 12.9"
     ) as caught:
         assert sorted(majors(mixed, *names)) == [12, 13, 13]
     assert [warning.filename for warning in caught] == [__file__]

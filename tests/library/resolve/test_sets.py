@@ -160,3 +160,13 @@ def test_a_word_in_a_path_is_no_finding(host, directory):
 
     host.set(LD_LIBRARY_PATH=host.root / "lib")
     assert findings(directory) == findings("someone")
+
+
+def test_load_all_takes_the_release(host):
+    host.wheels("12.9.86")
+    host.wheels("13.5.79")
+    with pytest.raises(IncompatibleError, match="CUDA 11"):
+        host.load_all(["nvrtc", "cudart"], cuda=11)
+    assert host.loader.opened == []
+    libraries = host.load_all(["nvJitLink", "nvrtc"], cuda=12)
+    assert [library.cuda_version for library in libraries] == [(12, 9), (12, 9)]

@@ -109,8 +109,9 @@ def test_the_other_kinds_are_checked_too(host, name, kind, file, data, reason):
 def test_a_program_that_is_not_executable_needs_no_reinstall(host):
     ptxas = host.wheels("13.0.88", ["nvcc"]) / "nvidia/cu13/bin/ptxas"
     ptxas.chmod(0o644)
-    with pytest.raises(LoadError, match=r"To repair it: chmod \+x .*/ptxas$"):
+    with pytest.raises(LoadError, match="permission to be executed"):
         host.find("ptxas", "binary")
+    assert host.remedy("ptxas", "binary") == f"To repair it: chmod +x {ptxas}"
 
 
 @pytest.mark.parametrize(

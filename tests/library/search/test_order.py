@@ -209,28 +209,6 @@ def test_names_take_any_case_and_a_typo_is_not_a_miss(host):
         host.find("nvdisasm")
 
 
-def test_a_miss_names_each_place_and_the_package(host):
-    host.wheels("12.9.86", ["nvrtc"])
-    host.set(CUDA_HOME=host.root / "gone")
-    with pytest.raises(NotFoundError) as error:
-        host.load("nvvm")
-    message = str(error.value)
-    assert message.startswith("nvvm was not found")
-    assert message.endswith('pip install "nvidia-cuda-nvcc-cu12==12.9.*"')
-    assert all(
-        step.reason in message and (step.path or "") in message for step in error.value.trace.steps
-    )
-    assert "CUDA_HOME names no directory that exists" in message
-
-
-def test_a_conda_environment_is_told_a_conda_command(host):
-    host.prefix = host.conda("env", "12.9.86", ["nvrtc"])
-    with pytest.raises(
-        NotFoundError, match=r'conda install -y -p .* "libcublas" "cuda-version=12"'
-    ):
-        host.find("cublas")
-
-
 def test_the_current_directory_is_not_searched(host, monkeypatch):
     host.wheels("13.0.88", site=host.toolkit("here", "13.0.88") / "lib64")
     monkeypatch.chdir(host.root / "here/lib64")

@@ -117,6 +117,31 @@ def test_the_real_cache(host, form, variable, directory):
 
 
 @pytest.mark.system
+@pytest.mark.parametrize("is_first_gone", [False, True])
+def test_only_the_first_entry_of_the_cache_is_tried(host, is_first_gone):
+    cache, conf = host.root / "cache", write(host.root / "conf", f"{host.root}/a\n{host.root}/b")
+    real.call("/sbin/ldconfig", "-X", "-i", "-C", cache, "-f", conf)
+    if is_first_gone:
+        shutil.rmtree(host.root / "a")
+    program = f"""
+import ctypes, cuda_pathfinder as cp
+from cuda_pathfinder._target import Target
+print(cp.explain("nvjpeg").found.path, Target.current().loader.find("{SONAME}", None) is not None)
+try:
+    print(bool(ctypes.CDLL("{SONAME}")))
+except OSError:
+    print(False)
+"""
+    host.set(PATH="/usr/bin:/bin")
+    script = 'mount --bind "$0" /etc/ld.so.cache && exec "$@"'
+    command = shutil.which("unshare"), "-rm", "sh", "-c", script, cache, host.python, "-c", program
+    found, predicted, observed = real.call(*command, env=host.child_environ(False)).split()
+    assert predicted == observed == str(not is_first_gone)
+    # Our own search loads by path, so it can still use the second entry.
+    assert found == str(host.root / ("b" if is_first_gone else "a") / SONAME)
+
+
+@pytest.mark.system
 def test_condas_rpath_beats_the_variable(host):
     prefix = real.new_conda(host.root / "conda", "python=3.11")
     host.library(prefix / "lib", SONAME, "13.0.1")

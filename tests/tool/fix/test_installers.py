@@ -7,7 +7,6 @@ import pytest
 from support.host import write
 from support.index import split_chains
 
-from cuda_pathfinder import PathfinderError
 from cuda_pathfinder._tool.fix.advice import installer_for
 from cuda_pathfinder._tool.fix.fixes import Fix, Wanted
 
@@ -206,8 +205,7 @@ def test_an_externally_managed_python_is_not_changed(host):
         "# This Python is externally managed. In a virtual environment, run:",
         '#   python -m pip install "new>=1"',
     ]
-    with pytest.raises(PathfinderError, match="externally managed"):
-        host.find("nvrtc")
+    assert "externally managed" in host.remedy("nvrtc")
     host.set(PIP_BREAK_SYSTEM_PACKAGES=1)
     assert script(host, INSTALL) == ['python -m pip install "new>=1"']
 
