@@ -17,7 +17,7 @@ from .parser import COMMANDS, build_parser
 
 HELP = ("-h", "--help")
 # A command is the function of its name, in the module of its name or in one of these.
-SHARED_MODULES = {"which": "explain", "disable": "enable"}
+SHARED_MODULES = {"disable": "enable"}
 
 
 def main(argv: list[str] | None = None) -> int:

@@ -1,48 +1,47 @@
-"""`explain` and `which`: one component, with the reasons for the answer or bare.
+"""`explain`: one component, with the reasons for the answer.
 
-`explain` also takes a package, a binary, a wheel or an error. The module for each of those is
-imported only then.
+`explain` also takes a package, a binary, a wheel a log or an error.
 """
 
 from __future__ import annotations
 
 import os
+import stat
 import sys
 from argparse import Namespace
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 
-from cuda_pathfinder._catalog import library_of
-from cuda_pathfinder._catalog.spelling import of_any_kind
-from cuda_pathfinder._errors import ConfigError, LoadError, PathfinderError, UnknownNameError
+from cuda_pathfinder._errors import UnknownNameError
 from cuda_pathfinder._explain.explanation import Explanation
-from cuda_pathfinder._finder import Finder
 from cuda_pathfinder._model import Requirement
 from cuda_pathfinder._records import Step
+from cuda_pathfinder._tool.doctor.symptoms import find_symptoms
+from cuda_pathfinder._versions import is_binary_name
 
 from .examined import Environment, open_environment
-from .terminal import complain, fields_of, print_json, print_table, say, say_exactly, say_paragraph
+from .explain_error import NOT_KNOWN, explain_error, read_log
+from .explain_program import explain_program
+from .explain_wheel import explain_wheel
+from .remedy import suggest_remedy
+from .terminal import fields_of, print_json, print_table, say, say_paragraph
+from .which import infer_kind
 
-LOG_FILES = (".log", ".txt", ".out", ".err")
-
-
-def _infer_kind(options: Namespace, finder: Finder) -> str:
-    if options.kind or library_of(options.name, finder.target().windows):
-        return str(options.kind or "library")
-    return of_any_kind(options.name)[0].kind
+PROGRAM_STARTS = (b"\x7fELF", b"MZ", b"#!")
 
 
 def explain(options: Namespace) -> int:
     """Print every step behind one answer, what a program would get, or an error's cause."""
+    if options.name == "-" and not options.kind:
+        symptoms = read_log(sys.stdin.buffer) if sys.stdin else []
+        return explain_error(options, open_environment(options), symptoms)
     is_a_name = " " not in options.name or os.path.exists(options.name)  # and not a sentence
     if options.name.lower().endswith(".whl") and is_a_name and not options.kind:
-        from .explain_wheel import explain_wheel
-
         return explain_wheel(options)
     environment = open_environment(options)
     finder = environment.finder()
     try:
-        requirement = finder.require(options.name, _infer_kind(options, finder))
+        requirement = finder.require(options.name, infer_kind(options, finder))
     except UnknownNameError as no_component:
         if options.kind:
             raise
@@ -51,21 +50,29 @@ def explain(options: Namespace) -> int:
 
 
 def _explain_other(options: Namespace, environment: Environment, no_component: Exception) -> int:
-    """Explain an argument that is no component: a package or a binary, or else an error."""
-    from .explain_program import explain_program
-
+    """Explain an argument that is no component: a log, a package or a binary, or else an error."""
+    name = options.name
+    if _is_log(name):
+        with open(name, "rb") as log:
+            symptoms = read_log(log)
+        refusal = f"{name} is no binary, and has no error that is known here"
+        return explain_error(options, environment, symptoms, refusal)
     try:
         return explain_program(options, environment)
-    except LoadError as error:
-        if not options.name.endswith(LOG_FILES):
-            raise
-        raise LoadError(f"{error}. If it is a log, give it on stdin: explain - < LOG") from None
     except UnknownNameError as no_program:
-        is_path = os.path.basename(options.name) != options.name
+        is_path = os.path.basename(name) != name
         refusal = str(no_program) if is_path else f"{no_program}; {no_component}"
-    from .explain_error import explain_error
+    if name.isdigit() or (" " in name and not name.startswith(os.sep)):
+        refusal = NOT_KNOWN
+    return explain_error(options, environment, find_symptoms(name), refusal)
 
-    return explain_error(options, environment, refusal)
+
+def _is_log(path: str) -> bool:
+    """Return whether a path is a pipe, or a file that is neither a library nor a program."""
+    if not os.path.isfile(path):
+        return os.path.exists(path) and stat.S_ISFIFO(os.stat(path).st_mode)
+    with open(path, "rb") as file:
+        return not is_binary_name(path) and not file.read(4).startswith(PROGRAM_STARTS)
 
 
 def _explain_component(
@@ -90,7 +97,7 @@ def _explain_component(
     say(environment.describe())
     say()
     print_table(_list_step_rows(trace.steps, options.verbose))
-    if not found and (remedy := _suggest_remedy(explanation)):
+    if not found and (remedy := suggest_remedy(explanation)):
         say_paragraph([remedy])
     return int(found is None)
 
@@ -105,42 +112,3 @@ def _list_step_rows(steps: Sequence[Step], verbose: bool) -> Iterator[tuple[str,
             yield strategy, verdict, step.path or step.reason
             if step.path:
                 yield "", "", step.reason
-
-
-def which(options: Namespace) -> int:
-    """Print the path of one component."""
-    environment = open_environment(options)
-    environment.name_on_stderr()
-    results = environment.results()
-    kind = _infer_kind(options, results.finder)
-    need = results.finder.require(options.name, kind)  # an unknown name is a wrong call
-    try:
-        found = results.find(options.name, kind)
-    except PathfinderError as error:
-        message = _describe_with_command(error, results.finder, need)
-        complain(message)
-        if options.json:
-            print_json(found=None, error=message)
-        return 1
-    if options.json:
-        print_json(found=fields_of(found))
-    elif sys.stdout.isatty():
-        say(found.path)
-    else:  # $(cuda-pathfinder which ...) needs the very bytes
-        say_exactly([found.path])
-    return 0
-
-
-def _describe_with_command(error: PathfinderError, finder: Finder, need: Requirement) -> str:
-    """Return the message of an error, with the installer's command in place of a package's name."""
-    if isinstance(error, ConfigError):
-        return str(error)
-    explanation = Explanation(finder.resolver(), need)
-    lines = [str(error)] if explanation.winner else explanation.describe_failure()
-    return "\n".join(filter(None, [*lines, _suggest_remedy(explanation)]))
-
-
-def _suggest_remedy(explanation: Explanation) -> str | None:
-    from .remedy import suggest_remedy  # only a failure needs installers
-
-    return suggest_remedy(explanation)

@@ -1,51 +1,66 @@
-"""`explain -`, `explain 'TEXT'` and `explain 803`: an error, held against this machine."""
+"""`explain -`, `explain LOG`, `explain 'TEXT'` and `explain 803`: an error, and its cause here."""
 
 from __future__ import annotations
 
-import os
-import sys
 from argparse import Namespace
 from collections.abc import Iterator, Sequence
+from typing import BinaryIO
 
 from cuda_pathfinder._errors import UnknownNameError
 from cuda_pathfinder._tool.doctor.context import Finding, Request
 from cuda_pathfinder._tool.doctor.diagnosis import Diagnosis
-from cuda_pathfinder._tool.doctor.symptoms import LARGEST_LOG, Symptom, find_symptoms
+from cuda_pathfinder._tool.doctor.symptoms import Symptom, choose_symptoms, find_symptoms, mentions
+from cuda_pathfinder._tool.observe.errors import BLOCK_SIZE, ErrorReader
 
 from .doctor import run_examination, to_check_result
 from .doctor_text import format_plan, wrap
 from .examined import Environment
 from .terminal import fields_of, print_json, say, say_paragraph
 
-DOCTOR = "`cuda-pathfinder doctor` examines all of this machine"
+NOT_KNOWN = "that is no error that is known here, and no component, package or file"
+NEXT_STEPS = (
+    "`cuda-pathfinder doctor -- COMMAND` watches the command that fails, "
+    "and `cuda-pathfinder doctor` examines all of this machine"
+)
+LONGEST_ID = 200
 
 
-def explain_error(options: Namespace, environment: Environment, refusal: str) -> int:
-    """Print what an error means, and its cause here. The status is 1 if this machine shows it.
+def read_log(stream: BinaryIO) -> list[Symptom]:
+    """Return the errors in a log. It is read to its end, so that its writer's pipe stays open."""
+    start = stream.read(LONGEST_ID)
+    if len(start) < LONGEST_ID:  # which may be an error's number, or a finding's id
+        return find_symptoms(start.replace(b"\0", b"").decode(errors="ignore").lstrip("\ufeff"))
+    reader = ErrorReader()
+    reader.feed(start)
+    while data := stream.read(BLOCK_SIZE):
+        reader.feed(data)
+    return choose_symptoms(reader.finish())
 
-    `refusal` says why the argument is no component, package or file.
+
+def explain_error(
+    options: Namespace, environment: Environment, symptoms: list[Symptom], refusal: str = NOT_KNOWN
+) -> int:
+    """Print what some errors mean, and their cause here. The status is 1 if this machine shows one.
+
+    `refusal` is what to say if there are no errors.
     """
-    symptoms = find_symptoms(_read_stdin() if options.name == "-" else options.name)
     if not symptoms:
-        is_a_sentence = " " in options.name and not options.name.startswith(os.sep)
-        if options.name == "-" or options.name.isdigit() or is_a_sentence:
-            refusal = "that is no error that is known here, and no component, package or file"
-        raise UnknownNameError(f"{refusal}. {DOCTOR}")
+        raise UnknownNameError(f"{refusal}. {NEXT_STEPS}")
 
     def select(findings: Sequence[Finding]) -> list[Finding]:
-        relevant = [finding for symptom in symptoms for finding in symptom.select(findings)]
+        relevant = [found for symptom in symptoms for found in _select(symptom, findings)]
         return [finding for finding in findings if finding in relevant]
 
-    libraries = [symptom.subject for symptom in symptoms if symptom.subject]
-    request = Request(libraries=libraries, select=select)
-    diagnosis = run_examination(environment, request)
+    errors = [symptom.error for symptom in symptoms]
+    libraries = [error.subject for error in errors if error.subject]
+    diagnosis = run_examination(environment, Request(libraries=libraries, select=select))
     is_found = any(finding.is_fault for finding in diagnosis.checks)
     if options.json:
         print_json(
             kind="error",
-            errors=[_fields_of_symptom(symptom, diagnosis) for symptom in symptoms],
+            errors=[_make_fields(symptom, diagnosis) for symptom in symptoms],
             found_here=is_found,
-            checks=[fields_of(to_check_result(diagnosis, each)) for each in diagnosis.checks],
+            checks=[fields_of(to_check_result(diagnosis, check)) for check in diagnosis.checks],
             plan=diagnosis.installer.script(diagnosis.plan),
             environment=environment.fields(),
         )
@@ -54,36 +69,56 @@ def explain_error(options: Namespace, environment: Environment, refusal: str) ->
         for symptom in symptoms:
             say_paragraph(list(_format_symptom(symptom, diagnosis)))
         say_paragraph(format_plan(diagnosis, "To fix it:"))
-        say_paragraph([f"{DOCTOR}."])
+        say_paragraph([f"{NEXT_STEPS}."])
     return int(is_found)
 
 
-def _read_stdin() -> str:
-    data = sys.stdin.buffer.read(LARGEST_LOG + 1) if sys.stdin else b""
-    if len(data) > LARGEST_LOG:
-        limit = f"{LARGEST_LOG >> 20} MiB"
-        raise UnknownNameError(f"the log is larger than {limit}. Give its end: tail -n 1000 LOG")
-    return data.decode("latin-1")  # only its ASCII is looked at
+def _select(symptom: Symptom, findings: Sequence[Finding]) -> list[Finding]:
+    """Return the findings about an error, without those that are about another CUDA major."""
+    selected, error = symptom.select(findings), symptom.error
+    if error.subject or not error.cuda_major:  # a file's name selects only its own major
+        return selected
+    major = error.cuda_major
+    signs = f".so.{major}", f"cu{major}", f" {major}", f"_{major}"
+    has_the_major = any(mentions(finding, sign) for finding in selected for sign in signs)
+    return selected if has_the_major else []
 
 
 def _list_causes(symptom: Symptom, diagnosis: Diagnosis) -> list[Finding]:
-    return [each for each in symptom.select(diagnosis.checks) if each.is_fault]
+    return [finding for finding in _select(symptom, diagnosis.checks) if finding.is_fault]
 
 
-def _fields_of_symptom(symptom: Symptom, diagnosis: Diagnosis) -> dict[str, object]:
+def _describe_usual_fix(symptom: Symptom) -> str:
+    """Return what usually fixes an error, for the CUDA major that the error itself shows."""
+    error = symptom.error
+    if not (error.message.fix and error.cuda_major):
+        return error.message.fix
+    wheel = error.component.package.pip_name(error.cuda_major) if error.component else ""
+    source = f", from the wheel {wheel}" if wheel else ""
+    return f"{error.message.fix} It must be for CUDA {error.cuda_major}{source}."
+
+
+def _make_fields(symptom: Symptom, diagnosis: Diagnosis) -> dict[str, object]:
     causes = dict.fromkeys(finding.id for finding in _list_causes(symptom, diagnosis))
-    return {"text": symptom.text, "meaning": symptom.meaning, "findings": list(causes)}
+    return {
+        "text": symptom.error.text,
+        "meaning": symptom.error.message.meaning,
+        "usual_fix": _describe_usual_fix(symptom) or None,
+        "findings": list(causes),
+    }
 
 
 def _format_symptom(symptom: Symptom, diagnosis: Diagnosis) -> Iterator[str]:
-    yield symptom.text
-    yield from _format_field("usually", symptom.meaning)
+    yield symptom.error.text
+    yield from _format_field("usually", symptom.error.message.meaning)
     causes = _list_causes(symptom, diagnosis)
     for finding in causes:
         yield from _format_field("here", f"{finding.message} [{finding.id}]")
-    if not causes:
-        yield from _format_field("here", "That fault was not found on this machine.")
-    for finding in symptom.select(diagnosis.checks):
+    if not causes and symptom.error.message.findings:
+        yield from _format_field("here", "It could not be confirmed on this machine.")
+    if not causes and (usual_fix := _describe_usual_fix(symptom)):
+        yield from _format_field("try", usual_fix)
+    for finding in _select(symptom, diagnosis.checks):
         fix = diagnosis.installer.line(finding.fixes)
         if finding.status == "skipped" or (finding.status == "ok" and symptom.is_a_finding):
             yield from _format_field(finding.status, finding.message)

@@ -1,99 +1,89 @@
-"""Recognises errors in a text, and tells which of doctor's findings would confirm them."""
+"""Tells which of the errors in a text matter, and which of doctor's findings would confirm them."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Sequence
+from dataclasses import dataclass
 from fnmatch import fnmatchcase
-from typing import NamedTuple
+
+from cuda_pathfinder._tool.observe.errors import Error, read_errors
+from cuda_pathfinder._tool.observe.messages import MESSAGES, NAMED_COMPONENT, Message
 
 from .context import Finding
 from .grouping import QUOTING
-from .messages import FINDINGS, MESSAGES, Message
+from .messages import FINDINGS
 
-LARGEST_LOG = 8 << 20
-MOST_OF_A_KIND = 10
-LONGEST_ECHO = 120
-WITH_OUTPUT = (*QUOTING, "load:", "compile:")  # they quote an error that was met
-# A colour code, also as a notebook's file spells one; a quote; and the NULs of UTF-16.
-IGNORED = re.compile(r"""(?:\x1b|\\u001b|\\x1b)\[[0-9;?]{0,30}[A-Za-z]|\\?["']|[`\x00]""")
-# Spaces and line ends, the frames that are drawn around tracebacks, and torchrun's prefix.
-BLANK = re.compile(r"(?:[^!-~]+|\[rank\d+\]:)+")
-CODE_IN_TEXT = re.compile(
-    r"(?:cu(?:da|dart init|init|da[gs]etdevice\w{0,5})(?: runtime| driver)?\W{0,3}"
-    r"(?:error|err|failure|failed|returned)|an error\? error)"
-    r"[ :=(]{1,3}(?:with )?(?:code.{1,2}?)?(\d{1,3})\b"
-)
+WITH_OUTPUT = (*QUOTING, "load:", "compile:")  # these findings quote an error that was met
 
 
-class Symptom(NamedTuple):
-    """A Symptom is an error that the user has met, with what it usually means."""
+@dataclass(frozen=True)
+class Symptom:
+    """An error that the user has met, or the id of a finding that they ask about."""
 
-    text: str
-    meaning: str
-    findings: str  # as in Message
-    subject: str = ""  # the library or the version that it names
-    is_a_finding: bool = False  # the user has given the id of one
+    error: Error
+    is_a_finding: bool = False
 
     def select(self, findings: Sequence[Finding]) -> list[Finding]:
         """Return the findings that are about this error, and those that are their causes."""
-        own = list(filter(self._is_confirmed_by, findings))
-        causes = {finding.cause for finding in own}
-        return [each for each in findings if each in own or (each.is_fault and each.id in causes)]
+        confirming = list(filter(self._is_confirmed_by, findings))
+        causes = {finding.cause for finding in confirming}
+        return [
+            finding
+            for finding in findings
+            if finding in confirming or (finding.is_fault and finding.id in causes)
+        ]
 
     def _is_confirmed_by(self, finding: Finding) -> bool:
+        error = self.error
         if finding.is_fault and finding.id.startswith(WITH_OUTPUT):
-            for other in find_symptoms(finding.message):
-                if (other.meaning, other.subject) == (self.meaning, self.subject):
+            for quoted in read_errors(finding.message):
+                if (quoted.message, quoted.subject) == (error.message, error.subject):
                     return True
-        words = f"{finding.id} {finding.message}".lower()
-        # A finding names cuDNN by its front library, and a program by the part that it lacks.
-        subject = re.sub(r"^libcudnn_\w+", "libcudnn", self.subject)
-        for entry in self.findings.split():
+        for entry in error.message.findings.split():
             pattern, _, word = entry.partition("=")
-            word = (subject if word == "{}" else word).lower()
-            has_the_word = re.search(rf"{re.escape(word)}(?!\d)", words)
-            if has_the_word and fnmatchcase(finding.id.lower(), pattern.lower()):
+            word = _name_in_findings(error) if word == "{}" else word
+            if fnmatchcase(finding.id.lower(), pattern.lower()) and mentions(finding, word):
                 return True
         return finding.id == "settings" and finding.is_fault  # then nothing else was examined
 
 
+def mentions(finding: Finding, word: str) -> bool:
+    """Return whether a finding has a word, in any letter case."""
+    text = f"{finding.id} {finding.message}"
+    return bool(re.search(rf"{re.escape(word)}(?!\d)", text, re.IGNORECASE))
+
+
+def _name_in_findings(error: Error) -> str:
+    """Return the name by which a finding would refer to the subject of an error."""
+    if error.subject.startswith("-l"):
+        return f"lib{error.subject.removeprefix('-l')}"
+    # A finding names cuDNN by its front library, and a program by the part that it lacks.
+    return re.sub(r"^libcudnn_\w+", "libcudnn", error.subject)
+
+
 def find_symptoms(text: str) -> list[Symptom]:
-    """Return the errors in a log or a line, or the one that a number or a finding's id names."""
-    text = BLANK.sub(" ", IGNORED.sub("", text)).strip()
-    lower = text.lower()
+    """Return the errors in a message, or the one that a number or a finding's id names."""
+    lower = text.strip().lower()
     finding_id = lower.strip("[]")  # a report has it in brackets
     kind, colon, _ = finding_id.partition(":")
-    if kind in FINDINGS and " " not in finding_id:
-        findings = finding_id if colon else f"{kind} {kind}:*"
-        return [Symptom(finding_id, FINDINGS[kind], findings, is_a_finding=True)]
-    if number := re.fullmatch(r"(?:(?:cuda|curesult|error|code):? )*(\d{1,4})", lower):
+    if kind in FINDINGS and len(finding_id.split()) == 1:
+        message = Message(FINDINGS[kind], finding_id if colon else f"{kind} {kind}:*", "")
+        return [Symptom(Error(message, finding_id), is_a_finding=True)]
+    if number := re.fullmatch(r"(?:(?:cuda|curesult|error|code):?\s+)*(\d{1,4})", lower):
         rows = [row for row in MESSAGES if row.code and row.code == int(number[1])]
-        return [Symptom(f"{r.names.split()[0]} ({r.code})", r.meaning, r.findings) for r in rows]
-    codes = {int(match[1]): match for match in CODE_IN_TEXT.finditer(lower)}
-    for is_vague in False, True:
-        rows = [row for row in MESSAGES if row.is_vague == is_vague]
-        symptoms = [each for row in rows for each in _search(row, text, lower, codes)]
-        if symptoms:
-            return symptoms[:1] if is_vague else symptoms
-    return []
+        return [Symptom(Error(row, f"{row.names.split()[0]} ({row.code})")) for row in rows]
+    return choose_symptoms(read_errors(text))
 
 
-def _search(
-    row: Message, text: str, lower: str, codes: Mapping[int, re.Match[str]]
-) -> Iterator[Symptom]:
-    """Yield a symptom for each subject that the text has a row's message about."""
-    # One by one, each pattern is searched for by its first letters, which is many times faster.
-    patterns = [*row.patterns.split(" | "), *(rf"{name.lower()}\b" for name in row.names.split())]
-    matches: dict[str, re.Match[str]] = {}
-    for pattern in patterns:
-        for match in re.finditer(pattern, lower):
-            subject = text[slice(*match.span(match.lastindex))] if match.lastindex else ""
-            matches.setdefault(subject, match)
-    if row.code and row.code in codes:
-        matches.setdefault("", codes[row.code])
-    if len(matches) > 1:  # the wording without a subject adds nothing
-        matches.pop("", None)
-    for subject, match in list(matches.items())[:MOST_OF_A_KIND]:
-        echo = text[match.start() : match.end()][-LONGEST_ECHO:]
-        yield Symptom(echo, row.meaning, row.findings, subject)
+def choose_symptoms(errors: Sequence[Error]) -> list[Symptom]:
+    """Return the most specific of some errors, and then the missing libraries that are not CUDA's.
+
+    A known sentence says more than a bare name does, and a name says more than a vague sentence.
+    """
+    foreign = [error for error in errors if error.is_foreign]
+    named = [error for error in errors if error.message is NAMED_COMPONENT]
+    vague = [error for error in errors if error.message.is_vague]
+    specific = [error for error in errors if error not in (*foreign, *named, *vague)]
+    named = [error for error in named if not any(other.text in error.text for other in vague)]
+    return list(map(Symptom, [*(specific or named or vague[:1]), *foreign]))

@@ -2,6 +2,8 @@
 
 import json
 import re
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -11,8 +13,9 @@ from support.gpus import kernel_module
 from support.programs import package
 
 from cuda_pathfinder._tool.doctor.context import Finding
-from cuda_pathfinder._tool.doctor.messages import FINDINGS, MESSAGES
+from cuda_pathfinder._tool.doctor.messages import FINDINGS
 from cuda_pathfinder._tool.doctor.symptoms import find_symptoms
+from cuda_pathfinder._tool.observe.messages import MESSAGES
 
 LINES = Path(__file__).with_name("reported_errors.txt").read_text().splitlines()
 REPORTED = [line.split(" | ", 1) for line in LINES if not line.startswith("#")]
@@ -27,7 +30,7 @@ def explain(host, text, status):
 
 @pytest.mark.parametrize(("words", "message"), REPORTED)
 def test_an_error_from_a_public_report(words, message):
-    assert words in find_symptoms(message)[0].meaning
+    assert words in find_symptoms(message)[0].error.message.meaning
 
 
 @pytest.mark.parametrize(
@@ -58,7 +61,7 @@ def test_other_text_is_not_taken_for_an_error(text):
 )
 def test_a_code_by_number_or_name(text):
     (symptom,) = find_symptoms(text)
-    assert "of different versions" in symptom.meaning
+    assert "of different versions" in symptom.error.message.meaning
 
 
 @pytest.mark.parametrize(
@@ -84,8 +87,8 @@ def test_a_code_by_number_or_name(text):
 )
 def test_the_meaning_and_the_subject_of_a_message(text, words, subject):
     (symptom,) = find_symptoms(text)
-    assert words in symptom.meaning
-    assert symptom.subject == subject
+    assert words in symptom.error.message.meaning
+    assert symptom.error.subject == subject
 
 
 def test_a_findings_id_with_capitals():
@@ -101,12 +104,14 @@ def test_a_message_that_starts_with_the_name_of_a_package(host):
 def test_an_unknown_code_and_a_log_that_is_given_as_a_file(host):
     assert "no error that is known" in host.cli("explain", "4711", status=2).stderr
     log = host.write("slurm-1.out", CUBLAS)
-    assert "explain - < LOG" in host.cli("explain", log, status=1).stderr
+    assert "nvidia-cublas-cu12" in host.cli("explain", log, status=1).stdout
+    assert "has no error" in host.cli("explain", host.write("notes", "hello"), status=2).stderr
 
 
 def test_every_error_of_a_log_is_told_once():
     log = "\n".join([CUBLAS, NO_FILE.format("libcufft.so.11"), CUBLAS, "CUDA error: stub"] * 9)
-    assert [each.subject for each in find_symptoms(log)] == ["libcublas.so.12", "libcufft.so.11"]
+    subjects = [symptom.error.subject for symptom in find_symptoms(log)]
+    assert subjects == ["libcublas.so.12", "libcufft.so.11"]
 
 
 def test_how_a_log_was_saved_changes_nothing(host):
@@ -127,9 +132,22 @@ def test_how_a_log_was_saved_changes_nothing(host):
     assert "nvidia-cublas-cu12" in output
 
 
-def test_a_log_that_is_too_large_or_unknown(host):
-    with open("/dev/zero") as endless:
-        assert "larger than 8 MiB" in host.cli("explain", "-", stdin=endless, status=2).stderr
+def test_a_pipe_is_read_to_its_end(host):
+    program = f"print({CUBLAS!r}); print('step 1 loss=0.1234\\n' * 600_000)"
+    with subprocess.Popen([sys.executable, "-c", program], stdout=subprocess.PIPE) as job:
+        assert "libcublas.so.12" in host.cli("explain", "-", stdin=job.stdout, status=1).stdout
+    assert job.returncode == 0
+
+
+def test_the_advice_follows_the_major_in_the_error(host):
+    host.toolkit("usr/local/cuda", "13.0.88", ["cudart", "nvrtc", "nvvm"])
+    error = "libcusparse.so.12: undefined symbol: __nvJitLinkComplete_12_4"
+    report = host.json("explain", error)
+    assert (report["checks"], report["plan"]) == ([], [])
+    assert "CUDA 12" in report["errors"][0]["usual_fix"]
+
+
+def test_a_log_that_is_unknown(host):
     for text in "lib" * 300_000, "failed to load " * 60_000:
         assert "doctor" in host.cli("explain", "-", input=text, status=2, timeout=120).stderr
     for text in "ValueError: /tmp/x is wrong", "nonsense", "4711":
@@ -212,7 +230,9 @@ def test_a_fault_that_this_machine_does_not_show(host):
     for text in "803", NO_FILE.format("libnvrtc.so.12"), "Could not locate cublas64_12.dll":
         output = host.cli("explain", text).stdout
         assert "usually:" in output
-        assert "not found on this machine" in output
+        assert "could not be confirmed" in output
+        assert "try:" in output
+        assert "doctor -- COMMAND" in output
         assert "To fix" not in output
 
 
@@ -253,7 +273,7 @@ def test_the_numbers_names_and_texts_are_nvidias(host):
         theirs = {name for name, number in numbers.items() if int(number) == row.code}
         assert set(row.names.split()) == theirs
         (symptom,) = find_symptoms(f"CUDA error: {text}")
-        assert symptom.meaning == row.meaning
+        assert symptom.error.message.meaning == row.meaning
 
 
 def test_a_library_that_is_not_cudas_is_confirmed_by_the_package_that_lacks_it(host):

@@ -1,0 +1,58 @@
+"""`which`: the path of one component."""
+
+from __future__ import annotations
+
+import sys
+from argparse import Namespace
+
+from cuda_pathfinder._catalog import library_of
+from cuda_pathfinder._catalog.spelling import of_any_kind
+from cuda_pathfinder._errors import ConfigError, PathfinderError
+from cuda_pathfinder._explain.explanation import Explanation
+from cuda_pathfinder._finder import Finder
+from cuda_pathfinder._model import Requirement
+
+from .examined import open_environment
+from .terminal import complain, fields_of, print_json, say, say_exactly
+
+
+def which(options: Namespace) -> int:
+    """Print the path of one component."""
+    environment = open_environment(options)
+    environment.name_on_stderr()
+    results = environment.results()
+    kind = infer_kind(options, results.finder)
+    need = results.finder.require(options.name, kind)  # an unknown name is a wrong call
+    try:
+        found = results.find(options.name, kind)
+    except PathfinderError as error:
+        message = _describe_with_command(error, results.finder, need)
+        complain(message)
+        if options.json:
+            print_json(found=None, error=message)
+        return 1
+    if options.json:
+        print_json(found=fields_of(found))
+    elif sys.stdout.isatty():
+        say(found.path)
+    else:  # $(cuda-pathfinder which ...) needs the very bytes
+        say_exactly([found.path])
+    return 0
+
+
+def _describe_with_command(error: PathfinderError, finder: Finder, need: Requirement) -> str:
+    """Return the message of an error, with the installer's command in place of a package's name."""
+    from .remedy import suggest_remedy  # scripts call `which` often, and only a miss needs this
+
+    if isinstance(error, ConfigError):
+        return str(error)
+    explanation = Explanation(finder.resolver(), need)
+    lines = [str(error)] if explanation.winner else explanation.describe_failure()
+    return "\n".join(filter(None, [*lines, suggest_remedy(explanation)]))
+
+
+def infer_kind(options: Namespace, finder: Finder) -> str:
+    """Return the kind that `--kind` names, or else the likeliest for the name."""
+    if options.kind or library_of(options.name, finder.target().windows):
+        return str(options.kind or "library")
+    return of_any_kind(options.name)[0].kind
