@@ -1,8 +1,10 @@
 """What programs and stored files rely on. Add to it, and never take away."""
 
 import argparse
+import ast
 import inspect
 import re
+import textwrap
 import zipfile
 
 import pytest
@@ -264,12 +266,33 @@ ENABLE_FILES = [
         'name.partition(".")[0] not in sys.stdlib_module_names and not fullname.startsw'
         'ith(("cuda_pathfinder", "sitecustomize", "usercustomize")) else None})())\n'
     ),
+    (
+        "# Written by `cuda-pathfinder enable`. `cuda-pathfinder disable` removes it.\nimp"
+        "ort sys; sys.version_info < (3, 10) or exec('import os, sys\\nfrom _frozen_import"
+        "lib import module_from_spec\\ndef search(name, path):\\n    hooks = [hook for hook"
+        ' in sys.meta_path if hasattr(hook, "find_spec")]\\n    return next(filter(None, ('
+        "hook.find_spec(name, path, None) for hook in hooks)), None)\\nclass Hook:\\n    cu"
+        "da_pathfinder_stand_in = True\\n    def find_spec(self, fullname, path=None, targ"
+        'et=None):\\n        if fullname != "ctypes" and fullname.partition(".")[0] in sys'
+        ".stdlib_module_names:\\n            return None\\n        if fullname.startswith(("
+        '"cuda_pathfinder", "sitecustomize", "usercustomize")):\\n            return None\\'
+        'n        try:\\n            root = getattr(sys.modules.get("cuda_pathfinder"), "_'
+        '_spec__", None)\\n            roots = (root or search("cuda_pathfinder", None)).s'
+        'ubmodule_search_locations\\n            directories = [os.path.join(top, "integra'
+        'tions") for top in roots]\\n            spec = search("cuda_pathfinder.integratio'
+        'ns.hook", directories)\\n            module = module_from_spec(spec)\\n           '
+        " spec.loader.exec_module(module)\\n            find_spec = module.find_spec\\n    "
+        "    except TimeoutError:\\n            raise\\n        except Exception:\\n        "
+        "    find_spec = self.find_spec = lambda *args, **options: None\\n        return f"
+        "ind_spec(fullname, path, target)\\nsys.meta_path.insert(0, Hook())\\n', {})\n"
+    ),
 ]
 
 
 def test_todays_enable_file_is_pinned():
     heading, line = ENABLE_FILES[-1].splitlines()
-    start = f"import sys\n\n\ndef start():\n    {line.removeprefix('import sys; ')}\n"
+    source = ast.literal_eval(line.partition(" or exec")[2])[0]
+    start = f"def start():\n{textwrap.indent(source, '    ')}"
     assert list(FILES.items()) == [
         ("_cuda_pathfinder_kit_start.py", f"{heading}\n{start}"),
         ("zz-cuda-pathfinder-kit.start", f"{heading}\n_cuda_pathfinder_kit_start:start\n"),

@@ -98,7 +98,7 @@ class Metadata:
         if not self.may_require(distribution, name):
             return False
         # `run` asks this inside a program, whose own `random.py` an import of ours could run.
-        headers = list(map(_split, self._requirement_headers(distribution)))
+        headers = list(self.read_requirement_headers(distribution))
         lines = [line for each, line in headers or self.requirements(distribution) if each == name]
         return any("extra" not in line.partition(";")[2] for line in lines)
 
@@ -107,19 +107,20 @@ class Metadata:
 
         The hooks ask this, and they may import neither `importlib.metadata` nor `packaging`.
         """
-        for name, line in map(_split, self._requirement_headers(distribution)):
+        for name, line in self.read_requirement_headers(distribution):
             if wheel in (name, name.rstrip(DIGITS).removesuffix("-cu")):
                 for clause in line.removeprefix(name).partition(";")[0].strip(" ()").split(","):
                     if clause.strip().startswith((">=", "==", "~=")):
                         return parse_version(clause.strip(" >=~"))
         return ()
 
-    def _requirement_headers(self, distribution: Distribution) -> Iterator[str]:
+    def read_requirement_headers(self, distribution: Distribution) -> Iterator[tuple[str, str]]:
+        """Yield what `requirements` returns for a wheel, without importing any module."""
         for line in self.read(distribution, "METADATA", 0).split("\n"):
             if line in ("", "\r"):  # the description follows
                 return
             if line.startswith("Requires-Dist:"):
-                yield line.partition(":")[2]
+                yield _split(line.partition(":")[2])
 
 
 def _split(requirement: str) -> tuple[str, str]:

@@ -1,30 +1,38 @@
-"""The hooks and adapters that bring this package to programs which never import it.
+"""Code that runs inside other programs: the hooks, and adapters for other packages.
 
-Older .pth files import `find_spec` from here under Python's import lock: see the rule in `hook`.
+Importing this package does nothing else, because pytest imports it for our plugin in every run.
 """
 
 import sys
 
-from . import hook
-from .hook import find_spec
-
-__all__ = ["activate", "find_spec"]
+from .. import _process
 
 
 def activate() -> None:
-    """Add the hooks to this process, unless they are there."""
-    is_new = not hook.installed_hooks()
-    if is_new:
+    """Add the hooks to this process, unless it already has them."""
+    with _process.import_lock:
+        from .._catalog.consumers import CONSUMERS
+        from . import hook
+
+    is_first_call = not hook.list_installed_hooks()
+    if is_first_call:
         sys.meta_path.insert(0, hook.Hook())
-    hook.find_spec("")  # it wakes a stored file's hook too
-    # The locks first, since an import that ends meanwhile moves from them to the modules.
-    begun = {*hook.module_locks(), *sys.modules}
-    if is_new and not begun.isdisjoint((hook.STAND_IN, *hook.NUMBA_MODULES)):
+    hook.find_spec("")  # This also starts a hook that `enable` has installed.
+
+    # Read the locks first: an import that finishes meanwhile moves from them to sys.modules.
+    imported = {*hook.get_module_locks(), *sys.modules}
+    if is_first_call and not imported.isdisjoint((hook.STAND_IN, *hook.NUMBA_MODULES)):
         from .late import take_over
 
         take_over()
+    if any(consumer.opener and consumer.module in imported for consumer in CONSUMERS):
+        hook.import_own("integrations.loads").preload_for_imported_packages()
 
-    from .._catalog.consumers import CONSUMERS
 
-    if any(consumer.opener and consumer.module in begun for consumer in CONSUMERS):
-        hook.import_own("integrations.loads").preload_imported()
+def __getattr__(name: str) -> object:
+    """Provide `find_spec`, which the files of `enable` import from here in version 1."""
+    if name != "find_spec":
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    from .hook import find_spec
+
+    return find_spec

@@ -14,15 +14,15 @@ from .hook import STAND_IN
 
 
 def take_over() -> None:
-    """Put the stand-in in the place of NVIDIA's package, and warn of modules that keep theirs."""
+    """Replace NVIDIA's package with the stand-in, and warn about modules that still use it."""
     _wait_for_other_threads()
     holders = {
         name for name in hook.NUMBA_MODULES if numba_cuda.is_numba_cuda(sys.modules.get(name))
     }
-    theirs = sys.modules.get(STAND_IN)
-    if theirs and not hook.is_stand_in(theirs):
-        holders |= _find_holders(theirs)
-        _replace(theirs)
+    nvidia_package = sys.modules.get(STAND_IN)
+    if nvidia_package and not hook.is_stand_in(nvidia_package):
+        holders |= _find_holders(nvidia_package)
+        _replace_package(nvidia_package)
     elif not holders:
         return
     names = ", ".join(sorted(holders))
@@ -37,20 +37,22 @@ def take_over() -> None:
 
 
 def _wait_for_other_threads() -> None:
-    """Let the imports of NVIDIA's package that are under way end as they began."""
-    for name in sorted(hook.module_locks()):
-        if _is_in_the_package(name):
-            with suppress(Exception):  # the thread that began it gets the error
+    """Wait until other threads have finished importing NVIDIA's package."""
+    for name in sorted(hook.get_module_locks()):
+        if _is_in_nvidia_package(name):
+            with suppress(Exception):  # The thread that began the import gets the error.
                 import_module(name)
 
 
-def _replace(theirs: ModuleType) -> None:
+def _replace_package(nvidia_package: ModuleType) -> None:
     """Swap NVIDIA's package for the stand-in. Its other modules stay, for whoever uses them."""
-    # Errors from their functions and from ours must reach the same `except` clauses.
-    for name in stand_in.ERRORS:
-        if hasattr(theirs, name):
-            setattr(stand_in, name, getattr(theirs, name))
-    spec = hook.stand_in_spec(STAND_IN)
+    # Adopt NVIDIA's error classes, so that one `except` clause catches errors from both packages.
+    modules = [nvidia_package, *filter(None, map(sys.modules.get, hook.SUBMODULES))]
+    for module in modules:
+        vars(stand_in).update(
+            (name, value) for name, value in vars(module).items() if name in stand_in.ERRORS
+        )
+    spec = hook.make_stand_in_spec(STAND_IN)
     ours = module_from_spec(spec)
     assert spec.loader
     spec.loader.exec_module(ours)
@@ -61,18 +63,20 @@ def _replace(theirs: ModuleType) -> None:
         sys.modules.pop(name, None)
 
 
-def _find_holders(theirs: ModuleType) -> set[str]:
+def _find_holders(nvidia_package: ModuleType) -> set[str]:
     """Return the modules that have bound NVIDIA's package, or a function of it, to a name."""
-    functions = [value for name, value in vars(theirs).items() if name in stand_in.FUNCTIONS]
-    bound = {id(value) for value in (theirs, *functions)}
+    functions = [
+        value for name, value in vars(nvidia_package).items() if name in stand_in.FUNCTIONS
+    ]
+    bound = {id(value) for value in (nvidia_package, *functions)}
     holders = set()
     for name, module in list(sys.modules.items()):
-        if type(module) is not ModuleType or name == "cuda" or _is_in_the_package(name):
+        if type(module) is not ModuleType or name == "cuda" or _is_in_nvidia_package(name):
             continue
         if any(id(value) in bound for value in list(vars(module).values())):
             holders.add(name)
     return holders
 
 
-def _is_in_the_package(name: str) -> bool:
+def _is_in_nvidia_package(name: str) -> bool:
     return name == STAND_IN or name.startswith(f"{STAND_IN}.")

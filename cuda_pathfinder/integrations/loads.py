@@ -1,7 +1,8 @@
-"""What happens around each load of an extension module, and each library that Python code opens.
+"""Runs around each load of an extension module, or of a library that Python code opens.
 
-Every program of an enabled environment comes through here, some to probe for a library in a loop.
-So each name is decided once, and nothing large is imported until a binary turns out to use CUDA.
+Every program in an enabled environment passes through here, and some probe for a library in a loop.
+So each name is decided only once, and the search is not imported until a binary turns out to use
+CUDA.
 """
 
 from __future__ import annotations
@@ -30,72 +31,72 @@ if TYPE_CHECKING:
 
 # The packages that open libraries from C, where no hook sees it. Each loads a binary of its own as
 # it is imported, which is the moment to preload for it.
-_awaited = {consumer.module: consumer for consumer in CONSUMERS if consumer.opener}
+_pending_packages = {consumer.module: consumer for consumer in CONSUMERS if consumer.opener}
 _quick_check = QuickCheck(os.environ.get("LD_LIBRARY_PATH", ""))
 _preloader: Preloader | None = None
-_decided: dict[str | bytes, str | None] = {}  # for each name, the path to open in its place
-_followed_up: set[str] = set()  # the names that `after_success` has seen
+_replacements: dict[str | bytes, str | None] = {}  # For each name, a path to open instead.
+_finished: set[str] = set()  # The names that `finish_load` has seen.
 # For each name and caller that we could not help, what `_read_inputs()` gave at the time.
-_hopeless: dict[tuple[str, str], object] = {}
+_failed_repairs: dict[tuple[str, str], object] = {}
 
 
-def before(name: Name) -> str | None:
-    """Load what a path or a bare name will need. Return a path to open in its place, or None."""
-    if not sys.modules.keys().isdisjoint(_awaited):
-        preload_imported()
+def prepare_load(name: Name) -> str | None:
+    """Preload what a path or a library name needs. Return a path to open instead, or None."""
+    if not sys.modules.keys().isdisjoint(_pending_packages):
+        preload_for_imported_packages()
     key = name if isinstance(name, (str, bytes)) else os.fspath(name)
-    if key not in _decided:
-        _decided[key] = _call_quietly(_decide, os.fsdecode(key))
-    return _decided[key]
+    if key not in _replacements:
+        _replacements[key] = _call_ignoring_own_errors(_preload_and_replace, os.fsdecode(key))
+    return _replacements[key]
 
 
-def _decide(name: str) -> str | None:
+def _preload_and_replace(name: str) -> str | None:
     # On Windows the directories that a program has added cannot be read, so the loader goes first.
-    if sys.platform != "linux" or not _is_of_interest(name):
+    if sys.platform != "linux" or not _may_need_help(name):
         return None
     for outcome in _preload(name, failed=False):
-        # Unlike an alias, this works where memfd_create is refused.
+        # Unlike an alias, opening the path works even where memfd_create is refused.
         if outcome.rescue and outcome.need.soname == name != outcome.rescue.soname:
             return outcome.rescue.path
     return None
 
 
-def after_failure(name: Name, error: Exception) -> bool:
-    """Take a closer look at a load that has failed. Return whether it is worth another try."""
+def repair_failed_load(name: Name, error: Exception) -> bool:
+    """Examine a failed load in full, and preload for it. Return whether to try it again."""
     if is_interruption(error):
         return False
     text = os.fsdecode(name)
     key, inputs = (text, _find_caller()), _read_inputs()
-    if _hopeless.get(key) == inputs:
+    if _failed_repairs.get(key) == inputs:
         return False
-    if _call_quietly(_preload, text, True):
+    if _call_ignoring_own_errors(_preload, text, True):
         return True
-    _hopeless[key] = inputs
+    _failed_repairs[key] = inputs
     return False
 
 
-def after_success(name: Name) -> None:
+def finish_load(name: Name) -> None:
     """On Windows, load what a library that has just been loaded will open by name."""
     text = os.fsdecode(name)
-    if text not in _followed_up:
-        _followed_up.add(text)
-        if _is_of_interest(text):
+    if text not in _finished:
+        _finished.add(text)
+        if _may_need_help(text):
             _preload(text, failed=False)
 
 
-def preload_imported() -> None:
-    """Load what the packages that are being imported will open from C."""
-    for module, consumer in list(_awaited.items()):
+def preload_for_imported_packages() -> None:
+    """Preload the libraries that known packages, imported by now, will open from C."""
+    for module, consumer in list(_pending_packages.items()):
         if module in sys.modules:
-            _call_quietly(_preload_package, consumer)
-            _awaited.pop(module, None)  # only now, so that another thread does not run ahead
+            _call_ignoring_own_errors(_preload_package, consumer)
+            _pending_packages.pop(module, None)  # Any earlier, another thread could run ahead.
 
 
 def _preload_package(consumer: Consumer) -> None:
     _import_preloader().preload_package(consumer, _quick_check.is_driver_suspect)
 
 
-def _call_quietly(call: Callable[..., T], *arguments: object) -> T | None:
+def _call_ignoring_own_errors(call: Callable[..., T], *arguments: object) -> T | None:
     """Return the result of a call, or None after an error of ours, such as a wrong setting."""
     try:
         return call(*arguments)
@@ -107,13 +108,13 @@ def _call_quietly(call: Callable[..., T], *arguments: object) -> T | None:
 
 
 def _read_inputs() -> object:
-    """Return what changes when a program installs a wheel, or sets a path or a variable."""
+    """Return a value that changes with sys.path, the variables and the installed wheels."""
     sites = [entry for entry in sys.path if str(entry).endswith("-packages")]
-    variables = getattr(os.environ, "_data", os.environ)  # as bytes, which is far quicker
+    variables = getattr(os.environ, "_data", os.environ)  # Undecoded bytes are far quicker.
     return list(sys.path), list(map(current_stamp, sites)), dict(variables)
 
 
-def _is_of_interest(name: str) -> bool:
+def _may_need_help(name: str) -> bool:
     filename = os.path.basename(name)
     if filename == name or sys.platform == "win32":
         return may_be_cuda(filename) or _quick_check.is_driver_suspect

@@ -118,7 +118,7 @@ class Preloader:
         planned: dict[Outcome, None] = {}
 
         def plan() -> list[Candidate]:
-            simulation = Simulation(finder.resolver(inventory), thorough=failed)
+            simulation = Simulation(finder.resolver(inventory), thorough=failed, only_usable=True)
             list_picks = simulation.list_all_copies if distrust else simulation.list_preloads
             outcomes, picks = [], []
             for group in groups:

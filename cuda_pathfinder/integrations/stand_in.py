@@ -1,4 +1,4 @@
-"""The stand-in for NVIDIA's `cuda.pathfinder` 1.10.2: its interface, answered by this package."""
+"""The stand-in for `cuda.pathfinder` 1.10.2: NVIDIA's interface, backed by our search."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from .._errors import IncompatibleError, LoadError, NotFoundError, UnknownNameEr
 from .._load import ffi
 from .._records import Record
 from .._versions import parse_version
-from .hook import STAND_IN, SUBMODULES, nvidias_spec
+from .hook import STAND_IN, SUBMODULES, find_nvidia_spec
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -30,35 +30,39 @@ POINTER_ADDRESS_SPACE = 2**64
 
 # To a consumer, a copy that cannot be used is as good as none.
 UNUSABLE = (LoadError, IncompatibleError)
-# Of the kinds that NVIDIA's package lists: the toolkit's libraries and headers, and all programs.
-_ONLY_OURS = {
+# NVIDIA's SUPPORTED_* lists leave out these components of our catalogue.
+_NOT_LISTED_BY_NVIDIA = {
     "library": ("nvrtc-builtins", "nvtx"),
     "headers": ("cuda", "crt", "cupti", "nvtx", "nvml"),
     "binary": ("cicc", "tileiras"),
 }
 
 
-def _is_for_this_system(each: Artifact) -> bool:
-    return not (each.linux_only and IS_WINDOWS)
+def _is_for_this_system(artifact: Artifact) -> bool:
+    return not (artifact.linux_only and IS_WINDOWS)
 
 
-def _is_listed(each: Artifact) -> bool:
-    """Return whether NVIDIA's lists have a row. They lack the driver and some of our rows."""
-    if each.is_part_of_driver or each.name in _ONLY_OURS.get(each.kind, ()):
+def _is_listed_by_nvidia(artifact: Artifact) -> bool:
+    """Return whether a component belongs in NVIDIA's SUPPORTED_* lists."""
+    if artifact.is_part_of_driver or artifact.name in _NOT_LISTED_BY_NVIDIA.get(artifact.kind, ()):
         return False
-    return _is_for_this_system(each)
+    return _is_for_this_system(artifact)
 
 
-_LISTED = [each for each in ARTIFACTS if _is_listed(each)]
+_LISTED = [artifact for artifact in ARTIFACTS if _is_listed_by_nvidia(artifact)]
 SUPPORTED_NVIDIA_LIBNAMES = tuple(
-    each.name for each in _LISTED if each.kind == "library" and each.package.toolkit
+    artifact.name for artifact in _LISTED if artifact.kind == "library" and artifact.package.toolkit
 )
 SUPPORTED_HEADERS_CTK = {
-    each.name: each.file for each in _LISTED if each.kind == "headers" and each.package.toolkit
+    artifact.name: artifact.file
+    for artifact in _LISTED
+    if artifact.kind == "headers" and artifact.package.toolkit
 }
-SUPPORTED_BINARY_UTILITIES = tuple(each.name for each in _LISTED if each.kind == "binary")
-SUPPORTED_STATIC_LIBS = tuple(each.name for each in _LISTED if each.kind == "static")
-SUPPORTED_BITCODE_LIBS = tuple(each.name for each in _LISTED if each.kind == "bitcode")
+SUPPORTED_BINARY_UTILITIES = tuple(
+    artifact.name for artifact in _LISTED if artifact.kind == "binary"
+)
+SUPPORTED_STATIC_LIBS = tuple(artifact.name for artifact in _LISTED if artifact.kind == "static")
+SUPPORTED_BITCODE_LIBS = tuple(artifact.name for artifact in _LISTED if artifact.kind == "bitcode")
 
 
 class DynamicLibNotFoundError(RuntimeError):
@@ -70,7 +74,7 @@ class DynamicLibNotAvailableError(DynamicLibNotFoundError):
 
 
 class DynamicLibUnknownError(DynamicLibNotFoundError):
-    """A name is that of no library."""
+    """The name is not that of any known library."""
 
 
 class StaticLibNotFoundError(RuntimeError):
@@ -82,12 +86,16 @@ class BitcodeLibNotFoundError(RuntimeError):
 
 
 class UnsupportedArchError(RuntimeError):
+    """The Windows architecture is not supported. Only NVIDIA's own code raises this."""
+
     def __init__(self, platform_tag: str) -> None:
         super().__init__(platform_tag)
         self.platform_tag = platform_tag
 
 
 class UnsupportedBinaryError(Exception):
+    """The name is not that of any known program."""
+
     def __init__(self, utility: str) -> None:
         super().__init__(utility)
         self.utility = utility
@@ -101,9 +109,9 @@ _joint_classes: dict[tuple[type[Exception], type[Exception]], type[Exception]] =
 
 
 def _make_joint_error(theirs: type[Exception], ours: type[Exception], *args: object) -> Exception:
-    """Return an error of both classes, under the name of NVIDIA's.
+    """Return an error that is an instance of both classes, and has the name of NVIDIA's.
 
-    The class is made on demand, since a late `activate()` changes which one is NVIDIA's.
+    Its class is created on demand, because a late `activate()` replaces NVIDIA's classes here.
     """
     if (theirs, ours) not in _joint_classes:
 
@@ -116,7 +124,7 @@ def _make_joint_error(theirs: type[Exception], ours: type[Exception], *args: obj
 
 
 def _unpickle_error(name: str, ours: type[Exception], *args: object) -> Exception:
-    """Rebuild a joint error on the class that this process catches, be it NVIDIA's own."""
+    """Rebuild a joint error from the class that `cuda.pathfinder` has in this process."""
     theirs = getattr(sys.modules.get("cuda.pathfinder"), name, globals()[name])
     return _make_joint_error(theirs, ours, *args)
 
@@ -128,8 +136,27 @@ def _join_error(theirs: type[Exception], error: Exception) -> Exception:
     return joint
 
 
-class _Mutable(Record):
-    """This result can be changed, since numba-cuda assigns to `found_via`."""
+class _DataclassAttribute:
+    """This descriptor lets `dataclasses` work on a result, and imports it only at that moment."""
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._name = name
+
+    def __get__(self, instance: object, owner: type[Record]) -> object:
+        from dataclasses import make_dataclass
+
+        return getattr(make_dataclass(owner.__name__, owner.__match_args__), self._name)
+
+
+class _Result(Record):
+    """NVIDIA's results are dataclasses, so `asdict`, `fields` and `replace` must accept ours."""
+
+    __dataclass_fields__ = _DataclassAttribute()
+    __dataclass_params__ = _DataclassAttribute()  # `pprint` and subclasses read this.
+
+
+class _MutableResult(_Result):
+    """This kind of result can be changed, because numba-cuda assigns to `found_via`."""
 
     __hash__ = None  # type: ignore[assignment]
 
@@ -137,7 +164,7 @@ class _Mutable(Record):
         vars(self)[name] = value
 
 
-class LoadedDL(_Mutable):
+class LoadedDL(_MutableResult):
     __match_args__ = ("abs_path", "was_already_loaded_from_elsewhere", "_handle_uint", "found_via")
 
     def __init__(
@@ -150,7 +177,7 @@ class LoadedDL(_Mutable):
         super().__init__(abs_path, was_already_loaded_from_elsewhere, _handle_uint, found_via)
 
 
-class LocatedHeaderDir(_Mutable):
+class LocatedHeaderDir(_MutableResult):
     __match_args__ = ("abs_path", "found_via")
     abs_path: str | None
 
@@ -158,7 +185,7 @@ class LocatedHeaderDir(_Mutable):
         super().__init__(abs_path, found_via)
 
 
-class _LocatedFile(Record):
+class _LocatedFile(_Result):
     __match_args__ = ("name", "abs_path", "filename", "found_via")
     abs_path: str
 
@@ -167,15 +194,15 @@ class _LocatedFile(Record):
 
 
 class LocatedStaticLib(_LocatedFile):
-    """This tells where a static library was found."""
+    """The result tells where a static library was found."""
 
 
 class LocatedBitcodeLib(_LocatedFile):
-    """This tells where a bitcode library was found."""
+    """The result tells where a bitcode library was found."""
 
 
 _loaded: dict[str, LoadedDL] = {}
-_cuda_path: dict[str, str | None] = {}  # empty until the first call
+_cuda_path: dict[str, str | None] = {}  # This is empty until the first call.
 
 
 def load_nvidia_dynamic_lib(libname: str) -> LoadedDL:
@@ -197,18 +224,20 @@ def load_nvidia_dynamic_lib(libname: str) -> LoadedDL:
     if not (IS_WINDOWS or elsewhere):
         # Extension modules may leave symbols undefined, since NVIDIA's package loads globally.
         ffi.dlopen(library.path, os.RTLD_NOW | os.RTLD_NOLOAD | os.RTLD_GLOBAL)
-    loaded = LoadedDL(library.path, elsewhere, handle, _name_origin(library))
+    loaded = LoadedDL(library.path, elsewhere, handle, _translate_origin(library))
     return _loaded.setdefault(libname, loaded)
 
 
 def locate_nvidia_header_directory(libname: str) -> LocatedHeaderDir | None:
     try:
         found = find_or_none(libname, "headers")
-    except UnknownNameError:  # which is a RuntimeError, as theirs is
+    except UnknownNameError:  # NVIDIA's error is a RuntimeError too.
         if newer := _find_newer_function(locate_nvidia_header_directory):
             return newer(libname)
         raise
-    return LocatedHeaderDir(os.path.realpath(found.path), _name_origin(found)) if found else None
+    return (
+        LocatedHeaderDir(os.path.realpath(found.path), _translate_origin(found)) if found else None
+    )
 
 
 def find_nvidia_header_directory(libname: str) -> str | None:
@@ -283,7 +312,7 @@ def _optional_cuda_import(
 
 
 def find_or_none(name: str, kind: str) -> Candidate | None:
-    """Return the best copy or None, for callers that would not survive an error."""
+    """Return the best copy or None. A broken copy gives a warning, as callers expect no error."""
     try:
         return _process.finder().locate(name, kind)
     except NotFoundError:
@@ -301,14 +330,15 @@ def _locate(name: str, kind: str, miss: type[Exception]) -> tuple[str, str, str]
     except NotFoundError as error:
         if _is_for_this_system(row(name, kind)):
             raise miss(str(error)) from None
-        raise _make_joint_error(miss, ValueError, str(error)) from None  # NVIDIA's is a ValueError
+        # For a component of another operating system, NVIDIA's package raises ValueError.
+        raise _make_joint_error(miss, ValueError, str(error)) from None
     except UNUSABLE as error:
         raise _join_error(miss, error) from None
-    return os.path.realpath(found.path), os.path.basename(found.path), _name_origin(found)
+    return os.path.realpath(found.path), os.path.basename(found.path), _translate_origin(found)
 
 
-def _name_origin(copy: Candidate) -> str:
-    """Return NVIDIA's word for where something was found."""
+def _translate_origin(copy: Candidate) -> str:
+    """Return NVIDIA's `found_via` label for a copy."""
     origin, package = copy.origin, copy.artifact.package
     is_library = copy.artifact.kind == "library"
     if origin.strategy == "already-loaded":
@@ -321,11 +351,18 @@ def _name_origin(copy: Candidate) -> str:
     if origin.strategy in ("site-packages", "conda"):
         return origin.strategy
     if origin.strategy in ("CUDA_HOME", "pin"):
-        is_its_own = origin.variable and origin.variable == package.variable
-        return package.variable if is_its_own else "CUDA_PATH"
+        is_product_variable = origin.variable and origin.variable == package.variable
+        return package.variable if is_product_variable else "CUDA_PATH"
     if is_library:
         return "system-ctk-root" if origin.route == "toolkit" else "system-search"
     return "system-ctk-root" if package.toolkit else "supported_install_dir"
+
+
+def _describe_cache() -> object:
+    """Return the `cache_info` of an unused cache, since our functions count no hits or misses."""
+    from functools import cache
+
+    return cache(_forget_finds).cache_info()
 
 
 def _forget_finds() -> None:
@@ -333,7 +370,7 @@ def _forget_finds() -> None:
     _process.finder().configure({})
 
 
-# The functions that NVIDIA's package caches, and how each forgets.
+# NVIDIA's package caches these functions, so each has a `cache_clear` and a `cache_info`.
 _CACHE_CLEARERS: dict[object, Callable[[], None]] = {
     load_nvidia_dynamic_lib: _loaded.clear,
     get_cuda_path_or_home: _cuda_path.clear,
@@ -343,7 +380,7 @@ _CACHE_CLEARERS: dict[object, Callable[[], None]] = {
     find_bitcode_lib: _forget_finds,
 }
 for _function, _clear in _CACHE_CLEARERS.items():
-    vars(_function)["cache_clear"] = _clear
+    vars(_function).update(cache_clear=_clear, cache_info=_describe_cache)
 
 ERRORS = (
     "BitcodeLibNotFoundError",
@@ -352,6 +389,7 @@ ERRORS = (
     "DynamicLibUnknownError",
     "StaticLibNotFoundError",
     "UnsupportedArchError",
+    "UnsupportedBinaryError",
 )
 RESULTS = ("LoadedDL", "LocatedBitcodeLib", "LocatedHeaderDir", "LocatedStaticLib")
 FUNCTIONS = (
@@ -373,32 +411,34 @@ LISTS = (
     "SUPPORTED_NVIDIA_LIBNAMES",
     "SUPPORTED_STATIC_LIBS",
 )
-PUBLIC = (*ERRORS, *RESULTS, *FUNCTIONS, *LISTS)
-PRIVATE = ("IS_WINDOWS", "POINTER_ADDRESS_SPACE", "_optional_cuda_import")
+# Only the submodules have these names.
+PRIVATE = ("IS_WINDOWS", "POINTER_ADDRESS_SPACE", "UnsupportedBinaryError", "_optional_cuda_import")
+PUBLIC = tuple(name for name in (*ERRORS, *RESULTS, *FUNCTIONS, *LISTS) if name not in PRIVATE)
 
 # nvmath-python knows these errors by their names and their module.
 for _name in (*ERRORS, *RESULTS):
-    globals()[_name].__module__ = "cuda.pathfinder"
+    globals()[_name].__module__ = STAND_IN
+UnsupportedBinaryError.__module__ = f"{STAND_IN}._binaries.find_nvidia_binary_utility"
 
 
-def fill(module: ModuleType) -> None:
-    """Give the stand-in, or a submodule of it, our names, and NVIDIA's for any that we lack."""
-    _process.finder()  # so that a damaged file of ours fails now, while the hook can step aside
+def fill_module(module: ModuleType) -> None:
+    """Put our names into the stand-in or a submodule of it. Other names come from NVIDIA's."""
+    _process.finder()  # A damaged file of ours must fail now, while the hook can fall back.
     names = PUBLIC if module.__name__ == STAND_IN else PUBLIC + PRIVATE
     vars(module).update({name: globals()[name] for name in names}, __file__=__file__)
-    theirs = nvidias_spec(module.__name__)
+    theirs = find_nvidia_spec(module.__name__)
     module.__path__ = list((theirs and theirs.submodule_search_locations) or ())
 
     def list_names() -> list[str]:
-        return sorted({*vars(module), *dir(_run_nvidias(module.__name__))})
+        return sorted({*vars(module), *dir(_load_nvidia_module(module.__name__))})
 
     def get_missing(name: str) -> Any:
         if name == "__version__":
-            return max(VERSION, _read_nvidias_version(), key=parse_version)
+            return max(VERSION, _read_nvidia_version(), key=parse_version)
         if name == "__all__":
-            return [each for each in list_names() if not each.startswith("_")]
+            return [name for name in list_names() if not name.startswith("_")]
         # Tools ask every module for names such as `__wrapped__`.
-        hidden = None if name.startswith("__") else _run_nvidias(module.__name__)
+        hidden = None if name.startswith("__") else _load_nvidia_module(module.__name__)
         if hidden is None:
             raise AttributeError(f"module {module.__name__!r} has no attribute {name!r}")
         return getattr(hidden, name)
@@ -406,45 +446,45 @@ def fill(module: ModuleType) -> None:
     vars(module).update(__getattr__=get_missing, __dir__=list_names)
 
 
-_nvidias_modules: dict[str, ModuleType] = {}
-_running: dict[tuple[int, str], ModuleType] = {}  # by thread, since they import each other
+_nvidia_modules: dict[str, ModuleType] = {}
+_loading: dict[tuple[int, str], ModuleType] = {}  # NVIDIA's modules import each other.
 
 
-def _run_nvidias(name: str) -> ModuleType | None:
+def _load_nvidia_module(name: str) -> ModuleType | None:
     """Return the module of NVIDIA's package that the stand-in hides, or None if there is none.
 
     It is run outside `sys.modules`. When it imports its siblings it gets the stand-in's names
     first, and so uses our answers and our errors.
     """
     key = get_ident(), name
-    if module := _nvidias_modules.get(name) or _running.get(key):
+    if module := _nvidia_modules.get(name) or _loading.get(key):
         return module
-    spec = nvidias_spec(name)
+    spec = find_nvidia_spec(name)
     if not (spec and spec.loader):
         return None
     from importlib.util import module_from_spec
 
-    module = _running[key] = module_from_spec(spec)
+    module = _loading[key] = module_from_spec(spec)
     try:
         spec.loader.exec_module(module)
     finally:
-        del _running[key]
+        del _loading[key]
     vars(module).update({error: globals()[error] for error in ERRORS if hasattr(module, error)})
-    return _nvidias_modules.setdefault(name, module)
+    return _nvidia_modules.setdefault(name, module)
 
 
-def _read_nvidias_version() -> str:
+def _read_nvidia_version() -> str:
     """Return the version of NVIDIA's package, or "". It does not run the rest of the package."""
-    return str(getattr(_run_nvidias(f"{STAND_IN}._version"), "__version__", ""))
+    return str(getattr(_load_nvidia_module(f"{STAND_IN}._version"), "__version__", ""))
 
 
 def _find_newer_function(ours: Function) -> Function | None:
     """Return NVIDIA's function of the same name, if its release may know names that we do not."""
-    if parse_version(_read_nvidias_version()) <= parse_version(VERSION):
+    if parse_version(_read_nvidia_version()) <= parse_version(VERSION):
         return None
-    _run_nvidias(STAND_IN)  # which imports the submodules that it uses
+    _load_nvidia_module(STAND_IN)  # which imports the submodules that it uses
     for name in STAND_IN, *filter(sys.modules.get, SUBMODULES):
-        theirs: Function = getattr(_run_nvidias(name), ours.__name__, ours)
+        theirs: Function = getattr(_load_nvidia_module(name), ours.__name__, ours)
         if theirs is not ours:
             return theirs
     return None

@@ -162,3 +162,42 @@ def test_the_stand_in_gives_nvidias_files_and_labels(host, major):
     }
     assert len(found) >= 18
     assert {name: ours[name] for name in found} == found
+
+
+# Each class comes from the module that defines it in NVIDIA's package, as its users import it.
+ERRORS = """
+import pickle, sys, warnings, cuda_pathfinder
+warnings.simplefilter("ignore")
+if sys.argv[1] == "early":
+    cuda_pathfinder.activate()
+from cuda.pathfinder._binaries.find_nvidia_binary_utility import UnsupportedBinaryError
+from cuda.pathfinder._dynamic_libs.load_dl_common import (
+    DynamicLibNotFoundError, DynamicLibUnknownError
+)
+from cuda.pathfinder._static_libs.find_bitcode_lib import BitcodeLibNotFoundError
+from cuda.pathfinder._static_libs.find_static_lib import StaticLibNotFoundError
+from cuda.pathfinder._utils.windows_arch import UnsupportedArchError
+if sys.argv[1] == "late":
+    cuda_pathfinder.activate()
+from cuda import pathfinder as pf
+assert pf.UnsupportedArchError is UnsupportedArchError
+for function, name, expected in [
+    (pf.find_nvidia_binary_utility, "nothing", UnsupportedBinaryError),
+    (pf.load_nvidia_dynamic_lib, "nothing", DynamicLibUnknownError),
+    (pf.load_nvidia_dynamic_lib, "cutensor", DynamicLibNotFoundError),
+    (pf.find_nvidia_header_directory, "nothing", RuntimeError),
+    (pf.find_static_lib, "nothing", ValueError),
+    (pf.find_bitcode_lib, "nothing", ValueError),
+    (pf.find_bitcode_lib, "nvshmem_device", BitcodeLibNotFoundError),
+]:
+    try:
+        function(name)
+    except expected as error:
+        print(isinstance(pickle.loads(pickle.dumps(error)), expected))
+"""
+
+
+@pytest.mark.parametrize("activation", ["never", "early", "late"])
+def test_nvidias_classes_catch_the_stand_ins_errors(host, activation):
+    cases.clean_13(host)
+    assert host.run("-c", ERRORS, activation).stdout.split() == ["True"] * 7

@@ -7,7 +7,7 @@ import time
 import pytest
 from support import files, real
 from support.host import PROJECT
-from support.programs import package
+from support.programs import extension, new_driver, package
 from test_public_surface import ENABLE_FILES
 
 PROBE = """
@@ -26,6 +26,7 @@ def probe(name):
 def host(host):
     """A machine with an environment of its own, and wheels of a CUDA that no host has."""
     host.use_empty_venv()
+    new_driver(host)
     host.wheels("14.0.1", ["cublas"])
     return host
 
@@ -63,7 +64,7 @@ import sys
 print(probe("libcublas.so.14"))
 called = set()
 sys.setprofile(lambda frame, *_: called.add(frame.f_code.co_name))
-print(probe("libcublas.so.14"), called & {{"_open_library", "_ask"}})
+print(probe("libcublas.so.14"), called & {{"_open_library", "_call_safely"}})
 """
     assert hooked(host, program) == "True\nTrue {'_open_library'}\n"
 
@@ -252,6 +253,31 @@ print(probe("libcufft.so.99"))
     assert assert_unharmed(host, program) == "False\n"
 
 
+@pytest.mark.parametrize(
+    "refused",
+    [
+        "event == 'compile'",
+        "event == 'exec' and arguments[0].co_filename == '<string>'",
+        "event in ('compile', 'exec')",
+    ],
+)
+def test_an_audit_hook_may_refuse_to_compile_or_run_code(host, refused):
+    host.write(host.site / "_C.abi3.so", extension())
+    program = f"""
+import sys
+def sandbox(event, arguments):
+    if {refused}:
+        raise RuntimeError("not allowed")
+sys.addaudithook(sandbox)
+import _C
+try:
+    import nothing
+except ImportError as error:
+    print(_C.__name__, error.name)
+"""
+    assert assert_unharmed(host, program, isolated=False) == "_C nothing\n"
+
+
 SETTINGS = [
     {},
     {"CUDA_HOME": "/nowhere", "CUDA_PATHFINDER_DEBUG": "1"},
@@ -263,12 +289,12 @@ SETTINGS = [
 @pytest.mark.parametrize("settings", SETTINGS)
 def test_the_hooks_import_nothing_late_and_run_no_file_of_the_programs(host, settings):
     host.wheels("15.0.1", ["cublas"])
-    host.driver()
     library = "libctranslate2-0123abcd.so.4"
     data = files.elf(library, text=b"\0libcublas.so.15\0")
     host.write(host.site / "ctranslate2.libs" / library, data)
     package(host, "ctranslate2", library, module="_ext", runpath="$ORIGIN/../ctranslate2.libs")
-    package(host, "torch", "libcublas.so.14", requires=["nvidia-cudnn-cu13==9.19.0.56"])
+    requires = ["nvidia-cublas", "nvidia-cudnn-cu13==9.19.0.56"]
+    package(host, "torch", "libcublas.so.14", requires=requires)
     host.cli("enable")
     for name in sys.stdlib_module_names:
         host.write(f"mine/{name}.py", "raise SystemExit(__name__ + ' has run')")

@@ -313,6 +313,36 @@ def test_enable_renews_an_older_file_where_it_can(host, content):
     assert file.read_text() == ENABLE_FILES[-1]
 
 
+@pytest.mark.parametrize("content", ENABLE_FILES)
+def test_disable_removes_every_version_of_the_files(host, content):
+    site = real.site_of(host.root / "env")
+    heading, line = content.splitlines()
+    host.write(site / "zz-cuda-pathfinder-kit.pth", content)
+    host.write(site / "_cuda_pathfinder_kit_start.py", f"{heading}\ndef start():\n    {line}\n")
+    host.write(
+        site / "zz-cuda-pathfinder-kit.start", f"{heading}\n_cuda_pathfinder_kit_start:start"
+    )
+    assert "is now disabled" in host.cli("disable").stdout
+    assert list(site.iterdir()) == []
+
+
+def test_the_start_module_for_python_3_15_adds_the_hooks(host):
+    host.cli("enable")
+    site = real.site_of(host.root / "env")
+    start = f"import sys; sys.path.append({str(site)!r}); import _cuda_pathfinder_kit_start as s"
+    assert host.run("-S", "-c", f"{start}; s.start(); {WHO}").stdout.strip() == OURS
+
+
+def test_results_work_as_dataclasses_and_cached_functions_have_cache_info(host):
+    host.wheels("13.5.79")
+    assert host.code(ACTIVE + """
+import dataclasses
+located = dataclasses.replace(pf.locate_bitcode_lib("device"), found_via="there")
+print(dataclasses.asdict(located)["found_via"], pf.find_bitcode_lib.cache_info().maxsize)
+print(*(field.name for field in dataclasses.fields(pf.locate_nvidia_header_directory("cudart"))))
+""").split() == ["there", "None", "abs_path", "found_via"]  # fmt: skip
+
+
 def test_a_read_only_environment_and_a_strangers_file_get_clear_messages(host):
     site = real.site_of(host.root / "env")
     site.chmod(0o555)

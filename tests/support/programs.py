@@ -52,3 +52,8 @@ def needs(host, target, *arguments, status=0):
     """The status of each need, as `explain` gives it."""
     report = host.json("explain", target, *arguments, status=status)
     return {need["soname"] or need["name"]: need["status"] for need in report["needs"]}
+
+
+def new_driver(host):
+    """A driver that runs the made-up CUDA 14 and 15. Without one, the hooks supply little."""
+    return host.driver("700.10", "usr/lib", release=15000)

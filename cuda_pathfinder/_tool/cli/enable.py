@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import tempfile
+import textwrap
 from argparse import Namespace
 from contextlib import suppress
 
@@ -18,48 +19,55 @@ from .terminal import complain, say
 HEADING = "# Written by `cuda-pathfinder enable`."
 FIRST_LINE = f"{HEADING} `cuda-pathfinder disable` removes it.\n"
 
-# Python asks a hook while it holds its global import lock, when an import can deadlock with another
-# thread's. So this runs the hook's file without importing it. If that file is gone or damaged, the
-# hook falls silent. A TimeoutError is from the program's own signal handler.
-FIND = """\
+# This is the source of the hook that version 4 of the files installs. It stays dormant until a
+# module may load a binary: ctypes, or any module that is neither Python's nor ours.
+#
+# - It is compiled as Python starts, because the program may later refuse `compile` and `exec`
+#   through an audit hook.
+# - Python calls it while holding the global import lock, when an import can deadlock with another
+#   thread's. So it runs our hook.py without importing it.
+# - If that file is gone, damaged or refused, it does nothing from then on. A TimeoutError comes
+#   from the program's own signal handler, and is passed on.
+HOOK_SOURCE = """\
 import os, sys
 from _frozen_importlib import module_from_spec
 def search(name, path):
     hooks = [hook for hook in sys.meta_path if hasattr(hook, "find_spec")]
     return next(filter(None, (hook.find_spec(name, path, None) for hook in hooks)), None)
-try:
-    root = getattr(sys.modules.get("cuda_pathfinder"), "__spec__", None)
-    roots = (root or search("cuda_pathfinder", None)).submodule_search_locations
-    path = [os.path.join(each, "integrations") for each in roots]
-    found = search("cuda_pathfinder.integrations.hook", path)
-    module = module_from_spec(found)
-    found.loader.exec_module(module)
-    find_spec = module.find_spec
-except TimeoutError:
-    raise
-except Exception:
-    find_spec = self.find_spec = lambda *args, **options: None
-spec = find_spec(*args)"""
-# Every Python compiles this as it starts, even one that is too old for us and has added this
-# site-packages to its own. The above is only text until a module may load a binary: ctypes, or one
-# that is neither Python's nor ours.
-INSERT = (
-    'sys.version_info < (3, 10) or sys.meta_path.insert(0, type("Hook", (), {'
-    '"cuda_pathfinder_stand_in": True, "find_spec": lambda self, fullname, path=None, target=None: '
-    f'(lambda g: exec({FIND!r}, g) or g["spec"])'
-    '({"self": self, "args": (fullname, path, target)}) '
-    'if fullname == "ctypes" or fullname.partition(".")[0] not in sys.stdlib_module_names and not '
-    'fullname.startswith(("cuda_pathfinder", "sitecustomize", "usercustomize")) else None})())'
-)
+class Hook:
+    cuda_pathfinder_stand_in = True
+    def find_spec(self, fullname, path=None, target=None):
+        if fullname != "ctypes" and fullname.partition(".")[0] in sys.stdlib_module_names:
+            return None
+        if fullname.startswith(("cuda_pathfinder", "sitecustomize", "usercustomize")):
+            return None
+        try:
+            root = getattr(sys.modules.get("cuda_pathfinder"), "__spec__", None)
+            roots = (root or search("cuda_pathfinder", None)).submodule_search_locations
+            directories = [os.path.join(top, "integrations") for top in roots]
+            spec = search("cuda_pathfinder.integrations.hook", directories)
+            module = module_from_spec(spec)
+            spec.loader.exec_module(module)
+            find_spec = module.find_spec
+        except TimeoutError:
+            raise
+        except Exception:
+            find_spec = self.find_spec = lambda *args, **options: None
+        return find_spec(fullname, path, target)
+sys.meta_path.insert(0, Hook())
+"""
+# An older Python may add this site-packages to its own, and then runs this line too.
+PTH_LINE = f"import sys; sys.version_info < (3, 10) or exec({HOOK_SOURCE!r}, {{}})\n"
+START_MODULE = f"def start():\n{textwrap.indent(HOOK_SOURCE, '    ')}"
 
 # The name sorts last, so that the hook goes in front of those that other packages add. From 3.15
-# on, Python takes the .start file in place of the .pth file's line (PEP 829). It must name a
-# module, and one of ours would be an error at every start once this package is uninstalled.
+# on, Python uses the .start file in place of the .pth file's line (PEP 829). That file must name a
+# module, and naming one in this package would cause an error at every start after an uninstall.
 PTH = "zz-cuda-pathfinder-kit.pth"
 FILES = {
-    "_cuda_pathfinder_kit_start.py": f"{FIRST_LINE}import sys\n\n\ndef start():\n    {INSERT}\n",
+    "_cuda_pathfinder_kit_start.py": FIRST_LINE + START_MODULE,
     "zz-cuda-pathfinder-kit.start": f"{FIRST_LINE}_cuda_pathfinder_kit_start:start\n",
-    PTH: f"{FIRST_LINE}import sys; {INSERT}\n",
+    PTH: FIRST_LINE + PTH_LINE,
 }
 
 
@@ -87,7 +95,7 @@ def enable(options: Namespace) -> int:
                 f"cannot enable cuda-pathfinder: {path}: {error.strerror}. "
                 "`cuda-pathfinder run` and activate() need no write access."
             ) from None
-        # Every form of the file works, so one that cannot be replaced is no failure.
+        # Every version of the file works, so failing to replace an old one is not an error.
         complain(f"note: that file is from another release and cannot be renewed: {error.strerror}")
         stale = []
     state = "was already" if was_enabled else "is now"
@@ -147,7 +155,7 @@ def _remove_bytecode(site: str) -> None:
 
 
 def _read_ours(path: str) -> str | None:
-    """Return what `enable` wrote there, or None if there is no file. Raise for another's file."""
+    """Return what `enable` wrote to a path, or None if it is absent. Raise if it is not ours."""
     if not os.path.lexists(path):
         return None
     with open(path, encoding="utf-8", errors="replace") as file:

@@ -1,29 +1,26 @@
-"""`run`: start one command, and its Python children, with our hooks.
-
-A native program has no hook to call us, so it gets a loader path with the right files on it. What
-that takes is imported only for such a program, since all others would wait for it.
-"""
+"""`run`: start one command, and its Python children, with our hooks."""
 
 from __future__ import annotations
 
 import errno
 import os
 import re
+import shutil
+import signal
 import sys
 from argparse import Namespace
 
 from cuda_pathfinder._errors import PathfinderError
-from cuda_pathfinder._target import Target, debug
-from cuda_pathfinder._target.filesystem import absolute
+from cuda_pathfinder._target import Target
 from cuda_pathfinder._tool.sentences import describe_too_old
 from cuda_pathfinder.integrations.hook import STARTUP
 from cuda_pathfinder.integrations.restart import read_initial_environ
 
-from .examined import Environment, open_environment
+from .examined import open_environment
+from .run_links import NATIVE_MAGIC, find_loader_path, read_head
 from .terminal import complain
 
-NATIVE_MAGIC = b"MZ" if sys.platform == "win32" else b"\x7fELF"
-CANNOT_EXECUTE, NOT_FOUND = 126, 127  # as a shell has them
+CANNOT_EXECUTE, NOT_FOUND = 126, 127  # These are the exit statuses that a shell uses.
 PYTHON_FILES = (".py", ".pyc", ".pyw", ".pyz", ".zip")
 
 
@@ -57,17 +54,17 @@ def run(options: Namespace) -> int:
         complain(f"{arguments[0]}: no such file or command")
         return NOT_FOUND
     is_python = _is_python(program, target)
-    if is_python and (option := _find_option_against_hooks(arguments[1:])):
+    if is_python and (option := _find_option_that_disables_hooks(arguments[1:])):
         effect = "which turns off Python's start-up hooks"
         complain(f"run cannot work with {option}, {effect}; use activate()")
         return 2
-    may_start_python = is_python or not _read_head(program).startswith(NATIVE_MAGIC)
-    lacks_hooks = is_elsewhere and may_start_python and _warn_if_too_old(target)
-    if lacks_hooks or not is_python:
-        environ |= _find_loader_path([program, *arguments[1:]], environ, environment, lacks_hooks)
+    first_line = read_head(program).partition(b"\n")[0]
+    starts_python = is_python or (first_line.startswith(b"#!") and b"python" in first_line)
+    lacks_hooks = is_elsewhere and starts_python and _warn_if_too_old(target)
+    environ |= find_loader_path([program, *arguments[1:]], environ, environment, lacks_hooks)
     environment.close()
     try:
-        return _become(program, arguments, environ, target)
+        return _execute(program, arguments, environ, target)
     except OSError as error:
         is_there = error.errno == errno.ENOENT and os.path.exists(program)
         reason = "its interpreter does not exist" if is_there else error.strerror
@@ -86,7 +83,7 @@ def _read_environ_as_given() -> dict[str, str]:
 
 
 def _list_activating_variables(target: Target) -> dict[str, str]:
-    """Return the variables that make a command and its children take an environment's programs."""
+    """Return the variables that activating a virtual or conda environment would set."""
     prefix, path = target.interpreter.prefixes[0], target.environ.get("PATH", os.defpath)
     is_virtual = os.path.isfile(os.path.join(prefix, "pyvenv.cfg"))
     if not (is_virtual or target.distributions.conda_prefix):
@@ -105,40 +102,32 @@ def _warn_if_too_old(target: Target) -> bool:
 
 
 def _is_python(program: str, target: Target) -> bool:
-    is_named_so = re.fullmatch(r"python[\d.]*t?(\.exe)?", os.path.basename(program))
-    return bool(is_named_so) or program == target.interpreter.executable
+    has_python_name = re.fullmatch(r"python[\d.]*t?(\.exe)?", os.path.basename(program))
+    return bool(has_python_name) or program == target.interpreter.executable
 
 
 def _is_for_python(word: str, target: Target) -> bool:
-    """Return whether a command is for this Python, since a shell would make nothing of it."""
+    """Return whether a command's first word is an argument for Python, such as train.py or -m."""
     if word.startswith("-"):
         return True
-    is_a_path, is_pythons = bool(os.path.dirname(word)), word.lower().endswith(PYTHON_FILES)
-    if is_pythons and not os.path.exists(word):  # Python reports one that is nowhere
+    is_a_path, is_python_file = bool(os.path.dirname(word)), word.lower().endswith(PYTHON_FILES)
+    if is_python_file and not os.path.exists(word):  # Python itself reports a missing file.
         return not _locate(word, target)
-    if not (is_a_path or is_pythons) and _find_command(word, target):
+    if not (is_a_path or is_python_file) and _find_command(word, target):
         return False
     if os.path.isdir(word):
         return any(os.path.exists(os.path.join(word, f"__main__.{end}")) for end in ("py", "pyc"))
     if not os.path.isfile(word):
-        return os.path.exists(word)  # a pipe, which is not ours to read from
-    head = _read_head(word)
+        return os.path.exists(word)  # It may be a pipe, which we must not read.
+    head = read_head(word)
     if head.startswith(NATIVE_MAGIC) or word.lower().endswith((".bat", ".cmd", ".exe")):
         return False
     is_executable = os.access(word, os.X_OK) and not target.windows
     if head.startswith(b"#!"):
         if is_executable:
-            return is_pythons and not is_a_path
-        return is_pythons or b"python" in head.partition(b"\n")[0]
-    return is_pythons or not (is_executable and is_a_path)
-
-
-def _read_head(path: str) -> bytes:
-    try:
-        with open(path, "rb") as file:
-            return file.read(256)
-    except OSError:
-        return b""
+            return is_python_file and not is_a_path
+        return is_python_file or b"python" in head.partition(b"\n")[0]
+    return is_python_file or not (is_executable and is_a_path)
 
 
 def _locate(word: str, target: Target) -> str:
@@ -147,16 +136,14 @@ def _locate(word: str, target: Target) -> str:
 
 
 def _find_command(word: str, target: Target) -> str | None:
-    """Return what a shell would start, or else the script of this environment of that name."""
-    import shutil
-
+    """Return the program that a shell would start, or else this environment's script."""
     python = target.interpreter
     scripts = [os.path.dirname(python.executable), os.path.join(python.prefixes[0], "Scripts")]
     path = os.pathsep.join([target.environ.get("PATH", os.defpath), *scripts])
     return shutil.which(word, path=path)
 
 
-def _find_option_against_hooks(arguments: list[str]) -> str | None:
+def _find_option_that_disables_hooks(arguments: list[str]) -> str | None:
     """Return the option, if any, that makes Python ignore PYTHONPATH or sitecustomize."""
     options = iter(arguments)
     for option in options:
@@ -165,15 +152,13 @@ def _find_option_against_hooks(arguments: list[str]) -> str | None:
         if re.match(r"-[bBdiOPqsuvx]*[EIS]", option):
             return option
         if re.fullmatch(r"-[bBdiOPqsuvx]*[WX]", option):
-            next(options, None)  # its value
+            next(options, None)  # Skip the option's value.
     return None
 
 
-def _become(program: str, arguments: list[str], environ: dict[str, str], target: Target) -> int:
-    """Let the program take this process's place, and so have its status and its signals."""
+def _execute(program: str, arguments: list[str], environ: dict[str, str], target: Target) -> int:
+    """Replace this process with the program, so that it gets the signals and sets the status."""
     if sys.platform != "win32":
-        import signal
-
         # Python ignores these two, and the program would inherit that.
         signal.signal(signal.SIGPIPE, signal.SIG_DFL)
         signal.signal(signal.SIGXFSZ, signal.SIG_DFL)
@@ -182,34 +167,15 @@ def _become(program: str, arguments: list[str], environ: dict[str, str], target:
         try:
             os.execve(program, arguments if is_on_path else [program, *arguments[1:]], environ)
         except OSError as error:
-            if error.errno != errno.ENOEXEC or b"\0" in _read_head(program):
+            if error.errno != errno.ENOEXEC or b"\0" in read_head(program):
                 raise
         os.execve("/bin/sh", ["sh", program, *arguments[1:]], environ)  # a script with no `#!`
 
-    import subprocess
+    import subprocess  # Only Windows needs it, and every command would wait for the import.
 
     child = subprocess.Popen([program, *arguments[1:]], env=environ)  # Windows has no exec
     while True:
         try:
             return child.wait()
-        except KeyboardInterrupt:  # the child gets it too, and decides
+        except KeyboardInterrupt:  # The child gets it too, and decides whether to exit.
             continue
-
-
-def _find_loader_path(
-    arguments: list[str], environ: dict[str, str], environment: Environment, lacks_hooks: bool
-) -> dict[str, str]:
-    """Return the variable to set for a command that is beyond the hooks, if it needs one."""
-    from cuda_pathfinder.integrations.commands import ChildCommand
-
-    command = ChildCommand(arguments, environ, absolute("."))
-    command.drops_hooks |= lacks_hooks
-    if not (sys.platform == "win32" and command.natives) and not command.may_need_links():
-        return {}
-    from cuda_pathfinder.integrations.linking import find_loader_path
-
-    try:
-        return find_loader_path(command, environment.finder())
-    except PathfinderError as error:
-        debug(f"cannot help: {error}")
-        return {}

@@ -56,6 +56,23 @@ def list_unrecorded(target: Target) -> Iterator[str]:
         yield from (os.path.join(site, name) for name in packages)
 
 
+def find_owning_distribution(target: Target, file: str) -> Distribution | None:
+    """Return the installed distribution that a file belongs to, or None."""
+    metadata, directories = target.metadata, os.path.dirname(file).split(os.sep)
+    for distribution in target.distributions.by_name.values():
+        relative = file.removeprefix(distribution.site + os.sep).replace(os.sep, "/")
+        if file.startswith(distribution.site + os.sep):
+            entries = metadata.record(distribution, relative)
+            if any(entry.file == relative for entry in entries or ()):
+                return distribution
+            has_no_file_list = entries is None
+        else:
+            has_no_file_list = metadata.is_editable(distribution)
+        if has_no_file_list and set(metadata.modules(distribution)).intersection(directories):
+            return distribution
+    return None
+
+
 def is_for_this_python(target: Target, path: str) -> bool:
     """Return False for an extension module that a wheel ships for another version of Python."""
     tag = os.path.basename(path).partition(".cpython-")[2].partition("-")[0]

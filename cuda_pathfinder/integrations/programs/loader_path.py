@@ -44,7 +44,7 @@ class LinkPlan:
 
     def add(self, inventory: Inventory, program: Program, has_hooks: bool = False) -> None:
         """Add a program. With `has_hooks`, what the hooks will preload is left to them."""
-        simulation = Simulation(Resolver(inventory, Commitments()), thorough=True)
+        simulation = Simulation(Resolver(inventory, Commitments()), thorough=True, only_usable=True)
         for group, outcomes in simulation.simulate_program(program):
             for each in outcomes:
                 if each.copy and each.is_own:

@@ -16,6 +16,7 @@ from ..._versions import is_older
 from . import Group, Outcome, Program
 from .contents import walk_binaries
 from .elf_tables import Symbols
+from .supply import can_supply
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -31,13 +32,16 @@ if TYPE_CHECKING:
 class Simulation:
     """A Simulation is one process of a program. What one group loads is there for the next.
 
-    A wheel's copy is taken to have the symbols that it is asked for, unless `thorough`.
+    Unless `thorough` is set, a wheel's copy is assumed to have every symbol that is imported from
+    it. `only_usable` withholds the copies that this machine cannot use, which is right wherever the
+    program has not asked for our help.
     """
 
-    def __init__(self, resolver: Resolver, *, thorough: bool) -> None:
+    def __init__(self, resolver: Resolver, *, thorough: bool, only_usable: bool = False) -> None:
         self._resolver = resolver
         self._linkage = Linkage(resolver.inventory)
         self._thorough = thorough
+        self._only_usable = only_usable
         self._has_finder = False
         self._settled: dict[str, Outcome] = {}  # by soname, in lower case
 
@@ -54,23 +58,26 @@ class Simulation:
         release = Release(group.cuda, "caller") if group.cuda else None
         resolver = self._resolver.for_release(release)
         found: dict[Outcome, None] = {}
-        queue: list[tuple[Requirement, Candidate | None]] = []
+        # Each need comes with the library that has it, and with the group's need that led there.
+        queue: list[tuple[Requirement, Candidate | None, Requirement | None]] = []
         if group.library:
-            queue += [(need, group.library) for need in _list_sure_needs(group.library)]
-        queue += [(need, None) for need in group.needs]
+            queue += [(need, group.library, None) for need in _list_sure_needs(group.library)]
+        queue += [(need, None, need) for need in group.needs]
         visited = set()
-        for need, parent in queue:
-            outcome = self._settle(ResolutionContext(resolver, need, parent), group.owner)
+        for need, parent, root in queue:
+            outcome = self._settle(ResolutionContext(resolver, need, parent), group, root)
             found[outcome] = None
             copy = outcome.copy
             if copy and copy.real not in visited:
                 visited.add(copy.real)
-                queue += [
-                    (each, copy) for each in _list_sure_needs(copy, need.optional, need.rarely_used)
-                ]
+                further = _list_sure_needs(copy, need.optional, need.rarely_used)
+                queue += [(further_need, copy, root) for further_need in further]
         return list(found)
 
-    def _settle(self, context: ResolutionContext, owner: str) -> Outcome:
+    def _settle(
+        self, context: ResolutionContext, group: Group, root: Requirement | None
+    ) -> Outcome:
+        """Return the outcome of one need, given what the process has loaded by then."""
         need, key = context.need, context.need.soname.lower() or context.artifact.name
         earlier = self._settled.get(key)
         if earlier and earlier.copy and not self._reject(earlier.copy, context):
@@ -81,9 +88,10 @@ class Simulation:
             default = earlier.default if earlier and earlier.is_fine else self._predict(context)
             rejection = self._reject(default, context) if default else None
             if default is None:
-                rescue = self._find_carried(context, owner) or self._find_rescue(context)
+                rescue = self._find_carried(context, group.owner)
+                rescue = rescue or self._find_rescue(context, group, root, is_missing=True)
             elif rejection and self._can_displace(default):
-                rescue = self._find_rescue(context)
+                rescue = self._find_rescue(context, group, root, is_missing=False)
             else:
                 rescue = None
             outcome = Outcome(need, default, rejection, rescue, context.parent)
@@ -141,9 +149,23 @@ class Simulation:
         is_too_late = default in self._resolver.process.loaded
         return not (is_too_late or self._linkage.is_bundled(default))
 
-    def _find_rescue(self, context: ResolutionContext) -> Candidate | None:
-        context.on_path = not context.need.optional  # a dead mount there would stop the program
-        return context.find_best([], also=(self._reject,))
+    def _find_rescue(
+        self, context: ResolutionContext, group: Group, root: Requirement | None, is_missing: bool
+    ) -> Candidate | None:
+        """Return the best copy to supply where the loader finds none, or a bad one."""
+
+        # A library that we supply brings its own dependencies.
+        is_dependency = context.parent in (outcome.rescue for outcome in self._settled.values())
+        is_restricted = self._only_usable and not (context.parent and is_dependency)
+
+        def reject(copy: Candidate, context: ResolutionContext) -> Rejection | None:
+            if is_restricted and not can_supply(self._resolver, copy, group, root, is_missing):
+                return Rejection("old-driver")
+            return self._reject(copy, context)
+
+        # An optional library is not worth waiting for a dead mount on PATH.
+        context.on_path = not context.need.optional
+        return context.find_best([], also=(reject,))
 
     def list_preloads(self, outcomes: Sequence[Outcome]) -> list[Candidate]:
         """Return the fewest copies that must be loaded first, in order."""

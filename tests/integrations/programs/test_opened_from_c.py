@@ -3,10 +3,15 @@
 import os
 import shutil
 import sys
+from pathlib import Path
 
 import pytest
 from support import files, real
-from support.programs import alone, needs, package, served
+from support.programs import alone, needs, new_driver, package, served
+
+from cuda_pathfinder._catalog import ARTIFACTS
+from cuda_pathfinder._search.strategies import HOME_VARIABLES, MODULE_VARIABLES
+from cuda_pathfinder.integrations.link_cache import VARIABLE_PREFIXES, VARIABLE_SUFFIXES
 
 WHEELS = "venv/lib/python3/site-packages/nvidia/cu14/lib"
 CUBLAS = {f"{WHEELS}/libcublas.so.14", f"{WHEELS}/libcublasLt.so.14"}
@@ -133,6 +138,7 @@ def test_a_healthy_machine_gets_no_loader_path_and_no_other_file(host):
 
 @pytest.mark.parametrize("home", ["wheel", "toolkit"])
 def test_run_gives_c_code_a_soname_that_is_out_of_sight(host, home):
+    new_driver(host)
     if home == "wheel":
         host.wheels("14.0.1", ["cublas"])
     else:
@@ -145,6 +151,7 @@ def test_run_gives_c_code_a_soname_that_is_out_of_sight(host, home):
 
 def with_plugin(host, **more):
     """A package whose C code opens a plugin by its path, and a program that makes it do so."""
+    new_driver(host)
     plugin = host.site / "opener/plugins/libgpu.so"
     host.write(plugin, files.elf("libgpu.so", ["libcublas.so.14"], **more))
     opener(host)
@@ -159,6 +166,7 @@ def test_run_gives_a_plugin_what_it_links_to(host):
 
 
 def test_the_program_starts_once_and_sees_its_own_variables_and_input(host):
+    new_driver(host)
     host.wheels("14.0.1", ["cublas"])
     opener(host, "libcublas.so.14")
     report = "import os, sys; os.environ.pop('PYTHONPATH')\n"
@@ -171,16 +179,15 @@ def test_the_program_starts_once_and_sees_its_own_variables_and_input(host):
 
 
 def test_a_child_of_the_same_environment_is_helped_too(host):
+    new_driver(host)
     host.wheels("14.0.1", ["cublas"])
     opener(host, "libcublas.so.14")
     child = f"[sys.executable, '-c', {OPEN_CUBLAS!r}]"
-    own_path = f"os.environ | {{'PYTHONPATH': {host.child_environ()['PYTHONPATH']!r}}}"
-    for environ in "None", own_path:
-        program = f"import os, subprocess, sys; subprocess.check_call({child}, env={environ})"
-        host.cli("run", "-c", program)
+    host.cli("run", "-c", f"import subprocess, sys; subprocess.check_call({child})")
 
 
 def test_a_bundled_copy_is_not_displaced_for_another_packages_sake(host):
+    new_driver(host)
     host.wheels("14.0.1", ["cublas"])
     opener(host, "libcublas.so.14")
     host.write(host.site / "bundler/libs/libcublas.so.14", files.elf("libcublas.so.14"))
@@ -189,10 +196,12 @@ def test_a_bundled_copy_is_not_displaced_for_another_packages_sake(host):
 
 
 def test_the_answer_is_kept_until_a_package_or_a_library_comes(host):
+    new_driver(host)
     kit = host.toolkit("usr/local/cuda-14.0", "14.0.1", ["nvrtc"])
     opener(host, "libcublas.so.14")
     host.cli("run", "-c", OPEN_CUBLAS, status=1)
-    (answer,) = (host.root / "tmp").rglob("*.answer")
+    host.cli("run", "-c", OPEN_CUBLAS, status=1)  # The first start may have written bytecode.
+    (answer,) = (host.root / "tmp").rglob("*.links")
     first = answer.stat().st_ino
     host.cli("run", "-c", OPEN_CUBLAS, status=1)
     assert answer.stat().st_ino == first
@@ -206,6 +215,50 @@ def test_the_answer_is_kept_until_a_package_or_a_library_comes(host):
     host.cli("run", "-c", OPEN_CUBLAS)
 
 
+@pytest.mark.parametrize("where", ["site-packages", "a source tree"])
+def test_a_binary_that_is_rebuilt_in_place_gets_a_new_answer(host, where):
+    new_driver(host)
+    host.wheels("14.0.1", ["cublas"])
+    binary = opener(host, "libnought.so.14")
+    if where == "a source tree":
+        host.write(host.site / "opener-1.0.dist-info/direct_url.json", '{"editable": true}')
+        host.path.append(str((host.root / "src").resolve()))
+        binary = Path(shutil.move(binary.parent, host.root / "src/opener"), binary.name)
+    for _ in range(2):
+        host.cli("run", "-c", OPEN_CUBLAS, status=1)
+    old = binary.stat()
+    binary.write_bytes(binary.read_bytes().replace(b"libnought", b"libcublas"))
+    os.utime(binary, ns=(old.st_atime_ns, old.st_mtime_ns))
+    host.cli("run", "-c", OPEN_CUBLAS)
+
+
+def test_a_relative_variable_gets_a_new_answer_in_another_directory(host):
+    new_driver(host)
+    host.toolkit("second/kit", "14.0.1", ["cublas"])
+    opener(host, "libcublas.so.14")
+    host.set(CUDA_HOME="kit")
+    host.cli("run", "-c", OPEN_CUBLAS, status=1)
+    host.cli("run", "-c", OPEN_CUBLAS, cwd=host.root / "second")
+
+
+@pytest.mark.parametrize("remains", [b"", b"\xa9\x02", bytes(100)])
+def test_a_damaged_answer_is_made_again(host, remains):
+    new_driver(host)
+    host.wheels("14.0.1", ["cublas"])
+    opener(host, "libcublas.so.14")
+    host.cli("run", "-c", OPEN_CUBLAS)
+    (answer,) = (host.root / "tmp").rglob("*.links")
+    answer.write_bytes(remains)
+    host.cli("run", "-c", OPEN_CUBLAS)
+
+
+def test_the_stored_answer_depends_on_every_variable_that_a_search_reads():
+    names = {"PATH", "LD_LIBRARY_PATH", "CONDA_PREFIX", "HOME", "CUDA_PATHFINDER_ROOT"}
+    names |= {*HOME_VARIABLES, *MODULE_VARIABLES, *(row.package.variable for row in ARTIFACTS)}
+    names = {name for name in names if name and not name.startswith(VARIABLE_PREFIXES)}
+    assert [name for name in names if not name.endswith(VARIABLE_SUFFIXES)] == []
+
+
 def test_no_binary_is_scanned_where_there_is_nothing_to_rescue_with(host, monkeypatch):
     from cuda_pathfinder.integrations.programs import loader_path
 
@@ -217,21 +270,12 @@ def test_no_binary_is_scanned_where_there_is_nothing_to_rescue_with(host, monkey
 
 
 def test_where_nothing_can_be_written_the_program_gets_its_own_error(host):
+    new_driver(host)
     host.wheels("14.0.1", ["cublas"])
     opener(host, "libcublas.so.14")
     host.set(TMPDIR=host.root / "nowhere")
     own = host.run("-c", OPEN_CUBLAS, status=1).stderr
     assert host.cli("run", "-c", OPEN_CUBLAS, status=1).stderr == own
-
-
-@pytest.mark.parametrize("program", [OPEN_CUBLAS, "import homemade", "import ctypes"])
-def test_a_script_that_sets_its_own_pythonpath_keeps_the_rescue(host, program):
-    host.wheels("14.0.1", ["cublas", "nvrtc"])
-    opener(host, "libcublas.so.14")
-    package(host, "homemade", "libcublasLt.so.14")
-    host.write("job.py", f"{program}\nimport ctypes; ctypes.CDLL('libnvrtc.so.14')")
-    host.write("job.sh", f"#!/bin/sh\nexport PYTHONPATH={host.site}\n{host.python} job.py")
-    host.cli("run", "./job.sh")
 
 
 @pytest.mark.parametrize("assignment", ["other/site:$PYTHONPATH", "other/site"])
@@ -268,6 +312,7 @@ def test_a_binary_with_very_many_symbols_may_open_the_driver_too(host):
 
 
 def test_a_package_with_no_metadata_is_helped(host):
+    new_driver(host)
     host.wheels("14.0.1", ["cublas"])
     opener(host, "libcublas.so.14")
     shutil.rmtree(host.site / "opener-1.0.dist-info")
@@ -282,6 +327,7 @@ def test_a_plugin_that_another_plugin_counts_on_is_helped(host):
 
 
 def test_a_plugin_gets_what_the_plugin_before_it_has_loaded(host):
+    new_driver(host)
     host.wheels("14.0.1", ["cublas"])
     opener(host)
     first = files.elf("libgpu.so", ["libcublasLt.so.14"], runpath="$ORIGIN/../nvidia/cu14/lib")

@@ -1,11 +1,13 @@
 """Programs that never call us, with the real loader. CUDA 14 and 15 are ones that no host has."""
 
 import os
+import re
+import shutil
 import sys
 
 import pytest
 from support import files, real
-from support.programs import alone, extension, needs, package, served
+from support.programs import alone, extension, needs, new_driver, package, served
 
 from cuda_pathfinder._catalog import ARTIFACTS, PARTS
 from cuda_pathfinder.integrations.programs.quick_check import may_be_cuda
@@ -16,7 +18,8 @@ CUINIT = "import ctypes; assert ctypes.CDLL('libcuda.so.1').cuInit(0) == 100\n"
 
 
 def libraries(paths):
-    return [path for path in paths if os.path.basename(path).startswith("lib")]
+    """Without the driver, which is loaded to ask whether it runs a CUDA that no table knows."""
+    return [path for path in paths if re.search(r"/lib(?!cuda\.so)[^/]*$", path)]
 
 
 def error_of(done):
@@ -26,6 +29,7 @@ def error_of(done):
 @pytest.fixture
 def host(host):
     host.wheels("14.0.1", ["cublas", "nvrtc", "nvJitLink", "cusparse"])
+    new_driver(host)
     return host
 
 
@@ -231,7 +235,7 @@ def test_a_package_that_falls_back_on_a_copy_of_its_own_gets_that_one(host, atte
     """)  # fmt: skip
     assert served(host, "import carrier") == alone(host, "import carrier")
     assert needs(host, "carrier")["libcublas.so.14"] == "optional"
-    assert host.code("print(*(each.path for each in cp.load_dependencies('carrier')))") == str(own)
+    assert host.code("print(cp.load_dependencies('carrier')[-1].path)") == str(own)
 
 
 def test_the_current_directory_is_no_package_that_bundles_all_below_it(host):
@@ -301,11 +305,11 @@ def translator(host):
 
 
 def test_what_a_package_opens_from_c_is_preloaded_as_it_is_imported(translator):
-    assert not set(CUBLAS) & set(served(translator, "import ctranslate2"))  # there is no driver
-    translator.driver()
     assert set(CUBLAS) < set(served(translator, "import ctranslate2"))
     late = "import ctranslate2, cuda_pathfinder; cuda_pathfinder.activate()"
     assert set(CUBLAS) < set(alone(translator, late))
+    shutil.rmtree(translator.root / "usr/lib")  # There is no driver now.
+    assert not set(CUBLAS) & set(served(translator, "import ctranslate2"))
 
 
 def test_what_it_seldom_opens_is_not_loaded_for_a_healthy_program(translator):
@@ -423,13 +427,13 @@ def test_load_dependencies_imports_nothing_of_the_package(host):
             import sys
             print([each.name for each in cp.load_dependencies({target})], "homemade" in sys.modules)
             import homemade
-        """) == "['cublasLt', 'cublas'] False"  # fmt: skip
+        """) == "['cuda', 'cublasLt', 'cublas'] False"  # fmt: skip
 
 
 def test_load_dependencies_leaves_a_bundled_copy_to_its_package(host):
     host.write(host.site / "bundler/libs/libcublas.so.14", files.elf("libcublas.so.14"))
     package(host, "bundler", "libcublas.so.14", runpath="$ORIGIN/libs")
-    assert host.code("print(cp.load_dependencies('bundler'))") == "()"
+    assert host.code("print(*(found.name for found in cp.load_dependencies('bundler')))") == "cuda"
 
 
 def test_load_dependencies_raises_and_loads_nothing_if_one_is_missing(host):

@@ -1,8 +1,8 @@
-"""Under `run` a Python may start twice, and its children are adapted. The program sees neither."""
+"""Under `run` a Python may start twice, and neither it nor its children can tell."""
 
 import pytest
 from support import files
-from support.programs import alone, package, served
+from support.programs import alone, new_driver, package, served
 
 OPEN_CUBLAS = "import opener, _ctypes; _ctypes.dlopen('libcublas.so.14')\n"
 SHOW_VARIABLES = "import os; print(sorted(os.environ.items()))"
@@ -14,6 +14,7 @@ def host(host):
     host.use_empty_venv()
     (host.root / "tmp").mkdir()
     host.set(TMPDIR=host.root / "tmp", PATH="/usr/bin:/bin")
+    new_driver(host)
     host.wheels("14.0.1", ["cublas"])
     package(host, "opener", imports=["dlopen"], text=b"\0libcublas.so.14\0")
     return host
@@ -105,49 +106,20 @@ def test_a_python_child_sees_the_variables_that_it_was_given(host, given, flags)
     assert_unharmed(host, "-c", program)
 
 
-@pytest.mark.parametrize(("name", "has_links"), [("python3.9", False), ("python3.10", True)])
-def test_a_python_that_is_too_old_to_drop_links_inherits_none(host, name, has_links):
-    host.write(f"other/bin/{name}", "#!/bin/sh\necho $LD_LIBRARY_PATH")
-    done = host.cli("run", "sh", "-c", f"true libcublas.so.14; other/bin/{name}")
-    assert bool(done.stdout.strip()) == has_links
+def test_a_child_gets_the_variables_that_putenv_and_unsetenv_have_left(host):
+    host.set(TOKEN="made-up")
+    host.write("job.sh", '#!/bin/sh\ntrue libcublas.so.14\necho "[$TOKEN] [$ADDED]"')
+    program = "import os, subprocess; os.unsetenv('TOKEN'); os.putenv('ADDED', 'yes')\n"
+    assert assert_unharmed(host, "-c", f"{program}subprocess.run('./job.sh')") == "[] [yes]\n"
 
 
-def test_a_child_that_cannot_use_the_driver_gets_no_loader_path(host):
-    stub = host.write("stubs/libcuda.so.1", files.stub_driver())
-    given = {"LD_LIBRARY_PATH": f"{stub.parent}:{host.driver().parent}"}
-    assert_unharmed(host, "-c", f"import subprocess; subprocess.run(['env'], env={given})")
+def test_the_functions_that_start_a_program_are_pythons_own(host):
+    functions = "os.system, os.execv, os.posix_spawn, subprocess.Popen._execute_child"
+    program = f"import os, subprocess; print([hasattr(f, '__wrapped__') for f in ({functions})])"
+    assert "True" not in assert_unharmed(host, "-c", program)
 
 
-@pytest.mark.parametrize(
-    "question",
-    [
-        "inspect.getfullargspec(subprocess.Popen), inspect.signature(os.execv)",
-        "os.execve in os.supports_fd, os.system.__name__, os.system.__doc__",
-        "type('Shell', (), {'run': os.system})().run('true')",
-        "pickle.loads(pickle.dumps(os.system)) is copy.deepcopy(os.system) is os.system",
-        "mock.create_autospec(os.system, return_value=3)('true')",
-        "subprocess.Popen(['env'], -1, None, None, None, None, None, True, False, None, {}).wait()",
-    ],
-)
-def test_the_ways_to_start_a_program_look_as_they_did(host, question):
-    imports = "import copy, inspect, os, pickle, subprocess; from unittest import mock"
-    assert_unharmed(host, "-c", f"{imports}; print({question})")
-
-
-def test_planning_for_a_child_runs_no_file_of_the_programs(host):
+def test_planning_runs_no_file_of_the_programs(host):
     package(host, "companion", "libcublas.so.14", requires=["torch>=2"])
     host.write("random.py", "print('it ran')")
-    program = "import os; os.system('PYTHONPATH=src true')"
-    assert host.cli("run", "-c", program).stdout == ""
-
-
-def test_starting_a_program_again_repeats_no_costly_work(host):
-    host.write("tool", host.python.resolve().read_bytes()).chmod(0o755)
-    program = """import os, sys
-os.system(command := "true ./tool a b c; true ./tool -lcublas")
-os.system("true ./tool")
-called = []
-sys.setprofile(lambda frame, *_: called.append(frame.f_code.co_name))
-os.system(command), os.system("true ./tool")
-print({"library_names", "answers_in_time", "inventory"}.intersection(called))"""
-    assert host.cli("run", "-c", program).stdout == "set()\n"
+    assert host.cli("run", "-c", "pass").stdout == ""

@@ -72,7 +72,7 @@ def native(host):
     empty = host.root / "empty.so"
     real.call("gcc", "-shared", "-Wl,-soname,libcublas.so.14", "-xc", os.devnull, "-o", empty)
     real.call("gcc", source, "-Wl,--no-as-needed", empty, "-ldl", "-o", host.root / "native")
-    host.driver()
+    host.driver("700.10", release=15000)
     (host.root / "tmp").mkdir()
     host.set(TMPDIR=host.root / "tmp", HOME="/nonexistent")
     return host
@@ -83,9 +83,9 @@ def test_a_native_program_gets_links_to_just_what_it_needs(native):
     stubs = native.write("stubs/libcuda.so.1", files.stub_driver()).parent
     native.set(LD_LIBRARY_PATH=stubs)
     assert subprocess.run([native.root / "native"], env=native.environ).returncode == 127
-    links, rest = native.cli("run", "./native", status=100).stdout.strip().split(":")
-    expected = ["libcublas.so.14", "libcublasLt.so.14", "libcuda.so", "libcuda.so.1"]
-    assert (sorted(os.listdir(links)), rest) == (expected, str(stubs))
+    links, driver, rest = native.cli("run", "./native", status=100).stdout.strip().split(":")
+    assert sorted(os.listdir(links)) == ["libcublas.so.14", "libcublasLt.so.14"]
+    assert (sorted(os.listdir(driver)), rest) == (["libcuda.so", "libcuda.so.1"], str(stubs))
     statuses = [need["status"] for need in native.json("explain", "./native", status=1)["needs"]]
     assert statuses == ["unseen", "wrong", "unseen"]
 
@@ -196,65 +196,49 @@ def shell(native):
 
 @pytest.mark.system
 @pytest.mark.parametrize(
-    "command", [["./job.sh"], ["sh", "sub/inner.sh"], ["sh", "-c", "true && ./native"], ["make"]]
-)
-def test_a_script_or_a_makefile_gets_what_its_programs_need(shell, command):
-    shell.write("job.sh", "#!/bin/sh\nsh sub/inner.sh")
-    shell.write("sub/inner.sh", '"$(dirname "$0")/../native"').chmod(0o644)
-    shell.write("Makefile", "all:\n\t@./native; test $$? = 100\n")
-    shell.cli("run", *command, status=0 if command == ["make"] else 100)
-
-
-@pytest.mark.system
-def test_a_program_that_make_has_yet_to_build_gets_what_it_is_linked_to(shell):
-    (shell.root / "native").unlink()
-    build = "gcc main.c -Wl,--no-as-needed,--allow-shlib-undefined -Lkit -l:libcublas.so.14 -ldl"
-    shell.write("kit/libcublas.so.14", (shell.root / "empty.so").read_bytes())
-    shell.write("Makefile", f"all:\n\t{build} -o app\n\t./app; test $$? = 100\n")
-    shell.cli("run", "make")
-
-
-@pytest.mark.system
-@pytest.mark.parametrize(
-    "start",
+    "command",
     [
-        "sys.exit(subprocess.call(['./native']))",
-        "sys.exit(subprocess.call('./native', shell=True, env=dict(os.environ)))",
-        "sys.exit(subprocess.call(['../native'], cwd='tmp'))",
-        "sys.exit(os.system('./native') >> 8)",
-        "os.execv('native', ['native'])",
-        "os.execvpe('./native', ['native'], os.environ)",
-        "os.posix_spawn('native', ['native'], os.environ); sys.exit(os.wait()[1] >> 8)",
+        ["./job.sh"],
+        ["env", "./job.sh", "./native"],
+        ["timeout", "60", "sh", "job.sh", "./native"],
+        ["sh", "-c", "true ./native; ./bundler"],
+        ["make", "-s"],
+        ["-c", "import os; os.system('true ./native; ./bundler')"],
     ],
 )
-def test_a_native_program_that_a_python_starts_is_helped(shell, start):
-    program = f"import os, subprocess, sys; {start}"
-    shell.run("-c", program, status=127)
-    shell.cli("run", "-c", program, status=100)
-
-
-@pytest.mark.system
-def test_a_script_that_adds_its_own_copy_to_the_loader_path_keeps_it(shell):
-    shell.write("mine/libcublas.so.14", files.elf("libcublas.so.14"))
-    shell.write("job.sh", '#!/bin/sh\nexport LD_LIBRARY_PATH="${LD_LIBRARY_PATH}:mine"\n./native')
-    printed = shell.cli("run", "./job.sh", status=100).stdout
-    assert printed == f"{shell.environ['LD_LIBRARY_PATH']}:mine\n"
-
-
-@pytest.mark.system
-def test_a_program_with_its_own_copy_keeps_it_beside_one_that_has_none(shell):
+def test_a_program_that_a_script_starts_keeps_its_own_copy(shell, command):
     shell.write("mine/libcublas.so.14", files.elf("libcublas.so.14"))
     flags = f"-Wl,--no-as-needed,--enable-new-dtags,-rpath,{shell.root}/mine"
     real.call("gcc", "main.c", flags, "empty.so", "-ldl", "-o", "bundler", cwd=shell.root)
-    printed = shell.cli("run", "sh", "-c", "./native; ./bundler", status=100).stdout
+    shell.write("job.sh", "#!/bin/sh\ntrue ./native\n./bund$(echo ler)")
+    shell.write("Makefile", "all:\n\t./job.sh || true\n")
+    printed = shell.cli("run", *command, status=None).stdout
     assert printed == f"{shell.environ['LD_LIBRARY_PATH']}\n"
 
 
-def test_any_script_gets_the_good_driver(host):
+@pytest.mark.system
+def test_a_script_gets_help_by_putting_run_before_the_native_program(shell):
+    shell.write("job.sh", f"#!/bin/sh\n{shell.python} -m cuda_pathfinder run ./native")
+    shell.cli("run", "./job.sh", status=100)
+
+
+@pytest.mark.system
+def test_a_whole_directory_is_not_exposed_if_it_would_replace_another_library(shell):
+    shell.write("mine/libhelper.so.1", files.elf("libhelper.so.1"))
+    shell.write(shell.site / "nvidia/cu14/lib/libhelper.so.1", files.elf("libhelper.so.1"))
+    flags = f"-Wl,--no-as-needed,--enable-new-dtags,-rpath,{shell.root}/mine"
+    real.call("gcc", "main.c", flags, "empty.so", "-ldl", "-o", "native", cwd=shell.root)
+    shell.cli("run", "./native", status=100)
+    shell.set(TMPDIR="nowhere")
+    shell.cli("run", "./native", status=127)
+
+
+@pytest.mark.parametrize("command", [["./job.sh"], ["-c", "import os; os.system('./job.sh')"]])
+def test_any_command_and_its_children_get_the_good_driver(host, command):
     good, stub = host.driver(), host.write("stubs/libcuda.so", files.stub_driver())
     host.set(LD_LIBRARY_PATH=f"{stub.parent}:{good.parent}", TMPDIR=host.root)
     host.write("job.sh", '#!/bin/sh\necho "${LD_LIBRARY_PATH%%:*}"')
-    links = host.cli("run", "./job.sh").stdout.strip()
+    links = host.cli("run", *command).stdout.strip()
     assert os.path.samefile(f"{links}/libcuda.so", good)
 
 
@@ -263,23 +247,3 @@ def test_a_healthy_script_and_a_healthy_child_get_no_loader_path(host):
     host.write("job.sh", '#!/bin/sh\nPYTHONPATH=src\necho "[$LD_LIBRARY_PATH]"')
     assert host.cli("run", "./job.sh").stdout == "[]\n"
     assert host.cli("run", "-c", "import os; os.system('./job.sh')").stdout == "[]\n"
-
-
-@pytest.mark.parametrize(
-    "program",
-    [
-        "subprocess.run(['nothing'])",
-        "subprocess.run([])",
-        "subprocess.run(['a\\0b'])",
-        "subprocess.run(iter(['/bin/echo', 'once']))",
-        "subprocess.run(['/usr/bin/env'], env={b'A': b'1'})",
-        "os.system(None)",
-        "os.execv('nothing', ['nothing'])",
-        "print(pickle.loads(pickle.dumps(os.system)) is os.system)",
-    ],
-)
-def test_starting_a_child_goes_and_fails_as_it_does_without_us(host, program):
-    program = f"import os, pickle, subprocess; {program}"
-    own, ours = host.run("-c", program, status=None), host.cli("run", "-c", program, status=None)
-    assert (ours.returncode, ours.stdout) == (own.returncode, own.stdout)
-    assert ours.stderr.splitlines()[-1:] == own.stderr.splitlines()[-1:]
