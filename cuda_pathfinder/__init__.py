@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     from ._features.capabilities import Capability
     from ._library import Library
     from ._records import DriverInfo, Found, Gpu, Step, Trace
-    from ._tool.doctor.report import CheckResult, PackageResult, Report
+    from ._tool.doctor.render.report import CheckResult, PackageResult, Report
     from ._types import FoundVia, Kind, Layer, Policy, Status, Verdict
     from .integrations.numba_paths import CudaPath
 
@@ -263,7 +263,7 @@ def _class(name: str) -> type:
         "Capability": "_features.capabilities",
         "CudaPath": "integrations.numba_paths",
         "Library": "_library",
-        **dict.fromkeys(("CheckResult", "PackageResult", "Report"), "_tool.doctor.report"),
+        **dict.fromkeys(("CheckResult", "PackageResult", "Report"), "_tool.doctor.render.report"),
         **dict.fromkeys(("FoundVia", "Kind", "Layer", "Policy", "Status", "Verdict"), "_types"),
     }
     home = "_errors" if name.endswith(("Error", "Warning")) else homes.get(name, "_records")

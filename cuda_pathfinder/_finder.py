@@ -84,6 +84,10 @@ class Finder:
             refused = self.state.refused if refused is None else refused
             return Resolver(inventory, self.state.commitments(inventory, refused, first))
 
+    def copy_settings(self, other: Finder) -> None:
+        """Take over what another finder has been told by `configure`."""
+        self._configured = other._configured
+
     def configure(self, settings: Mapping[str, object]) -> None:
         """Change settings. What is loaded stays, and what was only found is searched for again."""
         with self.lock:

@@ -166,7 +166,7 @@ def test_the_json_fields(host):
     doctor = host.json("doctor", status=None)
     assert (fields(doctor), fields(doctor["checks"])) == (
         "schema checks packages plan environment",
-        "id status message fix",
+        "id status message fix kind package library path variable",
     )
     assert show["schema"] == explain["schema"] == doctor["schema"] == 1
 

@@ -170,21 +170,21 @@ def findings(host, *arguments):
     return [check for check in checks(host, *arguments) if check.status in ("warning", "problem")]
 
 
-def pick(report, name, status, *words):
-    """The one check of this id and status whose message has all the words."""
+def pick(report, name, status, *words, kind=None):
+    """The one check of this id, status and kind whose message has all the names and paths."""
     matches = [
         check
         for check in report
-        if (check.id, check.status) == (name, status)
+        if (check.id, check.status, kind or check.kind) == (name, status, check.kind)
         and all(str(word) in check.message for word in words)
     ]
-    told = [f"{each.status} {each.id}: {each.message} [{each.fix}]" for each in report]
+    told = [f"{check.status} {check.kind}: {check.message} [{check.fix}]" for check in report]
     assert len(matches) == 1, "\n".join(told)
     return matches[0]
 
 
-def finding(host, name, status, *words, arguments=()):
-    return pick(checks(host, *arguments), name, status, *words)
+def finding(host, name, status, *words, kind=None, arguments=()):
+    return pick(checks(host, *arguments), name, status, *words, kind=kind)
 
 
 def anywhere(host, text):

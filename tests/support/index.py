@@ -32,6 +32,14 @@ BUILDS = {
     "13.2.51": ("2.12.1", "2.13.0"),
 }
 JAX = "0.10.2"
+LOAD_BINARIES = """
+import ctypes, sys
+for path in sys.argv[2:]:
+    ctypes.CDLL(path)
+lines = [line for line in open("/proc/self/maps") if "/libcu" in line or "/libnv" in line]
+mapped = [line.split()[-1] for line in lines]
+assert all(path.startswith(sys.argv[1]) for path in mapped), "it got a library of the real machine"
+"""
 
 
 def publish(name, version, paths=None, requires=(), index=INDEX):
@@ -284,9 +292,30 @@ class Environment:
         met = {(name, each) for name, each in requires if self.meets(each)}
         return met | {(each.name, "works") for each in verdicts if each.status == "ok"}
 
-    def assert_fixed(self):
-        """The plan's commands, after which nothing is left to find."""
+    def assert_packages_load(self, after=None):
+        """Have the real loader open each package's binaries, with no help from doctor's model."""
+        launcher = ["-m", "cuda_pathfinder", "run", self.host.python] if self.host.stand_in else []
+        # The real loader knows no driver, and the hooks supply little without one.
+        driver = self.host.write("for-the-real-loader/libcuda.so.1", files.driver(release=13000))
+        environ = self.host.child_environ()
+        entries = filter(None, [environ.get("LD_LIBRARY_PATH"), str(driver.parent)])
+        environ["LD_LIBRARY_PATH"] = ":".join(entries)
+        first = self.installed[after].paths if after else []
+        for name, there in self.installed.items():
+            paths = [path for path in (*first, *there.paths) if path.endswith(".so")]
+            binaries = [self.host.site / path for path in paths]
+            if binaries and not name.startswith(("nvidia-", "cupy-")):  # CuPy calls a finder
+                self.host.run(
+                    *launcher, "-c", LOAD_BINARIES, self.host.root, *binaries, env=environ
+                )
+
+    def assert_fixed(self, after=None):
+        """The plan's commands, after which the packages load and nothing is left to find.
+
+        `after` names a package that the others import first.
+        """
         report = self.doctor()
         self.follow(report.plan)
+        self.assert_packages_load(after)
         assert self.doctor().findings == {}, report.commands
         return report.commands

@@ -8,10 +8,12 @@ from argparse import Namespace
 
 from cuda_pathfinder._errors import UnknownNameError
 from cuda_pathfinder._explain.copies import make_printable
-from cuda_pathfinder._tool.doctor.context import Finding, Request
+from cuda_pathfinder._tool.doctor.context import Request
 from cuda_pathfinder._tool.doctor.diagnosis import Diagnosis, PackageVerdict
 from cuda_pathfinder._tool.doctor.examine import examine
-from cuda_pathfinder._tool.doctor.report import CheckResult, PackageResult
+from cuda_pathfinder._tool.doctor.finding import Finding
+from cuda_pathfinder._tool.doctor.render.report import CheckResult, PackageResult
+from cuda_pathfinder._tool.doctor.render.sentences import describe
 from cuda_pathfinder._tool.hardware.given import parse_machines
 
 from .bug_report import print_markdown
@@ -21,6 +23,7 @@ from .terminal import fields_of, print_json
 
 QUIET_SECONDS = 1
 CLEAR_LINE = "\r" + " " * 60 + "\r"
+ABOUT_FIELDS = "kind", "package", "library", "path", "variable"
 
 
 def doctor(options: Namespace) -> int:
@@ -58,7 +61,8 @@ def make_request(options: Namespace) -> Request:
 def has_failed(diagnosis: Diagnosis, is_strict: bool) -> bool:
     """Return whether a diagnosis has a problem, or under `--strict` a warning."""
     return any(
-        each.is_fault if is_strict else each.status == "problem" for each in diagnosis.checks
+        finding.is_fault if is_strict else finding.status == "problem"
+        for finding in diagnosis.checks
     )
 
 
@@ -76,9 +80,15 @@ def run_examination(environment: Environment, request: Request) -> Diagnosis:
 
 
 def to_check_result(diagnosis: Diagnosis, finding: Finding) -> CheckResult:
-    """Return a finding in its public form, which is also that of the JSON."""
+    """Return a finding in the form that `doctor()` gives."""
     fix = diagnosis.installer.line(finding.fixes)
-    return CheckResult(finding.id, finding.status, finding.message, fix)
+    return CheckResult(finding.id, finding.status, describe(finding), fix)
+
+
+def fields_of_check(diagnosis: Diagnosis, finding: Finding) -> dict[str, object]:
+    """Return a finding for the JSON: its public form, and the fields that say what it is about."""
+    about = {name: getattr(finding, name) or None for name in ABOUT_FIELDS}
+    return vars(to_check_result(diagnosis, finding)) | about
 
 
 def to_package_result(verdict: PackageVerdict) -> PackageResult:
@@ -89,7 +99,7 @@ def to_package_result(verdict: PackageVerdict) -> PackageResult:
 
 
 def _print_json(diagnosis: Diagnosis, environment: Environment) -> None:
-    checks = [fields_of(to_check_result(diagnosis, finding)) for finding in diagnosis.checks]
+    checks = [fields_of_check(diagnosis, finding) for finding in diagnosis.checks]
     packages = [fields_of(to_package_result(verdict)) for verdict in diagnosis.verdicts]
     driver = {
         "version": diagnosis.driver_version or None,

@@ -5,11 +5,12 @@ from __future__ import annotations
 import re
 import textwrap
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from cuda_pathfinder._explain.copies import make_printable
 from cuda_pathfinder._tool.doctor.diagnosis import Diagnosis, PackageVerdict
-from cuda_pathfinder._tool.doctor.grouping import Cause, group_by_cause, list_details, strip_label
+from cuda_pathfinder._tool.doctor.grouping import Cause, group_by_cause, list_details
+from cuda_pathfinder._tool.doctor.render.sentences import describe, describe_fact
 from cuda_pathfinder._versions import format_version
 
 from .examined import Environment
@@ -36,11 +37,11 @@ def format_text(
 ) -> str:
     """Return the report for people, with its control characters escaped."""
     causes = group_by_cause(diagnosis)
-    setting = ", ".join([*diagnosis.setting, diagnosis.installer.title])
+    setting = ", ".join([*list_setting(diagnosis), diagnosis.installer.title])
     head = [make_printable(environment.describe())]
     head += wrap("", setting[0].upper() + setting[1:], "  ")
     rows = [_make_row(verdict, causes) for verdict in diagnosis.verdicts]
-    notes = [finding.message for finding in diagnosis.checks if finding.id == "host-toolkit"]
+    notes = [describe(finding) for finding in diagnosis.checks if finding.id == "host-toolkit"]
     paragraphs = [
         head,
         format_table(rows, is_coloured=is_coloured),
@@ -57,6 +58,21 @@ def format_plan(diagnosis: Diagnosis, heading: str) -> list[str]:
     """Return the lines of the plan under a heading, or none if the plan is empty."""
     script = diagnosis.installer.script(diagnosis.plan, is_annotated=True)
     return [heading, *(make_printable(f"  {line}") for line in script)] if script else []
+
+
+def list_setting(diagnosis: Diagnosis, hide: Callable[[str], str] = str) -> list[str]:
+    """Return the phrases for the GPUs, the driver and the ignored ids. `hide` gets outside text."""
+    hardware, version = diagnosis.hardware, diagnosis.driver_version
+    parts = ["for another machine"] if diagnosis.request.elsewhere else []
+    parts += [describe_fact(list(hardware.gpus))] if hardware.gpus else []
+    driver = f"driver {hide(version)}" if version else "a driver"
+    if hardware.driver:
+        parts.append(f"{driver} (CUDA {format_version(hardware.driver)})")
+    elif version is not None:
+        parts.append(driver)
+    if diagnosis.request.ignore:  # a package may be "ok" only because of that
+        parts.append(f"ignoring {' and '.join(map(hide, diagnosis.request.ignore))}")
+    return parts
 
 
 def describe_verdict(verdict: PackageVerdict) -> str:
@@ -89,11 +105,9 @@ def _format_causes(diagnosis: Diagnosis, causes: Sequence[Cause]) -> Iterator[st
     for number, cause in enumerate(causes, 1):
         first, indent = cause.findings[0], " " * len(f"{number}. ")
         lead = f"{number}. {'' if cause.status == 'problem' else 'warning: '}"
-        yield from wrap(lead, f"{first.message} [{first.id}]", indent)
-        for finding in list_details(diagnosis, cause):
-            is_the_same_package = finding.package == first.package
-            text = strip_label(diagnosis, finding) if is_the_same_package else finding.message
-            yield from wrap(f"{indent}also: ", f"{text} [{finding.id}]")
+        yield from wrap(lead, f"{describe(first)} [{first.id}]", indent)
+        for finding in list_details(cause):
+            yield from wrap(f"{indent}also: ", f"{describe(finding)} [{finding.id}]")
         names = [verdict.name for verdict in cause.packages]
         if names and names != [first.package]:
             yield from wrap(f"{indent}affects: ", ", ".join(names))
@@ -106,7 +120,7 @@ def _format_other_checks(diagnosis: Diagnosis) -> Iterator[str]:
     for finding in diagnosis.checks:
         if finding.is_fault:
             continue
-        yield from wrap(f"  {finding.status:8} {finding.id:20} ", finding.message, " " * 32)
+        yield from wrap(f"  {finding.status:8} {finding.id:20} ", describe(finding), " " * 32)
         if command := diagnosis.installer.line(finding.fixes):
             yield make_printable(f"{'':32}fix: {command}")
 

@@ -7,9 +7,11 @@ from collections.abc import Iterator, Sequence
 from typing import BinaryIO
 
 from cuda_pathfinder._errors import UnknownNameError
-from cuda_pathfinder._tool.doctor.context import Finding, Request
+from cuda_pathfinder._tool.doctor.context import Request
 from cuda_pathfinder._tool.doctor.diagnosis import Diagnosis
-from cuda_pathfinder._tool.doctor.symptoms import Symptom, choose_symptoms, find_symptoms, mentions
+from cuda_pathfinder._tool.doctor.finding import Finding
+from cuda_pathfinder._tool.doctor.render.sentences import describe
+from cuda_pathfinder._tool.doctor.symptoms import Symptom, choose_symptoms, find_symptoms
 from cuda_pathfinder._tool.observe.errors import BLOCK_SIZE, ErrorReader
 
 from .doctor import run_examination, to_check_result
@@ -80,7 +82,7 @@ def _select(symptom: Symptom, findings: Sequence[Finding]) -> list[Finding]:
         return selected
     major = error.cuda_major
     signs = f".so.{major}", f"cu{major}", f" {major}", f"_{major}"
-    has_the_major = any(mentions(finding, sign) for finding in selected for sign in signs)
+    has_the_major = any(finding.mentions(sign) for finding in selected for sign in signs)
     return selected if has_the_major else []
 
 
@@ -113,7 +115,7 @@ def _format_symptom(symptom: Symptom, diagnosis: Diagnosis) -> Iterator[str]:
     yield from _format_field("usually", symptom.error.message.meaning)
     causes = _list_causes(symptom, diagnosis)
     for finding in causes:
-        yield from _format_field("here", f"{finding.message} [{finding.id}]")
+        yield from _format_field("here", f"{describe(finding)} [{finding.id}]")
     if not causes and symptom.error.message.findings:
         yield from _format_field("here", "It could not be confirmed on this machine.")
     if not causes and (usual_fix := _describe_usual_fix(symptom)):
@@ -121,7 +123,7 @@ def _format_symptom(symptom: Symptom, diagnosis: Diagnosis) -> Iterator[str]:
     for finding in _select(symptom, diagnosis.checks):
         fix = diagnosis.installer.line(finding.fixes)
         if finding.status == "skipped" or (finding.status == "ok" and symptom.is_a_finding):
-            yield from _format_field(finding.status, finding.message)
+            yield from _format_field(finding.status, describe(finding))
         if fix and (finding.is_optional or not finding.is_fault):  # the plan has the others
             yield f"  optional: {fix}"
 

@@ -2,19 +2,25 @@
 
 from __future__ import annotations
 
+import dataclasses
 import os
 from argparse import Namespace
 from collections.abc import Iterator
+from itertools import cycle
 
 from cuda_pathfinder._explain.copies import to_found
 from cuda_pathfinder._explain.explanation import Explanation
 from cuda_pathfinder._explain.sentences import describe_fault
 from cuda_pathfinder._finder import Finder
+from cuda_pathfinder._gpu.fit import driver_runs
 from cuda_pathfinder._model import Hardware, replace
 from cuda_pathfinder._target import Interpreter
+from cuda_pathfinder._tool.doctor.checks.kernels import judge_kernels, note_fitting_build
+from cuda_pathfinder._tool.doctor.package import InstalledPackage
+from cuda_pathfinder._tool.doctor.render.sentences import describe, describe_fact
 from cuda_pathfinder._tool.packages import gpu_code
-from cuda_pathfinder._tool.packages.device_code import Match, read_kernels
-from cuda_pathfinder._tool.sentences import classify_outcome, describe_too_old
+from cuda_pathfinder._tool.packages.device_code import Match
+from cuda_pathfinder._tool.sentences import OutcomeStatus, classify_outcome, describe_too_old
 from cuda_pathfinder._versions import format_version
 from cuda_pathfinder.integrations.dependencies import Forecast
 from cuda_pathfinder.integrations.programs import Outcome
@@ -23,10 +29,6 @@ from cuda_pathfinder.integrations.sentences import describe_default, owner_name,
 from .examined import Environment
 from .remedy import suggest_remedy
 from .terminal import fields_of, print_json, print_table, say, say_paragraph
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from cuda_pathfinder._tool.sentences import OutcomeStatus
 
 FAILURES = ("wrong", "unseen", "missing")
 
@@ -51,7 +53,7 @@ def explain_program(options: Namespace, environment: Environment) -> int:
             needs=[_fields_of_outcome(outcome, status) for outcome, status in statuses.items()],
             **kernel_fields,
             skipped=[
-                {"path": each.file, "reason": describe_fault(each)} for each in program.skipped
+                {"path": fault.file, "reason": describe_fault(fault)} for fault in program.skipped
             ],
             environment=environment.fields(),
         )
@@ -59,8 +61,8 @@ def explain_program(options: Namespace, environment: Environment) -> int:
         say(_summarise_needs(forecast, statuses))
         say(environment.describe())
         _print_needs(forecast, statuses, options.verbose)
-        unmet = [each for each, status in statuses.items() if status in FAILURES]
-        unmet += [each for each in statuses if _list_ways(forecast, each) == ["run"]]
+        unmet = [item for item, status in statuses.items() if status in FAILURES]
+        unmet += [outcome for outcome in statuses if _list_ways(forecast, outcome) == ["run"]]
         remedies = [_suggest_remedy(finder, forecast, outcome) for outcome in unmet]
         say_paragraph(dict.fromkeys(filter(None, remedies)))
         say_paragraph(kernel_lines)
@@ -105,7 +107,7 @@ def _summarise_needs(forecast: Forecast, statuses: dict[Outcome, OutcomeStatus])
 
 
 def _print_needs(forecast: Forecast, statuses: dict[Outcome, OutcomeStatus], verbose: bool) -> None:
-    rows = [row for each in statuses.items() for row in _list_need_rows(*each, verbose)]
+    rows = [row for item in statuses.items() for row in _list_need_rows(*item, verbose)]
     for fault in forecast.program.skipped:
         rows.append(("skipped", os.path.basename(fault.file), fault.file))
         rows.append(("", "", describe_fault(fault)))
@@ -129,7 +131,7 @@ def _list_ways(forecast: Forecast, outcome: Outcome) -> list[str]:
     if not outcome.rescue or outcome.is_carried:
         return []
     groups = [group for group, outcomes in forecast.groups if outcome in outcomes]
-    if forecast.program.is_native or all(each.needs_loader_path(outcome) for each in groups):
+    if forecast.program.is_native or all(group.needs_loader_path(outcome) for group in groups):
         return [] if outcome.is_beyond_a_loader_path else ["run"]
     return ["run", "enable"]
 
@@ -159,35 +161,38 @@ def _suggest_ways(python: Interpreter, ways: list[str], is_native: bool) -> str:
 
 def _judge_kernels(forecast: Forecast) -> tuple[bool, dict[str, object], list[str]]:
     """Return whether a program's GPU code fails on every GPU, its JSON fields, and its text."""
-    program, inventory = forecast.program, forecast.resolver.inventory
-    kernels = read_kernels(inventory.target.fs, program)
+    program, resolver = forecast.program, forecast.resolver
+    package = InstalledPackage(program, resolver)
     is_a_lone_binary = [binary.path for binary in program.binaries] == [program.name]
-    if is_a_lone_binary and not kernels.may_exist:
+    if is_a_lone_binary and not package.kernels.may_exist:
         # It may have its kernels in a library that it links to.
-        _, _, linked = inventory.links.walk(program.binaries[0])
-        kernels = read_kernels(inventory.target.fs, replace(program, binaries=linked))
-    hardware = forecast.resolver.hardware if program.cuda or kernels.may_exist else Hardware()
-    if words := gpu_code.describe_too_new(program, hardware):
-        models = dict.fromkeys(hardware.gpus)
-        verdicts = [gpu_code.GpuVerdict(gpu, Match("old-driver"), words) for gpu in models]
-        lines, failures = [f"It {words}."], [True]
-    else:
-        verdicts = gpu_code.judge_gpus(kernels, hardware)
-        lines = [f"It {verdict.words}." for verdict in verdicts]
-        failures = [verdict.match.fails for verdict in verdicts]
-    names = gpu_code.list_code_names(kernels.codes)
+        _, _, linked = resolver.inventory.links.walk(program.binaries[0])
+        package = InstalledPackage(replace(program, binaries=linked), resolver)
+    hardware = resolver.hardware if program.cuda or package.kernels.may_exist else Hardware()
+    findings = judge_kernels(package, hardware)
+    clauses = [
+        describe(dataclasses.replace(finding, package="", version="")) for finding in findings
+    ]
+    names = gpu_code.list_code_names(package.kernels.codes)
+    lines = [f"It{clause}." for clause in clauses]
     if names and not lines:
         lines = [f"It has GPU code for {', '.join(names)}."]
-    fitting = any(failures) and gpu_code.describe_fitting_build(program, hardware, inventory.target)
-    if fitting:
-        lines.append(f"{fitting}.")
+    if any(finding.is_fault for finding in findings):
+        lines.append(f"{describe_fact(note_fitting_build(program, hardware, resolver.target))}.")
+
+    if driver_runs(program.cuda, hardware):
+        verdicts = gpu_code.judge_gpus(package.kernels, hardware)
+    else:  # the one finding is about every GPU
+        models = dict.fromkeys(hardware.gpus)
+        verdicts = [gpu_code.GpuVerdict(gpu, Match("old-driver"), []) for gpu in models]
     gpus = [
         {
             "gpu": fields_of(verdict.gpu),
             "status": verdict.match.outcome,
             "code": verdict.match.code and gpu_code.describe_code(verdict.match.code),
-            "reason": f"it {verdict.words}",
+            "reason": f"it{clause}",
         }
-        for verdict in verdicts
+        for verdict, clause in zip(verdicts, cycle(clauses))
     ]
-    return any(failures) and all(failures), {"gpu_code": names, "kernels": gpus}, lines
+    fails = any(finding.status == "problem" for finding in findings)
+    return fails, {"gpu_code": names, "kernels": gpus}, lines

@@ -14,8 +14,9 @@ from pathlib import Path
 
 from cuda_pathfinder._errors import PathfinderError
 from cuda_pathfinder._target.distributions import normalise
-from cuda_pathfinder._tool.doctor.context import OF_THE_DRIVER, Request
+from cuda_pathfinder._tool.doctor.context import Request
 from cuda_pathfinder._tool.doctor.diagnosis import Diagnosis
+from cuda_pathfinder._tool.doctor.finding import OF_THE_DRIVER
 from cuda_pathfinder._tool.fix.availability import stem_of
 from cuda_pathfinder._tool.fix.fixes import Fix, names_in
 from cuda_pathfinder._tool.fix.installers.pip import Pip

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import os
-from _thread import RLock
 from collections.abc import Sequence
 from contextlib import closing
+from threading import RLock
 from typing import Any
 
 from cuda_pathfinder import _process
@@ -15,7 +15,7 @@ from cuda_pathfinder._model import Candidate, Probe, Settings
 from cuda_pathfinder._search import Inventory
 from cuda_pathfinder._target import Target
 from cuda_pathfinder._tool.doctor.context import Request
-from cuda_pathfinder._tool.doctor.report import Report
+from cuda_pathfinder._tool.doctor.render.report import Report
 from cuda_pathfinder._tool.hardware.given import parse_machines
 from cuda_pathfinder._tool.observe.sandbox import Sandbox, SandboxLoader
 
@@ -34,6 +34,7 @@ class RestartedEnvironment(Environment):
         self._sandbox = Sandbox.like(target, timeout)
         loader = SandboxLoader(self._sandbox, target.loader.paths)
         self._finder = Finder(self._make_target, loader, RLock(), RLock())
+        self._finder.copy_settings(_process.finder())
 
     def _make_target(self, probe: Probe) -> Target:
         target = _process.finder().target().with_probe(probe).with_environ({})

@@ -9,9 +9,10 @@ from cuda_pathfinder._explain.explanation import Explanation
 from cuda_pathfinder._model import Candidate, Fault
 from cuda_pathfinder._resolve import Resolver
 from cuda_pathfinder._search.identity import MISLEADING_FILE_NAMES
+from cuda_pathfinder._tool.doctor.driver_faults import report_no_driver
+from cuda_pathfinder._tool.doctor.render.sentences import describe
 from cuda_pathfinder._tool.fix.advice import Advice
 from cuda_pathfinder._tool.fix.availability import specifier_for
-from cuda_pathfinder._tool.hardware.driver_faults import describe_no_driver
 from cuda_pathfinder._versions import abi_of, format_version
 
 
@@ -60,4 +61,4 @@ def _suggest_repair(resolver: Resolver, copy: Candidate, fault: Fault) -> str | 
 def _explain_missing_driver(resolver: Resolver) -> str:
     if resolver.preview(DRIVER):
         return "It is a part of the NVIDIA driver, whose other packages may hold it."
-    return make_printable(f"There is no driver: {describe_no_driver(resolver.target)}.")
+    return make_printable(f"{describe(report_no_driver(resolver.target))}.")

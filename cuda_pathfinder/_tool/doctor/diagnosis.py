@@ -8,11 +8,16 @@ from typing import Literal, NamedTuple
 from cuda_pathfinder._model import Hardware
 from cuda_pathfinder._tool.fix.fixes import Fix
 from cuda_pathfinder._tool.fix.installers import Installer
-from cuda_pathfinder._versions import Version, format_version
-from cuda_pathfinder.integrations.sentences import describe_gpus
+from cuda_pathfinder._versions import Version
 
-from .context import OF_THE_DRIVER, DoctorContext, Finding, InstalledPackage, Status
+from .context import DoctorContext, Request
 from .discovery import NVML
+from .finding import (
+    OF_THE_DRIVER,
+    Finding,
+    Status,
+)
+from .package import InstalledPackage
 from .startup_files import add_places
 
 
@@ -45,7 +50,7 @@ class Diagnosis(NamedTuple):
     plan: Sequence[Fix]
     installer: Installer
     verdicts: Sequence[PackageVerdict] = ()
-    setting: Sequence[str] = ()  # the GPUs and the driver, in words
+    request: Request = Request()
     hardware: Hardware = Hardware()
     driver_version: str | None = None  # "" if it is unknown, and None if there is no driver
 
@@ -54,19 +59,23 @@ def make_diagnosis(
     context: DoctorContext, findings: Sequence[Finding], plan: list[Fix]
 ) -> Diagnosis:
     """Return the diagnosis for some findings and their plan."""
-    findings = [add_places(context.target, each) if each.is_fault else each for each in findings]
+    findings = [
+        add_places(context.target, finding) if finding.is_fault else finding for finding in findings
+    ]
     verdicts = []
     for package in context.asked:
         program, uses_cuda = package.program, bool(package.program.groups)
-        own = [each for each in findings if each.is_fault and _affects(context, each, package)]
+        own = [
+            finding
+            for finding in findings
+            if finding.is_fault and _affects(context, finding, package)
+        ]
         verdict = PackageVerdict(package.name, program.version, program.cuda, uses_cuda, own)
-        verdicts.append(verdict._replace(tried=_tell_how_far(context, package)))
-    hardware, setting = context.resolver.hardware, _describe_hardware(context)
-    if context.request.ignore:  # a package may be "ok" only for that
-        setting.append(f"ignoring {' and '.join(context.request.ignore)}")
+        verdicts.append(verdict._replace(tried=_classify_trial(context, package)))
+    installer, hardware = context.advice.installer, context.resolver.hardware
     driver = None if context.target.hardware.given else context.resolved.get("cuda")
     version = driver.version if driver else None
-    return Diagnosis(findings, plan, context.advice.installer, verdicts, setting, hardware, version)
+    return Diagnosis(findings, plan, installer, verdicts, context.request, hardware, version)
 
 
 def _affects(context: DoctorContext, finding: Finding, package: InstalledPackage) -> bool:
@@ -82,22 +91,11 @@ def _affects(context: DoctorContext, finding: Finding, package: InstalledPackage
     return any(artifact is not NVML for artifact in needs)
 
 
-def _tell_how_far(
+def _classify_trial(
     context: DoctorContext, package: InstalledPackage
 ) -> Literal["read", "imported", "computed"]:
-    """Return how far a package was tried, whatever came of it."""
+    """Return whether a package was only read, imported, or made to compute, with any result."""
     importer = context.runner.importer if context.runner else None
     if not (importer and importer.wait_for(package.program)):
         return "read"
     return "computed" if package.name in importer.computed else "imported"
-
-
-def _describe_hardware(context: DoctorContext) -> list[str]:
-    hardware, driver = context.resolver.hardware, context.resolved.get("cuda")
-    parts = describe_gpus(hardware.gpus)
-    if context.target.hardware.given:
-        parts, driver = ["for another machine", *parts], None
-    name = f"driver {driver.version}" if driver and driver.version else "a driver"
-    if hardware.driver:
-        return [*parts, f"{name} (CUDA {format_version(hardware.driver)})"]
-    return [*parts, name] if driver else parts

@@ -37,8 +37,7 @@ def examine(
             context = DoctorContext(finder, request, runner)
         except ConfigError as error:  # no search can be made
             finding = report_wrong_setting(error)
-            plan = list(filter(None, finding.fixes))
-            return Diagnosis([finding], plan, installer_for(finder.target()))
+            return Diagnosis([finding], finding.fixes, installer_for(finder.target()))
         _refuse_unknown_names(context)
         if request.may_import:  # the imports are the slowest, so they start first
             runner.importer.start(context.target, [package.program for package in context.asked])

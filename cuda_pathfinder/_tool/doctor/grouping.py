@@ -5,15 +5,18 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from .context import Finding, Status
 from .diagnosis import Diagnosis, PackageVerdict
+from .finding import (
+    Finding,
+    Status,
+)
 
 # These hold a package's own words, which the user may know the fault by.
 QUOTING = ("import:", "compute:", "kernels-off:")
 
 
 class Cause(NamedTuple):
-    """A Cause is the findings that have one fault behind them. The first of them tells it."""
+    """The findings that one fault has caused. The first of them describes the fault."""
 
     findings: Sequence[Finding]
     packages: Sequence[PackageVerdict]  # those that it affects
@@ -21,17 +24,19 @@ class Cause(NamedTuple):
     @property
     def status(self) -> Status:
         """Return the status of its worst finding."""
-        return "problem" if any(each.status == "problem" for each in self.findings) else "warning"
+        return (
+            "problem"
+            if any(finding.status == "problem" for finding in self.findings)
+            else "warning"
+        )
 
 
 def group_by_cause(diagnosis: Diagnosis) -> list[Cause]:
     """Return the causes of a diagnosis's problems, and then those of its warnings."""
     groups: list[list[Finding]] = []
-    faults = [finding for finding in diagnosis.checks if finding.is_fault]
-    marks = {id(finding): _list_marks(diagnosis, finding) for finding in faults}
-    for finding in sorted(faults, key=lambda finding: _rank(diagnosis, finding)):
+    for finding in sorted((check for check in diagnosis.checks if check.is_fault), key=_rank):
         for group in groups:
-            if any(_is_related(finding, other, marks) for other in group):
+            if any(_has_same_cause(finding, earlier) for earlier in group):
                 group.append(finding)
                 break
         else:
@@ -40,42 +45,39 @@ def group_by_cause(diagnosis: Diagnosis) -> list[Cause]:
     return sorted(causes, key=lambda cause: cause.status != "problem")
 
 
-def list_details(diagnosis: Diagnosis, cause: Cause) -> list[Finding]:
+def list_details(cause: Cause) -> list[Finding]:
     """Return the findings of a cause that add something to what its first one says."""
     first, *others = cause.findings
-    told, details = {strip_label(diagnosis, first)}, []
+    told, details = {first.terms}, []
     for finding in others:
         is_an_effect = finding.cause and not first.package and not finding.id.startswith(QUOTING)
-        if not is_an_effect and strip_label(diagnosis, finding) not in told:
-            told.add(strip_label(diagnosis, finding))
+        if not is_an_effect and finding.terms not in told:
+            told.add(finding.terms)
             details.append(finding)
     return details
 
 
-def strip_label(diagnosis: Diagnosis, finding: Finding) -> str:
-    """Return a finding's message without the package that it starts with, if it does."""
-    labels = (f"{verdict.label} " for verdict in diagnosis.verdicts)
-    return finding.message.removeprefix(next(filter(finding.message.startswith, labels), ""))
-
-
-def _rank(diagnosis: Diagnosis, finding: Finding) -> tuple[bool, ...]:
+def _rank(finding: Finding) -> tuple[bool, ...]:
     """Return a key that puts a fault before its effects, and the machine before the packages."""
-    is_a_packages = strip_label(diagnosis, finding) != finding.message
-    return finding.id.startswith(QUOTING), is_a_packages, finding.status != "problem"
+    return finding.id.startswith(QUOTING), bool(finding.version), finding.status != "problem"
 
 
-def _list_marks(diagnosis: Diagnosis, finding: Finding) -> set[str]:
-    """Return what two findings of one cause may share: a culprit, a sentence, or a fix."""
-    marks = {finding.cause, strip_label(diagnosis, finding)}
-    for fix in filter(None, finding.fixes):
-        if not fix.is_enable:  # which fixes many things at once
-            marks.add(diagnosis.installer.line([fix]) or "")
-    return marks - {""}
+def _has_same_cause(finding: Finding, earlier: Finding) -> bool:
+    """Return whether two findings have the same culprit, the same facts, or a fix in common."""
+    if finding.cause and finding.cause in (earlier.id, earlier.cause):
+        return True
+    return finding.terms == earlier.terms or bool(_list_changes(finding) & _list_changes(earlier))
 
 
-def _is_related(finding: Finding, earlier: Finding, marks: dict[int, set[str]]) -> bool:
-    return finding.cause == earlier.id or bool(marks[id(finding)] & marks[id(earlier)])
+def _list_changes(finding: Finding) -> set[object]:
+    """Return what a finding's fixes change. `enable` is left out, since it fixes many things."""
+    fixes = [fix for fix in finding.fixes if not fix.is_enable]
+    return {(fix.action, fix.packages, fix.variable, fix.value, fix.command) for fix in fixes}
 
 
 def _list_affected(diagnosis: Diagnosis, findings: Sequence[Finding]) -> list[PackageVerdict]:
-    return [each for each in diagnosis.verdicts if any(one in each.findings for one in findings)]
+    return [
+        verdict
+        for verdict in diagnosis.verdicts
+        if any(one in verdict.findings for one in findings)
+    ]

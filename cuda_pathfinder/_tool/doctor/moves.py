@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import re
+from dataclasses import replace
 from typing import NamedTuple
 
+from cuda_pathfinder import _model
 from cuda_pathfinder._catalog import RUNTIME_HEADERS
 from cuda_pathfinder._catalog.consumers import BINDINGS, CUPY, TORCH
 from cuda_pathfinder._catalog.gpus import RELEASES
 from cuda_pathfinder._catalog.packages import MAJORS, major_by_name, major_of_wheel
-from cuda_pathfinder._model import Hardware, replace
+from cuda_pathfinder._model import Hardware
 from cuda_pathfinder._tool.fix.availability import rivals_of
 from cuda_pathfinder._tool.fix.fixes import Fix, Wanted, names_in, packages_in
 from cuda_pathfinder._tool.gpu_fit import release_for
@@ -22,7 +24,11 @@ from cuda_pathfinder._tool.packages.torch import (
 )
 from cuda_pathfinder._versions import parse_version
 
-from .context import JIT, DoctorContext, Fixes, InstalledPackage
+from .context import JIT, DoctorContext
+from .finding import (
+    Fixes,
+)
+from .package import InstalledPackage
 from .preloading import enable_if_possible
 
 # Asked for by its name alone, conda is content with the build for the CPU that is there.
@@ -46,12 +52,16 @@ def move_environment(context: DoctorContext, hardware: Hardware) -> Move:
     if context.target.distributions.build_of(TORCH):
         move = move_torch(context, hardware)
         if move.major:  # torch brings JIT libraries, but other packages must not count on that
-            used = [each for each in (*JIT, RUNTIME_HEADERS) if each in context.resolved.chosen]
+            used = [
+                artifact
+                for artifact in (*JIT, RUNTIME_HEADERS)
+                if artifact in context.resolved.chosen
+            ]
             used = list(filter(context.is_wanted, used))
             move = _make_move([*move.fixes, *context.install(used, (move.major,))], move.major)
     elif release:
         if release[:1] == context.resolved.release[:1]:  # get away from the installed minor
-            release = max(each for each in RELEASES if each[: len(release)] == release)
+            release = max(known for known in RELEASES if known[: len(release)] == release)
         move = _make_move(context.install(JIT, release), release[0])
     else:
         move = Move()
@@ -112,11 +122,15 @@ def give_torch_a_gpu(context: DoctorContext, main: int | None) -> tuple[Move, Mo
     if newest.major <= MAJORS[1]:
         return newest, Move()
     version = context.installed.by_name["torch"].version
-    older = move_torch(context, replace(hardware, driver=(newest.major - 1,)))
+    older = move_torch(context, _model.replace(hardware, driver=(newest.major - 1,)))
     wanted = [
-        each.specifier for each in packages_in(older.fixes, "install") if each.name == "torch"
+        package.specifier
+        for package in packages_in(older.fixes, "install")
+        if package.name == "torch"
     ]
-    keeps_the_release = any(parse_version(each[2:]) == parse_version(version) for each in wanted)
+    keeps_the_release = any(
+        parse_version(specifier[2:]) == parse_version(version) for specifier in wanted
+    )
     return (older, newest) if older.major == main and keeps_the_release else (newest, older)
 
 
@@ -124,7 +138,7 @@ def _swap_torch(context: DoctorContext, build: TorchBuild) -> Fixes:
     major, install = build.cuda[0], install_build(context.target, build)
     removal = _remove_overwritten(context, "torch", major)
     if removal and install.index:  # its new build has the same libraries, in the other wheels
-        rivals = [rival for each in removal.packages for rival in rivals_of(each.name)]
+        rivals = [rival for requested in removal.packages for rival in rivals_of(requested.name)]
         brings = [*install.brings, *(name for name in rivals if major_by_name(name) == major)]
         install = replace(install, brings=tuple(dict.fromkeys(brings)))
     extensions = [
@@ -149,8 +163,12 @@ def _swap(context: DoctorContext, package: InstalledPackage, major: int) -> Fixe
     if fixes and not context.advice.uses_conda:
         # Its requirements would bring the newest of each, and write them over the old major's.
         fixes.append(_remove_overwritten(context, package.name, major))
-        capped = [each for each in package.needs if context.advice.ceiling(each.package, major)]
-        fixes += context.install([each for each in capped if each.is_public], (major,))
+        capped = [
+            artifact
+            for artifact in package.needs
+            if context.advice.ceiling(artifact.package, major)
+        ]
+        fixes += context.install([artifact for artifact in capped if artifact.is_public], (major,))
     return fixes
 
 
@@ -200,16 +218,18 @@ def swap_build(context: DoctorContext, package: InstalledPackage, major: int) ->
 
     specifier = builds.versions[major].format(version=version) if version else ""
     wanted = Wanted(builds.name_for(major), specifier, builds.extras)
-    brings = tuple(each.pip_name(major) for each in builds.brings)
+    brings = tuple(product.pip_name(major) for product in builds.brings)
     others = sorted(installed.keys() - {wanted.name})
     replaced = tuple(Wanted(name) for name in others if re.fullmatch(builds.replaces, name))
     fixes: Fixes = [Fix("remove", replaced)] if replaced else []
     fixes.append(Fix("install", (wanted,), brings=brings))
     if not builds.extras:
         libraries = [
-            each for each in package.needs if each.is_public and not each.is_part_of_driver
+            artifact
+            for artifact in package.needs
+            if artifact.is_public and not artifact.is_part_of_driver
         ]
-        lacking = [each for each in libraries if not context.has_copy(each, (major,))]
+        lacking = [artifact for artifact in libraries if not context.has_copy(artifact, (major,))]
         fixes += context.install(lacking, (major,))
     if builds.needs_preloading and not context.target.interpreter.has_hooks:
         fixes += enable_if_possible(context)

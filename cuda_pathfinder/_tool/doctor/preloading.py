@@ -10,6 +10,10 @@ from cuda_pathfinder._tool.fix.installers.own_package import describe_obstacle, 
 from cuda_pathfinder.integrations.programs import Outcome
 
 from .context import ENABLE, DoctorContext
+from .finding import (
+    Finding,
+    Quote,
+)
 
 VARIABLE = "LD_LIBRARY_PATH"
 
@@ -19,13 +23,13 @@ def enable_if_possible(context: DoctorContext) -> list[Fix]:
     return [] if describe_obstacle(context.target) else [ENABLE]
 
 
-def remark_on_hooks(context: DoctorContext) -> str:
-    """Return a sentence to end a finding with where our hooks cannot run, or ""."""
+def note_obstacle(context: DoctorContext, finding: Finding) -> Finding:
+    """Return a finding that also says why our hooks cannot run, if they cannot."""
     obstacle = describe_obstacle(context.target)
-    return f". `enable` cannot help, since {obstacle}" if obstacle else ""
+    return finding.with_note("hooks-cannot-run", obstacle=Quote(obstacle)) if obstacle else finding
 
 
-def expose_copies(context: DoctorContext, astray: Sequence[Outcome]) -> list[Fix]:
+def expose_copies(context: DoctorContext, unseen: Sequence[Outcome]) -> list[Fix]:
     """Return the fixes after which each need gets its good copy.
 
     Where this package is not installed, it is enough if the wrong copies can leave the loader's
@@ -36,26 +40,28 @@ def expose_copies(context: DoctorContext, astray: Sequence[Outcome]) -> list[Fix
     if context.target.windows:
         return enable_if_possible(context)
     entries = loader_path_entries(context.target.environ.get(VARIABLE, ""))
-    kept = [entry for entry in entries if entry and not _has_a_wrong_copy(context, entry, astray)]
-    if len(kept) < len(list(filter(None, entries))) and _is_enough(context, kept, astray):
+    kept = [entry for entry in entries if entry and not _has_a_wrong_copy(context, entry, unseen)]
+    if len(kept) < len(list(filter(None, entries))) and _is_enough(context, kept, unseen):
         return [Fix.of_loader_path(kept)]
     if fixes := enable_if_possible(context):
         return fixes
-    good = [outcome.rescue.directory for outcome in astray if outcome.rescue]
+    good = [outcome.rescue.directory for outcome in unseen if outcome.rescue]
     path = list(dict.fromkeys([*good, *filter(None, entries)]))
-    return [Fix.of_loader_path(path)] if _is_enough(context, path, astray) else []
+    return [Fix.of_loader_path(path)] if _is_enough(context, path, unseen) else []
 
 
-def _has_a_wrong_copy(context: DoctorContext, entry: str, astray: Sequence[Outcome]) -> bool:
+def _has_a_wrong_copy(context: DoctorContext, entry: str, unseen: Sequence[Outcome]) -> bool:
     identity = context.target.fs.identity
     directory = identity(context.target.loader.expand(entry, ""))
-    return any(each.default and identity(each.default.directory) == directory for each in astray)
+    return any(
+        outcome.default and identity(outcome.default.directory) == directory for outcome in unseen
+    )
 
 
-def _is_enough(context: DoctorContext, path: Sequence[str], astray: Sequence[Outcome]) -> bool:
+def _is_enough(context: DoctorContext, path: Sequence[str], unseen: Sequence[Outcome]) -> bool:
     """Return whether a loader path meets some needs, and leaves no other need newly unmet."""
     after = context.for_overlay(context.target.with_environ({VARIABLE: ":".join(path) or None}))
-    return _list_unmet(after) <= _list_unmet(context) - set(map(_key_of, astray))
+    return _list_unmet(after) <= _list_unmet(context) - set(map(_key_of, unseen))
 
 
 def _list_unmet(context: DoctorContext) -> set[object]:

@@ -5,10 +5,15 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 
 from cuda_pathfinder._target import Target
 
-from .context import Finding
+from .finding import (
+    Fact,
+    Finding,
+    Note,
+)
 
 # What is read last comes first, since it has the last word.
 IN_THE_HOME = (
@@ -32,46 +37,44 @@ UNKNOWN = "\0"  # stands for a variable of the file's own
 
 def add_places(target: Target, finding: Finding) -> Finding:
     """Return a finding that also says where each variable that it blames is set, if that shows."""
-    message = finding.message
     for variable, entries in _find_blamed(target, finding).items():
         places = (_find_place(target, variable, entry) for entry in entries)
-        if place := next(filter(None, places), ""):
-            message = f"{message.rstrip('.')}. {variable} is set in {place}"
-    return finding._replace(message=message)
+        if place := next(filter(None, places), None):
+            finding = replace(finding, notes=(*finding.notes, place))
+    return finding
 
 
 def _find_blamed(target: Target, finding: Finding) -> dict[str, list[str]]:
-    """Return the entries of each variable that a finding's fixes drop, or its message names."""
-    after = {fix.variable: fix.value for fix in finding.fixes if fix and fix.variable}
+    """Return the entries of variables that a finding's fixes drop, or that hold its path."""
+    after = {fix.variable: fix.value for fix in finding.fixes if fix.variable}
     blamed = {}
-    for variable in (*after, *re.findall(r"\b[A-Z][A-Z0-9_]{3,}\b", finding.message)):
-        if variable not in target.environ:
-            continue
+    for variable in filter(target.environ.__contains__, (*after, finding.variable)):
         entries = target.environ[variable].split(os.pathsep)
         if variable in after:
             kept = after[variable].split(os.pathsep) if after[variable] else []
             entries = [entry for entry in entries if entry not in kept]
         elif len(entries) > 1:
-            entries = [entry for entry in entries if entry and entry in finding.message]
+            entries = [entry for entry in entries if entry and finding.path.startswith(entry)]
         blamed[variable] = entries
     return blamed
 
 
-def _find_place(target: Target, variable: str, entry: str) -> str:
-    """Return the file and the line that put an entry into a variable, or ""."""
+def _find_place(target: Target, variable: str, entry: str) -> Note | None:
+    """Return the note that names the line which put an entry into a variable, if one shows."""
     assignment, home = re.compile(ASSIGNMENT.format(re.escape(variable))), _find_home(target)
-    likely = ""
+    likely = None
     for path in _list_files(target):
         shown = f"~{path.removeprefix(home)}" if home and path.startswith(f"{home}/") else path
         for number, line in enumerate(_read_lines(target, path), 1):
             if not (match := assignment.search(line)):
                 continue
+            place: dict[str, Fact] = {"name": variable, "file": shown, "line": number}
             values = _split_values(target, variable, match[1])
             if entry.rstrip("/") in values:
-                return f"{shown}, line {number}"
+                return Note("set-in", place)
             endings = [value.rpartition(UNKNOWN)[2] for value in values if UNKNOWN in value]
             if any(entry.rstrip("/").endswith(ending) for ending in endings if ending):
-                likely = likely or f"{shown}, line {number}, it seems"
+                likely = likely or Note("probably-set-in", place)
     return likely
 
 

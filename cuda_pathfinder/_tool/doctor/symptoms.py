@@ -10,7 +10,7 @@ from fnmatch import fnmatchcase
 from cuda_pathfinder._tool.observe.errors import Error, read_errors
 from cuda_pathfinder._tool.observe.messages import MESSAGES, NAMED_COMPONENT, Message
 
-from .context import Finding
+from .finding import Finding
 from .grouping import QUOTING
 from .messages import FINDINGS
 
@@ -37,21 +37,15 @@ class Symptom:
     def _is_confirmed_by(self, finding: Finding) -> bool:
         error = self.error
         if finding.is_fault and finding.id.startswith(WITH_OUTPUT):
-            for quoted in read_errors(finding.message):
+            for quoted in read_errors(finding.quoted):
                 if (quoted.message, quoted.subject) == (error.message, error.subject):
                     return True
         for entry in error.message.findings.split():
             pattern, _, word = entry.partition("=")
             word = _name_in_findings(error) if word == "{}" else word
-            if fnmatchcase(finding.id.lower(), pattern.lower()) and mentions(finding, word):
+            if fnmatchcase(finding.id.lower(), pattern.lower()) and finding.mentions(word):
                 return True
         return finding.id == "settings" and finding.is_fault  # then nothing else was examined
-
-
-def mentions(finding: Finding, word: str) -> bool:
-    """Return whether a finding has a word, in any letter case."""
-    text = f"{finding.id} {finding.message}"
-    return bool(re.search(rf"{re.escape(word)}(?!\d)", text, re.IGNORECASE))
 
 
 def _name_in_findings(error: Error) -> str:

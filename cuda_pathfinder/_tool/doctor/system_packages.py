@@ -49,8 +49,10 @@ def install_from_system(target: Target, packages: list[SystemPackage]) -> list[F
     if packages and devices.has_program("apt-get"):
         # An image ships without apt's lists.
         commands.append(("apt-get", "update"))
-        commands.append(("apt-get", "install", "-y", *sorted({each.apt for each in packages})))
+        commands.append(
+            ("apt-get", "install", "-y", *sorted({package.apt for package in packages}))
+        )
     elif packages and devices.has_program("dnf"):
-        commands.append(("dnf", "install", "-y", *sorted({each.dnf for each in packages})))
+        commands.append(("dnf", "install", "-y", *sorted({package.dnf for package in packages})))
     purpose = "Install packages of the system"
-    return [Fix("run", command=each, needs_root=True, purpose=purpose) for each in commands]
+    return [Fix("run", command=command, needs_root=True, purpose=purpose) for command in commands]

@@ -153,4 +153,4 @@ class Devices:
     def is_running(self, program: str) -> bool:
         processes = filter(str.isdecimal, self._list("/proc"))
         name = program[:LONGEST_PROCESS_NAME]
-        return any(self._read(f"/proc/{each}/comm") == name for each in processes)
+        return any(self._read(f"/proc/{pid}/comm") == name for pid in processes)

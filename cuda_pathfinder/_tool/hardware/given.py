@@ -68,9 +68,11 @@ def _read_gpu_rows(text: str) -> list[tuple[Gpu, int | None]]:
             number = parse_architecture(fields.get("compute_cap", ""))
             gpus = [Gpu(name, number)] if number else parse_gpus(name)
         else:
-            drivers = [each for each in fields if re.fullmatch(r"\d{3}\.\d{2,3}[.\d]*", each)]
+            drivers = [field for field in fields if re.fullmatch(r"\d{3}\.\d{2,3}[.\d]*", field)]
             driver = min(drivers, default="")
-            others = [each for each in fields if each not in drivers and not each.endswith(" MiB")]
+            others = [
+                field for field in fields if field not in drivers and not field.endswith(" MiB")
+            ]
             gpus = _parse_fields(others or fields)
         rows += [(gpu, _parse_branch(driver) if driver else None) for gpu in gpus]
     if not rows:

@@ -31,6 +31,7 @@ class Steps:
     def __init__(self, finder: Finder, timeout: float, answers: dict[str, Sequence[Any]]) -> None:
         self.sandbox = Sandbox.like(finder.target(), timeout)
         self._look = finder.target
+        self._configured_finder = finder
         self._driver_answers = answers  # so that this child need not ask
         self._results: dict[Child, Results] = {}
 
@@ -65,6 +66,7 @@ class Steps:
             there = self._target.in_child(self.sandbox.call, loader.mapped)
             finder = Finder(there.with_probe, loader, RLock(), RLock())
             finder.probe = Probe(answers=self._driver_answers)
+            finder.copy_settings(self._configured_finder)
             finder.is_quiet = True  # a conflict has a finding of its own
             self._results = {child: Results(finder)}
         return self._results[child]

@@ -37,7 +37,9 @@ class Kernels(NamedTuple):
 def read_kernels(fs: FileSystem, program: Program) -> Kernels:
     """Return the GPU code in a program's own binaries."""
     by_file = {}
-    unread = [each.file for each in program.skipped if each.code not in ("foreign", "other-format")]
+    unread = [
+        fault.file for fault in program.skipped if fault.code not in ("foreign", "other-format")
+    ]
     for binary in program.binaries:
         if binary.path != program.name and not _is_its_own(binary, program):
             continue
@@ -99,11 +101,16 @@ def best_match(codes: Iterable[Code], gpu: Architecture, driver: Version) -> Mat
     def rank(match: Match) -> tuple[object, ...]:
         code = match.code or Code("other", (0, 0))
         needed = code.isa if match.outcome == "old-driver" else ()
-        return BEST_FIRST.index(match.outcome), needed, [-each for each in code.architecture], code
+        return (
+            BEST_FIRST.index(match.outcome),
+            needed,
+            [-number for number in code.architecture],
+            code,
+        )
 
     matches = [Match(_judge(code, gpu, driver), code) for code in codes]
     return min(
-        (each for each in matches if each.outcome != "none"), key=rank, default=Match("none")
+        (option for option in matches if option.outcome != "none"), key=rank, default=Match("none")
     )
 
 

@@ -27,7 +27,7 @@ LARGEST_EMPTY_CUBIN = 4096
 
 
 class Code(NamedTuple):
-    """A Code is one entry of a container, without its payload."""
+    """One entry of a container, without its payload."""
 
     kind: Kind
     architecture: tuple[int, int]
@@ -43,7 +43,9 @@ def read(file: BinaryIO, size: int) -> Containers:
     """Return the containers of GPU code in a file. Raise FormatError if they cannot be read."""
     walk = _Walk(file, size)
     sections = _find_sections(file, size)
-    return Counter(each for start, end in sections for each in walk.containers(start, end))
+    return Counter(
+        container for start, end in sections for container in walk.containers(start, end)
+    )
 
 
 def _find_sections(file: BinaryIO, size: int) -> Iterator[tuple[int, int]]:

@@ -9,16 +9,17 @@ from typing import BinaryIO, NamedTuple
 
 from cuda_pathfinder._catalog import library_of
 from cuda_pathfinder._model import Binary
+from cuda_pathfinder._search.links import LinkWalker
 from cuda_pathfinder._target import Target
+from cuda_pathfinder._tool.observe.errors import find_missing_library
 from cuda_pathfinder._versions import Version, parse_version
 from cuda_pathfinder.integrations.programs.elf_tables import SymbolVersions
 
-LACKS_LIBRARY = re.compile(r"([^\s/:'\"]+): cannot open shared object file")
 LACKS_VERSION = re.compile(r"(/[^:\n]+): version `([^']+)' not found \(required by ([^)]+)\)")
 
 
 class UnmetLink(NamedTuple):
-    """An UnmetLink is a library that the loader does not find, or a version that it lacks."""
+    """A library that the loader does not find, or a symbol version that the one it finds lacks."""
 
     soname: str
     needed_by: str = ""  # the path of the binary that asks for it, if that is known
@@ -27,35 +28,32 @@ class UnmetLink(NamedTuple):
 
 
 class LinkTracer:
-    """A LinkTracer follows links in one process, where a name stays with its first copy."""
+    """Finds unmet links within one process, where a name stays with the first copy loaded."""
 
     def __init__(self, target: Target) -> None:
         self._target = target
+        self._walker = LinkWalker(target, mapped=())
         self._loaded: dict[str, Binary] = {}
-        self._unmet: dict[str, list[UnmetLink]] = {}  # by the path of each binary that was traced
 
-    def trace(self, binary: Binary) -> list[UnmetLink]:
-        """Return what a binary lacks, and what the libraries lack that it links to."""
-        if binary.path not in self._unmet:
-            self._unmet[binary.path] = []  # libraries may link to each other
-            self._unmet[binary.path] = list(dict.fromkeys(self._follow(binary)))
-        return self._unmet[binary.path]
+    def trace(self, root: Binary) -> list[UnmetLink]:
+        """Return what a binary lacks, and what the libraries that it links to lack."""
+        _, _, reached = self._walker.walk(root, preload_only_if_missing=True)
+        unmet: list[UnmetLink] = []
+        for binary in reached:
+            unmet += self._check_links(self._loaded.get(os.path.basename(binary.path), binary))
+        return list(dict.fromkeys(unmet))
 
-    def _follow(self, binary: Binary) -> Iterator[UnmetLink]:
-        loader, links = self._target.loader, []
+    def _check_links(self, binary: Binary) -> Iterator[UnmetLink]:
+        loader = self._target.loader
         for name in binary.image.needed:
-            is_cudas = library_of(os.path.basename(name), windows=False)  # which has its own checks
-            link = None if name in self._loaded else loader.find(name, binary)
-            if link and link.binary:
+            if name not in self._loaded and (link := loader.find(name, binary)) and link.binary:
                 self._loaded[name] = link.binary
+            if library_of(os.path.basename(name), windows=False):  # CUDA has checks of its own
+                continue
             if name in self._loaded:
-                links.append(self._loaded[name])
-                if not is_cudas:
-                    yield from self._check_versions(binary, name)
-            elif not is_cudas and loader.is_certain(binary):
+                yield from self._check_versions(binary, name)
+            elif loader.is_certain(binary):
                 yield UnmetLink(name, binary.path)
-        for linked in links:
-            yield from self.trace(linked)
 
     def _check_versions(self, binary: Binary, name: str) -> Iterator[UnmetLink]:
         """Yield the newest version that a binary requires of a library, among those it lacks."""
@@ -102,7 +100,7 @@ def rank_version(version: str) -> tuple[str, Version]:
 
 def parse_loader_error(text: str) -> list[UnmetLink]:
     """Return the unmet links that the loader names in an error, apart from CUDA's."""
-    unmet = [UnmetLink(name) for name in LACKS_LIBRARY.findall(text)]
+    unmet = [UnmetLink(name)] if (name := find_missing_library(text)) else []
     for provider, version, needed_by in LACKS_VERSION.findall(text):
         unmet.append(UnmetLink(os.path.basename(provider), needed_by, version, provider))
-    return [each for each in unmet if not library_of(each.soname, windows=False)]
+    return [link for link in unmet if not library_of(link.soname, windows=False)]

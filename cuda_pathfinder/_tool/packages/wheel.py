@@ -25,7 +25,7 @@ NAME_IN_PYTHON = re.compile(rb"""["'](lib[\w-]{1,40}\.so\.[\d.]{1,8}|[\w-]{1,40}
 
 @dataclass
 class Member:
-    """A Member is a binary or a Python source file in a wheel."""
+    """A binary or a Python source file in a wheel."""
 
     path: str
     linked: list[str] = field(default_factory=list)
@@ -57,7 +57,7 @@ def _check_limits(entries: list[zipfile.ZipInfo], size: int) -> None:
         excess = f"it unpacks to {unpacked >> 20:,} MiB, and its limit is {limit >> 20:,} MiB"
         raise FormatError("other-format", f"too large: {excess}")
     # zipfile holds only these two methods to the sizes that the archive states.
-    if {each.compress_type for each in entries} - {zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED}:
+    if {entry.compress_type for entry in entries} - {zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED}:
         raise FormatError("other-format", "compressed by another method than deflate")
 
 

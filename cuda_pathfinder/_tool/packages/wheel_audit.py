@@ -36,7 +36,7 @@ MAJOR_IN_A_NAME = re.compile(r"(?:cu|cuda)(1[1-9])\d?x?\b")  # fast-cu12, 1.0+cu
 
 
 class Use(NamedTuple):
-    """A Use is one CUDA library that a wheel links to or names, and where it would come from."""
+    """One CUDA library that a wheel links to or names, and where it would come from."""
 
     artifact: Artifact
     soname: str
@@ -59,7 +59,7 @@ class WheelAudit:
         self._requirements = sorted(requirements, key=lambda pair: bool(pair[1]))  # extras last
         self._bundled = {posixpath.basename(member.path).lower() for member in members}
         # NVIDIA's own libraries name many others, and have code for every GPU.
-        own = [each for each in members if not _identify(each.path)]
+        own = [member for member in members if not _identify(member.path)]
         self.codes = frozenset().union(*(select_codes(member.containers) for member in own))
         uses = self._list_uses(members, own)
         self.major = self._choose_major(uses)
@@ -172,9 +172,9 @@ def _brings(requirement: Requirement, use: Use, major: int) -> bool:
     if requirement.name == package.pip_name(major):
         return can_be_met(intersect(specifier, _choose_specifier(use, major)))
     # NVIDIA's wheels require the wheels that their own libraries link to.
-    bringers = [each for each in ARTIFACTS if use.artifact.name in each.needs]
+    bringers = [artifact for artifact in ARTIFACTS if use.artifact.name in artifact.needs]
     if requirement.name != "cuda-toolkit":
-        return any(each.package.pip_name(major) == requirement.name for each in bringers)
+        return any(artifact.package.pip_name(major) == requirement.name for artifact in bringers)
     extras = {"all", *map(_name_toolkit_extra, (use.artifact, *bringers))}
     is_of_its_major = can_be_met(intersect(specifier, f"=={major}.*"))
     is_asked_for = not extras.isdisjoint(map(normalise, requirement.extras))

@@ -65,14 +65,14 @@ def test_a_healthy_machine_passes_every_trial(host):
 
 def test_no_cuda_gets_the_major_that_the_driver_runs(host):
     gpu(host, "570.86.10", release=12080)
-    assert finding(host, "release", "problem", "no CUDA").fix == pip("install", *JIT_128)
+    assert finding(host, "release", "problem", kind="release.none").fix == pip("install", *JIT_128)
 
 
 def test_parts_that_are_not_installed_are_skipped(host):
     wheels(host, "13.0.88", ["nvrtc"])
     report = checks(host)
     pick(report, "link:nvrtc", "skipped", "nvJitLink is not installed")
-    pick(report, "compile:headers", "skipped", "not installed")
+    pick(report, "compile:headers", "skipped", kind="compile.not-installed")
     pick(report, "compile:nvvm", "skipped", "nvvm is not installed")
 
 
@@ -105,8 +105,14 @@ def test_variables_that_name_no_cuda(host):
     wheels(host, "13.0.88")
     host.set(CUDA_HOME=host.root / "gone", CUDA_PATH=host.write("notes/todo.txt").parent)
     report = findings(host)
-    assert pick(report, "stale-variable", "warning", "does not exist").fix == "unset CUDA_HOME"
-    assert pick(report, "stale-variable", "warning", "holds no CUDA").fix == "unset CUDA_PATH"
+    assert (
+        pick(report, "stale-variable", "warning", kind="stale-variable.gone").fix
+        == "unset CUDA_HOME"
+    )
+    assert (
+        pick(report, "stale-variable", "warning", kind="stale-variable.empty").fix
+        == "unset CUDA_PATH"
+    )
 
 
 @pytest.mark.parametrize(
@@ -201,7 +207,7 @@ def test_a_damaged_wheel_in_a_target_directory_is_reinstalled_with_its_neighbour
     record(site, "nvidia-cuda-runtime", *headers)
     for header in headers:
         header.unlink()
-    assert finding(host, "wheel:nvidia-cuda-runtime", "problem", "and 1 more").fix == pip(
+    assert finding(host, "wheel:nvidia-cuda-runtime", "problem", kind="wheel.damaged").fix == pip(
         f"install --upgrade --no-deps --target {site}",
         "nvidia-cuda-cccl==13.0.88",
         "nvidia-cuda-runtime==13.0.88",
@@ -232,7 +238,7 @@ def test_a_linker_of_another_major(host):
     report = checks(host)
     found = pick(report, "mixed-majors", "problem", "libnvJitLink.so.13", "libnvrtc.so.12")
     assert found.fix == pip("install", "nvidia-nvjitlink-cu12==12.9.*")
-    pick(report, "link:nvrtc", "skipped", "different majors")
+    pick(report, "link:nvrtc", "skipped", kind="link.other-majors")
 
 
 def test_another_major_that_no_compile_depends_on_is_a_warning(host):
@@ -307,7 +313,7 @@ def test_cudnn_whose_parts_would_come_from_elsewhere(host):
 def test_no_driver_is_only_a_warning(host):
     wheels(host, "13.0.88")
     report = checks(host)
-    assert pick(report, "driver", "warning", "no driver").fix is None
+    assert pick(report, "driver", "warning", kind="driver.missing").fix is None
     assert {check.id for check in report if check.status != "ok"} == {"driver", "launch"}
 
 
@@ -363,7 +369,10 @@ def test_a_stub_on_the_loader_path_is_a_problem_if_programs_would_get_it(host, n
     gpu(host)
     stub = host.write(f"cuda/lib64/stubs/{name}", files.stub_driver())
     host.set(LD_LIBRARY_PATH=stub.parent)
-    assert finding(host, "stub-driver", status, stub, "error 34").fix == "unset LD_LIBRARY_PATH"
+    assert (
+        finding(host, "stub-driver", status, stub, kind="stub-driver.found").fix
+        == "unset LD_LIBRARY_PATH"
+    )
 
 
 def test_an_old_compat_driver_that_other_programs_would_get(host):
@@ -390,7 +399,7 @@ def test_a_linux_driver_ahead_of_wsls_own(host):
 
 def test_a_driver_that_sees_no_gpu(host):
     driver = host.driver(init=100)
-    assert finding(host, "gpu", "warning", driver, "no GPU").fix is None
+    assert finding(host, "gpu", "warning", driver, "No NVIDIA GPU was found").fix is None
 
 
 def test_a_gpu_that_a_variable_hides(host):
@@ -457,7 +466,7 @@ def test_the_loader_refuses_a_copy_and_another_serves(host):
     wheels(host, "13.0.88")
     bad = host.library("bad", "libcudart.so.13", "13.0.88", imports=["from_a_newer_glibc"])
     host.set(LD_LIBRARY_PATH=bad.parent)
-    found = finding(host, "load:cudart", "warning", bad, "from_a_newer_glibc", "used instead")
+    found = finding(host, "load:cudart", "warning", bad, "from_a_newer_glibc", kind="load.refused")
     assert found.fix == "unset LD_LIBRARY_PATH"
 
 
@@ -499,7 +508,7 @@ def test_headers_of_the_right_major_that_do_not_compile(host):
 
 def test_nvvm_without_libdevice(host):
     (wheels(host, "13.0.88") / "nvidia/cu13/nvvm/libdevice/libdevice.10.bc").unlink()
-    found = finding(host, "compile:nvvm", "problem", "no usable libdevice")
+    found = finding(host, "compile:nvvm", "problem", kind="compile.no-libdevice")
     assert found.fix == pip(REINSTALL, "nvidia-nvvm==13.0.88")
 
 
@@ -542,7 +551,9 @@ def test_a_requirement_that_is_not_installed(host):
     wheels(host, "13.0.88")
     requires = ["nvidia-cublas==13.*", "scipy", 'nvidia-npp; extra == "images"']
     package(host, "nvmath-python", "1.0", "nvmath", requires=requires)
-    found = finding(host, "requirements:nvmath-python", "problem", "cublas", "not installed")
+    found = finding(
+        host, "requirements:nvmath-python", "problem", "cublas", kind="requirements.not-installed"
+    )
     assert found.fix == pip("install", "nvidia-cublas==13.*")
 
 
@@ -621,7 +632,7 @@ def test_a_module_that_does_not_import(host):
 
 
 def test_a_module_that_loads_nothing(host):
-    finding(host, "mapped", "ok", "no CUDA library", arguments=loads(host))
+    finding(host, "mapped", "ok", kind="mapped.none", arguments=loads(host))
 
 
 def test_a_module_that_loads_a_stub(host):

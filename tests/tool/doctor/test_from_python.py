@@ -9,7 +9,7 @@ from support import files
 from support.doctor import gpu, toolkit, use_own_python, wheels
 from support.programs import package
 
-from cuda_pathfinder._tool.doctor.anonymiser import Anonymiser
+from cuda_pathfinder._tool.doctor.render.public import PublicWording
 
 TOLD = "print([each.message for each in cp.doctor().checks if each.id == 'restart'])"
 
@@ -114,24 +114,24 @@ def test_strict_and_ignore(host):
     [
         ("/opt/acme-secret/u4711/cuda-13.0/lib64", "/opt/name1/name2/cuda-13.0/lib64"),
         ("/a/x/acme/lib:/acme/4711/bob_cuda-12.4", "/a/x/name1/lib:/name1/name2/name3_cuda-12.4"),
-        ("in '/srv/Acme Big Corp/lib', it is", "in '/srv/name1/lib', it is"),
+        ("'/srv/Acme Big Corp/lib'", "'/srv/name1 name2 name3/lib'"),
         ("$ORIGIN/../lib:/scratch/c123/cu126", "$ORIGIN/../lib:/scratch/name1/cu126"),
         ("/usr/lib/x86_64-linux-gnu/libcuda.so.580.95.05", None),
-        ("/usr/lib/python3.12/site-packages/torch/lib/libtorch_cuda.so", None),
+        ("/usr/lib/python3.12/site-packages/acme", "/usr/lib/python3.12/site-packages/name1"),
+        ("/mnt/10.0.0.5/cuda", "/mnt/name1/cuda"),
         (r"C:\Users\Müller\v12.4\bin\cudart64_12.dll", r"C:\Users\name1\v12.4\bin\cudart64_12.dll"),
-        ("https://me:token@git.acme.com/kit", "https://name1/kit"),
+        ("https://me:token@git.acme.com/kit", "name1"),
         ("/usr/local/cuda/lib64/libnvtx3interop.so.1", None),
         ("/usr/site-packages/../../acme/lib", "/usr/site-packages/../../name1/lib"),
         ("https://download.pytorch.org/whl/cu126", None),
-        ("/home/jo/.venv, not /home/joe", "~/.venv, not /home/name1"),
-        ("moon_shot 1.0 is in /src/Moon-Shot", "name1 1.0 is in /src/name1"),
+        ("/home/jo/.venv:/home/joe", "~/.venv:/home/name1"),
+        ("moon_shot 1.0: /src/Moon-Shot", "name1 1.0: /src/name1"),
     ],
 )
 def test_private_names_are_replaced_consistently(host, text, hidden):
     host.set(HOME="/home/jo")
-    anonymiser = Anonymiser(host.target(), ["/srv/Acme Big Corp/lib"], ["moon-shot"])
-    assert anonymiser.hide(text) == (hidden or text)
-    assert Anonymiser(host.target(), [], []).hide("") == ""
+    wording = PublicWording(host.target(), ["moon-shot"])
+    assert wording.hide(text) == (hidden or text)
 
 
 def test_a_bug_report_hides_a_name_with_spaces_that_no_variable_holds(host):

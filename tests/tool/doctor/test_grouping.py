@@ -89,7 +89,7 @@ def test_the_line_that_sets_a_variable_is_named(stubbed, file, line):
     others = f"# export LD_LIBRARY_PATH={stubs}\nexport LD_LIBRARY_PATH=/other\n"
     stubbed.write(file, others + line.format(stubs=stubs))
     shown = file.replace("home/", "~/")
-    finding(stubbed, "stub-driver", "problem", "LD_LIBRARY_PATH is set in ", f"{shown}, line 3")
+    finding(stubbed, "stub-driver", "problem", f"{shown}, line 3", kind="stub-driver.found")
 
 
 def test_a_line_that_sets_another_value_is_not_blamed(machine):

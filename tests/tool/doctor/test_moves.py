@@ -5,7 +5,7 @@ from support.doctor import pip
 from support.host import write
 from support.index import JAX, TORCH, Environment, extension
 
-from cuda_pathfinder import PathfinderError
+from cuda_pathfinder._tool.doctor.render.sentences import describe
 
 TORCH12, TORCH13 = (f"torch=={TORCH[major]}" for major in (12, 13))
 OLD_DRIVER = {"driver": (12, 4), "gpu": (8, 6)}
@@ -64,7 +64,7 @@ def test_the_plan_says_which_extension_stays_behind(host):
 def test_torch_and_jax_change_major_together(host):
     env = with_jax(Environment(host, **OLD_DRIVER).install(TORCH13), 13)
     report = env.doctor()
-    assert not any("No fix is safe" in each.message for each in report.findings.values())
+    assert not any("No fix is safe" in describe(each) for each in report.findings.values())
     assert '"torch==2.11.0+cu128"' in report.commands[0]
     assert f'"jax-cuda12-plugin[with-cuda]=={JAX}"' in report.commands[0]
     env.follow(report.plan)
@@ -132,9 +132,7 @@ def test_a_lone_pin_of_an_extra_takes_nothing_back(host):
 
 
 def advice(host, *arguments, **request):
-    with pytest.raises(PathfinderError) as error:
-        host.find(*arguments, **request)
-    return str(error.value).splitlines()[-1]
+    return host.remedy(*arguments, **request)
 
 
 def test_an_error_gives_no_command_that_breaks_a_pin(host):
@@ -165,7 +163,7 @@ def test_env_is_not_prescribed_where_it_would_take_nvcc_away(host):
     root = host.toolkit("opt/cuda", "12.9.86")
     host.set(CUDA_HOME=root, PATH=root / "bin")
     report = env.doctor()
-    assert "no nvcc that works" in report.findings["shadowed-variable"].message
+    assert "no nvcc that works" in describe(report.findings["shadowed-variable"])
     assert report.commands == []
     env.remove(*env.installed)
     env.install(TORCH13)

@@ -12,9 +12,10 @@ from support.index import INDEX, TORCH, Environment, extension, wheel_name
 
 from cuda_pathfinder._model import Probe
 from cuda_pathfinder._tool.doctor.checks.cpu_builds import check_cpu_builds
-from cuda_pathfinder._tool.doctor.checks.needs import upgrade_links
 from cuda_pathfinder._tool.doctor.context import DoctorContext, Request
 from cuda_pathfinder._tool.doctor.plan import make_plan
+from cuda_pathfinder._tool.doctor.render.sentences import describe
+from cuda_pathfinder._tool.doctor.supply import upgrade_links
 
 TORCH12, TORCH13 = (f"torch=={TORCH[major]}" for major in (12, 13))
 ENABLE = "python -m cuda_pathfinder enable"
@@ -55,7 +56,7 @@ def test_healthy_torch_has_no_finding_and_no_plan(env, torch):
 
 def test_a_library_that_is_out_of_sight_gets_enable(env):
     report = env.install(TORCH13, "engine==13.0").doctor()
-    assert "cannot see libcublas.so.13" in report.findings["needs:engine"].message
+    assert "cannot see libcublas.so.13" in describe(report.findings["needs:engine"])
     assert report.verdicts == {"torch": "ok", "engine": "problem"}
     assert env.assert_fixed() == [ENABLE]
 
@@ -95,13 +96,13 @@ def test_a_copy_that_lacks_a_symbol_gets_enable(env):
     )
     env.install("nvidia-nvjitlink-cu12==12.4.127").add("tool", "1.0", {"tool/_C.abi3.so": data})
     env.host.set(LD_LIBRARY_PATH=old)
-    assert "__nvJitLinkCreate_12_4" in env.doctor().findings["needs:tool"].message
+    assert "__nvJitLinkCreate_12_4" in describe(env.doctor().findings["needs:tool"])
     assert env.assert_fixed() == [ENABLE]
 
 
 def test_no_library_is_advised_that_the_driver_cannot_run(host):
     report = Environment(host, driver=(12, 4)).install("engine==13.0").doctor()
-    assert "does not suit this driver" in report.findings["needs:engine"].message
+    assert "does not suit this driver" in describe(report.findings["needs:engine"])
     assert report.commands == []
 
 
@@ -118,7 +119,7 @@ def test_an_extension_of_torch_for_another_major_gets_no_second_cuda(env):
     env.install(TORCH12)
     env.add("kernels", "1.0", {"kernels/_C.abi3.so": extension("libcudart.so.13")}, ["torch"])
     report = env.doctor()
-    assert "built for CUDA 13" in report.findings["requirements:kernels"].message
+    assert "built for CUDA 13" in describe(report.findings["requirements:kernels"])
     assert report.commands == []
 
 
@@ -148,7 +149,7 @@ def test_an_extra_that_a_package_does_without_yields_to_torchs_pin(env):
 
 def test_cupy_before_14_does_not_look_in_the_wheels(env):
     env.install(TORCH12).add("cupy-cuda12x", "13.6.0", *INDEX["cupy-cuda12x"]["14.2.0"])
-    message = env.doctor().findings["needs:cupy-cuda12x"].message
+    message = describe(env.doctor().findings["needs:cupy-cuda12x"])
     assert "cannot see libcublas.so.12, libnvrtc.so.12" in message
     assert env.assert_fixed() == [ENABLE]
 
@@ -250,7 +251,7 @@ def test_an_install_is_narrowed_to_what_others_allow(env):
 def test_requirements_that_contradict_each_other_get_the_choice_and_no_command(env):
     env.install("frames==13.0", TORCH13)
     report = env.doctor()
-    message = report.findings["requirements:frames"].message
+    message = describe(report.findings["requirements:frames"])
     assert "No fix is safe: torch 2.11.0 requires nvidia-nvjitlink==13.0.88" in message
     assert report.commands == []
 
@@ -292,7 +293,7 @@ def test_of_two_builds_of_any_package_the_right_one_gets_the_files(env, right, w
     report = env.doctor()
     (finding,) = report.findings.values()
     assert finding.status == status
-    assert finding.message.startswith(f"{wrong} 1.0 has overwritten")
+    assert describe(finding).startswith(f"{wrong} 1.0 has overwritten")
     assert report.commands == kept_whole(f"{right}==1.0", wrong)
 
 
@@ -323,7 +324,7 @@ def test_of_two_nccls_that_are_both_required_the_newer_one_serves(env, last):
     report = env.doctor()
     (finding,) = report.findings.values()
     assert (finding.status, report.commands) == ("warning", [])
-    assert finding.message.startswith("nvidia-nccl-cu12 2.28.3 has overwritten")
+    assert describe(finding).startswith("nvidia-nccl-cu12 2.28.3 has overwritten")
 
 
 @pytest.mark.parametrize(
@@ -356,7 +357,7 @@ def test_no_extra_is_asked_for_that_would_overwrite_torchs_wheel(host):
     env = Environment(host, **H100).install(TORCH13)
     env.add("jax", "0.6.2", {"jax/version.py": b""})  # which has no plugin for CUDA 13
     report = env.doctor()
-    assert "would overwrite nvidia-nccl-cu13" in report.findings["cpu-build:jax"].message
+    assert "would overwrite nvidia-nccl-cu13" in describe(report.findings["cpu-build:jax"])
     assert report.commands == []
 
 
@@ -381,7 +382,7 @@ def test_a_projects_own_requirement_is_one_that_the_plan_may_change(env):
 def test_no_wheel_is_installed_over_one_that_torch_needs(env):
     env.install(TORCH13).add("cluster", "1.0", requires=["nvidia-nccl-cu12"])
     report = env.doctor()
-    assert "would overwrite nvidia-nccl-cu13" in report.findings["requirements:cluster"].message
+    assert "would overwrite nvidia-nccl-cu13" in describe(report.findings["requirements:cluster"])
     assert report.commands == []
 
 
@@ -503,7 +504,7 @@ def assert_that_any_command_may_fail(env):
         assert_no_harm(command)
     assert_no_harm("at the end")
     after = env.doctor()
-    left = [each.message.replace(str(env.host.site), "") for each in after.findings.values()]
+    left = [describe(each).replace(str(env.host.site), "") for each in after.findings.values()]
     assert not after.commands, "\n".join(map(str, [*story, "left:", *left, *after.commands]))
 
 
@@ -531,7 +532,7 @@ def test_a_move_to_an_older_major_keeps_nvidias_finder_off_the_newer_one(host):
     env.install("cupy-cuda13x", "nvidia-cuda-nvrtc", "nvidia-cublas")
     assert env.assert_fixed()[-1] == ENABLE
     host.stand_in = False
-    assert "from NVIDIA's cuda.pathfinder" in env.doctor().findings["needs:cupy-cuda12x"].message
+    assert "from NVIDIA's cuda.pathfinder" in describe(env.doctor().findings["needs:cupy-cuda12x"])
     assert env.assert_fixed() == [ENABLE]
 
 
@@ -544,7 +545,7 @@ def test_bindings_that_move_to_an_older_major_get_its_libraries_in_the_same_plan
 def test_an_nvvm_that_does_not_know_the_gpu(host):
     env = Environment(host, driver=(12, 9), gpu=(12, 0))
     numba(env, "nvidia-cuda-nvrtc-cu12==12.9.86", "nvidia-cuda-nvcc-cu12==12.4.127")
-    assert "does not compile for" in env.doctor().findings["kernels:numba-cuda"].message
+    assert "does not compile for" in describe(env.doctor().findings["kernels:numba-cuda"])
     assert env.assert_fixed() == [pip("install", "nvidia-cuda-nvcc-cu12==12.9.*")]
 
 
@@ -560,7 +561,7 @@ def test_a_build_is_not_removed_for_one_that_cannot_be_installed(host):
     context = DoctorContext(host.finder, Request(["tensorflow-cpu"]))
     (finding,), plan = make_plan(context, list(check_cpu_builds(context)))
     assert plan == []
-    assert "needs nvidia-cublas-cu12>=12.5, and torch 2.5.1" in finding.message
+    assert "needs nvidia-cublas-cu12>=12.5, and torch 2.5.1" in describe(finding)
 
 
 def test_a_package_on_pythonpath_is_not_uninstalled(env):
@@ -612,7 +613,7 @@ def test_a_library_that_only_the_loaders_cache_lacks_is_not_installed_again(env)
     env.host.ldconfig()
     env.host.write("etc/ld.so.conf", "/site/cuda/lib64")
     report = env.install("engine==12.0").doctor()
-    assert "which ld.so.cache lacks" in report.findings["needs:engine"].message
+    assert "which ld.so.cache lacks" in describe(report.findings["needs:engine"])
     assert report.commands == ["# This needs root:", "sudo ldconfig"]
     env.host.ldconfig(root / "lib64")
     assert env.doctor().findings == {}

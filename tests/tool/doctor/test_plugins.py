@@ -33,7 +33,7 @@ def test_a_copy_that_is_out_of_sight_gets_a_variable(env, paths, status, is_enab
     env.install("nvidia-cublas").add("sim", "1.0", paths)
     found = env.doctor().findings["loader-path:sim"]
     assert found.status == status
-    assert "`run` helps, and `enable` does not" in found.message
+    assert found.notes[-1].kind == "run-helps"
     assert unquoted(env.assert_fixed()) == [export(env.host.site / "nvidia/cu13/lib")]
 
 
@@ -88,4 +88,4 @@ def test_a_provider_that_crashes_is_no_failed_import(host):
     host.wheels("13.0.88", ["cudart"])
     provider = extension("libcudart.so.13", runpath="$ORIGIN/../../nvidia/cu13/lib")
     host.write(host.site / "onnxruntime/capi/libonnxruntime_providers_cuda.so", provider)
-    finding(host, "import:onnxruntime-gpu", "warning", "cannot load", "SIGSEGV")
+    finding(host, "import:onnxruntime-gpu", "warning", "SIGSEGV", kind="import.binary-fails")

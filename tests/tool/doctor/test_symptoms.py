@@ -12,7 +12,7 @@ from support.doctor import gpu, wheels
 from support.gpus import kernel_module
 from support.programs import package
 
-from cuda_pathfinder._tool.doctor.context import Finding
+from cuda_pathfinder._tool.doctor.finding import Finding
 from cuda_pathfinder._tool.doctor.messages import FINDINGS
 from cuda_pathfinder._tool.doctor.symptoms import find_symptoms
 from cuda_pathfinder._tool.observe.messages import MESSAGES
@@ -92,7 +92,7 @@ def test_the_meaning_and_the_subject_of_a_message(text, words, subject):
 
 
 def test_a_findings_id_with_capitals():
-    finding = Finding("load:nvJitLink", "problem", "it does not load")
+    finding = Finding("load.fails", "problem", "nvJitLink")
     assert find_symptoms("[load:nvJitLink]")[0].select([finding]) == [finding]
 
 
@@ -198,7 +198,7 @@ def test_a_driver_that_is_absent_or_out_of_sight(host):
 
 
 def test_a_library_that_is_not_cudas_is_not_said_to_be_fine(host):
-    assert "is not CUDA's here" in host.cli("explain", NO_FILE.format("libGL.so.1")).stdout
+    assert "is not a CUDA library" in host.cli("explain", NO_FILE.format("libGL.so.1")).stdout
 
 
 def test_a_failed_import_confirms_the_error_that_it_prints_and_brings_its_cause(host):

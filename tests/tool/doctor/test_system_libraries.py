@@ -12,6 +12,8 @@ from support.host import write
 from support.index import Environment
 from support.programs import extension, package
 
+from cuda_pathfinder._tool.doctor.render.sentences import describe
+
 SYSTEM = "usr/lib/x86_64-linux-gnu"
 CUDART, IN_THE_WHEEL = "libcudart.so.13", "$ORIGIN/../nvidia/cu13/lib"
 
@@ -63,7 +65,7 @@ def test_a_library_that_a_slim_image_leaves_out(env, manager, command):
     env.add("other", "1.0", {"other/libgomp.so.1": files.elf("libgomp.so.1")})
     report = env.doctor()
     assert report.verdicts == {"serve": "problem"}
-    assert "needs libgomp.so.1 and libtopology.so.1" in report.findings["links:serve"].message
+    assert "needs libgomp.so.1 and libtopology.so.1" in describe(report.findings["links:serve"])
     assert command in "\n".join(report.commands)
 
 
@@ -81,7 +83,7 @@ def test_what_a_bundled_library_links_to_counts(env):
         "serve/libown.so": files.elf("libown.so", ["libnuma.so.1"]),
     }
     env.add("serve", "1.0", paths)
-    assert "libnuma.so.1" in env.doctor().findings["links:serve"].message
+    assert "libnuma.so.1" in describe(env.doctor().findings["links:serve"])
 
 
 def test_a_library_of_another_wheel_is_taken_to_be_loaded_first(env):
@@ -113,9 +115,9 @@ def test_a_glibc_that_is_too_old(env):
     add_built_against(env, "libc.so.6", "GLIBC_2.17", "GLIBC_2.38")
     versioned(env.host.root / SYSTEM / "libc.so.6", "GLIBC_2.4", "GLIBC_2.17")
     report = env.doctor()
-    message = report.findings["links:experts"].message
+    message = describe(report.findings["links:experts"])
     assert "needs GLIBC_2.38" in message
-    assert "ends at GLIBC_2.17. It takes a newer system" in message
+    assert "ends at GLIBC_2.17. Use a newer system" in message
     assert report.commands == []
 
 
@@ -124,7 +126,11 @@ def test_an_old_libstdcxx_on_the_loader_path(env):
     env.host.write(f"{SYSTEM}/libstdc++.so.6", new.read_bytes())
     old = versioned(env.host.root / "matlab/libstdc++.so.6", "GLIBCXX_3.4.29")
     env.host.set(LD_LIBRARY_PATH=old.parent)
-    assert env.assert_fixed() == ["unset LD_LIBRARY_PATH"]
+    report = env.doctor()
+    assert report.commands == ["unset LD_LIBRARY_PATH"]
+    # The real loader does not search this host's system directory unless it is told to.
+    env.host.set(LD_LIBRARY_PATH=new.parent)
+    env.assert_packages_load()
 
 
 def test_a_directory_stays_on_the_loader_path_if_only_it_has_another_library(env):
@@ -140,7 +146,7 @@ def test_a_directory_stays_on_the_loader_path_if_only_it_has_another_library(env
 def test_nobody_is_told_to_replace_glibc(env):
     add_built_against(env, "libc.so.6", "GLIBC_2.17", "GLIBC_ABI_DT_RELR")
     versioned(env.host.root / SYSTEM / "libc.so.6", "GLIBC_2.17")
-    assert "It takes a newer system" in env.doctor().findings["links:experts"].message
+    assert "Use a newer system" in describe(env.doctor().findings["links:experts"])
 
 
 def test_a_failed_import_names_what_a_module_without_cuda_lacks(env):

@@ -7,6 +7,7 @@ from support.host import write
 from support.index import TORCH, Environment, extension
 from support.programs import package
 
+from cuda_pathfinder._tool.doctor.render.sentences import describe
 from cuda_pathfinder._tool.packages.torch.companions import replace_companion
 
 ERROR = "_ZN3c105ErrorC2ENS_14SourceLocationESs"
@@ -49,13 +50,13 @@ def test_an_extension_is_told_what_to_be_built_against(env, path, symbol):
     env.add("attention", "1.0", {"attention/_C.so": built(NEW_ERROR)})
     found = env.doctor().findings["torch-build:attention"]
     assert (found.status, list(found.fixes)) == ("problem", [])
-    assert f"_C.so needs {symbol}, which" in found.message
-    assert "torch 2.5.1 with CUDA 12.4 and _GLIBCXX_USE_CXX11_ABI=0" in found.message
+    assert f"_C.so needs {symbol}, which" in describe(found)
+    assert "torch 2.5.1 with CUDA 12.4 and _GLIBCXX_USE_CXX11_ABI=0" in describe(found)
 
 
 def test_a_library_that_this_torch_no_longer_has(env):
     env.add("old", "1.0", {"old/_C.so": built(links=[*LINKS, "libtorch_cuda_cu.so"])})
-    assert "libtorch_cuda_cu.so" in env.doctor().findings["torch-build:old"].message
+    assert "libtorch_cuda_cu.so" in describe(env.doctor().findings["torch-build:old"])
 
 
 def test_one_of_several_builds_is_enough(env):
@@ -66,7 +67,7 @@ def test_one_of_several_builds_is_enough(env):
 def test_a_build_for_another_makers_gpus_counts_only_where_it_is_the_only_one(env):
     rocm = {"both/_rocm.so": built(links=["libc10.so", "libtorch_hip.so", "libcudart.so.12"])}
     env.add("both", "1.0", rocm)
-    assert "libtorch_hip.so" in env.doctor().findings["torch-build:both"].message
+    assert "libtorch_hip.so" in describe(env.doctor().findings["torch-build:both"])
     env.add("both", "1.0", {**rocm, "both/_cuda.so": built(ERROR)})
     assert "torch-build:both" not in env.doctor().findings
 
@@ -197,7 +198,7 @@ def test_no_upgrade_is_advised_where_bitsandbytes_has_dropped_torchs_cuda(env):
     add_bitsandbytes(env, "0.50.2", "130")
     found = env.doctor().findings["binary:bitsandbytes"]
     assert (found.status, list(found.fixes)) == ("problem", [])
-    assert "an older bitsandbytes" in found.message
+    assert "an older bitsandbytes" in describe(found)
 
 
 def test_a_wrong_override_does_not_hide_that_no_binary_would_do(env):
@@ -214,7 +215,7 @@ def test_a_bitsandbytes_whose_files_are_out_of_sight_is_not_blamed(env):
 def test_a_pinned_bitsandbytes_gets_the_override(env):
     add_bitsandbytes(env, "0.49.2", "121")
     env.add("trainer", "1.0", requires=["bitsandbytes==0.49.2"])
-    assert env.assert_fixed() == ["export BNB_CUDA_VERSION=121"]
+    assert env.assert_fixed(after="torch") == ["export BNB_CUDA_VERSION=121"]
 
 
 def read_real(host, torch, *wheels):

@@ -12,9 +12,10 @@ from support.index import TORCH, Environment
 
 from cuda_pathfinder._model import replace
 from cuda_pathfinder._target.filesystem import FileSystem
+from cuda_pathfinder._tool.doctor.driver_faults import REBOOT
+from cuda_pathfinder._tool.doctor.render.sentences import describe
 from cuda_pathfinder._tool.fix.fixes import Fix, Wanted
 from cuda_pathfinder._tool.fix.installers import Installer
-from cuda_pathfinder._tool.hardware.driver_faults import REBOOT
 
 SWAP = Fix("remove", (Wanted("cupy-cuda12x"),)), Fix("install", (Wanted("cupy-cuda13x"),))
 # It logs its verb, and fails for the one in $FAILS.
@@ -93,7 +94,7 @@ def read_only(host, monkeypatch):
 
 def test_a_read_only_environment_gets_a_variable_in_place_of_enable(read_only):
     env = read_only.install("nvidia-cublas", "nvidia-cuda-runtime", "engine==13.0")
-    assert "site-packages is read-only" in env.doctor().findings["needs:engine"].message
+    assert "site-packages is read-only" in describe(env.doctor().findings["needs:engine"])
     assert env.assert_fixed() == [f"export LD_LIBRARY_PATH={env.host.site}/nvidia/cu13/lib"]
 
 

@@ -10,9 +10,10 @@ from support import files, real
 from support.doctor import checks, finding, gpu, loads, pick, wheels
 from support.gpus import H100, kernel_module, models, nvml, on_the_bus
 
-from cuda_pathfinder import NotFoundError
 from cuda_pathfinder._target.filesystem import FileSystem
-from cuda_pathfinder._tool.hardware.driver_faults import DriverEvidence, describe_cause, find_cause
+from cuda_pathfinder._tool.doctor.driver_faults import DriverEvidence, add_cause, find_cause
+from cuda_pathfinder._tool.doctor.finding import Finding
+from cuda_pathfinder._tool.doctor.render.sentences import describe_fact
 
 SYSTEM = "usr/lib/x86_64-linux-gnu"
 GEFORCE = "NVIDIA GeForce RTX 4090"
@@ -27,13 +28,12 @@ def diagnosis(host, code, gpus=0):
         "sudo " * fix.needs_root + " ".join(fix.command) or fix.variable
         for fix in cause.fixes(evidence)
     ]
-    return describe_cause(cause, evidence), commands
+    notes = add_cause(Finding("gpu.does-not-start", "problem"), cause, evidence).notes
+    return ". ".join(map(describe_fact, notes)), commands
 
 
 def without_a_driver(host):
-    with pytest.raises(NotFoundError) as error:
-        host.find("cuda")
-    return str(error.value).splitlines()[-1]
+    return host.remedy("cuda")
 
 
 @pytest.fixture
@@ -187,7 +187,7 @@ def test_a_job_that_was_given_one_gpu_of_two(machine, monkeypatch):
         ("nouveau", "updates/dkms/nvidia.ko.zst:", "nouveau holds", ["sudo reboot"]),
         ("vfio-pci", "nouveau.ko:", "vfio-pci", []),
         ("", "updates/dkms/nvidia.ko:", "not loaded", ["sudo modprobe nvidia"]),
-        ("", "i2c-nvidia-gpu.ko:", "kernel 6.8.0 has none", []),
+        ("", "i2c-nvidia-gpu.ko:", "not built for kernel 6.8.0", []),
     ],
 )
 def test_a_gpu_that_nvidias_module_does_not_hold(host, holder, modules, words, last_command):
@@ -320,7 +320,7 @@ def test_a_valid_uuid_is_not_blamed(machine, value):
 def test_without_nvml_the_kernel_module_tells_the_uuids(machine):
     machine.set(CUDA_VISIBLE_DEVICES=UUID)
     machine.write("proc/driver/nvidia/gpus/0000:01:00.0/information", f"GPU UUID: \t {UUID}\n")
-    assert diagnosis(machine, 100) == ("it sees no GPU", [])
+    assert diagnosis(machine, 100) == ("It sees no GPU", [])
 
 
 @pytest.mark.parametrize("variables", [{}, {"CUDA_VISIBLE_DEVICES": INSTANCE}])
@@ -340,7 +340,7 @@ def test_the_variable_is_not_blamed_where_there_is_no_gpu_to_hide(host):
     host.driver()
     host.set(CUDA_VISIBLE_DEVICES="")
     message, commands = diagnosis(host, 100)
-    assert "shows no GPU" in message
+    assert "No NVIDIA GPU was found" in message
     assert commands == []
 
 
@@ -376,7 +376,7 @@ def test_no_gpu_is_not_told_to_install_a_driver(host):
     on_the_bus(host, "i915", vendor="0x8086")
     on_the_bus(host, "snd_hda_intel", "0000:01:00.1", kind="0x040300")
     for message in without_a_driver(host), finding(host, "driver", "warning").message:
-        assert "shows no GPU" in message
+        assert "No NVIDIA GPU was found" in message
         assert "install" not in message.lower().partition("driver")[2]
 
 

@@ -88,10 +88,10 @@ def test_each_driver_must_know_its_gpus(host):
 
     wheels(host, "12.9.86")
     assert faults("--gpu=V100", "--driver=590", "--driver=570") == [
-        "the last driver for V100 (sm_70) is 580"
+        "The last driver for V100 (sm_70) is 580"
     ]
     assert faults("--gpu=name, driver_version\nTesla V100, 535.54.03\nNVIDIA B200, 590.44.01") == []
-    assert faults("--gpu=NVIDIA B200, 550.54.15") == ["B200 (sm_100) takes driver 570 or newer"]
+    assert faults("--gpu=NVIDIA B200, 550.54.15") == ["B200 (sm_100) needs driver 570 or newer"]
 
 
 def test_answers_that_rest_on_this_hosts_toolkit_are_named(host):

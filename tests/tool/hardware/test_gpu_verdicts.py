@@ -60,7 +60,7 @@ def test_explain_names_the_build_or_the_driver_that_it_takes(host):
 def test_a_file_for_each_family_of_gpus(host):
     machine(host, H100)
     package(host, {"hopper.so": "sm_90a", "blackwell.so": "sm_100a sm_120a"})
-    assert "sm_90a, though not in blackwell.so" in host.cli("explain", "fast").stdout
+    assert "sm_90a. There is no such code in blackwell.so" in host.cli("explain", "fast").stdout
 
 
 def test_a_bundled_library_of_nvidias_does_not_speak_for_the_package(host):
@@ -175,9 +175,9 @@ def test_another_machine_is_judged_and_the_driver_here_is_not_touched(host, flag
 @pytest.mark.parametrize(
     ("flags", "words"),
     [
-        ("--gpu 12.0 --driver 550", ["sm_120 takes driver 570 or newer"]),
-        ("--gpu 7.0,8.0 --driver 590", ["the last driver for sm_70 is 580"]),
-        ("--gpu 7.0 --driver 700", ["the last driver for sm_70 is 580"]),
+        ("--gpu 12.0 --driver 550", ["sm_120 needs driver 570 or newer"]),
+        ("--gpu 7.0,8.0 --driver 590", ["The last driver for sm_70 is 580"]),
+        ("--gpu 7.0 --driver 700", ["The last driver for sm_70 is 580"]),
         ("--gpu 7.0,12.0 --driver 580.95.05", []),
         ("--gpu 12.0 --driver 700", []),
     ],
@@ -226,7 +226,7 @@ def test_a_package_of_a_major_that_the_driver_does_not_run(host):
     assert explained(host) == (False, ["old-driver"])
     text = host.cli("explain", "fast", status=1).stdout
     assert "gets the libraries" in text
-    assert "driver 580 or newer.\nIt takes a build for CUDA 11.8 to 12.9" in text
+    assert "driver 580 or newer.\nIt needs a build for CUDA 11.8 to 12.9" in text
 
 
 @pytest.mark.parametrize(("version", "status"), [("9.10.2.21", 0), ("9.11.0.98", 1)])

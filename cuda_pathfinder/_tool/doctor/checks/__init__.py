@@ -1,11 +1,13 @@
-"""The checks. Each is a function from the context to findings, and has its place in `CHECKS`."""
+"""The checks. Each is a function from the context to findings, and none sees another's."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from fnmatch import fnmatchcase
 
-from ..context import OF_THE_DRIVER, DoctorContext, Finding
+from ..context import DoctorContext
+from ..finding import OF_THE_DRIVER, Finding
+from ..guesses.failed_imports import add_causes
 from . import (
     bitsandbytes,
     build_tools,
@@ -17,6 +19,7 @@ from . import (
     kernels,
     layout,
     majors,
+    mapped,
     named,
     needs,
     nvcc,
@@ -30,84 +33,76 @@ from . import (
 
 Check = Callable[[DoctorContext], Iterable[Finding]]
 
-
-def _package_by_package(*checks: Check) -> Check:
-    """Return a check that runs several, and keeps the findings of each package together."""
-
-    def run(context: DoctorContext) -> Iterator[Finding]:
-        for package in context.asked:
-            for check in checks:
-                yield from check(context.for_package(package))
-
-    return run
-
-
-def _side_by_side(first: Check, second: Check) -> Check:
-    """Return a check that runs two at once, each of which waits for a child of its own."""
-
-    def run(context: DoctorContext) -> Iterator[Finding]:
-        if context.runner:
-            later = context.runner.start(second(context))
-            yield from first(context)
-            yield from later.result()
-
-    return run
-
-
-# The findings are shown in this order, and those of equal urgency enter the plan in it.
+# The order does not change the report. Those that wait for the imports come last to save time.
 CHECKS: tuple[Check, ...] = (
-    majors.check_majors,
     layout.check_release,
-    _package_by_package(
-        kernels.check_kernels,
-        cpu_builds.check_cpu_builds,
-        needs.check_needs,
-        needs.check_other_finder,
-    ),
-    needs.check_optional_needs,
-    torch_extensions.check_torch_extensions,
-    opened.check_opened,
-    bitsandbytes.check_bitsandbytes,
     layout.check_broken_files,
     layout.check_conflicts,
     layout.check_families,
     layout.check_stray_parts,
-    cudnn.check_foreign_parts,
-    build_tools.check_build_nvcc,
-    build_tools.check_triton_tools,
     layout.check_variables,
     layout.check_loader_cache,
     driver.check_driver_files,
+    trials.check_loads,
+    trials.check_nvrtc,
+    trials.check_nvvm,
+    trials.check_gpu,
+    nvcc.check_nvcc,
+    build_tools.check_build_nvcc,
+    build_tools.check_triton_tools,
+    bitsandbytes.check_bitsandbytes,
+    opened.check_opened,
+    kernels.check_kernels,
+    wheels.check_wheels,
+    majors.check_majors,
+    cpu_builds.check_cpu_builds,
+    needs.check_needs,
+    needs.check_other_finder,
+    needs.check_optional_needs,
+    named.check_named_libraries,
+    torch_extensions.check_torch_extensions,
+    cudnn.check_foreign_parts,
     requirements.check_requirements,
     driver.check_other_machine,
     driver.check_host_toolkit,
-    trials.try_essentials,
-    _side_by_side(trials.try_other_libraries, nvcc.try_nvcc),
-    named.check_named_libraries,
-    wheels.check_wheels,  # it looks closer at the wheels that the checks above blame
-    wheels.check_own_binaries,
-    system_libraries.check_system_libraries,  # it waits for the imports, and reads their errors
-    imports.check_imports,  # it takes its explanations from the checks above
+    system_libraries.check_system_libraries,
+    imports.check_imports,
     imports.check_computations,
-    imports.check_first_imports,
+    mapped.check_first_imports,
     calling_process.check_restart,
 )
+# Findings are sorted by the first of these globs that matches their kind, so that a cause comes
+# before its effects. Those of equal urgency also enter the plan in this order.
+REPORT_ORDER = """
+    requirements.other-major* requirements.other-compiler requirements.overlapping-builds release.*
+    kernels.* cpu-build.* requirements.absent* needs.* loader-path.* torch-build.* opens.* binary.*
+    settings.* file.* *.conflict split-family.* build-nvcc.* triton-tools.* *-variable.*
+    stale-cache.* driver.missing *-driver.* requirements.* load.* feature.* compile.* link.* driver*
+    gpu.* launch.* host-* wheel* links.* import.* *
+"""
 # The findings with these ids are shown even where only some packages are asked about.
 ABOUT_EVERY_PACKAGE = ("settings", *OF_THE_DRIVER)
 
 
 def run_checks(context: DoctorContext) -> list[Finding]:
-    """Return the findings that the request asks for, each once.
+    """Return the findings that the request asks for, each once, in the order of the report.
 
-    Where the package that decides the major is the odd one, the rest is judged for the major that
-    it will be swapped for.
+    If the package that decides the CUDA major is to be swapped for another build, everything else
+    is judged for the major of that build.
     """
     context = context.for_major(majors.find_next_major(context))
-    for check in CHECKS:
-        for finding in check(context):
-            context.findings.append(finding)
-    wanted = [finding for finding in context.findings if _is_asked_for(context, finding)]
-    return list({(each.id, each.status, each.message): each for each in wanted}.values())
+    results = [(check, finding) for check in CHECKS for finding in check(context)]
+    unique: dict[object, Finding] = {}
+    for _, finding in sorted(results, key=lambda result: _rank(*result)):
+        unique.setdefault((finding.status, finding.identity), finding)
+    explained = add_causes(context, list(unique.values()))
+    return [finding for finding in explained if _is_asked_for(context, finding)]
+
+
+def _rank(check: Check, finding: Finding) -> tuple[object, ...]:
+    """Return a finding's place in the report. Equal ones keep the order that their check gave."""
+    matches = [fnmatchcase(finding.kind, pattern) for pattern in REPORT_ORDER.split()]
+    return matches.index(True), finding.package, check.__name__
 
 
 def _is_asked_for(context: DoctorContext, finding: Finding) -> bool:

@@ -12,10 +12,13 @@ from cuda_pathfinder._tool.fix.fixes import Fix
 from cuda_pathfinder._tool.packages.torch import installed_cuda
 from cuda_pathfinder._versions import Version, format_version, parse_version
 
-from ..context import DoctorContext, Finding, InstalledPackage
+from ..context import DoctorContext
+from ..finding import (
+    Finding,
+)
+from ..package import InstalledPackage
 
 NAME = "bitsandbytes"
-ID = f"binary:{NAME}"
 OVERRIDE = "BNB_CUDA_VERSION"
 BINARY = re.compile(r"libbitsandbytes_cuda(\d+)\.(?:so|dll)")
 # From this release on it takes the nearest minor by itself, and refuses an empty override.
@@ -41,18 +44,17 @@ def check_bitsandbytes(context: DoctorContext) -> Iterator[Finding]:
     distribution = context.installed.by_name.get(NAME)
     is_condas = bool(distribution and context.target.metadata.is_from_conda(distribution))
     nearest = _find_nearest(binaries, cuda)
-    works_unaided = nearest == _spell(cuda) or bool(nearest and (is_lenient or is_condas))
+    works_without_override = nearest == _spell(cuda) or bool(nearest and (is_lenient or is_condas))
 
     override = context.target.environ.get(OVERRIDE)
     if override is None or (override == "" and not is_lenient):
-        if not works_unaided:
+        if not works_without_override:
             yield _report_no_binary(context, package, binaries, cuda)
-    elif fault := _describe_wrong_override(context, override, binaries, cuda):
-        message = f"{package.label} has no kernels, since {OVERRIDE}={override!r} {fault}"
+    elif finding := _check_override(context, package, binaries, cuda):
         fix = Fix("unset", variable=OVERRIDE)
-        if nearest and not works_unaided:
+        if nearest and not works_without_override:
             fix = Fix("set", variable=OVERRIDE, value=nearest)
-        yield Finding(ID, "problem", message, [fix], NAME)
+        yield finding.with_fixes([fix])
         if not nearest:  # so no value would help
             yield _report_no_binary(context, package, binaries, cuda)
 
@@ -69,37 +71,40 @@ def _find_nearest(binaries: dict[str, Binary], cuda: Version) -> str:
     return older[-1] if older else next(iter(kin), "")
 
 
-def _describe_wrong_override(
-    context: DoctorContext, override: str, binaries: dict[str, Binary], cuda: Version
-) -> str:
-    if override not in binaries:
-        choices = ", ".join(sorted(binaries, key=int)) or "it has none for CUDA"
-        return f"names none of its binaries ({choices})"
-    binary, loader = binaries[override], context.target.loader
-    # torch has loaded the libraries of its own major.
-    if override.startswith(str(cuda[0])):
-        return ""
+def _check_override(
+    context: DoctorContext, package: InstalledPackage, binaries: dict[str, Binary], cuda: Version
+) -> Finding | None:
+    """Return the finding for an override that names a missing binary, or one that cannot load."""
+    value = context.target.environ[OVERRIDE]
+    if value not in binaries:
+        choices = sorted(binaries, key=int)
+        kind = "binary.unknown-override"
+        return package.report(kind, "problem", variable=OVERRIDE, value=value, choices=choices)
+    if value.startswith(str(cuda[0])):  # torch has loaded the libraries of its own major
+        return None
+    binary, loader = binaries[value], context.target.loader
     links = [name for name in binary.image.needed if library_of(name, context.target.windows)]
-    lacking = [name for name in links if not loader.find(name, binary)]
-    if not lacking:
-        return ""
-    return f"names a binary that needs {lacking[0]}, and torch is for CUDA {format_version(cuda)}"
+    if not (lacking := [name for name in links if not loader.find(name, binary)]):
+        return None
+    kind = "binary.unloadable-override"
+    return package.report(
+        kind, "problem", variable=OVERRIDE, value=value, library=lacking[0], cuda=cuda
+    )
 
 
 def _report_no_binary(
     context: DoctorContext, package: InstalledPackage, binaries: dict[str, Binary], cuda: Version
 ) -> Finding:
-    file = f"libbitsandbytes_cuda{_spell(cuda)}"
-    message = f"{package.label} has no binary for torch's CUDA {format_version(cuda)} ({file})"
+    library = f"libbitsandbytes_cuda{_spell(cuda)}"
+    finding = package.report("binary.none", "problem", library=library, cuda=cuda)
     nearest = _find_nearest(binaries, cuda)
     if binaries and not nearest and int(_spell(cuda)) < min(map(int, binaries)):
-        message += ". It takes an older bitsandbytes, or a torch for a newer CUDA"
-        return Finding(ID, "problem", message, package=NAME)
+        return finding.with_note("older-bitsandbytes")
     override = [Fix("set", variable=OVERRIDE, value=nearest)] if nearest else []
     torch = context.installed.by_name.get("torch")
     if not torch or parse_version(torch.version) < OLDEST_TORCH:
-        return Finding(ID, "problem", message, override, NAME)
+        return finding.with_fixes(override)
     version = package.program.version
     is_old = parse_version(version) < TAKES_ANY_MINOR
     newer = f">={format_version(TAKES_ANY_MINOR)}" if is_old else f">{version}"
-    return Finding(ID, "problem", message, [context.install_package(NAME, newer)], NAME, override)
+    return finding.with_fixes([context.install_package(NAME, newer)], override)

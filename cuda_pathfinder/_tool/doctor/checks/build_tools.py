@@ -13,9 +13,15 @@ from cuda_pathfinder._tool.observe.child import facts
 from cuda_pathfinder._tool.observe.tools import ask_nvcc_release
 from cuda_pathfinder._tool.packages.torch import find_build_nvcc, installed_cuda
 from cuda_pathfinder._versions import Version, format_version, is_different
-from cuda_pathfinder.integrations.sentences import describe_gpus
 
-from ..context import EVALUATE_ENV, DoctorContext, Finding, Fixes, problem_if
+from ..context import EVALUATE_ENV, DoctorContext
+from ..finding import (
+    Finding,
+    Fixes,
+    Note,
+    problem_if,
+    report,
+)
 from ..system_packages import SystemPackage, install_from_system
 
 COMPILERS = "gcc", "clang"  # those that Triton looks for, unless CC is set
@@ -31,26 +37,23 @@ def check_build_nvcc(context: DoctorContext) -> Iterator[Finding]:
     nvcc = find_build_nvcc(target) if cuda else None
     if not (nvcc and (release := _find_release(context, nvcc))):
         return
-    unknown = [] if target.environ.get("TORCH_CUDA_ARCH_LIST") else untargeted(release, hardware)
+    gpus = [] if target.environ.get("TORCH_CUDA_ARCH_LIST") else list(untargeted(release, hardware))
     if is_different(release[:1], cuda):
-        fault = f"which torch refuses, since it is for CUDA {format_version(cuda)}"
-    elif unknown and targets_all(cuda[:1], hardware):  # or else torch itself has to go
-        fault = f"which does not compile for {', '.join(describe_gpus(unknown))}"
+        kind = "build-nvcc.other-major"
+    elif gpus and targets_all(cuda[:1], hardware):  # or else torch itself has to go
+        kind = "build-nvcc.unknown-gpu"
     else:
         return
-    message = f"a build of a torch extension would call {nvcc} of CUDA {format_version(release)}"
-    finding = Finding("build-nvcc", "warning", f"{message}, {fault}", package="torch")
+    finding = report(
+        kind, "warning", package="torch", path=nvcc, release=release, cuda=cuda, gpus=gpus
+    )
     if home := _find_fitting_toolkit(context, cuda):
-        yield finding._replace(fixes=[Fix("set", variable="CUDA_HOME", value=home)])
+        yield finding.with_fixes([Fix("set", variable="CUDA_HOME", value=home)])
         return
     # Most users of torch build nothing, so a plan installs no compiler for them.
     fixes = install_matching_set(context.advice, (), cuda) if cuda[0] >= FIRST_NVCC_WHEEL else []
-    advice = f"To build one, install a CUDA {cuda[0]} toolkit that suits, and set CUDA_HOME to it"
-    yield finding._replace(
-        message=f"{finding.message}. {advice}",
-        fixes=[*fixes, EVALUATE_ENV] if fixes else [],
-        is_optional=True,
-    )
+    finding = finding.with_fixes([*fixes, EVALUATE_ENV] if fixes else [])
+    yield finding.with_note("get-toolkit", major=cuda[0]).as_optional()
 
 
 def _find_release(context: DoctorContext, nvcc: str) -> Version:
@@ -77,20 +80,20 @@ def check_triton_tools(context: DoctorContext) -> Iterator[Finding]:
     if not (package and context.resolver.hardware.gpus) or target.windows or context.is_overlay:
         return
     checks = _check_compiler, _check_c_headers, _check_python_headers
-    lacks = [lack for check in checks if (lack := check(target))]
-    if not lacks:
+    if not (lacks := [lack for check in checks if (lack := check(target))]):
         return
     # Where only torch has brought it, nothing but torch.compile suffers.
     is_torchs = context.installed.askers(package.name) == {"torch"}
-    message = f"{package.label} cannot launch a kernel"
-    message += ", so torch.compile fails: " if is_torchs else ": "
-    message += ", and ".join(words for words, _ in lacks)
-    fixes = [fix for _, fixes in lacks for fix in fixes]
-    yield Finding("triton-tools", problem_if(not is_torchs), message, fixes, package.name)
+    kind = "triton-tools.missing-for-torch" if is_torchs else "triton-tools.missing"
+    name, version, notes = package.name, package.program.version, [note for note, _ in lacks]
+    finding = report(kind, problem_if(not is_torchs), package=name, version=version, lacks=notes)
+    if any(note.kind == "lack.python-headers" and not fixes for note, fixes in lacks):
+        finding = finding.with_note("get-python-with-headers")
+    yield finding.with_fixes(fix for _, fixes in lacks for fix in fixes)
 
 
-def _check_compiler(target: Target) -> tuple[str, Fixes] | None:
-    """Return the words and the fixes for a C compiler that is missing."""
+def _check_compiler(target: Target) -> tuple[Note, Fixes] | None:
+    """Return the note and the fixes for a C compiler that is missing."""
     chosen = target.environ.get("CC")
     has_default = any(map(target.is_on_path, COMPILERS))
     if has_default if chosen is None else target.find_program(chosen):
@@ -99,12 +102,12 @@ def _check_compiler(target: Target) -> tuple[str, Fixes] | None:
     if not (has_default or fixes) and target.distributions.conda_prefix:
         fixes.append(Fix("install", (Wanted("gcc"),), "conda"))
     if chosen is None:
-        return "there is no C compiler (gcc or clang) on PATH", fixes
-    return f"CC={chosen!r} names no program", [Fix("unset", variable="CC"), *fixes]
+        return Note("lack.compiler"), fixes
+    return Note("lack.named-compiler", {"value": chosen}), [Fix("unset", variable="CC"), *fixes]
 
 
-def _check_c_headers(target: Target) -> tuple[str, Fixes] | None:
-    """Return the words and the fixes for the system's compiler without the C library's headers.
+def _check_c_headers(target: Target) -> tuple[Note, Fixes] | None:
+    """Return the note and the fixes for the system's compiler without the C library's headers.
 
     Debian's gcc only recommends them, and images are built with --no-install-recommends.
     """
@@ -113,23 +116,26 @@ def _check_c_headers(target: Target) -> tuple[str, Fixes] | None:
     is_the_systems = os.path.dirname(compiler) == target.fs.at("/usr/bin")
     if not is_the_systems or _has_header(target, target.fs.at("/usr/include"), "stdlib.h"):
         return None
-    return f"{compiler} has no stdlib.h", list(install_from_system(target, [C_HEADERS]))
+    lack = Note("lack.c-headers", {"compiler": compiler, "header": "stdlib.h"})
+    return lack, list(install_from_system(target, [C_HEADERS]))
 
 
-def _check_python_headers(target: Target) -> tuple[str, Fixes] | None:
-    """Return the words and the fixes for a Python that has no headers."""
+def _check_python_headers(target: Target) -> tuple[Note, Fixes] | None:
+    """Return the note and the fixes for a Python that has no headers."""
     own = target.interpreter.call(facts.find_include_directory)
     if _has_header(target, own, "Python.h"):
         return None
-    words = f"there is no Python.h in {own}"
+    lack = Note("lack.python-headers", {"header": "Python.h", "directory": own})
     if not own.startswith(target.fs.at("/usr/include/")):
-        return f"{words}. Install a Python that has its headers", []
+        return lack, []
     version = format_version(target.interpreter.version[:2])
     package = SystemPackage(f"python{version}-dev", f"python{version}-devel")
-    return words, list(install_from_system(target, [package]))
+    return lack, list(install_from_system(target, [package]))
 
 
 def _has_header(target: Target, directory: str, header: str) -> bool:
     """Return whether a header is in a directory, or in one that a variable gives the compiler."""
-    named = [each for name in INCLUDE_VARIABLES for each in target.environ.get(name, "").split(":")]
-    return any(target.fs.is_file(f"{each}/{header}") for each in (directory, *named) if each)
+    named = [
+        place for name in INCLUDE_VARIABLES for place in target.environ.get(name, "").split(":")
+    ]
+    return any(target.fs.is_file(f"{place}/{header}") for place in (directory, *named) if place)

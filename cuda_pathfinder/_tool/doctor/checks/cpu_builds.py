@@ -10,11 +10,14 @@ from cuda_pathfinder._gpu.fit import fits
 from cuda_pathfinder._tool.fix.fixes import Fix, Wanted
 from cuda_pathfinder._tool.packages.torch import installed_cuda, is_cpu_build
 from cuda_pathfinder._tool.packages.torch.companions import is_cpu_extension, replace_companion
-from cuda_pathfinder._versions import format_version
 
-from ..context import DoctorContext, Finding, InstalledPackage
+from ..context import DoctorContext
+from ..finding import (
+    Finding,
+)
+from ..main_major import find_main_major
 from ..moves import ANY_CUDA_BUILD, give_torch_a_gpu, swap_build
-from .majors import find_main_major
+from ..package import InstalledPackage
 
 
 def check_cpu_builds(context: DoctorContext) -> Iterator[Finding]:
@@ -25,58 +28,58 @@ def check_cpu_builds(context: DoctorContext) -> Iterator[Finding]:
         program = package.program
         if program.groups or program.cuda or program.has_finder:
             continue
-        message = f"{package.label} is a build for the CPU, and this machine has a GPU"
-        finding = Finding(f"cpu-build:{package.name}", "warning", message, package=package.name)
         if program.consumer is TORCH and is_cpu_build(context.target):
-            (fixes, major), (fallback, _) = give_torch_a_gpu(context, find_main_major(context))
-            yield finding._replace(status="problem", fixes=fixes, fallback=fallback, moves_to=major)
+            best, second = give_torch_a_gpu(context, find_main_major(context))
+            finding = package.report("cpu-build.cpu", "problem")
+            yield finding.with_fixes(best.fixes, second.fixes, best.major)
         elif program.builds and program.distribution:
-            yield from _check_framework(context, package, program.builds, finding)
+            yield from _check_framework(context, package, program.builds)
         elif package.name == LLAMA_CPP:
-            yield from _check_llama(context, package, finding)
+            yield from _check_llama(context, package)
         elif is_cpu_extension(program):
-            yield from _check_extension(context, package, finding)
+            yield from _check_extension(context, package)
+
+
+def is_cpu_build_intended(context: DoctorContext) -> bool:
+    """Return whether a framework's CPU build is likely to be there on purpose.
+
+    Beside a package that uses the GPU, such a build mostly runs some small model.
+    """
+    has_a_gpu_package = any(package.program.groups for package in context.packages)
+    return not context.resolver.hardware.gpus or (has_a_gpu_package and not context.named)
 
 
 def _check_framework(
-    context: DoctorContext, package: InstalledPackage, builds: Builds, finding: Finding
+    context: DoctorContext, package: InstalledPackage, builds: Builds
 ) -> Iterator[Finding]:
     """Yield the finding for a package whose row names its builds for CUDA."""
-    if not builds.cpu_by_name:
-        message = f"{package.label} has no CUDA plugin, and this machine has a GPU"
-        finding = finding._replace(message=message)
-    elif not context.named and any(each.program.groups for each in context.packages):
-        return  # beside a package that uses the GPU, it mostly runs some small model
+    if builds.cpu_by_name and is_cpu_build_intended(context):
+        return
+    kind = "cpu-build.cpu" if builds.cpu_by_name else "cpu-build.no-plugin"
     hardware = context.resolver.hardware
     majors = (*context.resolved.release[:1], *sorted(builds.versions, reverse=True))
-    swaps = (swap_build(context, package, n) for n in majors if fits((n,), hardware))
-    yield finding._replace(fixes=next(filter(None, swaps), []))
+    swaps = (swap_build(context, package, major) for major in majors if fits((major,), hardware))
+    yield package.report(kind, "warning").with_fixes(next(filter(None, swaps), []))
 
 
-def _check_extension(
-    context: DoctorContext, package: InstalledPackage, finding: Finding
-) -> Iterator[Finding]:
+def _check_extension(context: DoctorContext, package: InstalledPackage) -> Iterator[Finding]:
     """Yield the finding for an extension of torch that has none of its kernels for CUDA."""
     if not (cuda := installed_cuda(context.target)):  # torch's own finding comes first
         return
-    message = (
-        f"{package.label} is a build for the CPU, and torch is for CUDA {format_version(cuda)}"
-    )
-    if not (fix := replace_companion(context.target, package.name)):
-        message += ". Install its build for that"
-    yield finding._replace(message=message, fixes=[fix])
+    finding = package.report("cpu-build.extension", "warning", cuda=cuda)
+    fix = replace_companion(context.target, package.name)
+    yield finding.with_fixes([fix]) if fix else finding.with_note("get-cuda-build")
 
 
-def _check_llama(
-    context: DoctorContext, package: InstalledPackage, finding: Finding
-) -> Iterator[Finding]:
+def _check_llama(context: DoctorContext, package: InstalledPackage) -> Iterator[Finding]:
     """Yield the finding for a llama.cpp that has no backend for a GPU of any maker."""
     target, program = context.target, package.program
+    finding = package.report("cpu-build.cpu", "warning")
     if prefix := target.distributions.conda_prefix:
         records = target.fs.glob("conda-meta/llama.cpp-*-cpu*", prefix)
         if records and target.metadata.is_from_conda(context.installed.by_name[package.name]):
             fix = Fix("install", (Wanted("llama.cpp", ANY_CUDA_BUILD),), "conda")
-            yield finding._replace(fixes=[fix])
+            yield finding.with_fixes([fix])
             return
     names = {os.path.basename(binary.path) for binary in program.binaries} | program.links
     if not names or any(word in name.lower() for name in names for word in GPU_BACKENDS_OF_GGML):
@@ -87,5 +90,4 @@ def _check_llama(
         fixes.append(Fix("set", variable="PIP_NO_CACHE_DIR", value="1"))
     fixes.append(Fix("reinstall", (Wanted(package.name, f"=={package.program.version}"),)))
     # The build takes a whole toolkit and a long time, so it is the user's to start.
-    message = f"{finding.message}. Build it again, with a CUDA toolkit and its nvcc on PATH"
-    yield finding._replace(message=message, fixes=fixes, is_optional=True)
+    yield finding.with_fixes(fixes).with_note("rebuild-with-cuda").as_optional()

@@ -7,12 +7,15 @@ from collections.abc import Iterator
 from functools import partial
 
 from cuda_pathfinder._catalog import row
-from cuda_pathfinder._explain.copies import describe_copy
 from cuda_pathfinder._model import Binary, Candidate, Fault, Requirement
 from cuda_pathfinder._versions import abi_of, format_version, is_different
 from cuda_pathfinder.integrations.programs.elf_tables import has_constant
 
-from ..context import DoctorContext, Finding
+from ..context import DoctorContext
+from ..finding import (
+    Finding,
+    report,
+)
 
 CUDNN = row("cudnn")
 PARTS = row(CUDNN.parts)
@@ -28,7 +31,9 @@ def check_foreign_parts(context: DoctorContext) -> Iterator[Finding]:
     if context.target.windows:
         return
     outcomes = [outcome for package in context.asked for outcome in package.outcomes]
-    fronts = [each.copy for each in outcomes if each.copy and each.need.artifact is CUDNN]
+    fronts = [
+        outcome.copy for outcome in outcomes if outcome.copy and outcome.need.artifact is CUDNN
+    ]
     if not fronts and CUDNN in context.resolved.chosen:
         fronts = [context.resolved.chosen[CUDNN]]
     for front in {copy.real: copy for copy in fronts}.values():
@@ -64,8 +69,8 @@ def _list_offered(context: DoctorContext) -> set[str]:
 
 
 def _report(context: DoctorContext, front: Candidate, stray: Candidate) -> Finding:
-    message = f"{describe_copy(front)} has no {stray.name}, and would get {stray.path}"
-    message += ", of another build"
+    kind = "split-family.foreign-part"
+    finding = report(kind, "problem", package=front.package, copy=stray, whole=front)
     fix = context.drop_from_loader_path(stray.directory)
     if fix is None and front.major and front.numbers:
         # A later release has the part, beside its others.
@@ -74,5 +79,5 @@ def _report(context: DoctorContext, front: Candidate, stray: Candidate) -> Findi
         oldest = max(stray.numbers[:2], (abi, minor + 1))
         specifier = f">={format_version(oldest)},<{abi + 1}"
         fix = context.advice.install(CUDNN, (front.major,), specifier)
-        message += ". Remove that cuDNN from the system, or use one that has all its parts"
-    return Finding("split-family", "problem", message, [fix], front.package)
+        finding = finding.with_note("get-whole-cudnn")
+    return finding.with_fixes([fix])

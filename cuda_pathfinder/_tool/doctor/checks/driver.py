@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 
+from cuda_pathfinder import _model
 from cuda_pathfinder._catalog import DRIVER, row
-from cuda_pathfinder._catalog.packages import MAJORS, OLDEST_DRIVER
-from cuda_pathfinder._explain.copies import describe_copy, describe_origin
-from cuda_pathfinder._explain.sentences import describe_rejection
+from cuda_pathfinder._catalog.packages import MAJORS
 from cuda_pathfinder._gpu.fit import release_of_branch, targets_all
-from cuda_pathfinder._model import Candidate, Hardware, Requirement, replace
+from cuda_pathfinder._model import Candidate, Hardware, Requirement
 from cuda_pathfinder._records import Gpu
 from cuda_pathfinder._resolve import ResolutionContext
 from cuda_pathfinder._resolve.rules import DRIVER_PREFERENCES, usable
@@ -17,20 +17,21 @@ from cuda_pathfinder._search.strategies import DRIVER_ORDER
 from cuda_pathfinder._target.loader import loader_path_entries
 from cuda_pathfinder._tool.fix.fixes import Fix
 from cuda_pathfinder._tool.gpu_fit import branches_for
-from cuda_pathfinder._tool.hardware.driver_faults import (
-    DriverEvidence,
-    cause_of_no_driver,
-    describe_cause,
-    find_cause,
-    list_fixes,
-)
 from cuda_pathfinder._tool.observe.steps import Answer
-from cuda_pathfinder._versions import Version, format_version, is_older, parse_version
-from cuda_pathfinder.integrations.sentences import describe_gpu, describe_gpus
+from cuda_pathfinder._versions import Version, is_older, parse_version
 
-from ..context import JIT, DoctorContext, Finding, problem_if
+from ..context import JIT, DoctorContext
+from ..driver_faults import DriverEvidence, add_cause, find_cause, report_no_driver
+from ..finding import (
+    Finding,
+    Note,
+    Quote,
+    Rejected,
+    problem_if,
+    report,
+)
 from ..moves import move_environment
-from .kernels import judge_nvrtc
+from .kernels import has_unusable_kernels, judge_nvrtc, note_driver_for
 
 
 def check_driver_files(context: DoctorContext) -> Iterator[Finding]:
@@ -41,13 +42,7 @@ def check_driver_files(context: DoctorContext) -> Iterator[Finding]:
     chosen = context.resolved.get("cuda")
     copies = context.copies(DRIVER)
     if not copies and DRIVER not in context.resolved.find_broken():
-        evidence = DriverEvidence(context.target)
-        cause = cause_of_no_driver(evidence)
-        message = "no driver was found, so nothing can run on a GPU: "
-        message += describe_cause(cause, evidence)
-        # It is a warning, since much is built and tested where nothing is meant to run.
-        fixes = list_fixes(cause, evidence)
-        yield Finding("driver", "warning", message, fixes, is_optional=cause.is_optional)
+        yield report_no_driver(context.target)
     for copy in copies:
         rejection = rules.first_rejection((usable, *DRIVER_PREFERENCES), copy)
         if not rejection or copy.origin.strategy == "pin" or (chosen and copy.real == chosen.real):
@@ -55,75 +50,83 @@ def check_driver_files(context: DoctorContext) -> Iterator[Finding]:
         is_first = copy is copies[0] and (copy.name in DRIVER.sonames or chosen is None)
         if not (is_first or copy.origin.variable == "LD_LIBRARY_PATH"):
             continue
-        reason = describe_rejection(rejection, copy, rules.need)
-        name = "wrong-driver"
-        message = f"{copy.path} ({describe_origin(copy.origin)}) is no usable driver: {reason}"
-        if rejection.fault and rejection.fault.code == "stub":
-            name, message = "stub-driver", f"{message}; programs that get it fail with error 34"
-        if rejection.code == "not-wsl":
-            message += ". Remove the Linux driver package that it came in"
-        fix = _switch_driver(context, copy, chosen) if is_first else context.stop_using(copy)
-        yield Finding(name, problem_if(is_first), message, [fix], cause=copy.directory)
-
-
-def judge_age(context: DoctorContext, driver: str, supports: Version) -> Finding:
-    """Return whether a driver supports the CUDA in use. `driver` is what to call it."""
-    resolved, summary = context.resolved, f"{driver} supports CUDA {format_version(supports)}"
-    if is_older(supports[:1], resolved.release):
-        return _report_too_old(
-            context, summary, replace(context.resolver.hardware, driver=supports)
+        is_a_stub = rejection.fault and rejection.fault.code == "stub"
+        finding = report(
+            "stub-driver.found" if is_a_stub else "wrong-driver.found",
+            problem_if(is_first),
+            copy=copy,
+            variable=copy.origin.variable,
+            cause=copy.directory,
+            origin=copy.origin,
+            reason=Rejected(rejection, copy, rules.need),
         )
+        if rejection.code == "not-wsl":
+            finding = finding.with_note("remove-linux-driver")
+        fix = _switch_driver(context, copy, chosen) if is_first else context.stop_using(copy)
+        yield finding.with_fixes([fix])
+
+
+def judge_age(context: DoctorContext, copy: Candidate | None, supports: Version) -> Finding:
+    """Return whether a driver supports the CUDA in use. Another machine's driver has no `copy`."""
+    resolved, hardware = context.resolved, context.resolver.hardware
+    driver = Note("driver.elsewhere")
+    if copy:
+        kind = "driver.here" if copy.version else "driver.unversioned"
+        driver = Note(kind, {"number": copy.version, "file": copy.path})
+    if is_older(supports[:1], resolved.release):
+        return _report_too_old(context, driver, _model.replace(hardware, driver=supports))
     installed = filter(None, map(resolved.get, ("nvrtc", "nvvm")))
     compilers = [copy for copy in installed if context.is_wanted(copy.artifact)]
     newer = [
         copy for copy in compilers if copy.major == supports[0] and is_older(supports, copy.cuda)
     ]
     # A compiler or a driver that does not know the GPU is a worse fault, with a finding of its own.
-    hardware = context.resolver.hardware
     if newer and targets_all(newer[0].cuda, hardware) and targets_all(supports, hardware):
-        message = f"{summary}, so it cannot compile PTX from {describe_copy(newer[0])}. Cubins run"
+        kind = "driver-older-than-compiler.ptx"
+        finding = report(kind, "warning", driver=driver, supports=supports, copy=newer[0])
         fixes = context.install([copy.artifact for copy in newer], supports)
-        return Finding("driver-older-than-compiler", "warning", message, fixes, defers=True)
-    return Finding("driver", "ok", summary)
+        return finding.with_fixes(fixes).as_ok_if_pinned()
+    return report("driver.supports", "ok", driver=driver, supports=supports)
 
 
-def _report_too_old(context: DoctorContext, summary: str, hardware: Hardware) -> Finding:
-    used = context.resolved.release[0]
+def _report_too_old(context: DoctorContext, driver: Note, hardware: Hardware) -> Finding:
+    used, reason = context.resolved.release[0], context.resolver.release
+    kind, supports = "driver-too-old.major", hardware.driver
+    finding = report(kind, "problem", driver=driver, supports=supports, major=used, reason=reason)
     fixes, major = move_environment(context, hardware)
+    finding = finding.with_fixes(fixes, moves_to=major)
     if targets_all((used,), hardware):
-        oldest = OLDEST_DRIVER.get(used)
-        advice = f"Upgrade the driver to {oldest} or newer" if oldest else "Upgrade the driver"
-        advice += f", or move to builds for CUDA {major}" if major else ""
-    else:
-        advice = f"A newer driver would not help, since CUDA {used} does not run on every GPU here"
-        advice += f". Move to builds for CUDA {major}" if major else ""
-    message = (
-        f"{summary}, and the process uses CUDA {used} ({context.resolved.decided_by}). {advice}"
-    )
-    return Finding("driver-too-old", "problem", message, fixes, moves_to=major)
+        advice = "upgrade-driver-or-move" if major else "upgrade-driver"
+        return finding.with_note(advice, newer_driver=note_driver_for(used), major=major)
+    finding = finding.with_note("upgrade-is-no-help", major=used)
+    return finding.with_note("move-to-major", major=major) if major else finding
+
+
+def list_gpus(context: DoctorContext, started: Answer) -> list[Gpu]:
+    """Return the GPUs that NVML lists, or else the one that a started driver has named."""
+    gpus = list(context.resolver.hardware.gpus)
+    return gpus or [Gpu(started["name"], divmod(started["arch"], 10))]
 
 
 def judge_start(context: DoctorContext, driver: Candidate, answer: Answer) -> Finding:
     """Return the finding for a child's call of cuInit."""
-    gpus = context.resolver.hardware.gpus
     if "error" not in answer:
-        first = Gpu(answer["name"], divmod(answer["arch"], 10))
-        names = ", ".join(describe_gpus(gpus or [first]))
-        return Finding("gpu", "ok", f"cuInit works, with {names}")
-    better = _find_better_driver(context, driver)
+        return report("gpu.starts", "ok", gpus=list_gpus(context, answer))
+    better, count = _find_better_driver(context, driver), len(context.resolver.hardware.gpus)
     nvml = context.resolver.resolve(Requirement(row("nvml")), on_path=False).picks
     partitions = context.target.hardware.partitions(nvml) if nvml else ()
     evidence = DriverEvidence(
-        context.target, driver, answer["code"], better=better, gpus=len(gpus), partitions=partitions
+        context.target, driver, answer["code"], better=better, gpus=count, partitions=partitions
     )
-    where = f"{driver.path} ({describe_origin(driver.origin)})"
-    message = f"the driver {where} does not start: {answer['error']}"
+    error = Quote(answer["error"])
+    finding = report(
+        "gpu.does-not-start", "problem", copy=driver, origin=driver.origin, error=error
+    )
     switch = [_switch_driver(context, driver, better)]
     if not (cause := find_cause(evidence)):
-        return Finding("gpu", "problem", message, switch if better else [])
-    fixes = switch if cause.wrong_file else list_fixes(cause, evidence)
-    message += f", because {describe_cause(cause, evidence)}"
-    return Finding("gpu", cause.status, message, fixes, is_optional=cause.is_optional)
+        return finding.with_fixes(switch if better else [])
+    finding = add_cause(replace(finding, status=cause.status), cause, evidence)
+    return finding.with_fixes(switch) if cause.wrong_file else finding
 
 
 def _find_better_driver(context: DoctorContext, driver: Candidate) -> Candidate | None:
@@ -180,38 +183,45 @@ def check_other_machine(context: DoctorContext) -> Iterator[Finding]:
         return
     hardware, nvrtc = context.resolver.hardware, context.resolved.get("nvrtc")
     if hardware.driver:
-        yield judge_age(context, "that machine's driver", hardware.driver)
+        yield judge_age(context, None, hardware.driver)
     for machine in context.request.machines:
         yield from _check_branches(machine)
-    # Where a package without code for a GPU pins nvrtc, that package's finding is the one cause.
-    unfit = {each.package for each in context.findings if each.is_fault and "kernels:" in each.id}
-    is_told = nvrtc and unfit & context.installed.askers(nvrtc.package)
-    failure = nvrtc and not is_told and judge_nvrtc(context, nvrtc, hardware)
-    yield failure or Finding("launch", "skipped", "nothing is loaded or run for another machine")
+    failure = nvrtc and judge_nvrtc(context, nvrtc, hardware)
+    # Where a package without code for a GPU pins nvrtc, that package is the one cause.
+    askers = context.installed.askers(nvrtc.package) if nvrtc else set()
+    pinning = [package for package in context.asked if package.name in askers]
+    if failure and not any(has_unusable_kernels(context, package) for package in pinning):
+        yield failure
+    else:
+        yield report("launch.elsewhere", "skipped")
 
 
 def check_host_toolkit(context: DoctorContext) -> Iterator[Finding]:
     """Yield which answers for another machine rest on files outside this environment."""
     if not context.request.elsewhere:
         return
-    uses = {"the choice of CUDA": list(filter(None, map(context.resolved.chosen.get, JIT)))}
-    if context.packages:
-        uses = {
-            f"the verdict on {package.name}": [each.copy for each in package.outcomes if each.copy]
-            for package in context.asked
-        }
-    for answer, copies in uses.items():
-        outside = [
-            copy
-            for copy in copies
-            if not (copy.in_wheel or copy.origin.own or copy.artifact.is_part_of_driver)
-            and not context.advice.is_in_the_environment(copy.directory)
-        ]
-        if outside:
-            names = ", ".join(dict.fromkeys(copy.artifact.name for copy in outside))
-            roots = ", ".join(dict.fromkeys(copy.install or copy.directory for copy in outside))
-            message = f"{answer} rests on this host's {roots} ({names}), which must be there too"
-            yield Finding("host-toolkit", "skipped", message, is_always_shown=True)
+    if not context.packages:
+        yield from _check_outside(context, "", map(context.resolved.chosen.get, JIT))
+    for package in context.asked:
+        copies = [outcome.copy for outcome in package.outcomes]
+        yield from _check_outside(context, package.name, copies)
+
+
+def _check_outside(
+    context: DoctorContext, name: str, copies: Iterable[Candidate | None]
+) -> Iterator[Finding]:
+    """Yield a finding if some of the copies that a package uses belong to this host."""
+    outside = [
+        copy
+        for copy in filter(None, copies)
+        if not (copy.in_wheel or copy.origin.own or copy.artifact.is_part_of_driver)
+        and not context.advice.is_in_the_environment(copy.directory)
+    ]
+    if outside:
+        libraries = list(dict.fromkeys(copy.artifact.name for copy in outside))
+        roots = list(dict.fromkeys(copy.install or copy.directory for copy in outside))
+        kind = "host-toolkit.verdict" if name else "host-toolkit.choice"
+        yield report(kind, "skipped", name=name, roots=roots, libraries=libraries).as_always_shown()
 
 
 def _check_branches(hardware: Hardware) -> Iterator[Finding]:
@@ -222,6 +232,6 @@ def _check_branches(hardware: Hardware) -> Iterator[Finding]:
         first, last = branches_for(gpu.architecture)
         is_past_the_table = len(hardware.driver) == 1 and hardware.driver >= MAJORS[-1:]
         if first and is_older(hardware.driver, release_of_branch(first)):
-            yield Finding("gpu", "problem", f"{describe_gpu(gpu)} takes driver {first} or newer")
+            yield report("gpu.needs-newer-driver", "problem", gpu=gpu, branch=first)
         elif last and (is_past_the_table or is_older(release_of_branch(last), hardware.driver)):
-            yield Finding("gpu", "problem", f"the last driver for {describe_gpu(gpu)} is {last}")
+            yield report("gpu.needs-older-driver", "problem", gpu=gpu, branch=last)

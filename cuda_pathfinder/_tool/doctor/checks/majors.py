@@ -2,56 +2,60 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Iterator
 
-from cuda_pathfinder._catalog import LINKER, NVRTC
-from cuda_pathfinder._catalog.consumers import CUPY, DECIDERS, TORCH, Builds
-from cuda_pathfinder._explain.copies import describe_copy
+from cuda_pathfinder._catalog.consumers import CUPY, DECIDERS, Builds
 from cuda_pathfinder._gpu.fit import fits
 from cuda_pathfinder._tool.fix.availability import rivals_of
 from cuda_pathfinder._tool.packages.torch.companions import replace_companion
 
-from ..context import JIT, DoctorContext, Finding, InstalledPackage
+from ..context import JIT, DoctorContext
+from ..finding import (
+    Finding,
+)
+from ..main_major import COMPILERS, find_main_major
 from ..moves import swap_build
-from . import needs
-
-COMPILERS = NVRTC, LINKER
+from ..package import InstalledPackage
+from ..supply import find_unopened, supply_missing
 
 
 def check_majors(context: DoctorContext) -> Iterator[Finding]:
     """Yield a finding for each package that is built for another major than the rest."""
-    context = context.current
     for package in context.asked:
-        if not package.program.cuda:
-            continue
-        if finding := _check_extension(context, package) or _check_build(context, package):
-            yield finding._replace(package=package.name)
+        if finding := _judge(context.current, package):
+            yield finding
+
+
+def is_built_for_wrong_major(context: DoctorContext, package: InstalledPackage) -> bool:
+    """Return whether a package needs another build, which makes its other faults irrelevant."""
+    return _judge(context.current, package) is not None
+
+
+def _judge(context: DoctorContext, package: InstalledPackage) -> Finding | None:
+    if not package.program.cuda:
+        return None
+    return _check_extension(context, package) or _check_build(context, package)
 
 
 def find_next_major(context: DoctorContext) -> int:
     """Return the major that the package which decides it is to be swapped for, or 0."""
     for finding in check_majors(context):
-        fixes = list(filter(None, finding.fixes))
+        fixes = list(finding.fixes)
         if finding.moves_to and fixes and not context.installed.has_demand_against(fixes):
             return finding.moves_to
     return 0
 
 
-def _describe_build(package: InstalledPackage) -> str:
-    return f"{package.label} is built for CUDA {package.program.cuda[0]}"
-
-
 def _check_extension(context: DoctorContext, package: InstalledPackage) -> Finding | None:
     """Return the finding for an extension of torch that is built for another major than torch."""
-    torch = package.program.after
-    if not torch or torch.cuda in ((), package.program.cuda) or not package.missing:
+    torch, cuda = package.program.after, package.program.cuda
+    if not torch or torch.cuda in ((), cuda) or not package.missing:
         return None
-    message = f"{_describe_build(package)}, and the torch that it runs in for CUDA {torch.cuda[0]}"
-    if not (fix := replace_companion(context.target, package.name)):
-        message += f": install or compile its build for CUDA {torch.cuda[0]}"
-        message += f" and torch {torch.version}"
-    return Finding(f"requirements:{package.name}", "problem", message, [fix])
+    kind = "requirements.other-major-than-torch"
+    finding = package.report(kind, "problem", major=cuda[0], torch_major=torch.cuda[0])
+    if fix := replace_companion(context.target, package.name):
+        return finding.with_fixes([fix])
+    return finding.with_note("get-build-for-torch", major=torch.cuda[0], torch=torch.version)
 
 
 def _check_build(context: DoctorContext, package: InstalledPackage) -> Finding | None:
@@ -73,9 +77,8 @@ def _check_cupy(
     if package.program.consumer is not CUPY or len(names) < 2 or len(sites) > 1:
         return None
     kept = max(names, key=lambda major: (bool(installed.demands(names[major])), major == main))
-    message = f"{' and '.join(names.values())} are installed over each other"
-    fixes = swap_build(context, package, kept)
-    return Finding(f"requirements:{package.name}", "problem", message, fixes, moves_to=kept)
+    finding = package.report("requirements.overlapping-builds", "problem", builds=[*names.values()])
+    return finding.with_fixes(swap_build(context, package, kept), moves_to=kept)
 
 
 def _check_major(context: DoctorContext, package: InstalledPackage, main: int) -> Finding | None:
@@ -87,34 +90,33 @@ def _check_major(context: DoctorContext, package: InstalledPackage, main: int) -
     if main == program.cuda[0]:
         return None
 
-    has_compilers = any(context.has_copy(each, program.cuda) for each in COMPILERS)
+    has_compilers = any(context.has_copy(artifact, program.cuda) for artifact in COMPILERS)
     lacks_compilers = program.has_finder and not has_compilers
-    foreign = [chosen[each] for each in COMPILERS if lacks_compilers and each in chosen]
-    deciders = [each for each in context.packages if each.program.consumer in DECIDERS]
+    foreign = [chosen[artifact] for artifact in COMPILERS if lacks_compilers and artifact in chosen]
+    deciders = [package for package in context.packages if package.program.consumer in DECIDERS]
     would_meet_another = lacks_compilers and (foreign or len(deciders) > 1)
     swap = swap_build(context, package, main)
     is_in_the_way = swap and _has_shared_files(context, package, main)
     if not (package.missing or would_meet_another or is_in_the_way):
         return None
 
-    other = (
-        f"{describe_copy(foreign[0])} is not" if foreign else f"this environment has CUDA {main}"
+    kind = "requirements.other-compiler" if foreign else "requirements.other-major"
+    finding = package.report(
+        kind, "problem", major=program.cuda[0], main=main, compiler=foreign[:1]
     )
-    message = f"{_describe_build(package)}, and {other}"
-    second_cuda = needs.supply_missing(context, package)
-    second_cuda += context.install(
-        needs.find_unopened(context, package, program.cuda), program.cuda
-    )
+    second_cuda = supply_missing(context, package)
+    second_cuda += context.install(find_unopened(context, package, program.cuda), program.cuda)
     if lacks_compilers:
         second_cuda += context.install(JIT, program.cuda)
 
-    finding = Finding(f"requirements:{package.name}", "problem", message, second_cuda)
     if swap and fits((main,), context.resolver.hardware):
         moves_to = main if program.consumer in DECIDERS else 0
         fallback = second_cuda if fits(program.cuda, context.resolver.hardware) else []
-        return finding._replace(fixes=swap, fallback=fallback, moves_to=moves_to)
+        return finding.with_fixes(swap, fallback, moves_to)
     # Where its own major does not fit, the checks of the driver and the GPU say so.
-    return finding if fits(program.cuda, context.resolver.hardware) else None
+    return (
+        finding.with_fixes(second_cuda) if fits(program.cuda, context.resolver.hardware) else None
+    )
 
 
 def _has_shared_files(context: DoctorContext, package: InstalledPackage, main: int) -> bool:
@@ -125,29 +127,3 @@ def _has_shared_files(context: DoctorContext, package: InstalledPackage, main: i
         if are_both_there and theirs in rivals_of(own) and context.installed.demands(theirs):
             return True
     return False
-
-
-def find_main_major(context: DoctorContext) -> int | None:
-    """Return the major that the packages with a build for each should be on."""
-    return next(_rank_majors(context), None)
-
-
-def _rank_majors(context: DoctorContext) -> Iterator[int]:
-    """Yield the majors that a swap cannot change, and then those that take the least to keep."""
-    installed, distributions = context.installed, context.target.distributions
-    programs = [package.program for package in context.packages]
-    programs = [program for program in programs if program.consumer in DECIDERS and program.cuda]
-    yield from (program.cuda[0] for program in programs if program.consumer is TORCH)
-    named = [each.builds for each in programs if each.builds and each.builds.is_named_by_major]
-    for builds in named:
-        for major in builds.versions:
-            if (name := builds.name_for(major)) in installed.by_name and installed.demands(name):
-                yield major
-    yield from (each.cuda[0] for each in programs if context.resolver.preview(NVRTC, each.cuda))
-    compilers = [copy for copy in map(context.resolved.chosen.get, COMPILERS) if copy and copy.cuda]
-    yield from (copy.cuda[0] for copy in compilers if copy.origin.own)
-    newest_first = sorted(distributions.wheel_majors(), reverse=True)
-    yield from (major for major, _ in Counter(newest_first).most_common())
-    yield from distributions.conda_release()[:1]
-    yield from (copy.cuda[0] for copy in compilers)
-    yield from (program.cuda[0] for program in programs)

@@ -6,7 +6,6 @@ import re
 import subprocess
 from collections.abc import Callable, Iterator
 
-from cuda_pathfinder._explain.copies import describe_copy
 from cuda_pathfinder._model import Candidate
 from cuda_pathfinder._tool.env.selection import (
     NVCC,
@@ -19,18 +18,24 @@ from cuda_pathfinder._tool.fix.fixes import Fix
 from cuda_pathfinder._tool.observe.runner import run_nvcc
 from cuda_pathfinder.integrations.programs.contents import consumer_of
 
-from ..context import DoctorContext, Finding, Status
+from ..context import DoctorContext
+from ..finding import (
+    Finding,
+    Quote,
+    Status,
+    problem_if,
+    report,
+)
 
-ID = "compile:nvcc"
 KERNEL = "__global__ void kernel() {}\n"
 CCCL = "#if __has_include(<cuda/std/version>)\n#include <cuda/std/version>\n#endif\n"
 # The ways to name a host compiler to nvcc, and their values. Older releases know only the second.
 HOST_VARIABLES = {"NVCC_CCBIN": "{}", "NVCC_PREPEND_FLAGS": "-ccbin={}"}
 
-Nvcc = Callable[..., str | None]  # the `nvcc` of `try_nvcc`
+Nvcc = Callable[..., str | None]  # the `nvcc` of `check_nvcc`
 
 
-def try_nvcc(context: DoctorContext) -> Iterator[Finding]:
+def check_nvcc(context: DoctorContext) -> Iterator[Finding]:
     """Yield whether the chosen nvcc compiles, unless only some packages are asked about."""
     copy, timeout = context.resolved.chosen.get(NVCC), context.request.timeout
     if not (copy and context.runner) or not context.request.may_import or context.named:
@@ -44,37 +49,41 @@ def try_nvcc(context: DoctorContext) -> Iterator[Finding]:
     try:
         yield _experiment(context, copy, nvcc)
     except subprocess.TimeoutExpired:
-        yield Finding(ID, "warning", f"{describe_copy(copy)} hung for {timeout:g} seconds")
+        yield report("compile.nvcc-hangs", "warning", "nvcc", copy=copy, seconds=timeout)
     except OSError as error:
-        yield Finding(ID, "skipped", f"{describe_copy(copy)} could not be tried: {error}")
+        yield report("compile.nvcc-untried", "skipped", "nvcc", copy=copy, error=Quote(str(error)))
 
 
 def _experiment(context: DoctorContext, copy: Candidate, nvcc: Nvcc) -> Finding:
-    own = [each for each in context.resolved.chosen.values() if each.install == copy.install]
+    own = [part for part in context.resolved.chosen.values() if part.install == copy.install]
     mixed = describe_mismatch(own)
+    mismatch = Quote(mixed or "")
+
+    def conclude(kind: str, status: Status, error: str = "") -> Finding:
+        return report(kind, status, "nvcc", copy=copy, mismatch=mismatch, error=Quote(error))
+
     if not _has_a_host_compiler(context):  # many have the wheel only for its ptxas
-        reason = f"there is no C++ compiler for {describe_copy(copy)} to work with"
-        return Finding(ID, "skipped", f"{reason}, and {mixed}" if mixed else reason)
+        finding = conclude("compile.no-host-compiler", "skipped")
+        return finding.with_note("compiler-mismatch", mismatch=mismatch) if mixed else finding
 
     # Only the parts of several releases need the slower host side to prove that they fit.
     error = nvcc(KERNEL, "-c" if mixed else "-cubin")
     if error and not copy.package and not copy.cuda and nvcc("", "--version"):
         # A wrapper on PATH that has outlived its toolkit is nobody's compiler.
-        return Finding(ID, "skipped", f"{describe_copy(copy)} does not start: {error}")
+        return conclude("compile.nvcc-does-not-start", "skipped", error)
     if error and nvcc("", "-E") and not nvcc("", "-E", "-allow-unsupported-compiler"):
-        message = f"{describe_copy(copy)} refuses the host's C++ compiler: {error}"
-        return Finding("host-compiler", "warning", message, [_find_host_compiler(context, nvcc)])
+        finding = report("host-compiler.refused", "warning", copy=copy, error=Quote(error))
+        return finding.with_fixes([_find_host_compiler(context, nvcc)])
 
-    lacking = {*PARTS} - {each.artifact for each in own} if copy.in_wheel else ()
+    lacking = {*PARTS} - {part.artifact for part in own} if copy.in_wheel else ()
     fixes = install_matching_set(context.advice, own, release_of(own)) if mixed or lacking else []
-    if error and mixed:
-        return Finding(ID, "problem", f"nvcc cannot compile, since {mixed}: {error}", fixes)
     if error:
-        return Finding(ID, "warning", f"{describe_copy(copy)} cannot compile: {error}", fixes)
+        kind = "compile.nvcc-mixed" if mixed else "compile.nvcc-fails"
+        return conclude(kind, problem_if(bool(mixed)), error).with_fixes(fixes)
     if mixed and (error := nvcc(CCCL, "-E")):
         status: Status = "skipped" if _is_here_for_ptxas(context, copy) else "warning"
-        return Finding(ID, status, f"nvcc cannot use CCCL, since {mixed}: {error}", fixes)
-    return Finding(ID, "ok", f"{describe_copy(copy)} compiles a kernel")
+        return conclude("compile.no-cccl", status, error).with_fixes(fixes)
+    return conclude("compile.nvcc-works", "ok")
 
 
 def _is_here_for_ptxas(context: DoctorContext, nvcc: Candidate) -> bool:

@@ -12,12 +12,14 @@ from cuda_pathfinder._model import Requirement
 from cuda_pathfinder._tool.fix.availability import specifier_for
 from cuda_pathfinder._tool.fix.fixes import Fix
 from cuda_pathfinder._tool.packages.device_code import find_library
-from cuda_pathfinder._tool.sentences import join_names
 from cuda_pathfinder._versions import is_soname
 from cuda_pathfinder.integrations.programs import Group, Program
 from cuda_pathfinder.integrations.programs.groups import guess_opened
 
-from ..context import DoctorContext, Finding
+from ..context import DoctorContext
+from ..finding import (
+    Finding,
+)
 
 # A package looks for these to profile, to span several GPUs or to read files faster, and does its
 # ordinary work without them.
@@ -37,11 +39,10 @@ def check_opened(context: DoctorContext) -> Iterator[Finding]:
             continue
         if not (absent := _list_absent(context, program)):
             continue
-        names = join_names(group.needs[0].soname for group in absent)
-        message = f"{package.label} may open {names}"
-        message += f", which {'is' if len(absent) == 1 else 'are'} not installed"
+        names = [group.needs[0].soname for group in absent]
+        finding = package.report("opens.absent", "warning", library=names[0], libraries=names)
         fixes = [_install(context, program, group) for group in absent]
-        yield Finding(f"opens:{package.name}", "warning", message, fixes, package.name)
+        yield finding.with_fixes(fixes)
 
 
 def _is_a_library_of_nvidias(program: Program) -> bool:

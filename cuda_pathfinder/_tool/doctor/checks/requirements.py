@@ -8,7 +8,12 @@ from cuda_pathfinder._catalog.packages import major_by_name, major_of_wheel
 from cuda_pathfinder._tool.fix.safety.installed import Demand
 from cuda_pathfinder._tool.fix.specifiers import is_below
 
-from ..context import DoctorContext, Finding, problem_if
+from ..context import DoctorContext
+from ..finding import (
+    Finding,
+    problem_if,
+    report,
+)
 
 CUDA_DISTRIBUTIONS = ("nvidia-", "cuda-", "cutensor", "cuquantum", "cupy-cuda", "jax-cuda")
 
@@ -44,17 +49,20 @@ def _report_unmet(context: DoctorContext, demand: Demand) -> Iterator[Finding]:
         return
     if demand.extra and package and not package.program.groups:  # a build for the CPU
         return
-    found = f"{there.version} is installed" if there else "it is not installed"
-    by_extra = f", by its extra {demand.extra}" if demand.extra else ""
     is_serious = not demand.extra or package is None or package.needs_wheel(name)
-    yield Finding(
-        f"requirements:{needed_by.name}",
+    finding = report(
+        "requirements.other-version" if there else "requirements.not-installed",
         problem_if(is_serious),
-        f"{needed_by.name} {needed_by.version} needs {demand.requirement}{by_extra}, and {found}",
-        [context.install_package(name, demand.specifier, demand.requirement.extras)],
-        package.name if package else needed_by.name,
-        defers=not is_serious,
+        needed_by.name,
+        package=package.name if package else needed_by.name,
+        needed_by=f"{needed_by.name} {needed_by.version}",
+        requirement=str(demand.requirement),
+        found=there.version if there else "",
     )
+    if demand.extra:
+        finding = finding.with_note("by-extra", extra=demand.extra)
+    fix = context.install_package(name, demand.specifier, demand.requirement.extras)
+    yield finding.with_fixes([fix]).as_ok_if_pinned(not is_serious)
 
 
 def _is_supplied_otherwise(context: DoctorContext, demand: Demand) -> bool:
@@ -65,8 +73,9 @@ def _is_supplied_otherwise(context: DoctorContext, demand: Demand) -> bool:
     if not (package and demand.requirement.name.startswith(("nvidia-", "cuda-toolkit"))):
         return False
     libraries = [
-        each for each in package.usual_outcomes if not each.need.artifact.is_part_of_driver
+        outcome for outcome in package.usual_outcomes if not outcome.need.artifact.is_part_of_driver
     ]
     return bool(libraries) and all(
-        each.is_fine and each.default and not each.default.in_wheel for each in libraries
+        outcome.is_fine and outcome.default and not outcome.default.in_wheel
+        for outcome in libraries
     )

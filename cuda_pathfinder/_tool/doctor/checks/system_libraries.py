@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import re
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 
@@ -17,7 +16,6 @@ from cuda_pathfinder._tool.packages.unmet_links import (
     rank_version,
     read_versions,
 )
-from cuda_pathfinder._tool.sentences import join_names
 from cuda_pathfinder.integrations.programs import Program
 from cuda_pathfinder.integrations.programs.contents import (
     has_torch_among,
@@ -25,7 +23,15 @@ from cuda_pathfinder.integrations.programs.contents import (
     list_recorded_binaries,
 )
 
-from ..context import DoctorContext, Finding, Fixes, Status, problem_if
+from ..context import DoctorContext
+from ..finding import (
+    Finding,
+    Fixes,
+    Status,
+    problem_if,
+)
+from ..guesses.source_text import is_vital
+from ..package import InstalledPackage
 from ..system_packages import PACKAGE_OF_LIBRARY, install_from_system
 
 # conda-forge's packages of GCC's libraries. Older environments have them with the ending "-ng".
@@ -41,10 +47,36 @@ def check_system_libraries(context: DoctorContext) -> Iterator[Finding]:
     for package in context.asked:
         status, unmet = _find_unmet(context, package.program, suppliers)
         if unmet:
-            clauses, fixes = _explain(context, unmet)
-            message = f"{package.label} {', and '.join(clauses)}"
-            message += ". Only an optional part does" if status == "skipped" else ""
-            yield Finding(f"links:{package.name}", status, message, fixes, package.name)
+            finding = _report_unmet(context, package, status, unmet)
+            yield finding.with_note("optional-part") if status == "skipped" else finding
+
+
+def _report_unmet(
+    context: DoctorContext, package: InstalledPackage, status: Status, unmet: Sequence[UnmetLink]
+) -> Finding:
+    """Return the finding for the missing libraries, with a note for each one that is too old."""
+    absent = sorted({link.soname for link in unmet if not link.version})
+    names = absent or sorted({link.soname for link in unmet})
+    kind = "links.absent" if absent else "links.too-old"
+    finding = package.report(kind, status, library=names[0], libraries=names)
+    known = [PACKAGE_OF_LIBRARY[name] for name in absent if name in PACKAGE_OF_LIBRARY]
+    fixes: Fixes = list(install_from_system(context.target, known))
+    versioned = sorted(unmet, key=lambda link: rank_version(link.version))
+    newest = {os.path.normpath(link.provider): link for link in versioned if link.version}
+    for file, link in newest.items():
+        family, numbers = rank_version(link.version)
+        defined = read_versions(context.target, link.provider).defined
+        kin = [
+            name for name in defined if rank_version(name)[0] == family and rank_version(name)[1]
+        ]
+        kind = "version-too-new" if kin and numbers else "version-absent"
+        last = max(kin, key=rank_version, default="")
+        finding = finding.with_note(kind, needed=link.version, file=file, newest=last)
+        fixes.append(_find_newer_copy(context, link))
+        if not fixes[-1]:
+            advice = "needs-newer-system" if family == "GLIBC" else "needs-newer-library"
+            finding = finding.with_note(advice, name=link.soname)
+    return finding.with_fixes(fixes)
 
 
 def _find_unmet(
@@ -61,14 +93,14 @@ def _find_unmet(
     failing = [root for root in roots if unmet[root] and not context.has_loaded(program, root.path)]
 
     are_all_failing = len(failing) == len(roots)
-    vital = [root for root in failing if are_all_failing or _is_vital(context, program, root)]
+    vital = [root for root in failing if are_all_failing or is_vital(context, program, root)]
     if vital:
-        return problem_if(bool(essential)), [each for root in vital for each in unmet[root]]
+        return problem_if(bool(essential)), [link for root in vital for link in unmet[root]]
     # Any other binary may be what the import has failed at.
     trial = context.find_trial(program)
     if trial and (named := suppliers.drop_supplied(program, parse_loader_error(trial.error))):
         return "problem", named
-    return "skipped", [each for root in failing for each in unmet[root]]
+    return "skipped", [link for root in failing for link in unmet[root]]
 
 
 def _list_roots(context: DoctorContext, program: Program, is_backend: bool) -> list[Binary]:
@@ -87,14 +119,6 @@ def _list_roots(context: DoctorContext, program: Program, is_backend: bool) -> l
     return [binary for binary in roots if is_for_this_python(context.target, binary.path)]
 
 
-def _is_vital(context: DoctorContext, program: Program, binary: Binary) -> bool:
-    """Return whether a package's row calls for a binary, or its __init__.py always imports it."""
-    directory, name = os.path.split(binary.path)
-    source = context.target.fs.text(os.path.join(directory, "__init__.py"), 0)
-    imports_it = re.search(rf"(?m)^(from|import) .*\b{re.escape(name.partition('.')[0])}\b", source)
-    return bool(program.consumer or imports_it)
-
-
 class Suppliers:
     """Suppliers knows the libraries that Python code may well load before a binary needs them."""
 
@@ -104,7 +128,7 @@ class Suppliers:
     def drop_supplied(self, program: Program, unmet: Sequence[UnmetLink]) -> list[UnmetLink]:
         """Return the unmet links of a program, without those for such libraries."""
         return [
-            each for each in unmet if each.version or not self._is_supplied(program, each.soname)
+            link for link in unmet if link.version or not self._is_supplied(program, link.soname)
         ]
 
     def _is_supplied(self, program: Program, name: str) -> bool:
@@ -121,41 +145,10 @@ class Suppliers:
     @cached_property
     def _in_any_package(self) -> set[str]:
         target, installed = self._context.target, self._context.installed.by_name.values()
-        recorded = (list_recorded_binaries(target, each) or () for each in installed)
+        recorded = (
+            list_recorded_binaries(target, distribution) or () for distribution in installed
+        )
         return {os.path.basename(path) for paths in recorded for path in paths}
-
-
-def _explain(context: DoctorContext, unmet: Sequence[UnmetLink]) -> tuple[list[str], Fixes]:
-    """Return a clause for the missing libraries and for each old one, and the fixes."""
-    clauses: list[str] = []
-    fixes: Fixes = []
-    if absent := sorted({each.soname for each in unmet if not each.version}):
-        clauses.append(f"needs {join_names(absent)}, which the loader does not find")
-        known = [PACKAGE_OF_LIBRARY[name] for name in absent if name in PACKAGE_OF_LIBRARY]
-        fixes += install_from_system(context.target, known)
-    versioned = sorted(unmet, key=lambda each: rank_version(each.version))
-    newest = {each.provider: each for each in versioned if each.version}
-    for each in newest.values():
-        fix = _find_newer_copy(context, each)
-        clauses.append(_describe_old_copy(context, each, has_fix=bool(fix)))
-        fixes.append(fix)
-    return list(dict.fromkeys(clauses)), fixes
-
-
-def _describe_old_copy(context: DoctorContext, unmet: UnmetLink, has_fix: bool) -> str:
-    family, numbers = rank_version(unmet.version)
-    defined = read_versions(context.target, unmet.provider).defined
-    kin = [each for each in defined if rank_version(each)[0] == family and rank_version(each)[1]]
-    path = os.path.normpath(unmet.provider)
-    if kin and numbers:
-        clause = f"needs {unmet.version}, and {path} ends at {max(kin, key=rank_version)}"
-    else:
-        clause = f"needs {unmet.version}, which {path} lacks"
-    if has_fix:
-        return clause
-    if family == "GLIBC":
-        return f"{clause}. It takes a newer system or container, or a build for this one"
-    return f"{clause}. It takes a newer {unmet.soname}, or a build for this one"
 
 
 def _find_newer_copy(context: DoctorContext, unmet: UnmetLink) -> Fix | None:

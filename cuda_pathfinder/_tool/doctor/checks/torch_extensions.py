@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import os
-import re
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from cuda_pathfinder._target.distributions import Distribution
 from cuda_pathfinder._tool.fix.fixes import Fix
@@ -20,15 +20,22 @@ from cuda_pathfinder._tool.packages.torch.companions import (
     replace_companion,
 )
 from cuda_pathfinder._tool.packages.torch.symbols import TorchSymbols
-from cuda_pathfinder._versions import format_version, is_different, parse_version
+from cuda_pathfinder._versions import Version, is_different, parse_version
 from cuda_pathfinder.integrations.programs import Program
 from cuda_pathfinder.integrations.programs.contents import has_torch_among
 
-from ..context import DoctorContext, Finding, problem_if
+from ..context import DoctorContext
+from ..finding import (
+    Finding,
+    Note,
+    Quote,
+    problem_if,
+)
+from ..guesses.failed_imports import OF_A_TORCH_MISMATCH
+from ..main_major import find_main_major
 from ..moves import give_torch_a_gpu
-from .majors import find_main_major
-
-OF_A_MISMATCH = re.compile(r"operator \S+ does not exist|undefined symbol|DLL load|WinError 127")
+from ..package import InstalledPackage
+from .majors import is_built_for_wrong_major
 
 
 def check_torch_extensions(context: DoctorContext) -> Iterator[Finding]:
@@ -37,32 +44,37 @@ def check_torch_extensions(context: DoctorContext) -> Iterator[Finding]:
     if torch is None or context.is_overlay:  # a planned package has no symbols to read
         return
     symbols = TorchSymbols(context.target)
-    told = {finding.id for finding in context.findings}
-    for program in (package.program for package in context.asked):
+    for package in context.asked:
+        program = package.program
         if program.consumer or not program.distribution:
             continue
-        is_told = f"requirements:{program.distribution}" in told  # it is for another CUDA major
-        if has_torch_among(program.links) and not is_told:
-            yield from _check_extension(context, program, torch, symbols)
+        if has_torch_among(program.links) and not is_built_for_wrong_major(context, package):
+            yield from _check_extension(context, package, torch, symbols)
 
 
 def _check_extension(
-    context: DoctorContext, program: Program, torch: Distribution, symbols: TorchSymbols
+    context: DoctorContext, package: InstalledPackage, torch: Distribution, symbols: TorchSymbols
 ) -> Iterator[Finding]:
-    name = program.distribution
-    pin = _find_other_pin(context, name, torch)
-    lack = _describe_lack(context, program, symbols) or _describe_other_cuda(context, name)
+    program = package.program
+    pin = _find_other_pin(context, package.name, torch)
+    mismatch = _find_mismatch(context, program, symbols)
     # The C++ interface changes with each release, also where no symbol shows it.
-    if not lack and (not pin or _has_loaded(context, program)):
+    if not mismatch and (not pin or _has_loaded(context, program)):
         return
-    message = f"{name} {program.version} is built for {pin or 'another torch'}"
-    message += f", and this is torch {torch.version}" + (f": {lack}" if lack else "")
-    fixes, fallback = _list_fixes(context, name)
-    if not fixes:
-        message += f". {_describe_needed_build(context, torch, symbols)}"
-    trial = context.find_trial(program) if not lack else None
-    is_sure = bool(lack or (trial and OF_A_MISMATCH.search(trial.error)))
-    yield Finding(f"torch-build:{name}", problem_if(is_sure), message, fixes, name, fallback)
+    trial = context.find_trial(program)
+    is_sure = bool(mismatch or (trial and OF_A_TORCH_MISMATCH.search(trial.error)))
+    kind = "torch-build.pinned" if pin else "torch-build.other"
+    finding = package.report(kind, problem_if(is_sure), pin=pin, torch=torch.version)
+    finding = replace(finding, notes=(mismatch,) if mismatch else ())
+    fixes, fallback = _list_fixes(context, package.name)
+    if fixes:
+        yield finding.with_fixes(fixes, fallback)
+        return
+    cuda = installed_cuda(context.target)
+    options = [Note("option.cuda" if cuda else "option.no-cuda", {"cuda": cuda})]
+    if symbols.is_readable:
+        options.append(Note("option.abi", {"value": symbols.has_cxx11_abi}))
+    yield finding.with_note("build-against-torch", torch=torch.version, options=options)
 
 
 def _list_fixes(context: DoctorContext, name: str) -> tuple[Sequence[Fix], Sequence[Fix]]:
@@ -77,49 +89,30 @@ def _list_fixes(context: DoctorContext, name: str) -> tuple[Sequence[Fix], Seque
 
 def _has_loaded(context: DoctorContext, program: Program) -> bool:
     """Return whether a package's import has worked, and has loaded a binary that links to torch."""
-    extensions = [each for each in program.binaries if has_torch_among(each.image.needed)]
+    extensions = [binary for binary in program.binaries if has_torch_among(binary.image.needed)]
     is_loaded = any(context.has_loaded(program, binary.path) for binary in extensions)
     trial = context.find_trial(program)
     return is_loaded and not (trial and trial.error)
 
 
-def _find_other_pin(context: DoctorContext, name: str, torch: Distribution) -> str:
+def _find_other_pin(context: DoctorContext, name: str, torch: Distribution) -> Version:
     """Return the release of torch that a package is pinned to, if it is not the installed one."""
     release = parse_version(torch.version)[:2]
     for demand in context.installed.demands("torch"):
         if demand.needed_by.name == name and demand.specifier.startswith("=="):
             pinned = parse_version(demand.specifier.lstrip("="))
-            return f"torch {format_version(pinned)}" if is_different(pinned[:2], release) else ""
-    return ""
+            return pinned if is_different(pinned[:2], release) else ()
+    return ()
 
 
-def _describe_lack(context: DoctorContext, program: Program, symbols: TorchSymbols) -> str:
-    """Return a clause that names what one of a package's binaries does not get from torch."""
-    if not (symbols.is_readable and (lack := symbols.find_lack(program.binaries))):
-        return ""
-    binary, name = lack
-    if context.has_loaded(program, binary.path):
-        return ""
-    wanted = demangle(context.target, name)
-    return f"{os.path.basename(binary.path)} needs {wanted}, which this torch lacks"
-
-
-def _describe_other_cuda(context: DoctorContext, name: str) -> str:
-    """Return a clause for a companion that refuses torch's CUDA as it is imported."""
-    if not is_refusing_torchs_cuda(context.target, name):
-        return ""
-    own, torchs = companion_cuda(context.target, name), installed_cuda(context.target)
-    return f"it is for CUDA {format_version(own)}, and torch for CUDA {format_version(torchs)}"
-
-
-def _describe_needed_build(
-    context: DoctorContext, torch: Distribution, symbols: TorchSymbols
-) -> str:
-    cuda = installed_cuda(context.target)
-    parts = [f"CUDA {format_version(cuda)}" if cuda else "no CUDA"]
-    if symbols.is_readable:
-        parts.append(f"_GLIBCXX_USE_CXX11_ABI={symbols.has_cxx11_abi:d}")
-    return (
-        f"It must be built against torch {torch.version} with {' and '.join(parts)}: install such "
-        "a wheel, or build it here with --no-build-isolation and no cache"
-    )
+def _find_mismatch(context: DoctorContext, program: Program, symbols: TorchSymbols) -> Note | None:
+    """Return the note for a symbol that torch lacks, or for a CUDA that a companion refuses."""
+    target = context.target
+    lack = symbols.find_lack(program.binaries) if symbols.is_readable else None
+    if lack and not context.has_loaded(program, lack[0].path):
+        binary, symbol = os.path.basename(lack[0].path), Quote(demangle(target, lack[1]))
+        return Note("lacks-torch-symbol", {"binary": binary, "symbol": symbol})
+    if is_refusing_torchs_cuda(target, program.distribution):
+        own, torchs = companion_cuda(target, program.distribution), installed_cuda(target)
+        return Note("other-cuda-than-torch", {"own": own, "torchs": torchs})
+    return None

@@ -8,14 +8,13 @@ import os
 import re
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import cache
 from typing import BinaryIO
 
-from cuda_pathfinder._catalog import library_of
+from cuda_pathfinder._catalog import ARTIFACTS, library_of
 from cuda_pathfinder._catalog.packages import NCCL, is_standalone_wheel, major_of_wheel
-from cuda_pathfinder._explain.sentences import describe_fault
 from cuda_pathfinder._gpu.fit import fits
-from cuda_pathfinder._model import replace
 from cuda_pathfinder._target.distributions import OF_INTEREST, Distribution
 from cuda_pathfinder._target.metadata import RecordEntry
 from cuda_pathfinder._tool.fix.availability import stem_of
@@ -23,67 +22,101 @@ from cuda_pathfinder._tool.fix.fixes import Fix, Wanted
 from cuda_pathfinder._versions import is_binary_name, parse_version
 from cuda_pathfinder.integrations.programs.contents import consumer_of
 
-from ..context import DoctorContext, Finding, problem_if
+from ..context import DoctorContext
 from ..discovery import list_damaged
-from .majors import find_main_major
+from ..finding import (
+    Fact,
+    Finding,
+    Note,
+    Quote,
+    problem_if,
+    report,
+)
+from ..main_major import find_main_major
+from ..package import InstalledPackage
 
 
 def check_wheels(context: DoctorContext) -> Iterator[Finding]:
     """Yield a finding for each wheel that is damaged or overwritten, and count the whole ones."""
     if context.is_overlay:  # whose new files have no contents to compare
         return
-    checker, whole = WheelChecker(context), 0
+    checker, whole, reported = WheelChecker(context), 0, set()
     for site in context.target.distributions.sites:
         wheels = _list_wheels(context, site)
         for wheel in wheels:
             context.show_progress(f"checking the files of {wheel.name}")
-            if finding := checker.check(wheel, [each for each in wheels if each != wheel]):
+            if finding := checker.check(wheel, [other for other in wheels if other != wheel]):
+                reported.add(wheel.name)
                 yield finding
             elif _is_nvidias(wheel):
                 whole += 1
     if whole:
-        counted = "1 CUDA wheel" if whole == 1 else f"{whole} CUDA wheels"
-        yield Finding("wheels", "ok", f"the files of {counted} match their RECORD")
-
-
-def check_own_binaries(context: DoctorContext) -> Iterator[Finding]:
-    """Yield a finding for each package that has a binary which was cut short or overwritten."""
-    told = {finding.id for finding in context.findings}
+        yield report("wheels.one-whole" if whole == 1 else "wheels.whole", "ok", count=whole)
     for package in context.asked:
-        program, name = package.program, f"wheel:{package.name}"
-        if context.is_overlay or name in told:
-            continue
-        if not (damaged := list_damaged(context.target, program)):
-            continue
-        message = f"{package.label} is damaged: {damaged[0].file}: {describe_fault(damaged[0])}"
-        site = context.installed.by_name[package.name].site
-        fix = context.advice.reinstall_wheel(site, package.name, program.version)
-        works = any(context.has_loaded(program, group.owner) for group in program.groups)
-        yield Finding(name, problem_if(not works), message, [fix], package.name)
+        if package.name not in reported:
+            yield from _check_own_binaries(context, package)
+
+
+def _check_own_binaries(context: DoctorContext, package: InstalledPackage) -> Iterator[Finding]:
+    """Yield a finding if one of a package's binaries was cut short or overwritten."""
+    program = package.program
+    if not (damaged := list_damaged(context.target, program)):
+        return
+    works = any(context.has_loaded(program, group.owner) for group in program.groups)
+    status, fault = problem_if(not works), damaged[0]
+    finding = package.report("wheel.damaged-binary", status, path=fault.file, fault=fault)
+    site = context.installed.by_name[package.name].site
+    yield finding.with_fixes([context.advice.reinstall_wheel(site, package.name, program.version)])
+
+
+def _list_suspects(context: DoctorContext) -> set[str]:
+    """Return the packages of the files that are broken, or that took part in a failed trial."""
+    copies = [copy for artifact in ARTIFACTS for copy in context.copies(artifact)[:1]]
+    broken = {copy.package for copy in copies if context.resolver.fault(copy)}
+    return broken | context.library_trials.suspects if context.library_trials else broken
+
+
+def _report(kind: str, wheel: Distribution, path: str, **facts: Fact) -> Finding:
+    return Finding(kind, "problem", wheel.name, wheel.name, wheel.version, path=path, facts=facts)
+
+
+def _label(wheel: Distribution) -> str:
+    return f"{wheel.name} {wheel.version}"
 
 
 def _list_wheels(context: DoctorContext, site: str) -> list[Distribution]:
     """Return NVIDIA's libraries, and the packages of which more than one build is installed."""
     listed = context.target.distributions.in_site(site, (*OF_INTEREST, "tensorrt"))
     nvidias = sorted(filter(_is_nvidias, listed), key=lambda each: (each.name, each.version))
-    here = [each for each in context.installed.by_name.values() if each.site == site]
-    families = {each: consumer_of(each.name) or stem_of(each.name) for each in here}
+    here = [
+        distribution
+        for distribution in context.installed.by_name.values()
+        if distribution.site == site
+    ]
+    families = {
+        distribution: consumer_of(distribution.name) or stem_of(distribution.name)
+        for distribution in here
+    }
     builds = Counter(families.values())
-    return nvidias + [each for each in here if builds[families[each]] > 1 and not _is_nvidias(each)]
+    return nvidias + [
+        distribution
+        for distribution in here
+        if builds[families[distribution]] > 1 and not _is_nvidias(distribution)
+    ]
 
 
 class WheelChecker:
     """A WheelChecker compares the size of every file, and the hash of some.
 
     Hashing all would take longer than the rest of the examination. So a file is hashed if it is
-    newer than its RECORD, if two wheels claim it, if an earlier check blames its wheel, or with
-    --verify.
+    newer than its RECORD, if two wheels claim it, if a file of its wheel is broken or has failed a
+    trial, or with --verify.
     """
 
     def __init__(self, context: DoctorContext) -> None:
         self._context = context
         self._fs = context.target.fs
-        self._blamed = {finding.package for finding in context.findings if finding.is_fault}
+        self._suspects = _list_suspects(context)
         self._hash = cache(lambda path: self._fs.parse(path, _hash_as_in_record))
 
     def check(self, wheel: Distribution, others: list[Distribution]) -> Finding | None:
@@ -93,7 +126,7 @@ class WheelChecker:
         if record is None:
             return self._report_no_record(wheel, record_path) if is_nvidias else None
 
-        is_suspect = self._context.request.verify or wheel.name in self._blamed
+        is_suspect = self._context.request.verify or wheel.name in self._suspects
         records = {other: read_record(other) or {} for other in others}
         faults, overwritten = [], None
         for file, entry in record.items():
@@ -105,25 +138,27 @@ class WheelChecker:
             with_hash = is_suspect or is_contested or self._mtime(path) > self._mtime(record_path)
             if not (fault := self._find_fault(path, entry, with_hash)):
                 continue
-            writers = [each for each in claims if not self._find_fault(path, claims[each], True)]
+            writers = [
+                claimant
+                for claimant in claims
+                if not self._find_fault(path, claims[claimant], True)
+            ]
             if not writers:
-                faults.append(f"{path} {fault}")
+                faults.append((path, fault))
             elif self._is_code(os.path.basename(file)):  # shared headers harm no program
                 overwritten = path, writers[0]
         if faults:
-            more = f", and {len(faults) - 1} more of its files are wrong" if faults[1:] else ""
-            message = f"{wheel.name} {wheel.version} is damaged: {faults[0]}{more}"
-            fixes = [self._reinstall(wheel)]
-            return Finding(f"wheel:{wheel.name}", "problem", message, fixes, wheel.name)
+            (path, damage), more = faults[0], len(faults) - 1
+            finding = _report("wheel.damaged", wheel, path, damage=damage)
+            finding = finding.with_fixes([self._reinstall(wheel)])
+            return finding.with_note("more-damage", count=more) if more else finding
         return self._report_overwritten(wheel, *overwritten) if overwritten else None
 
     def _report_no_record(self, wheel: Distribution, record_path: str) -> Finding:
-        name, label = f"wheel:{wheel.name}", f"{wheel.name} {wheel.version}"
         if not self._fs.has_entry(record_path):  # as under Bazel
-            return Finding(name, "skipped", f"{label} has no RECORD to check its files against")
-        message = f"{label} in {wheel.site} is half installed: it has no readable RECORD"
+            return report("wheel.no-record", "skipped", wheel.name, wheel=_label(wheel))
         fix = replace(self._reinstall(wheel), unrecorded=True)
-        return Finding(name, "problem", message, [fix], wheel.name)
+        return _report("wheel.half-installed", wheel, wheel.site).with_fixes([fix])
 
     def _mtime(self, path: str) -> int:
         status = self._fs.status(path)
@@ -132,41 +167,49 @@ class WheelChecker:
     def _is_code(self, name: str) -> bool:
         return bool(is_binary_name(name) or library_of(name, self._context.target.windows))
 
-    def _find_fault(self, path: str, entry: RecordEntry, with_hash: bool) -> str | None:
+    def _find_fault(self, path: str, entry: RecordEntry, with_hash: bool) -> Note | None:
         status = self._fs.status(path)
         if isinstance(status, OSError) or not self._fs.is_file(path):
-            return "is missing"
+            return Note("damage.missing")
         if entry.size.isdecimal() and str(status.st_size) != entry.size:
-            return f"has {status.st_size} bytes instead of {entry.size[:20]}"
+            return Note("damage.size", {"actual": status.st_size, "recorded": int(entry.size[:20])})
         if not (with_hash and entry.digest.startswith("sha256=")):
             return None
         if isinstance(digest := self._hash(path), OSError):
-            return f"is unreadable: {digest.strerror}"
-        return None if digest == entry.digest.rstrip("=") else "has other contents"
+            return Note("damage.unreadable", {"error": Quote(str(digest.strerror))})
+        return None if digest == entry.digest.rstrip("=") else Note("damage.contents")
 
     def _report_overwritten(self, loser: Distribution, path: str, winner: Distribution) -> Finding:
-        name, label = f"wheel:{loser.name}", f"{loser.name} {loser.version}"
-        message = f"{winner.name} {winner.version} has overwritten {path} of {label}"
+        finding = _report(
+            "wheel.overwritten", loser, path, winner=_label(winner), loser=_label(loser)
+        )
         keep, drop = sorted((winner, loser), key=self._rank, reverse=True)
         fixes = [Fix("remove", (Wanted(drop.name),)), self._reinstall(keep)]
         if drop.name == keep.name:  # `pip install --target` leaves the old version's dist-info
             fixes = []
         if not major_of_wheel(loser.name, loser.version):
             if keep is winner or is_standalone_wheel(loser.name):  # which suits any major
-                return Finding(name, "warning", message, fixes, defers=True)
+                return (
+                    replace(finding, status="warning", package="")
+                    .with_fixes(fixes)
+                    .as_ok_if_pinned()
+                )
             # The build for the GPU can stand in for the other, if something requires that.
-            return Finding(name, "problem", message, fixes, loser.name, [self._reinstall(keep)])
+            return finding.with_fixes(fixes, [self._reinstall(keep)])
         if fixes and (newer := self._find_shared_nccl(winner, loser)):
-            message += ". Both are required, so the newer one has to do"
+            finding = finding.with_note("shared-nccl")
             fixes = [self._reinstall(loser)] if newer is loser else []
-            return Finding(name, problem_if(newer is loser), message, fixes, loser.name)
+            return replace(finding, status=problem_if(newer is loser)).with_fixes(fixes)
         is_missed = keep is loser or (bool(fixes) and self._is_required(loser))
-        return Finding(name, problem_if(is_missed), message, fixes, loser.name)
+        return replace(finding, status=problem_if(is_missed)).with_fixes(fixes)
 
     def _find_shared_nccl(self, *wheels: Distribution) -> Distribution | None:
         """Return the newer of two required NCCLs. It links to no CUDA library, so one can do."""
         demands = self._context.installed.demands
-        if not all(each.name.startswith(NCCL.pip) and demands(each.name) for each in wheels):
+        if not all(
+            distribution.name.startswith(NCCL.pip) and demands(distribution.name)
+            for distribution in wheels
+        ):
             return None
         newer = max(wheels, key=lambda wheel: parse_version(wheel.version))
         major = major_of_wheel(newer.name, newer.version)

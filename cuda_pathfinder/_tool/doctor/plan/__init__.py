@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 
 from cuda_pathfinder._catalog.packages import major_by_name
 from cuda_pathfinder._gpu.fit import driver_runs
-from cuda_pathfinder._model import replace
 from cuda_pathfinder._target.loader import loader_path_entries
 from cuda_pathfinder._tool.fix.fixes import Fix, names_in, packages_in
 from cuda_pathfinder._tool.fix.safety import Unsafe
 
-from ..context import DoctorContext, Finding
+from ..context import DoctorContext
+from ..finding import Finding, Quote
 from .prediction import is_predictable, predict_findings
 from .safety import PlanSafety
 
@@ -28,23 +29,23 @@ def make_plan(
 
     The plan also has the fixes for what would newly appear after it.
     """
-    nvcc_fails = any(each.is_fault and each.id in NVCC_FINDINGS for each in findings)
+    nvcc_fails = any(finding.is_fault and finding.id in NVCC_FINDINGS for finding in findings)
     plan = Plan(context, nvcc_fails)
     findings = plan.add_all((context.request.select or list)(findings))
     plan.is_predicting = True
     # A finding whose fixes were left out may come back with others, for the plan's major.
-    seen = {(each.id, each.message) for each in findings if each.fixes}
+    seen = {finding.identity for finding in findings if finding.fixes}
     if (context.named or context.request.select) and is_predictable(context, plan.taken):
         # What was wrong before and has not been asked about is not the plan's business.
-        seen.update((each.id, each.message) for each in predict_findings(context, ()))
+        seen.update(finding.identity for finding in predict_findings(context, ()))
     for _ in range(MOST_ROUNDS):
         if not is_predictable(context, plan.taken):
             break
         count, predicted = len(plan.taken), predict_findings(context, plan.merge())
-        plan.add_all([each for each in predicted if (each.id, each.message) not in seen])
+        plan.add_all([finding for finding in predicted if finding.identity not in seen])
         if len(plan.taken) == count:
             break
-        seen.update((each.id, each.message) for each in predicted)
+        seen.update(finding.identity for finding in predicted)
     return findings, plan.merge()
 
 
@@ -70,8 +71,8 @@ class Plan:
         return results
 
     def _add(self, finding: Finding) -> Finding:
-        offers = [list(filter(None, fixes)) for fixes in (finding.fixes, finding.fallback)]
-        refusals, unfixed = [], finding._replace(fixes=())
+        offers = [list(finding.fixes), list(finding.fallback)]
+        refusals, unfixed = [], replace(finding, fixes=())
         for fixes in filter(None, offers):
             moves_to = finding.moves_to if fixes is offers[0] else 0
             if self._is_obsolete(finding, fixes, moves_to):
@@ -85,12 +86,12 @@ class Plan:
             if is_due and not all(map(self._is_needless, fixes)):
                 self.taken += fixes
                 self._major = self._major or moves_to
-            return finding._replace(fixes=fixes)
+            return replace(finding, fixes=tuple(fixes))
         if not refusals or finding.status == "skipped":
             return unfixed
-        if finding.defers:
-            return unfixed._replace(status="ok")
-        return unfixed._replace(message=f"{finding.message}. No fix is safe: {refusals[0]}")
+        if finding.is_ok_if_pinned:
+            return replace(unfixed, status="ok")
+        return unfixed.with_note("no-safe-fix", reason=Quote(str(refusals[0])))
 
     def _is_obsolete(self, finding: Finding, fixes: Sequence[Fix], moves_to: int) -> bool:
         """Return whether the plan already removes the package or the major that fixes are for."""
@@ -108,7 +109,7 @@ class Plan:
         is_a_packages = name in context.installed.by_name or context.package_of(name)
         if is_a_packages and not (moves_to or major_by_name(name)):
             return name in leaving
-        majors = {major_by_name(each) for each in names_in(fixes, "install")}
+        majors = {major_by_name(wheel) for wheel in names_in(fixes, "install")}
         majors.update(fix.release[0] for fix in fixes if fix.release)
         hardware = context.resolver.hardware
         if context.packages and not all(driver_runs((n,), hardware) for n in majors if n):
@@ -120,22 +121,30 @@ class Plan:
         if fix.action != "install" or fix.source != "pip" or fix.index:
             return False
         has = self._context.installed.has
-        return all(has(each.name, each.specifier) and not each.extras for each in fix.packages)
+        return all(
+            has(requested.name, requested.specifier) and not requested.extras
+            for requested in fix.packages
+        )
 
     def merge(self) -> list[Fix]:
         """Return the fixes, with one range a package."""
         # Each was narrowed by those before it, so the last is the one that suits all.
-        narrowest = {each.name: each.specifier for each in packages_in(self.taken, "install")}
+        narrowest = {
+            package.name: package.specifier for package in packages_in(self.taken, "install")
+        }
         newest_release = max((fix.release for fix in self.taken), default=())
         leaving, fixes = self._safety.find_leaving(), []
         for fix in self.taken:
             if fix.action == "install" and fix.source == "conda":
                 fix = replace(fix, release=newest_release if fix.release else ())
             elif fix.action == "install":
-                narrowed = (replace(each, specifier=narrowest[each.name]) for each in fix.packages)
+                narrowed = (
+                    replace(requested, specifier=narrowest[requested.name])
+                    for requested in fix.packages
+                )
                 fix = replace(fix, packages=tuple(narrowed))
             elif fix.action == "reinstall":
-                staying = (each for each in fix.packages if each.name not in leaving)
+                staying = (requested for requested in fix.packages if requested.name not in leaving)
                 fix = replace(fix, packages=tuple(staying))
             if fix.packages or fix.command:
                 fixes.append(fix)
@@ -146,11 +155,11 @@ class Plan:
 def _rank(finding: Finding) -> tuple[bool, ...]:
     # A move to another major comes first, because it makes the fixes for the old one needless.
     # Of those, torch's does, since the other packages follow it.
-    fixes = list(filter(None, finding.fixes))
+    fixes = finding.fixes
     moves_torch = bool(finding.moves_to) and "torch" in names_in(fixes, "install")
     removes = any(fix.action == "remove" for fix in fixes)
     urgency = finding.is_fault, finding.status == "problem", moves_torch, finding.moves_to, removes
-    return tuple(not each for each in urgency)
+    return tuple(not holds for holds in urgency)
 
 
 def _merge_variables(taken: Sequence[Fix], environ: Mapping[str, str]) -> Iterator[Fix]:

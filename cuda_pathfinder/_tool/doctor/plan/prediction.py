@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from cuda_pathfinder._errors import ConfigError
-from cuda_pathfinder._model import replace
 from cuda_pathfinder._target import Target
 from cuda_pathfinder._tool.fix.fixes import Fix, Wanted, names_in
 from cuda_pathfinder._tool.fix.overlay import apply_packages
@@ -13,7 +13,11 @@ from cuda_pathfinder._tool.packages.torch import with_its_wheels
 from cuda_pathfinder._versions import is_different
 
 from ..checks import run_checks
-from ..context import DoctorContext, Finding, InstalledPackage
+from ..context import DoctorContext
+from ..finding import (
+    Finding,
+)
+from ..package import InstalledPackage
 
 
 def is_predictable(context: DoctorContext, fixes: Sequence[Fix]) -> bool:
@@ -32,8 +36,12 @@ def predict_findings(context: DoctorContext, fixes: Sequence[Fix]) -> list[Findi
     except ConfigError:  # a setting names what the plan takes away
         return []
     planned = names_in(fixes, "install")
-    unread = {each.name for each in after.packages if _is_unread(each, planned)}
-    return [each for each in run_checks(after) if each.is_fault and each.package not in unread]
+    unread = {package.name for package in after.packages if _is_unread(package, planned)}
+    return [
+        finding
+        for finding in run_checks(after)
+        if finding.is_fault and finding.package not in unread
+    ]
 
 
 def _apply(target: Target, fixes: Sequence[Fix]) -> Target:

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from cuda_pathfinder._catalog.packages import major_by_name
-from cuda_pathfinder._model import replace
 from cuda_pathfinder._tool.env.selection import has_a_compiler
 from cuda_pathfinder._tool.fix.availability import rivals_of, stem_of
 from cuda_pathfinder._tool.fix.fixes import Fix, Wanted, names_in
@@ -37,7 +37,9 @@ class PlanSafety(Safety):
             where = f"{name} lies in {directory} on PYTHONPATH, out of the installer's reach"
             raise Unsafe(f"{lead} {where}. {choice}".strip())
         leaving = self.find_leaving(fixes)
-        needers = [each.needed_by.name for each in self._demands(name, fixes) if not each.extra]
+        needers = [
+            demand.needed_by.name for demand in self._demands(name, fixes) if not demand.extra
+        ]
         is_replaced = any(name in rivals_of(kept) for kept in names_in(fixes, "reinstall"))
         for package in self._context.packages:
             is_used = name in package.suppliers and not is_replaced
@@ -64,12 +66,14 @@ class PlanSafety(Safety):
             return ()
         wheels = [name for name in self._installed.by_name if major_by_name(name)]
         demands = [demand for name in wheels for demand in self._demands(name, fixes)]
-        pins = [each for each in demands if each.specifier and not each.extra]
+        pins = [demand for demand in demands if demand.specifier and not demand.extra]
         # To name one whose pin is broken already would undo whatever has broken it.
         unmet = [
-            each for each in pins if not self._installed.has(each.requirement.name, each.specifier)
+            demand
+            for demand in pins
+            if not self._installed.has(demand.requirement.name, demand.specifier)
         ]
-        pinning = {each.needed_by for each in pins} - {each.needed_by for each in unmet}
+        pinning = {demand.needed_by for demand in pins} - {demand.needed_by for demand in unmet}
         packages = [needed_by for needed_by in pinning if self._context.package_of(needed_by.name)]
         return tuple(
             sorted(

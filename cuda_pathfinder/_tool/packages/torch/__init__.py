@@ -6,24 +6,18 @@ Its row among the other frameworks is `TORCH` in `_catalog/consumers.py`.
 from __future__ import annotations
 
 import os
+from collections.abc import Collection
 
 from cuda_pathfinder._catalog import row
 from cuda_pathfinder._catalog.consumers import TORCH
-from cuda_pathfinder._catalog.gpus import parse_architectures
+from cuda_pathfinder._catalog.gpus import Architecture, parse_architectures
 from cuda_pathfinder._catalog.packages import CUDNN, MAJORS, NCCL
 from cuda_pathfinder._gpu.fit import driver_runs, fits, targets_all
+from cuda_pathfinder._model import Hardware
+from cuda_pathfinder._target import Target
 from cuda_pathfinder._tool.fix.fixes import Fix, Wanted
 from cuda_pathfinder._tool.gpu_fit import runs_cubin
-from cuda_pathfinder._versions import format_version, is_older, parse_version
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Collection
-
-    from cuda_pathfinder._catalog.gpus import Architecture
-    from cuda_pathfinder._model import Hardware
-    from cuda_pathfinder._target import Target
-    from cuda_pathfinder._versions import Version
+from cuda_pathfinder._versions import Version, format_version, is_older, parse_version
 
 INDEXES = "https://download.pytorch.org/whl"
 
@@ -71,7 +65,7 @@ COMPANIONS = {
 
 
 class TorchBuild:
-    """A TorchBuild is one of PyTorch's indexes: its CUDA, its releases, and their GPUs."""
+    """One of PyTorch's indexes: its CUDA, its releases, and their GPUs."""
 
     def __init__(
         self,
@@ -203,13 +197,10 @@ def next_release_of_cuda(target: Target, hardware: Hardware, major: Version) -> 
     return build.cuda if build and build.cuda[:1] == major else ()
 
 
-def describe_fitting_torch(target: Target, hardware: Hardware) -> str | None:
-    """Return a sentence that names the build which would fit some hardware, if one would."""
-    build, installed = fitting_build(target, hardware), _installed_release(target)
-    if build is None:
-        return None
-    release = "" if build.has(installed) else format_version(build.nearest(installed))
-    return f"The {build.name} build of {f'torch {release}'.strip()} would fit ({build.index})"
+def find_other_release(target: Target, build: TorchBuild) -> Version:
+    """Return the nearest release of torch that a build has, or () if it has the installed one."""
+    installed = _installed_release(target)
+    return () if build.has(installed) else build.nearest(installed)
 
 
 def install_build(target: Target, build: TorchBuild) -> Fix:
@@ -227,7 +218,9 @@ def install_build(target: Target, build: TorchBuild) -> Fix:
             packages.append(_in_build(name, COMPANIONS[name].release_for(release), build))
     left = " and ".join(name for name in companions if name in build.lacks)
     note = left and f"There is no {build.name} build of {left}, which stays as it is and may fail."
-    brings = tuple(each.pip_name(build.cuda[0]) for each in (CUDNN, NCCL) if not target.windows)
+    brings = tuple(
+        product.pip_name(build.cuda[0]) for product in (CUDNN, NCCL) if not target.windows
+    )
     return Fix("install", tuple(packages), brings=brings, index=build.index, note=note)
 
 
@@ -236,8 +229,8 @@ def with_its_wheels(fix: Fix) -> Fix:
 
     Any other fix comes back as it is.
     """
-    build = next((each for each in TORCH_BUILDS if each.index == fix.index), None)
-    if not (build and any(each.name == "torch" for each in fix.packages)):
+    build = next((candidate for candidate in TORCH_BUILDS if candidate.index == fix.index), None)
+    if not (build and any(requested.name == "torch" for requested in fix.packages)):
         return fix
     packages = []
     for package in (row(name).package for name in PINNED_LIBRARIES):

@@ -76,7 +76,9 @@ def replace_companion(target: Target, name: str) -> Fix | None:
 
 def _install_from_index(target: Target, name: str, build: str) -> Fix | None:
     """Return the fix that installs a companion from PyTorch's index for a build, such as cu129."""
-    lacks_it = any(each.name == build and name in each.lacks for each in TORCH_BUILDS)
+    lacks_it = any(
+        candidate.name == build and name in candidate.lacks for candidate in TORCH_BUILDS
+    )
     if lacks_it or not (build == "cpu" or build.removeprefix("cu").isdecimal()):
         return None
     torch = parse_version(target.distributions.by_name["torch"].version)

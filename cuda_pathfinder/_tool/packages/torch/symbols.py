@@ -90,7 +90,7 @@ class TorchSymbols:
     def _find_undefined(self, binary: Binary, siblings: Sequence[Binary]) -> str:
         """Return the first library or symbol of torch's that a binary would not get, or ""."""
         # An extension may add to torch's namespaces, in its own library or another package's.
-        others = {os.path.basename(each.path): each.path for each in siblings}
+        others = {os.path.basename(sibling.path): sibling.path for sibling in siblings}
         for name in binary.image.needed:
             if name in self._paths or name in others:
                 continue

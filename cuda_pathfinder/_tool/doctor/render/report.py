@@ -12,7 +12,7 @@ COLOURS = {"ok": "green", "warning": "darkorange", "problem": "crimson"}
 
 
 class CheckResult(Record):
-    """A CheckResult is one finding, good or bad, with the command that fixes it, if any."""
+    """One finding, good or bad, with the command that fixes it, if any."""
 
     __match_args__ = ("id", "status", "message", "fix")
     id: str
@@ -22,7 +22,7 @@ class CheckResult(Record):
 
 
 class PackageResult(Record):
-    """A PackageResult is the verdict on one package, with the ids of its findings."""
+    """The verdict on one package, with the ids of its findings."""
 
     __match_args__ = ("name", "version", "cuda_version", "status", "findings", "tried")
     name: str
@@ -34,7 +34,7 @@ class PackageResult(Record):
 
 
 class Report(Record):
-    """A Report is the result of an examination. As text, it is what the command prints."""
+    """The result of an examination. As text, it is what the command prints."""
 
     __match_args__ = ("ok", "checks", "packages", "plan", "text")
     ok: bool
@@ -51,13 +51,13 @@ class Report(Record):
 
     def _repr_html_(self) -> str:
         """Return the tables that a notebook shows."""
-        faults = [each for each in self.checks if each.status in ("problem", "warning")]
+        faults = [finding for finding in self.checks if finding.status in ("problem", "warning")]
         rows = [
             *(
                 (p.status, f"{p.name} {p.version or ''}", ", ".join(p.findings))
                 for p in self.packages
             ),
-            *((each.status, each.id, each.message) for each in faults),
+            *((finding.status, finding.id, finding.message) for finding in faults),
         ]
         html = [f"<table>{''.join(map(_format_row, rows))}</table>"]
         if self.plan:

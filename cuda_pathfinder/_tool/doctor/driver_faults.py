@@ -2,29 +2,27 @@
 
 from __future__ import annotations
 
+import dataclasses
 import re
 from collections.abc import Callable, Sequence
 from typing import Literal, NamedTuple
 
-from cuda_pathfinder._model import Candidate, replace
+from cuda_pathfinder._model import Candidate
 from cuda_pathfinder._target import Target
 from cuda_pathfinder._target.hardware import Partition
 from cuda_pathfinder._tool.fix.fixes import Fix
+from cuda_pathfinder._tool.hardware.devices import CONTROL, UVM, Devices
 from cuda_pathfinder._versions import is_different, parse_version
 
-from .devices import CONTROL, UVM, Container, Devices
+from .finding import Finding, Note, report
 
 # What cuInit returns.
 NOT_INITIALIZED, STUB, NO_DEVICE, INVALID_DEVICE = 3, 34, 100, 101
 NOT_READY, MISMATCH, NO_FORWARD_COMPATIBILITY, UNKNOWN = 802, 803, 804, 999
 VISIBLE = "CUDA_VISIBLE_DEVICES"
 HIDE_ALL = ("", "-1", "NoDevFiles")  # the usual ways to ask for no GPU. The last is Slurm's
-# Each scheduler that gives a job its GPUs by that variable, and its option to ask for one.
-SCHEDULERS = {
-    "SLURM_JOB_ID": ("Slurm", "--gpus"),
-    "PBS_JOBID": ("PBS", "qsub -l"),
-    "LSB_JOBID": ("LSF", "bsub -gpu"),
-}
+# The schedulers that give a job its GPUs by that variable, by a variable that marks their jobs.
+SCHEDULERS = {"SLURM_JOB_ID": "slurm", "PBS_JOBID": "pbs", "LSB_JOBID": "lsf"}
 
 
 class DriverEvidence:
@@ -55,14 +53,16 @@ class DriverEvidence:
         return self.target.environ.get(VISIBLE, "").partition(",")[0].strip()
 
     @property
-    def scheduler(self) -> tuple[str, str] | None:
-        """Return the row of `SCHEDULERS` for the job that this process is in, if it is in one."""
+    def scheduler(self) -> str | None:
+        """Return the name of the scheduler whose job this process is in, if it is in one."""
         return next((row for name, row in SCHEDULERS.items() if name in self.target.environ), None)
 
     @property
     def uuids(self) -> set[str]:
         """Return the UUIDs of the GPUs and of their MIG instances, in lower case."""
-        listed = [uuid for each in self.partitions for uuid in (each.uuid, *each.instances)]
+        listed = [
+            uuid for partition in self.partitions for uuid in (partition.uuid, *partition.instances)
+        ]
         return {uuid.lower() for uuid in (*listed, *self.devices.uuids) if uuid}
 
     @property
@@ -96,7 +96,7 @@ class DriverEvidence:
     def is_held_only_by(self, *holders: str) -> bool:
         """Return whether NVIDIA's module has no GPU, and one of these kernel drivers has one."""
         held = self.devices.holders
-        is_taken = "nvidia" not in held and any(each in held for each in holders)
+        is_taken = "nvidia" not in held and any(holder in held for holder in holders)
         return is_taken and self.finds_no_device and self.is_plain_linux
 
     def lacks(self, device: str) -> bool:
@@ -115,7 +115,7 @@ def is_a_linux_driver_on_wsl(evidence: DriverEvidence) -> bool:
 def is_a_compat_driver(evidence: DriverEvidence) -> bool:
     """Return whether the driver that does not suit the kernel lies in a compat directory."""
     parts = evidence.driver.real.split("/") if evidence.driver else []
-    return evidence.is_mismatched and any(each in parts for each in ("compat", "cuda-compat"))
+    return evidence.is_mismatched and any(name in parts for name in ("compat", "cuda-compat"))
 
 
 def is_a_stray_driver(evidence: DriverEvidence) -> bool:
@@ -123,7 +123,7 @@ def is_a_stray_driver(evidence: DriverEvidence) -> bool:
     return evidence.is_mismatched and evidence.gpus > 0
 
 
-def awaits_a_reboot(evidence: DriverEvidence) -> bool:
+def is_waiting_for_reboot(evidence: DriverEvidence) -> bool:
     library = evidence.driver.numbers if evidence.driver else ()
     module = parse_version(evidence.module)
     are_known_to_agree = bool(library and module) and not is_different(library, module)
@@ -134,18 +134,20 @@ def is_a_container_without_gpus(evidence: DriverEvidence) -> bool:
     return evidence.driver is None and evidence.lacks(CONTROL) and evidence.devices.is_container
 
 
-def may_not_open(evidence: DriverEvidence) -> bool:
+def is_denied_access(evidence: DriverEvidence) -> bool:
     return evidence.driver is not None and bool(evidence.devices.closed)
 
 
-def is_fenced_off(evidence: DriverEvidence) -> bool:
-    return may_not_open(evidence) and evidence.devices.is_open_to_all(evidence.devices.closed)
+def is_denied_by_control_group(evidence: DriverEvidence) -> bool:
+    return is_denied_access(evidence) and evidence.devices.is_open_to_all(evidence.devices.closed)
 
 
 def has_no_mig_instance(evidence: DriverEvidence) -> bool:
     """Return whether every GPU is in MIG mode, and none is divided into instances."""
     partitions = evidence.partitions
-    are_empty = bool(partitions) and all(each.is_mig and not each.instances for each in partitions)
+    are_empty = bool(partitions) and all(
+        partition.is_mig and not partition.instances for partition in partitions
+    )
     return are_empty and evidence.code in (NOT_INITIALIZED, NO_DEVICE)
 
 
@@ -260,211 +262,133 @@ def open_device_files(evidence: DriverEvidence) -> list[Fix]:
     return [_as_root("Open the device files to all users", "chmod", "a+rw", *paths)]
 
 
-# What each runtime takes to give a container the GPUs and the driver's libraries.
-WITH_GPUS: dict[Container | None, str] = {
-    "kubernetes": "nvidia.com/gpu among its resources' limits",
-    "apptainer": "`apptainer run --nv`",
-    "podman": "`podman run --device nvidia.com/gpu=all`",
-    "docker": "`docker run --gpus all`",
-    None: "--gpus all",
-}
-
-
 class DriverCause(NamedTuple):
-    """A DriverCause is a test of the evidence, what to say if it holds, and the fixes."""
+    """One reason why a driver is missing or does not start, with its test and its fixes."""
 
+    name: str  # its sentence is the note "cause.NAME" in render/templates.py
     fits: Callable[[DriverEvidence], bool]
-    words: str
     fixes: Callable[[DriverEvidence], Sequence[Fix]] = lambda evidence: ()
-    status: Literal["warning", "problem"] = "problem"  # a warning is what may be meant so
+    status: Literal["warning", "problem"] = "problem"  # a warning may be what the user intends
     wrong_file: bool = False  # the fix is to keep the loader from this copy of the driver
     on_the_host: bool = False  # a container cannot fix it
     is_optional: bool = False  # the fix may harm another user, so it stays out of the plan
 
 
 CAUSES = (
+    DriverCause("linux-driver-on-wsl", is_a_linux_driver_on_wsl, wrong_file=True),
+    DriverCause("stub", lambda e: e.code == STUB, wrong_file=True),
+    DriverCause("better-driver", has_a_better_driver, wrong_file=True),
+    DriverCause("compat-driver", is_a_compat_driver),
+    DriverCause("stray-driver", is_a_stray_driver),
+    DriverCause("awaits-reboot", is_waiting_for_reboot, lambda e: [REBOOT], on_the_host=True),
     DriverCause(
-        is_a_linux_driver_on_wsl,
-        "it is of a Linux driver package, and only WSL's own {better} reaches the GPU. "
-        "Remove that package",
-        wrong_file=True,
-    ),
-    DriverCause(lambda e: e.code == STUB, "it is a link stub", wrong_file=True),
-    DriverCause(
-        has_a_better_driver,
-        "it is a compat driver or a stray copy that does not suit the kernel module{module}, "
-        "and {better} is the one to use",
-        wrong_file=True,
-    ),
-    DriverCause(
-        is_a_compat_driver,
-        "it is a compat driver, which takes a data-centre GPU and must be newer than the kernel "
-        "module{module}. Use the NVIDIA driver's own library; a container gets it with {with_gpus}",
-    ),
-    DriverCause(
-        is_a_stray_driver,
-        "it is not the version of the kernel module{module}, though NVML is. Install the NVIDIA "
-        "driver's libcuda of that version",
-    ),
-    DriverCause(
-        awaits_a_reboot,
-        "it is not the version of the kernel module{module}, which stays in use after an "
-        "upgrade until a reboot",
-        lambda e: [REBOOT],
-        on_the_host=True,
-    ),
-    DriverCause(
+        "fabric-not-ready",
         lambda e: e.code == NOT_READY and e.devices.is_running("nv-fabricmanager"),
-        "the fabric manager runs, but has not set up the NVSwitches. "
-        "`journalctl -u nvidia-fabricmanager` says why",
         on_the_host=True,
     ),
     DriverCause(
+        "no-fabric-manager",
         lambda e: e.code == NOT_READY,
-        "GPUs with NVSwitches wait for the fabric manager, which is not running. Its package, "
-        "nvidia-fabricmanager, must be installed at the version of the kernel module{module}",
         lambda e: [START_THE_FABRIC_MANAGER],
         on_the_host=True,
     ),
     DriverCause(
-        lambda e: e.is_held_only_by("nouveau"),
-        "nouveau holds the GPU, so NVIDIA's kernel module cannot. Install the NVIDIA driver's "
-        "module if it is missing, blacklist nouveau, and reboot",
-        displace_nouveau,
-        on_the_host=True,
+        "nouveau", lambda e: e.is_held_only_by("nouveau"), displace_nouveau, on_the_host=True
     ),
     DriverCause(
+        "virtual-machine",
         lambda e: e.is_held_only_by(*FOR_VIRTUAL_MACHINES),
-        "vfio-pci or pci-stub keeps the GPU for a virtual machine. Stop that machine before you "
-        "take the GPU from it. To keep it after a reboot, take its id out of the kernel's command "
-        "line and /etc/modprobe.d",
         take_from_virtual_machines,
         on_the_host=True,
         is_optional=True,
     ),
     DriverCause(
-        lambda e: e.is_held_only_by("") and bool(e.module),
-        "the kernel module{module} is loaded but has not taken the GPU, which may be too old or "
-        "too new for it, or need the open module. `dmesg` says which, after NVRM",
-        on_the_host=True,
+        "module-refuses-gpu", lambda e: e.is_held_only_by("") and bool(e.module), on_the_host=True
     ),
     DriverCause(
+        "not-installed",
         lambda e: e.is_held_only_by("") and e.driver is None,
-        "no kernel module holds the GPU on the PCI bus. Install the NVIDIA driver",
         install_the_driver,
         on_the_host=True,
     ),
     DriverCause(
+        "module-not-built",
         lambda e: e.is_held_only_by("") and e.devices.module_is_installed is False,
-        "no kernel module holds the GPU, and kernel {kernel} has none of NVIDIA's. Reinstall the "
-        "NVIDIA driver with that kernel's headers, so that its module is built",
         build_the_module,
         on_the_host=True,
     ),
     DriverCause(
+        "module-not-loaded",
         lambda e: e.is_held_only_by(""),
-        "no kernel module holds the GPU, since NVIDIA's is not loaded. With Secure Boot, it "
-        "loads only if it is signed",
         lambda e: [LOAD_THE_MODULE],
         on_the_host=True,
     ),
+    DriverCause("container-without-gpus", is_a_container_without_gpus, status="warning"),
     DriverCause(
-        is_a_container_without_gpus,
-        "the host has the NVIDIA driver, but this container was started without GPUs. Start it "
-        "with {with_gpus}",
-        status="warning",
-    ),
-    DriverCause(
+        "container-without-driver",
         lambda e: e.lacks_only_the_library and e.devices.container == "apptainer",
-        "this container was started without the host's driver. Start it with {with_gpus}",
     ),
     DriverCause(
-        lambda e: e.lacks_only_the_library and e.devices.is_container,
-        "this container has a GPU, but not the host's library for its kernel module{module}. "
-        "Start it with {with_gpus}, and `compute` among its NVIDIA_DRIVER_CAPABILITIES",
+        "container-without-library", lambda e: e.lacks_only_the_library and e.devices.is_container
     ),
+    DriverCause("no-library", lambda e: e.lacks_only_the_library),
     DriverCause(
-        lambda e: e.lacks_only_the_library,
-        "there is a GPU, but no library for its kernel module{module}. Install the NVIDIA "
-        "driver's libraries",
-    ),
-    DriverCause(
+        "no-control-device",
         lambda e: e.lacks(CONTROL),
-        CONTROL + " is missing. A container gets it by being started with {with_gpus}",
         make_device_files,
         status="warning",
         on_the_host=True,
     ),
-    DriverCause(lambda e: e.lacks(UVM), f"{UVM} is missing", make_device_files, on_the_host=True),
+    DriverCause("no-uvm-device", lambda e: e.lacks(UVM), make_device_files, on_the_host=True),
+    DriverCause("control-group", is_denied_by_control_group),
+    DriverCause("no-permission", is_denied_access, open_device_files),
     DriverCause(
-        is_fenced_off,
-        "a control group forbids {closed}. Ask the scheduler for a GPU, or start the container "
-        "again with {with_gpus}",
-    ),
-    DriverCause(
-        may_not_open,
-        "this user may not open {closed}. A new group counts from the next login",
-        open_device_files,
-    ),
-    DriverCause(
+        "no-mig-instance",
         has_no_mig_instance,
-        "the GPU is in MIG mode and has no instance. Create one with `nvidia-smi mig -cgi PROFILE "
-        "-C`, from the profiles of `nvidia-smi mig -lgip`, or turn MIG off",
         lambda e: [_as_root("Turn MIG off on every GPU", "nvidia-smi", "-mig", "0")],
         on_the_host=True,
         is_optional=True,
     ),
+    DriverCause("not-this-jobs-gpu", lambda e: is_hidden_by_mistake(e) and bool(e.scheduler)),
+    DriverCause("no-such-gpu", is_hidden_by_mistake, lambda e: [Fix("unset", variable=VISIBLE)]),
     DriverCause(
-        lambda e: is_hidden_by_mistake(e) and bool(e.scheduler),
-        "{visible} hides every GPU, since it names none of this job's. Keep the value that "
-        "{scheduler[0]} sets, and ask for GPUs with {scheduler[1]}",
-    ),
-    DriverCause(
-        is_hidden_by_mistake,
-        "{visible} hides every GPU, since it is no list of this machine's. `nvidia-smi -L` has "
-        "their indices and UUIDs",
-        lambda e: [Fix("unset", variable=VISIBLE)],
-    ),
-    DriverCause(
+        "job-without-gpus",
         lambda e: is_hidden_by_variable(e) and bool(e.scheduler),
-        "{visible} hides every GPU. {scheduler[0]} sets it, so leave it alone and ask for one "
-        "with {scheduler[1]}",
         status="warning",
     ),
     DriverCause(
+        "hidden",
         is_hidden_by_variable,
-        "{visible} hides every GPU",
         lambda e: [Fix("unset", variable=VISIBLE)],
         status="warning",
     ),
+    DriverCause("no-gpu-in-wsl", lambda e: e.devices.is_wsl and e.sees_no_gpu, status="warning"),
     DriverCause(
-        lambda e: e.devices.is_wsl and e.sees_no_gpu,
-        "WSL shows no GPU. If the machine has one, it takes WSL 2 and the NVIDIA driver for "
-        "Windows, never one for Linux; a container also needs {with_gpus}",
-        status="warning",
-    ),
-    DriverCause(
+        "no-gpu",
         lambda e: e.is_plain_linux and not e.shows_a_gpu and e.sees_no_gpu,
-        "this machine shows no GPU of NVIDIA's, so the NVIDIA driver has nothing to drive",
         status="warning",
     ),
+    DriverCause("no-driver", lambda e: e.driver is None),
     DriverCause(
-        lambda e: e.driver is None,
-        "it comes with the NVIDIA driver, which is for machines with an NVIDIA GPU",
-    ),
-    DriverCause(
+        "maybe-hidden",
         lambda e: e.code == NO_DEVICE and e.first_visible.isdecimal(),
-        "it sees no GPU, with {visible}. Try it without that variable",
         status="warning",
     ),
-    DriverCause(lambda e: e.code == NO_DEVICE, "it sees no GPU", status="warning"),
+    DriverCause("sees-no-gpu", lambda e: e.code == NO_DEVICE, status="warning"),
     DriverCause(
+        "maybe-suspended",
         lambda e: e.code == UNKNOWN and e.is_plain_linux and bool(e.module),
-        "its device files are in order. After a suspend, reloading the module nvidia_uvm fixes "
-        "this; otherwise `dmesg` may say why, after NVRM",
         on_the_host=True,
     ),
 )
+
+
+def report_no_driver(target: Target) -> Finding:
+    """Return the finding for a machine that has no driver, with the cause."""
+    # It is a warning, since much is built and tested where nothing is meant to run.
+    finding, evidence = report("driver.missing", "warning"), DriverEvidence(target)
+    cause = find_cause(evidence)
+    return add_cause(finding, cause, evidence) if cause else finding
 
 
 def find_cause(evidence: DriverEvidence) -> DriverCause | None:
@@ -472,36 +396,25 @@ def find_cause(evidence: DriverEvidence) -> DriverCause | None:
     return next((cause for cause in CAUSES if cause.fits(evidence)), None)
 
 
-def describe_cause(cause: DriverCause, evidence: DriverEvidence) -> str:
-    """Return a cause's words, with the machine's facts filled in."""
-    devices = evidence.devices
-    # Reports are pasted in public, and a UUID would identify the GPU.
-    visible = re.sub(r"(?i)(GPU|MIG)-[^,]+", r"\1-...", evidence.target.environ.get(VISIBLE, ""))
-    words = cause.words.format(
-        module=f" {evidence.module}" if evidence.module else "",
-        better=evidence.better and evidence.better.path,
+def add_cause(finding: Finding, cause: DriverCause, evidence: DriverEvidence) -> Finding:
+    """Return a finding about the driver with a note on its cause, and with that cause's fixes."""
+    devices, environ = evidence.devices, evidence.target.environ
+    module = "module.versioned" if evidence.module else "module.unversioned"
+    finding = finding.with_note(
+        f"cause.{cause.name}",
+        module=Note(module, {"number": evidence.module}),
+        better=evidence.better.path if evidence.better else "",
         closed=devices.closed,
         kernel=devices.kernel,
-        scheduler=evidence.scheduler,
-        with_gpus=WITH_GPUS[devices.container],
-        visible=f"{VISIBLE}={visible!r}",
+        job=Note(f"job.{evidence.scheduler}"),
+        with_gpus=Note(f"start.{devices.container or 'any'}"),
+        # Reports are pasted in public, and a UUID would identify the GPU.
+        visible=re.sub(r"(?i)(GPU|MIG)-[^,]+", r"\1-...", environ.get(VISIBLE, "")),
     )
-    if cause.on_the_host and devices.is_container:
-        words += ". This is a container, so fix it on the host and then start the container anew"
-    return words
-
-
-def list_fixes(cause: DriverCause, evidence: DriverEvidence) -> list[Fix]:
-    """Return a cause's fixes. Inside a container, those for the host are marked as such."""
-    on_the_host = cause.on_the_host and evidence.devices.is_container
-    return [replace(fix, on_the_host=on_the_host) for fix in cause.fixes(evidence)]
-
-
-def cause_of_no_driver(evidence: DriverEvidence) -> DriverCause:
-    """Return the cause on a machine that has no driver. One of the rows always fits."""
-    return next(cause for cause in CAUSES if cause.fits(evidence))
-
-
-def describe_no_driver(target: Target) -> str:
-    evidence = DriverEvidence(target)
-    return describe_cause(cause_of_no_driver(evidence), evidence)
+    if cause.fits in (is_hidden_by_mistake, is_hidden_by_variable):
+        finding = dataclasses.replace(finding, variable=VISIBLE)
+    on_the_host = cause.on_the_host and devices.is_container
+    if on_the_host:
+        finding = finding.with_note("fix-on-the-host")
+    fixes = [dataclasses.replace(fix, on_the_host=on_the_host) for fix in cause.fixes(evidence)]
+    return finding.with_fixes(fixes).as_optional(cause.is_optional)

@@ -1,0 +1,147 @@
+"""What a package lacks, and the fixes that install it where the package will see it."""
+
+from __future__ import annotations
+
+import os
+
+from cuda_pathfinder._catalog import Artifact, row
+from cuda_pathfinder._catalog.packages import MAJORS, NCCL
+from cuda_pathfinder._model import Candidate
+from cuda_pathfinder._tool.fix.availability import rivals_of, specifier_for
+from cuda_pathfinder._tool.fix.fixes import Fix
+from cuda_pathfinder._versions import Version, format_version, parse_version
+from cuda_pathfinder.integrations.programs import Outcome
+
+from .context import DoctorContext
+from .finding import (
+    Fixes,
+)
+from .loader_cache import LDCONFIG, find_uncached
+from .package import InstalledPackage
+from .preloading import enable_if_possible
+
+
+def find_unopened(
+    context: DoctorContext, package: InstalledPackage, cuda: Version
+) -> list[Artifact]:
+    """Return the libraries that a package asks its finder for, and that a major has no copy of."""
+    consumer = package.program.consumer
+    if not (consumer and package.program.has_finder):
+        return []
+    names = list(consumer.opens)
+    if consumer.unlinked:
+        since, name = consumer.unlinked
+        names += [name] if parse_version(package.program.version) >= since else []
+    return [artifact for artifact in map(row, names) if not context.has_copy(artifact, cuda[:1])]
+
+
+def list_uncached(context: DoctorContext, package: InstalledPackage) -> list[Outcome]:
+    """Return what a package lacks only because ld.so.cache is out of date."""
+    sonames = set(map(os.path.basename, find_uncached(context)))
+    return [
+        outcome
+        for outcome in package.missing
+        if not outcome.default and outcome.need.soname in sonames
+    ]
+
+
+def supply_missing(context: DoctorContext, package: InstalledPackage) -> Fixes:
+    """Return the fixes that install all that a package lacks, and let it see that."""
+    fixes: Fixes = []
+    uncached = list_uncached(context, package)
+    for outcome in package.missing:
+        if outcome in uncached:
+            fixes.append(LDCONFIG)
+        elif fix := _repair(context, outcome) or _install(context, package, outcome):
+            fixes.append(fix)
+            # A plugin gets its variable once the planner sees where the wheel will lie.
+            is_settled = context.target.interpreter.has_hooks or package.needs_loader_path(outcome)
+            if not (is_settled or _would_see(context, package, outcome, fix)):
+                fixes += enable_if_possible(context)
+    return fixes
+
+
+def upgrade_links(context: DoctorContext, library: Candidate) -> Fixes:
+    """Return the fixes for a library that imports symbols which its installed links lack."""
+    package = InstalledPackage(context.programs.read_file(library.file), context.resolver)
+    old = [
+        outcome
+        for outcome in package.missing
+        if outcome.rejection and outcome.rejection.code == "lacks-symbol"
+    ]
+    return [_install(context, package, outcome) for outcome in old]
+
+
+def bring_into_sight(
+    context: DoctorContext, package: InstalledPackage, outcome: Outcome
+) -> Fix | None:
+    """Return the wheel that a package would find by itself, or else a longer LD_LIBRARY_PATH."""
+    copy, fs = outcome.rescue, context.target.fs
+    if copy is None or outcome.is_beyond_a_loader_path:
+        return None
+    files = {name: fs.real(os.path.join(copy.directory, name)) for name in fs.names(copy.directory)}
+    would_displace = context.link_plan.would_displace(files)
+    wheel = None if copy.in_wheel else _install(context, package, outcome)
+    # A wheel's directory holds less than a toolkit's, and so may be safe where that is not.
+    if wheel and (would_displace or _would_see(context, package, outcome, wheel)):
+        return wheel
+    if would_displace or context.target.windows:
+        return None
+    return Fix.of_loader_path([copy.directory, context.target.environ.get("LD_LIBRARY_PATH")])
+
+
+def _repair(context: DoctorContext, outcome: Outcome) -> Fix | None:
+    """Return the fix for an installed package whose file of the library is damaged or gone."""
+    need, installed = outcome.need, context.installed
+    names = map(need.artifact.package.pip_name, MAJORS)
+    wheels = filter(None, map(installed.by_name.get, names))
+    # The wheels of two majors may claim the one file.
+    for wheel in sorted(wheels, key=lambda wheel: not installed.demands(wheel.name)):
+        for file, entry in (installed.record(wheel) or {}).items():
+            if os.path.basename(file) != need.soname:
+                continue
+            status = context.target.fs.status(os.path.join(wheel.site, file))
+            if isinstance(status, OSError) or entry.size not in ("", str(status.st_size)):
+                return context.advice.reinstall_wheel(wheel.site, wheel.name, wheel.version)
+    for copy in filter(None, (outcome.default, *context.copies(need.artifact))):
+        if copy.fault and copy.package and copy.answers_to(need.soname):
+            return context.advice.repair(copy)
+    return None
+
+
+def _install(context: DoctorContext, package: InstalledPackage, outcome: Outcome) -> Fix | None:
+    need, default, product = outcome.need, outcome.default, outcome.need.artifact.package
+    specifier = specifier_for(need.artifact, need.soname)
+    if need.oldest:
+        specifier = f">={format_version(need.oldest)},<{need.oldest[0] + 1}"
+    elif not specifier and default and default.package and default.version:
+        specifier = f">{default.version}"  # it lacks symbols that later ones have
+    of_parent = outcome.parent.cuda[:1] if outcome.parent else ()
+    release = of_parent or _find_release(context, package, outcome)
+    if product is NCCL and release and not context.installed.demands(NCCL.pip_name(release[0])):
+        # NCCL's wheels all write one file, so the one that a package requires has to be shared.
+        required = list(filter(context.installed.demands, rivals_of(NCCL.pip_name(release[0]))))
+        release = next(((n,) for n in MAJORS if NCCL.pip_name(n) in required[:1]), release)
+    return context.advice.install(need.artifact, release, specifier)
+
+
+def _find_release(context: DoctorContext, package: InstalledPackage, outcome: Outcome) -> Version:
+    """Return the CUDA major that a library is needed in."""
+    of_rescue = outcome.rescue.cuda[:1] if outcome.rescue else ()
+    return package.outcomes.get(outcome) or of_rescue or context.resolved.release[:1]
+
+
+def _would_see(
+    context: DoctorContext, package: InstalledPackage, outcome: Outcome, fix: Fix
+) -> bool:
+    """Return whether the package would find a library where a fix installs it."""
+    needed_by, wheel = outcome.need.needed_by, outcome.need.artifact.package
+    if outcome.default and not outcome.default.package:  # and it would still come first
+        return False
+    if fix.source == "conda" or package.program.has_finder or needed_by is None:
+        return True
+    major = (_find_release(context, package, outcome) or MAJORS[-1:])[0]
+    ending = os.path.normpath(f"{wheel.wheel_directory(major)}/lib")
+    return any(
+        place.directory.endswith(ending) for place in context.target.loader.listed(needed_by)
+    )
