@@ -46,6 +46,8 @@ def main(argv: list[str] | None = None) -> int:
 
 def _run(options: Namespace) -> int:
     # Only the command's own module is imported, since `run` stands in front of a program.
+    if getattr(options, "imports", None):
+        import_module(".import_here", __name__).anchor_loader_path()
     command = "fix" if getattr(options, "fix", False) else options.command
     module = import_module(f".{SHARED_MODULES.get(command, command)}", __name__)
     try:

@@ -12,7 +12,7 @@ from cuda_pathfinder._target import Target
 from cuda_pathfinder._versions import format_version
 
 from . import default_python
-from .terminal import complain, divert_output
+from .terminal import complain
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -49,13 +49,10 @@ class Environment:
         cuda_pathfinder.activate()
 
     def import_first(self, module: str) -> None:
-        """Import a module as the program in question would, and keep its output off the report."""
-        with divert_output():
-            try:
-                __import__(module)
-            except (Exception, SystemExit) as error:
-                reason = f"{type(error).__name__}: {error}"
-                raise PathfinderError(f"cannot import {module}: {reason}") from None
+        """Import a module into this process, where it may register libraries or load some."""
+        from .import_here import import_here
+
+        import_here(module)
 
     def close(self) -> None:
         """End any process that was started to ask it."""

@@ -11,6 +11,7 @@ from contextlib import contextmanager
 
 from cuda_pathfinder._explain.copies import make_printable
 from cuda_pathfinder._records import Record
+from cuda_pathfinder._tool.redaction import redact
 
 GREEN, YELLOW, RED = 32, 33, 31
 COLOURS = {
@@ -85,7 +86,7 @@ def say_exactly(lines: Iterable[str]) -> None:
 
 def complain(text: str) -> None:
     """Print a message on stderr, after our name."""
-    lines = f"cuda-pathfinder: {text}".split("\n")
+    lines = f"cuda-pathfinder: {redact(text)}".split("\n")
     with _writing_stderr():
         print("\n".join(map(make_printable, lines)), file=sys.stderr, flush=True)
 
@@ -140,7 +141,7 @@ def flush() -> None:
 def print_raw(text: str) -> None:
     """Print a text that is escaped already, and may have several lines and colours."""
     with _writing_stdout():
-        print(text)
+        print(redact(text))
 
 
 def has_colour() -> bool:

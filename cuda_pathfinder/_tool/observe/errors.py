@@ -15,7 +15,8 @@ from string import ascii_letters
 from cuda_pathfinder._catalog import ARTIFACTS, RUNTIME_HEADERS, Artifact, find_row, library_of, row
 from cuda_pathfinder._search.strategies import HOME_VARIABLES
 
-from .messages import CANNOT_OPEN, MESSAGES, MISSING_LIBRARY, NAMED_COMPONENT, Message
+from .loading import CANNOT_OPEN, FROM_THE_LOADER
+from .messages import MESSAGES, MISSING_DRIVER, MISSING_LIBRARY, NAMED_COMPONENT, Message
 
 BLOCK_SIZE = 1 << 20
 OVERLAP = 1 << 12  # each block repeats this much of the last, so that no error is cut in two
@@ -52,9 +53,6 @@ FAILURE = re.compile(
     r"error\b|exception\b|\b(?:fail(?:ed|ure|s)|fatal|cannot|cant|couldnt|unable|missing|no such"
     r"|not (?:be )?(?:found|find|set|exist|installed|recognized|defined|available))\b"
 )
-FROM_THE_LOADER = re.compile(
-    rf"{CANNOT_OPEN}|undefined symbol|version `.*' not found|DLL load failed"
-)
 
 
 @dataclass(frozen=True)
@@ -66,6 +64,12 @@ class Error:
     subject: str = ""  # what it is about: a file's name, "-lcurand", "CUDA_HOME" or a version
     component: Artifact | None = None  # the catalogue's row for the subject
     cuda_major: int | None = None  # the CUDA major that the names in the error show
+
+    @property
+    def is_missing_file(self) -> bool:
+        """Return whether it says that the file of a CUDA library was not found."""
+        is_missing = self.message in (MISSING_DRIVER, MISSING_LIBRARY)
+        return is_missing and self.component is not None and "." in self.subject
 
     @property
     def is_foreign(self) -> bool:

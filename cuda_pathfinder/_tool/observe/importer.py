@@ -2,23 +2,26 @@
 
 from __future__ import annotations
 
+import copy
 import os
 import re
-import tempfile
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
 from pathlib import Path
 from threading import Lock
-from typing import NamedTuple
 
 from cuda_pathfinder._catalog.consumers import BINDINGS, ONNXRUNTIME, TORCH
 from cuda_pathfinder._catalog.features import BINDING_MODULES
 from cuda_pathfinder._target import Target
-from cuda_pathfinder._tool.doctor.entry_points import EntryPoints, find_entry_points
 from cuda_pathfinder.integrations.programs import Outcome, Program
 
 from . import computations, loading
+from .entry_points import EntryPoints, find_entry_points
+from .errors import read_errors
+from .observation import LoadedLibrary, Observation
+from .recorder import Recorder
 from .steps import Answer, Steps
 
 MOST_AT_ONCE = 4
@@ -26,20 +29,22 @@ LONGEST_OUTPUT = 1 << 16
 COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 
 
-class Trial(NamedTuple):
-    """A Trial tells what came of importing one package and loading its CUDA binaries."""
+@dataclass(frozen=True)
+class Trial:
+    """What came of importing one package, and then loading the CUDA binaries that it left out."""
 
     error: str = ""
     type: str = ""  # as in an Answer
     stdout: str = ""
     stderr: str = ""
     mapped: Collection[str] = ()  # the real paths of the binaries in its process
-    unloadable: Mapping[str, str] = {}  # the error of each binary that was loaded afterwards
-    broken: Mapping[str, str] = {}  # the reason for each feature of the bindings
+    unloadable: Mapping[str, str] = field(default_factory=dict)  # the error of each left-out binary
+    broken: Mapping[str, str] = field(default_factory=dict)  # the reason for each broken feature
+    observation: Observation = field(default_factory=Observation)
 
 
 class Importer:
-    """An Importer runs the trials of an examination.
+    """Runs the trials of an examination.
 
     Importing torch takes seconds. So a package that does that early on is tried in a fork of the
     process that has tried torch. If it fails there, a fresh process has the last word.
@@ -117,30 +122,31 @@ class Importer:
         """Run a framework's computation on the GPU, and return its error or ""."""
         self.computed.add(program.package_name)
         self._progress(f"computing with {program.package_name}")
-        with self._start_child() as (steps, scratch):
+        with self._start_child() as steps:
+            scratch = str(steps.sandbox.scratch.work)
             answer = steps.attempt(steps.sandbox.call, computations.compute, program.name, scratch)
         return str(answer.get("error", ""))
 
     @contextmanager
-    def _start_child(self) -> Iterator[tuple[Steps, str]]:
-        """Give a child that ends with the block, and a directory for it to write in."""
+    def _start_child(self) -> Iterator[Steps]:
+        """Give a child that is recorded, and that ends with the block."""
         steps = self._make_steps()
         self._running.add(steps)
-        if self._is_closed:
+        try:
+            if self._is_closed:
+                raise CancelledError
+            steps.sandbox.record()
+            yield steps
+        finally:
             steps.sandbox.close()
-        with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
-            try:
-                yield steps, scratch
-            finally:
-                steps.sandbox.close()
-                self._running.discard(steps)
+            self._running.discard(steps)
 
     def _import_torch(self) -> Trial:
-        with self._torch_lock, tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as logs:
+        with self._torch_lock:
             if self._torch_trial is None:
-                call, entry = self._torch.sandbox.call, EntryPoints([TORCH.module])
-                answer = self._torch.attempt(call, loading.try_package, *entry, "", logs)
-                self._torch_trial = _make_trial(answer, logs)
+                recorder, entry = self._torch.sandbox.record(), EntryPoints([TORCH.module])
+                answer = _call(self._torch, loading.try_package, *entry, "")
+                self._torch_trial = _make_trial(answer, self._torch, recorder)
             return self._torch_trial
 
     def _try(self, program: Program, entry: EntryPoints) -> Trial:
@@ -150,46 +156,70 @@ class Importer:
             trial = self._try_beside_torch(entry, after)
             if trial:
                 return trial
-        with self._start_child() as (steps, logs):
-            call = steps.sandbox.call
-            answer = steps.attempt(call, loading.try_package, *entry, after, logs)
+        with self._start_child() as steps:
+            answer = _call(steps, loading.try_package, *entry, after)
             if "error" not in answer and program.consumer is BINDINGS:
-                answer |= _pick("broken", steps.run("find_broken", "bindings", [*BINDING_MODULES]))
+                features = steps.run("find_broken", "bindings", [*BINDING_MODULES])
+                answer["broken"] = features.get("broken", {})
             if "error" not in answer and program.consumer is ONNXRUNTIME and program.groups:
                 provider = program.binaries[0].path
-                opened = steps.attempt(call, computations.open_onnx_provider, provider)
+                opened = steps.attempt(
+                    steps.sandbox.call, computations.open_onnx_provider, provider
+                )
                 # The package has imported, whatever becomes of its provider.
                 answer |= (
                     {"unloadable": {provider: opened["error"]}} if "error" in opened else opened
                 )
-            return _make_trial(answer, logs)
+            return _make_trial(answer, steps, steps.sandbox.record())
 
     def _try_beside_torch(self, entry: EntryPoints, after: str) -> Trial | None:
         """Return the trial of a package, or None if that takes a fresh process."""
-        with self._start_child() as (steps, logs):
-            arguments = *entry, after, logs
-            call = steps.sandbox.call
-            if answer := steps.attempt(call, loading.try_until, TORCH.module, *arguments):
-                return _make_trial(answer, logs)
-            steps.rest()
-            torch = self._import_torch()
-            if torch.error:  # a package may catch an exception, but no crash and no hang
-                return torch if torch.type in ("Crashed", "Hung") else None
-            with self._torch_lock:
-                sandbox = self._torch.sandbox
-                seconds = 0.9 * sandbox.timeout  # so that torch's process outlives it
-                answer = self._torch.attempt(sandbox.call, loading.try_in_fork, seconds, *arguments)
-            return _make_trial(answer, logs) if answer and "error" not in answer else None
+        with self._start_child() as steps:
+            if answer := _call(steps, loading.try_until, TORCH.module, *entry, after):
+                return _make_trial(answer, steps, steps.sandbox.record())
+        torch = self._import_torch()
+        if torch.error:  # a package may catch an exception, but no crash and no hang
+            return torch if torch.type in ("Crashed", "Hung") else None
+        with self._torch_lock:
+            sandbox = self._torch.sandbox
+            sandbox.record().discard_logs()  # those of the previous fork
+            seconds = 0.9 * sandbox.timeout  # so that torch's process outlives it
+            answer = _call(self._torch, loading.try_in_fork, seconds, *entry, after)
+            if not answer or "error" in answer:
+                return None
+            return _make_trial(answer, self._torch, copy.deepcopy(sandbox.record()))
 
 
-def _pick(field: str, answer: Answer) -> Answer:
-    return {field: answer[field]} if field in answer else {}
+def _call(steps: Steps, function: Callable[..., object], *arguments: object) -> Answer:
+    """Call a function of `loading`, with the directory for the import's output as last argument."""
+    return steps.attempt(steps.sandbox.call, function, *arguments, str(steps.sandbox.scratch.path))
 
 
-def _make_trial(answer: Answer, logs: str) -> Trial:
-    fields = {name: value for name, value in answer.items() if name in Trial._fields}
-    for path in Path(logs).iterdir():
-        fields[path.name] = path.read_bytes()[-LONGEST_OUTPUT:].decode(errors="replace")
-    for name in fields.keys() & {"error", "stdout", "stderr"}:
-        fields[name] = COLOUR.sub("", fields[name])
-    return Trial(**fields)._replace(mapped=frozenset(answer.get("mapped", ())))
+def _make_trial(answer: Answer, steps: Steps, recorder: Recorder) -> Trial:
+    directory, child = steps.sandbox.scratch.path, steps.sandbox.child
+    stdout, stderr = _read_end(directory / "stdout"), _read_end(directory / "stderr")
+    error, unloadable = COLOUR.sub("", answer.get("error", "")), answer.get("unloadable", {})
+    mapped = answer.get("mapped", ())
+    recorder.read_logs()
+    for path in mapped:  # where there is no loader log, this is all that is known
+        recorder.seen.add_file(LoadedLibrary(os.path.basename(path), path))
+    status = child.status if child and not child.is_alive else int(bool(error))
+    errors = read_errors("\n".join([stdout, stderr, error, *unloadable.values()]))
+    return Trial(
+        error,
+        answer.get("type", ""),
+        stdout,
+        stderr,
+        frozenset(mapped),
+        unloadable,
+        answer.get("broken", {}),
+        recorder.observe(status, errors),
+    )
+
+
+def _read_end(path: Path) -> str:
+    """Return the end of what an import has printed, without colours."""
+    with suppress(OSError), path.open("rb") as file:
+        file.seek(max(path.stat().st_size - LONGEST_OUTPUT, 0))
+        return COLOUR.sub("", file.read(LONGEST_OUTPUT).decode(errors="replace"))
+    return ""

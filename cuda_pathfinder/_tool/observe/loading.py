@@ -20,8 +20,9 @@ from ..._load import this_loader
 MOST_BINARIES = 12  # of those that a package's import has left unloaded
 BINARY_SECONDS = 30
 LONGEST_LINE = 400
+CANNOT_OPEN = "cannot open shared object"
 FROM_THE_LOADER = re.compile(
-    r"cannot open shared object|undefined symbol|version `.*' not found|DLL load failed"
+    rf"{CANNOT_OPEN}|undefined symbol|version `.*' not found|DLL load failed"
 )
 FOR_DEVELOPERS = DeprecationWarning, PendingDeprecationWarning, ImportWarning, ResourceWarning
 

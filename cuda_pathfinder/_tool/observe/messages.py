@@ -8,6 +8,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from .loading import CANNOT_OPEN
+
 
 @dataclass(frozen=True, eq=False)
 class Message:
@@ -40,7 +42,6 @@ BARE_NAMES = [
     )
 ]  # fmt: skip
 DIRECTORY = r"(?:[^ =]{0,300}[/\\])?"
-CANNOT_OPEN = "cannot open shared object"
 # The ways to say that a library is missing, after its name and before it.
 AFTER_THE_NAME = (
     CANNOT_OPEN, "(?:=> |is |was |lib |library |)not found", "not located", "is missing",
@@ -79,6 +80,11 @@ def _spell_missing(*names: str) -> str:
 
 
 # fmt: off
+MISSING_DRIVER = Message(
+    "NVIDIA's driver is not installed, or lies where the loader does not look, or the "
+    "container was started without GPUs. No wheel has the driver.",
+    "driver file:cuda file:nvml load:cuda needs:*=libcuda.so needs:*=libnvidia-ml",
+    _spell_missing(*DRIVER_FILES) + r" | nvml shared library not found", fix=GET_DRIVER)
 MISSING_LIBRARY = Message(
     "The system's loader finds no file of that name, or of one that it links to. The library "
     "is not installed, is of another CUDA major, or lies where the program does not look.",
@@ -91,11 +97,7 @@ NAMED_COMPONENT = Message(
 
 MESSAGES = (
     # The system's loader
-    Message(
-        "NVIDIA's driver is not installed, or lies where the loader does not look, or the "
-        "container was started without GPUs. No wheel has the driver.",
-        "driver file:cuda file:nvml load:cuda needs:*=libcuda.so needs:*=libnvidia-ml",
-        _spell_missing(*DRIVER_FILES) + r" | nvml shared library not found", fix=GET_DRIVER),
+    MISSING_DRIVER,
     Message(
         "NVIDIA's driver is not installed or not running, or the program got a stub in its place.",
         f"{NO_DRIVER} needs:*=libcuda.so", r"found no nvidia driver"

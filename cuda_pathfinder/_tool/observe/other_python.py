@@ -18,7 +18,9 @@ from cuda_pathfinder._target.filesystem import absolute
 from cuda_pathfinder._tool.sentences import describe_too_old
 
 from .child import facts
-from .sandbox import NO_BYTECODE, OUR_DIRECTORY, ChildError, Sandbox, SandboxLoader
+from .recorder import OUR_DIRECTORY
+from .sandbox import ChildError, Sandbox, SandboxLoader
+from .scratch import undo_changes
 
 START_SECONDS = 15.0
 # Where an environment keeps its interpreter. conda for Windows has it at the top.
@@ -26,7 +28,7 @@ INTERPRETERS = ("bin/python", "bin/python3", "Scripts/python.exe", "python.exe")
 
 
 class OtherPython:
-    """An OtherPython keeps a child of an interpreter, and gives Targets of its environment.
+    """A child process of another interpreter, which gives Targets of its environment.
 
     `path` names the interpreter or the environment's directory. If it cannot be examined, this
     raises UnknownNameError with one line that names the cause.
@@ -49,23 +51,22 @@ class OtherPython:
 
     def target(self, probe: Probe | None = None) -> Target:
         """Return a new Target of the environment, which remembers nothing yet."""
-        told, own = self._facts, self._own.interpreter
+        reported, own = self._facts, self._own.interpreter
         interpreter = Interpreter(
-            told["executable"] or self.launcher,
-            tuple(told["version"]),
-            tuple(told["prefixes"]),
-            told["path"],
+            reported["executable"] or self.launcher,
+            tuple(reported["version"]),
+            tuple(reported["prefixes"]),
+            reported["path"],
             own.system,
             own.arch,
-            told["has_hooks"],
-            {name: SimpleNamespace(**values) for name, values in told["modules"].items()},
-            told["markers"],
+            reported["has_hooks"],
+            {name: SimpleNamespace(**values) for name, values in reported["modules"].items()},
+            reported["markers"],
             call_in_child=self.sandbox.call,
             examined_from=own,
         )
-        environ = {**told["environ"], NO_BYTECODE: self._environ.get(NO_BYTECODE, "")}
-        if not environ[NO_BYTECODE]:
-            del environ[NO_BYTECODE]
+        environ = dict(reported["environ"])
+        undo_changes(environ, self.sandbox.changes, self._environ)
         return Target(interpreter, environ, self.loader.paths, self.loader.mapped, probe=probe)
 
     def activate(self) -> None:
@@ -94,24 +95,27 @@ class OtherPython:
             raise self._refuse(f"it is {fault.detail}")
         try:
             child = self.sandbox.start()
+            reported = self._describe()
         except OSError as error:
             is_gone = isinstance(error, FileNotFoundError)
             reason = "the program that runs it is gone" if is_gone else error.strerror
             raise self._refuse(f"it is no Python that can be run ({reason})") from None
-        try:
-            told = self._describe()
         except ChildError as error:
-            is_no_python = error.kind == "Died" and not child.has_greeted
+            has_greeted = self.sandbox.child and self.sandbox.child.has_greeted
+            is_no_python = error.kind == "Died" and not has_greeted
             reason = f"it is no working Python: {error}" if is_no_python else str(error)
             raise self._refuse(_describe_lost_base(self.launcher) or reason) from None
         if child.noise:
             culprit = "look for a .pth or sitecustomize file that does"
             raise self._refuse(f"it prints {child.noise!r} as it starts; {culprit}")
-        theirs = told["markers"]["sys_platform"], told["markers"]["platform_machine"]
-        if theirs != (self._own.interpreter.system, platform.machine()) or not told["is_64_bit"]:
-            bits = "" if told["is_64_bit"] else "32-bit "
+        theirs = reported["markers"]["sys_platform"], reported["markers"]["platform_machine"]
+        if (
+            theirs != (self._own.interpreter.system, platform.machine())
+            or not reported["is_64_bit"]
+        ):
+            bits = "" if reported["is_64_bit"] else "32-bit "
             raise self._refuse(f"it is for another architecture: {bits}{' on '.join(theirs)}")
-        return told
+        return reported
 
     def _refuse(self, reason: str) -> UnknownNameError:
         return _refuse(self.launcher, reason)
@@ -144,7 +148,7 @@ def find_interpreter(path: str, environ: Mapping[str, str]) -> str:
 
 def list_interpreters(prefix: str) -> list[str]:
     """Return the interpreters in an environment's directory, dangling links included."""
-    paths = [os.path.join(prefix, *each.split("/")) for each in INTERPRETERS]
+    paths = [os.path.join(prefix, *place.split("/")) for place in INTERPRETERS]
     return list(filter(os.path.lexists, paths))
 
 

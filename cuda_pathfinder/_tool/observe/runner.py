@@ -4,10 +4,8 @@ from __future__ import annotations
 
 import re
 import subprocess
-import tempfile
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from pathlib import Path
 from typing import TypeVar
 
 from cuda_pathfinder._catalog import Artifact
@@ -16,13 +14,14 @@ from cuda_pathfinder._model import Candidate
 
 from .child import facts
 from .importer import Importer
+from .scratch import Scratch, anchor_search_paths
 from .steps import Answer, Steps
 
 T = TypeVar("T")
 
 
 class Runner:
-    """A Runner owns the child processes, and keeps the results that several checks share."""
+    """Owns the child processes, and keeps the results that several checks share."""
 
     def __init__(self, finder: Finder, timeout: float, progress: Callable[[str], None]) -> None:
         self.show_progress = progress
@@ -68,22 +67,16 @@ def run_nvcc(
     nvcc: str, source: str, options: Sequence[str], environ: Mapping[str, str], timeout: float
 ) -> str | None:
     """Return the error that an nvcc gives for a source, or None if that compiles."""
-    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
-        Path(scratch, "trial.cu").write_text(source)
-        # A pipe would stay open for as long as a step that hangs.
-        with Path(scratch, "log").open("w+", errors="replace") as log:
-            # nvcc runs its steps through a shell, so the names that it is given are plain ones.
-            status = subprocess.call(
-                [nvcc, *options, "trial.cu", "-o", "trial.out"],
-                stdin=subprocess.DEVNULL,
-                stdout=log,
-                stderr=log,
-                cwd=scratch,
-                env={**environ, "TMPDIR": "."},
-                timeout=timeout,
-            )
-            log.seek(0)
-            return (_pick_error(log.read()) or f"it ended with status {status}") if status else None
+    # nvcc runs its steps through a shell, so the names that it is given are plain ones.
+    command = [nvcc, *options, "trial.cu", "-o", "trial.out"]
+    variables = {**environ, **anchor_search_paths(environ), "TMPDIR": "."}
+    # A pipe would stay open for as long as a step that hangs.
+    with Scratch() as scratch, (scratch.path / "log").open("w+", errors="replace") as log:
+        (scratch.work / "trial.cu").write_text(source)
+        streams = {"stdin": subprocess.DEVNULL, "stdout": log, "stderr": log}
+        status = scratch.start(command, variables, cwd=scratch.work, **streams).wait(timeout)
+        log.seek(0)
+        return (_pick_error(log.read()) or f"it ended with status {status}") if status else None
 
 
 def _pick_error(log: str) -> str:

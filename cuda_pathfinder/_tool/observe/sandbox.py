@@ -1,6 +1,7 @@
 """Calls functions in a child Python, where they may crash or hang, each under a time limit.
 
-`child` is the other end, and says which functions can be called.
+`child` is the other end, and says which functions can be called. It runs in a scratch directory,
+since a package may write files as it is imported.
 """
 
 from __future__ import annotations
@@ -15,18 +16,20 @@ import threading
 import weakref
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
-from pathlib import Path
+from functools import cached_property
 from typing import IO, Any
 
 from cuda_pathfinder._errors import PathfinderError
 from cuda_pathfinder._load import Loader
 from cuda_pathfinder._model import LoaderPaths
 from cuda_pathfinder._target import Target
+from cuda_pathfinder._target.filesystem import absolute
 
 from .child import GREETING, facts
+from .child.working_directory import enter_scratch
+from .recorder import OUR_DIRECTORY, Recorder
+from .scratch import Scratch, anchor_search_paths
 
-OUR_DIRECTORY = str(Path(__file__).parents[2])
-NO_BYTECODE = "PYTHONDONTWRITEBYTECODE"
 # Any Python can read this. It takes the current directory off sys.path before it imports anything,
 # and our hooks let a module pass whose name starts as ours does.
 START = """\
@@ -43,10 +46,10 @@ Call = tuple[Any, ...]  # a function, and then its arguments
 
 
 class ChildError(PathfinderError):
-    """A ChildError means that a call in a child has failed. Its message is one line.
+    """A call in a child has failed. The message is one line.
 
     `kind` is the name of the exception's class, or "Crashed", "Died" or "Hung" if the process has
-    ended. `text` is the exception's own message, and `code` the status of a CUDA call.
+    ended. `text` is the exception's own message. `code` is the status of a CUDA call.
     """
 
     def __init__(self, kind: str, text: str, is_ours: bool = True, code: int | None = None) -> None:
@@ -56,7 +59,7 @@ class ChildError(PathfinderError):
 
 
 class Sandbox:
-    """A Sandbox keeps a child Python, which starts at the first call and writes no bytecode.
+    """A child Python, which starts at the first call and writes no bytecode.
 
     A child that dies is replaced at the next call, and the new one repeats the `preamble`.
     """
@@ -66,21 +69,37 @@ class Sandbox:
     ) -> None:
         self.preamble: list[Call] = []
         self.timeout = timeout
+        self.changes: dict[str, str] = {}  # how the child's variables differ from those given
         self._python = python
         self._environ = environ
-        self._child: Child | None = None
+        self.child: Child | None = None  # the latest, which may have died
+        self._recorder: Recorder | None = None
         self._is_closed = False
+        self._lock = threading.RLock()  # another thread may close it while a child starts
 
     @classmethod
     def like(cls, target: Target, timeout: float) -> Sandbox:
         """Return a sandbox with the Python of a Target, and its variables, sys.path and hooks."""
         python = target.interpreter
         sandbox = cls(python.command, target.environ, timeout)
-        path = [entry for entry in python.path if isinstance(entry, str)]
+        path = [absolute(entry or os.curdir) for entry in python.path if isinstance(entry, str)]
         sandbox.preamble.append((facts.set_path, path))
         if python.has_hooks:
             sandbox.preamble.append((facts.activate, os.path.dirname(OUR_DIRECTORY)))
         return sandbox
+
+    @cached_property
+    def scratch(self) -> Scratch:
+        """Return the scratch directory of its children, which is made at the first use."""
+        scratch = Scratch()
+        weakref.finalize(self, scratch.close)
+        return scratch
+
+    def record(self) -> Recorder:
+        """Return what records the loads of its children. Call this before the first one starts."""
+        with self._lock:
+            self._recorder = self._recorder or Recorder(self.scratch.path / "logs")
+            return self._recorder
 
     def call(self, function: Callable[..., object], *arguments: object) -> Any:
         """Return what a function gives in the child, by way of JSON, or raise ChildError."""
@@ -88,28 +107,40 @@ class Sandbox:
 
     def start(self) -> Child:
         """Return the child, which is started now unless it is running."""
-        if self._is_closed:  # by an interrupt
-            raise ChildError("Died", "it was not run")
-        if self._child is None or not self._child.is_alive:
-            self._child = Child(self._python(), self._environ)
-            weakref.finalize(self, self._child.kill)
-            for call in self.preamble:
-                self._child.call(call, self.timeout)
-        return self._child
+        with self._lock:
+            if self._is_closed:  # by an interrupt
+                raise ChildError("Died", "it was not run")
+            if self.child and self.child.is_alive:
+                return self.child
+            self.changes = anchor_search_paths(self._environ) | self.scratch.marker
+            self.changes["PYTHONDONTWRITEBYTECODE"] = "1"
+            if self._recorder:
+                self.changes |= self._recorder.make_variables({**self._environ, **self.changes})
+            environ = {**self._environ, **self.changes}
+            child = self.child = Child(self._python(), environ, self.scratch)
+        # It starts in the user's directory, by which a launcher such as pyenv's chooses the Python.
+        child.call((enter_scratch, str(self.scratch.work), absolute(os.curdir)), self.timeout)
+        for call in self.preamble:
+            child.call(call, self.timeout)
+        return child
 
     def rest(self) -> None:
         """End the child, to give its memory back. The next call starts another."""
-        if self._child:
-            self._child.kill()
+        with self._lock:
+            if self.child:
+                self.child.kill()
 
     def close(self) -> None:
-        """End the child, and start no other."""
-        self._is_closed = True
-        self.rest()
+        """End the child, start no other, and remove the scratch directory."""
+        with self._lock:
+            self._is_closed = True
+            self.rest()
+            if self.child or self._recorder:
+                self.scratch.close()
 
 
 class SandboxLoader(Loader):
-    """A SandboxLoader loads libraries into a child, so that a Finder here can choose for it."""
+    """Loads libraries into a child, so that a Finder here can choose for it."""
 
     def __init__(self, sandbox: Sandbox, paths: LoaderPaths) -> None:
         self.paths = paths
@@ -135,19 +166,27 @@ class SandboxLoader(Loader):
 
 
 class Child:
-    """A Child is one process that runs `_child.answer_calls`."""
+    """One process that runs `child.answer_calls`."""
 
-    def __init__(self, python: str, environ: Mapping[str, str]) -> None:
+    def __init__(self, python: str, environ: Mapping[str, str], scratch: Scratch) -> None:
+        self._scratch = scratch
         self.is_alive = True
         self.has_greeted = False
+        self.status: int | None = None  # once it has ended by itself
         self.noise = ""  # the first line that it printed on stdout as it started
         self.last_words = ""  # its last line on stderr
         self._turn = threading.Lock()  # an answer must go to the thread that asked
         # A shell that is given this in place of a Python finds no command in it.
         command = [python, "-B", "-c", f"exec({START!r})", OUR_DIRECTORY]
-        pipe, variables = subprocess.PIPE, {**environ, NO_BYTECODE: "1"}
-        self._process: Any = subprocess.Popen(
-            command, stdin=pipe, stdout=pipe, stderr=pipe, env=variables, bufsize=0
+        pipe = subprocess.PIPE
+        self._process: Any = scratch.start(
+            command,
+            environ,
+            stdin=pipe,
+            stdout=pipe,
+            stderr=pipe,
+            bufsize=0,
+            start_new_session=True,
         )
         self._answers: queue.Queue[bytes] = queue.Queue()
         threading.Thread(target=self._read_stdout, daemon=True).start()
@@ -173,21 +212,19 @@ class Child:
         return answer["result"]
 
     def kill(self) -> None:
-        """End the process."""
-        self.is_alive = False
-        self._process.kill()
-        self._process.stdin.close()
-        with suppress(subprocess.TimeoutExpired):  # one that is stuck in the kernel would never end
-            self._process.wait(5)
+        """End the process, and all that it has started."""
+        if self.is_alive:
+            self.is_alive = False
+            self._scratch.kill()
+            self._process.stdin.close()
 
     def _explain_end(self, timeout: float) -> ChildError:
-        status = self._process.wait(timeout)
+        self.status = status = self._process.wait(timeout)
         self._listener.join(1)
         self.kill()
         last_words = f" ({self.last_words})" if self.last_words else ""
-        return ChildError(
-            "Crashed" if status < 0 else "Died", _describe_status(status) + last_words
-        )
+        kind = "Crashed" if status < 0 else "Died"
+        return ChildError(kind, _describe_status(status) + last_words)
 
     def _read_stdout(self) -> None:
         with io.BufferedReader(self._process.stdout) as stream:

@@ -4,9 +4,12 @@ from __future__ import annotations
 
 import re
 import subprocess
+from contextlib import suppress
 
 from cuda_pathfinder._target import Target
 from cuda_pathfinder._versions import Version, parse_version
+
+from .scratch import Scratch
 
 DEMANGLERS = ("c++filt", "llvm-cxxfilt")
 LONG_STRING = re.compile(
@@ -30,14 +33,9 @@ def ask_nvcc_release(target: Target, nvcc: str) -> Version:
 
 def _ask(target: Target, *command: str) -> str:
     """Return what a program prints, or "" if it fails."""
-    try:
-        return subprocess.check_output(
-            command,
-            stdin=subprocess.DEVNULL,
-            stderr=subprocess.DEVNULL,
-            env=dict(target.environ),
-            errors="replace",
-            timeout=TIMEOUT,
-        )
-    except (OSError, subprocess.SubprocessError):
-        return ""
+    streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
+    with suppress(OSError, subprocess.TimeoutExpired), Scratch() as scratch:
+        process = scratch.start(list(command), target.environ, **streams)
+        output = process.communicate(timeout=TIMEOUT)[0]
+        return "" if process.returncode else output.decode(errors="replace")
+    return ""

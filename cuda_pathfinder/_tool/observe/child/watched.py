@@ -1,0 +1,149 @@
+"""What each Python under a watched command does as it starts.
+
+glibc logs what it loads if a process starts with LD_DEBUG. That is not safe to set for a whole
+command: the log takes the lowest free descriptor, which a shell's `exec 3>file` or a Python's
+`os.closerange` hands to one of the user's files, and the log's lines then end up in that file. So
+only a Python gets the variable, by starting itself again with all its low descriptors taken.
+"""
+
+from __future__ import annotations
+
+import atexit
+import os
+import sys
+
+if sys.platform == "linux":
+    import fcntl
+
+LOG_DESCRIPTOR = 1000
+SPARE_DESCRIPTORS = 24  # what Python needs to start, below the process's limit
+NAME_VARIABLE = "_CUDA_PATHFINDER_PROCESS_NAME"
+# How the names of the variables that bear on CUDA start, and how they end.
+STARTS = ("CUDA", "NVIDIA_", "LD_", "EBROOT", "VIRTUAL_ENV", "PYTHONNOUSERSITE", "BNB_CUDA")
+ENDS = ("PATH", "HOME", "_ROOT", "_PREFIX")
+
+
+def start(directory: str) -> None:
+    """Describe this Python in a log in a directory, and have the loader write there too."""
+    log = os.path.join(directory, f"log.{os.getpid()}")
+    if placeholders := _find_descriptors(directory):
+        _finish_restart(log, placeholders)
+        return
+    variables = select_variables(dict(os.environ), directory)
+    _record(log, "python", (sys.executable, os.getcwd(), variables))
+    atexit.register(_record_mapped_files, log)  # for where no restart takes place
+    if _can_restart():
+        _restart(directory, log)
+
+
+def select_variables(environ: dict[str, str], directory: str = "") -> dict[str, str]:
+    """Return the variables that bear on CUDA, without ours and without URLs, which hold secrets."""
+    if directory and "PYTHONPATH" in environ:
+        entries = environ["PYTHONPATH"].split(os.pathsep)
+        environ = {**environ, "PYTHONPATH": os.pathsep.join(filter(directory.__ne__, entries))}
+    return {
+        name: value
+        for name, value in environ.items()
+        if (name.startswith(STARTS) or name.endswith(ENDS))
+        and not (name.startswith("LD_DEBUG") or "://" in value)
+        and (value or name != "PYTHONPATH")
+    }
+
+
+def read_entries(path: str) -> list[str]:
+    """Return the entries of a file of /proc that has a NUL after each."""
+    with open(path, "rb") as file:
+        return os.fsdecode(file.read()).split("\0")[:-1]
+
+
+def read_initial_variables(pid: int | str) -> dict[str, str]:
+    """Return the variables that a process has started with."""
+    entries = [entry.partition("=") for entry in read_entries(f"/proc/{pid}/environ")]
+    return {name: value for name, sign, value in entries if name and sign}
+
+
+def _record(log: str, kind: str, value: object) -> None:
+    with open(log, "a", encoding="ascii") as file:
+        file.write(f"{os.getpid()}:\t{kind}={value!a}\n")
+
+
+def _record_mapped_files(log: str) -> None:
+    try:
+        from ...._load import this_loader
+
+        _record(log, "mapped", this_loader().mapped())
+    except Exception:  # the watcher may have gone, and the program must not hear of it
+        pass
+
+
+def _can_restart() -> bool:
+    """Return whether this is a plain Python on glibc, whose program has not begun."""
+    if sys.platform != "linux" or sys.flags.no_site:  # under -S, the program itself runs `site`
+        return False
+    import _signal  # type: ignore[import-not-found]
+
+    # Neither call changes anything. They raise in a subinterpreter, and on musl.
+    _signal.signal(_signal.SIGPIPE, _signal.getsignal(_signal.SIGPIPE))
+    os.confstr("CS_GNU_LIBC_VERSION")
+    has_its_streams = None not in (sys.stdin, sys.stdout, sys.stderr)
+    return has_its_streams and os.path.samefile("/proc/self/exe", sys.executable)
+
+
+def _restart(directory: str, log: str) -> None:
+    """Start this Python again, with placeholders in every descriptor below the log's."""
+    environ, output = read_initial_variables("self"), os.path.splitext(log)[0]
+    if "LD_DEBUG" in environ and environ.get("LD_DEBUG_OUTPUT") != output:  # the user's own
+        return
+    with open("/proc/self/comm", "rb") as file:
+        environ[NAME_VARIABLE] = os.fsdecode(file.read()[:-1])
+    environ.update(LD_DEBUG="libs,files", LD_DEBUG_OUTPUT=output)
+    arguments = read_entries("/proc/self/cmdline")
+    for descriptor in _find_descriptors(log):  # `run` has restarted us with the log in a low one
+        os.set_inheritable(descriptor, False)
+    highest = min(LOG_DESCRIPTOR, os.sysconf("SC_OPEN_MAX") - SPARE_DESCRIPTORS) - 1
+    placeholders = [os.open(directory, os.O_RDONLY)]
+    try:
+        # A descriptor that closes with the restart would be free for the log, so it is replaced.
+        for descriptor in range(3, highest + 1):
+            if not _is_inherited(descriptor):
+                placeholders.append(os.dup2(placeholders[0], descriptor))
+        os.set_inheritable(placeholders[0], True)
+        os.execve(sys.executable, arguments, environ)
+    finally:
+        for descriptor in set(placeholders):
+            os.close(descriptor)
+
+
+def _finish_restart(log: str, placeholders: list[int]) -> None:
+    """Remove every trace of the restart that a program or its children could meet."""
+    for descriptor in placeholders:
+        os.close(descriptor)
+    for name in "LD_DEBUG", "LD_DEBUG_OUTPUT":
+        os.environ.pop(name, None)
+    process_name = os.fsencode(os.environ.pop(NAME_VARIABLE, ""))
+    for descriptor in _find_descriptors(log):
+        os.set_inheritable(descriptor, False)
+        if sys.platform == "linux":  # forks share the lock, so it tells when the last has ended
+            fcntl.flock(descriptor, fcntl.LOCK_SH)
+    with open("/proc/self/comm", "wb") as file:
+        file.write(process_name)
+
+
+def _is_inherited(descriptor: int) -> bool:
+    try:
+        return os.get_inheritable(descriptor)
+    except OSError:
+        return False
+
+
+def _find_descriptors(path: str) -> list[int]:
+    """Return the descriptors of this process that are open on a file or a directory."""
+    found = []
+    wanted = os.stat(path)
+    for name in os.listdir("/proc/self/fd") if sys.platform == "linux" else ():
+        try:
+            if os.path.samestat(os.fstat(int(name)), wanted):
+                found.append(int(name))
+        except OSError:  # that of the listing itself
+            pass
+    return found

@@ -1,0 +1,182 @@
+"""Reads the log that one watched Python and its forks write, while it grows.
+
+Two kinds of line are from `child.watched`. The rest are glibc's, for LD_DEBUG=libs,files, which
+are the same from glibc 2.17 to 2.41. A load gives these, each after the process's id:
+
+    file=libcudart.so.12 [0];  needed by /site/app/_C.so [0]
+     search path=/opt/cuda/lib64        (LD_LIBRARY_PATH)
+      trying file=/opt/cuda/lib64/libcudart.so.12
+    file=libcudart.so.12 [0];  generating link map
+
+Where no file is found, the last line is missing, and nothing else says so.
+"""
+
+from __future__ import annotations
+
+import ast
+import os
+import re
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TypeVar
+
+from .observation import Gap, LoadedLibrary, MissingLibrary, PythonProcess, Why, identify_library
+
+K = TypeVar("K")
+V = TypeVar("V")
+
+MOST_ENTRIES = 5000  # of each kind
+MOST_OPEN_SEARCHES = 256
+LARGEST_LOG = 4 << 20
+LINE = re.compile(
+    r"^ *(?P<pid>\d+):\t *(?:"
+    r"file=(?P<name>.*) \[\d+\];  (?:(?:needed|dynamically loaded) by (?P<asker>.*) \[\d+\]"
+    r"|(?P<mapping>generating) link map|(?P<unmapping>destroying) link map)"
+    r"|trying file=(?P<tried>.*)|search (?P<search>.*)|python=(?P<python>.*)|mapped=(?P<mapped>.*)"
+    r"|(?P<error>.*: error: .*) \(fatal\)|calling (?P<call>init|fini): .*)$",
+    re.MULTILINE,
+)
+SOURCES: dict[str, Why] = {
+    "\t(LD_LIBRARY_PATH)": "LD_LIBRARY_PATH",
+    "\t(RPATH": "RPATH",
+    "\t(RUNPATH": "RUNPATH",
+    "\t(system search path)": "default directory",
+    "cache=": "ld.so.cache",
+}
+
+
+@dataclass
+class Sightings:
+    """What has been seen so far. The dicts that have no values serve as sets that keep order."""
+
+    loaded: dict[str, LoadedLibrary] = field(default_factory=dict)  # by the real path
+    missing: dict[MissingLibrary, None] = field(default_factory=dict)  # of processes that ended
+    files: dict[str, None] = field(default_factory=dict)
+    pythons: dict[str, PythonProcess] = field(default_factory=dict)
+    loader_errors: dict[str, None] = field(default_factory=dict)
+    gaps: set[Gap] = field(default_factory=set)
+
+    def add_file(self, library: LoadedLibrary) -> None:
+        """Note a binary that was loaded. The first word of why it was chosen stands."""
+        remember(self.files, library.path, None)
+        if identify_library(library.name) or identify_library(library.path):
+            remember(self.loaded, os.path.realpath(library.path), library)
+
+    def add_python(self, python: PythonProcess) -> None:
+        """Note a Python that has run."""
+        remember(self.pythons, repr(python), python)
+
+
+@dataclass
+class Search:
+    """The loader's search for one name, as far as it has come."""
+
+    name: str
+    needed_by: str
+    path: str  # the one that it has tried last
+    why: Why
+
+
+class LoaderLog:
+    """One log file, how far it has been read, and the libraries that its process still lacks."""
+
+    def __init__(self, path: Path, seen: Sightings) -> None:
+        self.path = path
+        self.has_loader_lines = False
+        self.missing: dict[MissingLibrary, None] = {}
+        self._seen = seen
+        self._offset = 0
+        self._python = PythonProcess("", "", {})
+        self._searches: dict[str, Search] = {}  # by the process's id
+        self._error = ""
+
+    def read(self) -> None:
+        """Read the new lines, and empty the file if it has grown large."""
+        with self.path.open("rb") as file:
+            file.seek(self._offset)
+            data = file.read(LARGEST_LOG)
+        data = data[: data.rfind(b"\n") + 1]
+        self._offset += len(data)
+        for line in LINE.finditer(os.fsdecode(data).replace("\r\n", "\n")):
+            self._read_line(line)
+        if (size := self.path.stat().st_size) > LARGEST_LOG:
+            if size > self._offset:
+                self._seen.gaps.add(Gap.LOG_CUT_SHORT)
+                self._searches.clear()  # their ends are lost
+            self.empty()
+
+    def empty(self) -> None:
+        """Empty the file. The loader appends, so it goes on from the start."""
+        os.truncate(self.path, 0)
+        self._offset = 0
+
+    def finish(self) -> None:
+        """Take the searches that have not come to a file for failed."""
+        for pid in list(self._searches):
+            self._give_up(pid)
+
+    def _read_line(self, line: re.Match[str]) -> None:
+        pid, search = line["pid"], self._searches.get(line["pid"])
+        if line["tried"] and search:
+            search.path = line["tried"]
+        elif line["search"] and search:
+            sources = (why for sign, why in SOURCES.items() if sign in line["search"])
+            search.why = next(sources, "unknown")
+        elif line["asker"] is not None:
+            self._give_up(pid)
+            self._start_search(pid, line["name"], line["asker"])
+        elif line["mapping"] and search:
+            self._succeed(self._searches.pop(pid))
+        elif line["error"] or line["call"]:
+            self._error = line["error"] or ""
+        elif line["unmapping"] and self._error:
+            # Each dlsym that finds nothing logs an error too, but only a failed load unmaps after.
+            remember(self._seen.loader_errors, self._error, None)
+        elif line["python"]:
+            self._python = PythonProcess(*ast.literal_eval(line["python"]))
+            self._seen.add_python(self._python)
+        elif line["mapped"]:
+            for path in ast.literal_eval(line["mapped"]):
+                self._seen.add_file(LoadedLibrary(os.path.basename(path), path))
+
+    def _start_search(self, pid: str, name: str, needed_by: str) -> None:
+        self.has_loader_lines, self._error = True, ""
+        is_preloaded = name in re.split("[ :]", self._python.variables.get("LD_PRELOAD", ""))
+        why: Why = "LD_PRELOAD" if is_preloaded else "path"
+        if "/" in needed_by:  # the program itself is named as its command has named it
+            needed_by = self._make_absolute(needed_by)
+        self._searches[pid] = Search(os.path.basename(name), needed_by, name, why)
+        if len(self._searches) > MOST_OPEN_SEARCHES:
+            self._give_up(next(iter(self._searches)))
+
+    def _succeed(self, search: Search) -> None:
+        path = self._make_absolute(search.path)
+        self._seen.add_file(LoadedLibrary(search.name, path, search.needed_by, search.why))
+        self._forget_misses(search.name)
+
+    def _give_up(self, pid: str) -> None:
+        """End a search that has mapped no file."""
+        if not (search := self._searches.pop(pid, None)):
+            return
+        path = self._make_absolute(search.path)
+        if os.path.isfile(path):  # it is damaged, or was loaded already under another name
+            remember(self._seen.files, path, None)
+            self._forget_misses(search.name)
+        elif identify_library(search.name):
+            remember(self.missing, MissingLibrary(search.name, search.needed_by), None)
+
+    def _forget_misses(self, name: str) -> None:
+        """Forget the failed searches for a library, since healthy programs try several names."""
+        stem = name.partition(".so")[0]
+        self.missing = {miss: None for miss in self.missing if miss.name.split(".so")[0] != stem}
+
+    def _make_absolute(self, path: str) -> str:
+        """Return a path from the root, without the ".." that $ORIGIN leaves in it."""
+        directory, name = os.path.split(os.path.join(self._python.directory, path))
+        return os.path.join(os.path.realpath(directory) if "/." in directory else directory, name)
+
+
+def remember(entries: dict[K, V], key: K, value: V) -> None:
+    """Add an entry, unless the key has one already or there are too many."""
+    if len(entries) < MOST_ENTRIES:
+        entries.setdefault(key, value)

@@ -1,0 +1,87 @@
+"""What a program was seen to do. It is data, and the same from each of three sources.
+
+| Source | Call |
+|---|---|
+| A command | `watch.watch_command(command)` |
+| A running process | `running.observe_process(pid)` |
+| A trial import | `Importer.wait_for(program).observation` |
+"""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from enum import Enum
+from typing import Literal
+
+from cuda_pathfinder._catalog import Artifact, library_of
+
+from .errors import Error
+
+# Where the loader got a library's path from. "path" means that the program gave the path itself.
+Why = Literal[
+    "LD_PRELOAD", "LD_LIBRARY_PATH", "RPATH", "RUNPATH", "ld.so.cache", "default directory",
+    "path", "unknown",
+]  # fmt: skip
+
+
+@dataclass(frozen=True)
+class LoadedLibrary:
+    """A CUDA library that the loader took, even if a missing symbol then made the load fail."""
+
+    name: str  # the file name that was asked for
+    path: str
+    needed_by: str | None = None  # the binary that asked, which for ctypes is Python's `_ctypes`
+    why: Why = "unknown"
+    is_replaced: bool = False  # the file of a running process has been replaced or deleted since
+
+
+@dataclass(frozen=True)
+class MissingLibrary:
+    """A CUDA library that a process asked for in vain, and loaded no other file of afterwards."""
+
+    name: str
+    needed_by: str | None = None
+
+
+@dataclass(frozen=True)
+class PythonProcess:
+    """A Python that ran. Processes that agree in all of this are listed once."""
+
+    executable: str  # that of its virtual environment, if it has one
+    directory: str
+    variables: Mapping[str, str]  # those that bear on CUDA, as it started
+
+
+class Gap(Enum):
+    """Something that could not be seen."""
+
+    # A native program, a Python under -I, -S or -E or with a PYTHONPATH of its own, or any process
+    # on Windows or musl. Its failed look-ups are unknown, and a brief load may have been missed.
+    NO_LOADER_LOG = "no-loader-log"
+    # A process has asked for libraries faster than its log could be read.
+    LOG_CUT_SHORT = "log-cut-short"
+    # It was running already, so only what it has loaded now is known, and none of its output.
+    STARTED_EARLIER = "started-earlier"
+
+
+@dataclass(frozen=True)
+class Observation:
+    """What a process, and all the processes under it, were seen to do."""
+
+    status: int | None = None  # negative for a signal; None if it has not ended
+    errors: tuple[Error, ...] = ()  # a program that works may print some too
+    loaded: tuple[LoadedLibrary, ...] = ()
+    not_found: tuple[MissingLibrary, ...] = ()
+    files: tuple[str, ...] = ()  # every binary that the loader opened, CUDA's or not, sound or not
+    pythons: tuple[PythonProcess, ...] = ()
+    gaps: frozenset[Gap] = frozenset()
+    root: str = ""  # what to put before each path, if the process sees other files than we do
+
+
+def identify_library(path: str) -> Artifact | None:
+    """Return the catalogue's row for a library, even for a copy that a wheel has renamed."""
+    name = re.sub(r"-[0-9a-f]{8,}(?=\.)", "", os.path.basename(path))
+    return library_of(name, windows=name.lower().endswith(".dll"))

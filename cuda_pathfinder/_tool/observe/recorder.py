@@ -1,0 +1,130 @@
+"""Has every Python that gets our PYTHONPATH write a log, and makes an Observation of the logs."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections import deque
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from .errors import Error, read_errors
+from .loader_log import MOST_ENTRIES, LoaderLog, Sightings, remember
+from .observation import Gap, Observation
+
+if sys.platform == "linux":
+    import fcntl
+
+OUR_DIRECTORY = str(Path(__file__).parents[2])
+# Any Python can run this, even Python 2. Our code is imported under another name, so that it
+# neither needs nor hides a copy that the environment has.
+SITECUSTOMIZE = """\
+import sys
+
+sys.path[:] = [entry for entry in sys.path if entry != {directory!a}]
+try:
+    if sys.version_info >= (3, 8):
+        package = sys.modules["cuda_pathfinder_watching"] = type(sys)("cuda_pathfinder_watching")
+        package.__path__ = [{package!a}]
+        from cuda_pathfinder_watching._tool.observe.child.watched import start
+
+        start({directory!a})
+except Exception:  # the program runs, watched or not
+    pass
+
+# This module hides the environment's own sitecustomize, which must still run.
+this = sys.modules.pop(__name__)
+try:
+    __import__(__name__)
+except ImportError as error:
+    if getattr(error, "name", __name__) != __name__:
+        raise
+finally:
+    sys.modules.setdefault(__name__, this)
+"""
+
+
+class Recorder:
+    """A new directory with a sitecustomize module, and the logs that Pythons write beside it."""
+
+    def __init__(self, directory: Path) -> None:
+        self.directory = directory
+        self.seen = Sightings()
+        self.logs: dict[int, LoaderLog] = {}  # by the id of the process, while that runs
+        self.recorded: deque[int] = deque(maxlen=MOST_ENTRIES)  # the latest that have had a log
+        directory.mkdir()
+        self.module = directory / "sitecustomize.py"
+        self.module.write_text(
+            SITECUSTOMIZE.format(directory=str(directory), package=OUR_DIRECTORY)
+        )
+
+    def make_variables(self, environ: Mapping[str, str]) -> dict[str, str]:
+        """Return the variables with which a process and the Pythons under it are recorded."""
+        entries = filter(None, [str(self.directory), environ.get("PYTHONPATH")])
+        return {"PYTHONPATH": os.pathsep.join(entries)}
+
+    def read_logs(self) -> None:
+        """Read what is new in the logs, and delete those that nobody writes to any more."""
+        self._find_logs()
+        for pid, log in list(self.logs.items()):
+            with suppress(OSError):  # a cleaner of temporary files must not end a long job
+                has_ended = _has_ended(log.path)
+                log.read()
+                if has_ended:
+                    self._finish(self.logs.pop(pid))
+                    log.path.unlink()
+
+    def discard_logs(self) -> None:
+        """Drop the lines that have not been read."""
+        self._find_logs()
+        for log in self.logs.values():
+            log.empty()
+
+    def observe(self, status: int | None, errors: Sequence[Error]) -> Observation:
+        """Return all that was seen of a program that has ended with a status and some errors."""
+        seen = self.seen
+        self.read_logs()
+        for log in self.logs.values():
+            self._finish(log)
+        # A program may catch the loader's error, and print nothing of it.
+        known = {(error.message, error.subject) for error in errors}
+        unprinted = read_errors("\n".join(seen.loader_errors))
+        return Observation(
+            status,
+            (*errors, *(new for new in unprinted if (new.message, new.subject) not in known)),
+            tuple(seen.loaded.values()),
+            tuple(seen.missing),
+            tuple(seen.files),
+            tuple(seen.pythons.values()),
+            frozenset(seen.gaps if seen.pythons else {*seen.gaps, Gap.NO_LOADER_LOG}),
+        )
+
+    def _find_logs(self) -> None:
+        paths = {_get_pid(path): path for path in self.directory.glob("log.*")}
+        for pid in sorted(paths.keys() - self.logs.keys()):
+            self.logs[pid] = LoaderLog(paths[pid], self.seen)
+            self.recorded.append(pid)
+
+    def _finish(self, log: LoaderLog) -> None:
+        log.finish()
+        for miss in log.missing:
+            remember(self.seen.missing, miss, None)
+        if not log.has_loader_lines:
+            self.seen.gaps.add(Gap.NO_LOADER_LOG)
+
+
+def _get_pid(log: Path) -> int:
+    return int(log.suffix[1:])
+
+
+def _has_ended(log: Path) -> bool:
+    """Return whether the process of a log has ended, and all its forks, which share its lock."""
+    if sys.platform != "linux" or os.path.exists(f"/proc/{_get_pid(log)}"):
+        return False
+    with log.open() as file:
+        try:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except OSError:
+            return False
+    return True

@@ -1,0 +1,95 @@
+"""What the commands run leaves the user's files alone, and ends when the command does."""
+
+import os
+import signal
+import subprocess
+
+import pytest
+from support import files
+from support.doctor import use_own_python, wheels
+from support.host import write
+from support.programs import package
+
+# It starts a daemon and a fork, and then hangs in C code that holds the GIL.
+HANGS = """
+import ctypes, os, subprocess, sys, time
+sleep = [sys.executable, "-c", "import time; time.sleep(120)"]
+daemon = subprocess.Popen(sleep, start_new_session=True, cwd="/")
+if not (fork := os.fork()):
+    time.sleep(120)
+open({pids!r} + "~", "w").write(f"{{os.getpid()}} {{daemon.pid}} {{fork}}")
+os.rename({pids!r} + "~", {pids!r})
+while True:
+    ctypes.PyDLL(None).sleep(120)
+"""
+
+
+@pytest.fixture
+def machine(host):
+    use_own_python(host)
+    wheels(host, "12.9.86")
+    (host.root / "tmp").mkdir(exist_ok=True)
+    host.set(TMPDIR=host.root / "tmp")
+    return host
+
+
+def add_app(host, source):
+    package(host, "app", "libcudart.so.12", runpath="$ORIGIN/../nvidia/cuda_runtime/lib")
+    write(host.site / "app/__init__.py", source)
+
+
+@pytest.mark.parametrize(
+    ("command", "ending"),
+    [
+        ("doctor", signal.SIGKILL),
+        ("doctor", signal.SIGHUP),
+        ("doctor", signal.SIGINT),
+        ("doctor --timeout 4", None),
+        ("show --import app", signal.SIGKILL),
+        ("show --import app --python PYTHON", signal.SIGTERM),
+    ],
+)
+def test_nothing_outlives_the_command(machine, command, ending, wait_until, is_running):
+    pids = machine.root / "pids"
+    add_app(machine, HANGS.format(pids=str(pids)))
+    words = command.replace("PYTHON", str(machine.python)).split()
+    options = {"env": machine.child_environ(), "cwd": machine.root, "stdout": subprocess.DEVNULL}
+    with subprocess.Popen([machine.python, "-m", "cuda_pathfinder", *words], **options) as tool:
+        wait_until(pids.exists)
+        if ending:
+            tool.send_signal(ending)
+    wait_until(lambda: not any(map(is_running, pids.read_text().split())))
+    wait_until(lambda: not os.listdir(machine.root / "tmp"))
+
+
+@pytest.mark.parametrize("command", ["doctor", "doctor --import app", "show --import app"])
+def test_an_import_reads_the_users_directory_and_changes_nothing_in_it(machine, command):
+    source = """
+        import ctypes, subprocess, sys
+        import from_the_python_path
+        sys.path.insert(0, "plugins")
+        import plugin
+        assert open("settings.ini").read() == "mine"
+        ctypes.CDLL("libmine.so")
+        subprocess.run(["helper"], check=True)
+        for name in "settings.ini", "logs/train.log", "new.log":
+            open(name, "w").close()
+        open(PROOF, "w").close()
+    """
+    add_app(machine, source.replace("PROOF", repr(str(machine.root / "proof"))))
+    project = machine.root / "project"
+    contents = {
+        "src/from_the_python_path.py": "",
+        "plugins/plugin.py": "",
+        "bin/helper": "#!/bin/sh",
+    }
+    contents |= {"settings.ini": "mine", "logs/train.log": "mine"}
+    for name, text in contents.items():
+        write(project / name, text)
+    write(project / "libmine.so", files.elf("libmine.so"))
+    machine.path.append("src")
+    machine.set(PATH="bin", LD_LIBRARY_PATH="/gone:", PYTHONDONTWRITEBYTECODE=1)
+    machine.cli(*command.split(), cwd=project, status=None)
+    assert (machine.root / "proof").exists()
+    assert {name: (project / name).read_text() for name in contents} == contents
+    assert not (project / "new.log").exists()
