@@ -1,8 +1,9 @@
 """Find and load a set of CUDA components that work together.
 
-Importing this module searches for nothing and imports next to nothing. The first call does that.
+Importing this module is cheap: the first call imports the finder and searches.
 
-PYTEST_DONT_REWRITE: under the stand-in this is imported before pytest, which would warn about that.
+PYTEST_DONT_REWRITE: our hooks may import this before pytest starts, and pytest would warn that it
+cannot rewrite the module's assertions.
 """
 
 from __future__ import annotations
@@ -81,16 +82,17 @@ __all__ = [
     "register",
 ]
 
+# Bindings ask for a handle before every call, so a repeated load is one dictionary look-up.
 _handles: dict[str, int] = {}
 
 
 def load_nvidia_dynamic_library(
     name: str, *, version: str | None = None, cuda: _Release = None
 ) -> int:
-    """Load a library, after all that it needs, and return the system's handle for it.
+    """Load a library and its dependencies, and return the system's handle for the library.
 
-    `version` is a PEP 440 specifier on the library's own version. `cuda` is a CUDA release, such
-    as 12 or "12.9".
+    `version` is a PEP 440 specifier for the library's own version, such as ">=12.4". `cuda` is a
+    CUDA release, such as 12 or "12.9".
     """
     if version is not None or cuda is not None:
         return _process.finder().open(name, version, cuda)[1]
@@ -104,7 +106,7 @@ def load_nvidia_dynamic_library(
 def find_nvidia_dynamic_library(
     name: str, *, version: str | None = None, cuda: _Release = None
 ) -> str:
-    """Return the absolute path that a load would use."""
+    """Return the absolute path of the file that a load would use."""
     return find(name, version=version, cuda=cuda).path
 
 
@@ -116,7 +118,7 @@ def find(
 
 
 def load(name: str, *, version: str | None = None, cuda: _Release = None) -> Library:
-    """Load a library, after all that it needs."""
+    """Load a library and its dependencies, and return the library."""
     return _process.results().load(name, version, cuda)
 
 
@@ -136,9 +138,9 @@ def load_all(*names: str, cuda: _Release = None) -> tuple[Library, ...]:
 
 
 def load_dependencies(target: _Path) -> tuple[Library, ...]:
-    """Load the CUDA libraries that a package, by import name, or a binary, by path, needs.
+    """Load the CUDA libraries that a package or a binary needs.
 
-    It imports nothing of the package.
+    `target` is the package's import name, or the binary's path. The package itself is not imported.
     """
     with _process.import_lock:
         from .integrations.dependencies import load_dependencies
@@ -148,7 +150,7 @@ def load_dependencies(target: _Path) -> tuple[Library, ...]:
 def explain(
     name: str, kind: Kind = "library", *, version: str | None = None, cuda: _Release = None
 ) -> Trace:
-    """Return every decision that `find` would take. It commits the process to nothing."""
+    """Return every decision that `find` would make, without affecting later searches."""
     return _process.results().explain(name, kind, version, cuda)
 
 
@@ -175,7 +177,7 @@ def doctor(
 
 
 def get_cuda_paths() -> dict[str, CudaPath]:
-    """Return the answers in the shape of Numba's function of this name."""
+    """Return CUDA's paths in the form that Numba's `get_cuda_paths()` has."""
     with _process.import_lock:
         from .integrations.numba_paths import cuda_paths
     return cuda_paths(_process.finder())
@@ -189,7 +191,10 @@ def configure(
     root: _Path | EllipsisType | None = ...,
     pins: Mapping[str, _Path] | EllipsisType | None = ...,
 ) -> None:
-    """Change settings for later searches. None restores a default, and a set variable wins."""
+    """Change the settings for later searches.
+
+    None restores a default. A CUDA_PATHFINDER_* variable that is set wins over its argument.
+    """
     settings = {"policy": policy, "order": order, "cuda": cuda, "root": root, "pins": pins}
     _process.finder().configure({key: value for key, value in settings.items() if value is not ...})
 
@@ -204,11 +209,12 @@ def register(
     pip: str | None = None,
     conda: str | None = None,
 ) -> None:
-    """Add a library to the catalogue, for the rest of the process.
+    """Add a library to the catalogue for the rest of the process.
 
-    `file` is its name without prefix and extension, and `directories` are relative to
-    site-packages. `needs` are the libraries that it opens by name, and `variable` names its
-    install as CUDA_HOME names a toolkit. `pip` and `conda` are its packages.
+    `file` is its file name without prefix and extension, and `directories` are relative to
+    site-packages. `needs` lists the libraries that it opens by name. `variable` is an environment
+    variable that names its install, as CUDA_HOME names a toolkit. `pip` and `conda` are the names
+    of its packages.
     """
     with _process.import_lock:
         from ._catalog.registration import add
@@ -217,7 +223,7 @@ def register(
 
 
 def activate() -> None:
-    """Give CUDA to whatever this process imports from now on, whether or not it asks for it."""
+    """Turn on the hooks, which supply CUDA libraries to the packages that are imported later."""
     with _process.import_lock:
         from .integrations import activate
     activate()
@@ -238,7 +244,7 @@ def gpus() -> tuple[Gpu, ...]:
 
 
 def capability(feature: str, *, layer: Layer = "library") -> Capability:
-    """Return whether the `library` or the `bindings` layer has a feature, and if not, why."""
+    """Return whether a feature is available in the `library` or the `bindings` layer."""
     with _process.import_lock:
         from ._features.capabilities import capability
     return capability(_process.results(), feature, layer)
@@ -255,8 +261,8 @@ def __dir__() -> list[str]:
     return [*__all__, "__version__"]
 
 
-def _class(name: str) -> type:
-    """Import a public class or type on first use, since a load that succeeds needs none of them."""
+def _import_public_name(name: str) -> type:
+    """Import a public class or type on first use. A plain load needs none of them."""
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     homes = {
@@ -268,9 +274,12 @@ def _class(name: str) -> type:
     }
     home = "_errors" if name.endswith(("Error", "Warning")) else homes.get(name, "_records")
     with _process.import_lock:
-        found: type = getattr(__import__(home, globals(), None, [name], level=1), name)
+        try:
+            found: type = getattr(__import__(home, globals(), None, [name], level=1), name)
+        except ModuleNotFoundError as error:  # a vendored copy has no `_tool`
+            raise AttributeError(f"{__name__}.{name} is not available: {error}") from error
     return found
 
 
 if not TYPE_CHECKING:
-    __getattr__ = _class
+    __getattr__ = _import_public_name

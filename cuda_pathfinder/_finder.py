@@ -1,4 +1,4 @@
-"""The finder answers the requests of a process, and keeps to what it has loaded and handed out."""
+"""The finder, which answers a process's requests and keeps its answers consistent."""
 
 from __future__ import annotations
 
@@ -28,13 +28,13 @@ if TYPE_CHECKING:
 
     Request = tuple[Artifact, object, Version, str]  # an artifact, specifier, cuda and soname
 
-# A program asks for several libraries as it starts. For this many seconds, one look serves them.
+# A program asks for several libraries as it starts. They share one inventory for this many seconds.
 INVENTORY_LIFETIME = 1.0
 BY_NAME = Origin("system-loader", "by-name")
 
 
 class Finder:
-    """A Finder joins a Target, a resolver and the system's loader. A process has one."""
+    """Connects the search, the resolver and the system's loader. A process has one Finder."""
 
     def __init__(
         self,
@@ -50,16 +50,19 @@ class Finder:
         self.import_lock = import_lock
         self._make_target = make_target
         self._configured: dict[str, object] = {}
-        self._recent: tuple[Inventory, object, float] | None = None  # its inputs, and its expiry
+        self._recent: tuple[Inventory, object, float] | None = None  # with its inputs and expiry
         self._confirmed: dict[Request, object] = {}  # the loader's generation at the last check
         self._warned: set[object] = set()
 
     def target(self) -> Target:
-        """Return a fresh look at the environment."""
+        """Return a new Target, which has not looked at the disk yet."""
         return self._make_target(self.probe)
 
     def inventory(self, target: Target | None = None, check: bool = True) -> Inventory:
-        """Return the candidates of a Target, by default a fresh one. `check` tests the pins."""
+        """Return the inventory of a Target, by default a new one, under the current settings.
+
+        With `check`, a wrong pin or root raises ConfigError.
+        """
         target = target or self.target()
         has_hooks, variables = target.interpreter.has_hooks, target.our_variables()
         settings = Settings(STAND_IN_ORDER if has_hooks else DEFAULT_ORDER, has_hooks)
@@ -78,7 +81,7 @@ class Finder:
         refused: Mapping[str, Fault] | None = None,
         first: Candidate | None = None,
     ) -> Resolver:
-        """Return a resolver that keeps to what the process has committed to by now."""
+        """Return a resolver that respects what the process has loaded and returned so far."""
         with self.lock:
             inventory = inventory or self.inventory()
             refused = self.state.refused if refused is None else refused
@@ -89,7 +92,7 @@ class Finder:
         self._configured = other._configured
 
     def configure(self, settings: Mapping[str, object]) -> None:
-        """Change settings. What is loaded stays, and what was only found is searched for again."""
+        """Change the settings. Loaded libraries stay, and everything else is searched for again."""
         with self.lock:
             from ._settings import update_configured
 
@@ -100,13 +103,13 @@ class Finder:
     def require(
         self, name: str, kind: str = "library", version: object = None, cuda: object = None
     ) -> Requirement:
-        """Return a caller's request as a requirement, or raise if it is wrong."""
+        """Turn a caller's arguments into a requirement, or raise if one is not valid."""
         artifact = find_row(name, kind)
         if artifact and version is None and cuda is None:
             return Requirement(artifact)
         with self.import_lock:
             from ._settings import parse_request
-        # Outside the locks: this imports `packaging`, which uses `logging`, which a fork waits for.
+        # This may import `packaging` and so `logging`, whose lock must never be taken inside ours.
         return parse_request(name, kind, version, cuda)
 
     def open(self, name: str, version: object = None, cuda: object = None) -> tuple[Candidate, int]:
@@ -123,21 +126,26 @@ class Finder:
     def answer(
         self, needs: list[Requirement], to_load: bool, together: bool = False, like: str = ""
     ) -> list[Candidate]:
-        """Return a copy for each requirement, or raise. `like` is a file to try first."""
+        """Return a copy for each requirement, or raise.
+
+        `together` chooses one CUDA major for all of them. `like` is a file to try before any other.
+        """
         state, requests = self.state, list(map(request_of, needs))
         if all(request in state.loaded for request in requests):
             return [state.loaded[request] for request in requests]
-        # `logging` has a lock that a fork waits for, so logs and warnings go out when ours is free.
+        # A fork waits for the lock of `logging` as well as for ours. To rule out a deadlock, logs
+        # and warnings are queued, and go out once our lock is free.
         logger = debug_logger()
-        afterwards: list[Callable[[], None]] = []
-        refused = {} if to_load else state.refused  # a load tries again what once failed
+        queued: list[Callable[[], None]] = []
+        refused = {} if to_load else state.refused  # a load tries again what has failed before
         attempts: list[tuple[Resolver, Resolution]] = []
 
         def plan() -> Sequence[Candidate]:
-            if attempts:  # the loader has refused a file
+            """Return the files to load. This is called again if the loader refuses one."""
+            if attempts:
                 self._recent = None
             resolver, resolution = self._resolve(needs, refused, together, like)
-            while to_load and not resolution.is_whole and self._ask_by_name(resolver, resolution):
+            while to_load and not resolution.is_whole and self._load_by_name(resolver, resolution):
                 resolver, resolution = self._resolve(needs, refused, together, like)
             is_logged = logger or resolver.settings.debug
             if not is_logged and not resolution.is_whole:
@@ -145,13 +153,13 @@ class Finder:
             if is_logged or not resolution.is_good:
                 from ._explain.announce import announce
 
-                announce(resolver, resolution, logger, afterwards)
+                announce(resolver, resolution, logger, queued)
             attempts.append((resolver, resolution))
             return resolution.picks if to_load else ()
 
         try:
             with self.lock:
-                if not all(self._stands(request, to_load) for request in requests):
+                if not all(self._is_cached_result_valid(request, to_load) for request in requests):
                     state.open_planned(plan, refused)
                     resolver, resolution = attempts[-1]
                     state.refused |= refused
@@ -159,21 +167,21 @@ class Finder:
                     if resolution.conflicts and not self.is_quiet:
                         from ._explain.announce import warn_of_conflicts
 
-                        afterwards += warn_of_conflicts(resolver, resolution, to_load, self._warned)
+                        queued += warn_of_conflicts(resolver, resolution, to_load, self._warned)
                 return [state.answers[request] for request in requests]
         finally:
-            for say in afterwards:
-                say()
+            for emit in queued:
+                emit()
 
     def _raise_if_absent(self, resolver: Resolver, resolution: Resolution) -> None:
-        """Raise a NotFoundError that is not worded yet, if the search saw no copy at all."""
+        """Raise a NotFoundError, to be worded later, if the search saw no copy at all."""
         need = next(need for need in resolution.rejections if need not in resolution.answers)
         if resolution.rejections[need] or need.artifact in resolver.settings.pins:
             return
         # The inventory remembers what the search saw. Deciding the release now keeps later imports
         # and variables out of the message, too.
-        is_drivers = need.artifact.is_part_of_driver
-        if not is_drivers and ResolutionContext(resolver, need).release.source == "empty-setting":
+        has_release = not need.artifact.is_part_of_driver
+        if has_release and ResolutionContext(resolver, need).release.source == "empty-setting":
             return
 
         def build_error() -> PathfinderError:
@@ -186,8 +194,12 @@ class Finder:
 
         raise NotFoundError._deferred(build_error)
 
-    def _stands(self, request: Request, to_load: bool) -> bool:
-        """Return whether an answer holds. A find ends with a changed file, or another's load."""
+    def _is_cached_result_valid(self, request: Request, to_load: bool) -> bool:
+        """Return whether the earlier answer to a request can be given again.
+
+        A path that was found but not loaded expires when the file changes, or when other code loads
+        another copy.
+        """
         state = self.state
         copy = state.answers.get(request)
         if copy is None or to_load:
@@ -201,7 +213,7 @@ class Finder:
         generation = state.loader.generation()
         if self._confirmed.get(request) != generation:
             loaded = state.list_loaded(self.inventory())
-            if any(each.artifact is copy.artifact and each.real != copy.real for each in loaded):
+            if any(other.artifact is copy.artifact and other.real != copy.real for other in loaded):
                 return False
             self._confirmed[request] = generation
         return True
@@ -209,7 +221,10 @@ class Finder:
     def _resolve(
         self, needs: list[Requirement], refused: Mapping[str, Fault], together: bool, like: str
     ) -> tuple[Resolver, Resolution]:
-        """Resolve with the recent inventory if that gives good news, and else with a fresh one."""
+        """Resolve the requirements, reusing the recent inventory if that is safe.
+
+        An error or a warning never rests on an old look at the disk: a new inventory is made first.
+        """
 
         def resolve(inventory: Inventory) -> tuple[Resolver, Resolution]:
             first = None
@@ -237,47 +252,51 @@ class Finder:
             self._recent = resolver.inventory, inputs, expiry
         return resolver, resolution
 
-    def _ask_by_name(self, resolver: Resolver, resolution: Resolution) -> bool:
-        """Let the loader search for what was not seen at all. Return whether it found something."""
+    def _load_by_name(self, resolver: Resolver, resolution: Resolution) -> bool:
+        """Ask the system's loader for a library of which we saw no copy, as a last resort.
+
+        The loader may look in places that we cannot predict. Return whether it found one.
+        """
         state = self.state
         for need, rejections in resolution.rejections.items():
             artifact = need.artifact
             was_seen = need in resolution.answers or rejections or artifact in state.by_name
             if was_seen or "system-loader" not in resolver.inventory.order(artifact):
                 continue
-            if any(map(state.loader.open_by_name, _names_to_try(resolver, need))):
+            if any(map(state.loader.open_by_name, _list_names_to_try(resolver, need))):
                 state.by_name.add(artifact)
                 return True
         return False
 
 
 class ProcessState:
-    """A ProcessState opens libraries, and remembers them and the answers that were given."""
+    """Opens libraries, and remembers them and the answers that callers were given."""
 
     def __init__(self, loader: Loader) -> None:
         self.loader = loader
         self.answers: dict[Request, Candidate] = {}  # found or loaded, oldest first
         self.loaded: dict[Request, Candidate] = {}  # these never change, so they need no lock
-        self.by_name: set[Artifact] = set()  # what only the loader's own search has found
-        # By real path:
+        self.by_name: set[Artifact] = set()  # the libraries that only the loader's own search found
+        # The following are keyed by real path.
         self.opened: dict[str, Candidate] = {}
         self.handles: dict[str, int] = {}
-        self.orphans: set[str] = set()  # loaded for a soname or in vain, so they set no major
+        self.orphans: set[str] = set()  # see Commitments.orphans
         self.refused: dict[str, Fault] = {}  # so that explain() can say why another copy won
 
     def commitments(
         self, inventory: Inventory, refused: Mapping[str, Fault], first: Candidate | None
     ) -> Commitments:
-        """Return what a resolver must keep to now. `first` is tried before any other copy."""
+        """Return what a resolver must agree with now. `first` is tried before any other copy."""
         self.forget(has_changed)
         answers, given = {}, []
         for (artifact, specifier, cuda, soname), copy in self.answers.items():
             is_loaded, is_plain = copy.real in self.opened, not (specifier or cuda or soname)
             if is_plain and (is_loaded or artifact not in inventory.settings.pins):
                 answers[artifact] = copy
-            # A find with a request binds nobody, nor does a program, nor another major.
-            binds = is_plain or (is_loaded and not cuda and not soname)
-            if binds and artifact.kind != "binary":
+            # Later answers must match this copy's major, unless the caller asked for a particular
+            # release or soname, or only looked for a version without loading it.
+            sets_major = is_plain or (is_loaded and not cuda and not soname)
+            if sets_major and artifact.kind != "binary":
                 given.append(copy)
         if first:
             answers[first.artifact] = first
@@ -295,7 +314,7 @@ class ProcessState:
         return [*self.opened.values(), *(copy for copy in others if copy.real not in self.opened)]
 
     def forget(self, is_stale: Callable[[Candidate], bool]) -> None:
-        """Drop the stale ones among the answers that were only found. What is loaded stays."""
+        """Drop the answers that are stale, unless they are loaded."""
         for request, copy in list(self.answers.items()):
             if copy.real not in self.opened and is_stale(copy):
                 del self.answers[request]
@@ -311,10 +330,10 @@ class ProcessState:
     def open_planned(
         self, plan: Callable[[], Sequence[Candidate]], refused: dict[str, Fault]
     ) -> Fault | None:
-        """Load the copies of a plan in turn, and plan again when the loader refuses one.
+        """Load the copies that `plan()` returns, and plan again if the loader refuses one.
 
-        Each refusal is added to `refused`, for the next plan to avoid. If a plan has a refused
-        file all the same, its fault is returned.
+        Each refusal is added to `refused`, so that the next plan can avoid that file. If a plan has
+        a refused file all the same, the file's fault is returned.
         """
         while True:
             for copy in plan():
@@ -329,21 +348,21 @@ class ProcessState:
             if copy.real in refused:
                 return refused[copy.real]
             refused[copy.real] = Fault("refused", copy.file, str(error))
-            self.forget(lambda each: each.real in refused)
+            self.forget(lambda answer: answer.real in refused)
 
     def commit(self, resolution: Resolution, is_loaded: bool) -> None:
-        """Make the answers of a resolution stand for the rest of the process."""
+        """Record the answers of a resolution, so that later requests get the same ones."""
         for need, copy in resolution.answers.items():
             request = request_of(need)
             self.answers[request] = self.opened[copy.real] if is_loaded else copy
             if is_loaded:
                 self.loaded[request] = self.answers[request]
-        # A soname stands apart from the major.
+        # A library that was asked for by its soname does not set the process's major.
         if is_loaded and not any(need.soname for need in resolution.answers):
             self.orphans -= {copy.real for copy in resolution.picks}
 
     def ask_driver(self, question: str, libraries: Sequence[Candidate]) -> Sequence[object]:
-        """Load some libraries, and return the last one's answer to a question, or ()."""
+        """Load some libraries and run a query on the last one. Return () if that fails."""
         from ._gpu.queries import QUESTIONS
 
         handle = attempt(lambda: [self.open(copy) for copy in libraries][-1])
@@ -362,16 +381,17 @@ def has_changed(copy: Candidate) -> bool:
     return copy.stamp is not None and current_stamp(copy.file) != copy.stamp
 
 
-def _names_to_try(resolver: Resolver, need: Requirement) -> list[str]:
+def _list_names_to_try(resolver: Resolver, need: Requirement) -> list[str]:
+    """Return the file names to ask the loader for, with those of the wanted major first."""
     artifact = need.artifact
     if need.soname:
         return [need.soname]
     names = artifact.file_names(resolver.target.windows)
-    wanted = (
-        () if artifact.is_part_of_driver else ResolutionContext(resolver, need).release.cuda[:1]
-    )
-    fitting = [name for name in names if artifact.major_in(name) in (None, *wanted)]
-    return fitting if need.cuda and wanted else list(dict.fromkeys(fitting + names))
+    if artifact.is_part_of_driver:
+        return names
+    major = ResolutionContext(resolver, need).release.cuda[:1]
+    fitting = [name for name in names if artifact.major_in(name) in (None, *major)]
+    return fitting if need.cuda else list(dict.fromkeys(fitting + names))
 
 
 def debug_logger() -> Logger | None:
@@ -380,4 +400,4 @@ def debug_logger() -> Logger | None:
     if not hasattr(logging, "getLogger"):
         return None
     logger: Logger = logging.getLogger("cuda_pathfinder")  # type: ignore[union-attr]
-    return logger if logger.isEnabledFor(10) else None
+    return logger if logger.isEnabledFor(10) else None  # 10 is logging.DEBUG

@@ -1,4 +1,4 @@
-"""The answers of a finder as callers get them, and a loaded library's symbols."""
+"""Turns the finder's answers into public results, and looks up a loaded library's symbols."""
 
 from __future__ import annotations
 
@@ -22,22 +22,20 @@ if TYPE_CHECKING:
 
 
 class Library(Found):
-    """A Library is loaded in this process, and its handle stays valid until the process ends."""
+    """A library that is loaded in this process. Its handle stays valid until the process ends."""
 
-    __match_args__ = (
-        "name", "kind", "path", "found_via", "detail", "version", "cuda_version", "handle"
-    )  # fmt: skip
+    __match_args__ = (*Found.__match_args__, "handle")
     handle: int
     _copy: Candidate
     _results: Results
 
     def __init__(self, copy: Candidate, results: Results) -> None:
-        super().__init__(*to_found(copy)._values(), results.finder.state.handles[copy.real])
-        vars(self).update(_copy=copy, _results=results)
+        handle = results.finder.state.handles[copy.real]
+        vars(self).update(vars(to_found(copy)), handle=handle, _copy=copy, _results=results)
 
     def __reduce__(self) -> tuple[object, ...]:
         arguments: tuple[object, ...] = (self.name, self.path, self._copy.soname)
-        if self._copy.artifact.registration:  # it may need any of the others
+        if self._copy.artifact.registration:  # it may depend on other registered libraries
             arguments += ([row.registration for row in ARTIFACTS if row.registration],)
         return self._results.unpickle, arguments
 
@@ -49,22 +47,22 @@ class Library(Found):
         return ctypes.CDLL(self.path, handle=self.handle)
 
     def optional_symbol(self, name: str, *, cuda: ReleaseArgument = None) -> int | None:
-        """Return the address of a symbol, or None.
+        """Return the address of a symbol, or None if the library lacks it.
 
-        With `cuda`, it is the driver's entry point as of that release: "cuCtxGetDevice" as of 13
-        is cuCtxGetDevice_v2.
+        For the driver, `cuda` selects the form that a function has in that release's headers:
+        "cuCtxGetDevice" with `cuda=13` is cuCtxGetDevice_v2.
         """
         if cuda is None:
             return self._results.finder.state.loader.symbol(self.handle, name)
-        major, minor = self._release(cuda)
-        # The form with four arguments, which every driver since 11.3 has.
+        major, minor = self._parse_release(cuda)
+        # This is the form with four arguments, which every driver has had since CUDA 11.3.
         get_address = self.optional_symbol("cuGetProcAddress")
         address, code = make_buffer(8), 1000 * major + 10 * minor
         if not get_address or call_status(get_address, name.encode(), address, code, 0):
             return None
         return to_number(address.raw) or None
 
-    def _release(self, cuda: ReleaseArgument) -> tuple[int, int]:
+    def _parse_release(self, cuda: ReleaseArgument) -> tuple[int, int]:
         with self._results.finder.import_lock:
             from ._errors import ConfigError
             from ._settings import parse_release
@@ -84,14 +82,14 @@ class Library(Found):
             from ._errors import MissingSymbolError
         message = f"{self.name} {self.version or 'of unknown version'} ({self.path}) has no {name}"
         if cuda:
-            message += f" as of CUDA {format_version(self._release(cuda)).removesuffix('.0')}"
+            message += f" as of CUDA {format_version(self._parse_release(cuda)).removesuffix('.0')}"
         if release := release_of(self.name, name):
             message += f"; it came with CUDA {format_version(release)}"
         raise MissingSymbolError(message)
 
 
 class Results:
-    """Results gives the answers of a finder as `Found`, `Library` and `Trace` objects."""
+    """Serves the public functions, by giving a finder's answers as public records."""
 
     def __init__(self, finder: Finder, unpickle: Callable[..., Library] | None = None) -> None:
         self.finder = finder
@@ -129,7 +127,7 @@ class Results:
         return tuple(map(self.library, self.finder.answer(needs, to_load=True, together=True)))
 
     def load_again(self, name: str, path: str, soname: str) -> Library:
-        """Load the file that another process has loaded, or failing that, a copy of its soname."""
+        """Load the file that a pickle names, or if that is gone, another copy of its soname."""
         need = Requirement(self.finder.require(name).artifact, soname=soname)
         (copy,) = self.finder.answer([need], to_load=True, like=path)
         with self.finder.lock:
@@ -139,7 +137,7 @@ class Results:
     def explain(
         self, name: str, kind: str = "library", version: object = None, cuda: object = None
     ) -> Trace:
-        """Return the steps of a search, which commits the process to nothing."""
+        """Return the steps of a search, without affecting later searches."""
         need = self.finder.require(name, kind, version, cuda)
         with self.finder.lock:
             from ._explain.explanation import Explanation
@@ -147,7 +145,7 @@ class Results:
             return Explanation(self.finder.resolver(), need).checked_trace()
 
     def library(self, copy: Candidate) -> Library:
-        """Return the one Library for a copy that is loaded."""
+        """Return the Library for a loaded copy. Every call gives the same object."""
         if copy.real not in self._libraries:
             self._libraries.setdefault(copy.real, Library(copy, self))
         return self._libraries[copy.real]

@@ -1,6 +1,6 @@
-"""The nouns that the layers share: requirements, what is known of each copy, and the resolution.
+"""The records that all layers share: requirements, copies of a library, and resolutions.
 
-They hold codes and values, never sentences. `_explain` makes the words.
+They hold codes and values. Only `_explain` turns them into sentences.
 """
 
 from __future__ import annotations
@@ -13,7 +13,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable, Collection, Mapping, Sequence
     from functools import cached_property as cached_property
-    from typing import Any, Literal, TypeVar
+    from typing import Any, ClassVar, Literal, TypeVar
 
     from packaging.specifiers import SpecifierSet
     from typing_extensions import dataclass_transform
@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from ._versions import Version
 
     T = TypeVar("T", bound="Frozen")
-    # It loads some libraries in turn, and puts a question of `_gpu.queries` to the last.
+    # A function that loads some libraries, and runs a query of `_gpu.queries` on the last one.
     Ask = Callable[[str, Sequence["Candidate"]], Sequence[Any]]
 
     Route = Literal[
@@ -56,7 +56,7 @@ if TYPE_CHECKING:
 else:
 
     class cached_property:
-        """A cached_property works as that of `functools` does, which takes 5 ms to import."""
+        """A stand-in for `functools.cached_property`, whose module takes 5 ms to import."""
 
         def __init__(self, compute: object) -> None:
             self._compute = compute
@@ -70,33 +70,44 @@ else:
 
 @dataclass_transform(frozen_default=True, eq_default=False)
 class Frozen:
-    """A subclass is a frozen dataclass, without the 18 ms that `dataclasses` takes to import."""
+    """The base of every record: a frozen dataclass without the 18 ms that `dataclasses` costs.
+
+    The annotations of a subclass are its fields. Two instances are equal only if they are the
+    same object. `_records.Record` adds comparison by value, for the public results.
+    """
+
+    __match_args__: ClassVar[tuple[str, ...]] = ()
+
+    def __init_subclass__(cls) -> None:
+        if "__match_args__" not in vars(cls):
+            cls.__match_args__ += tuple(cls.__annotations__)  # type: ignore[misc]
 
     def __init__(self, *values: object, **fields: object) -> None:
-        # A load makes a hundred of these, and zip's keyword would add a third to the time of each.
-        self.__dict__.update(zip(type(self).__annotations__, values), **fields)
+        # A load makes a hundred records, and `strict=` would add a third to the time of each.
+        self.__dict__.update(zip(self.__match_args__, values), **fields)
 
     def __setattr__(self, name: str, value: object) -> None:
         raise AttributeError(f"{type(self).__name__} is read-only")
 
     def __repr__(self) -> str:
-        return f"{type(self).__name__}({vars(self)})"
+        fields = ", ".join(f"{field}={getattr(self, field)!r}" for field in self.__match_args__)
+        return f"{type(self).__name__}({fields})"
 
 
 def replace(value: T, **changes: object) -> T:
-    """Return a copy of a value in which some fields are changed."""
+    """Return a copy of a record with some fields changed."""
     return type(value)(**(vars(value) | changes))
 
 
 class Setting(Frozen):
-    """A Setting is a path that the user gave."""
+    """A path that the user has set, with the name of the setting."""
 
     value: str
-    name: str  # of the variable, or of the argument of configure()
+    name: str  # the variable, or the argument of configure(), that gave it
 
 
 class Settings(Frozen):
-    """Settings are what the user has asked of every search."""
+    """What the user has asked of every search, by variables or by `configure()`."""
 
     order: Sequence[str]
     stand_in: bool = False
@@ -108,35 +119,35 @@ class Settings(Frozen):
 
 
 class LoaderPaths(Frozen):
-    """LoaderPaths are the directories that the system's loader settled on as a process started."""
+    """The directories that the system's loader fixed when the process started."""
 
-    python: Sequence[str] = ()  # for a name that ctypes opens, up to the cache
-    program_rpath: Sequence[str] = ()  # the executable's, which every library inherits
+    python: Sequence[str] = ()  # what is searched before ld.so.cache when ctypes opens a name
+    program_rpath: Sequence[str] = ()  # the executable's RPATH, which every library inherits
     variable: Sequence[str] = ()  # LD_LIBRARY_PATH
     defaults: Sequence[str] = ()
-    exact: bool = False  # whether this is the loader's own word
+    exact: bool = False  # whether the loader itself reported these, or they are a guess
     glibc: Version = ()
 
 
 class Binary(Frozen):
-    """A Binary is a library or a program, as the system's loader meets it."""
+    """A library or a program, with its place in a chain of links."""
 
     path: str
     image: Image
-    parent: Binary | None = None  # the one whose link brings it in
+    parent: Binary | None = None  # the binary whose link causes this one to be loaded
 
 
 class Requirement(Frozen):
-    """A Requirement is what a caller, a library or any other binary must have."""
+    """An artifact that a caller or a binary needs, and the conditions that a copy must meet."""
 
     artifact: Artifact
-    specifier: SpecifierSet | None = None  # on the artifact's own version
+    specifier: SpecifierSet | None = None  # the versions of the artifact that are accepted
     cuda: Version = ()
     soname: str = ""
-    needed_by: Binary | None = None  # None for a caller
-    optional: bool = False  # its owner can do without
+    needed_by: Binary | None = None  # None if it comes straight from a caller of our API
+    optional: bool = False  # `needed_by` works without it
     rarely_used: bool = False  # only a few programs ever open it
-    oldest: Version = ()  # the oldest version that its owner accepts
+    oldest: Version = ()  # the oldest version that `needed_by` accepts
     preload_only_if_missing: bool = False  # where the loader finds a good copy, it is left alone
     is_full_name: bool = False  # `soname` has the whole version, as libnvrtc.so.13.0.88 does
 
@@ -151,25 +162,25 @@ class Requirement(Frozen):
 
     @property
     def is_linked(self) -> bool:
-        """Return whether its owner links to it, and does not just open it by name."""
+        """Return whether `needed_by` links to the library, rather than opening it by name."""
         return self.needed_by is not None and self.soname in self.needed_by.image.needed
 
 
 class Origin(Frozen):
-    """An Origin tells how the search came to a directory."""
+    """How the search reached a directory."""
 
     strategy: str
     route: Route
     variable: str = ""  # the variable or setting that led there
-    own: bool = False  # the environment that this Python's packages were resolved in
-    default: bool = False  # the machine's defaults offer it, and nothing that the user did
-    swapped: bool = False  # lib for lib64, or the reverse
+    own: bool = False  # it belongs to this Python's environment: a wheel, or its conda prefix
+    default: bool = False  # the machine offers it by default; the user did not choose it
+    swapped: bool = False  # it was found by trying lib in place of lib64, or the reverse
     neighbour: str = ""  # the library that led there
     through: Origin | None = None  # how that library was found
 
 
 class Place(Frozen):
-    """A Place is a directory that a strategy offers."""
+    """A directory that a search strategy offers."""
 
     directory: str
     origin: Origin
@@ -177,7 +188,7 @@ class Place(Frozen):
 
 
 class Gap(Frozen):
-    """A Gap tells why a strategy has no directory to offer."""
+    """The reason why a search strategy has no directory to offer."""
 
     strategy: str
     code: GapCode
@@ -186,35 +197,36 @@ class Gap(Frozen):
 
 
 class Fault(Frozen):
-    """A Fault tells why a file cannot be used."""
+    """The reason why a file cannot be used."""
 
     code: FaultCode
     file: str
-    detail: str = ""  # for people: what a reader or the system had to say
-    soname: str = ""  # what it lacks
-    cause: Fault | None = None  # the fault of the file that it would get for that
+    detail: str = ""  # the message of the file reader, or of the system
+    soname: str = ""  # the dependency that is missing or broken
+    cause: Fault | None = None  # what is wrong with the file that it would get for `soname`
     copy: Candidate | None = None  # that file, if it is in the catalogue
     pin: Setting | None = None
 
     @property
     def root_cause(self) -> Fault:
+        """Return the fault at the end of the chain of broken dependencies."""
         return self.cause.root_cause if self.cause else self
 
 
 class Candidate(Frozen):
-    """A Candidate is all that is known of one copy of an artifact, as reached by one route."""
+    """All that is known about one copy of an artifact, and how the search reached it."""
 
     artifact: Artifact
     origin: Origin
     file: str
-    real: str  # with every link resolved
-    stamp: object = None  # it changes when the file does
+    real: str  # the path with every symbolic link resolved
+    stamp: object = None  # a value that changes when the file is rewritten
     fault: Fault | None = None
     soname: str = ""
     version: str = ""
-    numbers: Version = ()  # of `version`
-    cuda: Version = ()  # the release that it belongs to
-    install: str = ""  # a root, or a wheel's site-packages
+    numbers: Version = ()  # `version`, parsed
+    cuda: Version = ()  # the CUDA release that it belongs to
+    install: str = ""  # the root of its toolkit, or the site-packages of its wheel
     in_wheel: bool = False
     package: str = ""  # the pip or conda package that it came in
     needs: tuple[Requirement, ...] = ()
@@ -244,54 +256,60 @@ class Candidate(Frozen):
         return self.cuda[0] if self.cuda else None
 
     def answers_to(self, soname: str) -> bool:
+        """Return whether the loader would accept this copy, once loaded, for a soname."""
         return soname.lower() in (self.soname.lower(), self.name.lower())
 
     def is_of_another_major(self, other: Candidate) -> bool:
+        """Return whether two copies are known to belong to different CUDA majors."""
         return bool(self.cuda and other.cuda) and self.cuda[0] != other.cuda[0]
 
 
 class Build(Frozen):
-    """A Build is a package that uses CUDA, as it is installed or imported."""
+    """An installed or imported package that is built for one CUDA major."""
 
     consumer: Consumer
-    cuda: Version  # what it is built for
-    distribution: str = ""  # "" where the imported module has told
+    cuda: Version  # the CUDA major that it is built for
+    distribution: str = ""  # "" if the facts come from the imported module
     version: str = ""
 
 
 class Commitments(Frozen):
-    """Commitments are what the process has done, and must keep to. The keys are real paths."""
+    """What the process has already loaded or returned, which later answers must agree with.
 
-    answers: Mapping[Artifact, Candidate] = {}  # to plain requests; they stand
-    given: Sequence[Candidate] = ()  # handed out, oldest first, so that they set the major
+    `orphans` and the keys of `refused` are real paths.
+    """
+
+    answers: Mapping[Artifact, Candidate] = {}  # earlier answers, which must not change
+    given: Sequence[Candidate] = ()  # returned to callers, oldest first; these set the major
     loaded: Sequence[Candidate] = ()  # in the process, whoever loaded them
-    orphans: Collection[str] = ()  # they set no major: loaded for a soname, or in vain
+    orphans: Collection[str] = ()  # loaded for one soname or by a failed load; they set no major
     refused: Mapping[str, Fault] = {}
 
 
 class Release(Frozen):
-    """A Release is the CUDA release that an answer should belong to, and what says so."""
+    """The CUDA release that an answer should belong to, and the evidence for it."""
 
     cuda: Version  # () on a machine with no CUDA
     source: VersionSource
     copy: Candidate | None = None
     build: Build | None = None
     variable: str = ""
-    tiebreak: Tiebreak | None = None
+    tiebreak: Tiebreak | None = None  # what decided, if the source offered several majors
 
 
 class Hardware(Frozen):
-    """Hardware is what code must suit to run. An empty field is unknown, and rules nothing out."""
+    """The driver and the GPUs that code must suit. An empty field is unknown."""
 
     driver: Version = ()  # the newest CUDA release that it supports
     gpus: tuple[Gpu, ...] = ()
 
 
 class Probe:
-    """A Probe puts questions to the driver, each once. Asking loads it, so it is a last resort.
+    """Runs queries on the driver or NVML, and remembers the answers.
 
-    A load asks in its own process, and doctor in a child. With no `ask`, only what is among the
-    `answers` is known. `given` is another machine's hardware, which stands for this one's.
+    A query has to load the library, so it is a last resort. A load runs it in its own process, and
+    `doctor` in a child. Without `ask`, only the stored `answers` are known. `given` describes
+    another machine, whose hardware is used in place of this one's.
     """
 
     def __init__(
@@ -306,7 +324,7 @@ class Probe:
         self.has_open_questions = False
 
     def answer(self, question: str, libraries: Sequence[Candidate]) -> Sequence[Any]:
-        """Return the answer to a question, or () if there is none."""
+        """Return what the last of the libraries answers to a query, or () if that is unknown."""
         key = f"{question} {libraries[-1].file}"
         if key not in self.answers and self.ask and not self.given:
             self.answers[key] = self.ask(question, libraries)
@@ -315,10 +333,10 @@ class Probe:
 
 
 class Rejection(Frozen):
-    """A Rejection tells why a rule does not want a candidate."""
+    """The reason why a rule turned a candidate down."""
 
     code: RejectionCode
-    other: Candidate | None = None  # the copy that it is held against
+    other: Candidate | None = None  # the copy that it was compared with
     fault: Fault | None = None
     release: Release | None = None
     version: str = ""
@@ -326,7 +344,7 @@ class Rejection(Frozen):
 
 
 class Conflict(Frozen):
-    """A Conflict is two things that are known not to work together."""
+    """Two copies, or a copy and a setting, that are known not to work together."""
 
     kind: Literal["mixed-majors", "linker-too-old", "against-setting"]
     copy: Candidate  # the linker, or else the later of the two
@@ -334,9 +352,9 @@ class Conflict(Frozen):
 
 
 class Resolution(Frozen):
-    """A Resolution is what a set of requirements gets."""
+    """The outcome of resolving one or more requirements."""
 
-    release: Release | None  # None where no rule had to know it
+    release: Release | None  # None if no rule asked for it
     answers: Mapping[Requirement, Candidate]  # a need that cannot be met has no entry
     picks: Sequence[Candidate]  # the answers and all that they need, in load order
     rejections: Mapping[Requirement, Sequence[tuple[Candidate, Rejection]]]
@@ -349,6 +367,6 @@ class Resolution(Frozen):
 
     @property
     def is_good(self) -> bool:
-        """Return whether there is nothing to raise or to warn of."""
-        has_a_wrong_setting = self.release and self.release.source == "empty-setting"
-        return self.is_whole and not self.conflicts and not has_a_wrong_setting
+        """Return whether there is nothing to raise and nothing to warn about."""
+        has_wrong_setting = self.release and self.release.source == "empty-setting"
+        return self.is_whole and not self.conflicts and not has_wrong_setting

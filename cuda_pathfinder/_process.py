@@ -1,4 +1,4 @@
-"""What a process has only one of: the finder, and the locks that a fork waits for."""
+"""The objects that a process has only one of: its finder, and the locks that a fork waits for."""
 
 from __future__ import annotations
 
@@ -12,13 +12,16 @@ if TYPE_CHECKING:
     from ._finder import Finder
     from ._library import Library, Results
 
-# No child may inherit half a load, or half an import that it would wait on for ever. The locks are
-# two so that an answer which is loaded already never waits for another thread's search.
+# A forked child must not inherit a load or an import that another thread has only half done, so a
+# fork waits for both locks. Imports have a lock of their own so that asking for a library that is
+# already loaded never waits for another thread's search.
 search_lock = RLock()
-import_lock = RLock()  # around an import outside search_lock; never held while taking that
+import_lock = RLock()  # never take search_lock while holding this one
 
 
 def _hold_across_forks(lock: RLock) -> None:
+    """Make `os.fork()` wait for a lock, and release it afterwards in both processes."""
+
     def release(in_child: bool) -> None:
         try:
             lock.release()
@@ -56,7 +59,10 @@ def finder() -> Finder:
 
 
 def results() -> Results:
-    """Return what makes public results. It is kept, since a finaliser at exit cannot import."""
+    """Return the object that serves the public functions.
+
+    It is kept for good, because a finaliser that runs at exit can no longer import it.
+    """
     global _results
     if _results is None:
         with import_lock:
@@ -69,7 +75,7 @@ def results() -> Results:
 def unpickle(
     name: str, path: str, soname: str, registrations: Sequence[Mapping[str, object]] = ()
 ) -> Library:
-    """Load a pickled Library anew, since its handle means nothing in another process."""
+    """Load a pickled Library again, since its handle means nothing in another process."""
     if registrations:
         with import_lock:
             from ._catalog.registration import restore

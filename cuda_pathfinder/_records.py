@@ -1,25 +1,23 @@
-"""The public results of a search."""
+"""The read-only results that the public functions return."""
 
 from __future__ import annotations
 
+from ._model import Frozen
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from typing import ClassVar
+
     from ._types import FoundVia, Kind, Verdict
 
 
-class Record:
-    """A Record is read-only, with the fields in `__match_args__`. `dataclasses` imports slowly."""
+class Record(Frozen):
+    """A public result. Two of them are equal if their classes and their fields are."""
 
-    __match_args__: tuple[str, ...] = ()
-
-    def __init__(self, *values: object) -> None:
-        vars(self).update(zip(self.__match_args__, values, strict=True))
+    __match_args__: ClassVar[tuple[str, ...]] = ()
 
     def _values(self) -> tuple[object, ...]:
         return tuple(getattr(self, field) for field in self.__match_args__)
-
-    def __setattr__(self, name: str, value: object) -> None:
-        raise AttributeError(f"{type(self).__name__} is read-only")
 
     def __eq__(self, other: object) -> bool:
         return type(other) is type(self) and self._values() == other._values()
@@ -27,30 +25,22 @@ class Record:
     def __hash__(self) -> int:
         return hash(self._values())
 
-    def __repr__(self) -> str:
-        fields = ", ".join(f"{field}={getattr(self, field)!r}" for field in self.__match_args__)
-        return f"{type(self).__name__}({fields})"
-
 
 class Found(Record):
-    """A Found is one component, and how it was found."""
+    """One CUDA component, and how it was found."""
 
-    __match_args__: tuple[str, ...] = (
-        "name", "kind", "path", "found_via", "detail", "version", "cuda_version"
-    )  # fmt: skip
     name: str
     kind: Kind
-    path: str
+    path: str  # for headers, the directory to pass to the compiler
     found_via: FoundVia
-    detail: str
+    detail: str  # such as the variable or the package that led to it
     version: str | None
-    cuda_version: tuple[int, ...] | None
+    cuda_version: tuple[int, ...] | None  # (13, 5), or (13,) if only the major is known
 
 
 class Step(Record):
-    """A Step is one decision of a search."""
+    """One decision of a search: what a place held, and what became of it."""
 
-    __match_args__ = ("strategy", "path", "verdict", "reason")
     strategy: str
     path: str | None
     verdict: Verdict
@@ -58,25 +48,22 @@ class Step(Record):
 
 
 class Trace(Record):
-    """A Trace holds every decision of one search, in search order."""
+    """The result of one search and all of its decisions, in search order."""
 
-    __match_args__ = ("found", "steps")
     found: Found | None
     steps: tuple[Step, ...]
 
 
 class DriverInfo(Record):
-    """DriverInfo describes the driver. Its source is what answered: `nvml` or `driver`."""
+    """The version of the NVIDIA driver, and the newest CUDA release that it supports."""
 
-    __match_args__ = ("version", "cuda_version", "source")
     version: str | None
     cuda_version: tuple[int, ...]
-    source: str
+    source: str  # the library that answered: "nvml" or "driver"
 
 
 class Gpu(Record):
-    """A Gpu has a name and an architecture, which is its compute capability: (9, 0) for sm_90."""
+    """The model of one GPU."""
 
-    __match_args__ = ("name", "architecture")
     name: str
-    architecture: tuple[int, int]
+    architecture: tuple[int, int]  # its compute capability: (9, 0) is sm_90

@@ -1,4 +1,4 @@
-"""The readers of what the user asked for. A process that asks for nothing never imports this."""
+"""Parses and checks settings and requests. A process that uses neither never imports this."""
 
 from __future__ import annotations
 
@@ -30,7 +30,7 @@ POLICIES = ("compatible", "strict", "first-found")
 def update_configured(
     before: Mapping[str, object], given: Mapping[str, object]
 ) -> dict[str, object]:
-    """Return what `configure()` has been told, after one more call. None restores a default."""
+    """Return the values of `configure()` after one more call. None restores a default."""
     values = {key: value for key, value in before.items() if key not in given}
     for key, value in given.items():
         if value is not None:
@@ -41,7 +41,7 @@ def update_configured(
 def apply_settings(
     defaults: Settings, configured: Mapping[str, Any], variables: Mapping[str, str]
 ) -> Settings:
-    """Return the settings: the variables, over what `configure()` was given, over the defaults."""
+    """Return the settings in force. Variables win over `configure()`, which wins over defaults."""
     values = {**configured, "pins": dict(configured.get("pins", {}))}
     for variable, value in variables.items():
         key = variable.removeprefix(PREFIX).lower()
@@ -57,7 +57,7 @@ def apply_settings(
 
 
 def check_paths(inventory: Inventory) -> None:
-    """Raise ConfigError for a pin of no library, or a root that holds no CUDA."""
+    """Raise ConfigError if a pin names no known library, or if the root holds no CUDA."""
     _check_pins(inventory)
     _check_root(inventory)
 
@@ -68,7 +68,7 @@ def _check_pins(inventory: Inventory) -> None:
         name = key.removeprefix("pin_")
         is_unknown = key.startswith("pin_") and not find_row(name)
         if is_unknown and not awaits_registration(inventory.target, name, value):
-            _pinned(name, variable)  # it raises, with the likeliest correction
+            _look_up_pinned(name, variable)  # this raises, and suggests the closest name
 
 
 def _check_root(inventory: Inventory) -> None:
@@ -87,7 +87,7 @@ def _check_root(inventory: Inventory) -> None:
 
 def parse_request(name: str, kind: str, version: object, cuda: object) -> Requirement:
     """Return the requirement for a caller's arguments, or raise if one is wrong."""
-    specifier = None if version is None else _specifier(version)
+    specifier = None if version is None else _parse_specifier(version)
     release = () if cuda is None else parse_release(cuda, "cuda=")
     if kind == "library" and (artifact := library_of(str(name), os.name == "nt")):
         # libcublas.so asks for any copy, libcublas.so.12 for that soname, and
@@ -99,71 +99,73 @@ def parse_request(name: str, kind: str, version: object, cuda: object) -> Requir
 
 
 def parse_release(value: object, source: str) -> Version:
-    """Return the release for 12, "12.9" or (12, 9). A float will not do, since 12.10 == 12.1."""
+    """Return the release for 12, "12.9" or (12, 9). A float is refused, since 12.10 == 12.1."""
     text = format_version(value) if isinstance(value, tuple) else tidy(str(value))
     release = parse_version(text)
     is_exact = format_version(release) == text and not isinstance(value, float)
     if not (is_exact and len(release) in (1, 2) and 0 < release[0] < 100):
-        raise _wrong(source, value, 'a CUDA release such as 12 or "12.9"')
+        raise _make_error(source, value, 'a CUDA release such as 12 or "12.9"')
     return release
 
 
-def _specifier(version: object) -> SpecifierSet:
+def _parse_specifier(version: object) -> SpecifierSet:
     from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
     try:
         return SpecifierSet(str(version))
     except InvalidSpecifier:
-        raise _wrong(
+        raise _make_error(
             "version=", version, 'a PEP 440 specifier such as ">=12.4" or "==13.*"'
         ) from None
 
 
-def _policy(value: object, source: str) -> str:
+def _parse_policy(value: object, source: str) -> str:
     policy = tidy(str(value)).lower()
     if policy not in POLICIES:
-        raise _wrong(source, value, f"one of {', '.join(POLICIES)}")
+        raise _make_error(source, value, f"one of {', '.join(POLICIES)}")
     return policy
 
 
-def _order(value: object, source: str) -> tuple[str, ...]:
+def _parse_order(value: object, source: str) -> tuple[str, ...]:
     known = {name.lower(): name for name in STRATEGIES}
     parts = value if isinstance(value, (list, tuple)) else str(value).split(",")
     names = [name for part in parts if (name := tidy(str(part)).lower())]
     if not names or not all(name in known for name in names):
-        raise _wrong(source, value, f"some or all of {','.join(DEFAULT_ORDER)}")
+        raise _make_error(source, value, f"some or all of {','.join(DEFAULT_ORDER)}")
     return tuple(dict.fromkeys(known[name] for name in names))
 
 
-def _path(value: object, source: str) -> Setting:
+def _parse_path(value: object, source: str) -> Setting:
     if not value or not isinstance(value, (str, os.PathLike)):
-        raise _wrong(source, value, 'a path such as "/usr/local/cuda"')
+        raise _make_error(source, value, 'a path such as "/usr/local/cuda"')
     return Setting(absolute(os.path.expanduser(os.fsdecode(value))), source)
 
 
-def _pinned(name: str, source: str) -> Artifact:
+def _look_up_pinned(name: str, source: str) -> Artifact:
+    """Return the library that a pin is for, or raise ConfigError."""
     try:
         return lookup(name, "library")
     except UnknownNameError as error:
         raise ConfigError(f"{source} pins no library: {error}", setting=source) from None
 
 
-def _pins(value: object, source: str) -> dict[Artifact, Setting]:
+def _parse_pins(value: object, source: str) -> dict[Artifact, Setting]:
     if not hasattr(value, "items"):
-        raise _wrong(source, value, 'a mapping such as {"nvrtc": "/opt/cuda/lib64"}')
+        raise _make_error(source, value, 'a mapping such as {"nvrtc": "/opt/cuda/lib64"}')
     return {
-        _pinned(name, source): _path(path, f"{source}[{name!r}]") for name, path in value.items()
+        _look_up_pinned(name, source): _parse_path(path, f"{source}[{name!r}]")
+        for name, path in value.items()
     }
 
 
-def _wrong(source: str, value: object, valid: str) -> ConfigError:
+def _make_error(source: str, value: object, valid: str) -> ConfigError:
     return ConfigError(f"{source} is {value!r}; use {valid}", setting=source)
 
 
 PARSERS: dict[str, Callable[[object, str], object]] = {
-    "policy": _policy,
-    "order": _order,
+    "policy": _parse_policy,
+    "order": _parse_order,
     "cuda": parse_release,
-    "root": _path,
-    "pins": _pins,
+    "root": _parse_path,
+    "pins": _parse_pins,
 }

@@ -1,4 +1,4 @@
-"""Calls to the operating system, made so that the program around us neither sees nor feels them."""
+"""Calls to the operating system that do not disturb the program around us."""
 
 from __future__ import annotations
 
@@ -15,23 +15,30 @@ if TYPE_CHECKING:
     T = TypeVar("T")
     calls = os
 else:
-    # The C module behind `os`. A program's tests mock `os.stat` and `open`, and count the calls.
+    # This is the C module behind `os`. A program's tests may mock `os.stat` or `open` and count
+    # the calls, and ours must neither reach those mocks nor be counted.
     calls = sys.modules[os.name]
 
-# Seconds to wait for a directory that may be on a dead network mount, and for each further one.
-FIRST_PATIENCE, FURTHER_PATIENCE = 2.0, 0.1
+# Seconds to wait for a directory that may be on a dead network mount, and for each one after that.
+FIRST_TIMEOUT, FURTHER_TIMEOUT = 2.0, 0.1
 
 _silent: set[str] = set()  # the paths for which a thread is still waiting
 
 
 def attempt(call: Callable[..., T], *arguments: object) -> T | OSError:
-    """Return the result of a call, or the OSError that the system has refused it with."""
+    """Return the result of a call, or the OSError that it failed with.
+
+    An exception that the program itself has raised meanwhile, from a signal handler for example, is
+    not ours to swallow, and is raised again.
+    """
     try:
         return call(*arguments)
     except (OSError, ValueError) as error:
-        # Nearly always the call itself has raised it, with no frame of a handler after ours.
-        is_plain = getattr(error, "errno", 0) and not getattr(error.__traceback__, "tb_next", None)
-        if not is_plain and is_interruption(error):
+        # The usual case is cheap to recognise: the system call failed, with no frame below ours.
+        is_from_system = getattr(error, "errno", 0) and not getattr(
+            error.__traceback__, "tb_next", None
+        )
+        if not is_from_system and is_interruption(error):
             raise
         if isinstance(error, ValueError):  # the path holds a NUL
             return FileNotFoundError()
@@ -39,10 +46,13 @@ def attempt(call: Callable[..., T], *arguments: object) -> T | OSError:
 
 
 def answers_in_time(path: str) -> bool:
-    """Return whether the system answers for a path. A thread asks, since nothing stops the call."""
+    """Return False if looking at a path hangs, as it does on a dead network mount.
+
+    Such a call cannot be interrupted, so a thread makes it.
+    """
     if path in _silent:
         return False
-    seconds, answered = FURTHER_PATIENCE if _silent else FIRST_PATIENCE, allocate_lock()
+    seconds, answered = FURTHER_TIMEOUT if _silent else FIRST_TIMEOUT, allocate_lock()
 
     def ask() -> None:
         attempt(calls.stat, path)
@@ -53,15 +63,15 @@ def answers_in_time(path: str) -> bool:
     _silent.add(path)
     try:
         start_new_thread(ask, ())
-    except RuntimeError:  # no thread is to be had
+    except RuntimeError:  # the process may not start a thread
         ask()
     return answered.acquire(timeout=seconds)
 
 
 def is_interruption(error: BaseException) -> bool:
-    """Return whether an exception is the program's own, which has only arrived in our code.
+    """Return whether an exception is the program's own, and merely passed through our code.
 
-    It comes from a signal handler or a debugger, or another thread has sent it to this one.
+    Such an exception comes from a signal handler or a debugger, or was sent by another thread.
     """
     if isinstance(error, TimeoutError) and error.errno is None:
         return True
@@ -69,18 +79,23 @@ def is_interruption(error: BaseException) -> bool:
     while entry:
         frames.append(entry.tb_frame)
         entry = entry.tb_next
-    if any(map(_is_a_handler, frames[1:], frames)):
+    if any(map(_is_handler, frames[1:], frames)):
         return True
-    has_a_foreign_class = type(error).__module__ != "builtins" and not _is_ours(type(error))
-    return has_a_foreign_class and all(map(_is_ours, frames))
+    has_foreign_class = type(error).__module__ != "builtins" and not _is_ours(type(error))
+    return has_foreign_class and all(map(_is_ours, frames))
 
 
-def _is_a_handler(frame: FrameType, caller: FrameType) -> bool:
-    """Return whether a frame was handed the frame that it interrupts, or is a signal's handler."""
+def _is_handler(frame: FrameType, caller: FrameType) -> bool:
+    """Return whether a frame runs a signal handler or a trace function.
+
+    Both are given the frame that they interrupt as an argument.
+    """
     if _is_ours(frame):
         return False
     for value in frame.f_locals.values():
-        if value is caller or (type(value) is tuple and any(each is caller for each in value)):
+        if value is caller or (
+            type(value) is tuple and any(argument is caller for argument in value)
+        ):
             return True
     signals = sys.modules.get("_signal")
     handlers = map(signals.getsignal, signals.valid_signals()) if signals else ()

@@ -1,4 +1,4 @@
-"""The words that public functions take and give, as types. A plain load does not import them."""
+"""The Literal types of the public functions. A plain load does not import this module."""
 
 from typing import Literal
 

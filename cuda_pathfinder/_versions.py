@@ -1,11 +1,11 @@
-"""Versions as tuples of numbers. A short tuple is a version that is only partly known."""
+"""Versions as tuples of numbers. A short tuple is a version of which only the start is known."""
 
 from __future__ import annotations
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     Version = tuple[int, ...]
-else:  # a child may be Python 3.8, which cannot subscript it
+else:  # `doctor --python` imports this in Python 3.8, where `tuple` takes no subscript
     Version = tuple
 
 
@@ -24,12 +24,12 @@ def format_version(version: Version) -> str:
 
 
 def decode_release(code: int) -> Version:
-    """Return the release for one of CUDA's own codes: (13, 5) for 13050."""
+    """Return the release for one of CUDA's own version numbers: (13, 5) for 13050."""
     return code // 1000, code % 1000 // 10
 
 
 def is_older(a: Version, b: Version) -> bool:
-    """Return whether `a` is older than `b`, as far as both are known."""
+    """Return whether `a` is older than `b`, comparing only the numbers that both have."""
     return a[: len(b)] < b[: len(a)]
 
 

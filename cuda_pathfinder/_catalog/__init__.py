@@ -1,4 +1,7 @@
-"""The table of all that can be asked for. tools/check_catalog.py compares it with wheels."""
+"""The table of everything that can be asked for.
+
+tools/check_catalog.py compares the table with NVIDIA's wheels.
+"""
 
 from __future__ import annotations
 
@@ -14,29 +17,31 @@ KINDS = LIBRARY, HEADERS, BINARY, STATIC, BITCODE = (
     "library", "headers", "binary", "static", "bitcode"
 )  # fmt: skip
 ALIASES = {"driver": "cuda", "libdevice": "device", "tensorrt": "nvinfer"}
-_IN_VERSIONS = tuple("0123456789_.")
+_LIST_FIELDS = ("abi", "needs", "opens")
+_VERSION_CHARACTERS = tuple("0123456789_.")
 
 
 class Artifact:
-    """An Artifact is one thing that can be asked for: a library, a header, a program and so on.
+    """One thing that can be asked for: a library, a set of headers, a program and so on.
 
-    A row names only the fields in which it differs, and gives a list as words with spaces between.
+    A row of the table names only the fields that differ from the defaults below. It writes a list
+    as words with spaces between them.
     """
 
-    abi: Sequence[str] = ()  # what follows ".so." in the soname: for each of MAJORS, or for all
+    abi: Sequence[str] = ()  # what follows ".so." in the soname, by CUDA major if it differs
     former_file = ""  # its file's name in earlier releases
-    dll_ending = ""  # where it is none of the usual ones; {} is the ABI number
+    dll_ending = ""  # for a DLL with an unusual name; {} stands for the ABI number
     needs: Sequence[str] = ()  # the libraries that it links to, in some release
     opens: Sequence[str] = ()  # those that it opens by name, and can start without
-    parts = ""  # the row for the files of its own build that it opens by name
+    parts = ""  # the row of its own helper files, which it opens by name
     follows = ""  # the library whose install it should come from
-    inside = ""  # the branch of a toolkit that holds it: see _search/layouts.py
+    inside = ""  # the subdirectory of a toolkit that holds it; see _search/layouts.py
     feeds_linker = False  # nvJitLink must be able to read its output
     works_without_gpu = False  # it does its work where there is no driver
-    deep_bound = False  # it exports another library's names, and must call its own
+    deep_bound = False  # it shares symbol names with another library, and must use its own
     rarely_opened = False  # a part that ordinary work does not touch
     linux_only = False
-    registration: dict[str, object] | None = None  # what `register` was given, for its rows
+    registration: dict[str, object] | None = None  # the arguments of `register()`, if that added it
 
     def __init__(
         self, kind: str, name: str, package: Package, file: str = "", **fields: str | bool
@@ -44,22 +49,22 @@ class Artifact:
         self.kind = kind
         self.name = name
         self.package = package
-        self.file = file or name  # whole for headers and bitcode, else without prefix and extension
+        self.file = file or name  # without prefix and extension, except for headers and bitcode
         self.dll = self.file  # its name on Windows
         self.is_part_of_driver = package is p.DRIVER
         for field, value in fields.items():
-            setattr(self, field, str(value).split() if getattr(self, field) == () else value)
+            setattr(self, field, str(value).split() if field in _LIST_FIELDS else value)
         if "nvJitLink" in self.needs:
-            self.feeds_linker = True
+            self.feeds_linker = True  # it compiles code at run time, and links that
 
     @property
     def files(self) -> tuple[str, ...]:
-        """Return the names that its file has had in all releases, the present one first."""
+        """Return every name that the file has had, with the current one first."""
         return (self.file, self.former_file) if self.former_file else (self.file,)
 
     @property
     def is_public(self) -> bool:
-        """Return whether a caller can ask for it, as against a library's private part."""
+        """Return whether a caller can ask for it. The private parts of a library are not public."""
         return self.name not in PARTS
 
     @property
@@ -78,7 +83,7 @@ class Artifact:
         return list(dict.fromkeys(names)) or [f"lib{self.file}.so"]
 
     def file_names(self, windows: bool) -> list[str]:
-        """Return the file names to ask a directory for."""
+        """Return the file names to look for in a directory."""
         if self.kind == LIBRARY:
             return self._dll_names() if windows else self.sonames
         if self.kind == STATIC:
@@ -88,7 +93,7 @@ class Artifact:
         return [self.file]
 
     def _dll_names(self) -> list[str]:
-        """Return its DLL's names, with each of NVIDIA's three ways to put a version into one."""
+        """Return the possible names of the DLL. NVIDIA has three ways to put a version in one."""
         numbers = [abi.partition(".")[0] for abi in reversed(self.abi) if abi != "-"]
         forms = (self.dll_ending,) if self.dll_ending else ("64_{}", "64_{}0_0", "_{}0_0")
         endings = [form.format(number) for number in numbers for form in forms]
@@ -99,7 +104,7 @@ class Artifact:
         return dict(zip(MAJORS, self.abi, strict=False)).get(major) != "-"
 
     def majors_with(self, soname: str) -> list[tuple[int]]:
-        """Return the CUDA majors in which it has a soname, oldest first, if they differ in that."""
+        """Return the CUDA majors that have a soname, oldest first, or [] if it does not tell."""
         if major := self.major_in(soname):
             return [(major,)]
         number = abi_of(soname)[:1]
@@ -107,11 +112,14 @@ class Artifact:
         return [(major,) for major, abi in abis if number and parse_version(abi)[:1] == number]
 
     def major_in(self, filename: str) -> int | None:
-        """Return the CUDA major that a name shows. libcusparse.so.12, of 12 and 13, shows none."""
+        """Return the CUDA major that a file name shows, or None.
+
+        For example, libcusparse.so.12 shows none, because it exists in both CUDA 12 and 13.
+        """
         abi = abi_of(filename) if len(self.abi) == len(MAJORS) else ()
         if not abi:
             return None
-        if self.abi[-1].startswith(str(MAJORS[-1])):  # numbered like CUDA, in other majors too
+        if self.abi[-1].startswith(str(MAJORS[-1])):  # it is numbered like CUDA itself
             return abi[0] if 3 <= abi[0] < 100 else None
         if self.abi.count(str(abi[0])) == 1:
             return MAJORS[self.abi.index(str(abi[0]))]
@@ -265,8 +273,8 @@ ARTIFACTS = [
 ]
 # fmt: on
 
-# Parts that have no public name. One with a star stands for all whose names start so, since which
-# there are differs from one version to the next.
+# The private parts of libraries. A name with a star covers every part that starts that way, because
+# the set of parts changes from one version to the next.
 PARTS = {
     "cudnn_*": Artifact(LIBRARY, "cudnn_*", p.CUDNN, "cudnn_", follows="cudnn", inside="cudnn"),
     "nvperf_host": Artifact(
@@ -280,34 +288,35 @@ _BY_DLL: dict[str, Artifact] = {}
 
 
 def index(rows: list[Artifact]) -> None:
-    """Make rows of ARTIFACTS known. The name comes last, since it is looked up without a lock."""
+    """Add rows to the look-up tables."""
     for row in rows:
         if row.kind == LIBRARY:
             _BY_DLL[row.dll.lower()] = row
             for file in row.files:
                 _BY_SO[f"lib{file}"] = row
+        # Other threads look a name up without a lock, so it is added last.
         _BY_NAME[row.kind, row.name.lower().replace("-", "_")] = row
 
 
 def find_row(name: object, kind: str = LIBRARY) -> Artifact | None:
-    """Return the row for a name as people spell it: in any letter case, or by an alias."""
+    """Return the row for a name in any letter case, or for an alias, or None."""
     key = str(name).lower().replace("-", "_")
     return _BY_NAME.get((str(kind), ALIASES.get(key, key)))
 
 
 def row(name: str, kind: str = LIBRARY) -> Artifact:
-    """Return the row for a name that this package itself uses."""
+    """Return the row for a name that is written in our own code, and so is known to exist."""
     return find_row(name, kind) or PARTS[name]
 
 
 def library_of(filename: str, windows: bool) -> Artifact | None:
-    """Return the library that has this file name in any release, past or future."""
+    """Return the library that a file name belongs to, in any past or future release, or None."""
     if windows:
         stem, _, extension = filename.lower().rpartition(".")
         if extension != "dll":
             return None
         name = stem  # a library's own name may end in digits, as its version does
-        while name not in _BY_DLL and name.endswith(_IN_VERSIONS):
+        while name not in _BY_DLL and name.endswith(_VERSION_CHARACTERS):
             name = name[:-1]
         return _BY_DLL.get(name) or _part_of(stem)
     stem, so, version = filename.partition(".so")
@@ -317,6 +326,7 @@ def library_of(filename: str, windows: bool) -> Artifact | None:
 
 
 def _part_of(stem: str) -> Artifact | None:
+    """Return the row for a private part, such as cudnn_ops, or None."""
     family = PARTS.get(stem.partition("_")[0] + "_*") if "_" in stem else None
     return family or PARTS.get(stem)
 
@@ -327,5 +337,5 @@ NVRTC = row("nvrtc")
 NVVM = row("nvvm")
 LINKER = row("nvJitLink")
 RUNTIME_HEADERS = row("cudart", HEADERS)
-# The libraries by which an install is known.
+# The libraries that show that a directory holds an install of CUDA.
 LANDMARKS = (NVRTC, LINKER, NVVM, row("cudart"), row("cublas"))

@@ -1,6 +1,6 @@
-"""The packages that use CUDA, each with what its links alone do not tell. A framework is one row.
+"""The packages that use CUDA, with the facts that their binaries do not show.
 
-tests/programs/test_frameworks.py checks each row against the package's real wheel.
+tests/integrations/programs/test_frameworks.py checks each row against the package's real wheel.
 """
 
 from __future__ import annotations
@@ -9,7 +9,7 @@ from .packages import CUDNN, NCCL, Package
 
 
 class Builds:
-    """Builds name the distributions of a package that has one for each CUDA major."""
+    """The distributions of a package that has a separate one for each CUDA major."""
 
     def __init__(
         self,
@@ -24,13 +24,13 @@ class Builds:
         cpu_by_name: bool = False,
         needs_preloading: bool = False,
     ) -> None:
-        self.name = name  # {major} is CUDA's
+        self.name = name  # {major} stands for the CUDA major
         self.versions = versions  # a specifier by CUDA major; {version} is the installed package's
         self.since = since or {}  # its first version with a build for a major
-        self.extras = extras  # they bring the CUDA libraries
-        self.brings = brings  # those among them whose majors write the same files
+        self.extras = extras  # the extras that install the CUDA libraries
+        self.brings = brings  # those libraries whose -cu12 and -cu13 wheels write the same files
         self.replaces = replaces  # a pattern for the distributions of its other builds
-        self.conda = conda  # the conda package whose build tells the GPU from the CPU
+        self.conda = conda  # the conda package whose build string says "cuda" or "cpu"
         self.cpu_by_name = cpu_by_name  # its CPU build has another name, and may have been chosen
         self.needs_preloading = needs_preloading  # it does not look in NVIDIA's wheels
         self.is_named_by_major = "{major}" in name
@@ -41,7 +41,7 @@ class Builds:
 
 
 class Consumer:
-    """A Consumer is a package that uses CUDA. Its paths are patterns under site-packages."""
+    """A package that uses CUDA. Its paths are glob patterns under site-packages."""
 
     def __init__(
         self,
@@ -66,18 +66,18 @@ class Consumer:
     ) -> None:
         self.module = module
         self.distributions = distributions.split()  # without the major that follows "cuda"
-        self.built_for = built_for  # what tells its CUDA: its "name", its "version", or a file
-        self.attribute = attribute  # what tells it once the package is imported
+        self.built_for = built_for  # where its CUDA major shows: "name", "version" or a file
+        self.attribute = attribute  # the attribute that holds its CUDA release, once imported
         self.directories = directories.split() or [module.replace(".", "/")]
         self.core = core.split()  # the binaries that it cannot do without; others are backends
-        self.opener = opener  # the binary that opens the next three by name, on its own paths
+        self.opener = opener  # the binary that opens the libraries of the next three lists by name
         self.opens = opens.split()  # it needs these to use the GPU
         self.wants = wants.split()  # ordinary work needs these, though it starts without
         self.rarely_used = rarely_used.split()  # only a few programs need these
-        self.sonames = sonames  # "strings" in the opener, or a file; else its CUDA major tells
-        self.refuses_older = refuses_older  # a library that may not be older than it requires
+        self.sonames = sonames  # where to read those names: the opener's "strings", or a file
+        self.refuses_older = refuses_older  # a library whose version it checks at run time
         self.has_finder = has_finder  # it asks `cuda.pathfinder`, and not the loader
-        self.finder_since = finder_since  # its earlier versions ask the loader
+        self.finder_since = finder_since  # the version that began to; earlier ones ask the loader
         self.unlinked = unlinked  # a version, and a library that it no longer links to from then on
         self.proof = proof  # a module whose import proves that its files are whole
         self.builds = builds  # torch's differ by index instead: see _tool/packages/torch/

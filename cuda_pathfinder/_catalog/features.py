@@ -1,4 +1,4 @@
-"""What each release added. A test compares the driver's rows with cudaTypedefs.h."""
+"""The names that each CUDA release added. A test compares the driver's with cudaTypedefs.h."""
 
 from __future__ import annotations
 
@@ -13,7 +13,10 @@ BINDING_MODULES = {"cuda": "driver", "nvml": "nvml", "nvrtc": "nvrtc", "nvJitLin
 
 
 class Feature:
-    """A Feature lists its names by the release that brought them. The first release began it."""
+    """The symbols and bindings of one feature, by the release that added them.
+
+    The feature exists from the first of those releases on.
+    """
 
     def __init__(
         self,

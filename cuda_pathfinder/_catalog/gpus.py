@@ -1,4 +1,4 @@
-"""Which GPUs each CUDA release is for, and which driver goes with it."""
+"""Which GPUs each CUDA release can compile for, and which driver came with it."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ def parse_architectures(numbers: str) -> Architectures:
 _MAXWELL_TO_VOLTA = parse_architectures("50 52 53 60 61 62 70 72")
 _TURING_TO_HOPPER = parse_architectures("75 80 86 87 89 90")
 
-# What nvrtcGetSupportedArchs lists, from the release of each row to the next row's.
+# What nvrtcGetSupportedArchs lists, for each row's release and until the next row.
 TARGETS: dict[Version, Architectures] = {
     (11, 7): parse_architectures("35 37") | _MAXWELL_TO_VOLTA | parse_architectures("75 80 86 87"),
     (11, 8): parse_architectures("35 37") | _MAXWELL_TO_VOLTA | _TURING_TO_HOPPER,
@@ -26,7 +26,7 @@ TARGETS: dict[Version, Architectures] = {
     (13, 0): _TURING_TO_HOPPER | parse_architectures("88 100 103 110 120 121"),
     (13, 4): _TURING_TO_HOPPER | parse_architectures("88 100 103 107 110 120 121"),
 }
-# Those that have wheels. There was no 12.7, though driver 565 reports it.
+# The releases that have wheels. There was no 12.7, though driver 565 reports it.
 RELEASES: tuple[Version, ...] = (
     (11, 7), (11, 8), (12, 0), (12, 1), (12, 2), (12, 3), (12, 4), (12, 5), (12, 6), (12, 8),
     (12, 9), (13, 0), (13, 1), (13, 2), (13, 3), (13, 4), (13, 5),

@@ -1,4 +1,4 @@
-"""The table of NVIDIA's products, as pip, conda and NVIDIA's installer ship them."""
+"""The table of NVIDIA's products, and their names in pip, conda and NVIDIA's installer."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from typing import Any
 
 # The CUDA majors that the catalogue describes. Newer ones are found too. Older ones can be found,
-# but never decide a process's major, and no advice names them.
+# but they never decide a process's major, and we never recommend them.
 MAJORS = (11, 12, 13)
 # The oldest driver branch that runs each, from NVIDIA's CUDA Compatibility guide.
 OLDEST_DRIVER = {11: 450, 12: 525, 13: 580}
@@ -17,21 +17,21 @@ FIRST_WITHOUT_SUFFIX = 13  # the toolkit's wheels ended in -cu11 and -cu12 befor
 
 
 class Package:
-    """A Package is one of NVIDIA's products, with what it is called in each place."""
+    """One of NVIDIA's products, and where each installer puts it."""
 
-    toolkit = True
+    toolkit = True  # it is a part of the CUDA toolkit
     numbered_like_cuda = False  # version 13.5.79 belongs to CUDA 13.5
     standalone = False  # it links to no CUDA library, so it works beside any major
-    variable = ""  # it names an install, as CUDA_HOME does
+    variable = ""  # a variable that names its install, as CUDA_HOME names a toolkit
     pip_form = "{name}-cu{major}"
-    pip_before_13: str | None = None  # if the name was another; "" if there was no such wheel
+    pip_before_13: str | None = None  # its earlier name, or "" if it had no wheel then
     pip_since: tuple[int, ...] = ()  # the first release whose wheel has these files
-    directories: tuple[str, ...] = ()  # those with its libraries, if that is not like a toolkit
-    companions: tuple[Package, ...] = ()  # of its release, though its wheel does not say so
+    directories: tuple[str, ...] = ()  # where its wheel keeps files, if not as a toolkit does
+    companions: tuple[Package, ...] = ()  # they must match its release, but it does not pin them
 
     def __init__(self, pip: str, conda: str, wheel: str = "", **fields: object) -> None:
         self.pip = pip  # without the -cuNN suffix
-        self.conda = conda.split()  # the first is the one to install; version.json has them too
+        self.conda = conda.split()  # the first is the one to install; version.json uses these too
         self.wheel = wheel  # its directory in site-packages, besides the shared nvidia/cuNN
         vars(self).update(fields)
 
@@ -42,7 +42,7 @@ class Package:
         return self.wheel.replace("*", str(major))
 
     def pip_name(self, major: int) -> str:
-        """Return the name of its wheel for a CUDA major, or "" if there is none."""
+        """Return the name that the wheel has in a CUDA major, or "" if there is no wheel."""
         name = self.pip
         if major < FIRST_WITHOUT_SUFFIX and self.pip_before_13 is not None:
             name = self.pip_before_13
@@ -58,14 +58,17 @@ class Package:
 def _core(
     pip: str, conda: str, wheel: str = "", pip_before_13: str | None = None, **more: Any
 ) -> Package:
+    """Return a part of the toolkit whose version is that of CUDA itself."""
     return Package(pip, conda, wheel, numbered_like_cuda=True, pip_before_13=pip_before_13, **more)
 
 
 def _product(pip: str, conda: str, wheel: str = "", variable: str = "", **more: Any) -> Package:
+    """Return a product that is released apart from the toolkit."""
     return Package(pip, conda, wheel, toolkit=False, variable=variable, **more)
 
 
 def _standalone(pip: str, conda: str, directories: str, **more: Any) -> Package:
+    """Return a product that links to no CUDA library, and has a layout of its own."""
     return _product(pip, conda, directories=tuple(directories.split()), standalone=True, **more)
 
 
@@ -172,7 +175,7 @@ _BY_PIP_NAME = {row.pip: row for row in _PACKAGES if not row.standalone}
 
 
 def major_of_wheel(name: str, version: str) -> int | None:
-    """Return the CUDA major of one of NVIDIA's wheels. A standalone one has none."""
+    """Return the CUDA major of one of NVIDIA's wheels, or None if it works with any."""
     stem, _, suffix = name.rpartition("-cu")
     if suffix.isdecimal() and stem in _BY_PIP_NAME:
         return int(suffix)
@@ -183,7 +186,7 @@ def major_of_wheel(name: str, version: str) -> int | None:
     number = version.partition(".")[0]
     if package.numbered_like_cuda and number.isdecimal():
         return int(number)
-    return FIRST_WITHOUT_SUFFIX  # cuFFT 12 and cuRAND 10 are of that toolkit
+    return FIRST_WITHOUT_SUFFIX  # cuFFT 12 and cuRAND 10, for example, belong to CUDA 13
 
 
 def major_by_name(name: str) -> int | None:
@@ -195,3 +198,9 @@ def is_standalone_wheel(name: str) -> bool:
     """Return whether a wheel of NVIDIA's works beside any CUDA major."""
     standalone = [package for package in _PACKAGES if package.standalone]
     return any(package.pip_name(major) == name for package in standalone for major in MAJORS)
+
+
+def normalise(name: str) -> str:
+    """Return a distribution's name as installers compare it."""
+    words = name.lower().replace("_", "-").replace(".", "-").split("-")
+    return "-".join(filter(None, words))

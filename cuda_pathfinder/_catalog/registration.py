@@ -1,4 +1,4 @@
-"""`register()`, which adds a caller's library to the catalogue."""
+"""The implementation of `register()`, which adds a caller's library to the catalogue."""
 
 from __future__ import annotations
 
@@ -6,15 +6,12 @@ import os
 import re
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
+from typing import Any
 
 from .._errors import ConfigError, UnknownNameError
 from . import ARTIFACTS, LIBRARY, Artifact, find_row, index, library_of
-from .packages import MAJORS, Package
+from .packages import MAJORS, Package, normalise
 from .spelling import kinds_of, lookup
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import Any
 
 _PACKAGE = r"[A-Za-z0-9]([\w.-]*[A-Za-z0-9])?"
 # What each text must match, and how an error describes that.
@@ -31,7 +28,7 @@ FORMS = {
     ),
     "conda": (_PACKAGE, 'a name with no version or channel, such as "libwidgets"'),
 }
-TWINS = {"lib": "lib64", "lib64": "lib"}
+LIB_SWAPS = {"lib": "lib64", "lib64": "lib"}
 
 
 def add(
@@ -56,7 +53,7 @@ def add(
     known = find_row(name)
     if known and known.registration == registration | {"name": known.name}:
         return
-    if known and not known.registration and _describes(known, registration):
+    if known and not known.registration and _is_same_library(known, registration):
         return
     _check_is_free(registration["name"], registration["file"])
     row = _make_row(**registration)
@@ -65,10 +62,11 @@ def add(
     index([row])
 
 
-def _describes(row: Artifact, registration: Mapping[str, Any]) -> bool:
-    """Return whether a registration is of a library of NVIDIA's that now has a row of ours.
+def _is_same_library(row: Artifact, registration: Mapping[str, Any]) -> bool:
+    """Return whether a registration is for a library of NVIDIA's that the catalogue has too.
 
-    A name proves nothing, so it must also give the library's wheel or a directory of that wheel.
+    A matching name could be a coincidence, so the registration must also give the library's wheel
+    or one of that wheel's directories.
     """
     package, pip = row.package, registration["pip"]
     if registration["file"] not in row.files or not package.pip:
@@ -80,17 +78,12 @@ def _describes(row: Artifact, registration: Mapping[str, Any]) -> bool:
     signs = [directory.partition("/")[0] in tops for directory in registration["directories"]]
     if pip:
         wheels = {package.pip_name(major) for major in MAJORS}
-        signs.append(any(_normalise(pip).format(major=major) in wheels for major in MAJORS))
+        signs.append(any(normalise(pip).format(major=major) in wheels for major in MAJORS))
     return bool(signs) and all(signs)
 
 
-def _normalise(pip: str) -> str:
-    """Return a distribution's name as installers compare it."""
-    return re.sub(r"[_.-]+", "-", pip).lower()
-
-
 def restore(registrations: Iterable[Mapping[str, object]]) -> None:
-    """Repeat what another process has registered. What this one knows by a name stands."""
+    """Repeat the registrations of another process. A name that is known here keeps its row."""
     for registration in registrations:
         with suppress(ConfigError):
             add(**registration)
@@ -105,7 +98,7 @@ def _make_row(
     pip: str | None,
     conda: str | None,
 ) -> Artifact:
-    project = _normalise(pip or "")
+    project = normalise(pip or "")
     package = Package(
         project,
         conda or "",
@@ -121,13 +114,14 @@ def _swap_lib(directory: str) -> str:
     """Return a directory with its last lib as lib64, or the other way round."""
     parts = directory.split("/")
     for position in reversed(range(len(parts))):
-        if parts[position] in TWINS:
-            parts[position] = TWINS[parts[position]]
+        if parts[position] in LIB_SWAPS:
+            parts[position] = LIB_SWAPS[parts[position]]
             break
     return "/".join(parts)
 
 
 def _check_is_free(name: str, file: str) -> None:
+    """Raise ConfigError if the name or the file already belongs to another row."""
     if (known := find_row(name)) and known.registration:
         earlier = ", ".join(f"{key}={value!r}" for key, value in known.registration.items())
         raise ConfigError(f"cannot register {name!r}: it is registered otherwise, with {earlier}")
@@ -154,7 +148,10 @@ def _check_optional(argument: str, value: object) -> str | None:
 
 
 def _check_file(name: object, file: object) -> str:
-    """Return the file's stem. It may start with "lib" only if the name says the same."""
+    """Return the file's name without prefix and extension.
+
+    A name that starts with "lib" is most likely a mistake, unless the library is called that too.
+    """
     text = _check_text("file", name if file is None else file)
     if text.startswith("lib") and file != name:
         raise _make_error("file", text, FORMS["file"][1])
@@ -162,7 +159,7 @@ def _check_file(name: object, file: object) -> str:
 
 
 def _check_list(argument: str, value: object) -> list[object]:
-    """Return a list of the values. One alone counts too, since ("a") is easily typed for ("a",)."""
+    """Return the values as a list. A single value is accepted, since ("a") is a common typo."""
     if isinstance(value, (str, os.PathLike)):
         return [value]
     if isinstance(value, (set, frozenset)):
@@ -173,6 +170,7 @@ def _check_list(argument: str, value: object) -> list[object]:
 
 
 def _check_directory(value: object) -> str:
+    """Return a directory below site-packages with forward slashes, or raise ConfigError."""
     text = os.fspath(value) if isinstance(value, os.PathLike) else value
     if isinstance(text, str) and text and text.isprintable():
         parts = re.split(r"[/\\]", text)

@@ -1,4 +1,4 @@
-"""What someone may have meant by a name that is not in the catalogue."""
+"""Looks up the names that users type, and suggests the closest one for a typo."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ def lookup(name: object, kind: str = "library") -> Artifact:
 
 
 def kinds_of(name: object) -> list[str]:
-    """Return the kinds that have a name, likeliest first: nvcc the program, then its headers."""
+    """Return the kinds that have a name. Headers come last, so "nvcc" means the program first."""
     kinds = [kind for kind in KINDS if find_row(name, kind)]
     return sorted(kinds, key=lambda kind: kind == "headers")
 
@@ -34,17 +34,19 @@ def of_any_kind(name: str) -> list[Artifact]:
 
 
 def hint(name: object, known: list[str]) -> str:
-    """Return a sentence with the closest of the known names, or else with all of them."""
+    """Return a sentence that suggests the closest known name, or else lists all of them."""
     close = find_closest(name, known)
     return f"Did you mean {close!r}?" if close else f"The names are: {', '.join(known)}."
 
 
 def names_of_kind(kind: str) -> list[str]:
+    """Return the names and the aliases of one kind of artifact."""
     aliases = [alias for alias in ALIASES if find_row(alias, kind)]
     return [row.name for row in ARTIFACTS if row.kind == kind] + aliases
 
 
 def find_closest(name: object, known: list[str]) -> str | None:
+    """Return the known name that a misspelt one is closest to, or None if none is close."""
     from difflib import get_close_matches
 
     spellings = {spelling.lower(): spelling for spelling in known}

@@ -1,1 +1,1 @@
-"""Traces, errors, warnings and advice in words. No decision depends on them."""
+"""Puts traces, errors and warnings into words. No decision depends on these words."""

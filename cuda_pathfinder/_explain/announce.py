@@ -1,4 +1,4 @@
-"""The output of a find or a load: its steps in the debug log, its error, and its warnings."""
+"""What a find or a load tells its caller: the debug log, the error and the warnings."""
 
 from __future__ import annotations
 
@@ -7,6 +7,8 @@ import warnings
 from functools import partial
 
 from .._errors import CompatibilityWarning, IncompatibleError
+from .._model import Resolution
+from .._resolve import Resolver
 from .._system import is_our_module
 from .explanation import Explanation, check_release, describe_step
 from .suggestions import explain_conflict
@@ -16,16 +18,13 @@ if TYPE_CHECKING:
     from collections.abc import Callable
     from logging import Logger
 
-    from .._model import Resolution
-    from .._resolve import Resolver
-
     Deferred = Callable[[], None]  # to be called once the finder's lock is free
 
 
 def announce(
-    resolver: Resolver, resolution: Resolution, logger: Logger | None, afterwards: list[Deferred]
+    resolver: Resolver, resolution: Resolution, logger: Logger | None, queued: list[Deferred]
 ) -> None:
-    """Queue the steps for the debug log, and raise unless every requirement has an answer."""
+    """Queue the steps for the debug log, and raise if a requirement has no permitted answer."""
     if resolution.answers:
         check_release(resolution.release)
     explanations = {need: Explanation(resolver, need, resolution) for need in resolution.rejections}
@@ -33,7 +32,7 @@ def announce(
         for need, explanation in explanations.items():
             steps = map(describe_step, explanation.trace().steps)
             lines = [f"{need.artifact.name}: {step}" for step in steps]
-            afterwards.append(partial(_log, lines, logger, resolver.settings.debug))
+            queued.append(partial(_log, lines, logger, resolver.settings.debug))
     for explanation in explanations.values():
         if explanation.winner is None:
             raise explanation.build_error()
@@ -45,14 +44,14 @@ def announce(
 def warn_of_conflicts(
     resolver: Resolver, resolution: Resolution, is_loaded: bool, warned: set[object]
 ) -> list[Deferred]:
-    """Return a warning for each conflict that is not yet among those `warned` of, and add it."""
+    """Return a warning for each conflict that is not in `warned` yet, and add it there."""
     deferred: list[Deferred] = []
-    # A find hands out the answer alone, and none of what a load would take with it.
+    # A find returns only the answer, so a conflict among its dependencies does not matter yet.
     unused = [] if is_loaded else list(resolution.picks[:-1])
     unused = [copy for copy in unused if not resolver.is_in_use(copy)]
     for conflict in resolution.conflicts:
-        is_of_majors = conflict.kind in ("mixed-majors", "against-setting")
-        topic = "majors" if is_of_majors else (conflict.kind, conflict.copy.real)
+        is_about_majors = conflict.kind in ("mixed-majors", "against-setting")
+        topic = "majors" if is_about_majors else (conflict.kind, conflict.copy.real)
         if topic in warned or conflict.copy in unused or conflict.other in unused:
             continue
         warned.add(topic)
@@ -69,7 +68,8 @@ def _log(lines: list[str], logger: Logger | None, to_stderr: bool) -> None:
 
 
 def _warn(message: str) -> None:
+    """Issue a warning that points to the line that called this package."""
     level, frame = 1, sys._getframe()
     while frame.f_back and is_our_module(frame.f_globals.get("__package__")):
-        level, frame = level + 1, frame.f_back  # up to the caller's line
+        level, frame = level + 1, frame.f_back
     warnings.warn(message, CompatibilityWarning, stacklevel=level)

@@ -33,7 +33,7 @@ ROUTES: dict[Route, str] = {
 
 
 def describe_origin(origin: Origin) -> str:
-    """Return how the search came to a place."""
+    """Return words for how the search reached a place, such as "LD_LIBRARY_PATH"."""
     through = describe_origin(origin.through) if origin.through else ""
     form = ROUTES[origin.route]
     way = form.format(variable=origin.variable, neighbour=origin.neighbour, through=through)
@@ -48,13 +48,19 @@ def describe_detail(copy: Candidate) -> str:
 
 def to_found(copy: Candidate) -> Found:
     """Return the public result for a copy."""
-    artifact, version, release = copy.artifact, copy.version or None, copy.cuda or None
-    found_via, detail = copy.origin.strategy, describe_detail(copy)
-    return Found(artifact.name, artifact.kind, copy.path, found_via, detail, version, release)
+    return Found(
+        name=copy.artifact.name,
+        kind=copy.artifact.kind,  # type: ignore[arg-type]
+        path=copy.path,
+        found_via=copy.origin.strategy,  # type: ignore[arg-type]
+        detail=describe_detail(copy),
+        version=copy.version or None,
+        cuda_version=copy.cuda or None,
+    )
 
 
 def describe_copy(copy: Candidate) -> str:
-    """Return a copy as a sentence names it: nvrtc 13.5.79 (/path)."""
+    """Return words for a copy, such as "nvrtc 13.5.79 (/path/to/libnvrtc.so.13)"."""
     name = copy.artifact.name if copy.artifact.is_public else copy.name
     if copy.artifact.kind == "headers":
         name += " headers"
@@ -62,7 +68,9 @@ def describe_copy(copy: Candidate) -> str:
 
 
 def make_printable(text: str) -> str:
-    """Escape control characters and undecodable bytes, so that no name can drive a terminal."""
+    """Escape control characters and undecodable bytes, so no file name can control a terminal."""
     if text.isprintable():
         return text
-    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
+    return "".join(
+        character if character.isprintable() else ascii(character)[1:-1] for character in text
+    )

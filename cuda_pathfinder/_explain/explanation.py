@@ -19,7 +19,7 @@ from .._model import (
     Setting,
 )
 from .._records import Step, Trace
-from .._resolve import ResolutionContext, rules
+from .._resolve import ResolutionContext, Resolver, rules
 from .._versions import Version, format_version
 from .copies import describe_detail, describe_origin, make_printable, to_found
 from .sentences import describe_fault, describe_gap, describe_rejection
@@ -27,7 +27,6 @@ from .suggestions import choose_major_to_install, explain_conflict, name_package
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from .._resolve import Resolver
     from .._search import Entry
     from .._types import Verdict
 
@@ -38,7 +37,7 @@ NOTABLE_GAPS = ("stale", "bad-cache", "not-made")
 
 
 class Explanation:
-    """An Explanation gives the trace of one requirement, and its error if it has no answer."""
+    """The trace of one requirement, and its error if it has no answer."""
 
     def __init__(
         self, resolver: Resolver, need: Requirement, resolution: Resolution | None = None
@@ -232,8 +231,8 @@ class Explanation:
 
     def _suggest_package(self) -> str | None:
         """Return a sentence that names the package to install or to reinstall, if there is one."""
-        for copy, fault in self.list_broken():
-            return self._suggest_repair(copy, fault)
+        if broken := self.list_broken():
+            return self._suggest_repair(*broken[0])
         if any(rejection.code == "unknown-minor" for _, rejection in self.rejections):
             return None  # a newly installed copy would not show its minor either
         package = name_package(self.resolver, self.need.artifact, self.choose_release())
@@ -279,7 +278,7 @@ def _describe_request(need: Requirement) -> str:
 
 
 def check_release(release: Release | None) -> None:
-    """Raise if the cuda setting asks for a release of which nothing is installed."""
+    """Raise ConfigError if the `cuda` setting asks for a release that is not installed at all."""
     if release and release.source == "empty-setting":
         name, asked = "CUDA_PATHFINDER_CUDA", format_version(release.cuda)
         message = f"{name} or configure(cuda=) asks for CUDA {asked}, of which nothing is installed"
@@ -298,27 +297,29 @@ def describe_step(step: Step) -> str:
 
 
 def _route_of(copy: Candidate) -> tuple[str, str]:
+    """Return what identifies a step of a trace: the strategy and the path."""
     return copy.origin.strategy, copy.path
 
 
-# These hold whatever else was found. The others only rank one copy against another.
-ABSOLUTE = (rules.usable, rules.requested, rules.driver_runs_the_release, rules.one_major)
+# These rules reject a copy whatever else was found. The others only rank it against other copies.
+ABSOLUTE_RULES = (rules.usable, rules.requested, rules.driver_runs_the_release, rules.one_major)
 
 
 def _find_rejection(
     copy: Candidate, context: ResolutionContext, winner: Candidate | None, is_after_winner: bool
 ) -> Rejection | None:
-    """Return the best reason against a copy that was not chosen, or None if it would have done."""
+    """Return the most useful reason why a copy was not chosen, or None if it only came later."""
     preferences = context.preferences if winner else ()
-    vaguest_last = sorted(preferences, key=lambda rule: rule is rules.known_major)
-    # A copy's own faults are a better reason than that the winner is already loaded. A driver
-    # whose name has no version is not asked for it, since that would load it.
+    # "Its major is unknown" is the least helpful reason, so it comes last.
+    ranked = sorted(preferences, key=lambda rule: rule is rules.known_major)
+    # A copy's own faults tell the reader more than that the winner is already loaded. A losing
+    # driver whose file name has no version is not checked, because that would load it.
     order = [rules.usable, rules.requested, rules.of_its_librarys_build]
     if copy.numbers or not winner:
         order.append(rules.driver_runs_the_release)
-    for rule in (*order, *vaguest_last, rules.only_copy_of_its_soname):
+    for rule in (*order, *ranked, rules.only_copy_of_its_soname):
         rejection = rule(copy, context)
         winner_breaks_it = rejection and winner and rule in preferences and rule(winner, context)
         if rejection and not winner_breaks_it:
-            return None if is_after_winner and rule not in ABSOLUTE else rejection
+            return None if is_after_winner and rule not in ABSOLUTE_RULES else rejection
     return None

@@ -1,4 +1,4 @@
-"""The words for faults, rejections, releases, empty places, conflicts and GPUs."""
+"""The words for faults, rejections, releases, empty places and conflicts."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ from .copies import describe_copy
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from .._model import Gap, GapCode, RejectionCode, Tiebreak, VersionSource
+    from .._types import Verdict
 
 REJECTIONS: dict[RejectionCode, str] = {
     "unusable": "{fault}",
@@ -17,19 +18,19 @@ REJECTIONS: dict[RejectionCode, str] = {
     "other-version": "version {version}, but {specifier} was asked for",
     "unknown-minor": "its CUDA minor is unknown, so ask for cuda={asked_major}",
     "other-release": "CUDA {cuda}, but {asked} was asked for",
-    "other-build": "it is of another build than {other} {other_version}",
+    "other-build": "it belongs to another build than {other} {other_version}",
     "soname-taken": "{other_path} is already loaded",
     "old-driver": "CUDA {asked_major} needs {oldest_driver}",
     "old-soname": "{own_soname} is older than the .so.{wanted} that NVIDIA's package loads",
     "other-major": "CUDA {cuda_so_far}, but the process uses {release}: {source}",
     "unknown-major": "its CUDA major is unknown",
-    "parts-loaded": "{other_path} is loaded, which is a part of another build",
+    "parts-loaded": "{other_path} is already loaded, and belongs to another build",
     "old-linker": "older than {other} {other_cuda}, whose output it must link",
     "new-feeder": "newer than nvJitLink {other_cuda}, which must link its output",
     "older-than-own": "older than the environment's own {other_version}",
     "only-by-default": (
         "only the machine's defaults offer it, "
-        "and it is not known to equal the environment's own {other_version}"
+        "and it may differ from the environment's own {other_version}"
     ),
     "displaces-linker": "it needs a newer nvJitLink than the environment's own",
     "other-install": "the install of {other} has its own",
@@ -59,7 +60,7 @@ VERSION_SOURCES: dict[VersionSource, str] = {
     "parent": "{path} is built for it",
 }
 TIEBREAKS: dict[Tiebreak, str] = {
-    "set": "it has all that is asked for",
+    "set": "it has all of the requested libraries",
     "driver": "the driver runs no newer one",
     "gpu": "no other compiles for every GPU",
     "toolchain": "its compiler and linker are both there",
@@ -67,13 +68,13 @@ TIEBREAKS: dict[Tiebreak, str] = {
 }
 
 CONFLICTS = {
-    "mixed-majors": "{copy} is of CUDA {major}, but {other} is of CUDA {other_major}",
+    "mixed-majors": "{copy} is for CUDA {major}, but {other} is for CUDA {other_major}",
     "linker-too-old": "{copy} is older than {other}, and cannot link its output",
-    "against-setting": "{copy} is of CUDA {cuda}, but the cuda setting asks for {setting}",
+    "against-setting": "{copy} is for CUDA {cuda}, but the cuda setting asks for {setting}",
 }
 
-# The verdict of each, and its reason.
-GAPS: dict[GapCode, tuple[str, str]] = {
+# The verdict and the reason for each kind of gap.
+GAPS: dict[GapCode, tuple[Verdict, str]] = {
     "no-directory": ("absent", "no such directory"),
     "no-file": ("absent", "no such file or directory"),
     "no-toolkit": ("absent", "the loader knows no CUDA toolkit"),
@@ -151,7 +152,7 @@ def driver_for_major(major: int) -> str:
 
 
 def describe_release(release: Release) -> str:
-    """Return what has decided the CUDA release."""
+    """Return the reason why the process uses its CUDA release."""
     copy = release.copy
     reason = VERSION_SOURCES[release.source].format(
         build=release.build and describe_build(release.build),
@@ -178,14 +179,14 @@ def describe_build(build: Build) -> str:
     return f"{name} for CUDA {build.version}"
 
 
-def describe_gap(gap: Gap, system: str) -> tuple[str, str]:
+def describe_gap(gap: Gap, system: str) -> tuple[Verdict, str]:
     """Return the verdict and the reason for a place that has no copy."""
     verdict, reason = GAPS[gap.code]
     return verdict, reason.format(subject=gap.subject, system=system)
 
 
 def describe_conflict(conflict: Conflict, setting: Version) -> str:
-    """Return a sentence about a conflict, which blames `conflict.copy`."""
+    """Return a sentence about a conflict. Its subject is `conflict.copy`."""
     copy, other = conflict.copy, conflict.other
     return CONFLICTS[conflict.kind].format(
         copy=describe_copy(copy),

@@ -5,20 +5,15 @@ The library only names it. The command line knows the installers, and gives the 
 
 from __future__ import annotations
 
+from .._catalog import Artifact
 from .._catalog.packages import MAJORS
 from .._gpu.fit import find_fitting_major
-from .._model import replace
+from .._model import Conflict, replace
+from .._resolve import Resolver
 from .._resolve.major import FOR_A_FIX, list_majors
-from .._versions import format_version
+from .._versions import Version, format_version
 from .copies import make_printable
 from .sentences import describe_conflict
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from .._catalog import Artifact
-    from .._model import Conflict
-    from .._resolve import Resolver
-    from .._versions import Version
 
 
 def choose_major_to_install(resolver: Resolver, wanted: Version = ()) -> Version:

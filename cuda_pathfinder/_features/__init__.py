@@ -1,1 +1,1 @@
-"""Public functions on top of a finder: features, the driver's facts, and a program's needs."""
+"""The public functions that report on the driver, the GPUs and the available features."""

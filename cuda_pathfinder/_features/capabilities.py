@@ -1,6 +1,6 @@
 """Checks whether a library or a binding has a feature, and tells "too old" from "broken".
 
-A layer is broken if its version should have a name, and it does not.
+A layer is broken if it lacks a name that its version should have.
 """
 
 from __future__ import annotations
@@ -20,23 +20,19 @@ from .._errors import (
     UnknownNameError,
 )
 from .._gpu.queries import read_driver_release
+from .._library import Results
 from .._records import Record
+from .._target import Interpreter
+from .._types import Layer, Status
 from .._versions import Version, format_version, is_older, parse_version
 from .bindings import inspect_module
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from .._library import Results
-    from .._target import Interpreter
-    from .._types import Layer, Status
-
-    Support = tuple[Status, tuple[str, ...], str]  # with what is missing, and the reason
+Support = tuple[Status, tuple[str, ...], str]  # the status, the missing names and the reason
 
 
 class Capability(Record):
-    """A Capability says whether a layer has a feature: `available`, `unsupported` or `broken`."""
+    """Whether a layer has a feature. The status is `available`, `unsupported` or `broken`."""
 
-    __match_args__ = ("feature", "layer", "status", "missing", "reason")
     feature: str
     layer: Layer
     status: Status
@@ -49,7 +45,7 @@ class Capability(Record):
             raise IncompatibleError(f"{self.feature} is unsupported: {self.reason}")
 
     def __bool__(self) -> bool:
-        # Neither answer is safe: True would crash later, and False would hide the fault.
+        # If it is broken, True would lead to a crash later and False would hide the fault.
         if self.status == "broken":
             raise MissingSymbolError(f"{self.feature} is broken: {self.reason}")
         return self.status == "available"
@@ -72,6 +68,7 @@ def capability(results: Results, name: str, layer: str) -> Capability:
 
 
 def _check_library(results: Results, feature: Feature) -> Support:
+    """Return whether the native library has a feature, by its release and its symbols."""
     label = "the driver" if feature.library == "cuda" else feature.library
     try:
         library = results.load(feature.library)
@@ -84,7 +81,7 @@ def _check_library(results: Results, feature: Feature) -> Support:
 
     release = library.cuda_version or ()
     if feature.library == "cuda":
-        # Not NVML's word, which is about the kernel module's driver and not a compat one.
+        # NVML would describe the kernel module's driver, even where a compat driver is loaded.
         release = tuple(results.finder.state.loader.ask(read_driver_release, library.handle))
         if not release:
             reason = f"the driver ({library.path}) does not report its CUDA release"
@@ -92,20 +89,22 @@ def _check_library(results: Results, feature: Feature) -> Support:
     if release:
         label += f" of CUDA {format_version(release)}"
 
-    def has(symbol: str) -> bool:
+    def has_symbol(symbol: str) -> bool:
         return library.optional_symbol(symbol) is not None
 
     since = min(feature.symbols)
-    too_old = _refuse_as_too_old(f"CUDA {format_version(since)}", label)
+    too_old = _report_too_old(f"CUDA {format_version(since)}", label)
     if is_older(release, since):
         return too_old
-    promises_nothing = len(release) < len(since) and release <= since[:1]
-    if promises_nothing:
-        return ("available", (), label) if all(map(has, feature.symbols[since])) else too_old
-    return _check_names(feature.symbols, max(release, since), has, label)
+    # If the minor release is unknown, a missing symbol may only mean that the library is old.
+    may_be_older = len(release) < len(since) and release <= since[:1]
+    if may_be_older:
+        return ("available", (), label) if all(map(has_symbol, feature.symbols[since])) else too_old
+    return _check_names(feature.symbols, max(release, since), has_symbol, label)
 
 
 def _check_bindings(python: Interpreter, feature: Feature) -> Support:
+    """Return whether cuda-bindings has a feature, by its version and its attributes."""
     package = python.call(inspect_module, "cuda.bindings", ())
     if "error" in package and package["absent"] not in ("cuda", "cuda.bindings"):
         return "broken", ("cuda.bindings",), f"cuda.bindings cannot be imported: {package['error']}"
@@ -115,10 +114,10 @@ def _check_bindings(python: Interpreter, feature: Feature) -> Support:
     label, since = f"cuda-bindings {package['version']}", min(feature.bindings)
     first = feature.backport if version[:1] == feature.backport[:1] else since
     if is_older(version, first):
-        return _refuse_as_too_old(f"cuda-bindings {format_version(since)}", label)
-    names = [name for each in feature.bindings.values() for name in each]
+        return _report_too_old(f"cuda-bindings {format_version(since)}", label)
+    names = [name for group in feature.bindings.values() for name in group]
     module = python.call(inspect_module, feature.module, names)
-    if module.get("absent") == "numpy":  # which cuda-bindings does not require
+    if module.get("absent") == "numpy":  # cuda-bindings does not install it
         return "unsupported", (), f"{feature.module} needs numpy, which is not installed"
     if "error" in module:
         reason = f"{label} cannot import {feature.module}: {module['error']}"
@@ -126,16 +125,16 @@ def _check_bindings(python: Interpreter, feature: Feature) -> Support:
     return _check_names(feature.bindings, max(version, since), module["has"].__contains__, label)
 
 
-def _refuse_as_too_old(first: str, label: str) -> Support:
+def _report_too_old(first: str, label: str) -> Support:
     return "unsupported", (), f"it came with {first}, and this is {label}"
 
 
 def _check_names(
-    names: dict[Version, list[str]], version: Version, has: Callable[[str], bool], label: str
+    names: dict[Version, list[str]], version: Version, has_name: Callable[[str], bool], label: str
 ) -> Support:
     """Return "broken" if a name that this version should have is missing."""
     promised = [name for release in names if release <= version for name in names[release]]
-    if missing := tuple(name for name in promised if not has(name)):
+    if missing := tuple(name for name in promised if not has_name(name)):
         return "broken", missing, f"{label} should have {', '.join(missing)}, and does not"
     return "available", (), label
 
@@ -162,5 +161,5 @@ def binding_function(module: ModuleType | str, name: str) -> int | None:
     """Return the address of a C function that a Cython module exports, or None."""
     found = import_optional(module) if isinstance(module, str) else module
     capsule = getattr(found, "__pyx_capi__", {}).get(name)
-    # Cython names each capsule for its C type, which is the password for its pointer.
+    # Cython names each capsule for its C type, and gives its pointer only for that name.
     return None if capsule is None else int(_capsule_pointer(capsule, _capsule_name(capsule)))

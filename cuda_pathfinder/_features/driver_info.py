@@ -4,11 +4,8 @@ from __future__ import annotations
 
 from .._errors import LoadError, NotFoundError
 from .._gpu.queries import read_driver_release, read_gpus, read_nvml_versions
+from .._library import Results
 from .._records import DriverInfo, Gpu
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from .._library import Results
 
 
 def driver_info(results: Results) -> DriverInfo | None:
@@ -18,7 +15,7 @@ def driver_info(results: Results) -> DriverInfo | None:
         if versions := ask(read_nvml_versions, results.load("nvml").handle):
             return DriverInfo(versions[0], tuple(versions[1]), "nvml")
     except (NotFoundError, LoadError):
-        pass
+        pass  # containers often have the driver without NVML
     try:
         driver = results.load("cuda")
     except (NotFoundError, LoadError):
@@ -34,4 +31,4 @@ def gpus(results: Results) -> tuple[Gpu, ...]:
     except (NotFoundError, LoadError):
         return ()
     listed = results.finder.state.loader.ask(read_gpus, nvml.handle)
-    return tuple(Gpu(name, tuple(architecture)) for name, architecture in listed)
+    return tuple(Gpu(name, (major, minor)) for name, (major, minor) in listed)

@@ -1,4 +1,4 @@
-"""Readers of binary files. They share a result, an error, and a read with bounds."""
+"""What the readers of binary files share: their result, their error, and a bounded read."""
 
 from __future__ import annotations
 
@@ -7,14 +7,14 @@ if TYPE_CHECKING:
     from collections.abc import Sequence
     from typing import BinaryIO, Literal
 
-    # The loader passes over a "foreign" file, which is one for another processor.
+    # A "foreign" file is one for another processor. The loader skips it and searches on.
     Flaw = Literal["truncated", "damaged", "other-format", "foreign"]
 
 TABLE_LIMIT = 1 << 18  # the most that one read may ask for
 
 
 class FormatError(Exception):
-    """The file is not what it should be. The message completes "the file is ..."."""
+    """The file is damaged or of another format. The message completes "the file is ..."."""
 
     def __init__(self, flaw: Flaw, message: str) -> None:
         super().__init__(message)
@@ -22,7 +22,7 @@ class FormatError(Exception):
 
 
 class Image:
-    """An Image is what an ELF or PE file says about itself."""
+    """What the headers of an ELF or PE file say about it."""
 
     soname = ""
     needed: Sequence[str] = ()
@@ -31,15 +31,15 @@ class Image:
     no_defaults = False  # linked with -z nodefaultlib
     strings = b""  # ELF: the start of the dynamic string table, where names lie between NULs
     product = ""  # PE: the ProductName
-    opens_libraries = False
+    opens_libraries = False  # it may call dlopen or LoadLibrary
 
     def __init__(self, arch: str, shared: bool) -> None:
         self.arch = arch
-        self.shared = shared  # a library, as against a program
+        self.shared = shared  # True for a library, False for a program
 
 
 def read_at(file: BinaryIO, size: int, offset: int, count: int) -> bytes:
-    """Return exactly `count` bytes of a file of `size` bytes."""
+    """Return exactly `count` bytes from a file of `size` bytes, or raise FormatError."""
     if count > TABLE_LIMIT:
         raise damaged(f"a header claims {count} bytes")
     require(size, offset + count)
@@ -50,7 +50,7 @@ def read_at(file: BinaryIO, size: int, offset: int, count: int) -> bytes:
 
 
 def require(size: int, end: int) -> None:
-    """Raise FormatError if a file of `size` bytes stops before `end`."""
+    """Raise FormatError if a file of `size` bytes ends before the offset `end`."""
     if end > size:
         raise FormatError("truncated", f"truncated: it has {size} bytes and needs {end}")
 

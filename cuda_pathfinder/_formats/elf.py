@@ -1,6 +1,6 @@
-"""A reader of ELF files that are 64-bit and little-endian, the only sort that CUDA comes in.
+"""A reader for 64-bit little-endian ELF files, the only kind that CUDA comes in.
 
-`memoryview` reads the fields, since even `_struct` is slow to import.
+It reads fields with `memoryview`, since even `_struct` is slow to import.
 """
 
 from __future__ import annotations
@@ -22,7 +22,7 @@ HEADER_SIZE, PROGRAM_HEADER_SIZE, DYNAMIC_ENTRY_SIZE = 64, 56, 16
 MOST_ENTRIES = 1024
 LONGEST_STRING = 1 << 15
 
-# Every Linux that runs Python has these.
+# The names of the C runtime's libraries start like this. Every Linux that runs Python has them.
 C_RUNTIME = (
     "ld-", "ld64.", "libc.", "libdl.", "libm.", "libpthread.", "librt.", "libutil.", "libgcc_s.",
     "libstdc++.",
@@ -30,7 +30,7 @@ C_RUNTIME = (
 
 
 class Elf:
-    """An Elf holds the segments and the dynamic section of a file that is known to be whole."""
+    """The segments and the dynamic section of an ELF file. Making one checks the file's length."""
 
     def __init__(self, file: BinaryIO, size: int) -> None:
         self.file = file
@@ -75,7 +75,7 @@ class Elf:
             self.tags[tag] = value
 
     def offset_of(self, address: int) -> int | None:
-        """Return where in the file the byte lies that would be mapped at `address`."""
+        """Return the offset in the file of the byte that is mapped at `address`, or None."""
         for offset, start, length in self.segments:
             if 0 <= address - start < length:
                 return offset + address - start
@@ -83,7 +83,7 @@ class Elf:
 
 
 def read(file: BinaryIO, size: int) -> Image:
-    """Return what a library or a program says of itself, or raise FormatError."""
+    """Return the soname, links and search paths of a library or program, or raise FormatError."""
     elf = Elf(file, size)
     tags = elf.tags
     arch = MACHINES.get(elf.machine) or f"ELF machine {elf.machine}"
@@ -96,7 +96,7 @@ def read(file: BinaryIO, size: int) -> Image:
         raise damaged("its dynamic section has no string table")
     image.strings = strings = read_at(file, size, table, min(table_size, TABLE_LIMIT))
 
-    def string(index: int) -> str:
+    def read_string(index: int) -> str:
         if index >= table_size:
             raise damaged("a name lies outside its string table")
         if (end := strings.find(b"\0", index, index + LONGEST_STRING)) >= 0:
@@ -104,13 +104,14 @@ def read(file: BinaryIO, size: int) -> Image:
         data = read_at(file, size, table + index, min(table_size - index, LONGEST_STRING))
         return os.fsdecode(data.partition(b"\0")[0])
 
-    image.needed = [string(index) for index in elf.needed]
+    image.needed = [read_string(index) for index in elf.needed]
     if DT_SONAME in tags:
-        image.soname = string(tags[DT_SONAME])
+        image.soname = read_string(tags[DT_SONAME])
     if DT_RUNPATH in tags:
-        image.runpath = string(tags[DT_RUNPATH]).split(":")
+        image.runpath = read_string(tags[DT_RUNPATH]).split(":")
     elif DT_RPATH in tags:
-        image.rpath = string(tags[DT_RPATH]).split(":")
+        image.rpath = read_string(tags[DT_RPATH]).split(":")
     image.no_defaults = bool(tags.get(DT_FLAGS_1, 0) & DF_1_NODEFLIB)
-    image.opens_libraries = b"dlopen\0" in strings or table_size > len(strings)  # or it may
+    # If the string table was too long to read whole, the rest of it may name dlopen.
+    image.opens_libraries = b"dlopen\0" in strings or table_size > len(strings)
     return image

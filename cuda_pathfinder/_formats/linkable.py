@@ -1,4 +1,4 @@
-"""Static libraries and LLVM bitcode: is the file one, and is it whole?"""
+"""Checks that a static library or an LLVM bitcode file has the right format and is complete."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ MOST_PARTS = 64
 
 
 def check_archive(file: BinaryIO, size: int) -> None:
-    """Raise FormatError unless the file is a whole static library."""
+    """Raise FormatError unless the file is a complete static library."""
     head = file.read(8)
     if head != b"!<arch>\n":
         raise not_a("a static library", head)
@@ -27,7 +27,7 @@ def check_archive(file: BinaryIO, size: int) -> None:
 
 
 def check_bitcode(file: BinaryIO, size: int) -> None:
-    """Raise FormatError unless the file is whole LLVM bitcode."""
+    """Raise FormatError unless the file is complete LLVM bitcode."""
     head = file.read(4)
     if head not in (b"BC\xc0\xde", b"\xde\xc0\x17\x0b"):  # bare, and in its wrapper
         raise not_a("LLVM bitcode", head)

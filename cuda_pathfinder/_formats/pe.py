@@ -1,4 +1,4 @@
-"""Windows DLLs and programs."""
+"""A reader for PE files, the format of Windows DLLs and programs."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ MOST_ENTRIES = 256
 
 
 class Headers:
-    """Headers are the start of a 64-bit PE file that is known to be whole."""
+    """The headers and sections of a 64-bit PE file. Making one checks the file's length."""
 
     def __init__(self, file: BinaryIO, size: int) -> None:
         head = file.read(64)
@@ -39,17 +39,17 @@ class Headers:
             raise damaged(f"it claims {count} sections after a header of {optional_size} bytes")
         self.imports, self.resources = unpack("<I4xI", read_at(file, size, start + 24 + 120, 12))
         table = read_at(file, size, start + 24 + optional_size, 40 * count)
-        # Each is its name, size in memory, address, size in the file, and offset in the file.
+        # For each section: its name, size in memory, address, size in the file, and file offset.
         self.sections = list(iter_unpack("<8sIIII16x", table))
         for *_, length, offset in self.sections:
             require(size, offset + length)
 
 
 def read(file: BinaryIO, size: int) -> Image:
-    """Return what a DLL or a program imports, and its product's name."""
+    """Return the imports and the product name of a PE file, or raise FormatError."""
     headers = Headers(file, size)
 
-    def at(address: int, count: int) -> bytes:
+    def read_memory(address: int, count: int) -> bytes:
         """Return the bytes at an address in memory, with zeros past their section's end."""
         for *_, base, length, offset in headers.sections:
             if 0 <= (inside := address - base) < length:
@@ -61,27 +61,29 @@ def read(file: BinaryIO, size: int) -> Image:
     image = Image(arch, shared=bool(headers.flags & IMAGE_FILE_DLL))
     needed = []
     if headers.imports:
-        for (name,) in iter_unpack("<12xI4x", at(headers.imports, 20 * MOST_ENTRIES)):
+        for (name,) in iter_unpack("<12xI4x", read_memory(headers.imports, 20 * MOST_ENTRIES)):
             if not name:
                 break
-            needed.append(at(name, 256).partition(b"\0")[0].decode("latin-1"))
+            needed.append(read_memory(name, 256).partition(b"\0")[0].decode("latin-1"))
     image.needed = needed
     if headers.resources:
-        image.product = _read_product_name(at, headers.resources)
+        image.product = _read_product_name(read_memory, headers.resources)
     image.opens_libraries = any(name.lower() == "kernel32.dll" for name in image.needed)
     return image
 
 
-def _read_product_name(at: Callable[[int, int], bytes], resources: int) -> str:
+def _read_product_name(read_memory: Callable[[int, int], bytes], resources: int) -> str:
     """Return the ProductName, which holds the version: "NVIDIA CUDA 13.5.79 NVVM Library"."""
     offset = 0
     for wanted in (RT_VERSION, None, None):  # the tree's levels are type, name and language
-        count = min(sum(unpack("<12xHH", at(resources + offset, 16))), MOST_ENTRIES)
-        entries = iter_unpack("<II", at(resources + offset + 16, 8 * count)) if count else ()
+        count = min(sum(unpack("<12xHH", read_memory(resources + offset, 16))), MOST_ENTRIES)
+        entries = (
+            iter_unpack("<II", read_memory(resources + offset + 16, 8 * count)) if count else ()
+        )
         children = [child for key, child in entries if wanted in (key, None)]
         if not children:
             return ""
         offset = children[0] & 0x7FFFFFFF
-    address, length = unpack("<II", at(resources + offset, 8))
-    text = at(address, min(length, 8192)).decode("utf-16-le", "replace")
+    address, length = unpack("<II", read_memory(resources + offset, 8))
+    text = read_memory(address, min(length, 8192)).decode("utf-16-le", "replace")
     return text.partition("ProductName\0")[2].lstrip("\0").partition("\0")[0]

@@ -1,1 +1,1 @@
-"""The driver and the GPUs: what fits them, what runs on them, and why a driver does not start."""
+"""Asks the driver about itself and the GPUs, and works out which CUDA releases suit them."""

@@ -5,15 +5,15 @@ from __future__ import annotations
 from .._catalog.gpus import DRIVER_BRANCHES, OTHER_NAMES, RELEASES, TARGETS, Architecture
 from .._catalog.packages import MAJORS
 from .._model import Hardware
+from .._records import Gpu
 from .._versions import Version, is_older
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from .._records import Gpu
 
 
 def release_of_branch(branch: int) -> Version:
-    """Return the CUDA release of a driver branch, or only the major for a branch that is new."""
+    """Return the newest CUDA release that a driver branch, such as 580, supports.
+
+    For a branch that is newer than our table, only the major is returned.
+    """
     if branch > max(DRIVER_BRANCHES.values()):
         return MAJORS[-1:]
     releases = [release for release, first in DRIVER_BRANCHES.items() if first <= branch]
@@ -21,18 +21,18 @@ def release_of_branch(branch: int) -> Version:
 
 
 def can_target(release: Version, gpu: Architecture) -> bool:
-    """Return whether a release compiles for a GPU. A bare major does if any of its minors may."""
+    """Return whether a release can compile for a GPU. A bare major can if any of its minors can."""
     if release[:2] > RELEASES[-1] or release == RELEASES[-1][:1]:
         return gpu >= min(TARGETS[max(TARGETS)])
     names = {gpu, OTHER_NAMES.get(gpu)}
     if len(release) == 1:
-        return any(names & TARGETS[each] for each in TARGETS if each[:1] == release)
-    since = max((each for each in TARGETS if each <= release), default=min(TARGETS))
+        return any(names & TARGETS[listed] for listed in TARGETS if listed[:1] == release)
+    since = max((listed for listed in TARGETS if listed <= release), default=min(TARGETS))
     return bool(names & TARGETS[since])
 
 
 def untargeted(release: Version, hardware: Hardware) -> list[Gpu]:
-    """Return the GPUs that a release does not compile for."""
+    """Return the GPUs that a release cannot compile for."""
     return [gpu for gpu in hardware.gpus if not can_target(release, gpu.architecture)]
 
 
@@ -42,7 +42,7 @@ def targets_all(release: Version, hardware: Hardware) -> bool:
 
 
 def driver_runs(release: Version, hardware: Hardware) -> bool:
-    """Return whether the driver runs a release's cubins. One that is not known is taken to."""
+    """Return whether the driver runs a release's machine code. An unknown driver is assumed to."""
     return not is_older(hardware.driver[:1], release[:1])
 
 

@@ -1,6 +1,7 @@
-"""The questions to the driver and to NVML that need no cuInit, so that a fork may follow.
+"""Queries to the driver and to NVML. None calls cuInit, so the process may still fork.
 
-Each is put by `Loader.ask`. The answers are plain values, since they may come from a child.
+`Loader.ask` runs each of them. They return plain values, because `doctor` runs them in a child
+process and gets the result as JSON.
 """
 
 from __future__ import annotations
@@ -21,7 +22,7 @@ if TYPE_CHECKING:
 
 LONGEST_NAME = 96
 MOST_GPUS = 1024
-MOST_INSTANCES = 8  # of MIG, on one GPU
+MOST_INSTANCES = 8  # MIG instances on one GPU
 
 
 def read_gpus(symbol: Symbols) -> tuple[GpuFields, ...]:
@@ -35,7 +36,7 @@ def read_partitions(symbol: Symbols) -> tuple[PartitionFields, ...]:
 
 
 def _read_each_gpu(symbol: Symbols, read: Callable[[Call, int], T | None]) -> tuple[T, ...]:
-    """Return what a reader makes of each GPU, but for those that it returns None for."""
+    """Call `read` for each GPU, and return the results that are not None."""
 
     def succeeds(name: str, *arguments: object) -> bool:
         address = symbol(name)
@@ -50,7 +51,7 @@ def _read_each_gpu(symbol: Symbols, read: Callable[[Call, int], T | None]) -> tu
 
 
 def _list_handles(succeeds: Call) -> Iterator[int]:
-    """Yield each GPU, but for one that has fallen off the bus or that this user may not open."""
+    """Yield a handle for each GPU, except those that are lost or that this user may not open."""
     count, handle = make_buffer(4), make_buffer(8)
     if not succeeds("nvmlDeviceGetCount_v2", count):
         return
@@ -91,13 +92,13 @@ def read_driver_release(symbol: Symbols) -> Version:
 
 
 def read_nvml_versions(symbol: Symbols) -> tuple[str, Version] | None:
-    """Return the driver's version and its newest CUDA release as NVML has them, or None."""
+    """Return the driver's version and its newest CUDA release according to NVML, or None."""
     start, get_version = symbol("nvmlInit_v2"), symbol("nvmlSystemGetDriverVersion")
     if not (start and get_version) or call_status(start):
         return None
     text = make_buffer(LONGEST_NAME)
     failed = call_status(get_version, text, len(text))
-    # The first opens the driver by name. Loading NVML has seen to it that it gets a good one.
+    # The _v2 function opens the driver by name. Loading NVML has already preloaded a good one.
     get_release = symbol("nvmlSystemGetCudaDriverVersion_v2")
     release = _read_release(get_release or symbol("nvmlSystemGetCudaDriverVersion"))
     if stop := symbol("nvmlShutdown"):
@@ -113,7 +114,7 @@ def _read_release(address: int | None) -> Version:
     return decode_release(to_number(code.raw))
 
 
-# What a `Probe` may ask.
+# The queries that a `Probe` can run, by name.
 QUESTIONS: dict[str, Callable[[Symbols], Sequence[object]]] = {
     "driver_release": read_driver_release,
     "gpus": read_gpus,

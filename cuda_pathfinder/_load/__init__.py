@@ -1,4 +1,4 @@
-"""The system's loader and calls into C. Nothing here searches.
+"""The interface to the system's loader, and calls into C. Nothing here searches.
 
 The calls go through `_ctypes`, which imports in a fifth of the time that `ctypes` takes.
 """
@@ -19,7 +19,8 @@ if TYPE_CHECKING:
 
     T = TypeVar("T")
 
-ffi: Any = _ctypes  # its stubs describe it only as ctypes uses it
+ffi: Any = _ctypes  # its type stubs lack most of what we use
+# These are ctypes' c_void_p, c_char_p and c_char, and a function type that returns a pointer.
 Word: Any = type("Word", (ffi._SimpleCData,), {"_type_": "P"})
 Text: Any = type("Text", (ffi._SimpleCData,), {"_type_": "z"})
 Char: Any = type("Char", (ffi._SimpleCData,), {"_type_": "c"})
@@ -29,28 +30,31 @@ _Function: Any = type(
 
 
 class Loader:
-    """A plain Loader has loaded nothing and can load nothing. The real ones extend it."""
+    """The interface to a system's loader. This base class serves platforms that have no CUDA."""
 
     paths = LoaderPaths()
 
     def mapped(self) -> list[str]:
-        """Return the libraries in the process, oldest first, by the paths they were opened by."""
+        """Return the paths by which the libraries in the process were opened, oldest first."""
         return []
 
     def generation(self) -> object:
-        """Return what changes whenever a library is loaded. It is far cheaper than `mapped`."""
+        """Return a value that changes whenever a library is loaded. It is cheaper than `mapped`."""
         return len(self.mapped())
 
     def head(self, path: str) -> bytes:
-        """Return how the file of a mapped library began, which shows if it has been replaced."""
+        """Return the first bytes of a library in memory, to tell if its file has been replaced."""
         return b""
 
     def open(self, path: str, *, deep: bool = False, only_if_loaded: bool = False) -> int:
-        """Load a file for good, or raise OSError. `deep` makes it prefer its own symbols."""
+        """Load a file for the rest of the process and return its handle, or raise OSError.
+
+        With `deep`, the library prefers its own symbols to those that are already loaded.
+        """
         raise OSError("CUDA does not run on this platform")
 
     def open_by_name(self, name: str) -> bool:
-        """Let the loader search for a name itself, and return whether it has loaded it."""
+        """Let the loader search for a file name itself, and return whether it loaded one."""
         return not isinstance(attempt(self.open, name), OSError)
 
     def symbol(self, handle: int, name: str) -> int | None:
@@ -58,7 +62,7 @@ class Loader:
         return None
 
     def ask(self, question: Callable[[Callable[[str], int | None]], T], handle: int) -> T:
-        """Call a function of `_gpu.queries` with a library's symbols, where that is loaded."""
+        """Run a query of `_gpu.queries` on a library, in the process that has loaded it."""
         return question(lambda name: self.symbol(handle, name))
 
 
@@ -83,7 +87,7 @@ def this_loader() -> Loader:
 
 
 def call(address: int, *arguments: object) -> int:
-    """Call a C function that takes integers and pointers. The result is a whole register."""
+    """Call a C function that takes integers and pointers, and return its pointer-sized result."""
     values = [Word(value) if isinstance(value, int) else value for value in arguments]
     return _Function(address)(*values) or 0
 

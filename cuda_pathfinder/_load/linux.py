@@ -1,11 +1,11 @@
-"""The Linux loader: dlopen, and what glibc tells of its own state. None of it needs /proc."""
+"""The Linux loader: dlopen, and what glibc reports about its own state."""
 
 from __future__ import annotations
 
 import os
 from _io import FileIO
 
-from .._model import LoaderPaths
+from .._model import LoaderPaths, cached_property
 from .._system import attempt
 from .._versions import parse_version
 from . import Char, Loader, Text, Word, call_status, ffi, make_buffer, to_number
@@ -29,36 +29,38 @@ DEFAULT_DIRECTORIES = (
 
 
 class LinuxLoader(Loader):
-    """A LinuxLoader calls dlopen, and asks it for its directories and for what it has loaded."""
+    """Calls dlopen, and asks glibc for its search directories and its loaded libraries."""
 
     def __init__(self, library_path: str) -> None:
         self._program = ffi.dlopen(None, os.RTLD_LAZY)
         self._dlinfo = self.symbol(self._program, "dlinfo") or 0
         self._dladdr1 = self.symbol(self._program, "dladdr1")
-        self._count_loads: Callable[[], int] | None = None
         self._addresses: dict[str, int] = {}  # as of the last walk of the list
         if self._dladdr1:
             self.paths = self._ask_for_paths(self._dladdr1)
-        else:  # musl will not say. Its search starts with LD_LIBRARY_PATH too.
+        else:  # musl does not report its directories. Its search starts with LD_LIBRARY_PATH too.
             entries = [entry for entry in library_path.split(":") if entry]
             self.paths = LoaderPaths(python=entries, variable=entries)
 
     def _ask_for_paths(self, dladdr1: int) -> LoaderPaths:
-        """Return the loader's directories by source, which glibc's own lists do not name."""
+        """Return the loader's directories, grouped by where they come from.
+
+        glibc gives only one flat list for each library, so the groups come from comparing lists.
+        """
 
         def directories_at(address: int) -> list[str]:
             owner = make_buffer(32)
             call_status(dladdr1, address, make_buffer(32), owner, RTLD_DL_LINKMAP)
-            return self._directories_of(to_number(owner.raw[:8]) or self._program)
+            return self._list_directories(to_number(owner.raw[:8]) or self._program)
 
         # `_ctypes` may be a file, or a part of libpython or of the program.
         for_python = directories_at(ffi._cast_addr)
         for_libc = directories_at(self.symbol(self._program, "gnu_get_libc_version") or 0)
-        for_program = self._directories_of(self._program)
+        for_program = self._list_directories(self._program)
         # libc has no paths of its own. Its list has the program's RPATH twice: once for the object
         # that loaded it, and once for the executable. It lacks the program's RUNPATH.
         rpath_length = max(len(for_libc) - len(for_program), 0)
-        defaults = _defaults_in(for_libc)
+        defaults = _find_defaults(for_libc)
         end = -len(defaults) or None
         return LoaderPaths(
             python=for_python[:end],
@@ -69,7 +71,8 @@ class LinuxLoader(Loader):
             glibc=parse_version((os.confstr("CS_GNU_LIBC_VERSION") or "").partition(" ")[2]),
         )
 
-    def _directories_of(self, handle: int) -> list[str]:
+    def _list_directories(self, handle: int) -> list[str]:
+        """Return the directories that the loader searches for the links of a loaded object."""
         header = make_buffer(32)
         if call_status(self._dlinfo, handle, RTLD_DI_SERINFOSIZE, header):
             return []
@@ -81,45 +84,49 @@ class LinuxLoader(Loader):
         return os.fsdecode(answer[16 + 16 * count : size]).split("\0")[:count]
 
     def mapped(self) -> list[str]:
-        self._addresses = self._objects()
+        self._addresses = self._list_objects()
         return list(self._addresses)
 
-    def _objects(self) -> dict[str, int]:
+    def _list_objects(self) -> dict[str, int]:
         """Return the address of each library's dynamic section, the oldest library first."""
         # dl_iterate_phdr would run Python under the loader's lock, and so deadlock with a thread
         # that holds the GIL and calls dlopen. This walks the same list without that lock.
-        first = self._link_map(self._program)
+        first = self._link_map
         entries: list[tuple[bytes, int]] = []
         previous, node = 0, first
         while node:
-            if _word(node + L_PREV) != previous:  # another thread has just unloaded it
+            if _read_word(node + L_PREV) != previous:  # another thread has just unloaded it
                 entries, previous, node = [], 0, first
                 continue
-            entries.append((Text.from_address(node + L_NAME).value or b"", _word(node + L_LD)))
-            previous, node = node, _word(node + L_NEXT)
+            entries.append((Text.from_address(node + L_NAME).value or b"", _read_word(node + L_LD)))
+            previous, node = node, _read_word(node + L_NEXT)
         objects = {}
         for name, address in entries:
             if name.startswith(b"/"):
                 objects[os.fsdecode(name)] = address
-            elif b"/" in name or name.startswith(b"lib"):  # the program and the vDSO are no files
-                objects[os.fsdecode(_file_at(address) or name)] = address
+            elif b"/" in name or name.startswith(
+                b"lib"
+            ):  # this leaves out the program and the vDSO
+                objects[os.fsdecode(_find_file_at(address) or name)] = address
         return objects
 
-    def _link_map(self, handle: int) -> int:
+    @cached_property
+    def _link_map(self) -> int:
+        """Return the address of the first entry in the loader's list of objects."""
         address = make_buffer(32)
-        call_status(self._dlinfo, handle, RTLD_DI_LINKMAP, address)
+        call_status(self._dlinfo, self._program, RTLD_DI_LINKMAP, address)
         return to_number(address.raw[:8])
 
     def generation(self) -> object:
-        if self._count_loads is None:
-            self._count_loads = self._load_counter()
         return self._count_loads()
 
-    def _load_counter(self) -> Callable[[], int]:
-        """Return a function that counts every load so far.
+    @cached_property
+    def _count_loads(self) -> Callable[[], int]:
+        """Return a function that gives the number of libraries that have ever been loaded.
 
-        That is dl_iterate_phdr, stopped at its first object, whose fifth word has the count.
-        The GIL is kept and the callback runs no bytecode, so no other thread can come between.
+        That function calls dl_iterate_phdr and stops it at the first object, whose fifth word holds
+        the count. The GIL is kept and the callback runs no bytecode, so no other thread can run
+        while glibc's lock is held.
         """
         from _operator import itemgetter
 
@@ -160,11 +167,11 @@ class LinuxLoader(Loader):
         return None if isinstance(address, OSError) else address or None
 
 
-def _word(address: int) -> int:
+def _read_word(address: int) -> int:
     return Word.from_address(address).value or 0
 
 
-def _file_at(address: int) -> bytes:
+def _find_file_at(address: int) -> bytes:
     """Return the file that /proc shows at an address, for a library with a relative name."""
     regions = attempt(_read_regions)
     if isinstance(regions, OSError):
@@ -182,8 +189,8 @@ def _read_regions() -> list[bytes]:
         return file.readall().splitlines()
 
 
-def _defaults_in(directories: list[str]) -> list[str]:
-    """Return the default directories that end a list. LD_LIBRARY_PATH may name them too."""
+def _find_defaults(directories: list[str]) -> list[str]:
+    """Return the default directories at the end of one of the loader's lists."""
     triplet = directories[-3].rpartition("/")[2] if len(directories) > 3 else ""
     for pattern in DEFAULT_DIRECTORIES:
         defaults = [directory.format(triplet) for directory in pattern]

@@ -1,4 +1,4 @@
-"""The Windows loader: LoadLibrary, and what kernel32 tells of the process."""
+"""The Windows loader: LoadLibrary, and what kernel32 reports about the process."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ LONGEST_PATH = 32768
 
 
 class WindowsLoader(Loader):
-    """A WindowsLoader calls LoadLibrary, and asks for its directories and for what is loaded."""
+    """Calls LoadLibrary, and asks Windows for its search directories and its loaded DLLs."""
 
     def __init__(self) -> None:
         self._handle = ffi.LoadLibrary("kernel32.dll", SEARCH_SYSTEM32)
@@ -31,6 +31,7 @@ class WindowsLoader(Loader):
         return call_status(call(self._get_proc_address, self._handle, name.encode()), *arguments)
 
     def _path_from(self, function: str, *arguments: object) -> str:
+        """Call a function of kernel32 that writes a path to a buffer, and return that path."""
         text = make_buffer(2 * LONGEST_PATH)
         length = self._kernel32(function, *arguments, text, LONGEST_PATH)
         path: str = text[: 2 * length].decode("utf-16-le", "surrogatepass")

@@ -1,4 +1,4 @@
-"""The resolver: requirements and candidates in, a Resolution out. Nothing here does any I/O."""
+"""The resolver, which chooses among the copies that the search finds. It does no I/O itself."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 
 class Resolver:
-    """A Resolver gives a requirement, and its needs, the first candidate that meets the rules."""
+    """Gives each requirement, and each of its dependencies, the best copy under the rules."""
 
     def __init__(
         self, inventory: Inventory, process: Commitments, release: Release | None = None
@@ -36,7 +36,7 @@ class Resolver:
         self._release = release
         self._answers: dict[tuple[Artifact, Version, bool], Candidate | None] = {}
         self._own: dict[tuple[Artifact, int | None], Candidate | None] = {}
-        # What a loaded library needs, it has.
+        # A library that is loaded has all of its dependencies, so they are not checked again.
         self._faults: dict[str, Fault | None] = {
             copy.file: copy.fault or process.refused.get(copy.real) for copy in process.loaded
         }
@@ -56,16 +56,16 @@ class Resolver:
 
     @cached_property
     def hardware(self) -> Hardware:
-        """Return what code must suit to run. Asking may load NVML."""
+        """Return the driver and the GPUs that code must suit. Finding them out may load NVML."""
         from .tiebreak import read_hardware
 
         return read_hardware(self)
 
-    # Which copies there are, and which are sound.
+    # Which copies there are, and which of them can be used.
 
     def is_in_use(self, copy: Candidate) -> bool:
-        """Return whether the process has loaded a copy or handed it out."""
-        return any(each.real == copy.real for each in self.in_use)
+        """Return whether the process has loaded a copy, or returned it to a caller."""
+        return any(other.real == copy.real for other in self.in_use)
 
     def copies(
         self, artifact: Artifact, major: int | None = None, on_path: bool = True
@@ -76,31 +76,35 @@ class Resolver:
         yield from self.inventory.copies(artifact, major=major, on_path=on_path)
 
     def sound(self, copies: Iterable[Candidate]) -> Iterator[Candidate]:
-        """Yield those of some copies that have no fault."""
+        """Yield the copies that have no fault."""
         return (copy for copy in copies if not self.fault(copy))
 
     def fault(self, copy: Candidate) -> Fault | None:
-        """Return a copy's own fault, the loader's refusal, or that of something it must have."""
+        """Return why a copy cannot be used, or None.
+
+        The file may be broken, the loader may have refused it, or it may lack a dependency.
+        """
         if copy.file not in self._faults:
-            self._faults[copy.file] = None  # libraries may need each other
+            self._faults[copy.file] = None  # set first, since libraries may need each other
             fault = copy.fault or self.process.refused.get(copy.real)
             for need in copy.needs:
                 if not (fault or need.optional):
-                    fault = self._find_lack(need, copy)
+                    fault = self._check_dependency(need, copy)
             self._faults[copy.file] = fault
         return self._faults[copy.file]
 
-    def _find_lack(self, need: Requirement, parent: Candidate) -> Fault | None:
+    def _check_dependency(self, need: Requirement, parent: Candidate) -> Fault | None:
+        """Return the fault that a copy has if one of its dependencies cannot be met, or None."""
         artifact, pin = need.artifact, self.settings.pins.get(need.artifact)
         broken = None
-        for copy in self._could_meet(need, parent):
+        for copy in self._list_providers(need, parent):
             if not self.fault(copy):
                 return None
             broken = broken or copy
         if pin and not any(self.sound(self.copies(artifact))):
             return Fault("empty-pin", parent.file, soname=need.soname, pin=pin)
         is_confined = pin or (self.settings.root and artifact.package.toolkit)
-        if not is_confined and self._loader_meets(need, parent):
+        if not is_confined and self._is_found_by_loader(need, parent):
             return None
         if broken:
             cause = self.fault(broken)
@@ -108,18 +112,23 @@ class Resolver:
         code: FaultCode = "pinned-away" if pin else "missing-need"
         return Fault(code, parent.file, soname=need.soname, pin=pin)
 
-    def _loader_meets(self, need: Requirement, parent: Candidate) -> bool:
-        """Return whether the loader, with the paths that it inherits, does what a search cannot."""
+    def _is_found_by_loader(self, need: Requirement, parent: Candidate) -> bool:
+        """Return whether the loader would find a dependency that our own search cannot.
+
+        It can, because a library inherits the RPATH of the binaries that load it.
+        """
         if not need.is_linked:
             return False
         loaded = (copy for copy in self.process.loaded if copy.answers_to(need.soname))
         taken = next(loaded, None) or self.inventory.loader_gives(need)
         fault = taken and (self.process.refused.get(taken.real) or taken.fault)
-        if fault and not fault.soname:  # what it lacks, another link may have brought in by then
+        # A missing dependency of that file does not count: an earlier link may have loaded it.
+        if fault and not fault.soname:
             return False
         return self.inventory.loads_unaided(parent)
 
-    def _could_meet(self, need: Requirement, parent: Candidate) -> Iterator[Candidate]:
+    def _list_providers(self, need: Requirement, parent: Candidate) -> Iterator[Candidate]:
+        """Yield the copies with a dependency's soname, those beside its parent first."""
         if need.artifact not in self.settings.pins:
             if own := self.own_part(need, parent):
                 yield own
@@ -128,24 +137,27 @@ class Resolver:
             yield from (copy for copy in beside if copy.answers_to(need.soname))
         yield from (copy for copy in self.copies(need.artifact) if copy.answers_to(need.soname))
 
-    def own_part(self, need: Requirement, whole: Candidate) -> Candidate | None:
-        """Return the copy beside its library of a part that several builds have under one name."""
-        is_part = whole.artifact.parts == need.artifact.name or whole.artifact is need.artifact
+    def own_part(self, need: Requirement, library: Candidate) -> Candidate | None:
+        """Return the private part that lies beside a library, or None.
+
+        Every build of cuDNN has parts of the same names, so only their directory tells them apart.
+        """
+        is_part = library.artifact.parts == need.artifact.name or library.artifact is need.artifact
         if not is_part or need.artifact.is_public:
             return None
-        homes = whole.directory, whole.real_directory
-        for copy in self.inventory.beside(whole, need.artifact):
-            if copy.directory in homes and copy.answers_to(need.soname):
+        directories = library.directory, library.real_directory
+        for copy in self.inventory.beside(library, need.artifact):
+            if copy.directory in directories and copy.answers_to(need.soname):
                 return copy
         return None
 
     def own_copy(self, artifact: Artifact, major: int | None) -> Candidate | None:
-        """Return the environment's copy: a wheel's, or else that of the interpreter's conda."""
+        """Return the environment's own copy: one from a wheel, or else from the Python's conda."""
         if (artifact, major) not in self._own:
-            self._own[artifact, major] = next(self._own_copies(artifact, major), None)
+            self._own[artifact, major] = next(self._list_own_copies(artifact, major), None)
         return self._own[artifact, major]
 
-    def _own_copies(self, artifact: Artifact, major: int | None) -> Iterator[Candidate]:
+    def _list_own_copies(self, artifact: Artifact, major: int | None) -> Iterator[Candidate]:
         has_conda = self.target.distributions.conda_prefix
         for strategy in ("site-packages", "conda") if has_conda else ("site-packages",):
             if strategy in self.inventory.order(artifact):
@@ -157,7 +169,10 @@ class Resolver:
     def landmarks(
         self, strategies: Iterable[str] | None = None, on_path: bool = True
     ) -> Iterator[Candidate]:
-        """Yield the sound copies that show which CUDA releases some strategies offer, or all."""
+        """Yield the usable copies that show which CUDA releases are installed.
+
+        By default every strategy is searched.
+        """
         for strategy in self.inventory.order(RUNTIME_HEADERS) if strategies is None else strategies:
             for artifact in (*LANDMARKS, RUNTIME_HEADERS):
                 copies = self.inventory.copies(artifact, strategy=strategy, on_path=on_path)
@@ -177,7 +192,7 @@ class Resolver:
     def preview(
         self, artifact: Artifact, cuda: Version = (), on_path: bool = True
     ) -> Candidate | None:
-        """Return the answer that a plain request, or one for a release, would get."""
+        """Return the copy that a request for an artifact would get, without its dependencies."""
         key = artifact, cuda, on_path
         if key not in self._answers:
             context = ResolutionContext(self, Requirement(artifact, cuda=cuda), on_path=on_path)
@@ -185,7 +200,7 @@ class Resolver:
         return self._answers[key]
 
     def resolve(self, need: Requirement, on_path: bool = True) -> Resolution:
-        """Return the answer to a requirement, with all that it needs and any conflicts."""
+        """Return the answer to a requirement, with its dependencies and any conflicts."""
         context = ResolutionContext(self, need, on_path=on_path)
         rejections: Rejections = []
         picks: dict[str, tuple[Candidate, ResolutionContext]] = {}
@@ -193,8 +208,8 @@ class Resolver:
             self._pick(answer, context, picks, set())
         copies = [copy for copy, _ in picks.values()]
         conflicts: list[Conflict] = []
-        for index, (copy, asked) in enumerate(picks.values()):
-            conflicts += self._find_conflicts(copy, asked, copies[:index])
+        for index, (copy, pick_context) in enumerate(picks.values()):
+            conflicts += self._find_conflicts(copy, pick_context, copies[:index])
         answers = {need: answer} if answer else {}
         return Resolution(self._release, answers, copies, {need: rejections}, conflicts)
 
@@ -205,25 +220,26 @@ class Resolver:
         picks: dict[str, tuple[Candidate, ResolutionContext]],
         seen: set[object],
     ) -> None:
-        """Add a library to the picks, after all that it needs."""
-        seen.add(_slot(copy.artifact, copy.soname))
+        """Add the dependencies of a library to the picks, and then the library itself."""
+        seen.add(_slot_of(copy.artifact, copy.soname))
         for need in copy.needs:
-            if _slot(need.artifact, need.soname) in seen:
+            if _slot_of(need.artifact, need.soname) in seen:
                 continue
-            asked = ResolutionContext(self, need, copy, not (need.optional and copy.origin.own))
-            needed = (
-                asked.find_better_than_loader()
-                if need.preload_only_if_missing
-                else asked.find_best([])
+            need_context = ResolutionContext(
+                self, need, copy, not (need.optional and copy.origin.own)
             )
+            if need.preload_only_if_missing:
+                needed = need_context.find_better_than_loader()
+            else:
+                needed = need_context.find_best([])
             if needed and (need.soname or not needed.is_of_another_major(copy)):
-                self._pick(needed, asked, picks, seen)
+                self._pick(needed, need_context, picks, seen)
         picks[copy.real] = copy, context
 
     def _find_conflicts(
         self, copy: Candidate, context: ResolutionContext, earlier: list[Candidate]
     ) -> list[Conflict]:
-        """Return what a pick does not work with, among what is in use and the picks before it."""
+        """Return the conflicts of a pick with the copies in use, and with the earlier picks."""
         need, process = context.need, self.process
         if context.preferences is not rules.PREFERENCES or need.artifact.kind == "binary":
             return []
@@ -232,11 +248,14 @@ class Resolver:
         if need.cuda or need.soname or context.parent:  # its major is not ours to choose
             return kept
 
-        # What other code has loaded is its own affair, unless we are the ones who depart from it.
+        # We do not warn about what other code has loaded, unless our pick is the one that departs
+        # from the process's major.
         departs = rules.one_major(copy, context)
         ours = [*(self.in_use if departs else process.given), *earlier]
-        ours = [each for each in ours if each in process.given or each.real not in process.orphans]
-        ours.sort(key=lambda each: bool(each.artifact.follows))  # name nvrtc, not its builtins
+        ours = [
+            other for other in ours if other in process.given or other.real not in process.orphans
+        ]
+        ours.sort(key=lambda other: bool(other.artifact.follows))  # name nvrtc, not its builtins
         for conflict in find_conflicts(copy, ours):
             if conflict.kind == "mixed-majors":
                 return [*kept, conflict]
@@ -245,13 +264,13 @@ class Resolver:
         return kept
 
 
-def _slot(artifact: Artifact, soname: str) -> object:
-    """Return what a load takes only one of: a library, or one name of a family of parts."""
+def _slot_of(artifact: Artifact, soname: str) -> object:
+    """Return the key under which a load takes only one copy: the library, or a part's name."""
     return artifact if artifact.is_public else soname.lower()
 
 
 class ResolutionContext:
-    """A ResolutionContext holds one requirement, and all that a rule may ask about its setting."""
+    """One requirement that is being resolved, and all that a rule may ask about it."""
 
     def __init__(
         self,
@@ -282,33 +301,30 @@ class ResolutionContext:
 
     @property
     def preferences(self) -> Sequence[Rule]:
-        """Return the rules that may be given up."""
+        """Return the rules that may be given up if no copy meets them all."""
         if self.artifact.is_part_of_driver:
             return rules.DRIVER_PREFERENCES
         return () if self.resolver.settings.policy == "first-found" else rules.PREFERENCES
 
     @property
     def anchor(self) -> Candidate | None:
-        """Return the component whose install the answer should come from."""
+        """Return the copy whose install the answer should come from, such as nvrtc for headers."""
         artifact = self.artifact
         if self.need.preload_only_if_missing:  # a driver is not taken from beside a library
             return None
-        if (
-            self.parent
-            or self.resolver.settings.policy == "first-found"
-            or artifact.is_part_of_driver
-        ):
+        is_first_found = self.resolver.settings.policy == "first-found"
+        if self.parent or is_first_found or artifact.is_part_of_driver:
             return self.parent
         if artifact.follows:
             return self.preview(row(artifact.follows), self.need.cuda[:1])
-        # A dependency that is in use cannot follow any more, so the library follows it.
+        # If cuBLASLt is in use already, cuBLAS must come from its install, and not the reverse.
         for copy in self.resolver.in_use:
             if copy.artifact.name in artifact.needs and copy.artifact.package is artifact.package:
                 return copy
         return None
 
     def copies(self, major: int | None = None) -> Iterator[Candidate]:
-        """Yield the candidates in order. With `major`, those named for another may be left out."""
+        """Yield the candidates in order. With `major`, files named for another may be skipped."""
         if self.earlier:
             yield self.earlier
         seen = set()
@@ -320,8 +336,8 @@ class ResolutionContext:
             yield from (copy for copy in companions if copy.real not in seen)
 
     def preview(self, artifact: Artifact, cuda: Version = ()) -> Candidate | None:
-        """Return what a later request would get."""
-        return self.resolver.preview(artifact, cuda, self._looks_along_path)
+        """Return the copy that a later request for another artifact would get."""
+        return self.resolver.preview(artifact, cuda, self._should_search_path)
 
     def linkers(self, like: Candidate) -> Iterator[Candidate]:
         """Yield the copies of nvJitLink that the process could still get for a copy's major."""
@@ -333,12 +349,16 @@ class ResolutionContext:
                 if copy.artifact is LINKER and copy.major == like.major:
                     yield copy
                     return
-        copies = resolver.copies(LINKER, like.major, self._looks_along_path)
+        copies = resolver.copies(LINKER, like.major, self._should_search_path)
         yield from resolver.sound(copy for copy in copies if copy.major == like.major)
 
     @cached_property
-    def _looks_along_path(self) -> bool:
-        """Return False where the wheels suffice, so that a dead mount on PATH holds nothing up."""
+    def _should_search_path(self) -> bool:
+        """Return whether looking ahead to other libraries should search the entries of PATH.
+
+        It should not where the environment's own packages suffice, because a dead network mount on
+        PATH would then hold up a load for nothing.
+        """
         if not self.on_path:
             return False
         major, own_copy = next(iter(self.release.cuda), None), self.resolver.own_copy
@@ -346,19 +366,22 @@ class ResolutionContext:
             return True
         if not (linker := own_copy(LINKER, major)):
             return False
-        feeders = (each for each in ARTIFACTS if each.feeds_linker and each.kind == "library")
-        own_feeders = filter(None, (own_copy(each, major) for each in feeders))
+        feeders = (other for other in ARTIFACTS if other.feeds_linker and other.kind == "library")
+        own_feeders = filter(None, (own_copy(library, major) for library in feeders))
         return any(is_too_old_for(linker, feeder) for feeder in own_feeders)
 
-    def first_rejection(self, some_rules: Iterable[Rule], copy: Candidate) -> Rejection | None:
-        """Return what the first of some rules has against a candidate, or None."""
-        for rule in some_rules:
+    def first_rejection(self, checks: Iterable[Rule], copy: Candidate) -> Rejection | None:
+        """Return the rejection from the first of the rules that a candidate breaks, or None."""
+        for rule in checks:
             if rejection := rule(copy, self):
                 return rejection
         return None
 
     def find_best(self, rejections: Rejections, also: tuple[Rule, ...] = ()) -> Candidate | None:
-        """Return the first candidate that meets every rule, or else the one that gives up least."""
+        """Return the first candidate that meets every rule, or else the one that comes closest.
+
+        The candidates that break a hard rule are added to `rejections`. `also` adds hard rules.
+        """
         preferences = self.preferences
         # A file named for another major can only win if no other is left, so it is not read yet.
         wanted = self.release.cuda[:1] if preferences is rules.PREFERENCES else ()
@@ -373,13 +396,13 @@ class ResolutionContext:
                 else:
                     allowed.append(copy)
 
-        def given_up(copy: Candidate) -> list[bool]:
+        def list_broken_preferences(copy: Candidate) -> list[bool]:
             return [bool(rule(copy, self)) for rule in preferences]
 
-        return min(allowed, key=given_up, default=None)
+        return min(allowed, key=list_broken_preferences, default=None)
 
     def find_better_than_loader(self) -> Candidate | None:
-        """Return the copy to load first, where the loader would find none or a worse one."""
+        """Return a copy to preload if the loader would find none, or a worse one. Else None."""
         resolver, need = self.resolver, self.need
         if any(copy.artifact is need.artifact for copy in resolver.process.loaded):
             return None

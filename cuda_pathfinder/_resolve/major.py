@@ -1,4 +1,7 @@
-"""Which CUDA major to use. Each source returns the majors that it sees, and the first decides."""
+"""Decides which CUDA major a process uses.
+
+Each source below returns the majors that it sees. The first source that sees any decides.
+"""
 
 from __future__ import annotations
 
@@ -20,7 +23,7 @@ if TYPE_CHECKING:
 
 
 def imported_consumer(resolver: Resolver) -> list[Release]:
-    """Return the major of the first deciding package that is imported."""
+    """Return the major of CuPy, cuda-bindings or torch, if one of them is imported."""
     distributions = resolver.target.distributions
     for consumer in filter(distributions.is_imported, DECIDERS):
         if build := distributions.build_of(consumer):
@@ -29,7 +32,7 @@ def imported_consumer(resolver: Resolver) -> list[Release]:
 
 
 def components_in_use(resolver: Resolver) -> list[Release]:
-    """Return the majors of what is handed out, or else loaded, or else pinned.
+    """Return the majors of what callers were given, or else what is loaded, or else pinned.
 
     A pinned library counts before it is loaded, so that the order of requests cannot matter.
     """
@@ -44,7 +47,7 @@ def components_in_use(resolver: Resolver) -> list[Release]:
 
 
 def installed_consumer(resolver: Resolver) -> list[Release]:
-    """Return the major of the first deciding package that is installed."""
+    """Return the major of CuPy, cuda-bindings or torch, if one of them is installed."""
     if resolver.settings.root:
         return []
     for consumer in DECIDERS:
@@ -54,29 +57,31 @@ def installed_consumer(resolver: Resolver) -> list[Release]:
 
 
 def own_packages(resolver: Resolver) -> list[Release]:
-    """Return the majors of the environment's wheels, the newest first, and then its conda's."""
+    """Return the majors of the environment's wheels, newest first, and then of its conda CUDA."""
     distributions, majors = resolver.target.distributions, []
-    if "site-packages" in _order(resolver):
-        majors = distributions.wheel_majors() or _majors(resolver.landmarks(["site-packages"]))
+    if "site-packages" in _list_strategies(resolver):
+        majors = distributions.wheel_majors() or _list_majors_of(
+            resolver.landmarks(["site-packages"])
+        )
         majors.sort(reverse=True)
-    if "conda" in _order(resolver):
+    if "conda" in _list_strategies(resolver):
         majors += distributions.conda_release()[:1]
     return [Release((major,), "own-packages") for major in dict.fromkeys(majors)]
 
 
 def home_variables(resolver: Resolver) -> list[Release]:
-    """Return the majors of the install that CUDA_HOME or one of its kin names."""
-    strategies = [name for name in _order(resolver) if name in ("CUDA_HOME", "CUDA_PATH")]
+    """Return the majors of the install that CUDA_HOME, CUDA_PATH or CUDA_ROOT names."""
+    strategies = [name for name in _list_strategies(resolver) if name in ("CUDA_HOME", "CUDA_PATH")]
     copies = list(resolver.landmarks(strategies))
     for variable in (*strategies, "CUDA_PATH", "CUDA_ROOT"):
-        if majors := _majors(copy for copy in copies if copy.origin.variable == variable):
+        if majors := _list_majors_of(copy for copy in copies if copy.origin.variable == variable):
             return [Release((major,), "variable", variable=variable) for major in majors]
     return []
 
 
-def the_machine(resolver: Resolver) -> list[Release]:
-    """Return the majors of every install that the search passes."""
-    majors = _majors(resolver.landmarks())
+def machine_installs(resolver: Resolver) -> list[Release]:
+    """Return the majors of every install that the search reaches."""
+    majors = _list_majors_of(resolver.landmarks())
     return [Release((major,), "machine") for major in majors]
 
 
@@ -86,12 +91,12 @@ def runtime_copies(resolver: Resolver) -> list[Release]:
     return [Release(copy.cuda[:1], "machine") for copy in copies if copy.cuda]
 
 
-# These say what the process must use, and the others only what the machine has.
+# These sources say what the process must use. The others only say what the machine has.
 BINDING_SOURCES = (imported_consumer, components_in_use, installed_consumer)
-FOR_A_PROCESS = (*BINDING_SOURCES, own_packages, home_variables, the_machine)
-# A library that happens to be loaded does not outweigh a package that is installed.
+FOR_A_PROCESS = (*BINDING_SOURCES, own_packages, home_variables, machine_installs)
+# For choosing a fix, a library that happens to be loaded does not outweigh an installed package.
 FOR_A_FIX = (imported_consumer, installed_consumer)
-# For a package that has a build for each major.
+# For choosing among the builds of a package that has one for each major.
 FOR_A_PACKAGE = (own_packages, runtime_copies)
 
 
@@ -101,8 +106,13 @@ def list_majors(resolver: Resolver, sources: Iterable[MajorSource]) -> Iterator[
         yield from (release.cuda for release in source(resolver))
 
 
-def decide_major(resolver: Resolver, has_the_set: Callable[[int], bool] | None = None) -> Release:
-    """Return the release of a process. `has_the_set` tells if a major has all that is asked for."""
+def decide_major(
+    resolver: Resolver, has_all_libraries: Callable[[int], bool] | None = None
+) -> Release:
+    """Return the CUDA release that the process should use.
+
+    For `load_all`, `has_all_libraries` tells whether a major has all of the requested libraries.
+    """
     if setting := resolver.settings.cuda:
         return Release(setting, "setting" if _is_installed(resolver, setting) else "empty-setting")
     first = None
@@ -110,10 +120,10 @@ def decide_major(resolver: Resolver, has_the_set: Callable[[int], bool] | None =
         seen = [release for release in source(resolver) if release.cuda >= MAJORS[:1]]
         if not seen:
             continue
-        if has_the_set is None or source in BINDING_SOURCES:
+        if has_all_libraries is None or source in BINDING_SOURCES:
             return _choose_one(resolver, seen)
         first = first or seen
-        if complete := [release for release in seen if has_the_set(release.cuda[0])]:
+        if complete := [release for release in seen if has_all_libraries(release.cuda[0])]:
             release = _choose_one(resolver, complete)
             return release if len(complete) == len(first) else replace(release, tiebreak="set")
     return _choose_one(resolver, first) if first else Release((), "nothing")
@@ -122,12 +132,13 @@ def decide_major(resolver: Resolver, has_the_set: Callable[[int], bool] | None =
 def _choose_one(resolver: Resolver, releases: Sequence[Release]) -> Release:
     if len({release.cuda[0] for release in releases}) == 1:
         return releases[0]
-    from .tiebreak import break_tie  # a machine with one major has no use for it
+    from .tiebreak import break_tie  # most machines have only one major
 
     return break_tie(resolver, releases)
 
 
 def _is_installed(resolver: Resolver, release: Version) -> bool:
+    """Return whether any component of a release is installed. PATH is searched last."""
     for on_path in False, True:
         for artifact in *LANDMARKS, *ARTIFACTS:
             copies = resolver.copies(artifact, on_path=on_path)
@@ -137,14 +148,17 @@ def _is_installed(resolver: Resolver, release: Version) -> bool:
 
 
 def binds_others(copy: Candidate) -> bool:
-    """Return whether a copy's major is known and matters, unlike the CUDA 6.5 of PhysX on PATH."""
+    """Return whether other components must match a copy's major.
+
+    They need not match an unknown major, nor a relic such as the CUDA 6.5 that PhysX puts on PATH.
+    """
     return copy.cuda >= MAJORS[:1] and not copy.artifact.package.standalone
 
 
-def _order(resolver: Resolver) -> Sequence[str]:
-    """Return the strategies for what cannot be pinned."""
+def _list_strategies(resolver: Resolver) -> Sequence[str]:
+    """Return the strategies in force. Headers cannot be pinned, so theirs are the general ones."""
     return resolver.inventory.order(RUNTIME_HEADERS)
 
 
-def _majors(copies: Iterable[Candidate]) -> list[int]:
+def _list_majors_of(copies: Iterable[Candidate]) -> list[int]:
     return list(dict.fromkeys(copy.cuda[0] for copy in copies))

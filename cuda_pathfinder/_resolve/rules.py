@@ -1,4 +1,8 @@
-"""The rules. Those about one candidate return a Rejection, and those about a pair a Conflict."""
+"""The rules that choose among copies.
+
+A rule about one candidate returns a Rejection, and a rule about a pair returns a Conflict. Both
+return None if all is well. The tuples further down give their order.
+"""
 
 from __future__ import annotations
 
@@ -21,7 +25,7 @@ if TYPE_CHECKING:
 
 
 def usable(candidate: Candidate, context: ResolutionContext) -> Rejection | None:
-    """Reject a copy that is broken, or that lacks something it must have."""
+    """Reject a copy that is broken, or that lacks a dependency."""
     fault = context.resolver.fault(candidate)
     return Rejection("unusable", fault=fault) if fault else None
 
@@ -54,13 +58,16 @@ def _known_version(candidate: Candidate) -> Version:
 
 
 def surely_meets(specifier: SpecifierSet, version: Version) -> bool:
-    """Return whether a version is known to meet a specifier. 13.0 must at any patch level."""
+    """Return whether a version is certain to meet a specifier.
+
+    A version that is only partly known, such as 13.0, must meet it at every patch level.
+    """
     ends = [version] if len(version) > 2 else [version, (*version, 99999)]
     return bool(version) and all(format_version(end) in specifier for end in ends)
 
 
 def of_its_librarys_build(candidate: Candidate, context: ResolutionContext) -> Rejection | None:
-    """Reject another build's part, since parts call each other's private functions."""
+    """Reject a part from another build than its library's, since parts call private functions."""
     own = context.parent and context.resolver.own_part(context.need, context.parent)
     if own and own.real != candidate.real:
         return Rejection("other-build", context.parent)
@@ -68,7 +75,7 @@ def of_its_librarys_build(candidate: Candidate, context: ResolutionContext) -> R
 
 
 def only_copy_of_its_soname(candidate: Candidate, context: ResolutionContext) -> Rejection | None:
-    """Reject a second copy of a loaded soname, since dependents bind the first."""
+    """Reject a second copy of a soname that is loaded, since dependents would use the first."""
     if candidate.artifact in context.resolver.settings.pins or not candidate.soname:
         return None
     for loaded in context.resolver.process.loaded:
@@ -81,7 +88,7 @@ def driver_runs_the_release(candidate: Candidate, context: ResolutionContext) ->
     """Reject a file of a driver that is too old for the release that was asked for."""
     if not (context.need.cuda and candidate.artifact.is_part_of_driver):
         return None
-    # Asking a driver loads it, so only one that would be chosen is asked.
+    # Asking a driver for its release loads it, so only a driver that would be chosen is asked.
     is_driver = candidate.artifact is DRIVER
     can_be_asked = is_driver and not context.first_rejection(DRIVER_PREFERENCES, candidate)
     if not (candidate.numbers or can_be_asked):
@@ -133,9 +140,9 @@ def goes_with_loaded_parts(candidate: Candidate, context: ResolutionContext) -> 
 
 
 def linker_is_new_enough(candidate: Candidate, context: ResolutionContext) -> Rejection | None:
-    """Reject an nvJitLink that is older than a compiler, or a compiler newer than any nvJitLink."""
+    """Reject an nvJitLink older than a compiler, or a compiler newer than every nvJitLink."""
     if candidate.artifact is LINKER:
-        for feeder in _feeders(candidate, context):
+        for feeder in _list_feeders(candidate, context):
             if is_too_old_for(candidate, feeder):
                 return Rejection("old-linker", feeder)
     elif candidate.artifact.feeds_linker:
@@ -149,8 +156,12 @@ def linker_is_new_enough(candidate: Candidate, context: ResolutionContext) -> Re
     return None
 
 
-def _feeders(linker: Candidate, context: ResolutionContext) -> Iterator[Candidate]:
-    """Yield what is in use, and what would be chosen and could be linked by a newer linker."""
+def _list_feeders(linker: Candidate, context: ResolutionContext) -> Iterator[Candidate]:
+    """Yield the copies whose output a linker may have to read.
+
+    Those are the copies in use, and the ones that later requests would get. The latter count only
+    if there is a newer linker that could read their output.
+    """
     yield from context.resolver.in_use
     if context.parent:
         yield context.parent
@@ -166,19 +177,20 @@ def _feeders(linker: Candidate, context: ResolutionContext) -> Iterator[Candidat
 
 
 def keeps_own_copy(candidate: Candidate, context: ResolutionContext) -> Rejection | None:
-    """Reject a copy that would displace the environment's own for no gain, or its nvJitLink."""
-    rejection = _displaces(candidate, context)
+    """Reject a copy that would displace the environment's own copy, or its own nvJitLink."""
+    rejection = _reject_displacement(candidate, context)
     if rejection or not candidate.artifact.feeds_linker:
         return rejection
     for linker in context.linkers(candidate):
         if not is_too_old_for(linker, candidate):
-            if not _displaces(linker, context):
+            if not _reject_displacement(linker, context):
                 return None
             rejection = Rejection("displaces-linker")
     return rejection
 
 
-def _displaces(candidate: Candidate, context: ResolutionContext) -> Rejection | None:
+def _reject_displacement(candidate: Candidate, context: ResolutionContext) -> Rejection | None:
+    """Reject a copy that is older than the environment's own, or that the user did not choose."""
     if context.resolver.is_in_use(candidate) or not candidate.artifact.is_public:
         return None
     own = context.resolver.own_copy(candidate.artifact, candidate.major)
@@ -186,14 +198,14 @@ def _displaces(candidate: Candidate, context: ResolutionContext) -> Rejection | 
         return None
     if is_older(candidate.numbers, own.numbers) or is_older(candidate.cuda, own.cuda):
         return Rejection("older-than-own", own)
-    are_whole = len(candidate.numbers) > 2 and len(own.numbers) > 2
-    if candidate.origin.default and (not are_whole or is_different(candidate.numbers, own.numbers)):
+    are_exact = len(candidate.numbers) > 2 and len(own.numbers) > 2
+    if candidate.origin.default and (not are_exact or is_different(candidate.numbers, own.numbers)):
         return Rejection("only-by-default", own)
     return None
 
 
 def same_install(candidate: Candidate, context: ResolutionContext) -> Rejection | None:
-    """Reject a copy from elsewhere if the install of the component that it goes with has one."""
+    """Reject a copy if the component that it goes with has one in its own install."""
     resolver, anchor = context.resolver, context.anchor
     if anchor is None or anchor.install == candidate.install or resolver.is_in_use(candidate):
         return None
@@ -248,9 +260,11 @@ DRIVER_PREFERENCES: tuple[Rule, ...] = (suits_the_kernel, suits_the_gpu)
 
 
 def is_too_old_for(linker: Candidate, feeder: Candidate) -> bool:
-    """Return whether an nvJitLink is of an older minor than what feeds it PTX or LTO-IR."""
-    is_such_a_pair = linker.artifact is LINKER and feeder.artifact.feeds_linker
-    return is_such_a_pair and linker.major == feeder.major and is_older(linker.cuda, feeder.cuda)
+    """Return whether an nvJitLink is of an older minor than a library whose output it links."""
+    is_linker_and_feeder = linker.artifact is LINKER and feeder.artifact.feeds_linker
+    return (
+        is_linker_and_feeder and linker.major == feeder.major and is_older(linker.cuda, feeder.cuda)
+    )
 
 
 def linker_too_old(copy: Candidate, other: Candidate) -> Conflict | None:
@@ -270,6 +284,6 @@ PAIR_RULES = (linker_too_old, mixed_majors)
 
 
 def find_conflicts(copy: Candidate, others: Iterable[Candidate]) -> list[Conflict]:
-    """Return each way in which a component does not work with one of the others."""
+    """Return every conflict between one copy and the others."""
     found = [rule(copy, other) for other in others for rule in PAIR_RULES]
     return [conflict for conflict in found if conflict]

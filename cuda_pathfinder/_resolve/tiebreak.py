@@ -1,4 +1,4 @@
-"""Which of several CUDA majors suits the machine best, and the hardware that decides that."""
+"""Chooses among several CUDA majors, and reads the hardware that the choice depends on."""
 
 from __future__ import annotations
 
@@ -19,10 +19,14 @@ if TYPE_CHECKING:
 
 
 def break_tie(resolver: Resolver, tied: Sequence[Release]) -> Release:
-    """Return one that the driver runs, then one for the GPUs, the most complete, or the first."""
+    """Return the best of several releases.
+
+    In order of importance, it is one that the driver runs, that compiles for the GPUs, that has the
+    most complete toolchain, and that comes first in the search.
+    """
     releases = {release.cuda[0]: release for release in reversed(tied)}
     majors = sorted(releases, reverse=True)
-    newest = _newest_major(resolver, majors[0])
+    newest = _find_newest_major(resolver, majors[0])
     majors = [major for major in majors if newest and major <= newest] or majors
     if len(majors) == 1:
         return replace(releases[majors[0]], tiebreak="driver")
@@ -35,7 +39,9 @@ def break_tie(resolver: Resolver, tied: Sequence[Release]) -> Release:
         return replace(releases[majors[0]], tiebreak="gpu")
 
     own = [copy for copy in copies if copy.origin.own]
-    scores = {major: (_toolchains(own, major), _toolchains(copies, major)) for major in majors}
+    scores = {
+        major: (_count_toolchains(own, major), _count_toolchains(copies, major)) for major in majors
+    }
     majors = [major for major in majors if scores[major] == max(scores.values())]
     if len(majors) == 1:
         return replace(releases[majors[0]], tiebreak="toolchain")
@@ -44,7 +50,7 @@ def break_tie(resolver: Resolver, tied: Sequence[Release]) -> Release:
     return replace(releases[first], tiebreak="order")
 
 
-def _newest_major(resolver: Resolver, wanted: int) -> int | None:
+def _find_newest_major(resolver: Resolver, wanted: int) -> int | None:
     """Return the newest CUDA major, up to `wanted`, that the driver runs."""
     if given := resolver.target.hardware.given:
         return min(wanted, given.driver[0]) if given.driver else None
@@ -53,17 +59,17 @@ def _newest_major(resolver: Resolver, wanted: int) -> int | None:
 
 
 def _compiles_for(gpus: Hardware, major: int, copies: Collection[Candidate]) -> bool:
-    """Return whether a major compiles for every GPU, in a minor that one of the copies is of."""
+    """Return whether any installed minor of a major compiles for every GPU."""
     installed = [copy.cuda for copy in copies if copy.major == major] or [(major,)]
     return any(targets_all(release, gpus) for release in installed)
 
 
-def _toolchains(copies: Collection[Candidate], major: int) -> int:
-    """Count the compilers, nvrtc and nvvm, that are there with a linker for their output."""
+def _count_toolchains(copies: Collection[Candidate], major: int) -> int:
+    """Count the compilers, nvrtc and nvvm, that are installed with a linker for their output."""
     linkers = [copy for copy in copies if copy.major == major and copy.artifact is LINKER]
     linked = set()
     for copy in copies:
-        if copy.major == major and any(not is_older(each.cuda, copy.cuda) for each in linkers):
+        if copy.major == major and any(not is_older(linker.cuda, copy.cuda) for linker in linkers):
             linked.add(copy.artifact)
     return len(linked & {NVRTC, NVVM})
 
@@ -74,7 +80,7 @@ def read_hardware(resolver: Resolver) -> Hardware:
 
 
 def _read_driver(resolver: Resolver) -> Version:
-    """Return the newest CUDA release that the driver supports. Mostly its file's name tells."""
+    """Return the newest CUDA release that the driver supports. Its file name usually tells."""
     driver = resolver.preview(DRIVER)
     if driver is None:
         return ()
@@ -88,6 +94,7 @@ def _read_gpus(resolver: Resolver) -> tuple[Gpu, ...]:
     hardware = resolver.target.hardware
     if hardware.given:
         return hardware.given.gpus
-    # NVML opens the driver by name, so the picks hold a good one where the loader's is not.
+    # NVML opens the driver by name. If the loader would give it a bad one, the picks include a
+    # good one to load first.
     picks = resolver.resolve(Requirement(row("nvml")), on_path=False).picks
     return hardware.gpus(picks) if picks else ()

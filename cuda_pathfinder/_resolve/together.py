@@ -15,7 +15,10 @@ if TYPE_CHECKING:
 
 
 def resolve_together(resolver: Resolver, needs: Sequence[Requirement]) -> Resolution:
-    """Give all one major. They go in the catalogue's order, so that the caller's cannot matter."""
+    """Resolve several requirements to one CUDA major.
+
+    They are resolved in the catalogue's order, so that the caller's order cannot matter.
+    """
     release = decide_major(resolver, lambda major: _has_all(resolver, needs, major))
     answers: dict[Requirement, Candidate] = {}
     rejections: dict[Requirement, Sequence[tuple[Candidate, Rejection]]] = {}
@@ -36,10 +39,11 @@ def resolve_together(resolver: Resolver, needs: Sequence[Requirement]) -> Resolu
 
 
 def _has_all(resolver: Resolver, needs: Sequence[Requirement], major: int) -> bool:
+    """Return whether a major has a usable copy for every requirement."""
     artifacts = [need.artifact for need in needs if not need.artifact.is_part_of_driver]
     wheels_suffice = any(
-        all(resolver.own_copy(artifact, each) for artifact in artifacts)
-        for each in set(resolver.target.distributions.wheel_majors())
+        all(resolver.own_copy(artifact, wheel_major) for artifact in artifacts)
+        for wheel_major in set(resolver.target.distributions.wheel_majors())
     )
     for artifact in artifacts:
         copies = resolver.sound(resolver.copies(artifact, major, not wheels_suffice))

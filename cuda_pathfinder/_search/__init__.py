@@ -1,4 +1,4 @@
-"""Every copy of an artifact that a Target offers, in search order. Nothing here loads any."""
+"""Lists every copy of an artifact in an environment, in search order, without loading any."""
 
 from __future__ import annotations
 
@@ -27,20 +27,20 @@ LOADED = Origin("already-loaded", "other-code")
 
 
 class Inventory:
-    """An Inventory lists the candidates of one Target, and reads each only when it is asked for."""
+    """The candidates of one Target. Each file is read only when the search reaches it."""
 
     def __init__(self, target: Target, settings: Settings) -> None:
         self.target = target
         self.settings = settings
         self.links = LinkWalker(target)
-        self._rows = len(ARTIFACTS)
+        self._catalogue_size = len(ARTIFACTS)
         self._identifier = Identifier(target)
         self._files: dict[tuple[object, Artifact], list[tuple[Place | Gap, Sequence[str]]]] = {}
         self._candidates: dict[tuple[str, Artifact, Binary | None], Candidate] = {}
 
     def is_current(self) -> bool:
-        """Return whether nothing has been registered since, or installed where wheels may lie."""
-        if self._rows != len(ARTIFACTS):
+        """Return whether no library has been registered and no package installed meanwhile."""
+        if self._catalogue_size != len(ARTIFACTS):
             return False
         fs, distributions = self.target.fs, self.target.distributions
         prefixes = tuple(self.target.interpreter.prefixes)
@@ -70,8 +70,8 @@ class Inventory:
     ) -> Iterator[Candidate]:
         """Yield the copies of an artifact, lazily and in search order.
 
-        `major` may skip a file whose name shows another. Without `on_path`, what only the entries
-        of PATH lead to is left out.
+        With `major`, a file whose name shows another major is skipped. Without `on_path`, the
+        entries of PATH are not searched.
         """
         entries = self.entries(artifact, strategy, major, on_path)
         return (entry for entry in entries if isinstance(entry, Candidate))
@@ -91,33 +91,38 @@ class Inventory:
         for name in [strategy] if strategy else self.order(artifact):
             seen: set[object] = set()
             if name in ("pin", "root"):
-                yield from self._read_each(self._in_setting(name, artifact), artifact, major, seen)
+                yield from self._read_files(
+                    self._list_in_setting(name, artifact), artifact, major, seen
+                )
                 continue
             for source in sources_of(name, self.settings.order, target.windows, on_path):
-                files = self._list(source, artifact, source(target, artifact))
-                yield from self._read_each(files, artifact, major, seen)
+                files = self._list_files(source, artifact, source(target, artifact))
+                yield from self._read_files(files, artifact, major, seen)
 
-    def _in_setting(self, name: str, artifact: Artifact) -> list[tuple[Place | Gap, Sequence[str]]]:
+    def _list_in_setting(
+        self, name: str, artifact: Artifact
+    ) -> list[tuple[Place | Gap, Sequence[str]]]:
+        """Return the files to try under a pin or under the root setting."""
         from .typed_paths import places_of_pin, places_of_root
 
         setting = self.settings.pins[artifact] if name == "pin" else self.settings.root
         places_of = places_of_pin if name == "pin" else places_of_root
-        return self._list(
+        return self._list_files(
             name, artifact, places_of(self.target, setting, artifact) if setting else ()
         )
 
     def beside(self, anchor: Candidate, artifact: Artifact) -> Iterator[Candidate]:
-        """Yield the copies in another component's install, and those that its own paths lead to."""
+        """Yield the copies in another component's install, and on that component's RPATH."""
         return self.at(beside(self.target, artifact, anchor), artifact, key=("beside", anchor.file))
 
     def at(self, places: Places, artifact: Artifact, key: object = None) -> Iterator[Candidate]:
-        """Yield the copies in some places, which are remembered under a key."""
-        entries = self._read_each(
-            self._list(key or places, artifact, places), artifact, None, set()
+        """Yield the copies in some places. The listing is remembered under `key`."""
+        entries = self._read_files(
+            self._list_files(key or places, artifact, places), artifact, None, set()
         )
         return (entry for entry in entries if isinstance(entry, Candidate))
 
-    def _list(
+    def _list_files(
         self, key: object, artifact: Artifact, places: Iterable[Place | Gap]
     ) -> list[tuple[Place | Gap, Sequence[str]]]:
         """Return each place with the names of the files to try there."""
@@ -128,13 +133,14 @@ class Inventory:
             ]
         return self._files[key, artifact]
 
-    def _read_each(
+    def _read_files(
         self,
         files: Iterable[tuple[Place | Gap, Sequence[str]]],
         artifact: Artifact,
         major: int | None,
         seen: set[object],
     ) -> Iterator[Entry]:
+        """Yield a candidate for each file that is not in `seen`, and each empty place."""
         fs = self.target.fs
         for place, names in files:
             if not names or isinstance(place, Gap):
@@ -156,7 +162,7 @@ class Inventory:
     def read_copy(
         self, artifact: Artifact, file: str, origin: Origin, parent: Binary | None = None
     ) -> Candidate:
-        """Return all that one file tells. `parent` is the binary whose link would bring it in."""
+        """Return the candidate for one file. `parent` is the binary that links to it, if any."""
         key = file, artifact, parent
         if known := self._candidates.get(key):
             return known if known.origin is origin else replace(known, origin=origin)
@@ -177,15 +183,15 @@ class Inventory:
         return self._candidates[key]
 
     def read_loaded(self, artifact: Artifact, path: str, head: bytes, origin: Origin) -> Candidate:
-        """Return a library of the process, given the path it was opened by and its first bytes."""
+        """Return the candidate for a loaded library. `head` is its first bytes in memory."""
         fs, name = self.target.fs, os.path.basename(path)
         real = fs.real(absolute(path))
         if fs.identity(real) and (not head or fs.read(real, len(head)) == head):
             copy = self.read_copy(artifact, real, origin)
-            needs_are_met = copy.fault and copy.fault.soname
-            return replace(copy, fault=None) if needs_are_met else copy
+            # It has loaded, so a dependency that seems to be missing was found after all.
+            return replace(copy, fault=None) if copy.fault and copy.fault.soname else copy
         # An upgrade has replaced the file, so only its name tells anything.
-        sonames = [each for each in artifact.sonames if _is_spelling_of(name, each)]
+        sonames = [soname for soname in artifact.sonames if _is_spelling_of(name, soname)]
         major = artifact.major_in(name)
         return Candidate(
             artifact, origin, path, f"{path} (replaced)",
@@ -195,7 +201,7 @@ class Inventory:
         )  # fmt: skip
 
     def loader_gives(self, need: Requirement) -> Candidate | None:
-        """Return the copy that the system's loader, left alone, would take."""
+        """Return the copy that the system's loader would take without our help, or None."""
         link = self.target.loader.find(need.soname, need.needed_by)
         if link is None:
             return None
@@ -203,10 +209,10 @@ class Inventory:
         return self.read_copy(need.artifact, link.path, link.origin, linked_by)
 
     def loads_unaided(self, copy: Candidate) -> bool:
-        """Return whether the loader, left alone, would find a whole file for each of its links."""
-        return bool(
-            copy.binary and not self.links.walk(copy.binary, preload_only_if_missing=True)[1]
-        )
+        """Return whether the loader would find every dependency of a copy without our help."""
+        if copy.binary is None:
+            return False
+        return self.links.walk(copy.binary, preload_only_if_missing=True)[1] is None
 
 
 def _is_spelling_of(name: str, soname: str) -> bool:

@@ -1,4 +1,4 @@
-"""What a file is, without loading it: whether it is a stub, its version, and its CUDA release."""
+"""Identifies a file without loading it: whether it is a stub, its version and its CUDA release."""
 
 from __future__ import annotations
 
@@ -25,11 +25,11 @@ if TYPE_CHECKING:
 BUILTINS = row("nvrtc-builtins")
 # nvvm's file is always .so.4.0.0, and CUPTI's is numbered by year where its packages are not.
 MISLEADING_FILE_NAMES = ("nvvm", "cupti")
-LARGEST_STUB = 1 << 19  # the largest in CUDA 13.0 has 230 KB
+LARGEST_STUB = 1 << 19  # bytes; the largest stub in CUDA 13.0 has 230 KB
 
 
 class Identity(Frozen):
-    """An Identity holds the fields of a candidate that tell where it is from."""
+    """The fields of a Candidate that say where it comes from."""
 
     install: str = ""
     in_wheel: bool = False
@@ -39,14 +39,14 @@ class Identity(Frozen):
 
 
 def check_file(target: Target, path: str, artifact: Artifact) -> tuple[Image | None, Fault | None]:
-    """Return what a file says of itself, if it is a binary, and why it is not the artifact."""
+    """Return a file's image if it is a binary, and its fault if it is not a usable artifact."""
     result = target.loader.read_file(path, artifact.kind)
     if isinstance(result, Fault):
         return None, result
     if result and not target.windows:
         owner = library_of(result.soname, False)
-        is_alike = not result.soname or result.soname.startswith(f"lib{artifact.file}")
-        if owner is not artifact and (owner or not is_alike):
+        has_similar_name = not result.soname or result.soname.startswith(f"lib{artifact.file}")
+        if owner is not artifact and (owner or not has_similar_name):
             return None, Fault("other-library", path, f"another library: {result.soname}")
         if _is_stub(target.fs, path, result, artifact):
             return None, Fault("stub", path)
@@ -56,22 +56,22 @@ def check_file(target: Target, path: str, artifact: Artifact) -> tuple[Image | N
 
 
 def _is_stub(fs: FileSystem, path: str, image: Image, artifact: Artifact) -> bool:
-    """Return whether a library is only for linking. It has the real soname, and is small.
+    """Return whether a library is a stub: a small file with the real soname, only for linking.
 
-    Size alone will not do: cuDNN's front library has 135 KB.
+    Size alone does not tell, because cuDNN's real front library has only 135 KB.
     """
     status = fs.status(path)
     if isinstance(status, OSError) or status.st_size > LARGEST_STUB:
         return False
     if artifact.name == "cuda":
-        # Its stub holds no text of its own, but a real driver needs at least the C library.
+        # The driver's stub has no telltale text. But it has no links, and a real driver has some.
         return not image.needed
     mark = b"is a stub library" if artifact.name == "nvml" else b"the stub version of"
     return mark in fs.read(path, status.st_size)
 
 
 class Identifier:
-    """An Identifier finds the install, the package, the version and the CUDA release of a file."""
+    """Finds the install, the package, the version and the CUDA release of a file."""
 
     def __init__(self, target: Target) -> None:
         self._target = target
@@ -79,14 +79,14 @@ class Identifier:
         self._manifests: dict[str, tuple[dict[str, str], Version]] = {}
 
     def identify(self, artifact: Artifact, real: str, soname: str, image: Image | None) -> Identity:
-        """Identify a file. Its own word counts most, then its package's, then its install's."""
+        """Identify a file. The file itself is trusted most, then its package, then its install."""
         target = self._target
         directory, filename = os.path.split(real)
         for _ in range(artifact.file.count("/")):
             directory = os.path.dirname(directory)
         root = root_of(target, directory)
         site, major = site_of_wheel(target, root, artifact)
-        site = self._site_with(directory, artifact) or site
+        site = self._find_site(directory, artifact) or site
         version = _version_in_file(artifact, filename, image)
         if artifact.is_part_of_driver:
             return Identity(site or root, version=version)
@@ -94,32 +94,32 @@ class Identifier:
         major = major or self._major_in_names(artifact, soname, image)
         major = major or split_major(target, directory)[1]
         if site:
-            record = self._from_wheel(artifact.package, real, site, major)
+            record = self._identify_by_wheel(artifact.package, real, site, major)
         else:
-            record = self._from_install(artifact.package, root)
-        if major and is_different(record.cuda, (major,)):  # a stray file in another's install
+            record = self._identify_by_install(artifact.package, root)
+        if major and is_different(record.cuda, (major,)):  # the file has strayed into that install
             record = Identity()
         agrees = not is_different(parse_version(version), parse_version(record.version))
         if not version or (record.version and agrees):
             version = record.version
 
-        package, stamped = record.package, _release_in_symbols(image)
+        package, in_symbols = record.package, _release_in_symbols(image)
         if artifact.package.numbered_like_cuda:
-            if is_different(stamped, parse_version(version)):  # the file has been replaced
+            if is_different(in_symbols, parse_version(version)):  # the file has been replaced
                 package = version = ""
-            release = parse_version(version)[:2] or stamped
+            release = parse_version(version)[:2] or in_symbols
             release = release or self._release_beside(artifact, soname, directory, major)
             release = release or record.cuda
             if not version and len(release) > 1:
                 version = format_version(release)
         else:
-            release = stamped or (record.cuda if artifact.package.toolkit else record.cuda[:1])
+            release = in_symbols or (record.cuda if artifact.package.toolkit else record.cuda[:1])
         if major and not release:
             release = (major,)
         return Identity(site or root, site is not None, package, version, release)
 
-    def _site_with(self, directory: str, artifact: Artifact) -> str | None:
-        """Return the entry of sys.path under which this is a directory of the artifact's wheel."""
+    def _find_site(self, directory: str, artifact: Artifact) -> str | None:
+        """Return the entry of sys.path that holds a wheel with a layout of its own, or None."""
         if not artifact.package.directories:
             return None
         for site in self._target.distributions.sites:
@@ -128,7 +128,7 @@ class Identifier:
         return None
 
     def _major_in_names(self, artifact: Artifact, soname: str, image: Image | None) -> int | None:
-        """Return the major in the names of the libraries that it links to, or else in its own."""
+        """Return the CUDA major that the sonames of a library's links show, or else its own."""
         majors = []
         if image and (artifact.needs or artifact.opens or artifact.registration):
             for name in image.needed:
@@ -139,7 +139,7 @@ class Identifier:
     def _release_beside(
         self, artifact: Artifact, soname: str, directory: str, major: int | None
     ) -> Version:
-        """Return the release that the files beside it show."""
+        """Return the CUDA release that the neighbouring files show, or ()."""
         if artifact is BUILTINS:
             return abi_of(soname)[:2]
         if artifact.kind == "headers" and artifact.package.pip == RUNTIME_HEADERS.package.pip:
@@ -149,13 +149,17 @@ class Identifier:
             return max((abi[:2] for abi in abis if abi[:1] == (major,)), default=())
         return ()
 
-    def _from_wheel(self, package: Package, real: str, site: str, major: int | None) -> Identity:
+    def _identify_by_wheel(
+        self, package: Package, real: str, site: str, major: int | None
+    ) -> Identity:
+        """Return the name, version and major of the wheel that installed a file, if known."""
         # Only from CUDA 13 on do the toolkit's wheels lie in a directory that names their major.
         possible = MAJORS[:2] if package.toolkit else MAJORS
-        majors = {package.pip_name(each): each for each in ([major] if major else possible)}
+        majors = {package.pip_name(number): number for number in ([major] if major else possible)}
         starts = ("",) if package.directories else OF_INTEREST
-        owners = [e for e in self._target.distributions.in_site(site, starts) if e.name in majors]
-        if len(owners) > 1:  # of wheels that write to one path, the last has this size on record
+        installed = self._target.distributions.in_site(site, starts)
+        owners = [wheel for wheel in installed if wheel.name in majors]
+        if len(owners) > 1:  # they write the same file, and the one installed last has won
             owners = [owner for owner in owners if self._is_on_record(real, owner)]
         if len(owners) != 1:
             return Identity()
@@ -164,24 +168,26 @@ class Identifier:
         return Identity(package=name, version=owners[0].version, cuda=cuda)
 
     def _is_on_record(self, real: str, wheel: Distribution) -> bool:
+        """Return whether a wheel's RECORD lists a file with the size that it has now."""
         file, status = real.removeprefix(wheel.site + SEP).replace(SEP, "/"), self._fs.status(real)
-        entries = self._target.metadata.record(wheel, file) or ()
-        size = "" if isinstance(status, OSError) else str(status.st_size)
-        return any((entry.file, entry.size) == (file, size) for entry in entries)
+        record = self._fs.text(f"{wheel.dist_info}{SEP}RECORD", limit=0).splitlines()
+        sizes = [line.rpartition(",")[2] for line in record if line.startswith(f"{file},")]
+        return not isinstance(status, OSError) and str(status.st_size) in sizes
 
-    def _from_install(self, package: Package, root: str) -> Identity:
+    def _identify_by_install(self, package: Package, root: str) -> Identity:
+        """Return what a conda environment or a toolkit records about one of its packages."""
         distributions, prefix = self._target.distributions, root.removesuffix(f"{SEP}Library")
         if is_conda := distributions.is_conda(prefix):
             versions = distributions.conda_versions(prefix)
             release = distributions.conda_release(prefix)
         else:
-            versions, release = self._manifest(root)
+            versions, release = self._read_manifest(root)
         for name in package.conda:
             if name in versions:
                 return Identity("", False, name if is_conda else "", versions[name], release)
         return Identity(cuda=release)
 
-    def _manifest(self, root: str) -> tuple[dict[str, str], Version]:
+    def _read_manifest(self, root: str) -> tuple[dict[str, str], Version]:
         """Return the versions of a toolkit's parts, and its release."""
         if root not in self._manifests:
             versions = _versions_in_json(self._fs.text(f"{root}{SEP}version.json"))
@@ -200,7 +206,7 @@ class Identifier:
         return decode_release(int(words[0])) if words and words[0].isdigit() else ()
 
     def _release_in_runtime_name(self, root: str) -> Version:
-        """Return the release in cudart's file name, which is all that a runtime image tells."""
+        """Return the release in cudart's file name. A runtime image has no other evidence."""
         if root == self._fs.at("/usr"):
             return ()
         names = self._fs.libraries(f"{root}{SEP}lib64").get(row("cudart"), [])
@@ -209,13 +215,14 @@ class Identifier:
 
 
 def _version_in_file(artifact: Artifact, filename: str, image: Image | None) -> str:
+    """Return the version in a DLL's product name or in a library's file name, or ""."""
     if image and image.product and artifact.package.numbered_like_cuda:
         return next((word for word in image.product.split() if len(parse_version(word)) > 1), "")
     version = filename.partition(".so.")[2]
-    is_whole = version.count(".") >= 2 or (
+    is_complete = version.count(".") >= 2 or (
         artifact.is_part_of_driver and parse_version(version) > (100,)
     )
-    return version if is_whole and artifact.name not in MISLEADING_FILE_NAMES else ""
+    return version if is_complete and artifact.name not in MISLEADING_FILE_NAMES else ""
 
 
 def _release_in_symbols(image: Image | None) -> Version:
@@ -226,7 +233,11 @@ def _release_in_symbols(image: Image | None) -> Version:
 
 
 def _versions_in_json(text: str) -> dict[str, str]:
-    """Read {"cuda": {"version": ...}, "cuda_nvrtc": {...}}. `json` takes 9 ms to import."""
+    """Return the version of each part in a toolkit's version.json.
+
+    The text looks like {"cuda": {"version": "13.0.2"}, "cuda_nvrtc": {...}}. It is parsed by hand
+    because `json` takes 9 ms to import.
+    """
     words = text.split('"')
     versions, part = {}, ""
     for word, after, value in zip(words[1::2], words[2::2], words[3::2], strict=False):
@@ -238,6 +249,7 @@ def _versions_in_json(text: str) -> dict[str, str]:
 
 
 def _release_in_directory_name(root: str) -> Version:
+    """Return the release in a name such as cuda-12.4 or CUDA/v12.4, or ()."""
     parent, name = os.path.split(root.lower())
     if not (name.startswith("cuda-") or os.path.basename(parent) == "cuda"):
         return ()

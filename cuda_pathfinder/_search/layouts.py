@@ -1,4 +1,4 @@
-"""The shapes of installs: from a root to its directories, and from a directory back to its root."""
+"""The layouts of installs: from a root to its directories, and from a directory to its root."""
 
 from __future__ import annotations
 
@@ -47,7 +47,8 @@ WINDOWS = {
     "bitcode": ("lib",),
 }
 
-# Branches of an install with directories of their own, which come first: by `inside` and kind.
+# Some products have their own subdirectory in an install, which is searched first. The key is an
+# artifact's `inside` and its kind.
 LINUX_BRANCHES = {
     ("nvvm", "library"): ("nvvm/lib64",),
     ("nvvm", "headers"): ("nvvm/include",),
@@ -81,7 +82,7 @@ DISTRIBUTION = {
     "bitcode": ("lib/nvidia-cuda-toolkit/libdevice", "lib/cuda/nvvm/libdevice", "share/libdevice"),
 }
 
-# Cutting one of the leaves from a directory, and then one of the forks, gives its install's root.
+# To get from a directory to its install's root, remove one of the LEAVES and then one of the FORKS.
 LEAVES = (
     "lib/nvidia-cuda-toolkit/libdevice", "lib/nvidia-cuda-toolkit/bin", "lib/cuda/nvvm/libdevice",
     "share/libdevice", "lib/{gnu}", "include/{gnu}", "include/cuda", "include/cccl",
@@ -97,14 +98,14 @@ HPC_SDK_TREES = ("math_libs/{}", "comm_libs/{}/nccl", "comm_libs/{}/nvshmem")
 # On Windows this package holds NVIDIA's DLLs in its own `lib`, and requires no wheels.
 WINDOWS_BUNDLE = "torch"
 
-# These hold thousands of files, so they are asked for names and not listed.
+# These hold thousands of files, so we look up known names in them and never list them.
 SYSTEM_DIRECTORIES = ("/lib/{gnu}", "/usr/lib/{gnu}", "/lib64", "/usr/lib64", "/lib", "/usr/lib")
 
 _expanded: dict[tuple[str, tuple[str, ...]], tuple[str, ...]] = {}
 
 
 def expand(target: Target, templates: tuple[str, ...]) -> tuple[str, ...]:
-    """Return some paths of the tables above with the processor's names filled in."""
+    """Return paths from the tables above, with the processor's names filled in."""
     key = target.interpreter.arch, templates
     if key not in _expanded:
         arches = ARCHES.get(target.interpreter.arch, ARCHES["x86_64"])
@@ -115,7 +116,7 @@ def expand(target: Target, templates: tuple[str, ...]) -> tuple[str, ...]:
 
 def system_directories(target: Target) -> list[str]:
     """Return the directories that hold the libraries of the operating system."""
-    return [target.fs.at(each) for each in expand(target, SYSTEM_DIRECTORIES)]
+    return [target.fs.at(directory) for directory in expand(target, SYSTEM_DIRECTORIES)]
 
 
 def files_in(target: Target, directory: str, artifact: Artifact) -> list[str]:
@@ -123,9 +124,9 @@ def files_in(target: Target, directory: str, artifact: Artifact) -> list[str]:
     fs = target.fs
     if not (identity := fs.identity(directory)):
         return []
-    is_the_systems = directory.removeprefix(fs.at("")) in expand(target, SYSTEM_DIRECTORIES)
+    is_system_directory = directory.removeprefix(fs.at("")) in expand(target, SYSTEM_DIRECTORIES)
     # A registered library has no known soname to ask for.
-    if artifact.kind == "library" and (artifact.registration or not is_the_systems):
+    if artifact.kind == "library" and (artifact.registration or not is_system_directory):
         names = fs.libraries(directory).get(artifact, [])
         if identity not in fs.unreadable:
             return sorted(names, key=_soname_first, reverse=True) if len(names) > 1 else names
@@ -134,11 +135,12 @@ def files_in(target: Target, directory: str, artifact: Artifact) -> list[str]:
 
 
 def _soname_first(name: str) -> tuple[bool, Version, str]:
-    """Rank the newest first, and WSL's libcuda.so.1 before its libcuda.so.1.1."""
+    """Return a sort key that favours sonames over other names, and then the newest version."""
     return is_soname(name), (*abi_of(name), 1 << 32), name
 
 
-def _subdirectories(target: Target, artifact: Artifact) -> tuple[str, ...]:
+def _list_subdirectories(target: Target, artifact: Artifact) -> tuple[str, ...]:
+    """Return the directories of an install that may hold an artifact, relative to its root."""
     branches, trunk = (WINDOWS_BRANCHES, WINDOWS) if target.windows else (LINUX_BRANCHES, LINUX)
     return expand(target, branches.get((artifact.inside, artifact.kind), ()) + trunk[artifact.kind])
 
@@ -146,15 +148,18 @@ def _subdirectories(target: Target, artifact: Artifact) -> tuple[str, ...]:
 def in_install(
     target: Target, root: str, artifact: Artifact, origin: Origin, lib: str = "lib64"
 ) -> Places:
-    """Yield where an install would keep an artifact. The first is named even if it is not there."""
+    """Yield the places where an install would keep an artifact.
+
+    The first place is yielded even if it does not exist, so that the trace mentions the install.
+    """
     fs = target.fs
     if not fs.identity(root):
         yield Gap(origin.strategy, "no-directory", root)
         return
-    subdirectories = _subdirectories(target, artifact)
+    subdirectories = _list_subdirectories(target, artifact)
     if root == fs.at("/usr"):
         subdirectories += expand(target, DISTRIBUTION[artifact.kind])
-    for tree in _trees(target, root):
+    for tree in _list_trees(target, root):
         for index, subdirectory in enumerate(subdirectories):
             top = subdirectory.partition("/")[0]
             if top == "lib64":
@@ -164,7 +169,8 @@ def in_install(
                     yield from with_swap(target, Place(directory, origin), root)
 
 
-def _trees(target: Target, root: str) -> list[str]:
+def _list_trees(target: Target, root: str) -> list[str]:
+    """Return the root of an install, and for the HPC SDK the other trees that belong to it."""
     trees = [root.rstrip(SEP)]
     parent, _, version = root.rpartition(SEP)
     if parent.endswith(f"{SEP}cuda") and parse_version(version):
@@ -174,7 +180,7 @@ def _trees(target: Target, root: str) -> list[str]:
 
 
 def with_swap(target: Target, place: Place, root: str) -> Places:
-    """Yield a directory, and then the same with its last lib or lib64 below `root` swapped."""
+    """Yield a place, and then the same with its last lib or lib64 below `root` swapped."""
     yield place
     parts, above = place.directory.split(SEP), root.split(SEP)
     for index in range(len(parts) - 1, 0, -1):
@@ -195,7 +201,7 @@ def in_wheels(target: Target, site: str, artifact: Artifact) -> list[str]:
         trees += filter(fs.identity, fs.glob(own_tree, site))
     paths = own_directories(target, site, artifact)
     for tree in trees:
-        for name in _subdirectories(target, artifact):
+        for name in _list_subdirectories(target, artifact):
             paths += fs.glob("lib" if name == "lib64" else name, tree)
     if target.windows and artifact.kind == "library":
         paths.append(site + SEP + WINDOWS_BUNDLE + SEP + "lib")
@@ -211,7 +217,7 @@ def own_directories(target: Target, site: str, artifact: Artifact) -> list[str]:
 
 
 def root_of(target: Target, directory: str) -> str:
-    """Return the install that a directory belongs to. One of no known layout is its own root."""
+    """Return the root of a directory's install, or in an unknown layout the directory itself."""
     trunk, _ = split_major(target, directory)
     root = cut_ending(cut_ending(trunk, expand(target, LEAVES)), expand(target, FORKS))
     parent, _, version = root.rpartition(SEP)
@@ -221,17 +227,23 @@ def root_of(target: Target, directory: str) -> str:
 
 
 def split_major(target: Target, directory: str) -> tuple[str, int | None]:
-    """Return `bin` and 12 for the `bin/12.9` or `bin/12.9/x64` of an install for several majors."""
+    """Split the CUDA major off a directory, in an install that has one for each major.
+
+    For `bin/12.9` and `bin/12.9/x64`, the result is `bin` and 12.
+    """
     parent, _, name = cut_ending(directory, expand(target, ("{win}",))).rpartition(SEP)
     release = parse_version(name)
-    is_a_release = release and 9 <= release[0] < 100
-    if is_a_release and cut_ending(parent, ("bin", "include", "lib")) != parent:
+    is_release = release and 9 <= release[0] < 100
+    if is_release and cut_ending(parent, ("bin", "include", "lib")) != parent:
         return parent, release[0]
     return directory, None
 
 
 def site_of_wheel(target: Target, root: str, artifact: Artifact) -> tuple[str | None, int | None]:
-    """Return the site-packages above a wheel's tree, however reached, and the major in its name."""
+    """Return the site-packages above a wheel's tree, and the CUDA major in the tree's name.
+
+    Both are None for a root that is no wheel's.
+    """
     parent, _, name = root.rpartition(SEP)
     major = int(name[2:]) if name[:2] == "cu" and name[2:].isdecimal() else None
     trees = artifact.package.wheel.replace("cu*", name).split()

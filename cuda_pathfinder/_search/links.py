@@ -1,4 +1,4 @@
-"""What a binary requires of CUDA: what it links to, and what it opens by name later."""
+"""What a binary needs of CUDA: the libraries that it links to, and those that it opens later."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 
 class LinkWalker:
-    """A LinkWalker follows the links of binaries in a process that has the libraries in `mapped`.
+    """Follows the links of binaries, in a process that has the libraries in `mapped` loaded.
 
     By default that is the Target's own process.
     """
@@ -35,11 +35,11 @@ class LinkWalker:
     def walk(
         self, root: Binary, *, preload_only_if_missing: bool = False
     ) -> tuple[list[Requirement], Fault | None, list[Binary]]:
-        """Follow a binary's links as the loader would, up to the catalogue's libraries.
+        """Follow a binary's links breadth first, as the loader would.
 
-        It returns the requirements for those, the first other link that would fail, and the
-        binaries on the way. `unaided` goes on through the catalogue's libraries too, as the loader
-        does when nothing is loaded first.
+        Return a requirement for each link to one of the catalogue's libraries, the first other link
+        that would fail, and the binaries on the way. With the flag, the catalogue's libraries are
+        followed like any other, which is what happens if we load nothing first.
         """
         needs, fault = [], None
         seen, queue = {root.image.soname}, [root]
@@ -50,17 +50,17 @@ class LinkWalker:
                 artifact = None if "/" in name else library_of(name, self._target.windows)
                 if artifact and not preload_only_if_missing:
                     needs.append(Requirement(artifact, soname=name, needed_by=binary))
-                elif not self._is_mapped(name):
+                elif not self._is_loaded(name):
                     seen.add(name)
                     found = self._follow(name, binary, artifact)
                     if isinstance(found, Binary):
                         queue.append(found)
                     elif found and not fault:
-                        fault = _pass_up(found, binary, root)
+                        fault = _attribute_to_root(found, binary, root)
         return needs, fault, queue
 
-    def _is_mapped(self, name: str) -> bool:
-        """Return whether the loader would match a name with a library that it has already."""
+    def _is_loaded(self, name: str) -> bool:
+        """Return whether a name matches a library that is already loaded."""
         for path in self._loader.mapped if self._mapped is None else self._mapped:
             filename = os.path.basename(path)
             if name == path or f"{filename}.".startswith(f"{name}."):
@@ -74,24 +74,26 @@ class LinkWalker:
     def _follow(
         self, name: str, needed_by: Binary, artifact: Artifact | None
     ) -> Binary | Fault | None:
+        """Return the binary that one link leads to, or its fault, or None if we cannot tell."""
         link = self._loader.find(name, needed_by)
-        if self._target.windows and not artifact:  # what is not beside it is Windows's own
+        # A DLL that is not beside its importer is taken to be a part of Windows.
+        if self._target.windows and not artifact:
             return link.binary if link and link.origin.route == "rpath" else None
         if link is None:
             is_certain = artifact or self._loader.is_certain(needed_by)
             return Fault("missing-need", needed_by.path, soname=name) if is_certain else None
         cause = check_file(self._target, link.path, artifact)[1] if artifact else link.fault
-        return (
-            Fault("broken-need", needed_by.path, soname=name, cause=cause) if cause else link.binary
-        )
+        if cause:
+            return Fault("broken-need", needed_by.path, soname=name, cause=cause)
+        return link.binary
 
     def require_for_library(
         self, artifact: Artifact, binary: Binary, release: Version, pinned: Collection[Artifact]
     ) -> tuple[tuple[Requirement, ...], Fault | None]:
-        """Return all that one of the catalogue's libraries requires, in the order to load it in."""
+        """Return the dependencies of a library of the catalogue in load order, and any fault."""
         links, fault, _ = self.walk(binary)
         needs: list[Requirement] = []
-        # Windows has neither stubs nor compat drivers, and a look for one would walk PATH.
+        # Windows has neither stubs nor compat drivers, and looking for a driver would search PATH.
         if artifact is not DRIVER and (DRIVER in pinned or not self._target.windows):
             needs += self.require_driver(binary, even_if_unseen=not artifact.works_without_gpu)
         for name in (*artifact.needs, *artifact.opens):
@@ -100,18 +102,18 @@ class LinkWalker:
         needs += [need for need in links if need not in needs]
         if artifact.parts:
             parts = row(artifact.parts)
-            names = self._part_names(parts, binary, release)
-            if names and (parts in pinned or not self._finds_its_parts(binary, parts, names)):
+            names = self._list_part_names(parts, binary, release)
+            if names and (parts in pinned or not self._can_find_its_parts(binary, parts, names)):
                 needs += [Requirement(parts, soname=name, needed_by=binary) for name in names]
-            elif not names and parts.is_public:  # any other part would be another build's
+            elif not names and parts.is_public:  # a private part from elsewhere is of no use
                 needs.append(Requirement(parts, needed_by=binary, optional=True))
         return tuple(needs), fault
 
     def require_driver(self, binary: Binary | None, even_if_unseen: bool) -> Iterator[Requirement]:
-        """Yield the names by which a binary may open the driver.
+        """Yield a requirement for each name by which a binary may open the driver.
 
-        Nearly every library does, and the first to get one decides for all. Some ask for
-        libcuda.so, which finds a stub whose soname is libcuda.so.1 all the same.
+        Nearly every library opens it, and the first copy to be loaded serves them all. Some ask for
+        libcuda.so. That name can lead to a stub, which is then used for libcuda.so.1 as well.
         """
         names = ["nvcuda.dll"] if self._target.windows else ["libcuda.so.1", "libcuda.so"]
         for name in names:
@@ -124,35 +126,35 @@ class LinkWalker:
                     preload_only_if_missing=True,
                 )
 
-    def _part_names(self, parts: Artifact, whole: Binary, release: Version) -> list[str]:
+    def _list_part_names(self, parts: Artifact, library: Binary, release: Version) -> list[str]:
         """Return the names by which a library will ask for its parts."""
         fs = self._target.fs
-        directory, _, filename = whole.path.rpartition(SEP)
-        if parts.package.numbered_like_cuda and parts.abi:  # named for the very release
-            opens = whole.image.opens_libraries or files_in(self._target, directory, parts)
+        directory, _, filename = library.path.rpartition(SEP)
+        if parts.package.numbered_like_cuda and parts.abi:  # as in libnvrtc-builtins.so.13.5
+            opens = library.image.opens_libraries or files_in(self._target, directory, parts)
             if len(release) < 2 or not opens:
                 return []
             if self._target.windows:
                 return [f"{parts.dll}64_{release[0]}{release[1]}.dll"]
             return [f"lib{parts.file}.so.{release[0]}.{release[1]}"]
         beside = fs.libraries(directory).get(parts, [])
-        beside = beside or fs.libraries(os.path.dirname(fs.real(whole.path))).get(parts, [])
-        abi = abi_of(whole.image.soname or filename)[:1]
+        beside = beside or fs.libraries(os.path.dirname(fs.real(library.path))).get(parts, [])
+        abi = abi_of(library.image.soname or filename)[:1]
         versioned = [name for name in beside if abi and abi_of(name) == abi]
         return sorted(versioned or [name for name in beside if not abi_of(name)])
 
-    def _finds_its_parts(self, whole: Binary, parts: Artifact, names: list[str]) -> bool:
-        """Return whether its own paths lead to the sound parts beside it, whichever opens one."""
-        fs, directory = self._target.fs, whole.path.rpartition(SEP)[0]
-        if not (whole.image.rpath or whole.image.runpath):
+    def _can_find_its_parts(self, library: Binary, parts: Artifact, names: list[str]) -> bool:
+        """Return whether a library and its parts would find the parts beside them without help."""
+        fs, directory = self._target.fs, library.path.rpartition(SEP)[0]
+        if not (library.image.rpath or library.image.runpath):
             return False
-        openers = {_paths_of(whole): whole}  # those with the same paths find the same files
+        openers = {_paths_of(library): library}  # those with the same paths find the same files
         for name in names:
             image, fault = check_file(self._target, directory + SEP + name, parts)
             if fault or image is None:
                 return False
             part = Binary(directory + SEP + name, image)
-            if len(names) > 1:  # it may open the others
+            if len(names) > 1:  # one part may open the others
                 openers[_paths_of(part)] = part
         for name in names:
             own = fs.identity(directory + SEP + name)
@@ -164,11 +166,12 @@ class LinkWalker:
 
 
 def _paths_of(binary: Binary) -> object:
+    """Return what decides where a binary's links are searched for."""
     return tuple(binary.image.rpath), tuple(binary.image.runpath), binary.parent
 
 
 def _require_by_name(artifact: Artifact, needed_by: Binary) -> Requirement:
-    """Return an optional requirement. A driver's file is left to a loader that has a good one."""
+    """Return the optional requirement for a library that another one opens by name."""
     if artifact.is_part_of_driver:
         return Requirement(
             artifact,
@@ -180,8 +183,8 @@ def _require_by_name(artifact: Artifact, needed_by: Binary) -> Requirement:
     return Requirement(artifact, needed_by=needed_by, optional=True)
 
 
-def _pass_up(fault: Fault, binary: Binary, root: Binary) -> Fault:
-    """Return the fault of a binary as that of the root whose links lead to it."""
+def _attribute_to_root(fault: Fault, binary: Binary, root: Binary) -> Fault:
+    """Return a binary's fault as a fault of the root, with the chain of links between them."""
     while binary is not root and binary.parent:
         name = os.path.basename(binary.path)
         fault = Fault("broken-need", binary.parent.path, soname=name, cause=fault)

@@ -1,4 +1,4 @@
-"""Where to look. A strategy is a row of sources, and a source yields places, the best first."""
+"""Where to look. A strategy is a tuple of sources, and a source yields places, the best first."""
 
 from __future__ import annotations
 
@@ -121,7 +121,10 @@ def windows_directories(target: Target, artifact: Artifact) -> Places:
 
 
 def loader_toolkits(target: Target, artifact: Artifact) -> Places:
-    """Yield the toolkits that the loader's libraries lie in, for what is never on its path."""
+    """Yield places in the toolkits that the loader's CUDA libraries belong to.
+
+    This finds what is never on the loader's path itself, such as headers, programs and nvvm.
+    """
     is_on_its_path = artifact.kind == "library" and artifact.inside not in ("nvvm", "cupti")
     if artifact.is_part_of_driver or is_on_its_path:
         return
@@ -134,13 +137,15 @@ def loader_toolkits(target: Target, artifact: Artifact) -> Places:
 
 
 def _find_loader_toolkits(target: Target) -> dict[str, Origin]:
+    """Return the root of each such toolkit, with those that the user chose first."""
     toolkits: dict[str, Origin] = {}
-    for root, origin in sorted(_landmark_roots(target), key=lambda pair: pair[1].default):
+    for root, origin in sorted(_list_landmark_roots(target), key=lambda pair: pair[1].default):
         toolkits.setdefault(root, origin)
     return toolkits
 
 
-def _landmark_roots(target: Target) -> Iterable[tuple[str, Origin]]:
+def _list_landmark_roots(target: Target) -> Iterable[tuple[str, Origin]]:
+    """Yield the toolkit root of each well-known CUDA library that the loader can reach."""
     for landmark in LANDMARKS:
         for place in loader_offers(target, landmark):
             if not isinstance(place, Place):
@@ -156,9 +161,10 @@ def _landmark_roots(target: Target) -> Iterable[tuple[str, Origin]]:
 
 
 def _is_left_to_conda(target: Target, directory: str, artifact: Artifact) -> bool:
-    """Return whether a directory is of the interpreter's conda environment.
+    """Return whether a directory belongs to the interpreter's conda environment.
 
-    conda's Python has its `lib` in its RPATH, but conda has a place of its own in the order.
+    conda's Python offers its `lib` to the loader by RPATH, but conda has its own place in the
+    order.
     """
     prefix = target.distributions.conda_prefix
     if prefix is None or artifact.is_part_of_driver:
@@ -171,14 +177,17 @@ def wheels(target: Target, artifact: Artifact) -> Places:
     """Yield the directories of NVIDIA's wheels, wherever sys.path leads."""
     fs, sites = target.fs, target.distributions.sites
     origin = Origin("site-packages", "wheel", own=True)
-    package, is_nvidias = artifact.package, artifact.package.wheel.startswith("nvidia/")
-    has_one_place = not (package.directories or target.windows) and is_nvidias
-    likely = target.once(_list_sites_of_nvidia) if has_one_place else sites
-    directories = [each for site in likely for each in in_wheels(target, site, artifact)]
+    package = artifact.package
+    may_be_elsewhere = (
+        package.directories or target.windows or not package.wheel.startswith("nvidia/")
+    )
+    likely = sites if may_be_elsewhere else target.once(_list_sites_of_nvidia)
+    directories = [path for site in likely for path in in_wheels(target, site, artifact)]
     for directory in directories:
         yield Place(directory, origin)
     if fs.unreadable:
-        for directory in [each for site in sites for each in (site, f"{site}{SEP}nvidia")]:
+        # The trace should mention a directory that could not be listed.
+        for directory in [path for site in sites for path in (site, f"{site}{SEP}nvidia")]:
             if fs.identity(directory) in fs.unreadable:
                 yield Place(directory, origin, names=[])
     if not directories:
@@ -190,17 +199,17 @@ def _list_sites_of_nvidia(target: Target) -> list[str]:
 
 
 def cuda_home(target: Target, artifact: Artifact) -> Places:
-    """Yield the installs that CUDA_HOME and its kin name."""
+    """Yield places in the installs that CUDA_HOME and similar variables name."""
     return from_variables(target, artifact, [*HOME_VARIABLES, artifact.package.variable])
 
 
 def cuda_path(target: Target, artifact: Artifact) -> Places:
-    """Yield the install of CUDA_PATH, for an order that gives it a place of its own."""
+    """Yield places in the install of CUDA_PATH, where the order lists that variable by itself."""
     return from_variables(target, artifact, ["CUDA_PATH"])
 
 
 def cuda_home_without_cuda_path(target: Target, artifact: Artifact) -> Places:
-    """Yield the installs of the other variables, for that same order."""
+    """Yield the same as `cuda_home`, for an order that lists CUDA_PATH by itself."""
     others = [name for name in HOME_VARIABLES if name != "CUDA_PATH"]
     return from_variables(target, artifact, [*others, artifact.package.variable])
 
@@ -249,12 +258,12 @@ def driver_directories(target: Target, artifact: Artifact) -> Places:
         return
     windows, origin = target.windows, Origin("well-known", "driver-directory")
     patterns = WINDOWS_DRIVER_DIRECTORIES if windows else LINUX_DRIVER_DIRECTORIES[artifact.kind]
-    for directory in _matches(target, patterns):
+    for directory in _find_matches(target, patterns):
         yield from with_swap(target, Place(directory, origin), target.fs.at("/"))
 
 
 def cluster_modules(target: Target, artifact: Artifact) -> Places:
-    """Yield the installs that the variables of environment modules name."""
+    """Yield places in the installs that a cluster's `module load` names in variables."""
     if not artifact.is_part_of_driver:
         yield from from_variables(target, artifact, MODULE_VARIABLES, "well-known")
 
@@ -284,7 +293,7 @@ def usual_locations(target: Target, artifact: Artifact) -> Places:
 
 def _find_usual_roots(target: Target) -> list[str]:
     roots: dict[object, str] = {}
-    for root in _matches(target, WINDOWS_ROOTS if target.windows else LINUX_ROOTS):
+    for root in _find_matches(target, WINDOWS_ROOTS if target.windows else LINUX_ROOTS):
         roots.setdefault(target.fs.identity(root) or root, root)
     return list(roots.values())
 
@@ -292,7 +301,7 @@ def _find_usual_roots(target: Target) -> list[str]:
 def product_installers(target: Target, artifact: Artifact) -> Places:
     """Yield the directories of a product that has an installer of its own."""
     products = WINDOWS_PRODUCTS if target.windows else LINUX_PRODUCTS
-    for directory in _matches(target, products.get((artifact.name, artifact.kind), ())):
+    for directory in _find_matches(target, products.get((artifact.name, artifact.kind), ())):
         yield Place(directory, Origin("well-known", "installer", default=True))
 
 
@@ -325,11 +334,11 @@ STRATEGIES: dict[str, tuple[Source, ...]] = {
 def sources_of(strategy: str, order: Sequence[str], windows: bool, on_path: bool) -> list[Source]:
     """Return the sources of a strategy.
 
-    Without `on_path` it leaves out the entries of PATH, where a dead network mount may lie.
+    Without `on_path`, it leaves out those that search PATH, where a dead network mount may lie.
     """
     if strategy == "CUDA_HOME" and "CUDA_PATH" in order:
         return [cuda_home_without_cuda_path]
-    # What comes before the wheels is touched by every load, so there is nothing to spare.
+    # Every load searches the strategies ahead of the wheels anyway, so skipping them saves nothing.
     ahead_of_wheels = order[: order.index("site-packages")] if "site-packages" in order else ()
     if on_path or strategy in ahead_of_wheels:
         return list(STRATEGIES[strategy])
@@ -340,7 +349,7 @@ def sources_of(strategy: str, order: Sequence[str], windows: bool, on_path: bool
 
 
 def beside(target: Target, artifact: Artifact, anchor: Candidate) -> Places:
-    """Yield the install of a component that has been chosen, and where its own paths lead."""
+    """Yield places in the install of a copy that has been chosen, and on that copy's RPATH."""
     strategy = anchor.origin.strategy
     origin = Origin(
         "system-loader" if strategy == "already-loaded" else strategy,
@@ -352,7 +361,8 @@ def beside(target: Target, artifact: Artifact, anchor: Candidate) -> Places:
     needs = [need for need in anchor.needs if need.artifact is artifact]
     directories = []
     if artifact.kind == "library":
-        for need in needs:  # a system directory is asked only for names, and this may be a rare one
+        # A system directory is searched only for the usual sonames, and this may be another.
+        for need in needs:
             if need.soname and target.fs.identity(anchor.directory + SEP + need.soname):
                 yield Place(anchor.directory, origin, [need.soname])
         directories += [anchor.directory, anchor.real_directory]
@@ -363,7 +373,9 @@ def beside(target: Target, artifact: Artifact, anchor: Candidate) -> Places:
     if not anchor.in_wheel:
         yield from in_install(target, anchor.install, artifact, origin)
     for binary in dict.fromkeys(need.needed_by for need in needs):
-        yield from (each for each in target.loader.listed(binary) if each.origin.route == "rpath")
+        yield from (
+            place for place in target.loader.listed(binary) if place.origin.route == "rpath"
+        )
 
 
 def names_at(target: Target, place: Place, artifact: Artifact) -> Sequence[str]:
@@ -371,7 +383,8 @@ def names_at(target: Target, place: Place, artifact: Artifact) -> Sequence[str]:
     return files_in(target, place.directory, artifact) if place.names is None else place.names
 
 
-def _matches(target: Target, patterns: tuple[str, ...]) -> list[str]:
+def _find_matches(target: Target, patterns: tuple[str, ...]) -> list[str]:
+    """Return the paths that some patterns match: under the root, or under Program Files."""
     fs, top = target.fs, target.fs.root
     if target.windows:
         top = target.environ.get("PROGRAMFILES", fs.at("/Program Files"))

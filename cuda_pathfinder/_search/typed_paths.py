@@ -1,4 +1,4 @@
-"""What someone means by a path that they typed: in a variable, a pin, or the nvcc on their PATH."""
+"""Interprets the paths that users give: in a variable, in a pin, or as the nvcc on their PATH."""
 
 from __future__ import annotations
 
@@ -22,16 +22,20 @@ if TYPE_CHECKING:
 
 
 def paths_in(target: Target, value: str) -> list[str]:
-    """Return the paths of the most literal reading that names any: as is, tidied, or as a list."""
+    """Return the existing paths that a value names.
+
+    The value is read as it is, then without quotes and spaces around it, and then as a list. The
+    first reading that names anything is used.
+    """
     entries = tidy(value).replace(";", os.pathsep).replace("\n", os.pathsep).split(os.pathsep)
     for reading in [value], [tidy(value)], list(map(tidy, entries)):
         paths = [absolute(_expand_home(target, path)) for path in reading if path]
-        if paths := [path for path in paths if _is_there(target.fs, path)]:
+        if paths := [path for path in paths if _exists(target.fs, path)]:
             return paths
     return []
 
 
-def _is_there(fs: FileSystem, path: str) -> bool:
+def _exists(fs: FileSystem, path: str) -> bool:
     if path == os.devnull or not fs.is_reachable(path):
         return False
     return bool(fs.identity(path) or fs.has_entry(path))
@@ -61,7 +65,7 @@ def _roots_meant_by(target: Target, path: str) -> list[str]:
             return fs.glob("cuda/1*", release)
     if target.windows and target.distributions.is_conda(path):
         return [os.path.join(path, "Library")]
-    # A root may itself be called "lib" or "bin". What it holds tells.
+    # A root may itself be called "lib" or "bin", so its contents decide whether it is one.
     is_branch = cut_ending(path, expand(target, FORKS)) != path
     tops = (os.path.join(path, top) for top in ("lib64", "lib", "bin"))
     if not is_branch and any(map(fs.identity, tops)):
@@ -70,7 +74,7 @@ def _roots_meant_by(target: Target, path: str) -> list[str]:
 
 
 def roots_of_nvcc(target: Target, nvcc: str) -> list[str]:
-    """Return the installs that an nvcc belongs to, or that it starts if it is a wrapper."""
+    """Return the installs that an nvcc belongs to, or that it starts if it is a wrapper script."""
     paths = [nvcc]
     parent = os.path.dirname(os.path.dirname(nvcc))
     if os.path.basename(parent) == "compilers":  # the HPC SDK's own wrapper
@@ -114,9 +118,10 @@ def _in_any_install(target: Target, path: str, artifact: Artifact, origin: Origi
 
 
 def awaits_registration(target: Target, name: str, value: str) -> bool:
-    """Return whether a pin of an unknown name leads to a library that is unknown too.
+    """Return whether a pin with an unknown name may be for a library that is not registered yet.
 
-    The program may yet register that. A misspelt pin leads to the library meant, or nowhere.
+    Such a pin leads to a library that is unknown too. A misspelt pin leads to a known library, or
+    to nothing.
     """
     files = []
     for path in paths_in(target, value):
@@ -128,8 +133,10 @@ def awaits_registration(target: Target, name: str, value: str) -> bool:
     unknown = [file.lower().replace("-", "_") for file, row in rows.items() if row is None]
     if any(_is_named_for(file, name) for file in unknown):
         return True
-    has_a_built_in = any(row and not row.registration for row in rows.values())
-    return bool(unknown) and not has_a_built_in and not find_closest(name, names_of_kind(LIBRARY))
+    has_known_library = any(row and not row.registration for row in rows.values())
+    return (
+        bool(unknown) and not has_known_library and not find_closest(name, names_of_kind(LIBRARY))
+    )
 
 
 def _is_named_for(file: str, name: str) -> bool:

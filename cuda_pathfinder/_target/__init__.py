@@ -1,4 +1,4 @@
-"""The environment under examination. Every fact about the machine comes through a `Target`."""
+"""The environment that is searched. Every fact about the machine comes through a `Target`."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ PREFIX = "CUDA_PATHFINDER_"
 
 
 class Interpreter(Frozen):
-    """An Interpreter describes a Python, as it is after start-up."""
+    """The facts about one Python, as it is after start-up."""
 
     executable: str  # "" if it is embedded or frozen
     version: Version
@@ -62,7 +62,7 @@ class Interpreter(Frozen):
         )
 
     def call(self, function: Callable[..., object], *arguments: object) -> Any:
-        """Call a function of `_child.facts` in this Python."""
+        """Call a function in this Python, which may be another process than ours."""
         if self.call_in_child:
             return self.call_in_child(function, *arguments)
         return function(*arguments)
@@ -79,7 +79,7 @@ class Interpreter(Frozen):
 
 
 class Target:
-    """A Target is one look at an environment. Each part is read when first asked for, and kept."""
+    """A view of one environment. Each fact is read when it is first asked for, and then kept."""
 
     def __init__(
         self,
@@ -99,7 +99,7 @@ class Target:
         self._loader_paths = loader_paths
         self._list_mapped = list_mapped
         self._derived: dict[object, Any] = {}
-        # A program that has not asked for us must not hang on a dead mount that a variable names.
+        # Our hooks act in programs that never called us. Those must not hang on a dead mount.
         self.fs.is_impatient |= interpreter.has_hooks
 
     @classmethod
@@ -112,7 +112,7 @@ class Target:
 
     @cached_property
     def loader(self) -> LoaderSearch:
-        """Return the part that tells what the loader would take for a name, and what is loaded."""
+        """Return the model of the system's loader: what it would find, and what it has loaded."""
         if self.windows:
             from .dll_search import DllSearch
 
@@ -123,7 +123,7 @@ class Target:
 
     @cached_property
     def distributions(self) -> Distributions:
-        """Return the part that tells what pip and conda have installed."""
+        """Return the packages that pip and conda have installed."""
         from .distributions import Distributions
 
         return Distributions(self.fs, self.interpreter)
@@ -137,13 +137,13 @@ class Target:
 
     @cached_property
     def hardware(self) -> HardwareFacts:
-        """Return the part that tells of the driver and the GPUs, real or given."""
+        """Return the facts about the driver and the GPUs, whether real or given."""
         from .hardware import HardwareFacts
 
         return HardwareFacts(self.fs, self.probe)
 
     def once(self, derive: Callable[[Target], T]) -> T:
-        """Return what a function makes of this Target, and call it only the first time."""
+        """Return `derive(self)`, which is computed only the first time."""
         if derive not in self._derived:
             self._derived[derive] = derive(self)
         result: T = self._derived[derive]
@@ -166,13 +166,13 @@ class Target:
         return next(filter(self.fs.identity, paths), None) if program else None
 
     def our_variables(self) -> dict[str, str]:
-        """Return the variables of this package that are set."""
+        """Return the CUDA_PATHFINDER_* variables that are set and not empty."""
         names = [name for name in self.environ if name.startswith(PREFIX)]
         return {name: self.environ[name] for name in names if tidy(self.environ[name])}
 
     def inputs(self) -> object:
-        """Return a value that stays equal while the process gives a search the same inputs."""
-        variables = getattr(self.environ, "_data", self.environ)  # os.environ's, not decoded
+        """Return a value that changes when the variables, sys.path or the hooks change."""
+        variables = getattr(self.environ, "_data", self.environ)  # this skips decoding os.environ
         python = self.interpreter
         return dict(variables), python.path, python.prefixes, python.system, python.has_hooks
 
@@ -227,7 +227,7 @@ def debug(message: str) -> None:
 
 
 def tidy(value: str) -> str:
-    """Drop what shells, .env files and Windows editors leave around a value."""
+    """Remove the quotes and white space that shells and .env files leave around a value."""
     return value.strip(" \t\r\n\"'")
 
 

@@ -1,8 +1,9 @@
-"""The packages of pip and conda, as far as file names tell. `metadata.py` reads the rest."""
+"""The packages that pip and conda have installed, as far as their directory names tell."""
 
 from __future__ import annotations
 
 from .._catalog.packages import major_of_wheel
+from .._catalog.packages import normalise as normalise
 from .._model import Build, Frozen, cached_property
 from .._versions import parse_version
 from .filesystem import SEP, absolute
@@ -16,13 +17,13 @@ if TYPE_CHECKING:
     from . import Interpreter
     from .filesystem import FileSystem
 
-# How the directories of NVIDIA's wheels start, and of the packages that decide the major.
+# The prefixes of NVIDIA's wheels, and of the packages that decide the CUDA major.
 OF_INTEREST = ("nv", "cu", "torch-", "numba_cuda-")
 CONDA_RELEASE_PACKAGES = ("cuda-version", "cudatoolkit", "cuda-cudart", "cuda-nvrtc")
 
 
 class Distribution(Frozen):
-    """A Distribution is one installed Python package."""
+    """One installed Python package."""
 
     name: str  # normalised
     version: str
@@ -31,7 +32,7 @@ class Distribution(Frozen):
 
 
 class Distributions:
-    """Distributions is the part of a Target that lists the installed packages."""
+    """The part of a Target that lists the installed packages."""
 
     def __init__(self, fs: FileSystem, interpreter: Interpreter) -> None:
         self._fs = fs
@@ -48,9 +49,9 @@ class Distributions:
         self.conda_prefix = next(filter(self.is_conda, interpreter.prefixes), None)
 
     def in_site(self, site: str, starts: tuple[str, ...] = OF_INTEREST) -> list[Distribution]:
-        """Return the distributions in one directory whose names start in one of some ways.
+        """Return the distributions in one directory whose names have one of the prefixes `starts`.
 
-        `pip install --target` can leave several versions of one.
+        A name can occur twice, because `pip install --target` leaves older versions behind.
         """
         if (site, starts) not in self._listed:
             found = self._listed[site, starts] = []
@@ -62,26 +63,26 @@ class Distributions:
             # The system's packages often have NAME-VERSION.egg-info, perhaps with -py3.9.
             for entry in sorted(entry for entry in entries if entry.endswith(".egg-info")):
                 name, version, *_ = *entry.removesuffix(".egg-info").split("-"), ""
-                if parse_version(version) and all(each.name != normalise(name) for each in found):
+                if parse_version(version) and all(other.name != normalise(name) for other in found):
                     found.append(Distribution(normalise(name), version, site, site + SEP + entry))
         return self._listed[site, starts]
 
     @cached_property
     def by_name(self) -> dict[str, Distribution]:
-        """Return every distribution. Of several with one name, it is the one that is imported."""
+        """Return every distribution by name. The first of a name on sys.path wins."""
         found: dict[str, Distribution] = {}
         for site in self.sites:
             for distribution in reversed(self.in_site(site, ("",))):
                 found.setdefault(distribution.name, distribution)
         return found
 
-    def _of_interest(self) -> Iterator[Distribution]:
+    def _list_cuda_related(self) -> Iterator[Distribution]:
         for site in self.sites:
             yield from self.in_site(site)
 
     def wheel_majors(self) -> list[int]:
         """Return the CUDA major of each of NVIDIA's wheels."""
-        majors = [major_of_wheel(each.name, each.version) for each in self._of_interest()]
+        majors = [major_of_wheel(wheel.name, wheel.version) for wheel in self._list_cuda_related()]
         return [major for major in majors if major]
 
     def is_conda(self, prefix: str) -> bool:
@@ -111,26 +112,34 @@ class Distributions:
         return consumer.module in self._modules
 
     def build_of(self, consumer: Consumer) -> Build | None:
-        """Return the CUDA that a package is built for, or None if no build for CUDA is there.
+        """Return the CUDA major that a package is built for, or None if it has no CUDA build.
 
-        An imported module knows best, since sys.path may have changed.
+        An imported module is asked first, since sys.path may have changed after its import.
         """
         module, _, attribute = consumer.attribute.rpartition(".")
-        told = getattr(self._modules.get(module), "__dict__", {}).get(attribute)
-        if isinstance(told, str) and parse_version(told):
-            return Build(consumer, parse_version(told)[:1], version=told)
-        for each in self._of_interest():
-            if each.name.rstrip("0123456789x") in consumer.distributions:
-                cuda = self._built_for(consumer, each)
-                return Build(consumer, cuda[:1], each.name, each.version) if cuda else None
+        declared = getattr(self._modules.get(module), "__dict__", {}).get(attribute)
+        if isinstance(declared, str) and parse_version(declared):
+            return Build(consumer, parse_version(declared)[:1], version=declared)
+        for distribution in self._list_cuda_related():
+            if distribution.name.rstrip("0123456789x") in consumer.distributions:
+                cuda = self._read_release(consumer, distribution)
+                return (
+                    Build(consumer, cuda[:1], distribution.name, distribution.version)
+                    if cuda
+                    else None
+                )
         return None
 
-    def _built_for(self, consumer: Consumer, distribution: Distribution) -> Version:
+    def _read_release(self, consumer: Consumer, distribution: Distribution) -> Version:
         if consumer.built_for == "name":
             return parse_version(distribution.name.rpartition("cuda")[2][:2])
         if consumer.built_for == "version":
-            twins = [e for e in self.in_site(distribution.site) if e.name == distribution.name]
-            return max(parse_version(each.version) for each in twins)
+            twins = [
+                other
+                for other in self.in_site(distribution.site)
+                if other.name == distribution.name
+            ]
+            return max(parse_version(twin.version) for twin in twins)
         value = self.read_value(consumer.built_for, "cuda")
         return parse_version(value or distribution.version.partition("+cu")[2][:2])
 
@@ -142,9 +151,3 @@ class Distributions:
             if variable.partition(":")[0].rstrip() == name:
                 return value.strip(" '\"")
         return ""
-
-
-def normalise(name: str) -> str:
-    """Return a distribution's name as installers compare it."""
-    words = name.lower().replace("_", "-").replace(".", "-").split("-")
-    return "-".join(filter(None, words))

@@ -1,4 +1,4 @@
-"""What LoadLibrary would take for a name."""
+"""Predicts which file LoadLibrary would take for a name."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ ON_PATH = Origin("system-loader", "variable", "PATH", default=True)
 
 
 class DllSearch(LoaderSearch):
-    """DllSearch follows the search of Windows, which has no cache."""
+    """The search order of Windows, which has no cache."""
 
     def listed(self, needed_by: Binary | None) -> Iterator[Place]:
         """Yield the system's directories, and then those on PATH."""
@@ -31,7 +31,7 @@ class DllSearch(LoaderSearch):
                 yield Place(directory, ON_PATH)
 
     def places(self, name: str, needed_by: Binary | None) -> Iterator[Place]:
-        """Yield the places for a name. An extension module's import is never looked for on PATH."""
+        """Yield the places for a name. Python never searches PATH for an extension's imports."""
         if needed_by is None or name not in needed_by.image.needed:
             yield from self.listed(needed_by)
             return

@@ -1,4 +1,4 @@
-"""The files of a Target. Nothing is asked twice, since on a cluster each call is remote."""
+"""The files of a Target. Results are remembered, since on a cluster every call is a remote one."""
 
 from __future__ import annotations
 
@@ -29,13 +29,13 @@ TO_READ = os.O_RDONLY | getattr(os, "O_NONBLOCK", 0) | getattr(os, "O_BINARY", 0
 
 
 class FileSystem:
-    """A FileSystem reads files and remembers what it saw. No call raises for a missing file."""
+    """Reads files and directories, and remembers what it saw. A missing file never raises."""
 
     def __init__(self, root: str = "/", windows: bool = False) -> None:
         self.root = root
         self.windows = windows
-        self.is_impatient = False  # whether to leave out a directory that does not answer
-        self.unreadable: dict[object, str] = {}  # by identity: why it could not be listed
+        self.is_impatient = False  # whether to skip a directory that hangs, such as a dead mount
+        self.unreadable: dict[object, str] = {}  # why a directory could not be listed, by identity
         self._statuses: dict[str, os.stat_result | OSError] = {}
         self._has_entry: dict[str, bool] = {}
         self._matches: dict[tuple[str, str], list[str]] = {}
@@ -54,14 +54,17 @@ class FileSystem:
         return self._statuses[path]
 
     def identity(self, path: str) -> object:
-        """Return what all names of one file share, or None. What we may not see counts as there."""
+        """Return a value that all paths to one file share, or None if there is no such file.
+
+        A path that this user may not look at counts as existing.
+        """
         status = self.status(path)
         if isinstance(status, OSError):
             return path if isinstance(status, PermissionError) else None
         return (status.st_ino, status.st_dev) if status.st_ino else path
 
     def stamp(self, path: str) -> object:
-        """Return what changes when a file is rewritten, or a directory gains or loses an entry."""
+        """Return a value that changes when a file is rewritten, or a directory's entries change."""
         return _stamp_of(self.status(path))
 
     def exists(self, path: str) -> bool:
@@ -69,7 +72,7 @@ class FileSystem:
         return not isinstance(self.status(path), OSError)
 
     def has_entry(self, path: str) -> bool:
-        """Return whether there is an entry of this name, if only a dangling link."""
+        """Return whether a path exists, counting a dangling symbolic link too."""
         if path not in self._has_entry:
             self._has_entry[path] = not isinstance(attempt(calls.lstat, path), OSError)
         return self._has_entry[path]
@@ -137,15 +140,15 @@ class FileSystem:
         if key not in self._libraries:
             index = self._libraries[key] = {}
             for name in self.names(directory):
-                may_be_one = self.windows or ".so" in name
-                if may_be_one and (artifact := library_of(name, self.windows)):
+                may_be_library = self.windows or ".so" in name
+                if may_be_library and (artifact := library_of(name, self.windows)):
                     index.setdefault(artifact, []).append(name)
         return self._libraries[key]
 
     def glob(self, pattern: str, under: str) -> list[str]:
-        """Return the paths that a pattern with stars names in a directory, newest version first.
+        """Return the paths under a directory that match a pattern, the newest version first.
 
-        What follows the last star need not exist.
+        The part of the pattern after its last star need not exist.
         """
         if "*" not in pattern:
             return [under.rstrip("/" + SEP) + SEP + pattern.strip("/").replace("/", SEP)]
@@ -159,13 +162,13 @@ class FileSystem:
         directory, _, start = path.rpartition(SEP)
         end, _, rest = rest.partition("/")
         names = [name for name in self.names(directory) if name.startswith(start)]
-        names = [name for name in names if _has_in_turn(name[len(start) :], end.split("*"))]
+        names = [name for name in names if _has_pieces_in_order(name[len(start) :], end.split("*"))]
         names.sort(key=lambda name: (parse_version(name[len(start) :]), name), reverse=True)
         paths = [directory + SEP + name for name in names]
         return [match for path in paths for match in self.glob(rest, path)] if rest else paths
 
     def read(self, path: str, limit: int = 0) -> bytes:
-        """Return a file's bytes, or its first `limit`, or none if it cannot be read."""
+        """Return a file's bytes, or the first `limit` of them, or b"" if it cannot be read."""
         data = self.parse(path, lambda file, size: file.read(limit or min(size, LARGEST_READ)))
         return data if isinstance(data, bytes) else b""
 
@@ -174,7 +177,7 @@ class FileSystem:
         return self.read(path, limit).decode("utf-8", "surrogateescape")
 
     def parse(self, path: str, reader: Callable[[BinaryIO, int], T]) -> T | FormatError | OSError:
-        """Return what a reader makes of an open file and its size, or why it could not."""
+        """Return `reader(file, size)` for a path, or the error that stopped it."""
 
         def read() -> T:
             descriptor = calls.open(path, TO_READ)
@@ -189,7 +192,10 @@ class FileSystem:
             return error.with_traceback(None)
 
     def assumed_image(self, path: str) -> Image | None:
-        """Return what stands for a file that is not installed yet. Only an overlay has those."""
+        """Return the image of a file that is not installed yet, or None.
+
+        `doctor` overrides this to predict what an install would change.
+        """
         return None
 
 
@@ -205,7 +211,7 @@ def _stamp_of(status: os.stat_result | OSError) -> object:
 
 
 def absolute(path: str) -> str:
-    """Return a path from the root, or the null device if the current directory is gone."""
+    """Return a path as an absolute one, or the null device if the current directory is gone."""
     if os.name == "nt":
         return os.path.abspath(path)
     if not path.startswith("/"):
@@ -217,7 +223,7 @@ def absolute(path: str) -> str:
     return FileSystem().real(path) if ".." in path else os.path.normpath(path)
 
 
-def _has_in_turn(text: str, pieces: list[str]) -> bool:
+def _has_pieces_in_order(text: str, pieces: list[str]) -> bool:
     """Return whether a text holds these pieces in order, and ends with the last."""
     for piece in filter(None, pieces[:-1]):
         _, found, text = text.partition(piece)

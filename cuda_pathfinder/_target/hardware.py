@@ -1,4 +1,4 @@
-"""The driver and the GPUs: what the kernel tells of them, and what only the driver can."""
+"""Facts about the driver and the GPUs, from the kernel and from the driver itself."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ class Partition(Frozen):
 
 
 class HardwareFacts:
-    """HardwareFacts is the part of a Target that tells of the driver and the GPUs."""
+    """The part of a Target that describes the driver and the GPUs."""
 
     def __init__(self, fs: FileSystem, probe: Probe) -> None:
         self._fs = fs
@@ -38,11 +38,11 @@ class HardwareFacts:
         return tuple(self._probe.answer("driver_release", [driver]))
 
     def gpus(self, libraries: Sequence[Candidate]) -> tuple[Gpu, ...]:
-        """Return the GPUs that NVML lists. It is the last of the libraries, after what it needs."""
+        """Return the GPUs that NVML lists. `libraries` are NVML's dependencies, and then NVML."""
         from .._records import Gpu
 
         answer = self._probe.answer("gpus", libraries)
-        return tuple(Gpu(name, tuple(architecture)) for name, architecture in answer)
+        return tuple(Gpu(name, (major, minor)) for name, (major, minor) in answer)
 
     def partitions(self, libraries: Sequence[Candidate]) -> list[Partition]:
         """Return the UUIDs and the MIG instances of the GPUs that `gpus` lists."""
@@ -57,15 +57,15 @@ class HardwareFacts:
         return next((word for word in text.split() if len(parse_version(word)) > 1), "")
 
     def has_only_geforces(self) -> bool:
-        """Return whether the kernel module lists GPUs, and calls each of them a GeForce."""
+        """Return whether the kernel module lists GPUs, and all of them are GeForce cards."""
         fs, gpus = self._fs, self._fs.at("/proc/driver/nvidia/gpus")
         models = [fs.text(f"{gpus}/{slot}/information", 128) for slot in fs.names(gpus)]
         return bool(models) and all("GeForce" in model for model in models)
 
     def wsl_directory(self, artifact: Artifact) -> str | None:
-        """Return how the path of WSL's own copy of a driver file starts, if this is WSL."""
+        """Return the directory that holds WSL's own copy of a driver file, or None outside WSL."""
         fs, directory = self._fs, self._fs.at(WSL_DRIVER)
         if artifact not in fs.libraries(directory) and artifact.file not in fs.names(directory):
             return None
-        # The parent, since its files may be links into ../drivers.
+        # This is the parent directory, because WSL's files may be links into ../drivers.
         return fs.real(directory).rpartition(SEP)[0] + SEP

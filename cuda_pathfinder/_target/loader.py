@@ -1,6 +1,6 @@
-"""What the system's loader would take for a name, worked out so that the file is checked first.
+"""Predicts which file the system's loader would take for a name, so that we can check it first.
 
-A trial load is no way to ask: it changes later answers, and dies on a truncated file.
+A trial load could not tell us: it changes later answers, and crashes on a truncated file.
 """
 
 from __future__ import annotations
@@ -27,21 +27,12 @@ VARIABLE = Origin("system-loader", "variable", "LD_LIBRARY_PATH")
 CACHE = Origin("system-loader", "cache", default=True)
 DEFAULT = Origin("system-loader", "default-directory", default=True)
 
-# glibc tries these subdirectories of each directory first, on a processor with all their features.
-HWCAPS = (
-    ("x86-64-v2", "cx16 lahf_lm popcnt sse4_1 sse4_2 ssse3"),
-    ("x86-64-v3", "abm avx avx2 bmi1 bmi2 f16c fma movbe xsave"),
-    ("x86-64-v4", "avx512bw avx512cd avx512dq avx512f avx512vl"),
-)
-# Before 2.37 it also tries nested subdirectories such as tls/haswell/x86_64. Only an Intel
-# processor gets these two, the first in place of the platform's own name.
-LEGACY_UNTIL = (2, 37)
-HASWELL, AVX512 = "haswell", "avx512_1"
-LEGACY_NAMES = frozenset(("tls", "x86_64", "aarch64", HASWELL, AVX512))
+# glibc searches some subdirectories of each directory first. Their paths start with these names.
+HWCAP_NAMES = frozenset(("glibc-hwcaps", "tls", "x86_64", "aarch64", "haswell", "avx512_1"))
 
 
 class Link(Frozen):
-    """A Link is the file that the loader would take for a name."""
+    """The file that the loader would take for a name, with its contents or its fault."""
 
     path: str
     origin: Origin
@@ -50,14 +41,14 @@ class Link(Frozen):
 
 
 class LoaderSearch:
-    """LoaderSearch is the part of a Target that follows glibc's search for a library."""
+    """The part of a Target that follows glibc's search for a library."""
 
     def __init__(
         self, target: Target, paths: LoaderPaths, list_mapped: Callable[[], Sequence[str]]
     ) -> None:
         self.paths = paths
         self.cache_path = target.fs.at("/etc/ld.so.cache")
-        self.cache: LoaderCache | FormatError | None = None  # once an entry has been asked for
+        self.cache: LoaderCache | FormatError | None = None  # read on first use
         self._list_mapped = list_mapped
         self._target = target
         self._fs = fs = target.fs
@@ -75,9 +66,11 @@ class LoaderSearch:
         return self._list_mapped()
 
     def find(self, name: str, needed_by: Binary | None) -> Link | None:
-        """Return the file for a name that a binary links to or opens. None stands for ctypes.
+        """Return the file for a name that a binary links to or opens, or None.
 
-        The loader passes over what it cannot open, and files for other processors.
+        If `needed_by` is None, the name is opened by ctypes. Like the loader, this skips files that
+        it cannot open and files for other processors. It returns one of those only if there is no
+        other.
         """
         if "/" in name:
             directory = needed_by.path.rpartition(SEP)[0] if needed_by else ""
@@ -106,38 +99,40 @@ class LoaderSearch:
             yield from self.defaults
 
     def listed(self, needed_by: Binary | None) -> Iterator[Place]:
-        """Yield the directories that come before the cache."""
+        """Yield the directories that the loader searches before ld.so.cache."""
         if needed_by is None:
             for directory in dict.fromkeys(self.paths.python):
                 origin = VARIABLE if directory in self.paths.variable else LOADER_PATH
                 yield from self._with_hwcaps([directory], origin)
             return
         if not needed_by.image.runpath:
-            heir: Binary | None = needed_by
-            while heir:  # an RPATH is inherited down the chain of links
-                if heir.image.rpath:
-                    yield from self._own_directories(heir)
-                heir = heir.parent
+            ancestor: Binary | None = needed_by
+            while ancestor:  # an RPATH is inherited down the chain of links
+                if ancestor.image.rpath:
+                    yield from self._own_directories(ancestor)
+                ancestor = ancestor.parent
             yield from self._with_hwcaps(self.paths.program_rpath, LOADER_PATH)
         yield from self._with_hwcaps(self.paths.variable, VARIABLE)
         if needed_by.image.runpath:
             yield from self._own_directories(needed_by)
 
     def _own_directories(self, binary: Binary) -> list[Place]:
+        """Return the directories of a binary's RUNPATH or RPATH."""
         if binary.path not in self._own:
             directory, _, name = binary.path.rpartition(SEP)
             own = Origin("system-loader", "rpath", neighbour=name)
             places = self._own[binary.path] = []
             for entry in binary.image.runpath or binary.image.rpath:
                 path = self.expand(entry, directory)
-                # Some of NVIDIA's end in an empty entry. The current directory is no part of them.
+                # Some of NVIDIA's RUNPATHs end in an empty entry, meaning the current directory.
+                # What lies there is not the binary's own.
                 places += self._with_hwcaps([path], own if path.startswith("/") else LOADER_PATH)
         return self._own[binary.path]
 
     def expand(self, entry: str, origin: str) -> str:
-        """Fill in $ORIGIN and $LIB. $PLATFORM stays, since glibc does not tell its value.
+        """Fill in $ORIGIN and $LIB. $PLATFORM stays, since glibc does not report its value.
 
-        With no `origin`, the entry is one of LD_LIBRARY_PATH, where that is the executable's.
+        An empty `origin` means the executable's directory, which is right for LD_LIBRARY_PATH.
         """
         if "$" in entry:
             origin = origin or self._fs.real(self._target.interpreter.executable).rpartition(SEP)[0]
@@ -147,50 +142,25 @@ class LoaderSearch:
                 entry = entry.replace(f"${{{token}}}", value).replace(f"${token}", value)
         return entry
 
-    def _with_hwcaps(self, directories: Iterable[str], origin: Origin) -> Iterator[Place]:
-        for entry in directories:
+    def _with_hwcaps(self, entries: Iterable[str], origin: Origin) -> Iterator[Place]:
+        """Yield each directory of a search path, after its subdirectories for this processor."""
+        for entry in entries:
             if entry not in self._levels:
                 directory = absolute(entry)
-                self._levels[entry] = [*self._list_subdirectories(directory), directory]
+                self._levels[entry] = [*self._list_hwcaps(directory), directory]
             for directory in self._levels[entry]:
                 yield Place(directory, origin)
 
-    def _list_subdirectories(self, directory: str) -> list[str]:
-        """Return the subdirectories that the loader tries before a directory itself."""
-        names = self._fs.names(directory)  # a search lists it anyway
-        inner = []
-        if "glibc-hwcaps" in names:
-            inner += [f"glibc-hwcaps/{level}" for level in reversed(self._list_levels())]
-        if not LEGACY_NAMES.isdisjoint(names):
-            inner += self._list_legacy()
-        return list(filter(self._fs.identity, (f"{directory}/{name}" for name in inner)))
-
-    def _list_levels(self) -> list[str]:
-        """Return the levels of HWCAPS that the processor has, lowest first."""
-        line = self._fs.text("/proc/cpuinfo").partition("\nflags")[2].partition("\n")[0]
-        levels = []
-        for level, features in HWCAPS:
-            if not set(line.split()).issuperset(features.split()):
-                break
-            levels.append(level)
-        return levels
-
-    def _list_legacy(self) -> list[str]:
-        """Return the legacy subdirectories of this glibc and this processor, in its order."""
-        if not () < tuple(self.paths.glibc) < LEGACY_UNTIL:
+    def _list_hwcaps(self, directory: str) -> list[str]:
+        if HWCAP_NAMES.isdisjoint(self._fs.names(directory)):  # a search lists it anyway
             return []
-        arch = self._target.interpreter.arch
-        levels = self._list_levels() if "GenuineIntel" in self._fs.text("/proc/cpuinfo") else []
-        names = ["tls", HASWELL if "x86-64-v3" in levels else arch]
-        names += [AVX512] if "x86-64-v4" in levels else []
-        names += [arch] if arch == "x86_64" else []
-        paths = [""]
-        for name in reversed(names):
-            paths = [*(f"{name}/{path}" for path in paths), *paths]
-        return [path.rstrip("/") for path in dict.fromkeys(paths) if path]
+        from .hwcaps import list_subdirectories
+
+        names = list_subdirectories(self._fs, self._target.interpreter.arch, self.paths.glibc)
+        return list(filter(self._fs.identity, (f"{directory}/{name}" for name in names)))
 
     def in_cache(self, prefix: str) -> list[tuple[str, Place]]:
-        """Return the name and the place of each entry of ld.so.cache whose name starts so."""
+        """Return the name and the place of each entry of ld.so.cache whose name has a prefix."""
         if prefix not in self._cached:
             self._cached[prefix] = []
             try:
@@ -208,7 +178,7 @@ class LoaderSearch:
         return isinstance(self.cache, LoaderCache)
 
     def is_certain(self, needed_by: Binary) -> bool:
-        """Return whether a name that `find` does not find is sure to be missing."""
+        """Return whether we know all of a binary's search paths, so that a miss is certain."""
         entries = [*needed_by.image.rpath, *needed_by.image.runpath]
         known = self.paths.exact and not any("$" in self.expand(entry, "") for entry in entries)
         return known and (needed_by.parent is None or self.is_certain(needed_by.parent))
@@ -217,16 +187,16 @@ class LoaderSearch:
         """Return the directories of a Python that starts with another LD_LIBRARY_PATH."""
         paths = self.paths
         entries = [self.expand(entry, "") for entry in loader_path_entries(library_path) if entry]
-        own = [each for each in paths.python if each not in paths.variable]
-        before = [each for each in paths.python if each in paths.program_rpath]
+        own = [directory for directory in paths.python if directory not in paths.variable]
+        before = [directory for directory in paths.python if directory in paths.program_rpath]
         return replace(paths, python=[*before, *entries, *own], variable=entries)
 
     def read_binary(self, path: str, kind: str = "library") -> Image | Fault:
-        """Return what any library says of itself, or with the kind "binary", any program."""
+        """Return the image or the fault of a library, or with the kind "binary", of a program."""
         return self.read_file(path, kind) or Fault("other-format", path, "a script")
 
     def read_file(self, path: str, kind: str) -> Image | Fault | None:
-        """Return why a file of any kind is not whole, or else its image if it has one."""
+        """Return a file's fault, or else its image. Scripts, headers and archives have neither."""
         if (path, kind) not in self._files:
             self._files[path, kind] = self._check(path, kind)
         return self._files[path, kind]
@@ -236,7 +206,7 @@ class LoaderSearch:
             return assumed if kind == "library" else None
         status = self._fs.status(path)
         if isinstance(status, OSError):
-            return self._unreadable(path, status)
+            return self._explain_unreadable(path, status)
         if stat.S_ISDIR(status.st_mode):
             return Fault("other-format", path, "a directory")
         if not stat.S_ISREG(status.st_mode):
@@ -246,7 +216,7 @@ class LoaderSearch:
         result = self._fs.parse(path, lambda file, size: self._parse(kind, path, file, size))
         if isinstance(result, FormatError):
             return Fault(result.flaw, path, str(result))
-        return self._unreadable(path, result) if isinstance(result, OSError) else result
+        return self._explain_unreadable(path, result) if isinstance(result, OSError) else result
 
     def _parse(self, kind: str, path: str, file: BinaryIO, size: int) -> Image | Fault | None:
         if kind == "library":
@@ -255,9 +225,9 @@ class LoaderSearch:
         if kind == "binary":
             if not self._target.windows and not self._fs.allows(path, os.X_OK):
                 return Fault("not-executable", path)
-            is_a_script = file.read(2) == b"#!" or path.endswith(".bat")
+            is_script = file.read(2) == b"#!" or path.endswith(".bat")
             file.seek(0)
-            return None if is_a_script else self._parse_image(file, size)
+            return None if is_script else self._parse_image(file, size)
         if kind != "headers":
             from .._formats.linkable import check_archive, check_bitcode
 
@@ -276,7 +246,8 @@ class LoaderSearch:
             raise FormatError("foreign", f"for another architecture: {arches}")
         return image
 
-    def _unreadable(self, path: str, error: OSError) -> Fault:
+    def _explain_unreadable(self, path: str, error: OSError) -> Fault:
+        """Return the fault of a path that could not be opened."""
         gone = isinstance(error, (FileNotFoundError, NotADirectoryError))
         leads_nowhere = not (isinstance(error, PermissionError) or self._fs.identity(path))
         if leads_nowhere and (target := self._fs.link_target(path)):

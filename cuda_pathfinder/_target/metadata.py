@@ -1,4 +1,4 @@
-"""What the installed distributions say of themselves: their requirements and their files."""
+"""Reads the requirements and the file lists of the installed distributions."""
 
 from __future__ import annotations
 
@@ -10,19 +10,17 @@ from .distributions import normalise
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterator
-
     from .._versions import Version
     from . import Target
     from .distributions import Distribution
 
 LARGEST_RECORD = 1 << 24
 DIGITS = "0123456789"
-IN_A_NAME = f"abcdefghijklmnopqrstuvwxyz{DIGITS}_.-"
+NAME_CHARACTERS = f"abcdefghijklmnopqrstuvwxyz{DIGITS}_.-"
 
 
 class RecordEntry(Frozen):
-    """A RecordEntry is a line of a RECORD, kept as text since a damaged one may hold anything."""
+    """One line of a RECORD. The fields stay text, since a damaged file may hold anything."""
 
     file: str  # from site-packages, with forward slashes
     digest: str
@@ -30,30 +28,29 @@ class RecordEntry(Frozen):
 
 
 class Metadata:
-    """Metadata is the part of a Target that reads the files in each .dist-info directory."""
+    """The part of a Target that reads the files in each .dist-info directory."""
 
     def __init__(self, target: Target) -> None:
         self._fs = target.fs
         self._requirements: dict[str, list[tuple[str, str]]] = {}
-        self._mentions: dict[str, str] = {}
 
     def read(self, distribution: Distribution, file: str, limit: int = 1 << 15) -> str:
         """Return the text of a file such as INSTALLER, or "" if there is none."""
         return self._fs.text(os.path.join(distribution.dist_info, file), limit)
 
     def record(self, distribution: Distribution, *parts: str) -> list[RecordEntry] | None:
-        """Return the entries of a RECORD, or only those that hold one of some texts.
+        """Return the entries of a RECORD. With `parts`, only lines that contain one are returned.
 
-        The result is None if it has no readable RECORD, as under Bazel.
+        The result is None if there is no readable RECORD, as under Bazel.
         """
         lines = self.read(distribution, "RECORD", LARGEST_RECORD).splitlines()
         if not any(line.count(",") >= 2 for line in lines):
             return None
         if parts:
             lines = list(dict.fromkeys(line for part in parts for line in lines if part in line))
-        # A load reads this too, and `csv` imports `re`. Only the file's name is ever quoted.
+        # The hooks read this, and `csv` would import `re`. Only the file's name is ever quoted.
         rows = [line.rsplit(",", 2) for line in lines if line.count(",") >= 2]
-        return [RecordEntry(_unquoted(file), digest, size) for file, digest, size in rows]
+        return [RecordEntry(_unquote(file), digest, size) for file, digest, size in rows]
 
     def is_editable(self, distribution: Distribution) -> bool:
         """Return whether a distribution was installed with `-e`."""
@@ -64,71 +61,70 @@ class Metadata:
         return self.read(distribution, "INSTALLER").strip() == "conda"
 
     def modules(self, distribution: Distribution) -> list[str]:
-        """Return a distribution's import names, for where no RECORD leads to its files."""
+        """Return a distribution's import names. This serves where no RECORD lists its files."""
         listed = filter(str.isidentifier, self.read(distribution, "top_level.txt").split())
         return list(listed) or [distribution.name.replace("-", "_")]
 
     def requirements(self, distribution: Distribution) -> list[tuple[str, str]]:
-        """Return the normalised name in each requirement, and the requirement with that name."""
-        if distribution.dist_info not in self._requirements:
-            from importlib import metadata
+        """Return the normalised name of each requirement, and its whole line with that name.
 
-            # Its own `read_text` would go past the Target's file system.
-            methods = {
-                "read_text": lambda _, file: self.read(distribution, file, 0),
-                "locate_file": lambda _, path: path,
-            }
-            lines = type("Installed", (metadata.Distribution,), methods)().requires or ()
-            self._requirements[distribution.dist_info] = list(map(_split, map(str, lines)))
+        The hooks call this inside other programs, where importing `importlib.metadata` would take
+        45 ms, and could run a module of the program that has a standard module's name.
+        """
+        if distribution.dist_info not in self._requirements:
+            text = self.read(distribution, "METADATA", 0) or self.read(distribution, "PKG-INFO", 0)
+            lines = _read_header(text, "requires-dist")
+            lines = lines or _convert_requires_txt(self.read(distribution, "requires.txt", 0))
+            self._requirements[distribution.dist_info] = list(map(_split_off_name, lines))
         return self._requirements[distribution.dist_info]
 
     def may_require(self, distribution: Distribution, name: str) -> bool:
-        """Return False if no requirement names a package. This is quicker than parsing them."""
-        if distribution.dist_info not in self._mentions:
-            headers = self.read(distribution, "METADATA", 0) or self.read(
-                distribution, "PKG-INFO", 0
-            )
-            text = " ".join(each[:200] for each in headers.lower().split("requires-dist:")[1:])
-            text = text or self.read(distribution, "requires.txt").lower()
-            self._mentions[distribution.dist_info] = text.replace("_", "-").replace(".", "-")
-        return name in self._mentions[distribution.dist_info]
+        """Return whether a distribution has a requirement on another, under any extra or marker."""
+        return any(required == name for required, _ in self.requirements(distribution))
 
     def requires(self, distribution: Distribution, name: str) -> bool:
         """Return whether a distribution requires another, and not only under an extra."""
-        if not self.may_require(distribution, name):
-            return False
-        # `run` asks this inside a program, whose own `random.py` an import of ours could run.
-        headers = list(self.read_requirement_headers(distribution))
-        lines = [line for each, line in headers or self.requirements(distribution) if each == name]
+        lines = [line for required, line in self.requirements(distribution) if required == name]
         return any("extra" not in line.partition(";")[2] for line in lines)
 
     def oldest_allowed(self, distribution: Distribution, wheel: str) -> Version:
-        """Return a distribution's lower bound on one of NVIDIA's wheels, of any CUDA major.
-
-        The hooks ask this, and they may import neither `importlib.metadata` nor `packaging`.
-        """
-        for name, line in self.read_requirement_headers(distribution):
+        """Return a distribution's lower bound on one of NVIDIA's wheels, of any CUDA major."""
+        for name, line in self.requirements(distribution):
             if wheel in (name, name.rstrip(DIGITS).removesuffix("-cu")):
                 for clause in line.removeprefix(name).partition(";")[0].strip(" ()").split(","):
                     if clause.strip().startswith((">=", "==", "~=")):
                         return parse_version(clause.strip(" >=~"))
         return ()
 
-    def read_requirement_headers(self, distribution: Distribution) -> Iterator[tuple[str, str]]:
-        """Yield what `requirements` returns for a wheel, without importing any module."""
-        for line in self.read(distribution, "METADATA", 0).split("\n"):
-            if line in ("", "\r"):  # the description follows
-                return
-            if line.startswith("Requires-Dist:"):
-                yield _split(line.partition(":")[2])
+
+def _unquote(field: str) -> str:
+    return field[1:-1].replace('""', '"') if field.startswith('"') else field
 
 
-def _split(requirement: str) -> tuple[str, str]:
+def _read_header(text: str, field: str) -> list[str]:
+    """Return the values of one field in e-mail style headers, which end at the first empty line."""
+    headers = text.replace("\r\n", "\n").partition("\n\n")[0]
+    unfolded = headers.replace("\n ", " ").replace("\n\t", " ")
+    fields = (line.partition(":") for line in unfolded.split("\n"))
+    return [value for name, _, value in fields if name.lower() == field]
+
+
+def _convert_requires_txt(text: str) -> list[str]:
+    """Return an .egg-info's requirements, with each [extra:marker] heading turned into a marker."""
+    requirements, markers = [], []
+    for line in filter(None, map(str.strip, text.splitlines())):
+        if line.startswith("["):
+            extra, _, marker = line.strip("[]").partition(":")
+            markers = [f"({marker})"] if marker else []
+            markers += [f'extra == "{extra}"'] if extra else []
+        elif not line.startswith("#"):
+            requirements.append(f"{line} ; {' and '.join(markers)}" if markers else line)
+    return requirements
+
+
+def _split_off_name(requirement: str) -> tuple[str, str]:
+    """Return a requirement's normalised name, and the requirement with its name so spelt."""
     text = requirement.strip()
-    end = len(text) - len(text.lower().lstrip(IN_A_NAME))
+    end = len(text) - len(text.lower().lstrip(NAME_CHARACTERS))
     name = normalise(text[:end])
     return name, name + text[end:]
-
-
-def _unquoted(field: str) -> str:
-    return field[1:-1].replace('""', '"') if field.startswith('"') else field

@@ -69,9 +69,7 @@ def _list_all_requirements(target: Target, distribution: Distribution) -> set[st
     selected = [(distribution.name, "")]  # Each name with one extra, or with "" for none.
     for name, extra in selected:
         installed = target.distributions.by_name.get(name)
-        for required, line in (
-            target.metadata.read_requirement_headers(installed) if installed else ()
-        ):
+        for required, line in target.metadata.requirements(installed) if installed else ():
             requirement, _, marker = line.replace("'", '"').partition(";")
             if "extra" in marker and f'"{extra}"' not in marker:
                 continue

@@ -202,7 +202,7 @@ def test_strict_raises_and_loads_nothing_more(mixed):
     mixed.set(CUDA_PATHFINDER_POLICY="strict")
     mixed.load("nvrtc")
     before = list(mixed.loader.opened)
-    with pytest.raises(IncompatibleError, match="is of CUDA 13"):
+    with pytest.raises(IncompatibleError, match="is for CUDA 13"):
         mixed.load("nvJitLink")
     assert mixed.loader.opened == before
 

@@ -96,7 +96,7 @@ def test_a_copy_that_the_loader_refuses_is_replaced(stray):
 def test_where_no_major_has_them_all_it_warns_once_or_under_strict_loads_none(host, names):
     host.wheels("13.5.79", ["cudart"])
     host.set(CUDA_HOME=host.toolkit("home", "12.9.86", ["nvrtc"]), CUDA_PATHFINDER_POLICY="strict")
-    with pytest.raises(IncompatibleError, match=r"nvrtc 12\.9\.86 .* is of CUDA 12"):
+    with pytest.raises(IncompatibleError, match=r"nvrtc 12\.9\.86 .* is for CUDA 12"):
         host.load_all(names)
     assert host.loader.opened == []
     host.set(CUDA_PATHFINDER_POLICY="compatible")
