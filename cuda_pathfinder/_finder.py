@@ -43,8 +43,8 @@ class Finder:
         search_lock: RLock,
         import_lock: RLock,
     ) -> None:
-        self.state = ProcessState(loader)
-        self.probe = Probe(self.state.ask_driver)
+        self.state: ProcessState = ProcessState(loader)
+        self.probe: Probe = Probe(self.state.ask_driver)
         self.is_quiet = False  # whether to leave out the warnings about conflicts
         self.lock = search_lock
         self.import_lock = import_lock

@@ -80,7 +80,8 @@ class Frozen:
 
     def __init_subclass__(cls) -> None:
         if "__match_args__" not in vars(cls):
-            cls.__match_args__ += tuple(cls.__annotations__)  # type: ignore[misc]
+            fields = [name for name in cls.__annotations__ if not name.startswith("__")]
+            cls.__match_args__ += tuple(fields)  # type: ignore[misc]
 
     def __init__(self, *values: object, **fields: object) -> None:
         # A load makes a hundred records, and `strict=` would add a third to the time of each.
@@ -320,8 +321,8 @@ class Probe:
     ) -> None:
         self.ask = ask
         self.given = given
-        self.answers = {} if answers is None else answers
-        self.has_open_questions = False
+        self.answers: dict[str, Sequence[Any]] = {} if answers is None else answers
+        self.has_open_questions: bool = False
 
     def answer(self, question: str, libraries: Sequence[Candidate]) -> Sequence[Any]:
         """Return what the last of the libraries answers to a query, or () if that is unknown."""

@@ -36,7 +36,7 @@ class Artifact:
     parts = ""  # the row of its own helper files, which it opens by name
     follows = ""  # the library whose install it should come from
     inside = ""  # the subdirectory of a toolkit that holds it; see _search/layouts.py
-    feeds_linker = False  # nvJitLink must be able to read its output
+    feeds_linker: bool = False  # nvJitLink must be able to read its output
     works_without_gpu = False  # it does its work where there is no driver
     deep_bound = False  # it shares symbol names with another library, and must use its own
     rarely_opened = False  # a part that ordinary work does not touch
@@ -49,9 +49,11 @@ class Artifact:
         self.kind = kind
         self.name = name
         self.package = package
-        self.file = file or name  # without prefix and extension, except for headers and bitcode
-        self.dll = self.file  # its name on Windows
-        self.is_part_of_driver = package is p.DRIVER
+        self.file: str = (
+            file or name
+        )  # without prefix and extension, except for headers and bitcode
+        self.dll: str = self.file  # its name on Windows
+        self.is_part_of_driver: bool = package is p.DRIVER
         for field, value in fields.items():
             setattr(self, field, str(value).split() if field in _LIST_FIELDS else value)
         if "nvJitLink" in self.needs:

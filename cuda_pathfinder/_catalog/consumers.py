@@ -26,14 +26,16 @@ class Builds:
     ) -> None:
         self.name = name  # {major} stands for the CUDA major
         self.versions = versions  # a specifier by CUDA major; {version} is the installed package's
-        self.since = since or {}  # its first version with a build for a major
+        self.since: dict[int, tuple[int, ...]] = (
+            since or {}
+        )  # its first version with a build for a major
         self.extras = extras  # the extras that install the CUDA libraries
         self.brings = brings  # those libraries whose -cu12 and -cu13 wheels write the same files
         self.replaces = replaces  # a pattern for the distributions of its other builds
         self.conda = conda  # the conda package whose build string says "cuda" or "cpu"
         self.cpu_by_name = cpu_by_name  # its CPU build has another name, and may have been chosen
         self.needs_preloading = needs_preloading  # it does not look in NVIDIA's wheels
-        self.is_named_by_major = "{major}" in name
+        self.is_named_by_major: bool = "{major}" in name
 
     def name_for(self, major: int) -> str:
         """Return the name of the distribution for a CUDA major."""
@@ -65,15 +67,19 @@ class Consumer:
         builds: Builds | None = None,
     ) -> None:
         self.module = module
-        self.distributions = distributions.split()  # without the major that follows "cuda"
+        self.distributions: list[str] = (
+            distributions.split()
+        )  # without the major that follows "cuda"
         self.built_for = built_for  # where its CUDA major shows: "name", "version" or a file
         self.attribute = attribute  # the attribute that holds its CUDA release, once imported
-        self.directories = directories.split() or [module.replace(".", "/")]
-        self.core = core.split()  # the binaries that it cannot do without; others are backends
+        self.directories: list[str] = directories.split() or [module.replace(".", "/")]
+        self.core: list[str] = (
+            core.split()
+        )  # the binaries that it cannot do without; others are backends
         self.opener = opener  # the binary that opens the libraries of the next three lists by name
-        self.opens = opens.split()  # it needs these to use the GPU
-        self.wants = wants.split()  # ordinary work needs these, though it starts without
-        self.rarely_used = rarely_used.split()  # only a few programs need these
+        self.opens: list[str] = opens.split()  # it needs these to use the GPU
+        self.wants: list[str] = wants.split()  # ordinary work needs these, though it starts without
+        self.rarely_used: list[str] = rarely_used.split()  # only a few programs need these
         self.sonames = sonames  # where to read those names: the opener's "strings", or a file
         self.refuses_older = refuses_older  # a library whose version it checks at run time
         self.has_finder = has_finder  # it asks `cuda.pathfinder`, and not the loader

@@ -32,7 +32,7 @@ _Function: Any = type(
 class Loader:
     """The interface to a system's loader. This base class serves platforms that have no CUDA."""
 
-    paths = LoaderPaths()
+    paths: LoaderPaths = LoaderPaths()
 
     def mapped(self) -> list[str]:
         """Return the paths by which the libraries in the process were opened, oldest first."""

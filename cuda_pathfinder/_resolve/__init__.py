@@ -29,10 +29,10 @@ class Resolver:
         self, inventory: Inventory, process: Commitments, release: Release | None = None
     ) -> None:
         self.inventory = inventory
-        self.target = inventory.target
-        self.settings = inventory.settings
+        self.target: Target = inventory.target
+        self.settings: Settings = inventory.settings
         self.process = process
-        self.in_use = [*process.given, *process.loaded]
+        self.in_use: list[Candidate] = [*process.given, *process.loaded]
         self._release = release
         self._answers: dict[tuple[Artifact, Version, bool], Candidate | None] = {}
         self._own: dict[tuple[Artifact, int | None], Candidate | None] = {}

@@ -32,7 +32,7 @@ class Inventory:
     def __init__(self, target: Target, settings: Settings) -> None:
         self.target = target
         self.settings = settings
-        self.links = LinkWalker(target)
+        self.links: LinkWalker = LinkWalker(target)
         self._catalogue_size = len(ARTIFACTS)
         self._identifier = Identifier(target)
         self._files: dict[tuple[object, Artifact], list[tuple[Place | Gap, Sequence[str]]]] = {}

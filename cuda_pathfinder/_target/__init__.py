@@ -93,9 +93,9 @@ class Target:
     ) -> None:
         self.interpreter = interpreter
         self.environ = environ
-        self.windows = interpreter.system == "win32"
-        self.fs = fs or FileSystem("/", self.windows)
-        self.probe = probe or Probe()
+        self.windows: bool = interpreter.system == "win32"
+        self.fs: FileSystem = fs or FileSystem("/", self.windows)
+        self.probe: Probe = probe or Probe()
         self._loader_paths = loader_paths
         self._list_mapped = list_mapped
         self._derived: dict[object, Any] = {}

@@ -29,13 +29,13 @@ class Forecast:
         target = finder.target()
         self.inventory = finder.inventory(target)
         self.program = _read_program(self.inventory, name)
-        self.resolver = resolver = finder.resolver(self.inventory)
+        self.resolver: Resolver = resolver = finder.resolver(self.inventory)
         if self.program.is_native:
-            self.inventory = Inventory(target.for_native_program(), self.inventory.settings)
-            self.program = ProgramReader(self.inventory).read_file(self.program.name)
+            self.inventory: Inventory = Inventory(target.for_native_program(), self.inventory.settings)
+            self.program: Program = ProgramReader(self.inventory).read_file(self.program.name)
             resolver = Resolver(self.inventory, Commitments())
-        self.simulation = Simulation(resolver, thorough=True)
-        self.groups = self.simulation.simulate_program(self.program)
+        self.simulation: Simulation = Simulation(resolver, thorough=True)
+        self.groups: list[tuple[Group, list[Outcome]]] = self.simulation.simulate_program(self.program)
 
 
 def _read_program(inventory: Inventory, target: PackageOrPath) -> Program:

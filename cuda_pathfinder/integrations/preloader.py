@@ -177,4 +177,4 @@ class Preloader:
 # must happen now, while the hook holds the program's signals back.
 for _name in "_gpu.queries", "_resolve.tiebreak", "_settings", "_target.loader", "_target.metadata":
     import_own(_name)
-the_preloader = Preloader(_process.finder())
+the_preloader: Preloader = Preloader(_process.finder())

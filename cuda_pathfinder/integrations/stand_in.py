@@ -18,7 +18,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
     from types import ModuleType
-    from typing import Any, TypeVar
+    from typing import Any, ClassVar, TypeVar
 
     from .._model import Candidate
 
@@ -151,14 +151,16 @@ class _DataclassAttribute:
 class _Result(Record):
     """NVIDIA's results are dataclasses, so `asdict`, `fields` and `replace` must accept ours."""
 
-    __dataclass_fields__ = _DataclassAttribute()
-    __dataclass_params__ = _DataclassAttribute()  # `pprint` and subclasses read this.
+    __dataclass_fields__: ClassVar[Any] = _DataclassAttribute()
+    __dataclass_params__: ClassVar[Any] = (
+        _DataclassAttribute()
+    )  # `pprint` and subclasses read this.
 
 
 class _MutableResult(_Result):
     """This kind of result can be changed, because numba-cuda assigns to `found_via`."""
 
-    __hash__ = None  # type: ignore[assignment]
+    __hash__: ClassVar[None] = None  # type: ignore[assignment]
 
     def __setattr__(self, name: str, value: object) -> None:
         vars(self)[name] = value
@@ -186,8 +188,10 @@ class LocatedHeaderDir(_MutableResult):
 
 
 class _LocatedFile(_Result):
-    __match_args__ = ("name", "abs_path", "filename", "found_via")
+    name: str
     abs_path: str
+    filename: str
+    found_via: str
 
     def __init__(self, name: str, abs_path: str, filename: str, found_via: str) -> None:
         super().__init__(name, abs_path, filename, found_via)

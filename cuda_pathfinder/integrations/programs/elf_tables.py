@@ -140,7 +140,7 @@ class Symbols(SymbolVersions):
         length = self._elf.tags.get(DT_STRSZ, 0)
         if length > LARGEST_STRING_TABLE:
             raise damaged(f"it claims a string table of {length} bytes")
-        self.strings = self._read(DT_STRTAB, length)
+        self.strings: bytes = self._read(DT_STRTAB, length)
 
     def has_symbol(self, name: str) -> bool:
         """Return False if the file surely lacks a symbol. A name may be stored as another's end."""

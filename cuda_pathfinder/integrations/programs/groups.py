@@ -141,7 +141,7 @@ class Opener:
         self._names = (*consumer.opens, *consumer.wants, *consumer.rarely_used)
         self._held_names: list[str] | None = None
         version = parse_version(own[0].version) if own else ()
-        self.has_finder = consumer.has_finder and not is_older(version, consumer.finder_since)
+        self.has_finder: bool = consumer.has_finder and not is_older(version, consumer.finder_since)
 
     def read_group(self, cuda: Version) -> Group | None:
         """Return the libraries that it opens, or None if it is a build for the CPU."""

@@ -38,7 +38,7 @@ class QuickCheck:
     def __init__(self, library_path: str) -> None:
         self._directories = library_path.replace(";", ":").split(":") if library_path else []
         self._verdicts: dict[str, bool] = {}
-        self.is_driver_suspect = self._check_driver()
+        self.is_driver_suspect: bool = self._check_driver()
 
     def _check_driver(self) -> bool:
         """Return whether a name of the driver may lead to another file than the kernel's own."""
