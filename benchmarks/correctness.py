@@ -29,5 +29,5 @@ def report(scratch: Path, rounds: int) -> None:
         host = Host(scratch / name)
         host.ldconfig()
         expected = case(host)
-        ours, theirs = (outcome(host, case, expected, each) for each in ("ours", "nvidia"))
+        ours, theirs = (outcome(host, case, expected, finder) for finder in ("ours", "nvidia"))
         print(f"| {case.title} | {ours} | {theirs} |", flush=True)

@@ -23,27 +23,27 @@ print((time.perf_counter() - start) * 1000)
 
 
 def installed(path: Path, *requirements: str) -> Path:
-    """The Python of a new environment with both packages, compiled to bytecode as pip would."""
+    """Make an environment with both finders, compiled to bytecode, and return its Python."""
     options = "--compile-bytecode", "--reinstall-package=cuda-pathfinder-kit"
     real.new_venv(path, *options, PROJECT, real.NVIDIA, *requirements)
     return path / "bin/python"
 
 
 def printed(python: Path, body: str, setup: str = "", form: str = TIMED, **variables: str) -> float:
-    """The number that a program prints: by default, the milliseconds that its body took."""
+    """Return the number that a program prints: by default, the milliseconds that its body took."""
     command = [str(python), "-c", form.format(setup=setup, body=body)]
     return float(subprocess.check_output(command, env=variables, cwd=python.parent))
 
 
 def whole_process(python: Path, *arguments: str) -> float:
-    """In milliseconds, from start to exit."""
+    """Return the milliseconds from the start of a process to its exit."""
     start = time.perf_counter()
     subprocess.run([python, *arguments], env={}, cwd=python.parent, capture_output=True, check=True)
     return (time.perf_counter() - start) * 1000
 
 
 def take_turns(samplers: Mapping[str, Sampler], rounds: int) -> Samples:
-    """In a new order each round, since a process is slower or faster for what ran before it."""
+    """Run each sampler once a round, in random order, since what ran before affects its speed."""
     samples = []
     for _ in range(rounds + 1):
         order = random.sample(list(samplers), len(samplers))
@@ -52,7 +52,7 @@ def take_turns(samplers: Mapping[str, Sampler], rounds: int) -> Samples:
 
 
 def median(samples: Samples, name: str) -> float:
-    return statistics.median(each[name] for each in samples)
+    return statistics.median(sample[name] for sample in samples)
 
 
 def medians(samplers: Mapping[str, Sampler], rounds: int) -> dict[str, float]:
@@ -61,5 +61,5 @@ def medians(samplers: Mapping[str, Sampler], rounds: int) -> dict[str, float]:
 
 
 def above(samples: Samples, name: str, base: str) -> float:
-    """Differences within a round, since the machine's speed drifts between rounds."""
-    return statistics.median(each[name] - each[base] for each in samples)
+    """Return the median difference within a round. The machine's speed drifts between rounds."""
+    return statistics.median(sample[name] - sample[base] for sample in samples)

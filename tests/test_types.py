@@ -42,3 +42,13 @@ def test_a_misspelt_word_fails_type_checking(host):
 def test_the_types_list_the_values():
     assert (get_args(Kind), get_args(Policy), get_args(Layer)) == (KINDS, POLICIES, LAYERS)
     assert get_args(FoundVia) == ("pin", "already-loaded", *DEFAULT_ORDER)
+
+
+@pytest.mark.real
+def test_the_public_types_are_complete(host):
+    """A type checker must never have to infer a type that a user of the package can reach."""
+    host.python = real.venv("pyright[nodejs]==1.1.414") / "bin/python"
+    environ = {"PATH": str(host.python.parent), "PYTHONPATH": str(PROJECT), "HOME": str(host.root)}
+    arguments = "--verifytypes", "cuda_pathfinder", "--ignoreexternal"
+    report = host.run("-m", "pyright", *arguments, env=environ).stdout
+    assert "Type completeness score: 100%" in report

@@ -79,7 +79,7 @@ def links_to_the_driver(file: str) -> bool:
 
 
 def trial(row: Artifact, file: str, major: int, site: str) -> tuple[list[str], str]:
-    """Load a library and call it, in a child. It gives the faults, and the library's answer."""
+    """Load a library and call it in a child process. Return the faults and the library's answer."""
     if links_to_the_driver(file) and not cuda_pathfinder.explain("cuda").found:
         return [], ""
     command = [sys.executable, "-c", TRY, os.path.dirname(__file__), site, row.name, str(major)]
@@ -93,7 +93,7 @@ def trial(row: Artifact, file: str, major: int, site: str) -> tuple[list[str], s
 
 
 def check(row: Artifact, files: list[str], major: int, site: str) -> tuple[list[str], str]:
-    """The faults of a row, and what its library answers."""
+    """Return the faults of a row, and what its library answers."""
     file = file_of(row, files)
     if file is None:
         return ["the wheel has no such file"], ""
@@ -102,9 +102,9 @@ def check(row: Artifact, files: list[str], major: int, site: str) -> tuple[list[
 
 
 def major_of(name: str, version: str) -> int | None:
-    """A standalone wheel speaks for no major, but it is named for one."""
+    """Return a wheel's CUDA major. A standalone wheel works with any, but is named for one."""
     packages = [row.package for row in ARTIFACTS if row.package.standalone]
-    majors = [major for major in MAJORS for each in packages if each.pip_name(major) == name]
+    majors = [major for major in MAJORS for package in packages if package.pip_name(major) == name]
     return max(majors, default=None) or major_of_wheel(name, version)
 
 

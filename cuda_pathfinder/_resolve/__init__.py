@@ -14,8 +14,9 @@ if TYPE_CHECKING:
     from collections.abc import Iterable, Iterator, Sequence
 
     from .._catalog import Artifact
-    from .._model import Candidate, Commitments, FaultCode, Hardware, Rejection
+    from .._model import Candidate, Commitments, FaultCode, Hardware, Rejection, Settings
     from .._search import Inventory
+    from .._target import Target
     from .._versions import Version
     from .rules import Rule
 

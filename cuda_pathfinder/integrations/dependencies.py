@@ -14,7 +14,7 @@ from .._model import Candidate, Commitments, replace
 from .._resolve import Resolver
 from .._search import Inventory
 from .._versions import is_different
-from .programs import Outcome, Program
+from .programs import Group, Outcome, Program
 from .programs.reader import ProgramReader
 from .programs.simulation import Linkage, Simulation, can_work
 from .sentences import describe_default, owner_name, wanted_name
@@ -29,13 +29,16 @@ class Forecast:
         target = finder.target()
         self.inventory = finder.inventory(target)
         self.program = _read_program(self.inventory, name)
-        self.resolver: Resolver = resolver = finder.resolver(self.inventory)
+        resolver = finder.resolver(self.inventory)
+        self.resolver: Resolver = resolver
         if self.program.is_native:
-            self.inventory: Inventory = Inventory(target.for_native_program(), self.inventory.settings)
-            self.program: Program = ProgramReader(self.inventory).read_file(self.program.name)
+            self.inventory = Inventory(target.for_native_program(), self.inventory.settings)
+            self.program = ProgramReader(self.inventory).read_file(self.program.name)
             resolver = Resolver(self.inventory, Commitments())
         self.simulation: Simulation = Simulation(resolver, thorough=True)
-        self.groups: list[tuple[Group, list[Outcome]]] = self.simulation.simulate_program(self.program)
+        self.groups: list[tuple[Group, list[Outcome]]] = self.simulation.simulate_program(
+            self.program
+        )
 
 
 def _read_program(inventory: Inventory, target: PackageOrPath) -> Program:

@@ -226,7 +226,7 @@ class Hook:
     """This is the entry of `sys.meta_path` that `activate()` adds."""
 
     cuda_pathfinder_stand_in = True  # A search that sees this uses the stand-in's order.
-    find_spec = staticmethod(_find_spec)
+    find_spec: "staticmethod[..., ModuleSpec | None]" = staticmethod(_find_spec)
 
 
 class _StandInLoader:

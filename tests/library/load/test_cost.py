@@ -68,6 +68,20 @@ def test_the_modules_that_are_imported(host):
     assert others <= {"__future__", "_ctypes"}
 
 
+def test_a_miss_that_nobody_reads_is_not_worded(host):
+    host.wheels("13.5.79")
+    program = """
+assert cp.load_optional("cudnn") is None
+try:
+    cp.find("cudnn", "headers")
+except cp.NotFoundError:
+    pass
+"""
+    loaded = imported_by(host, program)
+    assert {name for name in loaded if not name.startswith("cuda")} <= {"__future__", "_ctypes"}
+    assert not {"cuda_pathfinder._explain.sentences", "cuda_pathfinder._gpu"} & loaded
+
+
 def test_three_cold_loads_beside_a_system_toolkit_make_few_file_system_calls(host):
     host.wheels("13.5.79")
     toolkit = host.toolkit("usr/local/cuda-13.0", "13.0.88")

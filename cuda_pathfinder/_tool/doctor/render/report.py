@@ -14,7 +14,6 @@ COLOURS = {"ok": "green", "warning": "darkorange", "problem": "crimson"}
 class CheckResult(Record):
     """One finding, good or bad, with the command that fixes it, if any."""
 
-    __match_args__ = ("id", "status", "message", "fix")
     id: str
     status: Literal["ok", "warning", "problem", "skipped"]
     message: str
@@ -24,7 +23,6 @@ class CheckResult(Record):
 class PackageResult(Record):
     """The verdict on one package, with the ids of its findings."""
 
-    __match_args__ = ("name", "version", "cuda_version", "status", "findings", "tried")
     name: str
     version: str | None
     cuda_version: tuple[int, ...] | None
@@ -36,7 +34,6 @@ class PackageResult(Record):
 class Report(Record):
     """The result of an examination. As text, it is what the command prints."""
 
-    __match_args__ = ("ok", "checks", "packages", "plan", "text")
     ok: bool
     checks: tuple[CheckResult, ...]
     packages: tuple[PackageResult, ...]
