@@ -1,5 +1,6 @@
 """Whole programs on a healthy machine, from start to exit, with and without `enable`."""
 
+import os
 import subprocess
 from functools import partial
 from pathlib import Path
@@ -23,10 +24,9 @@ WITH_A_FINDER = {
     "numba-cuda compiles a function": NUMBA,
     "`cupy.show_config()`": "import cupy; cupy.show_config()",
 }
-WITHOUT_A_FINDER = {
-    "`import pandas, scipy.stats`": "import pandas, scipy.stats",
-    "`import torch`": "import torch",
-}
+WITHOUT_A_FINDER = {"`import torch`": "import torch"}
+WITHOUT_CUDA = "import pandas, scipy.stats"
+MANY_DISTRIBUTIONS = 3000
 MOST_ROUNDS = 31
 
 
@@ -47,6 +47,40 @@ def rows(pair: dict[str, Path], programs: dict[str, str], rounds: int) -> None:
         )
 
 
+def measure_cpu_time(python: Path) -> float:
+    """Return the milliseconds of CPU time that the program without CUDA takes."""
+    # Idle BLAS threads would spin, and add their time.
+    variables = {"OPENBLAS_NUM_THREADS": "1"}
+    process = subprocess.Popen([python, "-c", WITHOUT_CUDA], env=variables, cwd=python.parent)
+    _, status, usage = os.wait4(process.pid, 0)
+    assert status == 0
+    return (usage.ru_utime + usage.ru_stime) * 1000
+
+
+def add_distributions(python: Path, count: int) -> None:
+    site = real.site_of(python.parents[1])
+    for number in range(count):
+        (site / f"package{number}").mkdir()
+        (site / f"package{number}-1.0.dist-info").mkdir()
+
+
+def report_without_cuda(scratch: Path, rounds: int) -> None:
+    """Print what `enable` costs a program that loads many binaries, none of which uses CUDA."""
+    print(f"| `{WITHOUT_CUDA}` | Without us | Change under `enable` | In percent |")
+    print("|---|---|---|---|")
+    pair = pythons(scratch, "pandas", "scipy")
+    for count in 0, MANY_DISTRIBUTIONS:
+        for python in pair.values():
+            add_distributions(python, count)
+        timers = {name: partial(measure_cpu_time, python) for name, python in pair.items()}
+        ms = take_turns(timers, min(rounds, MOST_ROUNDS))
+        plain, change = median(ms, "plain"), above(ms, "enabled", "plain")
+        title = f"With {count:,} more distributions" if count else "In a small environment"
+        print(
+            f"| {title} | {plain:.0f} ms | {change:+.0f} ms | {change / plain:+.1%} |", flush=True
+        )
+
+
 def site_time(python: Path) -> float:
     """The time of `site`, where a .pth file runs. A whole process is too noisy to show it."""
     command = [str(python), "-X", "importtime", "-c", "pass"]
@@ -58,7 +92,7 @@ def report(scratch: Path, rounds: int) -> None:
     print("| Program | Without us | Change under `enable` | In percent |\n|---|---|---|---|")
     consumers = pythons(scratch / "consumers", *real.CU135.values(), *real.consumers(13))
     rows(consumers, WITH_A_FINDER, rounds)
-    others = pythons(scratch / "others", *frameworks.TORCH_13, "pandas", "scipy")
+    others = pythons(scratch / "others", *frameworks.TORCH_13)
     rows(others, WITHOUT_A_FINDER, rounds)
 
     starts = take_turns({name: partial(site_time, others[name]) for name in others}, rounds)

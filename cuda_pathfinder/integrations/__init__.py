@@ -11,7 +11,6 @@ from .. import _process
 def activate() -> None:
     """Add the hooks to this process, unless it already has them."""
     with _process.import_lock:
-        from .._catalog.consumers import CONSUMERS
         from . import hook
 
     is_first_call = not hook.list_installed_hooks()
@@ -25,7 +24,7 @@ def activate() -> None:
         from .late import take_over
 
         take_over()
-    if any(consumer.opener and consumer.module in imported for consumer in CONSUMERS):
+    if not imported.isdisjoint(hook.PACKAGES_THAT_OPEN_FROM_C):
         hook.import_own("integrations.loads").preload_for_imported_packages()
 
 

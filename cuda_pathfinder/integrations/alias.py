@@ -1,8 +1,8 @@
-"""A second name for a loaded library, such as libcuda.so for the driver.
+"""Gives a loaded library a second name, such as libcuda.so for the driver.
 
-The loader matches a name against the sonames of what is loaded before it searches. An alias is a
-library with no code, whose soname is the second name and whose one link is the real library. A
-look-up of a symbol in it goes on to that library.
+Before the loader searches for a name, it compares it with the sonames of the loaded libraries. An
+alias is a library with no code. Its soname is the second name, and its only dependency is the real
+library, so looking up a symbol in the alias finds the real one.
 """
 
 from __future__ import annotations
@@ -12,20 +12,21 @@ import os
 from .._formats import elf
 from .._load import Loader, call_status
 from .._system import calls
+from .programs.elf_tables import DT_HASH, DT_SYMTAB, SYMBOL_SIZE
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterable
 
-PT_GNU_STACK = 0x6474E551  # without it, the loader would make the stack executable
+PT_GNU_STACK = 0x6474E551  # Without this segment, the loader makes the stack executable.
 READ_AND_WRITE = 6
-DT_HASH, DT_SYMTAB, DT_SYMENT, SYMBOL_SIZE = 4, 6, 11, 24
+DT_SYMENT = 11
 LARGEST_PAGE = 1 << 16
 MFD_CLOEXEC, FAILED = 1, 0xFFFFFFFF
 
 
 def load_alias(loader: Loader, name: str, path: str, head: bytes) -> None:
-    """Make a name stand for the library at a path, or raise OSError. `head` is its ELF header."""
+    """Make a name lead to the library at a path, or raise OSError. `head` is its ELF header."""
     # Portable builds of Python lack `os.memfd_create`.
     memfd_create = loader.symbol(loader.open("libc.so.6"), "memfd_create")
     if not memfd_create:
@@ -37,8 +38,8 @@ def load_alias(loader: Loader, name: str, path: str, head: bytes) -> None:
         data = build_alias(name, path, head)
         if calls.write(descriptor, data) < len(data):
             raise OSError("the alias cannot be written")
-        # The loader remembers this path, and a debugger reads it. So the file stays open, and
-        # the dot keeps the path apart from any by which the program loads a file of its own.
+        # The loader remembers this path, and a debugger reads it. So the file stays open. The dot
+        # makes the path differ from any by which the program might load a descriptor of its own.
         loader.open(f"/proc/{calls.readlink('/proc/self')}/fd/./{descriptor}")
     except OSError:
         calls.close(descriptor)
@@ -46,7 +47,7 @@ def load_alias(loader: Loader, name: str, path: str, head: bytes) -> None:
 
 
 def build_alias(name: str, path: str, head: bytes) -> bytes:
-    """Return the file of an alias, for the processor of the library with the ELF header `head`."""
+    """Return the bytes of an alias, for the same processor as the ELF header `head`."""
     strings = b"\0" + os.fsencode(name) + b"\0" + os.fsencode(path) + b"\0"
     symbols_at = elf.HEADER_SIZE + 3 * elf.PROGRAM_HEADER_SIZE
     symbols = bytes(SYMBOL_SIZE)  # only the null symbol

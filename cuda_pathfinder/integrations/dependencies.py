@@ -15,15 +15,16 @@ from .._resolve import Resolver
 from .._search import Inventory
 from .._versions import is_different
 from .programs import Group, Outcome, Program
+from .programs.linkage import Linkage
 from .programs.reader import ProgramReader
-from .programs.simulation import Linkage, Simulation, can_work
+from .programs.simulation import Simulation, can_work
 from .sentences import describe_default, owner_name, wanted_name
 
 PackageOrPath = str | os.PathLike[str]
 
 
 class Forecast:
-    """A Forecast says what the loader would give a package here, or a native program."""
+    """Predicts which libraries the loader would give an installed package or a binary."""
 
     def __init__(self, finder: Finder, name: PackageOrPath) -> None:
         target = finder.target()
@@ -65,10 +66,10 @@ def load_dependencies(results: Results, name: PackageOrPath) -> tuple[Library, .
 
     def plan() -> list[Candidate]:
         forecast = Forecast(finder, name)
-        whole = forecast.simulation.list_all_copies(_select_wanted(finder, forecast))
-        # A bundled copy is left to its package, whose own paths it may rely on.
+        copies = forecast.simulation.list_all_copies(_select_wanted(finder, forecast))
+        # A bundled copy may depend on its package's RPATH, so the package must load it itself.
         is_bundled = Linkage(forecast.inventory).is_bundled
-        picks[:] = [copy for copy in whole if not is_bundled(copy)]
+        picks[:] = [copy for copy in copies if not is_bundled(copy)]
         return picks
 
     with finder.lock:
@@ -78,13 +79,13 @@ def load_dependencies(results: Results, name: PackageOrPath) -> tuple[Library, .
 
 
 def _select_wanted(finder: Finder, forecast: Forecast) -> list[Outcome]:
-    """Return the needs to load: no optional backend, and one name for each library it may open."""
+    """Return the outcomes to load. Optional backends are left out, as are alternative names."""
     program = forecast.program
     wanted: list[Outcome] = []
     for group, outcomes in forecast.groups:
         if group.is_guess:
             named = outcomes[0]
-            is_new = all(each.need.artifact is not named.need.artifact for each in wanted)
+            is_new = all(other.need.artifact is not named.need.artifact for other in wanted)
             if named.copy and is_new and not is_different(group.cuda, program.cuda):
                 wanted += outcomes
         elif not group.is_backend:
@@ -103,7 +104,7 @@ def _check_needs(finder: Finder, program: Program, outcomes: list[Outcome]) -> N
         needs = make_printable(f"{program.name} needs {wanted_name(outcome)}{through}")
         explanation = Explanation(finder.resolver(), replace(outcome.need, needed_by=None))
         error: PathfinderError
-        if explanation.winner:  # it is sound, and yet it will not do for this program
+        if explanation.winner:  # There is a sound copy, but this program cannot use it.
             error = LoadError(make_printable(describe_default(outcome)), explanation.trace())
         else:
             error = explanation.build_error()

@@ -11,7 +11,7 @@ from .._catalog.gpus import RELEASES, TARGETS, Architecture
 from .._errors import UnknownNameError
 from .._records import Gpu
 
-# A pattern for the models of each architecture, in lower case. The first that matches counts.
+# A pattern for the models of each architecture, in lower case. The first match wins.
 MODELS: dict[Architecture, str] = {
     (12, 1): r"gb10|dgx spark",
     (12, 0): r"(?:rtx ?)?50[5-9]0d?|rtx pro \d{3,4}d?",
@@ -32,7 +32,7 @@ MODELS: dict[Architecture, str] = {
     (3, 7): r"k80",
     (3, 5): r"k[24]0[cmx]?",
 }
-# What follows a model and has a digit in it: the memory, the socket, a slice of the GPU.
+# These words may follow a model. They name its memory, its socket or a slice of it.
 VARIANT = r"\d+(gb?|[abcq])|sxm\d|hbm\de?|nvl\d+|\dg\.\d+gb"
 NUMBER = r"(?:(?:sm|compute)[_-]?)?([0-9]{1,2})\.?([0-9])[af]?(?:\+ptx)?"
 MAJORS_WITH_NEW_GPUS = range(10, 20)
@@ -43,7 +43,7 @@ def parse_gpus(text: str) -> list[Gpu]:
     gpus = []
     rest = re.sub(r"(?<!sm)(?<!compute)[-_]|[\s()]+", " ", text.lower())
     rest = re.sub(r"(?<=\d)(ti|super)\b", r" \1", " ".join(rest.split()))
-    rest = re.sub(r"\b\d+ gb\b", "", rest)  # the 80 of "H100 80 GB" is no architecture
+    rest = re.sub(r"\b\d+ gb\b", "", rest)  # The 80 in "H100 80 GB" is not an architecture.
     for architecture, pattern in MODELS.items():
         model = re.compile(rf"\b(?:{pattern})\b")
         gpus += [Gpu(name.upper(), architecture) for name in model.findall(rest)]

@@ -49,6 +49,9 @@ NUMBA_MODULES = (
     "numba_cuda_mlir.numba_cuda.cuda_paths",
     "numba_cuda_mlir.numba_cuda.cudadrv.driver",
 )
+# These packages open libraries from C, where no hook sees it. They are the rows of CONSUMERS that
+# have an `opener`, repeated here so that a program without CUDA never imports the catalogue.
+PACKAGES_THAT_OPEN_FROM_C = ("ctranslate2", "jax", "onnxruntime", "tensorflow", "torch", "triton")
 STARTUP = os.path.join(os.path.dirname(__file__), "_startup")  # `run` puts it on PYTHONPATH
 WRAPPED_MARK = "_cuda_pathfinder_watches"
 ORIGIN = "cuda_pathfinder's stand-in"

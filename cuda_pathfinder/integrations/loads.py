@@ -10,11 +10,10 @@ from __future__ import annotations
 import os
 import sys
 
-from .._catalog.consumers import CONSUMERS, Consumer
 from .._system import is_interruption
 from .._target import debug
 from .._target.filesystem import current_stamp
-from .hook import import_own
+from .hook import PACKAGES_THAT_OPEN_FROM_C, import_own
 from .programs.quick_check import QuickCheck, may_be_cuda
 
 TYPE_CHECKING = False
@@ -29,11 +28,10 @@ if TYPE_CHECKING:
     T = TypeVar("T")
     Name = str | bytes | os.PathLike[str]
 
-# The packages that open libraries from C, where no hook sees it. Each loads a binary of its own as
-# it is imported, which is the moment to preload for it.
-_pending_packages = {consumer.module: consumer for consumer in CONSUMERS if consumer.opener}
+# Each of these packages loads a binary of its own on import, which is the moment to preload for it.
+_pending_packages = set(PACKAGES_THAT_OPEN_FROM_C)
 _quick_check = QuickCheck(os.environ.get("LD_LIBRARY_PATH", ""))
-_preloader: Preloader | None = None
+_preloader: Preloader | None = None  # It is imported on first use.
 _replacements: dict[str | bytes, str | None] = {}  # For each name, a path to open instead.
 _finished: set[str] = set()  # The names that `finish_load` has seen.
 # For each name and caller that we could not help, what `_read_inputs()` gave at the time.
@@ -51,7 +49,7 @@ def prepare_load(name: Name) -> str | None:
 
 
 def _preload_and_replace(name: str) -> str | None:
-    # On Windows the directories that a program has added cannot be read, so the loader goes first.
+    # Windows does not tell which DLL directories a program has added, so we wait for a failure.
     if sys.platform != "linux" or not _may_need_help(name):
         return None
     for outcome in _preload(name, failed=False):
@@ -86,14 +84,14 @@ def finish_load(name: Name) -> None:
 
 def preload_for_imported_packages() -> None:
     """Preload the libraries that known packages, imported by now, will open from C."""
-    for module, consumer in list(_pending_packages.items()):
+    for module in sorted(_pending_packages):
         if module in sys.modules:
-            _call_ignoring_own_errors(_preload_package, consumer)
-            _pending_packages.pop(module, None)  # Any earlier, another thread could run ahead.
+            _call_ignoring_own_errors(_preload_package, module)
+            _pending_packages.discard(module)  # Any earlier, another thread could run ahead.
 
 
-def _preload_package(consumer: Consumer) -> None:
-    _import_preloader().preload_package(consumer, _quick_check.is_driver_suspect)
+def _preload_package(module: str) -> None:
+    _import_preloader().preload_package(module, _quick_check.is_driver_suspect)
 
 
 def _call_ignoring_own_errors(call: Callable[..., T], *arguments: object) -> T | None:

@@ -1,6 +1,6 @@
-"""The look-ups that numba-cuda, and the copy of it in numba-cuda-mlir, make for themselves.
+"""Replaces the searches that numba-cuda, and its copy in numba-cuda-mlir, make for themselves.
 
-They get nvvm, nvrtc and the headers from `cuda.pathfinder`, and search for the rest.
+They get nvvm, nvrtc and the headers from `cuda.pathfinder`, but search for everything else.
 """
 
 from __future__ import annotations
@@ -18,66 +18,66 @@ from .._errors import PathfinderError
 from .numba_paths import ENTRIES, CudaPath, as_cuda_path
 from .stand_in import IS_WINDOWS, find_or_none
 
-# `get_cuda_paths` is imported by name, so replacing it would do nothing. It looks these up.
+# `get_cuda_paths` is imported by name, so replacing it would do nothing. It calls these.
 PATH_HOOKS = {
     "_get_libdevice_path": "libdevice",
     "_get_cudalib_dir": "cudalib_dir",
     "_get_static_cudalib_dir": "static_cudalib_dir",
 }
-# What a release must have for the hooks to mean what they do in numba-cuda 0.30.
-PATHS_SIGNS = (*PATH_HOOKS, "pathfinder")
-DRIVER_SIGNS = ("locate_driver_and_loader", "CudaSupportError", "Driver")
-# Numba has an older target of its own under numba-cuda's module names.
+# A module with all these names is taken to work as it does in numba-cuda 0.30.
+NAMES_IN_PATHS_MODULE = (*PATH_HOOKS, "pathfinder")
+NAMES_IN_DRIVER_MODULE = ("locate_driver_and_loader", "CudaSupportError", "Driver")
+# Numba's own, older CUDA target has the same module names, so only the directory tells them apart.
 DIRECTORIES = (
     os.path.join("numba_cuda", "numba", "cuda"),
     os.path.join("numba_cuda_mlir", "numba_cuda"),
 )
 
-_with_a_driver: set[str] = set()
+_modules_with_driver: set[str] = set()
 
 
 def is_numba_cuda(module: ModuleType | None) -> bool:
-    """Return whether a module is numba-cuda's, and not of Numba's own older target."""
+    """Return whether a module belongs to numba-cuda, and not to Numba's own older target."""
     file = getattr(module, "__file__", None) or ""
     return any(directory in file for directory in DIRECTORIES)
 
 
 def prepare(module: ModuleType) -> None:
-    """Load our driver before their driver module runs.
+    """Load the good driver before numba-cuda's driver module runs.
 
     That module opens `libcuda.so`, which may be a stub, and the first driver loaded wins.
     """
-    is_the_drivers = is_numba_cuda(module) and module.__name__.endswith(".driver")
-    if is_the_drivers and not _is_cuda_disabled(module) and _try_to_load_driver():
-        _with_a_driver.add(module.__name__)
+    is_driver_module = is_numba_cuda(module) and module.__name__.endswith(".driver")
+    if is_driver_module and not _is_cuda_disabled(module) and _try_to_load_driver():
+        _modules_with_driver.add(module.__name__)
 
 
 def adapt(module: ModuleType) -> None:
-    """Put our look-ups in place of those of a module of theirs that has just run."""
+    """Replace the search functions of a numba-cuda module that has just run."""
     if not is_numba_cuda(module):
         return
     if module.__name__.endswith(".cuda_paths"):
         _adapt_paths(module)
     else:
-        _adapt_driver(module, module.__name__ in _with_a_driver)
+        _adapt_driver(module, module.__name__ in _modules_with_driver)
 
 
 def _adapt_paths(module: ModuleType) -> None:
-    if _check_release(module, PATHS_SIGNS):
+    if _check_release(module, NAMES_IN_PATHS_MODULE):
         for hook, entry in PATH_HOOKS.items():
             setattr(module, hook, partial(_find_path, entry))
 
 
 def _adapt_driver(module: Any, has_driver: bool) -> None:
-    if _check_release(module, DRIVER_SIGNS):
+    if _check_release(module, NAMES_IN_DRIVER_MODULE):
         module.locate_driver_and_loader = partial(_locate_driver, module.CudaSupportError)
         if has_driver:
-            module.Driver()  # a singleton, which opens the driver anew each time it is called
+            module.Driver()  # This singleton reopens the driver each time it is constructed.
 
 
-def _check_release(module: ModuleType, signs: tuple[str, ...]) -> bool:
+def _check_release(module: ModuleType, names: tuple[str, ...]) -> bool:
     """Return whether a module has all these names, and warn if it does not."""
-    missing = [name for name in signs if not hasattr(module, name)]
+    missing = [name for name in names if not hasattr(module, name)]
     if missing:
         warnings.warn(
             f"cuda_pathfinder does not know this release of numba-cuda ({module.__name__} has no "

@@ -22,7 +22,7 @@ ENTRIES = {
 
 
 class CudaPath(NamedTuple):
-    """A CudaPath is how something was found, and its path or None."""
+    """How a component was found, and its path or None."""
 
     by: str
     info: str | None

@@ -1,12 +1,13 @@
-"""Preloading: the right copies are loaded first, and the loader then matches them by soname.
+"""Preloads the right copies by path, so that the loader later matches them by soname.
 
-The hooks import this module, and with it all that they may come to need. None of that imports more
-of the standard library than Python starts with, apart from `__future__` and `_ctypes`.
+The hooks import this module, and it imports everything that they may need later. None of that uses
+a standard module beyond those that Python starts with, apart from `__future__` and `_ctypes`.
 """
 
 from __future__ import annotations
 
 from .. import _process
+from .._catalog.consumers import CONSUMERS
 from .._finder import debug_logger
 from .._formats.elf import HEADER_SIZE
 from .._model import Binary, Fault, Probe
@@ -26,80 +27,82 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable, Iterable
 
-    from .._catalog.consumers import Consumer
     from .._finder import Finder
     from .._model import Candidate
     from .._search import Inventory
     from .._target import Target
     from .programs import Group, Outcome
 
-    Ask = Callable[[Inventory], Iterable[Group]]
+    GroupSource = Callable[[Inventory], Iterable[Group]]
 
 
 class Preloader:
-    """A Preloader loads what a program needs. Each method returns the outcomes that it changed.
+    """Loads the libraries that a program needs. Each method returns the outcomes that it changed.
 
-    `failed` says that the loader has just refused, which is worth a closer look.
+    `has_failed` means that the load has just failed, so that even a wheel's copy is examined.
     """
 
     def __init__(self, finder: Finder) -> None:
         self._finder = finder
-        self._covered: set[str] = set()  # real paths of the binaries that need no second look
+        self._covered: set[str] = set()  # The real paths of the binaries that are already served.
         self._aliases: set[str] = set()
 
     def has_covered(self, path: str) -> bool:
-        """Return whether a binary has got what it needs as a part of an earlier one."""
+        """Return whether the needs of a binary were handled along with an earlier one."""
         return FileSystem().real(absolute(path)) in self._covered
 
-    def preload_package(self, consumer: Consumer, is_driver_suspect: bool) -> list[Outcome]:
-        """Load what a package of the consumer table will open from C."""
+    def preload_package(self, module: str, is_driver_suspect: bool) -> list[Outcome]:
+        """Load the libraries that a package of the consumer table will open from C."""
+        consumer = next(consumer for consumer in CONSUMERS if consumer.module == module)
 
-        def ask(inventory: Inventory) -> Iterable[Group]:
+        def read_groups(inventory: Inventory) -> Iterable[Group]:
             programs = ProgramReader(inventory, self._finder.state.loader.mapped())
             program = programs.read_consumer(consumer, only_core=True)
             if program is None:
                 return ()
-            self._covered.update(inventory.target.fs.real(each.path) for each in program.binaries)
+            binaries = program.binaries
+            self._covered.update(inventory.target.fs.real(binary.path) for binary in binaries)
             if not is_driver_suspect:
                 return program.groups
-            reader = self._groups(inventory)
-            guesses = [group for each in program.binaries for group in reader.guess_driver(each)]
+            reader = self._make_group_reader(inventory)
+            guesses = [group for binary in binaries for group in reader.guess_driver(binary)]
             return [*guesses, *program.groups]
 
-        return self._preload(ask, failed=False)
+        return self._preload(read_groups, has_failed=False)
 
-    def preload_file(self, path: str, failed: bool) -> list[Outcome]:
-        """Load what a binary needs that is opened by its path. It is never itself replaced."""
+    def preload_file(self, path: str, has_failed: bool) -> list[Outcome]:
+        """Load the needs of a binary that is opened by path. The binary is never replaced."""
         path = absolute(path)
 
-        def ask(inventory: Inventory) -> Iterable[Group]:
+        def read_groups(inventory: Inventory) -> Iterable[Group]:
             image = inventory.target.loader.read_binary(path)
             if isinstance(image, Fault):
                 return ()
-            reader, binary = self._groups(inventory), Binary(path, image)
+            reader, binary = self._make_group_reader(inventory), Binary(path, image)
             return [*reader.guess_driver(binary), *reader.read_links(binary)]
 
-        return self._preload(ask, failed)
+        return self._preload(read_groups, has_failed)
 
-    def preload_name(self, name: str, caller: str, failed: bool) -> list[Outcome]:
-        """Load what it takes for the code in the file `caller` to open a bare name."""
+    def preload_name(self, name: str, caller: str, has_failed: bool) -> list[Outcome]:
+        """Load what is needed for the code in the file `caller` to open a library by name."""
         return self._preload(
-            lambda inventory: self._groups(inventory).read_name(name, caller), failed
+            lambda inventory: self._make_group_reader(inventory).read_name(name, caller), has_failed
         )
 
-    def _groups(self, inventory: Inventory) -> GroupReader:
+    def _make_group_reader(self, inventory: Inventory) -> GroupReader:
         return GroupReader(inventory, self._finder.state.loader.mapped())
 
-    def _preload(self, ask: Ask, failed: bool) -> list[Outcome]:
+    def _preload(self, read_groups: GroupSource, has_failed: bool) -> list[Outcome]:
         finder = self._finder
-        # Asking maps the driver and NVML, which only a program that needs our help may get.
+        # Querying the driver loads it and NVML. That is allowed only once the program needs help.
         target = finder.target().with_probe(Probe(answers=finder.probe.answers))
         with finder.lock:
-            self._keep_own_copies(ask, target)
-            inventory = finder.inventory(target, check=False)  # a pin of no library pins nothing
-            groups = [group for group in ask(inventory) if not group.is_backend]
-            planned = self._load_groups(inventory, groups, failed) if groups else []
-        helped = [each for each in planned if each.copy and each.copy.real in finder.state.opened]
+            self._keep_own_copies(read_groups, target)
+            inventory = finder.inventory(target, check=False)  # A bad pin is not an error here.
+            groups = [group for group in read_groups(inventory) if not group.is_backend]
+            planned = self._load_groups(inventory, groups, has_failed) if groups else []
+        opened = finder.state.opened
+        helped = [outcome for outcome in planned if outcome.copy and outcome.copy.real in opened]
         for outcome in helped:
             self._add_alias(outcome.need.soname, outcome.rescue)
         for line in map(describe_rescue, helped):
@@ -109,41 +112,53 @@ class Preloader:
         return helped
 
     def _load_groups(
-        self, inventory: Inventory, groups: list[Group], failed: bool
+        self, inventory: Inventory, groups: list[Group], has_failed: bool
     ) -> list[Outcome]:
         """Load what some groups need from us, and return the outcomes that it tried to change."""
         finder, probe = self._finder, inventory.target.probe
-        # Python loads a DLL without a look along PATH, whatever the DLL's own loads would do.
-        distrust = failed and inventory.target.windows
+        # Python loads a DLL without searching PATH, so it may miss a copy that seemed fine.
+        distrusts_prediction = has_failed and inventory.target.windows
         planned: dict[Outcome, None] = {}
 
         def plan() -> list[Candidate]:
-            simulation = Simulation(finder.resolver(inventory), thorough=failed, only_usable=True)
-            list_picks = simulation.list_all_copies if distrust else simulation.list_preloads
+            simulation = Simulation(
+                finder.resolver(inventory), thorough=has_failed, only_usable=True
+            )
+            list_picks = (
+                simulation.list_all_copies if distrusts_prediction else simulation.list_preloads
+            )
             outcomes, picks = [], []
             for group in groups:
-                if can_work(group, of_group := simulation.simulate_group(group)):
-                    outcomes += of_group
-                    picks += list_picks(of_group)
+                if can_work(group, group_outcomes := simulation.simulate_group(group)):
+                    outcomes += group_outcomes
+                    picks += list_picks(group_outcomes)
             if picks and probe.has_open_questions and not probe.ask:
-                probe.ask = finder.probe.ask  # it does need our help, so the driver may be asked
+                probe.ask = (
+                    finder.probe.ask
+                )  # The program needs help, so the driver may be queried.
                 return plan()
-            loaded = [copy.real for copy in finder.state.list_loaded(inventory)] if distrust else []
+            loaded = (
+                [copy.real for copy in finder.state.list_loaded(inventory)]
+                if distrusts_prediction
+                else []
+            )
             for outcome in outcomes:
                 if outcome.copy:
                     self._covered.add(outcome.copy.real)
-                    is_help = outcome.rescue or (distrust and outcome.copy.real not in loaded)
-                    if is_help and outcome.copy in picks:
+                    is_changed = outcome.rescue or (
+                        distrusts_prediction and outcome.copy.real not in loaded
+                    )
+                    if is_changed and outcome.copy in picks:
                         planned[outcome] = None
             return picks
 
         finder.state.open_planned(plan, finder.state.refused)
         return list(planned)
 
-    def _keep_own_copies(self, ask: Ask, target: Target) -> None:
-        """Load the copies that a binary finds by its RUNPATH, where a link of ours would win.
+    def _keep_own_copies(self, read_groups: GroupSource, target: Target) -> None:
+        """Load the copies that a binary would find by its RUNPATH if our links did not come first.
 
-        `run` has made the links for the installed packages, and a program may load others.
+        `run` plans the links for the installed packages, but a program may load other binaries.
         """
         finder = self._finder
         links, others = split_loader_path(":".join(finder.state.loader.paths.variable))
@@ -158,13 +173,13 @@ class Preloader:
             own = outcome.default if outcome.is_own else None
             return bool(own and link and target.fs.real(link.path) != own.real)
 
-        for group in ask(inventory):
+        for group in read_groups(inventory):
             outcomes = [] if group.is_backend else simulation.simulate_group(group)
             for copy in simulation.list_all_copies(list(filter(is_displaced, outcomes))):
                 attempt(finder.state.open, copy)
 
     def _add_alias(self, name: str, copy: Candidate | None) -> None:
-        """Make C code get a driver's file by its bare name too, if the system allows that."""
+        """Make an unversioned name such as libcuda.so lead C code to the good driver too."""
         if not copy or name not in DRIVER_NAMES or name in (copy.soname, *self._aliases):
             return
         self._aliases.add(name)
@@ -173,8 +188,14 @@ class Preloader:
             debug(f"cannot help with {name}: {error}")
 
 
-# A search imports these only when it comes to need them, and making the finder imports more. That
-# must happen now, while the hook holds the program's signals back.
-for _name in "_gpu.queries", "_resolve.tiebreak", "_settings", "_target.loader", "_target.metadata":
-    import_own(_name)
+# A search imports these modules lazily, and creating the finder imports more. That must happen now,
+# while `import_own` is blocking the program's signals.
+for _module in (
+    "_gpu.queries",
+    "_resolve.tiebreak",
+    "_settings",
+    "_target.loader",
+    "_target.metadata",
+):
+    import_own(_module)
 the_preloader: Preloader = Preloader(_process.finder())

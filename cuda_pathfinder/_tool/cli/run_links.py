@@ -17,7 +17,6 @@ from collections.abc import Mapping, Sequence
 from itertools import product
 from typing import TYPE_CHECKING
 
-from cuda_pathfinder._errors import PathfinderError
 from cuda_pathfinder._target import debug
 from cuda_pathfinder._target.filesystem import FileSystem
 from cuda_pathfinder.integrations.link_directory import (
@@ -62,8 +61,8 @@ def find_loader_path(
         directories = _make_directories(
             environment.finder(), programs, environ, is_python_without_hooks
         )
-    except (OSError, PathfinderError) as error:
-        debug(f"cannot help: {error}")
+    except Exception as error:  # No fault of ours may keep the command from starting.
+        debug(f"cannot help: {error!r}")
         return {}
     if not directories:
         return {}

@@ -1,4 +1,9 @@
-"""What a package or a binary needs of CUDA, and what to preload so that it gets that."""
+"""Works out which CUDA libraries a package or a binary needs, and which ones to supply.
+
+`reader` and `groups` read the needs from files. `simulation` predicts what the loader would give
+for each, and picks a better copy if there is one. `supply` withholds what the machine cannot use.
+`quick_check` lets the hooks skip all of that for a binary with no sign of CUDA.
+"""
 
 from __future__ import annotations
 
@@ -13,40 +18,40 @@ if TYPE_CHECKING:
 
 
 class Group(Frozen):
-    """A Group is needs that stand or fall together, such as all of one extension module's."""
+    """Libraries that are useful only together, such as all that one extension module links to."""
 
     needs: Sequence[Requirement] = ()
-    cuda: Version = ()  # the major that they are built for, as far as their names tell
-    library: Candidate | None = None  # one that is opened by its path, and has needs of its own
-    owner: str = ""  # a file of the package that has the needs
-    is_backend: bool = False  # the package works without it
-    is_guess: bool = False  # a binary holds the name as text, and may never open it
-    is_for_the_gpu: bool = False  # opened only once a GPU is used, so of no use without a driver
-    is_plugin: bool = False  # its owner is no extension module, so C code may be what opens it
+    cuda: Version = ()  # Their CUDA major, if their names show it.
+    library: Candidate | None = None  # A CUDA library opened by path, whose own needs count.
+    owner: str = ""  # A file in the package that needs them.
+    is_backend: bool = False  # The package also works without this group.
+    is_guess: bool = False  # A binary only holds the name as text, and may never open it.
+    is_for_the_gpu: bool = False  # They are opened only for a GPU, so they need a driver.
+    is_plugin: bool = False  # The owner is not an extension module, so C code may open it.
 
     def needs_loader_path(self, outcome: Outcome) -> bool:
-        """Return whether the hooks may miss one of its needs. They never miss the driver."""
+        """Return whether only C code asks for a need. The hooks cover the driver even then."""
         return (self.is_plugin or self.is_guess) and not outcome.need.artifact.is_part_of_driver
 
 
 class Program(Frozen):
-    """A Program is an installed package or a binary, with its needs."""
+    """An installed package or a binary, with the CUDA libraries that it needs."""
 
-    name: str  # the import name, or the path
+    name: str  # A package's import name, or a binary's path.
     groups: Sequence[Group] = ()
-    cuda: Version = ()  # the major that it is built for
+    cuda: Version = ()  # The CUDA major that it is built for.
     distribution: str = ""
     version: str = ""
     consumer: Consumer | None = None
     binaries: Sequence[Binary] = ()
-    skipped: Sequence[Fault] = ()  # files that could not be read
-    after: Program | None = None  # a package that it imports before it loads anything
-    has_finder: bool = False  # it asks `cuda.pathfinder` for its libraries
-    is_native: bool = False  # it is a process of its own
+    skipped: Sequence[Fault] = ()  # The files that could not be read.
+    after: Program | None = None  # A package that it imports first, such as torch.
+    has_finder: bool = False  # It gets its libraries from `cuda.pathfinder`.
+    is_native: bool = False  # It is an executable, and is not loaded into Python.
 
     @property
     def builds(self) -> Builds | None:
-        """These are its builds for each CUDA major, if its row names them."""
+        """Return the package's builds for each CUDA major, if the consumer table has them."""
         return self.consumer.builds if self.consumer else None
 
     @property
@@ -56,43 +61,43 @@ class Program(Frozen):
 
     @property
     def package_name(self) -> str:
-        """Return the name that a report has for it: its distribution's, or else its own."""
+        """Return the name to show in a report, which is the distribution's if there is one."""
         return self.distribution or self.name
 
 
 class Outcome(Frozen):
-    """An Outcome is what the loader would give for one need, and what we would load instead."""
+    """What the loader would give for one need, and what we would load instead."""
 
     need: Requirement
-    default: Candidate | None
-    rejection: Rejection | None = None  # to the default
-    rescue: Candidate | None = None
-    parent: Candidate | None = None  # the CUDA library that has the need, if one has
+    default: Candidate | None  # The copy that the loader takes without us.
+    rejection: Rejection | None = None  # Why that copy would fail.
+    rescue: Candidate | None = None  # The copy to supply instead.
+    parent: Candidate | None = None  # The CUDA library that has this need, if any.
 
     @property
     def is_fine(self) -> bool:
-        """Whether the need is met with no help from us."""
+        """Return whether the need is met with no help from us."""
         return self.default is not None and self.rejection is None
 
     @property
     def copy(self) -> Candidate | None:
-        """The copy that meets the need, with our help if it takes any."""
+        """Return the copy that meets the need, with or without our help."""
         return self.default if self.is_fine else self.rescue
 
     @property
     def is_carried(self) -> bool:
-        """Whether the package holds a copy that the loader does not see, and will load that."""
+        """Return whether the package contains a copy that it will load by path itself."""
         return self.rescue is not None and self.rescue.origin.route == "carried"
 
     @property
     def is_own(self) -> bool:
-        """Whether the program gets a sound copy by its own means: an RPATH, or a file's path."""
+        """Return whether the program finds a sound copy itself, by an RPATH or a full path."""
         by_its_rpath = bool(self.default and self.default.origin.route == "rpath")
         return self.is_carried or (self.is_fine and by_its_rpath)
 
     @property
     def is_beyond_a_loader_path(self) -> bool:
-        """Whether the loader takes its copy by an RPATH, which comes before LD_LIBRARY_PATH."""
+        """Return whether the loader finds its copy by an RPATH, which beats LD_LIBRARY_PATH."""
         default, needed_by = self.default, self.need.needed_by
         return bool(
             default
@@ -103,9 +108,9 @@ class Outcome(Frozen):
 
     @property
     def matters(self) -> bool:
-        """Whether an ordinary program suffers from it, left alone."""
+        """Return whether this outcome would break an ordinary program that we do not help."""
         need = self.need
-        is_a_bare_name = need.artifact.is_part_of_driver and need.soname.endswith(".so")
-        if self.is_fine or self.is_carried or need.rarely_used or is_a_bare_name:
+        is_unversioned_driver = need.artifact.is_part_of_driver and need.soname.endswith(".so")
+        if self.is_fine or self.is_carried or need.rarely_used or is_unversioned_driver:
             return False
         return bool(not need.optional or self.default or self.rescue)

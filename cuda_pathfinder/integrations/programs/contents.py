@@ -1,4 +1,4 @@
-"""Where the binaries of installed packages lie."""
+"""Finds the binaries of installed packages, and the package that a file belongs to."""
 
 from __future__ import annotations
 
@@ -17,13 +17,13 @@ if TYPE_CHECKING:
     from ..._target.distributions import Distribution
     from ..._target.filesystem import FileSystem
 
-MOST_DIRECTORIES = 20_000  # of one package; TensorFlow has 2,000
+MOST_DIRECTORIES = 20_000  # The limit for one package. TensorFlow has 2,000.
 TORCH_LIBRARY_PREFIXES = ("libtorch", "libc10", "c10.")
 NO_BINARIES_INSIDE = ("__pycache__", "include")
 
 
 def find_files(target: Target, patterns: Sequence[str]) -> list[str]:
-    """Return what some patterns name in the first entry of sys.path that has any, newest first."""
+    """Return the files that match, from the first sys.path entry that has any, newest first."""
     for site in target.distributions.sites:
         if found := [path for pattern in patterns for path in _glob(target.fs, site, pattern)]:
             return found
@@ -39,7 +39,7 @@ def list_recorded_binaries(target: Target, distribution: Distribution) -> list[s
     record = target.metadata.record(distribution, ".so", ".pyd", ".dll")
     if record is None:
         return None
-    names = [each.file for each in record if is_binary_name(each.file) and each.file[:2] != ".."]
+    names = [row.file for row in record if is_binary_name(row.file) and row.file[:2] != ".."]
     return [os.path.join(distribution.site, *name.split("/")) for name in names]
 
 
@@ -49,7 +49,7 @@ def list_unrecorded(target: Target) -> Iterator[str]:
         if not site.endswith("-packages"):
             continue
         installed = target.distributions.in_site(site, ("",))
-        records = (target.metadata.read(each, "RECORD", 0) for each in installed)
+        records = (target.metadata.read(package, "RECORD", 0) for package in installed)
         tops = {line.partition("/")[0].partition(",")[0] for line in "".join(records).splitlines()}
         names = set(target.fs.names(site)).difference(tops, NO_BINARIES_INSIDE, ["nvidia"])
         packages = sorted(name for name in names if not name.endswith(".libs"))
@@ -80,22 +80,23 @@ def is_for_this_python(target: Target, path: str) -> bool:
 
 
 def consumer_of(distribution: str) -> Consumer | None:
-    """Return the row of the known package that a distribution belongs to."""
+    """Return the row of the consumer table that a distribution belongs to, or None."""
     name = _strip_major(distribution)
-    return next((each for each in CONSUMERS if name in each.distributions), None)
+    return next((consumer for consumer in CONSUMERS if name in consumer.distributions), None)
 
 
 def list_distributions(target: Target, consumer: Consumer) -> list[Distribution]:
-    """Return the installed distributions of a known package, with the one that decides first."""
+    """Return the installed distributions of a known package, the main one first."""
 
     def rank(distribution: Distribution) -> tuple[int, str]:
         return consumer.distributions.index(_strip_major(distribution.name)), distribution.name
 
     installed = target.distributions.by_name.values()
-    return sorted((each for each in installed if consumer_of(each.name) is consumer), key=rank)
+    return sorted((found for found in installed if consumer_of(found.name) is consumer), key=rank)
 
 
 def _strip_major(distribution: str) -> str:
+    """Return a name without its CUDA major, so that cupy-cuda12x becomes cupy-cuda."""
     head, cuda, tail = distribution.partition("cuda")
     if not parse_version(tail):
         return distribution
@@ -103,7 +104,7 @@ def _strip_major(distribution: str) -> str:
 
 
 def walk_binaries(fs: FileSystem, top: str) -> Iterator[str]:
-    """Yield the libraries and extension modules in a tree, each directory's own first."""
+    """Yield the libraries and extension modules in a tree, from the top down."""
     if is_binary_name(top) and not fs.is_directory(top):
         yield top
     pending = [top]
@@ -119,11 +120,11 @@ def walk_binaries(fs: FileSystem, top: str) -> Iterator[str]:
 
 
 def list_module_binaries(target: Target, name: str) -> list[str] | None:
-    """Return the binaries of what an import would get, or None if it would fail."""
+    """Return the binaries of an importable module or package, or None if there is none."""
     top, *inner = parts = name.split(".")
     if not all(part.isidentifier() for part in parts):
         return None
-    # Only the top, since locating a dotted name would import the packages on the way.
+    # Locating a dotted name would import its parent packages, so only the top level is located.
     if not (found := target.interpreter.call(locate_module, top)):
         return None
     fs, (file, places) = target.fs, found
@@ -131,10 +132,10 @@ def list_module_binaries(target: Target, name: str) -> list[str] | None:
         places = [file]
     for part in inner:
         patterns = part, f"{part}.*"
-        places = [path for each in places for form in patterns for path in _glob(fs, each, form)]
+        places = [path for top in places for form in patterns for path in _glob(fs, top, form)]
     return [path for place in places for path in walk_binaries(fs, place)] if places else None
 
 
 def has_torch_among(links: Iterable[str]) -> bool:
-    """Return whether some links of a package make it an extension of torch."""
+    """Return whether some library names include one of torch's own libraries."""
     return any(name.startswith(TORCH_LIBRARY_PREFIXES) for name in links)

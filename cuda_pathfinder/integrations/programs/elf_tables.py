@@ -1,4 +1,4 @@
-"""The tables of an ELF file that a plain load has no use for: sections, constants and symbols."""
+"""Reads the parts of an ELF file that a plain load ignores: sections, constants and symbols."""
 
 from __future__ import annotations
 
@@ -54,7 +54,7 @@ def library_names(file: BinaryIO, size: int) -> list[str]:
             before = data[max(at - LONGEST_NAME, 0) : at]
             outside = before.rstrip(IN_A_NAME)
             ending, nul, _ = data[at : at + LONGEST_NAME].partition(b"\0")
-            if nul and not outside.endswith(b"/"):  # which would make it the end of a path
+            if nul and not outside.endswith(b"/"):  # After a slash, it is part of a path.
                 names[(before[len(outside) :] + ending).decode("latin-1")] = None
     return list(names)
 
@@ -70,13 +70,13 @@ DT_HASH, DT_SYMTAB = 4, 6
 DT_GNU_HASH, DT_VERSYM, DT_VERDEF, DT_VERNEED = 0x6FFFFEF5, 0x6FFFFFF0, 0x6FFFFFFC, 0x6FFFFFFE
 SYMBOL_SIZE = 24
 STB_GLOBAL, SHN_UNDEF, VER_FLG_WEAK = 1, 0, 2
-MOST_SYMBOLS = 1 << 16  # the largest of torch's libraries imports fewer than 8,000
+MOST_SYMBOLS = 1 << 16  # The largest of torch's libraries imports fewer than 8,000.
 MOST_VERSIONS = 1024
 LARGEST_STRING_TABLE = 1 << 26
 
 
 class SymbolVersions:
-    """SymbolVersions tells which versions an open ELF file defines and requires."""
+    """Reads which symbol versions an open ELF file defines and requires."""
 
     def __init__(self, file: BinaryIO, size: int) -> None:
         self._elf = Elf(file, size)
@@ -133,7 +133,7 @@ class SymbolVersions:
 
 
 class Symbols(SymbolVersions):
-    """Symbols also tells which symbols an ELF file defines, and which it needs from others."""
+    """Reads, besides the versions, which symbols an ELF file defines and imports."""
 
     def __init__(self, file: BinaryIO, size: int) -> None:
         super().__init__(file, size)
@@ -143,15 +143,15 @@ class Symbols(SymbolVersions):
         self.strings: bytes = self._read(DT_STRTAB, length)
 
     def has_symbol(self, name: str) -> bool:
-        """Return False if the file surely lacks a symbol. A name may be stored as another's end."""
+        """Return False if the file certainly lacks a symbol. True means that it may have it."""
         return os.fsencode(name) + b"\0" in self.strings
 
     def has_version(self, name: str) -> bool:
-        """Return whether the loader accepts a version. A file with no versions passes for any."""
+        """Return whether the loader accepts a version. An unversioned file satisfies any."""
         return DT_VERDEF not in self._elf.tags or self.has_symbol(name)
 
     def imports(self) -> Iterator[tuple[str, str]]:
-        """Yield each symbol that another file must define, and the library that it names."""
+        """Yield each symbol that another file must define, with the library of its version."""
         count, versions = min(self._count_unhashed(), MOST_SYMBOLS), self.versions()
         table = memoryview(self._read(DT_SYMTAB, SYMBOL_SIZE * count))
         has_versions = DT_VERSYM in self._elf.tags
@@ -164,8 +164,8 @@ class Symbols(SymbolVersions):
                 yield self._string(name), library
 
     def _count_unhashed(self) -> int:
-        """Return how many symbols may be imports. They come first, since GNU's hash omits them."""
-        for tag in DT_GNU_HASH, DT_HASH:  # the second word of the old hash counts all symbols
+        """Return how many leading symbols may be imports, which a GNU hash table leaves out."""
+        for tag in DT_GNU_HASH, DT_HASH:  # In DT_HASH, the second word counts all symbols.
             if tag in self._elf.tags:
                 return memoryview(self._read(tag, 8)).cast("I")[1]
         return 0

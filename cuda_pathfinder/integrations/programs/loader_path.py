@@ -1,7 +1,7 @@
-"""Which files to put on a loader path, for what no hook can reach.
+"""Chooses the files to put on a loader path, for loads that no hook can see.
 
-A loader path loads nothing, so it can afford a guess at what C code may open. It comes before
-every RUNPATH, though, so it gets no name that would take a program's own copy away.
+A loader path loads nothing by itself, so it is safe to guess what C code may open. But it beats
+every RUNPATH, so it must not contain a name that would replace a program's own copy.
 """
 
 from __future__ import annotations
@@ -9,7 +9,7 @@ from __future__ import annotations
 import os
 
 from ..._catalog import ARTIFACTS, DRIVER, row
-from ..._model import Commitments
+from ..._model import Commitments, Frozen
 from ..._resolve import Resolver
 from .reader import ProgramReader
 from .simulation import Simulation, can_work
@@ -23,55 +23,50 @@ if TYPE_CHECKING:
     from . import Group, Outcome, Program
 
 
-class Rescue:
-    """A Rescue is the files that one group of a program's needs must find on the loader path."""
+class Rescue(Frozen):
+    """The files that one group of a program's needs must find on the loader path."""
 
-    def __init__(
-        self, program: Program, group: Group, outcomes: Sequence[Outcome], files: dict[str, str]
-    ) -> None:
-        self.program = program
-        self.group = group
-        self.outcomes = outcomes  # those that the files change
-        self.files = files  # by the name that the loader is asked for
+    program: Program
+    group: Group
+    outcomes: Sequence[Outcome]  # The outcomes that the files change.
+    files: dict[str, str]  # The file for each name that the loader is asked for.
 
 
 class LinkPlan:
-    """A LinkPlan collects the rescues of all the programs that will share one loader path."""
+    """Collects the rescues of all the programs that will share one loader path."""
 
     def __init__(self) -> None:
         self.rescues: list[Rescue] = []
-        self._own: set[tuple[str, str]] = set()  # the names that lead to a program's own files
+        self._own: set[tuple[str, str]] = set()  # Each name and file that a program finds itself.
 
     def add(self, inventory: Inventory, program: Program, has_hooks: bool = False) -> None:
         """Add a program. With `has_hooks`, what the hooks will preload is left to them."""
         simulation = Simulation(Resolver(inventory, Commitments()), thorough=True, only_usable=True)
         for group, outcomes in simulation.simulate_program(program):
-            for each in outcomes:
-                if each.copy and each.is_own:
-                    self._own.add((each.need.soname, each.copy.real))
+            for outcome in outcomes:
+                if outcome.copy and outcome.is_own:
+                    self._own.add((outcome.need.soname, outcome.copy.real))
             if program.has_finder or not can_work(group, outcomes):
                 continue
-            changed = [each for each in outcomes if each.rescue and not each.is_carried]
-            changed = [each for each in changed if not each.is_beyond_a_loader_path]
+            changed = list(filter(_can_be_helped_by_link, outcomes))
             if has_hooks:
                 changed = list(filter(group.needs_loader_path, changed))
             if picks := simulation.list_preloads(changed):
-                changed = [each for each in changed if each.rescue in picks]
-                files = _list_files(inventory, picks)
-                self.rescues.append(Rescue(program, group, changed, files))
+                changed = [outcome for outcome in changed if outcome.rescue in picks]
+                self.rescues.append(Rescue(program, group, changed, _list_files(inventory, picks)))
 
     def add_installed(self, inventory: Inventory, has_hooks: bool) -> None:
-        """Add every installed package. None is read unless there is a copy to rescue with."""
-        if any(list_unseen_copies(inventory)):
+        """Add every installed package. They are read only if the loader misses some copy."""
+        if any(_list_unseen_copies(inventory)):
             for program in ProgramReader(inventory).read_installed(with_guesses=True):
                 self.add(inventory, program, has_hooks)
 
     def list_rescues(self) -> list[Rescue]:
-        """Return the rescues that take no program's own copy away."""
-        return [each for each in self.rescues if not self.would_displace(each.files)]
+        """Return the rescues that do not replace any program's own copy."""
+        return [rescue for rescue in self.rescues if not self.would_displace(rescue.files)]
 
     def would_displace(self, files: dict[str, str]) -> bool:
-        """Return whether some files, by name, would take the place of a program's own."""
+        """Return whether a link to one of some files would replace a program's own copy."""
         return any(files.get(name, own) != own for name, own in self._own)
 
     def list_links(self) -> dict[str, str]:
@@ -80,7 +75,11 @@ class LinkPlan:
         return {name: file for rescue in rescues for name, file in rescue.files.items()}
 
 
-def list_unseen_copies(inventory: Inventory) -> Iterator[Candidate]:
+def _can_be_helped_by_link(outcome: Outcome) -> bool:
+    return bool(outcome.rescue) and not (outcome.is_carried or outcome.is_beyond_a_loader_path)
+
+
+def _list_unseen_copies(inventory: Inventory) -> Iterator[Candidate]:
     """Yield the copies of the toolkit's libraries that the loader would not give by name."""
     target = inventory.target
     for artifact in ARTIFACTS:
@@ -93,9 +92,9 @@ def list_unseen_copies(inventory: Inventory) -> Iterator[Candidate]:
 
 
 def _list_files(inventory: Inventory, picks: Sequence[Candidate]) -> dict[str, str]:
-    """Return the file for each name, of some copies and of what they find by their own paths.
+    """Return the links for some copies, and for the files that those find through $ORIGIN.
 
-    Through a link, a library's $ORIGIN is the link's directory.
+    When a library is loaded through a link, its $ORIGIN is the link's directory.
     """
     files = {copy.soname: copy.real for copy in picks}
     for copy in picks:

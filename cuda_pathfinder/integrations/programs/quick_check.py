@@ -1,7 +1,7 @@
-"""The quick check of a binary, which spares a search to all that has nothing to do with CUDA.
+"""Tells quickly whether a binary may use CUDA, so that all other binaries cost no search.
 
-It follows only the binary's own paths, and so may miss a link by way of a system library. A load
-that then fails is examined in full.
+It follows only the binary's own RPATH and RUNPATH, so it may miss a dependency that comes through a
+system library. If the load then fails, it is examined in full.
 """
 
 from __future__ import annotations
@@ -20,10 +20,10 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Sequence
 
-# How the name of each of the catalogue's libraries starts, less any "lib".
+# After any "lib", the name of every library in the catalogue starts with one of these.
 PREFIXES = ("cu", "nv", "nccl", "npp", "mathdx")
 
-# The names by which C code opens the driver and NVML. NVIDIA's `stubs` directory has the bare ones.
+# The names by which C code opens the driver and NVML. NVIDIA's stubs have the unversioned ones.
 DRIVER_NAMES = ("libcuda.so.1", "libcuda.so", "libnvidia-ml.so.1", "libnvidia-ml.so")
 
 
@@ -33,7 +33,7 @@ def may_be_cuda(name: str) -> bool:
 
 
 class QuickCheck:
-    """A QuickCheck is for one process, which starts with `library_path` as LD_LIBRARY_PATH."""
+    """Checks binaries for one process, whose LD_LIBRARY_PATH is `library_path`."""
 
     def __init__(self, library_path: str) -> None:
         self._directories = library_path.replace(";", ":").split(":") if library_path else []
@@ -41,11 +41,11 @@ class QuickCheck:
         self.is_driver_suspect: bool = self._check_driver()
 
     def _check_driver(self) -> bool:
-        """Return whether a name of the driver may lead to another file than the kernel's own."""
+        """Return whether a driver name may lead to a file that does not match the kernel module."""
         fs, python = FileSystem(), Interpreter.current()
         module = HardwareFacts(fs, Probe()).kernel_module
-        directories = [f"{python.prefixes[-1]}/lib", *self._directories]  # conda's has an RPATH
-        paths = [os.path.join(each, name) for each in directories for name in DRIVER_NAMES]
+        directories = [f"{python.prefixes[-1]}/lib", *self._directories]  # conda's RPATH is lib.
+        paths = [os.path.join(folder, name) for folder in directories for name in DRIVER_NAMES]
         paths = [*filter(fs.exists, paths), *_list_cached_drivers(fs, python.arch)]
         if module and not any(path.endswith(DRIVER_NAMES[0]) for path in paths):
             return True
@@ -55,7 +55,7 @@ class QuickCheck:
     def may_use_cuda(self, path: str, inherited: Sequence[str] = ()) -> bool:
         """Return whether a binary, or a library that it bundles, may need our help."""
         if path not in self._verdicts:
-            self._verdicts[path] = False  # libraries may link to each other
+            self._verdicts[path] = False  # This ends a cycle of links.
             self._verdicts[path] = self._leads_to_cuda(path, inherited)
         return self._verdicts[path]
 
@@ -65,7 +65,7 @@ class QuickCheck:
         if not isinstance(image, Image):
             return False
         links = [name for name in image.needed if not name.startswith(elf.C_RUNTIME)]
-        if not (links or image.opens_libraries):  # as most extension modules are
+        if not (links or image.opens_libraries):  # Most extension modules end here.
             return may_be_cuda(image.soname)
         names = map(os.path.basename, (image.soname, *links))
         if self.is_driver_suspect or any(map(may_be_cuda, names)):
@@ -74,13 +74,11 @@ class QuickCheck:
         own = [entry.replace("${ORIGIN}", "$ORIGIN") for entry in (*image.rpath, *image.runpath)]
         directories = [*(entry.replace("$ORIGIN", origin) for entry in own), *inherited]
         if image.opens_libraries:
-            sees_a_driver = any(fs.exists(f"{each}/libcuda.so") for each in directories)
+            sees_a_driver = any(fs.exists(f"{directory}/libcuda.so") for directory in directories)
             if sees_a_driver or has_gpu_code(fs, path):
                 return True
-        paths = [
-            os.path.normpath(os.path.join(each, name)) for name in links for each in directories
-        ]
-        return any(self.may_use_cuda(each, directories) for each in paths)
+        paths = [os.path.join(directory, name) for name in links for directory in directories]
+        return any(self.may_use_cuda(os.path.normpath(linked), directories) for linked in paths)
 
 
 def _list_cached_drivers(fs: FileSystem, arch: str) -> list[str]:
@@ -92,6 +90,6 @@ def _list_cached_drivers(fs: FileSystem, arch: str) -> list[str]:
 
 
 def has_gpu_code(fs: FileSystem, path: str) -> bool:
-    """Return whether a binary has GPU code, the only sign of a runtime that nvcc has linked in."""
+    """Return whether a binary has GPU code, which is the only sign of a static cudart."""
     section = fs.parse(path, lambda file, size: find_section(file, size, ".nv_fatbin"))
     return isinstance(section, tuple)

@@ -1,4 +1,4 @@
-"""The needs of an installed package or a binary, found without importing or loading it."""
+"""Reads the needs of an installed package or a binary, without importing or loading it."""
 
 from __future__ import annotations
 
@@ -14,6 +14,7 @@ from ..._target.distributions import normalise
 from ..._target.filesystem import absolute
 from ..._versions import Version, is_binary_name
 from . import Group, Program
+from .consumer_needs import ConsumerNeeds
 from .contents import (
     consumer_of,
     find_files,
@@ -24,7 +25,7 @@ from .contents import (
     list_unrecorded,
     walk_binaries,
 )
-from .groups import GroupReader, Opener, guess_opened
+from .groups import GroupReader, guess_opened
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -35,7 +36,7 @@ if TYPE_CHECKING:
 
 
 class ProgramReader:
-    """A ProgramReader reads needs. `mapped` are the libraries that the process has already."""
+    """Reads programs. `mapped` lists the libraries that the process has already loaded."""
 
     def __init__(self, inventory: Inventory, mapped: Collection[str] = ()) -> None:
         self._inventory = inventory
@@ -44,25 +45,27 @@ class ProgramReader:
         self._groups = GroupReader(inventory, mapped)
         self._distributions = self._target.distributions.by_name
         self._consumers: dict[tuple[Consumer, bool], Program | None] = {}
-        self._programs: dict[str, Program] = {}  # of the other distributions
+        self._programs: dict[str, Program] = {}  # The distributions outside the consumer table.
 
     def read_installed(self, with_guesses: bool = False) -> list[Program]:
-        """Return each package that uses CUDA, and each installed one of the consumer table.
+        """Return the installed packages that use CUDA or are in the consumer table.
 
-        `with_guesses` scans the other packages' binaries for the names that they may open, and
-        takes in those of NVIDIA's wheels that are Python packages too, and what has no metadata.
+        `with_guesses` also scans binaries for library names that they may open. It then includes
+        NVIDIA's wheels that have Python modules, and packages that have no metadata.
         """
         programs = list(filter(None, map(self.read_consumer, CONSUMERS)))
-        for distribution in sorted(self._distributions.values(), key=lambda each: each.name):
-            is_nvidias = major_of_wheel(distribution.name, distribution.version)
-            if (is_nvidias and not with_guesses) or consumer_of(distribution.name):
+        for _, distribution in sorted(self._distributions.items()):
+            is_nvidia_wheel = major_of_wheel(distribution.name, distribution.version)
+            if (is_nvidia_wheel and not with_guesses) or consumer_of(distribution.name):
                 continue
-            names = map(os.path.basename, self._list_binaries(distribution) if is_nvidias else ())
-            if is_nvidias and all(map(_is_plain_library, names)):
+            names = map(
+                os.path.basename, self._list_binaries(distribution) if is_nvidia_wheel else ()
+            )
+            if is_nvidia_wheel and all(map(_is_plain_library, names)):
                 continue
             program = self.read_distribution(distribution)
             if with_guesses:
-                program = self._with_guesses(program, program.binaries)
+                program = self._add_guesses(program, program.binaries)
             if program.groups:
                 programs.append(program)
         return [*programs, *self._read_unrecorded(programs)] if with_guesses else programs
@@ -71,8 +74,8 @@ class ProgramReader:
         seen = {binary.path for program in known for binary in program.binaries}
         for top in list_unrecorded(self._target):
             paths = [path for path in walk_binaries(self._fs, top) if path not in seen]
-            program = self._assemble(os.path.basename(top).partition(".")[0], None, paths)
-            yield self._with_guesses(program, program.binaries)
+            program = self._make_program(os.path.basename(top).partition(".")[0], None, paths)
+            yield self._add_guesses(program, program.binaries)
 
     def read_distribution(self, distribution: Distribution) -> Program:
         """Return a distribution with the needs that its links show, which may be none."""
@@ -81,12 +84,12 @@ class ProgramReader:
             if not paths and self._target.metadata.is_editable(distribution):
                 paths = self._list_editable_binaries(distribution)
             name = _find_import_name(distribution, paths)
-            self._programs[distribution.name] = self._assemble(name, distribution, paths)
+            self._programs[distribution.name] = self._make_program(name, distribution, paths)
         return self._programs[distribution.name]
 
     def read_package(self, name: str) -> Program | None:
         """Return the package of an import name or a distribution's name, or None."""
-        consumer = next((each for each in CONSUMERS if each.module == name), None)
+        consumer = next((row for row in CONSUMERS if row.module == name), None)
         if consumer := consumer or consumer_of(normalise(name)):
             return self.read_consumer(consumer)
         distribution = self._distributions.get(normalise(name))
@@ -98,15 +101,15 @@ class ProgramReader:
             paths += self._list_binaries(distribution) or self._list_editable_binaries(distribution)
             if imported is None:
                 name = _find_import_name(distribution, paths)
-        program = self._assemble(name, distribution, dict.fromkeys(map(absolute, paths)))
-        return self._with_guesses(program, program.binaries)
+        program = self._make_program(name, distribution, dict.fromkeys(map(absolute, paths)))
+        return self._add_guesses(program, program.binaries)
 
     def read_file(self, path: str) -> Program:
-        """Return a library or a native program. The latter's $ORIGIN goes by its real path."""
+        """Return the Program of a library or an executable."""
         path = absolute(path)
         is_native = not is_binary_name(path)
         if is_native:
-            path = self._fs.real(path)
+            path = self._fs.real(path)  # An executable's $ORIGIN follows symbolic links.
         image = self._target.loader.read_binary(path, "binary" if is_native else "library")
         if isinstance(image, Fault):
             return Program(path, skipped=[image])
@@ -115,16 +118,16 @@ class ProgramReader:
         cuda = max((group.cuda for group in groups), default=())
         _, _, linked = self._inventory.links.walk(binary)
         program = Program(path, groups, cuda, binaries=[binary], is_native=is_native)
-        return self._with_guesses(program, linked)
+        return self._add_guesses(program, linked)
 
     def read_consumer(self, consumer: Consumer, only_core: bool = False) -> Program | None:
-        """Return a known package, or None. `only_core` spares the walk to its backends."""
+        """Return a package of the consumer table, or None. `only_core` skips its backends."""
         key = consumer, only_core
         if key not in self._consumers:
-            self._consumers[key] = self._assemble_consumer(consumer, only_core)
+            self._consumers[key] = self._make_consumer_program(consumer, only_core)
         return self._consumers[key]
 
-    def _assemble_consumer(self, consumer: Consumer, only_core: bool) -> Program | None:
+    def _make_consumer_program(self, consumer: Consumer, only_core: bool) -> Program | None:
         own = list_distributions(self._target, consumer)
         if not (
             own or find_files(self._target, [f"{consumer.module.replace('.', '/')}/__init__.*"])
@@ -135,16 +138,18 @@ class ProgramReader:
         if not only_core:
             for directory in find_files(self._target, consumer.directories):
                 paths += [path for path in walk_binaries(self._fs, directory) if path not in core]
-        program = self._assemble(consumer.module, own[0] if own else None, paths, core, only_core)
+        program = self._make_program(
+            consumer.module, own[0] if own else None, paths, core, only_core
+        )
 
         build = self._target.distributions.build_of(consumer) if consumer.built_for else None
         groups, cuda = list(program.groups), build.cuda if build else program.cuda
-        opener = Opener(self._inventory, consumer, own)
-        if opened := opener.read_group(cuda):
+        needs = ConsumerNeeds(self._inventory, consumer, own)
+        if opened := needs.read_group(cuda):
             groups.append(opened)
             cuda = cuda or opened.cuda
-        groups = list(map(opener.with_floor, groups))
-        has_finder = opener.has_finder
+        groups = list(map(needs.require_oldest_version, groups))
+        has_finder = needs.has_finder
         return replace(program, consumer=consumer, groups=groups, cuda=cuda, has_finder=has_finder)
 
     def _list_binaries(self, distribution: Distribution) -> list[str]:
@@ -156,20 +161,20 @@ class ProgramReader:
         return [path for top in tops for path in walk_binaries(self._fs, top)]
 
     def _list_editable_binaries(self, distribution: Distribution) -> list[str]:
-        """Return the binaries of an editable install, which lie where only an import looks."""
+        """Return the binaries of an editable install, which its RECORD does not list."""
         modules = self._target.metadata.modules(distribution)
         found = [list_module_binaries(self._target, name) for name in modules]
         return [path for paths in found for path in paths or ()]
 
-    def _with_guesses(self, program: Program, binaries: Iterable[Binary]) -> Program:
-        """Return a program with the names that its binaries may open. NVIDIA's own have rows."""
+    def _add_guesses(self, program: Program, binaries: Iterable[Binary]) -> Program:
+        """Add the names that binaries may open. For CUDA's libraries, the catalogue has those."""
         windows = self._target.windows
         unknown = [
-            each for each in binaries if not library_of(os.path.basename(each.path), windows)
+            binary for binary in binaries if not library_of(os.path.basename(binary.path), windows)
         ]
         return replace(program, groups=[*program.groups, *guess_opened(self._inventory, unknown)])
 
-    def _assemble(
+    def _make_program(
         self,
         name: str,
         distribution: Distribution | None,
@@ -177,22 +182,22 @@ class ProgramReader:
         core: Collection[str] | None = None,
         only_core: bool = False,
     ) -> Program:
-        """Return the Program of some binaries. It cannot do without `core`, if a row tells that."""
-        binaries, skipped = self._read(paths)
+        """Return the Program of some binaries. `core` lists the essential ones, if known."""
+        binaries, skipped = self._read_binaries(paths)
         linked = {needed for binary in binaries for needed in binary.image.needed}
         groups = self._read_groups(binaries, linked, core or ())
         if core is None:
             core = _select_essential([path for path in groups if groups[path]])
 
         may_extend_torch = name != TORCH.module and any(groups.values())
-        # The hooks ask for the core alone, and may not import what reads requirements.
+        # Only the hooks set `only_core`, and they must not import the reader of requirements.
         requirer = None if only_core else distribution
         after = self._find_torch(requirer, linked) if may_extend_torch else None
 
-        of_core = [group for path in groups if path in core for group in groups[path]]
-        cuda = self._choose_major(of_core, after)
-        essential = [group for group in of_core if group.cuda in ((), cuda)]
-        backends = [group for each in groups.values() for group in each if group not in essential]
+        core_groups = [group for path in groups if path in core for group in groups[path]]
+        cuda = self._choose_major(core_groups, after)
+        essential = [group for group in core_groups if group.cuda in ((), cuda)]
+        backends = [group for path in groups for group in groups[path] if group not in essential]
         return Program(
             name,
             [*essential, *(replace(group, is_backend=True) for group in backends)],
@@ -208,19 +213,19 @@ class ProgramReader:
     def _read_groups(
         self, binaries: Sequence[Binary], linked: Collection[str], core: Collection[str]
     ) -> dict[str, list[Group]]:
-        """Return the needs of each binary, but for libraries that the links of another lead to."""
-        roots = [each for each in binaries if os.path.basename(each.path) not in linked]
+        """Return the needs of each binary, except for libraries that another one links to."""
+        roots = [binary for binary in binaries if os.path.basename(binary.path) not in linked]
         walks = (self._inventory.links.walk(root)[2][1:] for root in roots)
         reached = {os.path.basename(binary.path) for walked in walks for binary in walked}
         groups = {}
-        # A plugin whose link leads nowhere counts on that library to be loaded before it.
-        for binary in sorted(binaries, key=lambda each: each.path in core or each in roots):
+        # Plugins may rely on a library being loaded before them, so linked libraries come first.
+        for binary in sorted(binaries, key=lambda binary: binary.path in core or binary in roots):
             filename = os.path.basename(binary.path)
             is_bundled = filename in reached or library_of(filename, self._target.windows)
             if binary.path in core or not is_bundled:
                 is_plugin = binary.path not in core and not _is_extension_module(binary)
                 links = self._groups.read_links(binary)
-                groups[binary.path] = [replace(each, is_plugin=is_plugin) for each in links]
+                groups[binary.path] = [replace(group, is_plugin=is_plugin) for group in links]
         return groups
 
     def _find_torch(
@@ -233,7 +238,7 @@ class ProgramReader:
         return None
 
     def _choose_major(self, groups: Iterable[Group], after: Program | None) -> Version:
-        """Return the major of a package. With a build for each, it uses the environment's."""
+        """Return a package's CUDA major. If it has several, the environment's one is used."""
         majors = sorted({group.cuda for group in groups if group.cuda}, reverse=True)
         if len(majors) < 2:
             return max(majors, default=())
@@ -244,7 +249,7 @@ class ProgramReader:
     def _requires(self, distribution: Distribution | None, name: str) -> bool:
         return bool(distribution and self._target.metadata.requires(distribution, name))
 
-    def _read(self, paths: Iterable[str]) -> tuple[list[Binary], list[Fault]]:
+    def _read_binaries(self, paths: Iterable[str]) -> tuple[list[Binary], list[Fault]]:
         binaries, skipped = [], []
         for path in paths:
             image = self._target.loader.read_binary(path)
@@ -256,7 +261,7 @@ class ProgramReader:
 
 
 def _find_import_name(distribution: Distribution, paths: Iterable[str]) -> str:
-    """Return a distribution's own name, unless its binaries all lie under another."""
+    """Return a distribution's import name, judging by where its binaries are."""
     own = distribution.name.replace("-", "_")
     site = os.path.join(distribution.site, "")
     tops = [path.removeprefix(site).split(os.sep)[0] for path in paths if path.startswith(site)]
@@ -265,9 +270,9 @@ def _find_import_name(distribution: Distribution, paths: Iterable[str]) -> str:
 
 
 def _select_essential(paths: Sequence[str]) -> list[str]:
-    """Return the extension modules among some binaries, or all if there is none.
+    """Return the extension modules among some binaries, or all binaries if there is none.
 
-    Beside an extension module, a library that nothing links to is a plugin.
+    In a package with an extension module, a library that nothing links to is an optional plugin.
     """
     modules = [path for path in paths if not _is_plain_library(os.path.basename(path))]
     return modules or list(paths)

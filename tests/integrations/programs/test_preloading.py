@@ -10,6 +10,8 @@ from support import files, real
 from support.programs import alone, extension, needs, new_driver, package, served
 
 from cuda_pathfinder._catalog import ARTIFACTS, PARTS
+from cuda_pathfinder._catalog.consumers import CONSUMERS
+from cuda_pathfinder.integrations.hook import PACKAGES_THAT_OPEN_FROM_C
 from cuda_pathfinder.integrations.programs.quick_check import may_be_cuda
 
 WHEELS = "venv/lib/python3/site-packages/nvidia/cu14/lib"
@@ -293,6 +295,10 @@ def test_the_quick_check_knows_every_library():
     assert [name for name in names if not may_be_cuda(name)] == []
 
 
+def test_the_hooks_know_every_package_that_opens_libraries_from_c():
+    assert set(PACKAGES_THAT_OPEN_FROM_C) == {row.module for row in CONSUMERS if row.opener}
+
+
 @pytest.fixture
 def translator(host):
     """A package of the consumer table, which opens cuBLAS and NCCL by names that it holds."""
@@ -405,7 +411,7 @@ def test_a_package_that_imports_torch_has_torchs_libraries(host):
         ("nothing", 2, "no such package is installed"),
         ("nvrct", 2, "Did you mean 'nvrtc'"),
         ("./nothing", 2, "no such file"),
-        ("./notes.txt", 1, "cannot be read"),
+        ("./notes.txt", 2, "is no binary"),
     ],
 )
 def test_a_wrong_target_gets_a_clear_error(host, target, status, words):
