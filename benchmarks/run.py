@@ -26,6 +26,7 @@ import unlisted
 PARTS = {
     "speed": speed.report,
     "programs": programs.report,
+    "without-cuda": programs.report_without_cuda,
     "hooks": hooks.report,
     "doctor": doctor.report,
     "outside": outside.report,

@@ -161,7 +161,7 @@ def test_aarch64_wheels(host):
 
 def test_windows_serves_a_program_that_imports_a_wheels_dll(host):
     path = [wheels("x86_64-pc-windows-msvc", 13)]
-    host.write("kernels.dll", files.loadable_pe("cudart64_13.dll", "cudaRuntimeGetVersion"))
+    host.write("kernels.dll", files.loadable_pe("nvJitLink_130_0.dll", "nvJitLinkVersion"))
     program = """if True:
         import ctypes, os
         for name in os.path.abspath("kernels.dll"), "nvrtc64_130_0.dll":
@@ -174,7 +174,7 @@ def test_windows_serves_a_program_that_imports_a_wheels_dll(host):
     run = "-m", "cuda_pathfinder", "run"
     assert windows(host, *run, "-c", program, path=path).split() == ["True", "True"]
 
-    host.write("native.exe", files.loadable_pe("cudart64_13.dll", "cudaRuntimeGetVersion", 7))
+    host.write("native.exe", files.loadable_pe("nvJitLink_130_0.dll", "nvJitLinkVersion", 7))
     status = "import subprocess, sys; print(subprocess.run(sys.argv[1:]).returncode)"
     assert windows(host, "-c", status, "native.exe", path=path).strip() != "7"
     assert windows(host, "-c", status, "python", *run, "native.exe", path=path).strip() == "7"
