@@ -3,27 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING
 
 from cuda_pathfinder._target import Interpreter
 
 if TYPE_CHECKING:
-    from cuda_pathfinder.integrations.programs import Group, Outcome
-
-OutcomeStatus = Literal["ok", "served", "unseen", "wrong", "missing", "optional"]
-
-
-def classify_outcome(outcome: Outcome, group: Group, is_served: bool) -> OutcomeStatus:
-    """Return the status of one need. `is_served` says that the program runs with our hooks."""
-    if outcome.is_fine:
-        return "ok"
-    if group.is_backend or not outcome.matters:
-        return "optional"
-    if outcome.rescue and is_served and not group.needs_loader_path(outcome):
-        return "served"
-    if outcome.default:
-        return "wrong"
-    return "unseen" if outcome.rescue else "missing"
+    pass
 
 
 def join_names(names: Iterable[str]) -> str:

@@ -14,13 +14,14 @@ from cuda_pathfinder._explain.sentences import describe_fault
 from cuda_pathfinder._finder import Finder
 from cuda_pathfinder._gpu.fit import driver_runs
 from cuda_pathfinder._model import Hardware, replace
+from cuda_pathfinder._resolve import Resolver
 from cuda_pathfinder._target import Interpreter
 from cuda_pathfinder._tool.doctor.checks.kernels import judge_kernels, note_fitting_build
-from cuda_pathfinder._tool.doctor.package import InstalledPackage
+from cuda_pathfinder._tool.doctor.package import InstalledPackage, OutcomeStatus
 from cuda_pathfinder._tool.doctor.render.sentences import describe, describe_fact
 from cuda_pathfinder._tool.packages import gpu_code
 from cuda_pathfinder._tool.packages.device_code import Match
-from cuda_pathfinder._tool.sentences import OutcomeStatus, classify_outcome, describe_too_old
+from cuda_pathfinder._tool.sentences import describe_too_old
 from cuda_pathfinder._versions import format_version
 from cuda_pathfinder.integrations.dependencies import Forecast
 from cuda_pathfinder.integrations.programs import Outcome
@@ -38,9 +39,11 @@ def explain_program(options: Namespace, environment: Environment) -> int:
     finder = environment.finder()
     forecast = Forecast(finder, options.name)
     program = forecast.program
+    package = InstalledPackage(program, forecast.resolver)
+    package.groups = forecast.groups  # those of a native program are for a process without Python
     has_hooks = forecast.resolver.inventory.settings.stand_in and not program.is_native
-    statuses = _classify_needs(forecast, has_hooks)
-    kernels_fail, kernel_fields, kernel_lines = _judge_kernels(forecast)
+    statuses = _classify_needs(package, has_hooks)
+    kernels_fail, kernel_fields, kernel_lines = _judge_kernels(package, forecast.resolver)
     will_do = not (kernels_fail or any(status in FAILURES for status in statuses.values()))
     if options.json:
         print_json(
@@ -62,21 +65,19 @@ def explain_program(options: Namespace, environment: Environment) -> int:
         say(environment.describe())
         _print_needs(forecast, statuses, options.verbose)
         unmet = [item for item, status in statuses.items() if status in FAILURES]
-        unmet += [outcome for outcome in statuses if _list_ways(forecast, outcome) == ["run"]]
-        remedies = [_suggest_remedy(finder, forecast, outcome) for outcome in unmet]
+        unmet += [outcome for outcome in statuses if _list_ways(package, outcome) == ["run"]]
+        remedies = [_suggest_remedy(finder, package, outcome) for outcome in unmet]
         say_paragraph(dict.fromkeys(filter(None, remedies)))
         say_paragraph(kernel_lines)
     return int(not will_do)
 
 
-def _classify_needs(forecast: Forecast, has_hooks: bool) -> dict[Outcome, OutcomeStatus]:
+def _classify_needs(package: InstalledPackage, has_hooks: bool) -> dict[Outcome, OutcomeStatus]:
     """Return one outcome for each name: the first, unless a later binary fares worse."""
     worst: dict[str, tuple[Outcome, OutcomeStatus]] = {}
-    for group, outcomes in forecast.groups:
+    for group, outcomes in package.groups:
         for outcome in outcomes:
-            name, status = wanted_name(outcome), classify_outcome(outcome, group, has_hooks)
-            if forecast.program.is_native and group.is_guess and outcome.rejection:
-                status = "wrong"  # it may do without a library, but hardly with a bad one
+            name, status = wanted_name(outcome), package.classify(outcome, group, has_hooks)
             if name not in worst or (status in FAILURES and worst[name][1] not in FAILURES):
                 worst[name] = outcome, status
     return dict(worst.values())
@@ -126,19 +127,18 @@ def _list_need_rows(outcome: Outcome, status: str, verbose: bool) -> Iterator[tu
         yield "", "", f"{outcome.rescue.path} would do"
 
 
-def _list_ways(forecast: Forecast, outcome: Outcome) -> list[str]:
+def _list_ways(package: InstalledPackage, outcome: Outcome) -> list[str]:
     """Return which of `run` and `enable` give a program the copy that would do."""
     if not outcome.rescue or outcome.is_carried:
         return []
-    groups = [group for group, outcomes in forecast.groups if outcome in outcomes]
-    if forecast.program.is_native or all(group.needs_loader_path(outcome) for group in groups):
+    if package.program.is_native or package.needs_loader_path(outcome):
         return [] if outcome.is_beyond_a_loader_path else ["run"]
     return ["run", "enable"]
 
 
-def _suggest_remedy(finder: Finder, forecast: Forecast, outcome: Outcome) -> str | None:
-    if ways := _list_ways(forecast, outcome):
-        return _suggest_ways(finder.target().interpreter, ways, forecast.program.is_native)
+def _suggest_remedy(finder: Finder, package: InstalledPackage, outcome: Outcome) -> str | None:
+    if ways := _list_ways(package, outcome):
+        return _suggest_ways(finder.target().interpreter, ways, package.program.is_native)
     if outcome.rescue:
         return (
             f"`run` cannot replace {wanted_name(outcome)}, since no loader path comes before the "
@@ -159,10 +159,11 @@ def _suggest_ways(python: Interpreter, ways: list[str], is_native: bool) -> str:
     return f"{run} gives it the copies that would do, by a loader path, which `enable` cannot set."
 
 
-def _judge_kernels(forecast: Forecast) -> tuple[bool, dict[str, object], list[str]]:
+def _judge_kernels(
+    package: InstalledPackage, resolver: Resolver
+) -> tuple[bool, dict[str, object], list[str]]:
     """Return whether a program's GPU code fails on every GPU, its JSON fields, and its text."""
-    program, resolver = forecast.program, forecast.resolver
-    package = InstalledPackage(program, resolver)
+    program = package.program
     is_a_lone_binary = [binary.path for binary in program.binaries] == [program.name]
     if is_a_lone_binary and not package.kernels.may_exist:
         # It may have its kernels in a library that it links to.

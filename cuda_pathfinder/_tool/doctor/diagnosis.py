@@ -15,7 +15,6 @@ from .discovery import NVML
 from .finding import (
     OF_THE_DRIVER,
     Finding,
-    Status,
 )
 from .package import InstalledPackage
 from .startup_files import add_places
@@ -37,7 +36,7 @@ class PackageVerdict(NamedTuple):
         return f"{self.name} {self.version}".strip()
 
     @property
-    def status(self) -> Status:
+    def status(self) -> Literal["ok", "warning", "problem"]:
         """Return the status of its worst finding."""
         statuses = {finding.status for finding in self.findings}
         return "problem" if "problem" in statuses else "warning" if statuses else "ok"

@@ -68,7 +68,7 @@ def move_environment(context: DoctorContext, hardware: Hardware) -> Move:
     if not move.major:
         return move
     fixes: Fixes = list(move.fixes)
-    if context.inventory.settings.cuda:
+    if context.target.environ.get("CUDA_PATHFINDER_CUDA"):
         fixes.append(Fix("unset", variable="CUDA_PATHFINDER_CUDA"))
     if not context.advice.uses_conda:  # where cuda-version moves the packages too
         fixes += _move_bindings_and_cupy(context, move.major)

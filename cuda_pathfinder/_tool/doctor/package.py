@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal
 
 from cuda_pathfinder._catalog import Artifact
 from cuda_pathfinder._catalog.packages import MAJORS
@@ -22,6 +22,8 @@ from .finding import (
     Status,
     report,
 )
+
+OutcomeStatus = Literal["ok", "served", "unseen", "wrong", "missing", "optional"]
 
 
 class InstalledPackage:
@@ -63,6 +65,20 @@ class InstalledPackage:
         """Return whether `enable` may not help with a need, since only C code asks for it."""
         groups = [group for group, outcomes in self.groups if outcome in outcomes]
         return all(group.needs_loader_path(outcome) for group in groups)
+
+    def classify(self, outcome: Outcome, group: Group, has_hooks: bool) -> OutcomeStatus:
+        """Return the status that `explain` shows for one of its needs."""
+        if self.program.is_native and group.is_guess and outcome.rejection:
+            return "wrong"  # it may do without a library, but hardly with a bad one
+        if outcome.is_fine:
+            return "ok"
+        if group.is_backend or not outcome.matters:
+            return "optional"
+        if outcome.rescue and has_hooks and not group.needs_loader_path(outcome):
+            return "served"
+        if outcome.default:
+            return "wrong"
+        return "unseen" if outcome.rescue else "missing"
 
     @cached_property
     def outcomes(self) -> dict[Outcome, Version]:

@@ -103,7 +103,7 @@ def test_what_the_host_merely_has_is_no_problem(host):
 
 def test_no_cuda(host):
     own_venv(host)
-    assert_fixed(host, "release", "problem", "no CUDA")
+    assert_fixed(host, "release", "problem", "No CUDA")
 
 
 def test_mixed_majors(host):

@@ -132,3 +132,11 @@ def test_a_public_report_names_a_package_only_if_it_came_from_an_index(host, sou
         assert "needs:moonshot: moonshot 1.0" in report
     else:
         assert "moonshot" not in report.lower()
+
+
+def test_a_private_package_is_hidden_even_if_its_names_are_common_words(host):
+    host.distribution("gpu_apps", "1.0")
+    host.write(host.site / "gpu_apps-1.0.dist-info/direct_url.json", '{"url": "file:///src"}')
+    record(host.site, "gpu-apps", host.write(host.site / "math_ops/gpu_engines.so", "x"))
+    hidden = PublicWording(host.target()).hide("gpu-apps /opt/math_ops/gpu_engines.so /opt/gpu")
+    assert hidden == "name1 /opt/name2/name3.so /opt/gpu"

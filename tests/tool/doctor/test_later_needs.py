@@ -91,7 +91,7 @@ def test_a_part_that_the_wheel_lacks_comes_from_another_build(env, has_variable)
     stray = env.host.library("opt/cudnn", IR, "9.23.0")
     env.host.set(LD_LIBRARY_PATH=stray.parent) if has_variable else env.host.ldconfig(stray.parent)
     report = env.doctor()
-    assert str(stray) in describe(report.findings["split-family"])
+    assert report.findings["split-family"].path == str(stray)
     upgrade = "nvidia-cudnn-cu13>=9.23,<10"
     assert ("unset LD_LIBRARY_PATH" if has_variable else upgrade) in "".join(report.commands)
 
@@ -119,7 +119,7 @@ def test_the_real_cudnn_9_20_asks_for_a_part_that_it_lacks(env):
     env.host.path.append(str(real.target("nvidia-cudnn-cu13==9.20.0.48")))
     env.host.write(f"{SYSTEM}/libz.so.1", files.elf("libz.so.1"))
     env.host.ldconfig(env.host.library("opt/cudnn", IR, "9.23.0").parent)
-    assert IR in describe(env.doctor().findings["split-family"])
+    assert env.doctor().findings["split-family"].library == IR
 
 
 # The nvcc of an extension build
@@ -135,7 +135,7 @@ def test_an_nvcc_of_another_major_than_torch(env):
     env.install(f"torch=={TORCH[12]}")
     add_toolkit(env, "13.0.88", is_on_path=True)
     report = env.doctor()
-    assert "which torch refuses" in describe(report.findings["build-nvcc"])
+    assert report.findings["build-nvcc"].kind == "build-nvcc.other-major"
     assert report.commands == []
     right = add_toolkit(env, "12.4.131")
     assert env.assert_fixed() == [f"export CUDA_HOME={right}"]
@@ -151,7 +151,7 @@ def test_an_nvcc_that_does_not_know_the_gpu(host):
     env = Environment(host, gpu=(12, 0)).install(f"torch=={TORCH[12]}")
     nvcc = host.write("usr/bin/nvcc", "#!/bin/sh\necho Cuda compilation tools, release 12.0, V12\n")
     host.set(PATH=nvcc.parent)
-    assert "12.0, which does not compile for" in describe(env.doctor().findings["build-nvcc"])
+    assert env.doctor().findings["build-nvcc"].kind == "build-nvcc.unknown-gpu"
     host.set(TORCH_CUDA_ARCH_LIST="9.0+PTX")
     assert "build-nvcc" not in env.doctor().findings
 

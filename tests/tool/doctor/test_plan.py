@@ -56,7 +56,7 @@ def test_healthy_torch_has_no_finding_and_no_plan(env, torch):
 
 def test_a_library_that_is_out_of_sight_gets_enable(env):
     report = env.install(TORCH13, "engine==13.0").doctor()
-    assert "cannot see libcublas.so.13" in describe(report.findings["needs:engine"])
+    assert report.findings["needs:engine"].kind == "needs.unseen"
     assert report.verdicts == {"torch": "ok", "engine": "problem"}
     assert env.assert_fixed() == [ENABLE]
 
@@ -96,13 +96,13 @@ def test_a_copy_that_lacks_a_symbol_gets_enable(env):
     )
     env.install("nvidia-nvjitlink-cu12==12.4.127").add("tool", "1.0", {"tool/_C.abi3.so": data})
     env.host.set(LD_LIBRARY_PATH=old)
-    assert "__nvJitLinkCreate_12_4" in describe(env.doctor().findings["needs:tool"])
+    assert env.doctor().findings["needs:tool"].mentions("__nvJitLinkCreate_12_4")
     assert env.assert_fixed() == [ENABLE]
 
 
 def test_no_library_is_advised_that_the_driver_cannot_run(host):
     report = Environment(host, driver=(12, 4)).install("engine==13.0").doctor()
-    assert "does not suit this driver" in describe(report.findings["needs:engine"])
+    assert report.findings["needs:engine"].notes[-1].kind == "unfit-build"
     assert report.commands == []
 
 
@@ -119,7 +119,7 @@ def test_an_extension_of_torch_for_another_major_gets_no_second_cuda(env):
     env.install(TORCH12)
     env.add("kernels", "1.0", {"kernels/_C.abi3.so": extension("libcudart.so.13")}, ["torch"])
     report = env.doctor()
-    assert "built for CUDA 13" in describe(report.findings["requirements:kernels"])
+    assert report.findings["requirements:kernels"].kind == "requirements.other-major-than-torch"
     assert report.commands == []
 
 
@@ -293,7 +293,7 @@ def test_of_two_builds_of_any_package_the_right_one_gets_the_files(env, right, w
     report = env.doctor()
     (finding,) = report.findings.values()
     assert finding.status == status
-    assert describe(finding).startswith(f"{wrong} 1.0 has overwritten")
+    assert finding.facts["winner"] == f"{wrong} 1.0"
     assert report.commands == kept_whole(f"{right}==1.0", wrong)
 
 
@@ -324,7 +324,7 @@ def test_of_two_nccls_that_are_both_required_the_newer_one_serves(env, last):
     report = env.doctor()
     (finding,) = report.findings.values()
     assert (finding.status, report.commands) == ("warning", [])
-    assert describe(finding).startswith("nvidia-nccl-cu12 2.28.3 has overwritten")
+    assert finding.facts["winner"] == "nvidia-nccl-cu12 2.28.3"
 
 
 @pytest.mark.parametrize(
@@ -532,7 +532,7 @@ def test_a_move_to_an_older_major_keeps_nvidias_finder_off_the_newer_one(host):
     env.install("cupy-cuda13x", "nvidia-cuda-nvrtc", "nvidia-cublas")
     assert env.assert_fixed()[-1] == ENABLE
     host.stand_in = False
-    assert "from NVIDIA's cuda.pathfinder" in describe(env.doctor().findings["needs:cupy-cuda12x"])
+    assert env.doctor().findings["needs:cupy-cuda12x"].kind == "needs.other-finder"
     assert env.assert_fixed() == [ENABLE]
 
 
@@ -545,7 +545,7 @@ def test_bindings_that_move_to_an_older_major_get_its_libraries_in_the_same_plan
 def test_an_nvvm_that_does_not_know_the_gpu(host):
     env = Environment(host, driver=(12, 9), gpu=(12, 0))
     numba(env, "nvidia-cuda-nvrtc-cu12==12.9.86", "nvidia-cuda-nvcc-cu12==12.4.127")
-    assert "does not compile for" in describe(env.doctor().findings["kernels:numba-cuda"])
+    assert env.doctor().findings["kernels:numba-cuda"].kind == "kernels.old-nvvm"
     assert env.assert_fixed() == [pip("install", "nvidia-cuda-nvcc-cu12==12.9.*")]
 
 
@@ -613,7 +613,7 @@ def test_a_library_that_only_the_loaders_cache_lacks_is_not_installed_again(env)
     env.host.ldconfig()
     env.host.write("etc/ld.so.conf", "/site/cuda/lib64")
     report = env.install("engine==12.0").doctor()
-    assert "which ld.so.cache lacks" in describe(report.findings["needs:engine"])
+    assert report.findings["needs:engine"].kind == "needs.uncached"
     assert report.commands == ["# This needs root:", "sudo ldconfig"]
     env.host.ldconfig(root / "lib64")
     assert env.doctor().findings == {}

@@ -65,7 +65,7 @@ def test_a_library_that_a_slim_image_leaves_out(env, manager, command):
     env.add("other", "1.0", {"other/libgomp.so.1": files.elf("libgomp.so.1")})
     report = env.doctor()
     assert report.verdicts == {"serve": "problem"}
-    assert "needs libgomp.so.1 and libtopology.so.1" in describe(report.findings["links:serve"])
+    assert report.findings["links:serve"].facts["libraries"] == ["libgomp.so.1", "libtopology.so.1"]
     assert command in "\n".join(report.commands)
 
 
@@ -83,7 +83,7 @@ def test_what_a_bundled_library_links_to_counts(env):
         "serve/libown.so": files.elf("libown.so", ["libnuma.so.1"]),
     }
     env.add("serve", "1.0", paths)
-    assert "libnuma.so.1" in describe(env.doctor().findings["links:serve"])
+    assert env.doctor().findings["links:serve"].mentions("libnuma.so.1")
 
 
 def test_a_library_of_another_wheel_is_taken_to_be_loaded_first(env):
@@ -146,7 +146,7 @@ def test_a_directory_stays_on_the_loader_path_if_only_it_has_another_library(env
 def test_nobody_is_told_to_replace_glibc(env):
     add_built_against(env, "libc.so.6", "GLIBC_2.17", "GLIBC_ABI_DT_RELR")
     versioned(env.host.root / SYSTEM / "libc.so.6", "GLIBC_2.17")
-    assert "Use a newer system" in describe(env.doctor().findings["links:experts"])
+    assert env.doctor().findings["links:experts"].notes[-1].kind == "needs-newer-system"
 
 
 def test_a_failed_import_names_what_a_module_without_cuda_lacks(env):

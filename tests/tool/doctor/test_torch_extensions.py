@@ -56,7 +56,7 @@ def test_an_extension_is_told_what_to_be_built_against(env, path, symbol):
 
 def test_a_library_that_this_torch_no_longer_has(env):
     env.add("old", "1.0", {"old/_C.so": built(links=[*LINKS, "libtorch_cuda_cu.so"])})
-    assert "libtorch_cuda_cu.so" in describe(env.doctor().findings["torch-build:old"])
+    assert env.doctor().findings["torch-build:old"].mentions("libtorch_cuda_cu.so")
 
 
 def test_one_of_several_builds_is_enough(env):
@@ -67,7 +67,7 @@ def test_one_of_several_builds_is_enough(env):
 def test_a_build_for_another_makers_gpus_counts_only_where_it_is_the_only_one(env):
     rocm = {"both/_rocm.so": built(links=["libc10.so", "libtorch_hip.so", "libcudart.so.12"])}
     env.add("both", "1.0", rocm)
-    assert "libtorch_hip.so" in describe(env.doctor().findings["torch-build:both"])
+    assert env.doctor().findings["torch-build:both"].mentions("libtorch_hip.so")
     env.add("both", "1.0", {**rocm, "both/_cuda.so": built(ERROR)})
     assert "torch-build:both" not in env.doctor().findings
 
@@ -198,7 +198,7 @@ def test_no_upgrade_is_advised_where_bitsandbytes_has_dropped_torchs_cuda(env):
     add_bitsandbytes(env, "0.50.2", "130")
     found = env.doctor().findings["binary:bitsandbytes"]
     assert (found.status, list(found.fixes)) == ("problem", [])
-    assert "an older bitsandbytes" in describe(found)
+    assert found.notes[-1].kind == "older-bitsandbytes"
 
 
 def test_a_wrong_override_does_not_hide_that_no_binary_would_do(env):

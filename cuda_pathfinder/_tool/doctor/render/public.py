@@ -14,12 +14,15 @@ import signal
 from collections.abc import Iterable, Iterator
 from itertools import groupby
 
-from cuda_pathfinder._catalog import ARTIFACTS
+from cuda_pathfinder._catalog import ARTIFACTS, library_of
 from cuda_pathfinder._catalog.consumers import CONSUMERS
+from cuda_pathfinder._catalog.packages import major_by_name
 from cuda_pathfinder._model import Candidate, Fault, Origin, Release
 from cuda_pathfinder._target import Target
 from cuda_pathfinder._target.distributions import Distribution
+from cuda_pathfinder._tool.fix.installers import own_package
 from cuda_pathfinder._versions import format_version
+from cuda_pathfinder.integrations.programs.contents import consumer_of
 
 from ..finding import Fact, Quote, Rejected
 from ..system_packages import PACKAGE_OF_LIBRARY
@@ -52,7 +55,8 @@ IP_ADDRESS = re.compile(r"\d+(\.\d+){3}")
 # The parts of an error that are defined by CUDA, the loader or the system.
 RECOGNISED = re.compile(
     r"\b(?:cannot open shared object file|undefined symbol|file too short|invalid ELF header"
-    r"|No module named|no kernel image is available|out of memory|CUDA_ERROR_[A-Z_]+|error \d{1,3}"
+    r"|No module named|no kernel image is available|out of memory|CUDA_ERROR_[A-Z_]+"
+    r"|(?:error|returned) \d{1,3}"
     rf"|(?:GLIBC|GLIBCXX|CXXABI)_[\d.]+|{'|'.join(number.name for number in signal.Signals)})\b"
 )
 LIBRARY = re.compile(r"[\w.+-]+\.(?:so|dll|pyd)\b[.\d]*")
@@ -80,12 +84,12 @@ class PublicWording(Wording):
         private = {platform.node(), *(target.environ.get(name, "") for name in USER_VARIABLES)}
         private = {name for name in private if not self._is_common(name)} | {*private_packages}
         for distribution in target.distributions.by_name.values():
-            if distribution.name not in private and _is_from_an_index(target, distribution):
+            is_public = distribution.name not in private and _is_from_an_index(target, distribution)
+            if is_public or distribution.name == own_package.NAME:
                 self._public_names.update(_list_names(target, distribution))
-            elif not any(distribution.name in row.distributions for row in CONSUMERS):
-                private.update([distribution.name, *target.metadata.modules(distribution)])
-        private -= {"", "cuda-pathfinder-kit", "cuda_pathfinder_kit", "cuda_pathfinder"}
-        spellings = [re.sub(r"\\?[-_.]", "[-_.]?", re.escape(name)) for name in private]
+            elif not (consumer_of(distribution.name) or major_by_name(distribution.name)):
+                private.update(self._list_private_names(target, distribution))
+        spellings = [re.sub(r"\\?[-_.]", "[-_.]?", re.escape(name)) for name in private if name]
         pattern = "|".join(sorted(spellings, key=len, reverse=True)) or "(?!)"
         self._private_part = re.compile(pattern, re.IGNORECASE)
         self._private_name = re.compile(rf"(?<![^\W_])(?:{pattern})(?![^\W_])", re.IGNORECASE)
@@ -119,6 +123,14 @@ class PublicWording(Wording):
         for home in self._homes:
             text = re.sub(rf"(?<![\w.-]){re.escape(home)}(?![\w.-])", "~", text)
         return TOKEN.sub(self._hide_token, self._private_name.sub(self._choose_alias_for, text))
+
+    def _list_private_names(self, target: Target, distribution: Distribution) -> Iterator[str]:
+        """Yield the names of a private package and of its own modules and libraries."""
+        yield distribution.name
+        for name in _list_names(target, distribution):
+            stem = name.partition(".")[0]
+            if not (self._is_common(stem) or stem.isdecimal() or library_of(name, target.windows)):
+                yield stem
 
     def _recognise(self, quote: Quote) -> Iterator[str]:
         """Yield the exception's type, and the parts of an error that are public knowledge."""
