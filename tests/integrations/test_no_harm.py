@@ -311,8 +311,31 @@ except ImportError:
 print(*sorted({name.partition(".")[0] for name in set(sys.modules) - before} - {"torch"}))
 """
     *others, imported = host.run("-c", program, isolated=False).stdout.splitlines()
-    assert set(imported.split()) <= {"__future__", "_ctypes", "ctranslate2", "cuda_pathfinder"}
+    assert set(imported.split()) <= {
+        "__future__",
+        "_ctypes",
+        "ctranslate2",
+        "cuda_pathfinder",
+        "gc",
+    }
     assert bool(others) == ("CUDA_PATHFINDER_POLICY" in settings)
+
+
+@pytest.mark.parametrize("threshold", [0, 700])
+def test_the_hooks_import_without_collections_and_restore_the_threshold(host, threshold):
+    package(host, "plain")
+    host.cli("enable")
+    program = f"""
+import gc
+gc.set_threshold({threshold}, 5, 6)
+gc.collect()
+generations = []
+gc.callbacks.append(lambda phase, info: phase == "stop" and generations.append(info["generation"]))
+import plain
+print(gc.get_threshold()[:2], len(generations) <= bool({threshold}))
+"""
+    host.run("-c", program, isolated=False)  # Compiling our modules makes objects too.
+    assert host.run("-c", program, isolated=False).stdout == f"({threshold}, 5) True\n"
 
 
 def test_the_programs_mocks_are_not_called(host):
