@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import os
 import stat
+import sys
 from _io import FileIO
 
-from .._catalog import library_of
 from .._formats import FormatError
 from .._system import answers_in_time, attempt, calls
 from .._versions import parse_version
@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 
 SEP = os.sep  # every path here is absolute, and os.path.join takes ten times as long as `+`
 WSL_DRIVER = "/usr/lib/wsl/lib"
+LARGE_DIRECTORY = 500  # entries
 LARGEST_READ = 1 << 22
 # Without O_NONBLOCK, opening a FIFO waits for a writer.
 TO_READ = os.O_RDONLY | getattr(os, "O_NONBLOCK", 0) | getattr(os, "O_BINARY", 0)
@@ -121,11 +122,25 @@ class FileSystem:
         """Return the entries of a directory, in no order."""
         key = self.identity(directory)
         if key not in self._names:
-            names = attempt(calls.listdir, directory)
+            names = self._reuse_import_listing(directory) or attempt(calls.listdir, directory)
             if isinstance(names, OSError) and not isinstance(names, NotADirectoryError):
                 self.unreadable[key] = names.strerror or str(names)
             self._names[key] = [] if isinstance(names, OSError) else names
         return self._names[key]
+
+    def _reuse_import_listing(self, directory: str) -> list[str]:
+        """Return the entries of a large directory if Python's importer has listed it, or else [].
+
+        Listing a site-packages with 3,000 distributions again would take as long as a whole search.
+        The importer's listing is trusted as long as the importer itself trusts it: until the
+        directory changes, or `importlib.invalidate_caches()` is called.
+        """
+        finder, status = sys.path_importer_cache.get(directory), self.status(directory)
+        names = getattr(finder, "_path_cache", ())
+        # On Windows the importer changes the letter case of the names.
+        if len(names) < LARGE_DIRECTORY or os.name == "nt" or isinstance(status, OSError):
+            return []
+        return list(names) if getattr(finder, "_path_mtime", None) == status.st_mtime else []
 
     def subdirectories(self, directory: str) -> list[str]:
         """Return the names of the directories in a directory, without those that are links."""
@@ -138,6 +153,9 @@ class FileSystem:
         """Return the file names of each of the catalogue's libraries in a directory."""
         key = self.identity(directory)
         if key not in self._libraries:
+            # The hooks use a FileSystem in programs that never need the catalogue.
+            from .._catalog import library_of
+
             index = self._libraries[key] = {}
             for name in self.names(directory):
                 may_be_library = self.windows or ".so" in name

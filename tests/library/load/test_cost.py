@@ -173,3 +173,23 @@ def test_builtins_are_left_to_nvrtc_only_where_it_is_sure_to_find_its_own(host, 
         host.set(LD_LIBRARY_PATH=host.write("other/libnvrtc-builtins.so.13.5", b"cut short").parent)
     host.load("nvrtc")
     assert (str(lib / "libnvrtc-builtins.so.13.5") in host.loader.opened) == preloaded
+
+
+def test_a_large_site_packages_is_not_listed_again_until_it_changes(host):
+    host.wheels("13.5.79", ["nvrtc"])
+    for number in range(600):
+        (host.site / f"package{number}-1.0.dist-info").mkdir()
+    os.utime(host.site, (0, 0))
+    program = """
+import importlib.util, os
+importlib.util.find_spec("absent")
+assert cp.find("nvrtc").version == "13.5.79"
+"""
+    listing = ["listdir", str(host.site)]
+    assert listing not in calls_of(host, program)
+    old, new = (f"{host.site}/nvidia_cuda_nvrtc-13.5.{patch}.dist-info" for patch in (79, 80))
+    program += f"""
+os.rename({old!r}, {new!r})
+assert cp.explain("nvrtc", version="==13.5.80").found
+"""
+    assert listing in calls_of(host, program)
