@@ -21,6 +21,7 @@ import programs
 import rescues
 import scaling
 import speed
+import undo
 import unlisted
 
 PARTS = {
@@ -30,6 +31,7 @@ PARTS = {
     "hooks": hooks.report,
     "doctor": doctor.report,
     "outside": outside.report,
+    "undo": undo.report,
     "scaling": scaling.report,
     "correctness": correctness.report,
     "rescues": rescues.report,

@@ -2,7 +2,9 @@
 
 import base64
 import hashlib
+import re
 import shutil
+from pathlib import Path
 from types import SimpleNamespace
 
 from packaging.requirements import Requirement
@@ -16,6 +18,7 @@ from cuda_pathfinder._tool.doctor.context import DoctorContext, Request
 from cuda_pathfinder._tool.doctor.diagnosis import make_diagnosis
 from cuda_pathfinder._tool.doctor.plan import make_plan
 from cuda_pathfinder._tool.fix.installers import Installer
+from cuda_pathfinder._tool.fix.keep_shared import keep_shared_files
 
 from . import files
 from .host import WHEELS, contents, write
@@ -146,6 +149,13 @@ def split_chains(lines):
     return [command for line in lines for command in line.split(" && ")]
 
 
+def shorten_keep_shared(commands):
+    """The commands, with the one that keeps shared files as `keep_shared NAME...`."""
+    directory = r"\S*/(\w+)-[^/\s]+\.dist-info"
+    commands = [re.sub(r"^\S+ -m \S+\.keep_shared", "keep_shared", text) for text in commands]
+    return [re.sub(directory, lambda found: found[1].replace("_", "-"), text) for text in commands]
+
+
 class InstallError(Exception):
     pass
 
@@ -166,7 +176,6 @@ class Environment:
     def __init__(self, host, driver=(), gpu=()):
         self.host = host
         self.installed = {}
-        self.fetched = set()  # the names and versions in the installer's cache
         hardware = Hardware(driver, (Gpu("Test GPU", gpu),) if gpu else ())
         host.finder.probe = Probe(given=hardware)
 
@@ -203,9 +212,10 @@ class Environment:
     def remove(self, *names):
         for name in set(names) & set(self.installed):
             there = self.installed.pop(name)
+            rows = (there.info / "RECORD").read_text().splitlines()
             shutil.rmtree(there.info)
-            for path in there.paths:
-                (self.host.site / path).unlink(missing_ok=True)
+            for line in rows:
+                (self.host.site / line.partition(",")[0]).unlink(missing_ok=True)
 
     def transact(self, requirements, force, is_online):
         """Resolve some requirements together, and then install all or nothing."""
@@ -221,9 +231,8 @@ class Environment:
             version = self._choose(each.name, wanted, force)
             if force or not self.meets(f"{each.name}==={version}"):
                 chosen[each.name] = version
-        if not (is_online or self.fetched >= chosen.items()):
+        if not is_online:
             raise InstallError("the index is down")
-        self.fetched |= chosen.items()
         self.remove(*chosen)
         for name, version in chosen.items():
             self.add(name, version, *versions_of(name)[version])
@@ -244,8 +253,7 @@ class Environment:
     def follow_by_command(self, plan):
         """Run a plan, and yield each command as the one that might fail, before it is run.
 
-        From the first removal on the index is down, so the rest has only the installer's cache.
-        A command that puts back the files which a removal took is taken to be a part of it.
+        From the first removal on, the index is down.
         """
         for fix in plan:
             if fix.action == "set":
@@ -254,14 +262,15 @@ class Environment:
                 del self.host.environ[fix.variable]
         steps, is_online = Installer(self.host.target()).list_steps(plan), True
         for command in (each for step in steps for each in step.pasted if each.words):
-            if is_online or not command.packages:
-                yield command
+            yield command
             is_online &= "uninstall" not in command.words
             self._run(command, is_online)
 
     def _run(self, command, is_online):
         if "uninstall" in command.words:
             self.remove(*command.packages)
+        elif command.words[2].endswith(".keep_shared"):
+            keep_shared_files(list(map(Path, command.words[3:])))
         elif {"install", "add"} & set(command.words):
             self.transact(command.packages, "--no-deps" in command.words, is_online)
         elif command.words[1] != "remove":  # which edits only a manifest
@@ -277,7 +286,7 @@ class Environment:
             findings={each.id: each for each in findings if each.id != "driver"},
             verdicts={each.name: each.status for each in report.verdicts},
             plan=report.plan,
-            commands=split_chains(report.installer.script(report.plan)),
+            commands=shorten_keep_shared(split_chains(report.installer.script(report.plan))),
         )
 
     def list_working(self):

@@ -8,6 +8,7 @@ import subprocess
 import sys
 import threading
 import zipfile
+import zlib
 from contextlib import contextmanager
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
@@ -89,6 +90,19 @@ def serve(root):
         server.shutdown()
 
 
+def read_files(root, skipped=()):
+    """The mode and the contents of everything in a directory, except for some of its entries."""
+    state = {}
+    for top in {path.name for path in root.iterdir()}.difference(skipped):
+        below = () if (root / top).is_symlink() else (root / top).rglob("*")
+        for path in root / top, *below:
+            contents = os.readlink(path) if path.is_symlink() else None
+            if not contents and path.is_file():
+                contents = zlib.crc32(path.read_bytes())
+            state[str(path.relative_to(root))] = path.lstat().st_mode, contents
+    return state
+
+
 class Terminal:
     """One whose PATH has the installer, and no Python of the environment."""
 
@@ -160,6 +174,11 @@ class Terminal:
     def list_versions(self):
         names = (path.name for path in real.site_of(self.prefix).glob("*.dist-info"))
         return dict(name.removesuffix(".dist-info").lower().split("-") for name in names)
+
+    def read_files(self):
+        """Every file of the environment and of its project."""
+        is_a_project = self.cwd != self.host.root
+        return read_files(self.prefix), is_a_project and read_files(self.cwd, [".venv", ".pixi"])
 
     def read_state(self):
         """What is installed, whether the hooks are, and the project's files."""

@@ -18,11 +18,11 @@ from cuda_pathfinder._tool.packages.torch import next_release_of_cuda
 from cuda_pathfinder._versions import Version, format_version, parse_version
 
 from . import availability
-from .fixes import Fix, Wanted, names_in
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from .installers import Installer
+from .fixes import Fix, Wanted
+from .installers import Installer
+from .safety import Safety, Unsafe
+from .safety.installed import Installed
+from .specifiers import can_be_met
 
 # A driver cannot compile the PTX of a newer minor, so the compilers and their kin keep to its own.
 COMPILERS = (NVRTC.package, NVVM.package, packages.LIBDEVICE, LINKER.package)
@@ -31,8 +31,6 @@ FOLLOW_THE_DRIVER = (*COMPILERS, packages.CCCL, packages.RUNTIME, packages.RUNTI
 
 def installer_for(target: Target) -> Installer:
     """Return the installer of an environment."""
-    from .installers import Installer  # a report that has no fix does without it
-
     return target.once(Installer)
 
 
@@ -47,36 +45,19 @@ class Advice:
     def installer(self) -> Installer:
         return installer_for(self._target)
 
-    def recommend(self, verb: str, *each: Fix | None) -> str | None:
+    def recommend(self, verb: str, *offered: Fix | None) -> str | None:
         """Return a sentence with the command for some fixes, or with the harm that it would do."""
-        fixes = list(filter(None, each))
-        if not fixes:
+        if not (fixes := list(filter(None, offered))):
             return None
-        if any(map(self._may_concern_others, names_in(fixes, "install", "reinstall"))):
-            try:
-                from .safety import Safety, Unsafe
-                from .safety.installed import Installed
-            except ImportError:  # under `run`, a child in another environment may lack `packaging`
-                return f"To {verb} it, see `cuda-pathfinder doctor`"
-            try:
-                fixes = Safety(Installed(self._target)).make_safe(fixes)
-            except Unsafe as harm:
-                return f"No fix is safe: {harm}"
+        try:
+            fixes = Safety(self._target.once(Installed)).make_safe(fixes)
+        except Unsafe as harm:
+            return f"No fix is safe: {harm}"
         return f"To {verb} it: {self.installer.line(fixes)}"
 
     def append_fix(self, message: str, *fixes: Fix | None) -> str:
         """Return a message with the sentence that recommends some fixes, if there are any."""
         return ". ".join(filter(None, (message, self.recommend("fix", *fixes))))
-
-    def _may_concern_others(self, wheel: str) -> bool:
-        """Return whether a package may require a wheel or share its files. Few do."""
-        installed, may_require = (
-            self._target.distributions.by_name,
-            self._target.metadata.may_require,
-        )
-        if installed.keys() & availability.rivals_of(wheel):
-            return True
-        return any(may_require(each, wheel) for each in installed.values())
 
     @property
     def uses_conda(self) -> bool:
@@ -209,9 +190,5 @@ class Advice:
 def _has_a_version(artifact: Artifact, major: int, specifier: str) -> bool:
     """Return whether a specifier admits any of the artifact's versions for a CUDA major."""
     if not (versions := availability.versions_of(artifact, major)):
-        return True
-    try:
-        from .specifiers import can_be_met
-    except ImportError:  # under `run`, a child in another environment may lack `packaging`
         return True
     return can_be_met(f"{specifier},>={format_version(versions[0])},<{format_version(versions[1])}")

@@ -100,6 +100,13 @@ def stem_of(name: str) -> str:
     return re.sub(r"-(cu\d+|cuda\d+x?|gpu|cpu)\b", "", name)
 
 
+def may_share_files(name: str, other: str) -> bool:
+    """Return whether two wheels are different builds of one package, which write the same files."""
+    if p.major_by_name(name):
+        return other in rivals_of(name)
+    return name != other and stem_of(name) == stem_of(other)
+
+
 def specifier_for(artifact: Artifact, soname: str) -> str:
     """Return a specifier for the versions that have a soname, where the newest may not."""
     if artifact.package is p.NVTX and soname.startswith("libnvToolsExt."):

@@ -9,23 +9,21 @@ from __future__ import annotations
 import os
 import stat
 from collections.abc import Callable, Iterable, Iterator
-from typing import TYPE_CHECKING, BinaryIO, TypeVar
+from typing import BinaryIO, TypeVar
 
 from cuda_pathfinder._catalog import ARTIFACTS, Artifact, library_of
 from cuda_pathfinder._catalog.gpus import RELEASES
 from cuda_pathfinder._catalog.packages import MAJORS
 from cuda_pathfinder._formats import FormatError, Image
 from cuda_pathfinder._model import Fault
+from cuda_pathfinder._target import Target
+from cuda_pathfinder._target.distributions import Distribution
 from cuda_pathfinder._target.filesystem import SEP, FileSystem
 from cuda_pathfinder._versions import Version, format_version, is_different, parse_version
 
 from .availability import conda_packages_of, is_made, versions_of
 from .fixes import Fix, Wanted
 from .specifiers import LARGE, is_met_by, newest_version
-
-if TYPE_CHECKING:
-    from cuda_pathfinder._target import Target
-    from cuda_pathfinder._target.distributions import Distribution
 
 T = TypeVar("T")
 

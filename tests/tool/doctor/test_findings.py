@@ -24,6 +24,7 @@ from support.doctor import (
 )
 from support.gpus import kernel_module
 from support.host import ALL, JIT, write
+from support.index import shorten_keep_shared
 
 REINSTALL = "install --force-reinstall --no-deps"
 ENV = 'eval "$(python -m cuda_pathfinder env)"'
@@ -221,10 +222,10 @@ def test_a_wheel_that_another_has_overwritten(host):
         host.distribution(wheel, "2.28.3")
         record(site, wheel, write(path, files.elf(path.name, text=wheel.encode())))
     found = finding(host, "wheel:nvidia-nccl-cu12", "warning", "cu13 2.28.3 has overwritten", path)
-    assert found.fix.split(" && ") == [
+    assert shorten_keep_shared(found.fix.split(" && ")) == [
         pip(REINSTALL, "nvidia-nccl-cu13==2.28.3"),
+        "keep_shared nvidia-nccl-cu12",
         pip("uninstall -y", "nvidia-nccl-cu12"),
-        pip(REINSTALL, "nvidia-nccl-cu13==2.28.3"),
     ]
 
 
@@ -333,9 +334,12 @@ def test_a_driver_too_old_moves_the_consumers_and_the_setting_too(host):
     gpu(host, "570.86.10", release=12080)
     host.set(CUDA_PATHFINDER_CUDA=13)
     install = pip("install", *JIT_128, "cuda-bindings==12.*", "cupy-cuda12x")
-    assert finding(host, "driver-too-old", "problem").fix.split("; ") == [
-        "unset CUDA_PATHFINDER_CUDA",
-        f"{install} && {pip('uninstall -y', 'cupy-cuda13x', 'cupy-cuda12x')} && {install}",
+    unset, swap = finding(host, "driver-too-old", "problem").fix.split("; ")
+    assert unset == "unset CUDA_PATHFINDER_CUDA"
+    assert shorten_keep_shared(swap.split(" && ")) == [
+        install,
+        "keep_shared cupy-cuda13x",
+        pip("uninstall -y", "cupy-cuda13x"),
     ]
 
 

@@ -36,8 +36,9 @@ def from_pytorch(build, *requirements):
 
 
 def kept_whole(kept, *removed):
-    """A removal, between a reinstall that shows that one is possible and the one that counts."""
-    return [pip(REINSTALL, kept), pip("uninstall -y", *removed), pip(REINSTALL, kept)]
+    """The build that stays gets its files back, and the others go without taking them."""
+    keep_shared = " ".join(["keep_shared", *removed])
+    return [pip(REINSTALL, kept), keep_shared, pip("uninstall -y", *removed)]
 
 
 def cpu_torch(env, **values):
@@ -224,8 +225,8 @@ def test_onnxruntime_for_the_cpu_is_a_finding_only_where_nothing_else_uses_the_g
 def test_the_odd_package_is_swapped(env):
     assert env.install(TORCH13, "cupy-cuda12x").assert_fixed() == [
         pip("install", "cupy-cuda13x"),
-        pip("uninstall -y", "cupy-cuda12x", "cupy-cuda13x"),
-        pip("install", "cupy-cuda13x"),
+        "keep_shared cupy-cuda12x",
+        pip("uninstall -y", "cupy-cuda12x"),
     ]
 
 
@@ -271,8 +272,8 @@ def test_of_two_builds_of_cupy_one_stays_and_is_made_whole(env):
     assert env.install(TORCH13, "cupy-cuda13x", "cupy-cuda12x").assert_fixed() == [
         pip(REINSTALL, "cupy-cuda13x==14.2.0"),
         pip("install", "cupy-cuda13x"),
+        "keep_shared cupy-cuda12x",
         pip("uninstall -y", "cupy-cuda12x"),
-        pip(REINSTALL, "cupy-cuda13x==14.2.0"),
     ]
 
 
@@ -348,8 +349,8 @@ def test_a_package_whose_wheel_has_overwritten_torchs_is_swapped(env):
     assert env.doctor().commands[:4] == [
         pip(REINSTALL, "nvidia-nccl-cu13==2.27.7"),
         pip("install", "onnxruntime-gpu[cuda,cudnn]>=1.27", TORCH13),
+        "keep_shared nvidia-nccl-cu12",
         pip("uninstall -y", "nvidia-nccl-cu12"),
-        pip(REINSTALL, "nvidia-nccl-cu13==2.27.7"),
     ]
 
 
@@ -376,7 +377,7 @@ def test_a_projects_own_requirement_is_one_that_the_plan_may_change(env):
     write(host.prefix / "pyvenv.cfg", "uv = 0.9")
     host.set(UV_PROJECT_ENVIRONMENT=host.prefix)
     env.install(TORCH13, "cupy-cuda12x").add("my-app", "0.1", requires=["cupy-cuda12x"])
-    assert env.assert_fixed()[-1] == f'uv add --project {host.root} "cupy-cuda13x"'
+    assert env.assert_fixed()[0] == f'uv add --project {host.root} "cupy-cuda13x"'
 
 
 def test_no_wheel_is_installed_over_one_that_torch_needs(env):

@@ -1,24 +1,26 @@
-"""`doctor --fix` with the real uv and a local index: what it asks, refuses and puts back."""
+"""`doctor --fix` with the real uv and a local index: what it asks, refuses and undoes."""
 
 import os
 import pty
+import shlex
 import signal
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 from support import real
 from support.host import write
-from support.mirror import Terminal, build_wheel
-from support.outside import snapshot
+from support.mirror import Terminal, build_wheel, read_files
 from uv import find_uv_bin
 
-from cuda_pathfinder._tool.cli.fix import _list_harmed
+from cuda_pathfinder._tool.fix.harm import list_newly_broken
 
 pytestmark = pytest.mark.real
 # The stand-ins cannot be loaded, and for another machine nothing is.
 ELSEWHERE = "--gpu", "H100"
 LINKER = "nvidia_nvjitlink"
+AS_IT_WAS = "the environment was put back as it was"
 
 
 @pytest.fixture
@@ -40,15 +42,10 @@ def wrap_uv(terminal, script):
     terminal.host.write("bin/uv", f"#!/bin/sh\n{lines}")
 
 
-def list_way_back(output):
-    lines = output.rpartition("To go back by hand, run:\n")[2].partition("\n\n")[0]
-    return lines.splitlines()
-
-
 def test_with_no_terminal_it_needs_yes(terminal):
-    before = snapshot(terminal.prefix)
+    before = read_files(terminal.prefix)
     assert "Add --yes" in terminal.doctor("--fix", *ELSEWHERE, status=1)
-    assert snapshot(terminal.prefix) == before
+    assert read_files(terminal.prefix) == before
 
 
 @pytest.mark.parametrize(("answer", "version"), [("\n", "13.0.88"), (" Y\n", "13.5.79")])
@@ -62,15 +59,12 @@ def test_on_a_terminal_it_asks(terminal, answer, version):
     assert terminal.list_versions()[LINKER] == version
 
 
-def test_it_tries_tells_the_way_back_installs_and_examines_again(terminal):
-    before = terminal.list_versions()
+def test_it_saves_tries_installs_examines_again_and_leaves_nothing_behind(terminal):
     output = terminal.carry_out("fix", *ELSEWHERE)
-    stages = "To fix,", "--dry-run", "To go back by hand", "Installed ", "Examining", "No problems"
+    stages = "To fix,", "files are saved", "--dry-run", "Installed ", "Examining", "No problems"
     assert sorted(stages, key=output.index) == list(stages)
-    assert terminal.list_versions() != before
-    assert [line.split(maxsplit=3)[2] for line in list_way_back(output)] == ["install"]
-    terminal.paste(list_way_back(output))
-    assert terminal.list_versions() == before
+    assert terminal.list_versions()[LINKER] == "13.5.79"
+    assert not list(terminal.host.root.rglob(".cuda-pathfinder-fix*"))
 
 
 def test_a_healthy_environment_needs_no_yes(terminal):
@@ -86,7 +80,9 @@ def test_flags_that_do_not_go_together(host, flags):
 def test_it_stops_if_the_dry_run_fails(terminal, mirror):
     mirror.missing = "/"
     terminal.environ["UV_NO_CACHE"] = "1"
-    assert "dry run failed. Nothing was changed" in terminal.carry_out("fix", *ELSEWHERE, status=1)
+    output = terminal.carry_out("fix", *ELSEWHERE, status=1)
+    assert output.count("\n$ ") == 1
+    assert AS_IT_WAS in output
 
 
 def publish_a_linker_that_moves_requests(terminal, mirror):
@@ -99,18 +95,18 @@ def publish_a_linker_that_moves_requests(terminal, mirror):
 
 def test_it_stops_if_the_dry_run_would_break_a_requirement(terminal, mirror):
     publish_a_linker_that_moves_requests(terminal, mirror)
-    before, output = terminal.list_versions(), terminal.carry_out("fix", *ELSEWHERE, status=1)
+    before, output = read_files(terminal.prefix), terminal.carry_out("fix", *ELSEWHERE, status=1)
     assert "would install requests 2.32.0, but client 1.0 requires requests<2.1" in output
-    assert terminal.list_versions() == before
+    assert read_files(terminal.prefix) == before
 
 
 def test_it_goes_back_for_a_requirement_that_no_dry_run_has_shown(terminal, mirror):
     publish_a_linker_that_moves_requests(terminal, mirror)
-    before, quiet = terminal.list_versions(), f'#!/bin/sh\nexec {find_uv_bin()} -q "$@"\n'
+    before, quiet = read_files(terminal.prefix), f'#!/bin/sh\nexec {find_uv_bin()} -q "$@"\n'
     terminal.host.write("bin/uv", quiet)
     output = terminal.carry_out("fix", *ELSEWHERE, status=1)
-    assert "client 1.0 requires requests<2.1, which the fix has broken, so" in output
-    assert terminal.list_versions() == before
+    assert "client 1.0 requires requests<2.1, which the fix has broken" in output
+    assert read_files(terminal.prefix) == before
 
 
 @pytest.mark.parametrize(
@@ -123,7 +119,8 @@ def test_it_goes_back_for_a_requirement_that_no_dry_run_has_shown(terminal, mirr
     ],
 )
 def test_a_package_is_compared_with_its_earlier_build(before, after, is_harmed):
-    assert bool(_list_harmed({"cupy-cuda12x": before}, {"cupy-cuda13x": after})) == is_harmed
+    broken = list_newly_broken({"cupy-cuda12x": before}, {"cupy-cuda13x": after}, ["gpu"])
+    assert bool(broken) == is_harmed
 
 
 def add_fussy(terminal, mirror):
@@ -136,43 +133,89 @@ def add_fussy(terminal, mirror):
 
 def test_it_goes_back_for_a_package_that_only_requires_what_has_changed(terminal, mirror):
     add_fussy(terminal, mirror)
-    before, output = terminal.list_versions(), terminal.carry_out("fix", status=1)
-    assert "fussy worked before the fix, and not after it, so the environment was put" in output
-    assert terminal.list_versions() == before
+    before, output = read_files(terminal.prefix), terminal.carry_out("fix", status=1)
+    assert "fussy worked before the fix, and not after it" in output
+    assert read_files(terminal.prefix) == before
 
 
 def test_it_goes_back_for_a_package_that_the_installer_has_removed(terminal, mirror):
     add_fussy(terminal, mirror)
     remove = f"{find_uv_bin()} pip uninstall --python '{terminal.python}' fussy"
-    wrap_uv(terminal, f'case "$*" in *13.0.88*) ;; *) {remove} ;; esac')
-    before, output = terminal.list_versions(), terminal.carry_out("fix", status=1)
-    assert "the installer has removed fussy, so the environment was put back" in output
-    assert terminal.list_versions() == before
+    wrap_uv(terminal, remove)
+    before, output = read_files(terminal.prefix), terminal.carry_out("fix", status=1)
+    assert "the installer has removed fussy" in output
+    assert read_files(terminal.prefix) == before
 
 
-def test_if_going_back_fails_the_printed_commands_finish_it(terminal, mirror):
-    add_fussy(terminal, mirror)
-    before = terminal.list_versions()
-    wrap_uv(terminal, 'case "$*" in *13.0.88*) exit 1 ;; esac')
-    output = terminal.carry_out("fix", status=1)
-    assert "going back has failed" in output
-    wrap_uv(terminal, "true")
-    terminal.paste(list_way_back(output))
-    assert terminal.list_versions() == before
+def heed_signals():
+    for number in signal.SIGINT, signal.SIGHUP:
+        signal.signal(number, signal.SIG_DFL)
 
 
-def test_after_an_interrupt_the_way_back_is_the_last_word(terminal):
-    before = terminal.list_versions()
-    wrap_uv(terminal, f'{find_uv_bin()} "$@"; kill -INT $PPID; exit 1')
+@pytest.mark.parametrize("name", ["INT", "TERM", "HUP"])
+def test_a_signal_stops_the_installer_and_undoes_the_fix(terminal, name):
+    before = read_files(terminal.prefix)
+    # The installer's child lingers, and holds the pipe open until it is killed.
+    wrap_uv(terminal, f'{find_uv_bin()} "$@"; sleep 600 & echo $! >pid; kill -{name} $PPID; wait')
+    status = 128 + getattr(signal, f"SIG{name}")
+    output = terminal.doctor("--fix", "--yes", *ELSEWHERE, status=status, preexec_fn=heed_signals)
+    assert output.endswith(f"{AS_IT_WAS}\n")
+    assert read_files(terminal.prefix) == before
+    assert not is_running(terminal.cwd / "pid")
 
-    def heed_interrupts():
-        signal.signal(signal.SIGINT, signal.SIG_DFL)
 
-    output = terminal.doctor("--fix", "--yes", *ELSEWHERE, status=130, preexec_fn=heed_interrupts)
-    assert output.count("To go back by hand") == 2
-    wrap_uv(terminal, "true")
-    terminal.paste(list_way_back(output))
-    assert terminal.list_versions() == before
+def is_running(pid_file):
+    command_line = Path("/proc", pid_file.read_text().strip(), "cmdline")
+    return command_line.exists() and bool(command_line.read_bytes())
+
+
+def test_after_kill_9_doctor_says_so_and_the_next_fix_restores_first(terminal):
+    before = read_files(terminal.prefix)
+    wrap_uv(terminal, f'{find_uv_bin()} "$@"; echo $$ >pid; kill -KILL $PPID; exec sleep 600')
+    terminal.carry_out("fix", *ELSEWHERE, status=-signal.SIGKILL)
+    assert "[unfinished-fix]" in terminal.doctor(*ELSEWHERE, status=1)
+    assert "Add --yes" in terminal.doctor("--fix", *ELSEWHERE, status=1)
+    assert terminal.list_versions()[LINKER] == "13.5.79"
+    assert is_running(terminal.cwd / "pid")
+
+    wrap_uv(terminal, "exit 1")
+    assert terminal.carry_out("fix", *ELSEWHERE, status=1).count(AS_IT_WAS) == 2
+    assert read_files(terminal.prefix) == before
+    assert not is_running(terminal.cwd / "pid")
+
+
+def test_any_python_can_undo_a_fix_that_has_destroyed_the_environments_own(terminal):
+    before = read_files(terminal.prefix)
+    wrap_uv(terminal, f"rm -r '{terminal.prefix}/bin'; kill -KILL $PPID; exit")
+    output = terminal.carry_out("fix", *ELSEWHERE, status=-signal.SIGKILL)
+    _, store = shlex.split(output.partition("undo it with:")[2].splitlines()[0])
+    assert AS_IT_WAS in real.call(sys.executable, "-S", store, env={})
+    assert read_files(terminal.prefix) == before
+
+
+def test_a_second_fix_is_refused_while_the_first_one_runs(terminal):
+    second = shlex.join(map(str, terminal.spell_doctor("--fix", "--yes", *ELSEWHERE)))
+    write(terminal.cwd / "second", second)
+    wrap_uv(terminal, "sh second >second.log 2>&1")
+    terminal.carry_out("fix", *ELSEWHERE)
+    assert "another `doctor --fix` is running" in (terminal.cwd / "second.log").read_text()
+
+
+def test_it_stops_rather_than_replace_a_local_install(terminal, mirror):
+    build_wheel(terminal.cwd, "requests", "2.0")
+    install(terminal, *terminal.cwd.glob("requests/*.whl"))
+    build_wheel(mirror.root / "simple", "nvidia-nvjitlink", "13.5.80", requires=["requests>2.1"])
+    terminal.environ["UV_NO_CACHE"] = "1"
+    before, output = read_files(terminal.prefix), terminal.carry_out("fix", *ELSEWHERE, status=1)
+    assert "would replace your editable, local or URL install of requests" in output
+    assert read_files(terminal.prefix) == before
+
+
+def test_a_secret_in_the_installers_output_is_hidden(terminal):
+    wrap_uv(terminal, "echo GET https://me:s3cret@index.test/a.whl?token=s3cret; exit 1")
+    output = terminal.carry_out("fix", *ELSEWHERE, status=1)
+    assert "GET https://****@index.test/a.whl?****" in output
+    assert "s3cret" not in output
 
 
 def test_a_plan_that_changes_nothing_is_not_run_for_ever(terminal):
@@ -212,9 +255,9 @@ def test_an_externally_managed_python_is_not_touched(host, mirror):
     subprocess.run(["rm", "-r", terminal.prefix / "conda-meta"], check=True)
     write(terminal.prefix / "lib/python3.11/EXTERNALLY-MANAGED")
     terminal.environ["PIP_BREAK_SYSTEM_PACKAGES"] = "1"
-    before = snapshot(real.site_of(terminal.prefix))
+    before = read_files(real.site_of(terminal.prefix))
     left = terminal.carry_out("fix", *ELSEWHERE, status=1).partition(
         "externally managed Python, so"
     )
     assert "cuda_pathfinder enable" in left[2]
-    assert snapshot(real.site_of(terminal.prefix)) == before
+    assert read_files(real.site_of(terminal.prefix)) == before

@@ -34,9 +34,11 @@ def project(host, tool):
     host.write(f"app/{tool}.lock")
 
 
-def pixi(host, name):
+def pixi(host, name, version="0.69.0"):
     manifest = host.write("app/pixi.toml", '[pypi-dependencies]\nold = "*"\n')
-    record = json.dumps({"manifest_path": str(manifest), "environment_name": name})
+    record = json.dumps(
+        {"manifest_path": str(manifest), "environment_name": name, "pixi_version": version}
+    )
     host.prefix = host.write(f"app/.pixi/envs/{name}/conda-meta/pixi", record).parents[1]
 
 
@@ -79,7 +81,7 @@ def test_a_new_build_keeps_the_marker_and_extras_of_the_old(host):
     project(host, "uv")
     lines = ['cupy-cuda12x[ctk]; os_name != "java"', 'cupy-cuda11x; os_name == "java"']
     host.write("app/pyproject.toml", f"[project]\ndependencies = {json.dumps(lines)}")
-    assert script(host, *CUPY_SWAP)[-1] == (
+    assert script(host, *CUPY_SWAP)[0] == (
         "uv add --project /app \"cupy-cuda13x[ctk]; os_name != 'java'\""
     )
 
@@ -149,7 +151,8 @@ def test_a_poetry_project_while_another_environment_is_active(host):
     assert script(host, TORCH) == [
         "python -m cuda_pathfinder._tool.fix.installers.explicit_index /app/pyproject.toml "
         f"{TORCH.index} torch "
-        'env VIRTUAL_ENV=/app/.venv poetry -C /app add --source pytorch-cu126 "torch"'
+        'env VIRTUAL_ENV=/app/.venv poetry -C /app add --lock --source pytorch-cu126 "torch"',
+        "env VIRTUAL_ENV=/app/.venv poetry -C /app install --no-root",
     ]
 
 
@@ -307,6 +310,22 @@ def test_pixi_gets_the_system_requirement_that_it_needs(host, declared, package,
     *first, _ = script(host, Fix("install", (Wanted(package),), "conda", (12,)))
     command = "pixi workspace system-requirements add --manifest-path /app/pixi.toml cuda 12"
     assert first == [command] * is_added
+
+
+@pytest.mark.parametrize(
+    ("platform", "first_words"),
+    [
+        ('"linux-64"', '# Add cuda = "12" to your platform'),
+        ('{platform = "linux-64", cuda = "13.0"}', "pixi add"),
+        ('{platform = "linux-64", cuda = {driver = "12.4", arch = "8.6"}}', "pixi add"),
+    ],
+)
+def test_a_newer_pixi_has_cuda_among_its_platforms(host, platform, first_words):
+    pixi(host, "default", "0.71.0")
+    host.write("app/pixi.toml", f"[workspace]\nplatforms = [{platform}]")
+    lines = script(host, Fix("install", (Wanted("pytorch-gpu"),), "conda", (12,)))
+    assert lines[0].startswith(first_words)
+    assert "system-requirements" not in "".join(lines)
 
 
 def test_sudo_is_left_out_only_in_a_container_that_has_none(host):

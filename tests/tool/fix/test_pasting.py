@@ -4,13 +4,13 @@ import json
 import os
 import shutil
 import subprocess
+from dataclasses import replace
 
 import pytest
 from support import real
 from support.host import write
 from support.index import TORCH, Environment
 
-from cuda_pathfinder._model import replace
 from cuda_pathfinder._target.filesystem import FileSystem
 from cuda_pathfinder._tool.doctor.driver_faults import REBOOT
 from cuda_pathfinder._tool.doctor.render.sentences import describe
@@ -49,7 +49,7 @@ def test_a_command_that_fails_stops_those_that_depend_on_it(host, shell, is_anno
     for fails, expected in {
         "install": "install alive",
         "uninstall": "install uninstall alive",
-        "nothing": "install uninstall install alive",
+        "nothing": "install uninstall alive",
     }.items():
         log = host.write("log")
         environ = {"PATH": path, "HOME": str(host.root), "LOG": str(log), "FAILS": fails}

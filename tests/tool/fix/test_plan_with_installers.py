@@ -7,14 +7,15 @@ import json
 import shutil
 import socket
 import sys
+import textwrap
 from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
 from support import real
 from support.host import write
-from support.index import TORCH, extension
-from support.mirror import Terminal
+from support.index import TORCH, extension, split_chains
+from support.mirror import Terminal, build_wheel
 from support.real import CU130, CU135
 from uv import find_uv_bin
 
@@ -118,6 +119,25 @@ def with_micromamba(host, requirements, mirror=None):
     return terminal
 
 
+def with_conda(host, requirements, program="conda"):
+    terminal = Terminal(host, real.conda("conda", "mamba") / "bin" / program)
+    settings = f"""
+        channels: [conda-forge]
+        default_channels: [conda-forge]
+        pkgs_dirs: [{real.CACHE}/conda-pkgs]
+        register_envs: false
+        notify_outdated_conda: false
+        number_channel_notices: 0
+    """
+    terminal.environ["CONDARC"] = str(host.write("condarc", textwrap.dedent(settings)))
+    terminal.prefix = real.new_conda(host.root / "env", *CONDA)
+    return terminal
+
+
+def with_mamba(host, requirements):
+    return with_conda(host, requirements, "mamba")
+
+
 def with_pixi(host, requirements, mirror=None):
     terminal = Terminal(host, real.conda("pixi=0.69") / "bin/pixi", mirror=mirror)
     manifest = """
@@ -164,6 +184,9 @@ def without_a_network(terminal):
         terminal.environ = before | {name: str(terminal.host.root / name) for name in caches}
         terminal.environ |= {"https_proxy": f"http://127.0.0.1:{closed.getsockname()[1]}"}
         terminal.environ |= {"PIP_NO_INDEX": "1", "UV_OFFLINE": "1", "MAMBA_OFFLINE": "true"}
+        terminal.environ |= {"CONDA_PKGS_DIRS": str(terminal.host.root / "pkgs")}
+        terminal.environ |= {"PDM_CACHE_DIR": str(terminal.host.root / "pdm")}
+        terminal.environ |= {"CONDA_REMOTE_MAX_RETRIES": "0"}
         yield
     terminal.environ = before
 
@@ -174,6 +197,9 @@ COMMANDS = {
     with_a_uv_project: "--group dev",
     with_a_uv_workspace: "--package core",
     with_poetry: "poetry -C",
+    with_pdm: "pdm add",
+    with_conda: "conda install",
+    with_mamba: "mamba install",
     with_micromamba: "micromamba install",
     with_pixi: "pixi add",
 }
@@ -182,7 +208,10 @@ COMMANDS = {
 @pytest.mark.parametrize("way", ["paste", "fix"])
 @choose(*COMMANDS)
 def test_a_missing_library_and_an_old_linker(host, make, way):
-    terminal, major = make(host, OLD_LINKER), 12 if make in (with_micromamba, with_pixi) else 13
+    terminal, major = (
+        make(host, OLD_LINKER),
+        12 if make in (with_conda, with_mamba, with_micromamba, with_pixi) else 13,
+    )
     host.python, host.path = terminal.python, [str(host.root / "apps")]
     add_application(host, "engine", {"_C.abi3.so": extension(f"libnvfatbin.so.{major}")})
     host.code(PROGRAM, status=1)
@@ -193,8 +222,10 @@ def test_a_missing_library_and_an_old_linker(host, make, way):
             terminal.carry_out(way)
     else:
         add_application(host, "fussy", {"__init__.py": FUSSY, "libx.so": extension("libcuda.so.1")})
-        output = terminal.carry_out(way, status=1)
-        assert "fussy worked before the fix, and not after it, so the" in output, output
+        files, output = terminal.read_files(), terminal.carry_out(way, status=1)
+        assert "fussy worked before the fix, and not after it" in output, output
+        assert output.endswith("put back as it was\n"), output
+        assert terminal.read_files() == files
         write(host.root / "apps/fussy/__init__.py")
     assert terminal.read_state() == before
 
@@ -278,3 +309,69 @@ def test_cupy_is_swapped_and_torch_is_left_to_the_user(host, mirror, make):
     before = terminal.list_versions()
     assert f"#   from {mirror.url}/whl/cu128 require" in terminal.carry_out("paste", *OLD_DRIVER)
     assert terminal.list_versions() == before
+
+
+def publish_onnxruntime(mirror):
+    """Its two builds write the same module, as the real ones do."""
+    for name in "onnxruntime", "onnxruntime-gpu":
+        paths = {"onnxruntime/__init__.py": b"from .build import NAME"}
+        paths["onnxruntime/build.py"] = f"NAME = {name!r}".encode()
+        build_wheel(mirror.root / "simple", name, "1.32.0", paths)
+
+
+def import_onnxruntime(terminal):
+    return terminal.run(terminal.python, "-B", "-c", "import onnxruntime as o; print(o.NAME)")[:-1]
+
+
+@choose(with_pip, with_uv, with_a_uv_project, with_poetry, with_pdm, with_pixi)
+def test_after_each_command_of_a_swap_one_build_can_be_imported(host, mirror, make):
+    publish_onnxruntime(mirror)
+    terminal = make(host, ["requests", "onnxruntime"], mirror)
+    for command in split_chains(terminal.plan("--gpu", "H100")):
+        terminal.paste([command])
+        assert import_onnxruntime(terminal) in ("onnxruntime", "onnxruntime-gpu")
+        if "onnxruntime" not in terminal.list_versions():
+            mirror.missing = "/"  # nothing needs the index once the old build is gone
+    assert import_onnxruntime(terminal) == "onnxruntime-gpu"
+    assert "onnxruntime" not in terminal.list_versions()
+
+
+@choose(with_pip, with_a_uv_project, with_poetry)
+def test_a_swap_is_undone_even_where_the_new_build_was_written_into_the_old(host, mirror, make):
+    publish_onnxruntime(mirror)
+    terminal = make(host, ["requests", "onnxruntime"], mirror)
+    terminal.environ["UV_LINK_MODE"] = "copy"
+    # Any Python that starts once the swap is complete fails, so the fix is undone.
+    site = real.site_of(terminal.prefix)
+    old = str(site / "onnxruntime-1.32.0.dist-info")
+    write(site / "fussy.pth", f"import os; os.path.exists({old!r}) or os._exit(1)")
+    before = terminal.read_files()
+    output = terminal.carry_out("fix", "--gpu", "H100", status=1)
+    assert "keep_shared" in output.partition("\n$ ")[2]
+    assert output.endswith("put back as it was\n"), output
+    assert terminal.read_files() == before
+
+
+@choose(with_a_uv_project, with_poetry, with_pdm)
+def test_a_local_install_survives_a_projects_fix(host, mirror, make):
+    publish_onnxruntime(mirror)
+    build_wheel(mirror.root / "simple", "mylib", "1.0", {"mylib/__init__.py": b"WHO = 'index'"})
+    build_wheel(host.root, "mylib", "1.1", {"mylib.pth": f"{host.root}/checkout".encode()})
+    host.write("checkout/mylib/__init__.py", "WHO = 'checkout'")
+    terminal = make(host, ["mylib", "onnxruntime"], mirror)
+    (wheel,) = host.root.glob("mylib/*.whl")
+    terminal.run(find_uv_bin(), "pip", "install", "--python", terminal.python, wheel)
+    terminal.carry_out("fix", "--gpu", "H100")
+    assert import_onnxruntime(terminal) == "onnxruntime-gpu"
+    assert terminal.run(terminal.python, "-c", "import mylib; print(mylib.WHO)") == "checkout\n"
+    assert terminal.list_versions()["mylib"] == "1.1"
+
+
+@pytest.mark.parametrize("way", ["paste", "fix"])
+def test_variables_that_keep_uv_from_installing_do_not_stop_a_plan(host, mirror, way):
+    publish_onnxruntime(mirror)
+    terminal = with_a_uv_project(host, ["requests", "onnxruntime"], mirror)
+    terminal.environ |= {"UV_NO_SYNC": "1", "UV_FROZEN": "1"}
+    terminal.carry_out(way, "--gpu", "H100")
+    assert import_onnxruntime(terminal) == "onnxruntime-gpu"
+    assert "onnxruntime-gpu" in (terminal.cwd / "uv.lock").read_text()

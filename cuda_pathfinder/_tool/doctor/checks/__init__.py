@@ -28,6 +28,7 @@ from . import (
     system_libraries,
     torch_extensions,
     trials,
+    unfinished_fix,
     wheels,
 )
 
@@ -35,6 +36,7 @@ Check = Callable[[DoctorContext], Iterable[Finding]]
 
 # The order does not change the report. Those that wait for the imports come last to save time.
 CHECKS: tuple[Check, ...] = (
+    unfinished_fix.check_unfinished_fix,
     layout.check_release,
     layout.check_broken_files,
     layout.check_conflicts,
@@ -74,6 +76,7 @@ CHECKS: tuple[Check, ...] = (
 # Findings are sorted by the first of these globs that matches their kind, so that a cause comes
 # before its effects. Those of equal urgency also enter the plan in this order.
 REPORT_ORDER = """
+    unfinished-fix.*
     requirements.other-major* requirements.other-compiler requirements.overlapping-builds release.*
     kernels.* cpu-build.* requirements.absent* needs.* loader-path.* torch-build.* opens.* binary.*
     settings.* file.* *.conflict split-family.* build-nvcc.* triton-tools.* *-variable.*

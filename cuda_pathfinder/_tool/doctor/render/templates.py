@@ -205,6 +205,10 @@ FINDINGS = {
     "mapped.sound": "{copy} is loaded",
     "mapped.broken": "{path} is loaded, and {fault}",
     "mapped-twice.loaded": "{copy} and {other} are both loaded",
+    "unfinished-fix.found": (
+        "A fix was left unfinished, so the environment may be half changed. Run `doctor --fix`, "
+        "which first restores the files that are saved in {path}"
+    ),
     "restart.wrong-copy": (
         "This process has loaded {path}, and {reason}. No fix can replace a library that is "
         "already loaded, so restart this process, or the notebook's kernel"

@@ -1,20 +1,19 @@
 """Fixes as commands for the tools that manage an environment. Each tool has a file here.
 
-The commands come in an order in which any of them may fail. Packages are installed first, and
-only then are those that they replace removed. Since that takes away the files which both have,
-the new ones are then installed again, from what the tool has just fetched.
+The commands come in an order in which any of them may fail. New packages are installed first, and
+only then are the old ones removed, without the files that both have. So either the old build or
+the new one can be imported at every point, and nothing needs an index after the first removal.
 """
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 
-from cuda_pathfinder._catalog.packages import major_by_name
-from cuda_pathfinder._model import replace
 from cuda_pathfinder._target import Target
 from cuda_pathfinder._tool.hardware.devices import Devices
 
-from ..availability import rivals_of, stem_of
+from ..availability import may_share_files
 from ..fixes import Fix, names_in
 from . import own_package, shells
 from .conda import Conda
@@ -25,7 +24,7 @@ from .poetry import Poetry
 from .project import ProjectTool
 from .script import PlanStep, write_line, write_script
 from .summary import summarise
-from .tool import Command, Tool, python_of
+from .tool import Command, Tool, python_of, start_module
 from .uv import Uv, UvProject
 
 # A fix goes to the first of these that is in use and handles it.
@@ -38,17 +37,15 @@ class Installer:
     """An Installer writes fixes as commands for one environment, which each command names.
 
     `name` is the main tool's name for programs, such as "uv", and `title` is for people.
-    Without `with_project`, the commands leave a project's manifest alone.
     """
 
-    def __init__(self, target: Target, *, with_project: bool = True) -> None:
+    def __init__(self, target: Target) -> None:
         self._target = target
         self.shell = shells.default_shell(target)
         in_use = [tool for kind in TOOLS if (tool := kind(target)).is_in_use()]
         projects = [tool for tool in in_use if isinstance(tool, ProjectTool)]
         self._others = [tool for tool in in_use if tool not in projects]
-        nearest = min(projects, key=lambda project: project.distance, default=None)
-        self.project = nearest if with_project else None
+        self.project = min(projects, key=lambda project: project.distance, default=None)
         self._main = self.project or next(tool for tool in self._others if tool.is_main())
         self.name, self.title = self._main.name, self._main.title
 
@@ -93,22 +90,19 @@ class Installer:
         )
 
     def _spell_packages(self, fixes: Sequence[Fix]) -> list[Command]:
-        """Return the commands that supply packages, remove others, and restore what both had."""
+        """Return the commands that supply packages, and then those that remove others."""
         project, by_hand = self.project, []
         if project and (by_hand := list(project.describe_edits_by_hand(fixes))):
             fixes = [fix for fix in fixes if not project.is_an_edit(fix)]
+        removed = names_in(fixes, "remove")
         supplying: list[Command] = []
-        removing = list(self._remove([fix for fix in fixes if fix.action == "remove"]))
-        restoring: list[Command] = []
         for fix in _merge_installs([fix for fix in fixes if fix.action != "remove"]):
-            tool, shared = self._find_tool(fix), _list_sharing(fix, fixes)
-            fix = replace(fix, from_cache=fix.from_cache or bool(shared))
-            supplying += tool.spell(fix)
-            if shared and fix.action == "install" and not tool.removes_from_environment:
-                removing += self._uninstall(Fix.of_names("remove", shared))
-            if shared:
-                restoring += tool.restore(fix, shared)
-        commands = [*_join(supplying), *_join(removing), *_join(restoring)]
+            # Files that another build has overwritten are still whole in the installer's cache.
+            is_overwritten = _has_shared_files(names_in([fix], "reinstall"), removed)
+            fix = replace(fix, from_cache=fix.from_cache or is_overwritten)
+            supplying += self._find_tool(fix).spell(fix)
+        commands = [*_join(supplying), *self._keep_shared_files(fixes), *_join(self._remove(fixes))]
+        commands = own_package.add_packing(self._target, commands)
         if commands and self._main.is_virtual() and own_package.find_read_only_site(self._target):
             commands = [each._replace(remark=READ_ONLY) for each in commands]
         return [*_join(by_hand), *_drop_repeated_set_up(commands)]
@@ -116,19 +110,24 @@ class Installer:
     def _find_tool(self, fix: Fix) -> Tool:
         return next(tool for tool in (self.project, *self._others) if tool and tool.handles(fix))
 
+    def _keep_shared_files(self, fixes: Sequence[Fix]) -> list[Command]:
+        """Return the command that keeps the removals from deleting another build's files."""
+        removed, installed = names_in(fixes, "remove"), self._target.distributions.by_name
+        staying = [*installed.keys() - removed, *names_in(fixes, "install")]
+        staying += [name for fix in fixes for name in fix.brings]
+        leaving = [installed[name] for name in dict.fromkeys(removed) if name in installed]
+        sharing = [old.dist_info for old in leaving if _has_shared_files([old.name], staying)]
+        return [Command((*start_module(self._target, "keep_shared"), *sharing))] if sharing else []
+
     def _remove(self, fixes: Sequence[Fix]) -> Iterator[Command]:
         """Yield the edits of the manifest, which may fail, and only then what deletes files."""
-        project = self.project
+        project, removals = self.project, [fix for fix in fixes if fix.action == "remove"]
         if project:
-            for fix in filter(project.handles, fixes):
+            for fix in filter(project.handles, removals):
                 yield from project.spell(fix)
         if not (project and project.removes_from_environment):
-            for fix in fixes:
-                yield from self._uninstall(fix)
-
-    def _uninstall(self, fix: Fix) -> Iterator[Command]:
-        """Yield the commands that take packages out of the environment, and not the manifest."""
-        return next(tool for tool in self._others if tool.handles(fix)).spell(fix)
+            for fix in removals:
+                yield from next(tool for tool in self._others if tool.handles(fix)).spell(fix)
 
     def _spell_other(self, fix: Fix) -> Command:
         if fix.action == "set":
@@ -174,19 +173,8 @@ def _merge_installs(fixes: Sequence[Fix]) -> list[Fix]:
     return [*others, Fix("install", tuple(packages), brings=tuple(brings), keeps=tuple(keeps))]
 
 
-def _list_sharing(fix: Fix, fixes: Sequence[Fix]) -> list[str]:
-    """Return the wheels of a fix that may lose files by the removals among all the fixes."""
-
-    def may_share(name: str, other: str) -> bool:
-        if major_by_name(name):
-            return other in rivals_of(name)
-        return name != other and stem_of(name) == stem_of(other)
-
-    named, removed = names_in([fix], fix.action), names_in(fixes, "remove")
-    if fix.action == "install":  # a wheel that is there already has a fix of its own
-        named = [name for name in named if name not in names_in(fixes, "reinstall")]
-    supplied = dict.fromkeys([*named, *fix.brings])
-    return [name for name in supplied if any(may_share(name, other) for other in removed)]
+def _has_shared_files(names: Sequence[str], others: Sequence[str]) -> bool:
+    return any(may_share_files(name, other) for name in names for other in others)
 
 
 def _join(commands: Iterable[Command]) -> list[Command]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import os
 import re
 from collections.abc import Iterator
@@ -56,13 +57,6 @@ class Conda(Tool):
         words = self.fill(self.template_for(fix), conda=program, prefix=prefix)
         yield Command(words, packages, has_dry_run=fix.action != "remove")
 
-    def revert(self, prefix: str) -> Command:
-        """Return the command that will take a conda environment back to its present revision."""
-        history = self.target.fs.text(os.path.join(prefix, "conda-meta", "history"), 0)
-        revision = str(len(re.findall(r"(?m)^==> .* <==", history)) - 1)
-        words = self.fill(self.install, conda=self._find_program(prefix), prefix=prefix)
-        return Command((*words, "--revision", revision))
-
     def _list_makers(self, prefix: str) -> list[str]:
         """Return the program that made the environment, if its history names one."""
         history = self.target.fs.text(os.path.join(prefix, "conda-meta", "history"))
@@ -107,8 +101,6 @@ def _delete(target: Target, directory: str) -> Command:
 
 def _find_unpacked(target: Target, record: str) -> str:
     """Return the directory that a package was linked from, if it is one that we may delete."""
-    import json
-
     try:
         directory = str(json.loads(target.fs.text(record, 0))["extracted_package_dir"])
     except (ValueError, KeyError, TypeError):

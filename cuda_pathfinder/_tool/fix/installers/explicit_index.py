@@ -22,7 +22,7 @@ from .tool import name_index
 
 # What each tool calls its list of indexes, and how it marks one as explicit.
 TABLES = {"uv": ("index", "explicit = true"), "poetry": ("source", 'priority = "explicit"')}
-OTHER_INDEXES = ("UV_INDEX", "UV_DEFAULT_INDEX")
+INDEX_VARIABLES = ("UV_INDEX", "UV_DEFAULT_INDEX")
 
 
 def add_from_index(manifest: Path, url: str, names: Sequence[str], command: Sequence[str]) -> int:
@@ -60,7 +60,7 @@ def _write_sources(command: Sequence[str], index: str, names: Sequence[str]) -> 
     options, requirements = _split_command(command)
     own = [each for each in requirements if re.split(r"[^\w.-]", each)[0] in names]
     # It writes a source only if it is given no other index.
-    environ = {name: value for name, value in os.environ.items() if name not in OTHER_INDEXES}
+    environ = {name: value for name, value in os.environ.items() if name not in INDEX_VARIABLES}
     return subprocess.call([*options, "--frozen", "--index", index, *own], env=environ) == 0
 
 

@@ -1,21 +1,26 @@
-"""What a project's manifest declares and where, and what a fix would change in it.
-
-Every failed load imports this, so `packaging` and TOML wait until a manifest is read.
-"""
+"""What a project's manifest declares and where, and what a fix would change in it."""
 
 from __future__ import annotations
 
 import re
+import sys
 from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
-from cuda_pathfinder._model import Frozen
+from packaging.requirements import Requirement
+
 from cuda_pathfinder._target import Target
 from cuda_pathfinder._target.distributions import normalise
 from cuda_pathfinder._target.filesystem import FileSystem
 
 from ..availability import stem_of
 from ..fixes import Fix, Wanted
+
+if sys.version_info >= (3, 11):
+    import tomllib
+else:
+    import tomli as tomllib
 
 Table = dict[str, Any]
 MAJOR_IN_A_NAME = r"\bcu(?:da)?(\d\d)"
@@ -29,6 +34,9 @@ class Section(NamedTuple):
     member: str = ""  # of a workspace, unless it is the root
 
 
+MAIN = Section()
+
+
 class Declaration(NamedTuple):
     """A Declaration is one requirement in a manifest."""
 
@@ -40,12 +48,13 @@ class Declaration(NamedTuple):
     is_plain: bool = True  # it says no more than a command can say again
 
 
-class Manifest(Frozen):
+@dataclass(frozen=True)
+class Manifest:
     """A Manifest holds all that a project declares."""
 
     declarations: tuple[Declaration, ...] = ()
     distributions: tuple[str, ...] = ()  # the project and its members, by their installed names
-    default: Section = Section()  # for a package that it does not have
+    default: Section = MAIN  # for a package that it does not have
     error: str = ""  # why it could not be read
 
     def find_obstacles(self, fix: Fix, editable: Collection[str]) -> Iterator[Declaration]:
@@ -113,11 +122,6 @@ def load_toml(fs: FileSystem, path: str) -> Table:
 
 def parse_toml(data: bytes) -> Table:
     """Return the tables of a TOML document, which may start with a byte-order mark."""
-    try:
-        import tomllib  # type: ignore[import-not-found, unused-ignore]
-    except ImportError:  # before Python 3.11
-        import tomli as tomllib  # type: ignore[import-not-found, no-redef, unused-ignore]
-
     return dict(tomllib.loads(data.decode("utf-8-sig")))
 
 
@@ -145,8 +149,6 @@ def read_standard_tables(root: Table, target: Target, member: str = "") -> Itera
 
 def read_lines(lines: list[Any], section: Section, target: Target) -> Iterator[Declaration]:
     """Yield the declarations in a list of requirements such as "torch>=2"."""
-    from packaging.requirements import Requirement
-
     for line in lines:
         if isinstance(line, str):  # and not {include-group = "test"}
             requirement = Requirement(line)

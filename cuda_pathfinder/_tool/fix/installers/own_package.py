@@ -7,14 +7,19 @@ import os
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
+from urllib.request import url2pathname
+
+import platformdirs
 
 from cuda_pathfinder._target import Interpreter, Target
 from cuda_pathfinder._target.distributions import Distribution, Distributions
+from cuda_pathfinder._tool.redaction import redact
 from cuda_pathfinder._tool.sentences import describe_too_old
 from cuda_pathfinder._versions import format_version, parse_version
 
 from ..fixes import Fix, Wanted
 from .pip import Pip
+from .tool import Command, start_module
 
 NAME = "cuda-pathfinder-kit"
 OUR_SITE = str(Path(__file__).parents[4])
@@ -63,6 +68,18 @@ def install_ourselves(target: Target) -> list[Fix]:
     return [Fix("install", (Wanted(NAME, specifier),))] if specifier else []
 
 
+def add_packing(target: Target, commands: list[Command]) -> list[Command]:
+    """Return the commands, after one that packs this copy into a wheel if they install that."""
+    start = f"{NAME} @ {_locate_wheels().as_uri()}/"
+    for requirement in (text for command in commands for text in command.packages):
+        if requirement.startswith(start):
+            wheel = _locate_wheels() / url2pathname(requirement.removeprefix(start))
+            packing = Command((*start_module(target, "own_wheel"), str(wheel)))
+            # A dry run would come before the wheel exists.
+            return [packing, *(command._replace(has_dry_run=False) for command in commands)]
+    return commands
+
+
 def _read_source(target: Target, own: Interpreter) -> str:
     """Return what follows our name in a requirement for this very copy, or ""."""
     installed = Distributions(target.fs, own).by_name.get(NAME)
@@ -72,14 +89,22 @@ def _read_source(target: Target, own: Interpreter) -> str:
     if not (is_this_copy or target.metadata.is_editable(installed)):
         return ""
     if target.metadata.read(installed, "direct_url.json"):
-        return read_direct_reference(target, installed)
+        reference = _read_direct_reference(target, installed)
+        if redact(reference) == reference:
+            return reference
+        wheel = _locate_wheels() / f"{NAME.replace('-', '_')}-{installed.version}-py3-none-any.whl"
+        return f" @ {wheel.as_uri()}"
     # An index has neither conda's packages nor somebody's own builds, such as 0.3.dev1+g1a2b3c.
     is_a_release = installed.version == format_version(parse_version(installed.version))
     is_from_an_index = is_a_release and not target.metadata.is_from_conda(installed)
     return f"=={installed.version}" if is_from_an_index else ""
 
 
-def read_direct_reference(target: Target, distribution: Distribution) -> str:
+def _locate_wheels() -> Path:
+    return platformdirs.user_cache_path(NAME).absolute() / "wheels"
+
+
+def _read_direct_reference(target: Target, distribution: Distribution) -> str:
     """Return " @ URL" for a distribution that came from a URL which can be used again, or ""."""
     try:
         return _spell_url(target, json.loads(target.metadata.read(distribution, "direct_url.json")))
@@ -89,8 +114,6 @@ def read_direct_reference(target: Target, distribution: Distribution) -> str:
 
 def _spell_url(target: Target, record: dict[str, Any]) -> str:
     """Return the direct reference for a direct_url.json (PEP 610), or "" if its file is gone."""
-    from urllib.request import url2pathname
-
     url = record["url"]
     parts = urlsplit(url)
     if parts.scheme == "file" and not target.fs.exists(url2pathname(parts.path)):

@@ -17,7 +17,7 @@ class Pdm(ProjectTool):
     lock_file = "pdm.lock"
     install = "pdm add --project {project}"
     remove = "pdm remove --no-sync --project {project}"
-    sync = "pdm sync --project {project}"
+    blocking_variables = "PDM_FROZEN_LOCKFILE", "PDM_NO_LOCK"
     has_dry_run = True
     group_option = "-dG"
     extra_option = "-G"

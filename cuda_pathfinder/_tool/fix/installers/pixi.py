@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import os
 from collections.abc import Iterator, Sequence
 
@@ -16,6 +17,9 @@ from .project import ProjectTool
 from .tool import Command
 
 REQUIRE_CUDA = "pixi workspace system-requirements add --manifest-path {manifest} cuda {major}"
+SYNC = "pixi install --manifest-path {manifest} --environment {environment}"
+WITHOUT_SYSTEM_REQUIREMENTS = 0, 71  # from this version on, each platform declares its CUDA
+CUDA_BY_HAND = 'Add cuda = "{}" to your platform in the manifest\'s `platforms`, and then:'
 FORGET_WHEELS = "pixi clean cache --pypi --yes"
 
 
@@ -25,7 +29,8 @@ class Pixi(ProjectTool):
     name = "pixi"
     title = "a pixi project"
     lock_file = "pixi.lock"
-    sync = "pixi install --manifest-path {manifest} --environment {environment}"
+    sync_verb = "install"
+    blocking_variables = "PIXI_FROZEN", "PIXI_LOCKED", "PIXI_NO_INSTALL"
     install = "pixi add --manifest-path {manifest}"
     remove = "pixi remove --manifest-path {manifest}"
     reinstall = "pixi reinstall --manifest-path {manifest} --environment {environment}"
@@ -37,12 +42,11 @@ class Pixi(ProjectTool):
         text = self.is_virtual() and fs.text(os.path.join(self.prefix, "conda-meta", "pixi"))
         if not text:
             return False
-        import json
-
         try:
             record = json.loads(text)
             self.manifest_path = str(record["manifest_path"])
             self._environment = str(record["environment_name"]) or "default"
+            self._version = parse_version(str(record.get("pixi_version", "")))
         except (ValueError, KeyError, TypeError):
             return False
         return bool(fs.identity(self.manifest_path))  # an image may have only the environment
@@ -57,23 +61,25 @@ class Pixi(ProjectTool):
                 yield self._download(fix)
             elif not fix.from_cache:
                 yield Command(self.fill(FORGET_WHEELS), is_set_up=True)
-            yield from self.restore(fix, [package.name for package in fix.packages])
+            yield Command(self.fill(self.reinstall), tuple(wanted.name for wanted in fix.packages))
             return
-        if fix.release and self._lacks_system_requirement(fix):
+        if self._lacks_system_requirement(fix):
             yield Command(self.fill(REQUIRE_CUDA, major=str(fix.release[0])), is_set_up=True)
         yield from super().spell(fix)
         if self._environment != "default":  # `add` and `remove` update only that one
-            yield Command(self.fill(self.sync), comes_last=True)
+            yield Command(self.fill(SYNC), comes_last=True)
 
     def _download(self, fix: Fix) -> Command:
         """Return a command that fills the cache, since `reinstall` unlinks before it fetches."""
         specs = [f"--spec={'='.join(build)}" for build in list_builds(self.target, fix)]
         return Command(("pixi", "exec", "--force-reinstall", *specs, "pixi", "--version"))
 
-    def restore(self, fix: Fix, names: Sequence[str]) -> Iterator[Command]:
-        # What a package only brings, pixi has swapped in one transaction.
-        if own := tuple(package.name for package in fix.packages if package.name in names):
-            yield Command(self.fill(self.reinstall), own)
+    def describe_obstacle(self, edits: Sequence[Fix]) -> str:
+        obstacle = super().describe_obstacle(edits)
+        if obstacle or self._version < WITHOUT_SYSTEM_REQUIREMENTS:
+            return obstacle
+        majors = [fix.release[0] for fix in edits if self._lacks_system_requirement(fix)]
+        return CUDA_BY_HAND.format(max(majors)) if majors else ""
 
     def fill(self, template: str, fix: Fix | None = None, **own_values: str) -> tuple[str, ...]:
         return super().fill(template, fix, environment=self._environment, **own_values)
@@ -84,11 +90,17 @@ class Pixi(ProjectTool):
         NVIDIA's own need no driver, unless the manifest names one that is too old for them.
         A framework's build for the GPU is only taken where the manifest names one.
         """
+        if not fix.release:
+            return False
         root = self._wrap(load_toml(self.target.fs, self.manifest_path))
         settings = settings_of(root, "pixi")
         parts = settings, *settings.get("feature", {}).values()
         declared = [part.get("system-requirements", {}).get("cuda") for part in parts]
-        if versions := [parse_version(str(each)) for each in declared if each]:
+        platforms = settings.get("workspace", {}).get("platforms", ())
+        declared += [platform.get("cuda") for platform in platforms if isinstance(platform, dict)]
+        # A platform may also have cuda = {driver = "12", arch = "8.6"}.
+        declared = [cuda.get("driver") if isinstance(cuda, dict) else cuda for cuda in declared]
+        if versions := [parse_version(str(cuda)) for cuda in declared if cuda]:
             return max(versions) < fix.release[:1]
         nvidias = {name for each in ARTIFACTS for name in conda_packages_of(each, fix.release[0])}
         return any(package.name not in nvidias for package in fix.packages)

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import base64
+import hashlib
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 
 from cuda_pathfinder._catalog.packages import major_by_name
 
@@ -12,6 +14,8 @@ from .manifest import Declaration, Section, Table, read_table, settings_of
 from .project import ProjectTool
 from .tool import Command, name_index
 
+SYNC = "poetry -C {project} install --no-root"
+
 
 class Poetry(ProjectTool):
     """Poetry writes `poetry add` and `poetry remove`."""
@@ -19,9 +23,10 @@ class Poetry(ProjectTool):
     name = "poetry"
     title = "a Poetry project"
     lock_file = "poetry.lock"
-    install = "poetry -C {project} add"
+    # By itself, `add` removes the old packages before it downloads the new ones.
+    install = "poetry -C {project} add --lock"
     remove = "poetry -C {project} remove --lock"
-    sync = "poetry -C {project} install --no-root"
+    sync_verb = "install"
     has_dry_run = takes_an_index = True
     # It has no option for an extra: `remove` does not reach one, and `add` installs none.
     group_option = "--group"
@@ -29,9 +34,6 @@ class Poetry(ProjectTool):
     def is_environment_of(self, project: str) -> bool:
         if super().is_environment_of(project):
             return True
-        import base64
-        import hashlib
-
         # Outside the project, Poetry names an environment NAME-HASH-pyX.Y, by the project's path.
         path = os.fsencode(os.path.normcase(self.target.fs.real(project)))
         digest = base64.urlsafe_b64encode(hashlib.sha256(path).digest()).decode()
@@ -53,11 +55,13 @@ class Poetry(ProjectTool):
             # Its dry run would meet the pins of the torch that is still there.
             yield command._replace(has_dry_run=command.has_dry_run and not indexed)
 
-    def restore(self, fix: Fix, names: Sequence[str]) -> Iterator[Command]:
-        # `add` passes over a package that the manifest has.
+    def spell(self, fix: Fix) -> Iterator[Command]:
+        yield from super().spell(fix)
+        if fix.action != "install":
+            return
         sections = [section for section, _, _ in self.manifest.list_edits("install", fix.packages)]
-        groups = ",".join(dict.fromkeys(each.name for each in sections if each.kind == "group"))
-        yield Command(self.fill(self.sync) + (("--with", groups) if groups else ()))
+        groups = ",".join(dict.fromkeys(part.name for part in sections if part.kind == "group"))
+        yield Command(self.fill(SYNC) + (("--with", groups) if groups else ()))
 
     def fill(self, template: str, fix: Fix | None = None, **own_values: str) -> tuple[str, ...]:
         environ = self.target.environ

@@ -7,8 +7,8 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
 
-from cuda_pathfinder._model import cached_property
 from cuda_pathfinder._target.filesystem import absolute
 
 from ..fixes import Fix, Wanted
@@ -22,9 +22,8 @@ from .manifest import (
     name_of,
     read_standard_tables,
 )
-from .tool import Command, Tool, list_packages, list_requirements, python_of
+from .tool import Command, Tool, list_packages, list_requirements, start_module
 
-EXPLICIT_INDEX = "cuda_pathfinder._tool.fix.installers.explicit_index"
 UNREADABLE = OSError, ValueError, TypeError, AttributeError, KeyError
 BY_HAND = (
     "No command makes this change safely, since the manifest has {}. "
@@ -38,7 +37,9 @@ class ProjectTool(Tool):
     """A ProjectTool manages a project. Its templates may hold {manifest} and {project}."""
 
     lock_file: str  # beside pyproject.toml
-    sync: str  # it installs what the lock file has
+    sync_verb = "sync"  # the subcommand that installs what the lock file has
+    # With one of these set, a command would skip the lock file or the install, and still succeed.
+    blocking_variables: tuple[str, ...] = ()
     takes_an_index = False  # whether `edit` can tie a package to one
     # These options name a section of the manifest. One that has no option is edited by hand.
     group_option = ""
@@ -107,29 +108,30 @@ class ProjectTool(Tool):
         if option := self._options().get(section.kind):
             words += option, section.name
         has_dry_run = self.has_dry_run and fix.action == "install"
-        yield Command(words, tuple(edits.values()), has_dry_run=has_dry_run)
+        unset = tuple(name for name in self.blocking_variables if name in self.target.environ)
+        yield Command(words, tuple(edits.values()), unset=unset, has_dry_run=has_dry_run)
 
     def tie_to_index(self, command: Command, packages: Sequence[Wanted]) -> Command:
         """Return a command under the wrapper that declares the index of some packages, if any."""
         if not packages:
             return command
         names = ",".join(dict.fromkeys(package.name for package in packages))
-        ours = self.target.interpreter.examined_from
-        start = ours.command() if ours else python_of(self.target), "-m", EXPLICIT_INDEX
+        start = start_module(self.target, "installers.explicit_index")
         words = *start, self.manifest_path, packages[0].index, names, *command.words
         return command._replace(words=words, has_dry_run=False)
 
     def describe_edits_by_hand(self, fixes: Sequence[Fix]) -> Iterator[Command]:
         """Yield every edit in words if a command cannot make one, since half a swap does harm."""
         edits = list(filter(self.is_an_edit, fixes))
-        if not (edits and (remark := self._describe_obstacle(edits))):
+        if not (edits and (remark := self.describe_obstacle(edits))):
             return
         for fix in edits:
             verb = "remove" if fix.action == "remove" else "require"
             words = ("from", fix.index, verb) if fix.index else (verb,)
             yield Command(words, list_requirements(fix), remark)
 
-    def _describe_obstacle(self, edits: Sequence[Fix]) -> str:
+    def describe_obstacle(self, edits: Sequence[Fix]) -> str:
+        """Return why no command can make some edits of the manifest, or "" if one can."""
         manifest = self.manifest
         if manifest.error:
             return UNPARSED.format(self.manifest_path, manifest.error)
@@ -145,13 +147,17 @@ class ProjectTool(Tool):
 
     def warn_of_sync(self) -> str:
         """Return a note on `enable`, whose files neither the manifest nor the lock file lists."""
-        verb = "sync" if " sync " in self.sync else "install"
-        return f"If `{self.name} {verb}` rebuilds the environment, that undoes `enable`: repeat it."
+        sync = f"{self.name} {self.sync_verb}"
+        return f"If `{sync}` rebuilds the environment, that undoes `enable`: repeat it."
 
-    def list_files(self) -> list[str]:
-        """Return the paths of the files that the commands may change, if they are there."""
-        lock = os.path.join(os.path.dirname(self.manifest_path), self.lock_file)
-        return list(filter(self.target.fs.exists, (self.manifest_path, lock)))
+    def list_manifests(self) -> list[str]:
+        """Return the paths of the manifests that the commands may edit."""
+        return [self.manifest_path]
+
+    @property
+    def lock_path(self) -> str:
+        """Return the path of the lock file, which need not exist."""
+        return os.path.join(os.path.dirname(self.manifest_path), self.lock_file)
 
     def fill(self, template: str, fix: Fix | None = None, **own_values: str) -> tuple[str, ...]:
         path = self.manifest_path

@@ -40,7 +40,7 @@ def write_command(shell: str, command: Command) -> str:
     if command.for_the_shell:
         return command.for_the_shell
     packages = [shells.quote_requirement(shell, each) for each in command.packages]
-    return " ".join([shells.command(shell, command.words), *packages])
+    return " ".join([shells.command(shell, command.words, command.unset), *packages])
 
 
 def write_line(shell: str, steps: Sequence[PlanStep]) -> str:

@@ -54,8 +54,12 @@ def quote_requirement(shell: str, text: str) -> str:
     return f'"{text}"' if is_plain else quote(shell, text)
 
 
-def command(shell: str, words: Sequence[str]) -> str:
-    """Return the command that starts a program with its arguments."""
+def command(shell: str, words: Sequence[str], without: Sequence[str] = ()) -> str:
+    """Return the command that starts a program with its arguments, and without some variables."""
+    if without and shell == "powershell":  # which has no way to do that for one command only
+        return "; ".join([*(unset(shell, name) for name in without), command(shell, words)])
+    if without:
+        words = "env", *(part for name in without for part in ("-u", name)), *words
     text = " ".join(word(shell, each) for each in words)
     is_quoted = not text.startswith(words[0])
     return f"& {text}" if shell == "powershell" and is_quoted else text

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from cuda_pathfinder._target import Target
@@ -19,6 +19,7 @@ class Command(NamedTuple):
     packages: tuple[str, ...] = ()
     remark: str = ""  # why it is printed as a comment, and not to be run as it is
     for_the_shell: str = ""  # in place of words, the text of one that changes the shell itself
+    unset: tuple[str, ...] = ()  # variables of the user's that this command must not see
     has_dry_run: bool = False  # with --dry-run, it tells whether it would work
     is_set_up: bool = False  # it is run once, before the first command that calls for it
     comes_last: bool = False  # it is run once, after the last fix that calls for it
@@ -69,11 +70,6 @@ class Tool:
         has_dry_run = self.has_dry_run and fix.action != "remove"
         yield Command(words, list_requirements(fix, *fix.keeps), has_dry_run=has_dry_run)
 
-    def restore(self, fix: Fix, names: Sequence[str]) -> Iterator[Command]:
-        """Yield the commands that bring back some wheels of a fix, after a removal hit them."""
-        for command in self.spell(fix):
-            yield command._replace(has_dry_run=False)
-
     def template_for(self, fix: Fix) -> str:
         """Return the template of the command that makes a fix."""
         if fix.target:
@@ -113,6 +109,13 @@ class Tool:
 def python_of(target: Target) -> str:
     """Return the word that starts the environment's Python in a command."""
     return target.interpreter.executable or "python"
+
+
+def start_module(target: Target, module: str) -> tuple[str, ...]:
+    """Return the words that run a module of `_tool.fix`, in a Python that has this package."""
+    ours = target.interpreter.examined_from
+    python = ours.command() if ours else python_of(target)
+    return python, "-m", f"cuda_pathfinder._tool.fix.{module}"
 
 
 def name_index(url: str) -> str:

@@ -54,7 +54,7 @@ class UvProject(ProjectTool):
     install = "uv add --project {project}"
     # Its sync would also remove every extra and group that is not a default.
     remove = "uv remove --no-sync --project {project}"
-    sync = "uv sync --frozen --inexact --project {project}"
+    blocking_variables = "UV_NO_SYNC", "UV_FROZEN", "UV_LOCKED"
     takes_an_index = True
     group_option = "--group"
     extra_option = "--optional"
@@ -88,11 +88,11 @@ class UvProject(ProjectTool):
         default = Section() if "project" in root else Section("group", "dev")
         return Manifest(tuple(found), (name_of(root), *members), default)
 
-    def list_files(self) -> list[str]:
+    def list_manifests(self) -> list[str]:
         if self.manifest.error:
-            return super().list_files()
+            return super().list_manifests()
         shared = settings_of(load_toml(self.target.fs, self.manifest_path), "uv")
-        return [*super().list_files(), *self._find_members(shared.get("workspace", {}))]
+        return [*super().list_manifests(), *self._find_members(shared.get("workspace", {}))]
 
     def _load_members(self, workspace: Table) -> dict[str, Table]:
         """Return the manifest of each member of a workspace, by its name."""

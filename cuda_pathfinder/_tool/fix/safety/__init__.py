@@ -7,9 +7,9 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 
 from cuda_pathfinder._catalog.packages import major_by_name
-from cuda_pathfinder._model import replace
 from cuda_pathfinder._tool.packages.torch import with_its_wheels
 
 from ..availability import rivals_of, stem_of

@@ -1,0 +1,69 @@
+"""Takes a fix's edits out of a project's manifest, and leaves the user's own edits in it."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection
+from difflib import SequenceMatcher
+from pathlib import Path
+
+from .files import flush_to_disk
+
+# The lines that an installer adds around a requirement: a table's header, a new list, an index.
+SCAFFOLDING = re.compile(rb"\s*(\[|(name|url|default|explicit|priority) *=|\S+ *= *\[\s*$)")
+PARAGRAPH_START = re.compile(rb"(?<=[^\n]\n)(?=[\r\n[#])")
+
+
+def restore_manifest(path: Path, saved: bytes, names: Collection[str]) -> list[str]:
+    """Undo each run of changed lines with one of the fix's names, and return notes on the rest.
+
+    The user may have edited the manifest while the fix ran, or long after it was killed.
+    """
+    current = path.read_bytes() if path.exists() else b""
+    if current == saved:
+        return []
+    restored, dropped = _revert_lines(saved, current, names)
+    notes = []
+    known = set(_split_into_tokens(saved))
+    unknown = [line for line in dropped if not known.issuperset(_split_into_tokens(line))]
+    if any(not (SCAFFOLDING.match(line) or _has_name(line, names)) for line in unknown):
+        copy = path.with_name(f"{path.name}.before-undo")
+        copy.write_bytes(current)
+        notes.append(f"{path} was edited right beside the fix's change. That version is in {copy}")
+    if not current.strip(b"\0") or _split_into_tokens(restored) == _split_into_tokens(saved):
+        restored = saved
+    else:
+        notes.append(f"the later edits of {path} were kept")
+    path.write_bytes(restored)
+    flush_to_disk(path)
+    return notes
+
+
+def _revert_lines(
+    saved: bytes, current: bytes, names: Collection[str]
+) -> tuple[bytes, list[bytes]]:
+    """Return the text without the fix's changes, and the lines that were dropped from it."""
+    old, new = saved.splitlines(keepends=True), current.splitlines(keepends=True)
+    matcher = SequenceMatcher(None, saved.splitlines(), current.splitlines(), autojunk=False)
+    result: list[bytes] = []
+    dropped: list[bytes] = []
+    for tag, old_start, old_end, new_start, new_end in matcher.get_opcodes():
+        before, after = b"".join(old[old_start:old_end]), b"".join(new[new_start:new_end])
+        # The installer and the user may each have appended a table.
+        for block in PARAGRAPH_START.split(after) if tag == "insert" else [after]:
+            if tag != "equal" and _has_name(before + block, names):
+                result.append(before)
+                dropped += block.splitlines()
+            else:
+                result.append(block)
+    return b"".join(result), dropped
+
+
+def _has_name(text: bytes, names: Collection[str]) -> bool:
+    words = re.findall(r"[\w.-]+", text.decode(errors="replace").lower())
+    return any(re.sub(r"[_.]", "-", word) in names for word in words)
+
+
+def _split_into_tokens(text: bytes) -> list[bytes]:
+    """Return what a text says, whatever an installer has done to its layout, order and quotes."""
+    return sorted(re.findall(rb"""\w+|[^\s\w,"'\[\]]""", text.removeprefix(b"\xef\xbb\xbf")))
