@@ -13,7 +13,8 @@ from cuda_pathfinder._search.links import LinkWalker
 from cuda_pathfinder._target import Target
 from cuda_pathfinder._tool.observe.errors import find_missing_library
 from cuda_pathfinder._versions import Version, parse_version
-from cuda_pathfinder.integrations.programs.elf_tables import SymbolVersions
+
+from .binary_details import DefinedVersions
 
 LACKS_VERSION = re.compile(r"(/[^:\n]+): version `([^']+)' not found \(required by ([^)]+)\)")
 
@@ -77,7 +78,7 @@ def read_versions(target: Target, path: str) -> Versions:
     """Return a binary's symbol versions, or none if it cannot be read."""
 
     def read(file: BinaryIO, size: int) -> Versions:
-        symbols = SymbolVersions(file, size)
+        symbols = DefinedVersions(file, size)
         return Versions(list(symbols.versions().values()), list(symbols.defined_versions()))
 
     known = target.once(_make_table)

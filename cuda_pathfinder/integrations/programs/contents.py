@@ -6,6 +6,7 @@ import os
 
 from ..._catalog.consumers import CONSUMERS
 from ..._system import locate_module
+from ..._target.distributions import normalise
 from ..._versions import is_binary_name, parse_version
 
 TYPE_CHECKING = False
@@ -59,7 +60,10 @@ def list_unrecorded(target: Target) -> Iterator[str]:
 def find_owning_distribution(target: Target, file: str) -> Distribution | None:
     """Return the installed distribution that a file belongs to, or None."""
     metadata, directories = target.metadata, os.path.dirname(file).split(os.sep)
-    for distribution in target.distributions.by_name.values():
+    # A distribution is usually named after its directory, so few RECORD files are read.
+    likely = set(map(normalise, directories))
+    installed = target.distributions.by_name
+    for distribution in sorted(installed.values(), key=lambda found: found.name not in likely):
         relative = file.removeprefix(distribution.site + os.sep).replace(os.sep, "/")
         if file.startswith(distribution.site + os.sep):
             entries = metadata.record(distribution, relative)
@@ -71,12 +75,6 @@ def find_owning_distribution(target: Target, file: str) -> Distribution | None:
         if has_no_file_list and set(metadata.modules(distribution)).intersection(directories):
             return distribution
     return None
-
-
-def is_for_this_python(target: Target, path: str) -> bool:
-    """Return False for an extension module that a wheel ships for another version of Python."""
-    tag = os.path.basename(path).partition(".cpython-")[2].partition("-")[0]
-    return tag.rstrip("dmt") in ("", "".join(map(str, target.interpreter.version[:2])))
 
 
 def consumer_of(distribution: str) -> Consumer | None:

@@ -59,13 +59,6 @@ def library_names(file: BinaryIO, size: int) -> list[str]:
     return list(names)
 
 
-def has_constant(text: str, file: BinaryIO, size: int) -> bool:
-    """Return whether an ELF file has a text among its constants."""
-    start, length = find_section(file, size, ".rodata") or (0, size)
-    file.seek(start)
-    return text.encode() in file.read(min(length, MOST_TEXT))
-
-
 DT_HASH, DT_SYMTAB = 4, 6
 DT_GNU_HASH, DT_VERSYM, DT_VERDEF, DT_VERNEED = 0x6FFFFEF5, 0x6FFFFFF0, 0x6FFFFFFC, 0x6FFFFFFE
 SYMBOL_SIZE = 24
@@ -76,22 +69,10 @@ LARGEST_STRING_TABLE = 1 << 26
 
 
 class SymbolVersions:
-    """Reads which symbol versions an open ELF file defines and requires."""
+    """Reads which symbol versions an open ELF file requires."""
 
     def __init__(self, file: BinaryIO, size: int) -> None:
         self._elf = Elf(file, size)
-
-    def defined_versions(self) -> Iterator[str]:
-        """Yield the name of each version that the file defines."""
-        if DT_VERDEF not in self._elf.tags:
-            return
-        entry = 0
-        for _ in range(MOST_VERSIONS):
-            first, step = memoryview(self._read(DT_VERDEF, 20, entry)).cast("I")[3:]
-            yield self._string(memoryview(self._read(DT_VERDEF, 4, entry + first)).cast("I")[0])
-            if not step:
-                return
-            entry += step
 
     def versions(self) -> dict[int, tuple[str, str]]:
         """Return the library and the name of each version that the file requires, by its index."""

@@ -13,7 +13,7 @@ from ..._resolve.rules import DRIVER_PREFERENCES
 from ..._versions import is_older
 from . import Group, Outcome, Program
 from .linkage import Linkage
-from .supply import can_supply
+from .supply import SupplyRule
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -34,7 +34,7 @@ class Simulation:
         self._resolver = resolver
         self._linkage = Linkage(resolver.inventory)
         self._thorough = thorough
-        self._only_usable = only_usable
+        self._supply_rule = SupplyRule(resolver) if only_usable else None
         self._has_finder = False
         self._decided: dict[str, Outcome] = {}  # The keys are sonames in lower case.
 
@@ -149,11 +149,11 @@ class Simulation:
         """Return the best copy to supply where the loader finds none, or a bad one."""
 
         # A library that we supply brings its own dependencies.
-        is_dependency = context.parent in (outcome.rescue for outcome in self._decided.values())
-        is_restricted = self._only_usable and not (context.parent and is_dependency)
+        supplied = [outcome.rescue for outcome in self._decided.values() if outcome.rescue]
+        rule = None if context.parent in supplied else self._supply_rule
 
         def reject(copy: Candidate, context: ResolutionContext) -> Rejection | None:
-            if is_restricted and not can_supply(self._resolver, copy, group, root, is_missing):
+            if rule and not rule.allows(copy, group.owner, root, is_missing):
                 return Rejection("old-driver")
             return self._reject(copy, context)
 

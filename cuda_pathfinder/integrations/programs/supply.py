@@ -19,54 +19,59 @@ if TYPE_CHECKING:
     from ..._model import Candidate, Requirement
     from ..._resolve import Resolver
     from ..._target import Target
-    from ..._target.distributions import Distribution
-    from . import Group
 
 
-def can_supply(
-    resolver: Resolver, copy: Candidate, group: Group, root: Requirement | None, is_missing: bool
-) -> bool:
-    """Return whether a copy may be supplied to a group without being asked for.
+class SupplyRule:
+    """Tells which copies may be supplied in one process without being asked for."""
 
-    `root` is the group's own need that has led to the copy, or None for a library that is opened
-    by its path. `is_missing` says that the loader finds no copy at all, as against a bad one.
-    """
-    driver = _find_driver(resolver)
-    if driver is None:
+    def __init__(self, resolver: Resolver) -> None:
+        self._resolver = resolver
+        self._requirements: dict[str, set[str]] = {}  # What the package of each file requires.
+
+    def allows(
+        self, copy: Candidate, owner: str, root: Requirement | None, is_missing: bool
+    ) -> bool:
+        """Return whether a copy may be supplied to the package that holds the file `owner`.
+
+        `root` is the package's own need that has led to the copy, or None for a library that is
+        opened by its path. `is_missing` says that the loader finds no copy, not even a bad one.
+        """
+        if driver := self._find_driver():
+            if root is None or root.is_linked or copy.artifact.is_part_of_driver or not copy.major:
+                return True
+            return self._resolver.newest_major_of(driver, copy.major) in (None, copy.major)
         if not is_missing:
             return True
         wanted = [copy.artifact, root.artifact] if root else [copy.artifact]
         return not copy.artifact.is_part_of_driver and any(
-            artifact.works_without_gpu or _is_required(resolver.target, group.owner, artifact)
-            for artifact in wanted
+            artifact.works_without_gpu or self._is_required(artifact, owner) for artifact in wanted
         )
-    if root is None or root.is_linked or copy.artifact.is_part_of_driver or not copy.major:
-        return True
-    return resolver.newest_major_of(driver, copy.major) in (None, copy.major)
+
+    def _find_driver(self) -> Candidate | None:
+        """Return the driver library, or None if the machine has no driver."""
+        driver = self._resolver.preview(DRIVER, on_path=False)
+        # NVIDIA's container images hold a `compat` driver library, even on a machine with no GPU.
+        is_compat = driver and os.path.basename(driver.real_directory) == "compat"
+        return None if is_compat and not self._resolver.target.hardware.kernel_module else driver
+
+    def _is_required(self, artifact: Artifact, owner: str) -> bool:
+        """Return whether the package that holds the file `owner` requires a library's wheel."""
+        if owner not in self._requirements:
+            self._requirements[owner] = _list_all_requirements(self._resolver.target, owner)
+        return any(
+            artifact.package.pip_name(major) in self._requirements[owner] for major in MAJORS
+        )
 
 
-def _find_driver(resolver: Resolver) -> Candidate | None:
-    """Return the driver library, or None if the machine has no driver."""
-    driver = resolver.preview(DRIVER, on_path=False)
-    # NVIDIA's container images hold a `compat` driver library, also on a machine with no GPU.
-    is_compat = driver and os.path.basename(driver.real_directory) == "compat"
-    return None if is_compat and not resolver.target.hardware.kernel_module else driver
-
-
-def _is_required(target: Target, file: str, artifact: Artifact) -> bool:
-    """Return whether the package that holds a file requires the wheel of a library."""
-    distribution = find_owning_distribution(target, file)
-    wheels = {artifact.package.pip_name(major) for major in MAJORS}
-    return bool(distribution and wheels & _list_all_requirements(target, distribution))
-
-
-def _list_all_requirements(target: Target, distribution: Distribution) -> set[str]:
-    """Return the names that a distribution requires, directly or through other distributions.
+def _list_all_requirements(target: Target, file: str) -> set[str]:
+    """Return the names that a file's distribution requires, directly or through others.
 
     An extra counts only where a requirement selects it, as in `cuda-toolkit[cublas]`. The hooks
     cannot import `packaging`, so other markers are taken to hold.
     """
-    selected = [(distribution.name, "")]  # Each name with one extra, or with "" for none.
+    distribution = find_owning_distribution(target, file)
+    # Each entry is a name with one extra, or with "" for none.
+    selected = [(distribution.name, "")] if distribution else []
     for name, extra in selected:
         installed = target.distributions.by_name.get(name)
         for required, line in target.metadata.requirements(installed) if installed else ():

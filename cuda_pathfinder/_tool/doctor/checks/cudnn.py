@@ -8,8 +8,8 @@ from functools import partial
 
 from cuda_pathfinder._catalog import row
 from cuda_pathfinder._model import Binary, Candidate, Fault, Requirement
+from cuda_pathfinder._tool.packages.binary_details import has_constant
 from cuda_pathfinder._versions import abi_of, format_version, is_different
-from cuda_pathfinder.integrations.programs.elf_tables import has_constant
 
 from ..context import DoctorContext
 from ..finding import (

@@ -9,6 +9,7 @@ from functools import cached_property
 from cuda_pathfinder._model import Binary, Fault
 from cuda_pathfinder._target import Target
 from cuda_pathfinder._tool.fix.fixes import Fix, Wanted
+from cuda_pathfinder._tool.packages.binary_details import is_for_this_python
 from cuda_pathfinder._tool.packages.unmet_links import (
     LinkTracer,
     UnmetLink,
@@ -19,7 +20,6 @@ from cuda_pathfinder._tool.packages.unmet_links import (
 from cuda_pathfinder.integrations.programs import Program
 from cuda_pathfinder.integrations.programs.contents import (
     has_torch_among,
-    is_for_this_python,
     list_recorded_binaries,
 )
 

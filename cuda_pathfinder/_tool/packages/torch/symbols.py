@@ -10,10 +10,10 @@ from typing import BinaryIO
 
 from cuda_pathfinder._model import Binary
 from cuda_pathfinder._target import Target
+from cuda_pathfinder._tool.packages.binary_details import is_for_this_python
 from cuda_pathfinder.integrations.programs.contents import (
     find_files,
     has_torch_among,
-    is_for_this_python,
 )
 from cuda_pathfinder.integrations.programs.elf_tables import Symbols
 
