@@ -86,7 +86,7 @@ class Consumer:
         self.finder_since = finder_since  # the version that began to; earlier ones ask the loader
         self.unlinked = unlinked  # a version, and a library that it no longer links to from then on
         self.proof = proof  # a module whose import proves that its files are whole
-        self.builds = builds  # torch's differ by index instead: see _tool/packages/torch/
+        self.builds = builds  # torch's differ by index instead: see _tool/fix/torch_builds.py
 
 
 # fmt: off

@@ -21,7 +21,7 @@ from .outside import ISOLATION
 WHEEL = b"Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n"
 # The command, with the host's own CUDA hidden, and with the local index in place of PyTorch's.
 START = f"""{ISOLATION}
-import cuda_pathfinder._tool.packages.torch as torch
+import cuda_pathfinder._tool.fix.torch_builds as torch
 if local := os.environ.get("TEST_TORCH_INDEXES"):
     for build in torch.TORCH_BUILDS:
         build.index = build.index.replace(torch.INDEXES, local)

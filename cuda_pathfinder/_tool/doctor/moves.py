@@ -14,14 +14,14 @@ from cuda_pathfinder._catalog.packages import MAJORS, major_by_name, major_of_wh
 from cuda_pathfinder._model import Hardware
 from cuda_pathfinder._tool.fix.availability import rivals_of
 from cuda_pathfinder._tool.fix.fixes import Fix, Wanted, names_in, packages_in
-from cuda_pathfinder._tool.gpu_fit import release_for
-from cuda_pathfinder._tool.packages.torch import (
+from cuda_pathfinder._tool.fix.torch_builds import (
     COMPANIONS,
     TorchBuild,
     fitting_build,
     install_build,
     installed_cuda,
 )
+from cuda_pathfinder._tool.gpu_fit import release_for
 from cuda_pathfinder._versions import parse_version
 
 from .context import JIT, DoctorContext

@@ -14,7 +14,6 @@ from cuda_pathfinder._model import Candidate, Conflict, Fault
 from cuda_pathfinder._resolve import Resolver
 from cuda_pathfinder._target import Target
 from cuda_pathfinder._tool.gpu_fit import DROPPED_EARLY, newest_for_driver
-from cuda_pathfinder._tool.packages.torch import next_release_of_cuda
 from cuda_pathfinder._versions import Version, format_version, parse_version
 
 from . import availability
@@ -23,6 +22,7 @@ from .installers import Installer
 from .safety import Safety, Unsafe
 from .safety.installed import Installed
 from .specifiers import can_be_met
+from .torch_builds import next_release_of_cuda
 
 # A driver cannot compile the PTX of a newer minor, so the compilers and their kin keep to its own.
 COMPILERS = (NVRTC.package, NVVM.package, packages.LIBDEVICE, LINKER.package)

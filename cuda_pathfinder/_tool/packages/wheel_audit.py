@@ -23,10 +23,10 @@ from cuda_pathfinder._tool.fix.specifiers import (
     can_be_met,
     intersect,
 )
+from cuda_pathfinder._tool.fix.torch_builds import PINNED_LIBRARIES, TORCH_BUILDS
 from cuda_pathfinder._versions import format_version
 
 from .device_code import find_library, select_codes
-from .torch import PINNED_LIBRARIES, TORCH_BUILDS
 from .wheel import Member
 
 Supply = Literal["bundled", "driver", "declared", "extra", "no-wheel", "undeclared"]

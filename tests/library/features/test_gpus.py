@@ -12,8 +12,8 @@ from cuda_pathfinder._catalog.gpus import DRIVER_BRANCHES, TARGETS
 from cuda_pathfinder._catalog.packages import OLDEST_DRIVER
 from cuda_pathfinder._gpu.fit import can_target
 from cuda_pathfinder._model import Hardware
+from cuda_pathfinder._tool.fix.torch_builds import TORCH_BUILDS, select_build
 from cuda_pathfinder._tool.gpu_fit import release_for
-from cuda_pathfinder._tool.packages.torch import TORCH_BUILDS, select_build
 from cuda_pathfinder._versions import format_version
 
 LISTED = "print([(gpu.name, gpu.architecture) for gpu in cp.gpus()])"

@@ -7,9 +7,9 @@ from cuda_pathfinder._gpu.fit import can_target, release_of_branch
 from cuda_pathfinder._model import Hardware, Probe
 from cuda_pathfinder._records import Gpu
 from cuda_pathfinder._tool.fix.advice import Advice
+from cuda_pathfinder._tool.fix.torch_builds import select_build
 from cuda_pathfinder._tool.packages.device_code import best_match
 from cuda_pathfinder._tool.packages.fatbin import Code
-from cuda_pathfinder._tool.packages.torch import select_build
 
 ORIN = 8, 7
 

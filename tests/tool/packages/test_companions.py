@@ -2,7 +2,7 @@
 
 import pytest
 
-from cuda_pathfinder._tool.packages.torch import COMPANIONS
+from cuda_pathfinder._tool.fix.torch_builds import COMPANIONS
 
 
 @pytest.mark.parametrize(

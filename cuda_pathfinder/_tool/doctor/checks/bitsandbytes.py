@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from cuda_pathfinder._catalog import library_of
 from cuda_pathfinder._model import Binary
 from cuda_pathfinder._tool.fix.fixes import Fix
-from cuda_pathfinder._tool.packages.torch import installed_cuda
+from cuda_pathfinder._tool.fix.torch_builds import installed_cuda
 from cuda_pathfinder._versions import Version, format_version, parse_version
 
 from ..context import DoctorContext

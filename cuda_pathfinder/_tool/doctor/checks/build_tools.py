@@ -9,9 +9,9 @@ from cuda_pathfinder._gpu.fit import targets_all, untargeted
 from cuda_pathfinder._target import Target
 from cuda_pathfinder._tool.env.selection import NVCC, install_matching_set
 from cuda_pathfinder._tool.fix.fixes import Fix, Wanted
+from cuda_pathfinder._tool.fix.torch_builds import find_build_nvcc, installed_cuda
 from cuda_pathfinder._tool.observe.child import facts
 from cuda_pathfinder._tool.observe.tools import ask_nvcc_release
-from cuda_pathfinder._tool.packages.torch import find_build_nvcc, installed_cuda
 from cuda_pathfinder._versions import Version, format_version, is_different
 
 from ..context import EVALUATE_ENV, DoctorContext

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from cuda_pathfinder._catalog.consumers import GPU_BACKENDS_OF_GGML, LLAMA_CPP, TORCH, Builds
 from cuda_pathfinder._gpu.fit import fits
 from cuda_pathfinder._tool.fix.fixes import Fix, Wanted
-from cuda_pathfinder._tool.packages.torch import installed_cuda, is_cpu_build
+from cuda_pathfinder._tool.fix.torch_builds import installed_cuda, is_cpu_build
 from cuda_pathfinder._tool.packages.torch.companions import is_cpu_extension, replace_companion
 
 from ..context import DoctorContext

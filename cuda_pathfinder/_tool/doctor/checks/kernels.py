@@ -14,6 +14,7 @@ from cuda_pathfinder._gpu.fit import driver_runs, fits, targets_all, untargeted
 from cuda_pathfinder._model import Candidate, Hardware
 from cuda_pathfinder._records import Gpu
 from cuda_pathfinder._target import Target
+from cuda_pathfinder._tool.fix.torch_builds import find_other_release, fitting_build
 from cuda_pathfinder._tool.gpu_fit import DROPPED_EARLY, release_of_ptx
 from cuda_pathfinder._tool.packages.gpu_code import (
     GpuVerdict,
@@ -21,7 +22,6 @@ from cuda_pathfinder._tool.packages.gpu_code import (
     judge_gpus,
     list_code_names,
 )
-from cuda_pathfinder._tool.packages.torch import find_other_release, fitting_build
 from cuda_pathfinder._versions import Version
 from cuda_pathfinder.integrations.programs import Program
 from cuda_pathfinder.integrations.sentences import format_sm

@@ -8,12 +8,12 @@ from dataclasses import replace
 
 from cuda_pathfinder._target.distributions import Distribution
 from cuda_pathfinder._tool.fix.fixes import Fix
-from cuda_pathfinder._tool.observe.tools import demangle
-from cuda_pathfinder._tool.packages.torch import (
+from cuda_pathfinder._tool.fix.torch_builds import (
     COMPANIONS,
     installed_cuda,
     is_cpu_build,
 )
+from cuda_pathfinder._tool.observe.tools import demangle
 from cuda_pathfinder._tool.packages.torch.companions import (
     companion_cuda,
     is_refusing_torchs_cuda,

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from cuda_pathfinder._catalog.consumers import TORCH
 from cuda_pathfinder._model import Binary, Candidate
 from cuda_pathfinder._tool.fix.installers import own_package
-from cuda_pathfinder._tool.packages.torch import loads_its_wheels
+from cuda_pathfinder._tool.fix.torch_builds import loads_its_wheels
 from cuda_pathfinder.integrations.programs import Outcome, Program
 
 from ..context import DoctorContext

@@ -9,7 +9,7 @@ from cuda_pathfinder._errors import ConfigError
 from cuda_pathfinder._target import Target
 from cuda_pathfinder._tool.fix.fixes import Fix, Wanted, names_in
 from cuda_pathfinder._tool.fix.overlay import apply_packages
-from cuda_pathfinder._tool.packages.torch import with_its_wheels
+from cuda_pathfinder._tool.fix.torch_builds import with_its_wheels
 from cuda_pathfinder._versions import is_different
 
 from ..checks import run_checks

@@ -10,11 +10,11 @@ from contextlib import suppress
 from dataclasses import replace
 
 from cuda_pathfinder._catalog.packages import major_by_name
-from cuda_pathfinder._tool.packages.torch import with_its_wheels
 
 from ..availability import rivals_of, stem_of
 from ..fixes import Fix, Wanted, names_in, packages_in
 from ..specifiers import can_be_met, intersect
+from ..torch_builds import with_its_wheels
 from .installed import Demand, Installed
 
 OR_SEPARATE = "or keep the two in separate environments"

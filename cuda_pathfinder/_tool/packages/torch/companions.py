@@ -5,11 +5,10 @@ from __future__ import annotations
 from cuda_pathfinder._target import Target
 from cuda_pathfinder._tool.fix.fixes import Fix, Wanted
 from cuda_pathfinder._tool.fix.specifiers import is_met_by
+from cuda_pathfinder._tool.fix.torch_builds import COMPANIONS, INDEXES, TORCH_BUILDS, installed_cuda
 from cuda_pathfinder._versions import Version, format_version, is_different, parse_version
 from cuda_pathfinder.integrations.programs import Program
 from cuda_pathfinder.integrations.programs.contents import has_torch_among
-
-from . import COMPANIONS, INDEXES, TORCH_BUILDS, installed_cuda
 
 # An earlier release refuses a torch of another CUDA minor, and a later one only of another major.
 TAKES_ANY_MINOR_SINCE = {"torchvision": (0, 16), "torchaudio": (2, 11, 1)}
