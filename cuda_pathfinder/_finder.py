@@ -64,15 +64,15 @@ class Finder:
         With `check`, a wrong pin or root raises ConfigError.
         """
         target = target or self.target()
-        has_hooks, variables = target.interpreter.has_hooks, target.our_variables()
+        has_hooks, variables = target.interpreter.has_hooks, target.read_our_variables()
         settings = Settings(STAND_IN_ORDER if has_hooks else DEFAULT_ORDER, has_hooks)
         if not (variables or self._configured):
             return Inventory(target, settings)
-        from ._settings import apply_settings, check_paths
+        from ._settings import apply_settings, check_pins_and_root
 
         inventory = Inventory(target, apply_settings(settings, self._configured, variables))
         if check:
-            check_paths(inventory)
+            check_pins_and_root(inventory)
         return inventory
 
     def resolver(
@@ -130,7 +130,7 @@ class Finder:
 
         `together` chooses one CUDA major for all of them. `like` is a file to try before any other.
         """
-        state, requests = self.state, list(map(request_of, needs))
+        state, requests = self.state, list(map(to_request, needs))
         if all(request in state.loaded for request in requests):
             return [state.loaded[request] for request in requests]
         # A fork waits for the lock of `logging` as well as for ours. To rule out a deadlock, logs
@@ -150,7 +150,7 @@ class Finder:
             is_logged = logger or resolver.settings.debug
             if not is_logged and not resolution.is_whole:
                 self._raise_if_absent(resolver, resolution)
-            if is_logged or not resolution.is_good:
+            if is_logged or not resolution.is_trouble_free:
                 from ._explain.announce import announce
 
                 announce(resolver, resolution, logger, queued)
@@ -243,12 +243,12 @@ class Finder:
         if recent and recent[1] == inputs and monotonic() < recent[2] and recent[0].is_current():
             resolver, resolution = resolve(recent[0])
             unopened = [copy for copy in resolution.picks if copy.real not in self.state.opened]
-            if resolution.is_good and not any(map(has_changed, unopened)):
+            if resolution.is_trouble_free and not any(map(has_changed, unopened)):
                 self._recent = recent
                 return resolver, resolution
         expiry = monotonic() + INVENTORY_LIFETIME
         resolver, resolution = resolve(self.inventory(target))
-        if resolution.is_good:
+        if resolution.is_trouble_free:
             self._recent = resolver.inventory, inputs, expiry
         return resolver, resolution
 
@@ -353,7 +353,7 @@ class ProcessState:
     def commit(self, resolution: Resolution, is_loaded: bool) -> None:
         """Record the answers of a resolution, so that later requests get the same ones."""
         for need, copy in resolution.answers.items():
-            request = request_of(need)
+            request = to_request(need)
             self.answers[request] = self.opened[copy.real] if is_loaded else copy
             if is_loaded:
                 self.loaded[request] = self.answers[request]
@@ -371,7 +371,7 @@ class ProcessState:
         return self.loader.ask(QUESTIONS[question], handle)
 
 
-def request_of(need: Requirement) -> Request:
+def to_request(need: Requirement) -> Request:
     """Return the key under which the answer to a caller's requirement is kept."""
     return need.artifact, need.specifier, need.cuda, need.soname
 

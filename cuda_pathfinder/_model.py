@@ -367,7 +367,7 @@ class Resolution(Frozen):
         return len(self.answers) == len(self.rejections)
 
     @property
-    def is_good(self) -> bool:
+    def is_trouble_free(self) -> bool:
         """Return whether there is nothing to raise and nothing to warn about."""
         has_wrong_setting = self.release and self.release.source == "empty-setting"
         return self.is_whole and not self.conflicts and not has_wrong_setting

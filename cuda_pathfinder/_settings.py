@@ -9,7 +9,7 @@ from ._catalog.spelling import lookup
 from ._errors import ConfigError, UnknownNameError
 from ._model import Requirement, Setting, Settings, replace
 from ._search.strategies import DEFAULT_ORDER, STRATEGIES
-from ._search.typed_paths import awaits_registration
+from ._search.typed_paths import may_await_registration
 from ._target import PREFIX, is_on, tidy
 from ._target.filesystem import absolute
 from ._versions import Version, abi_of, format_version, is_soname, parse_version
@@ -56,18 +56,18 @@ def apply_settings(
     return replace(defaults, **values)
 
 
-def check_paths(inventory: Inventory) -> None:
+def check_pins_and_root(inventory: Inventory) -> None:
     """Raise ConfigError if a pin names no known library, or if the root holds no CUDA."""
     _check_pins(inventory)
     _check_root(inventory)
 
 
 def _check_pins(inventory: Inventory) -> None:
-    for variable, value in inventory.target.our_variables().items():
+    for variable, value in inventory.target.read_our_variables().items():
         key = variable.removeprefix(PREFIX).lower()
         name = key.removeprefix("pin_")
         is_unknown = key.startswith("pin_") and not find_row(name)
-        if is_unknown and not awaits_registration(inventory.target, name, value):
+        if is_unknown and not may_await_registration(inventory.target, name, value):
             _look_up_pinned(name, variable)  # this raises, and suggests the closest name
 
 

@@ -11,7 +11,7 @@ from typing import Any
 from .._errors import ConfigError, UnknownNameError
 from . import ARTIFACTS, LIBRARY, Artifact, find_row, index, library_of
 from .packages import MAJORS, Package, normalise
-from .spelling import kinds_of, lookup
+from .spelling import list_kinds_with, lookup
 
 _PACKAGE = r"[A-Za-z0-9]([\w.-]*[A-Za-z0-9])?"
 # What each text must match, and how an error describes that.
@@ -125,7 +125,7 @@ def _check_is_free(name: str, file: str) -> None:
     if (known := find_row(name)) and known.registration:
         earlier = ", ".join(f"{key}={value!r}" for key, value in known.registration.items())
         raise ConfigError(f"cannot register {name!r}: it is registered otherwise, with {earlier}")
-    if kinds := kinds_of(name):
+    if kinds := list_kinds_with(name):
         raise ConfigError(
             f"cannot register {name!r}: the catalogue has that name, of the kind {kinds[0]!r}"
         )

@@ -12,14 +12,14 @@ def lookup(name: object, kind: str = "library") -> Artifact:
         return artifact
     if kind not in KINDS:
         raise UnknownNameError(f"unknown kind {kind!r}; use one of {', '.join(KINDS)}")
-    if kinds := kinds_of(name):
+    if kinds := list_kinds_with(name):
         raise UnknownNameError(
             f"{name!r} is not of the kind {kind!r}. Did you mean the kind {kinds[0]!r}?"
         )
-    raise UnknownNameError(f"unknown {kind} name {name!r}. {hint(name, names_of_kind(kind))}")
+    raise UnknownNameError(f"unknown {kind} name {name!r}. {hint(name, list_names_of_kind(kind))}")
 
 
-def kinds_of(name: object) -> list[str]:
+def list_kinds_with(name: object) -> list[str]:
     """Return the kinds that have a name. Headers come last, so "nvcc" means the program first."""
     kinds = [kind for kind in KINDS if find_row(name, kind)]
     return sorted(kinds, key=lambda kind: kind == "headers")
@@ -28,7 +28,8 @@ def kinds_of(name: object) -> list[str]:
 def of_any_kind(name: str) -> list[Artifact]:
     """Return the rows of a name, or raise for the kind that a typo is likeliest to be of."""
     kinds = (
-        kinds_of(name) or [kind for kind in KINDS if find_closest(name, names_of_kind(kind))][:1]
+        list_kinds_with(name)
+        or [kind for kind in KINDS if find_closest(name, list_names_of_kind(kind))][:1]
     )
     return [lookup(name, kind) for kind in kinds or KINDS[:1]]
 
@@ -39,7 +40,7 @@ def hint(name: object, known: list[str]) -> str:
     return f"Did you mean {close!r}?" if close else f"The names are: {', '.join(known)}."
 
 
-def names_of_kind(kind: str) -> list[str]:
+def list_names_of_kind(kind: str) -> list[str]:
     """Return the names and the aliases of one kind of artifact."""
     aliases = [alias for alias in ALIASES if find_row(alias, kind)]
     return [row.name for row in ARTIFACTS if row.kind == kind] + aliases

@@ -261,7 +261,7 @@ class Explanation:
         if need.specifier and need.artifact.package.numbered_like_cuda and not need.cuda:
             for major in (*release.cuda[:1], *reversed(MAJORS)):
                 versions = [(major, minor, 99) for minor in range(20)]
-                if any(rules.surely_meets(need.specifier, version) for version in versions):
+                if any(rules.is_sure_to_meet(need.specifier, version) for version in versions):
                     return (major,)
         # Once a wheel is installed, it decides the major in place of the machine's own toolkit.
         # So it may as well be of the major that suits the hardware.
@@ -314,7 +314,7 @@ def _find_rejection(
     ranked = sorted(preferences, key=lambda rule: rule is rules.known_major)
     # A copy's own faults tell the reader more than that the winner is already loaded. A losing
     # driver whose file name has no version is not checked, because that would load it.
-    order = [rules.usable, rules.requested, rules.of_its_librarys_build]
+    order = [rules.usable, rules.requested, rules.same_build_as_library]
     if copy.numbers or not winner:
         order.append(rules.driver_runs_the_release)
     for rule in (*order, *ranked, rules.only_copy_of_its_soname):

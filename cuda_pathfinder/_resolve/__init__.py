@@ -6,7 +6,7 @@ from .._catalog import ARTIFACTS, LANDMARKS, LINKER, RUNTIME_HEADERS, row
 from .._catalog.packages import MAJORS, OLDEST_DRIVER
 from .._model import Conflict, Fault, Release, Requirement, Resolution, cached_property
 from . import rules
-from .major import binds_others, decide_major
+from .major import can_set_major, decide_major
 from .rules import find_conflicts, is_too_old_for
 
 TYPE_CHECKING = False
@@ -126,7 +126,7 @@ class Resolver:
         # A missing dependency of that file does not count: an earlier link may have loaded it.
         if fault and not fault.soname:
             return False
-        return self.inventory.loads_unaided(parent)
+        return self.inventory.can_load_without_preloading(parent)
 
     def _list_providers(self, need: Requirement, parent: Candidate) -> Iterator[Candidate]:
         """Yield the copies with a dependency's soname, those beside its parent first."""
@@ -152,7 +152,7 @@ class Resolver:
                 return copy
         return None
 
-    def own_copy(self, artifact: Artifact, major: int | None) -> Candidate | None:
+    def find_own_copy(self, artifact: Artifact, major: int | None) -> Candidate | None:
         """Return the environment's own copy: one from a wheel, or else from the Python's conda."""
         if (artifact, major) not in self._own:
             self._own[artifact, major] = next(self._list_own_copies(artifact, major), None)
@@ -177,7 +177,7 @@ class Resolver:
         for strategy in self.inventory.order(RUNTIME_HEADERS) if strategies is None else strategies:
             for artifact in (*LANDMARKS, RUNTIME_HEADERS):
                 copies = self.inventory.copies(artifact, strategy=strategy, on_path=on_path)
-                yield from filter(binds_others, self.sound(copies))
+                yield from filter(can_set_major, self.sound(copies))
 
     def newest_major_of(self, driver: Candidate, wanted: int) -> int | None:
         """Return the newest CUDA major, up to `wanted`, that a driver runs."""
@@ -362,13 +362,13 @@ class ResolutionContext:
         """
         if not self.on_path:
             return False
-        major, own_copy = next(iter(self.release.cuda), None), self.resolver.own_copy
-        if not own_copy(self.artifact, major):
+        major, find_own_copy = next(iter(self.release.cuda), None), self.resolver.find_own_copy
+        if not find_own_copy(self.artifact, major):
             return True
-        if not (linker := own_copy(LINKER, major)):
+        if not (linker := find_own_copy(LINKER, major)):
             return False
         feeders = (other for other in ARTIFACTS if other.feeds_linker and other.kind == "library")
-        own_feeders = filter(None, (own_copy(library, major) for library in feeders))
+        own_feeders = filter(None, (find_own_copy(library, major) for library in feeders))
         return any(is_too_old_for(linker, feeder) for feeder in own_feeders)
 
     def first_rejection(self, checks: Iterable[Rule], copy: Candidate) -> Rejection | None:

@@ -37,10 +37,10 @@ def components_in_use(resolver: Resolver) -> list[Release]:
     A pinned library counts before it is loaded, so that the order of requests cannot matter.
     """
     process = resolver.process
-    for copy in filter(binds_others, process.given):
+    for copy in filter(can_set_major, process.given):
         return [Release(copy.cuda[:1], "in-use", copy)]
     loaded = [copy for copy in process.loaded if copy.real not in process.orphans]
-    if loaded := list(filter(binds_others, loaded)):
+    if loaded := list(filter(can_set_major, loaded)):
         return [Release(copy.cuda[:1], "loaded", copy) for copy in loaded]
     pinned = [copy for artifact in resolver.settings.pins for copy in resolver.copies(artifact)]
     return [Release(copy.cuda[:1], "pinned", copy) for copy in resolver.sound(pinned)]
@@ -93,7 +93,7 @@ def runtime_copies(resolver: Resolver) -> list[Release]:
 
 # These sources say what the process must use. The others only say what the machine has.
 BINDING_SOURCES = (imported_consumer, components_in_use, installed_consumer)
-FOR_A_PROCESS = (*BINDING_SOURCES, own_packages, home_variables, machine_installs)
+PROCESS_SOURCES = (*BINDING_SOURCES, own_packages, home_variables, machine_installs)
 # For choosing a fix, a library that happens to be loaded does not outweigh an installed package.
 FOR_A_FIX = (imported_consumer, installed_consumer)
 # For choosing among the builds of a package that has one for each major.
@@ -116,7 +116,7 @@ def decide_major(
     if setting := resolver.settings.cuda:
         return Release(setting, "setting" if _is_installed(resolver, setting) else "empty-setting")
     first = None
-    for source in FOR_A_PROCESS:
+    for source in PROCESS_SOURCES:
         seen = [release for release in source(resolver) if release.cuda >= MAJORS[:1]]
         if not seen:
             continue
@@ -147,7 +147,7 @@ def _is_installed(resolver: Resolver, release: Version) -> bool:
     return False
 
 
-def binds_others(copy: Candidate) -> bool:
+def can_set_major(copy: Candidate) -> bool:
     """Return whether other components must match a copy's major.
 
     They need not match an unknown major, nor a relic such as the CUDA 6.5 that PhysX puts on PATH.

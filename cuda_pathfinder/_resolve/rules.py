@@ -37,7 +37,7 @@ def requested(candidate: Candidate, context: ResolutionContext) -> Rejection | N
     takes_any_name = is_part_of_driver and not need.is_full_name
     if not (takes_any_name or need.accepts_name_of(candidate)):
         return Rejection("other-soname", context.parent)
-    if need.specifier and not surely_meets(need.specifier, _known_version(candidate)):
+    if need.specifier and not is_sure_to_meet(need.specifier, _known_version(candidate)):
         return Rejection("other-version")
     if not need.cuda or is_part_of_driver:
         return None
@@ -57,7 +57,7 @@ def _known_version(candidate: Candidate) -> Version:
     return candidate.numbers or (abi_of(candidate.soname) if has_telling_soname else ())
 
 
-def surely_meets(specifier: SpecifierSet, version: Version) -> bool:
+def is_sure_to_meet(specifier: SpecifierSet, version: Version) -> bool:
     """Return whether a version is certain to meet a specifier.
 
     A version that is only partly known, such as 13.0, must meet it at every patch level.
@@ -66,7 +66,7 @@ def surely_meets(specifier: SpecifierSet, version: Version) -> bool:
     return bool(version) and all(format_version(end) in specifier for end in ends)
 
 
-def of_its_librarys_build(candidate: Candidate, context: ResolutionContext) -> Rejection | None:
+def same_build_as_library(candidate: Candidate, context: ResolutionContext) -> Rejection | None:
     """Reject a part from another build than its library's, since parts call private functions."""
     own = context.parent and context.resolver.own_part(context.need, context.parent)
     if own and own.real != candidate.real:
@@ -193,7 +193,7 @@ def _reject_displacement(candidate: Candidate, context: ResolutionContext) -> Re
     """Reject a copy that is older than the environment's own, or that the user did not choose."""
     if context.resolver.is_in_use(candidate) or not candidate.artifact.is_public:
         return None
-    own = context.resolver.own_copy(candidate.artifact, candidate.major)
+    own = context.resolver.find_own_copy(candidate.artifact, candidate.major)
     if own is None or own.real == candidate.real:
         return None
     if is_older(candidate.numbers, own.numbers) or is_older(candidate.cuda, own.cuda):
@@ -215,7 +215,7 @@ def same_install(candidate: Candidate, context: ResolutionContext) -> Rejection 
     return None
 
 
-def suits_the_kernel(candidate: Candidate, context: ResolutionContext) -> Rejection | None:
+def suits_kernel_module(candidate: Candidate, context: ResolutionContext) -> Rejection | None:
     """Reject a driver that is older than the kernel module, or under WSL, is not WSL's own."""
     if context.resolver.is_in_use(candidate):
         return None
@@ -227,7 +227,7 @@ def suits_the_kernel(candidate: Candidate, context: ResolutionContext) -> Reject
     return None
 
 
-def suits_the_gpu(candidate: Candidate, context: ResolutionContext) -> Rejection | None:
+def suits_gpu(candidate: Candidate, context: ResolutionContext) -> Rejection | None:
     """Reject a driver that is newer than the kernel module on a GeForce, where that fails."""
     if candidate.artifact is not DRIVER or context.resolver.is_in_use(candidate):
         return None
@@ -242,7 +242,7 @@ def suits_the_gpu(candidate: Candidate, context: ResolutionContext) -> Rejection
 HARD_RULES: tuple[Rule, ...] = (
     usable,
     requested,
-    of_its_librarys_build,
+    same_build_as_library,
     only_copy_of_its_soname,
     driver_runs_the_release,
 )
@@ -256,7 +256,7 @@ PREFERENCES: tuple[Rule, ...] = (
     keeps_own_copy,
     same_install,
 )
-DRIVER_PREFERENCES: tuple[Rule, ...] = (suits_the_kernel, suits_the_gpu)
+DRIVER_PREFERENCES: tuple[Rule, ...] = (suits_kernel_module, suits_gpu)
 
 
 def is_too_old_for(linker: Candidate, feeder: Candidate) -> bool:

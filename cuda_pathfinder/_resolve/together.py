@@ -42,7 +42,7 @@ def _has_all(resolver: Resolver, needs: Sequence[Requirement], major: int) -> bo
     """Return whether a major has a usable copy for every requirement."""
     artifacts = [need.artifact for need in needs if not need.artifact.is_part_of_driver]
     wheels_suffice = any(
-        all(resolver.own_copy(artifact, wheel_major) for artifact in artifacts)
+        all(resolver.find_own_copy(artifact, wheel_major) for artifact in artifacts)
         for wheel_major in set(resolver.target.distributions.wheel_majors())
     )
     for artifact in artifacts:

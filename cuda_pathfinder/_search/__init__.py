@@ -10,7 +10,7 @@ from .._target.filesystem import SEP, absolute, current_stamp
 from .._versions import parse_version
 from .identity import Identifier, check_file
 from .links import LinkWalker
-from .strategies import DRIVER_ORDER, beside, names_at, sources_of
+from .strategies import DRIVER_ORDER, beside, list_names_at, list_sources
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -95,7 +95,7 @@ class Inventory:
                     self._list_in_setting(name, artifact), artifact, major, seen
                 )
                 continue
-            for source in sources_of(name, self.settings.order, target.windows, on_path):
+            for source in list_sources(name, self.settings.order, target.windows, on_path):
                 files = self._list_files(source, artifact, source(target, artifact))
                 yield from self._read_files(files, artifact, major, seen)
 
@@ -103,10 +103,10 @@ class Inventory:
         self, name: str, artifact: Artifact
     ) -> list[tuple[Place | Gap, Sequence[str]]]:
         """Return the files to try under a pin or under the root setting."""
-        from .typed_paths import places_of_pin, places_of_root
+        from .typed_paths import list_places_of_pin, list_places_of_root
 
         setting = self.settings.pins[artifact] if name == "pin" else self.settings.root
-        places_of = places_of_pin if name == "pin" else places_of_root
+        places_of = list_places_of_pin if name == "pin" else list_places_of_root
         return self._list_files(
             name, artifact, places_of(self.target, setting, artifact) if setting else ()
         )
@@ -128,7 +128,10 @@ class Inventory:
         """Return each place with the names of the files to try there."""
         if (key, artifact) not in self._files:
             self._files[key, artifact] = [
-                (place, names_at(self.target, place, artifact) if isinstance(place, Place) else ())
+                (
+                    place,
+                    list_names_at(self.target, place, artifact) if isinstance(place, Place) else (),
+                )
                 for place in places
             ]
         return self._files[key, artifact]
@@ -208,7 +211,7 @@ class Inventory:
         linked_by = need.needed_by if need.is_linked else None
         return self.read_copy(need.artifact, link.path, link.origin, linked_by)
 
-    def loads_unaided(self, copy: Candidate) -> bool:
+    def can_load_without_preloading(self, copy: Candidate) -> bool:
         """Return whether the loader would find every dependency of a copy without our help."""
         if copy.binary is None:
             return False

@@ -10,7 +10,7 @@ from .._model import Fault, Frozen
 from .._target.distributions import OF_INTEREST
 from .._target.filesystem import SEP
 from .._versions import abi_of, decode_release, format_version, is_different, parse_version
-from .layouts import own_directories, root_of, site_of_wheel, split_major
+from .layouts import find_root, find_site_of_wheel, own_directories, split_major
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -84,8 +84,8 @@ class Identifier:
         directory, filename = os.path.split(real)
         for _ in range(artifact.file.count("/")):
             directory = os.path.dirname(directory)
-        root = root_of(target, directory)
-        site, major = site_of_wheel(target, root, artifact)
+        root = find_root(target, directory)
+        site, major = find_site_of_wheel(target, root, artifact)
         site = self._find_site(directory, artifact) or site
         version = _version_in_file(artifact, filename, image)
         if artifact.is_part_of_driver:

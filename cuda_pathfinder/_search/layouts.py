@@ -119,7 +119,7 @@ def system_directories(target: Target) -> list[str]:
     return [target.fs.at(directory) for directory in expand(target, SYSTEM_DIRECTORIES)]
 
 
-def files_in(target: Target, directory: str, artifact: Artifact) -> list[str]:
+def list_files_in(target: Target, directory: str, artifact: Artifact) -> list[str]:
     """Return the names under which a directory holds an artifact, the best first."""
     fs = target.fs
     if not (identity := fs.identity(directory)):
@@ -145,7 +145,7 @@ def _list_subdirectories(target: Target, artifact: Artifact) -> tuple[str, ...]:
     return expand(target, branches.get((artifact.inside, artifact.kind), ()) + trunk[artifact.kind])
 
 
-def in_install(
+def list_places_in_install(
     target: Target, root: str, artifact: Artifact, origin: Origin, lib: str = "lib64"
 ) -> Places:
     """Yield the places where an install would keep an artifact.
@@ -163,10 +163,10 @@ def in_install(
         for index, subdirectory in enumerate(subdirectories):
             top = subdirectory.partition("/")[0]
             if top == "lib64":
-                yield from with_swap(target, Place(tree + SEP + lib, origin), root)
+                yield from with_lib_swap(target, Place(tree + SEP + lib, origin), root)
             elif index == 0 or fs.identity(tree + SEP + top):
                 for directory in fs.glob(subdirectory, tree):
-                    yield from with_swap(target, Place(directory, origin), root)
+                    yield from with_lib_swap(target, Place(directory, origin), root)
 
 
 def _list_trees(target: Target, root: str) -> list[str]:
@@ -179,7 +179,7 @@ def _list_trees(target: Target, root: str) -> list[str]:
     return trees
 
 
-def with_swap(target: Target, place: Place, root: str) -> Places:
+def with_lib_swap(target: Target, place: Place, root: str) -> Places:
     """Yield a place, and then the same with its last lib or lib64 below `root` swapped."""
     yield place
     parts, above = place.directory.split(SEP), root.split(SEP)
@@ -192,7 +192,7 @@ def with_swap(target: Target, place: Place, root: str) -> Places:
             return
 
 
-def in_wheels(target: Target, site: str, artifact: Artifact) -> list[str]:
+def list_wheel_directories(target: Target, site: str, artifact: Artifact) -> list[str]:
     """Return the directories in which the wheels of one site-packages keep an artifact."""
     fs, own_tree = target.fs, artifact.package.wheel
     names = fs.names(site)
@@ -216,10 +216,10 @@ def own_directories(target: Target, site: str, artifact: Artifact) -> list[str]:
     return paths
 
 
-def root_of(target: Target, directory: str) -> str:
+def find_root(target: Target, directory: str) -> str:
     """Return the root of a directory's install, or in an unknown layout the directory itself."""
     trunk, _ = split_major(target, directory)
-    root = cut_ending(cut_ending(trunk, expand(target, LEAVES)), expand(target, FORKS))
+    root = remove_ending(remove_ending(trunk, expand(target, LEAVES)), expand(target, FORKS))
     parent, _, version = root.rpartition(SEP)
     if parent.endswith(("/math_libs", "/comm_libs")) and parse_version(version):  # the HPC SDK
         root = f"{parent.rpartition('/')[0]}/cuda/{version}"
@@ -231,15 +231,17 @@ def split_major(target: Target, directory: str) -> tuple[str, int | None]:
 
     For `bin/12.9` and `bin/12.9/x64`, the result is `bin` and 12.
     """
-    parent, _, name = cut_ending(directory, expand(target, ("{win}",))).rpartition(SEP)
+    parent, _, name = remove_ending(directory, expand(target, ("{win}",))).rpartition(SEP)
     release = parse_version(name)
     is_release = release and 9 <= release[0] < 100
-    if is_release and cut_ending(parent, ("bin", "include", "lib")) != parent:
+    if is_release and remove_ending(parent, ("bin", "include", "lib")) != parent:
         return parent, release[0]
     return directory, None
 
 
-def site_of_wheel(target: Target, root: str, artifact: Artifact) -> tuple[str | None, int | None]:
+def find_site_of_wheel(
+    target: Target, root: str, artifact: Artifact
+) -> tuple[str | None, int | None]:
     """Return the site-packages above a wheel's tree, and the CUDA major in the tree's name.
 
     Both are None for a root that is no wheel's.
@@ -247,13 +249,13 @@ def site_of_wheel(target: Target, root: str, artifact: Artifact) -> tuple[str | 
     parent, _, name = root.rpartition(SEP)
     major = int(name[2:]) if name[:2] == "cu" and name[2:].isdecimal() else None
     trees = artifact.package.wheel.replace("cu*", name).split()
-    site = cut_ending(root, [f"nvidia/{name}", *trees] if major else trees)
+    site = remove_ending(root, [f"nvidia/{name}", *trees] if major else trees)
     if target.windows and name == WINDOWS_BUNDLE:
         site = parent
     return (None, None) if site == root else (site, major)
 
 
-def cut_ending(path: str, endings: Iterable[str]) -> str:
+def remove_ending(path: str, endings: Iterable[str]) -> str:
     """Return a path without the first of these endings that it has."""
     text = path.replace(SEP, "/")
     for ending in endings:

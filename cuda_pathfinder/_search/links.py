@@ -10,7 +10,7 @@ from .._model import Binary, Fault, Requirement
 from .._target.filesystem import SEP
 from .._versions import abi_of
 from .identity import check_file
-from .layouts import files_in
+from .layouts import list_files_in
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -131,7 +131,7 @@ class LinkWalker:
         fs = self._target.fs
         directory, _, filename = library.path.rpartition(SEP)
         if parts.package.numbered_like_cuda and parts.abi:  # as in libnvrtc-builtins.so.13.5
-            opens = library.image.opens_libraries or files_in(self._target, directory, parts)
+            opens = library.image.opens_libraries or list_files_in(self._target, directory, parts)
             if len(release) < 2 or not opens:
                 return []
             if self._target.windows:

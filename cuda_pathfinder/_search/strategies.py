@@ -8,7 +8,15 @@ from .._model import Gap, Origin, Place, replace
 from .._target import tidy
 from .._target.filesystem import SEP, WSL_DRIVER
 from .._versions import is_soname
-from .layouts import expand, files_in, in_install, in_wheels, root_of, site_of_wheel, with_swap
+from .layouts import (
+    expand,
+    find_root,
+    find_site_of_wheel,
+    list_files_in,
+    list_places_in_install,
+    list_wheel_directories,
+    with_lib_swap,
+)
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -93,7 +101,7 @@ def loader_offers(target: Target, artifact: Artifact) -> Places:
         yield from loader.listed(None)
         return
     for place in loader.listed(None):
-        names = files_in(target, place.directory, artifact)
+        names = list_files_in(target, place.directory, artifact)
         sonames = [name for name in names if is_soname(name) or name in artifact.sonames]
         unreachable += [replace(place, names=[name]) for name in names if name not in sonames]
         yield Place(place.directory, place.origin, sonames)
@@ -131,7 +139,7 @@ def loader_toolkits(target: Target, artifact: Artifact) -> Places:
     toolkits = target.once(_find_loader_toolkits)
     for root, origin in toolkits.items():
         if not _is_left_to_conda(target, root, artifact):
-            yield from in_install(target, root, artifact, origin)
+            yield from list_places_in_install(target, root, artifact, origin)
     if not toolkits and artifact.kind != "library":
         yield Gap("system-loader", "no-toolkit")
 
@@ -152,10 +160,10 @@ def _list_landmark_roots(target: Target) -> Iterable[tuple[str, Origin]]:
                 continue
             if place.origin.route == "default-directory" and target.loader.has_cache:
                 continue  # the cache covers them
-            for name in names_at(target, place, landmark):
+            for name in list_names_at(target, place, landmark):
                 directory = target.fs.real(place.directory + SEP + name).rpartition(SEP)[0]
-                root = root_of(target, directory)
-                if site_of_wheel(target, root, landmark)[0] is None:
+                root = find_root(target, directory)
+                if find_site_of_wheel(target, root, landmark)[0] is None:
                     way = place.origin
                     yield root, replace(way, route="toolkit", neighbour=name, through=way)
 
@@ -170,7 +178,7 @@ def _is_left_to_conda(target: Target, directory: str, artifact: Artifact) -> boo
     if prefix is None or artifact.is_part_of_driver:
         return False
     root = target.fs.real(_conda_root(target, prefix))
-    return root_of(target, target.fs.real(directory)) == root
+    return find_root(target, target.fs.real(directory)) == root
 
 
 def wheels(target: Target, artifact: Artifact) -> Places:
@@ -182,7 +190,9 @@ def wheels(target: Target, artifact: Artifact) -> Places:
         package.directories or target.windows or not package.wheel.startswith("nvidia/")
     )
     likely = sites if may_be_elsewhere else target.once(_list_sites_of_nvidia)
-    directories = [path for site in likely for path in in_wheels(target, site, artifact)]
+    directories = [
+        path for site in likely for path in list_wheel_directories(target, site, artifact)
+    ]
     for directory in directories:
         yield Place(directory, origin)
     if fs.unreadable:
@@ -223,13 +233,15 @@ def from_variables(
     if not values and strategy == "CUDA_HOME":
         yield Gap(strategy, "unset", subject=", ".join(names))
     for variable, value in values.items():
-        from .typed_paths import roots_in
+        from .typed_paths import find_roots_in
 
-        roots = roots_in(target, value)
+        roots = find_roots_in(target, value)
         if not roots:
             yield Gap(strategy, "stale", value, variable)
         for root in roots:
-            yield from in_install(target, root, artifact, Origin(strategy, "variable", variable))
+            yield from list_places_in_install(
+                target, root, artifact, Origin(strategy, "variable", variable)
+            )
 
 
 def conda_environments(target: Target, artifact: Artifact) -> Places:
@@ -243,7 +255,9 @@ def conda_environments(target: Target, artifact: Artifact) -> Places:
         for prefix in paths_in(target, value):
             origins.setdefault(prefix, Origin("conda", "variable", "CONDA_PREFIX"))
     for prefix, origin in origins.items():
-        yield from in_install(target, _conda_root(target, prefix), artifact, origin, lib="lib")
+        yield from list_places_in_install(
+            target, _conda_root(target, prefix), artifact, origin, lib="lib"
+        )
     if not origins:
         yield Gap("conda", "no-conda")
 
@@ -259,7 +273,7 @@ def driver_directories(target: Target, artifact: Artifact) -> Places:
     windows, origin = target.windows, Origin("well-known", "driver-directory")
     patterns = WINDOWS_DRIVER_DIRECTORIES if windows else LINUX_DRIVER_DIRECTORIES[artifact.kind]
     for directory in _find_matches(target, patterns):
-        yield from with_swap(target, Place(directory, origin), target.fs.at("/"))
+        yield from with_lib_swap(target, Place(directory, origin), target.fs.at("/"))
 
 
 def cluster_modules(target: Target, artifact: Artifact) -> Places:
@@ -276,10 +290,10 @@ def toolkit_of_nvcc(target: Target, artifact: Artifact) -> Places:
     origin = Origin("well-known", "nvcc", default=True)
     for directory in filter(target.fs.is_reachable, target.path_entries()):
         if target.fs.identity(directory + SEP + name):
-            from .typed_paths import roots_of_nvcc
+            from .typed_paths import find_roots_of_nvcc
 
-            for root in roots_of_nvcc(target, directory + SEP + name):
-                yield from in_install(target, root, artifact, origin)
+            for root in find_roots_of_nvcc(target, directory + SEP + name):
+                yield from list_places_in_install(target, root, artifact, origin)
 
 
 def usual_locations(target: Target, artifact: Artifact) -> Places:
@@ -288,7 +302,7 @@ def usual_locations(target: Target, artifact: Artifact) -> Places:
         return
     origin = Origin("well-known", "usual-location", default=True)
     for root in target.once(_find_usual_roots):
-        yield from in_install(target, root, artifact, origin)
+        yield from list_places_in_install(target, root, artifact, origin)
 
 
 def _find_usual_roots(target: Target) -> list[str]:
@@ -310,7 +324,7 @@ def programs_on_path(target: Target, artifact: Artifact) -> Places:
     if artifact.kind != "binary":
         return
     for directory in filter(target.fs.is_reachable, target.path_entries()):
-        if files_in(target, directory, artifact):
+        if list_files_in(target, directory, artifact):
             yield Place(directory, Origin("well-known", "variable", "PATH", default=True))
 
 
@@ -331,7 +345,7 @@ STRATEGIES: dict[str, tuple[Source, ...]] = {
 }
 
 
-def sources_of(strategy: str, order: Sequence[str], windows: bool, on_path: bool) -> list[Source]:
+def list_sources(strategy: str, order: Sequence[str], windows: bool, on_path: bool) -> list[Source]:
     """Return the sources of a strategy.
 
     Without `on_path`, it leaves out those that search PATH, where a dead network mount may lie.
@@ -367,20 +381,20 @@ def beside(target: Target, artifact: Artifact, anchor: Candidate) -> Places:
                 yield Place(anchor.directory, origin, [need.soname])
         directories += [anchor.directory, anchor.real_directory]
     if anchor.in_wheel:
-        directories += in_wheels(target, anchor.install, artifact)
+        directories += list_wheel_directories(target, anchor.install, artifact)
     for directory in dict.fromkeys(directories):
         yield Place(directory, origin)
     if not anchor.in_wheel:
-        yield from in_install(target, anchor.install, artifact, origin)
+        yield from list_places_in_install(target, anchor.install, artifact, origin)
     for binary in dict.fromkeys(need.needed_by for need in needs):
         yield from (
             place for place in target.loader.listed(binary) if place.origin.route == "rpath"
         )
 
 
-def names_at(target: Target, place: Place, artifact: Artifact) -> Sequence[str]:
+def list_names_at(target: Target, place: Place, artifact: Artifact) -> Sequence[str]:
     """Return the names of the files to try in a place."""
-    return files_in(target, place.directory, artifact) if place.names is None else place.names
+    return list_files_in(target, place.directory, artifact) if place.names is None else place.names
 
 
 def _find_matches(target: Target, patterns: tuple[str, ...]) -> list[str]:

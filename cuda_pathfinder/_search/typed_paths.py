@@ -5,12 +5,20 @@ from __future__ import annotations
 import os
 
 from .._catalog import LIBRARY, library_of
-from .._catalog.spelling import find_closest, names_of_kind
+from .._catalog.spelling import find_closest, list_names_of_kind
 from .._model import Gap, Origin, Place
 from .._target import tidy
 from .._target.filesystem import absolute
 from .._versions import is_binary_name
-from .layouts import FORKS, cut_ending, expand, files_in, in_install, in_wheels, root_of
+from .layouts import (
+    FORKS,
+    expand,
+    find_root,
+    list_files_in,
+    list_places_in_install,
+    list_wheel_directories,
+    remove_ending,
+)
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -48,7 +56,7 @@ def _expand_home(target: Target, path: str) -> str:
     return os.path.expanduser(path)
 
 
-def roots_in(target: Target, value: str) -> list[str]:
+def find_roots_in(target: Target, value: str) -> list[str]:
     """Return the installs that the value of a variable such as CUDA_HOME names."""
     return [root for path in paths_in(target, value) for root in _roots_meant_by(target, path)]
 
@@ -57,7 +65,7 @@ def _roots_meant_by(target: Target, path: str) -> list[str]:
     """Return the installs for a path to a root, to its bin or lib64, or to a file in it."""
     fs = target.fs
     if fs.is_file(path):
-        return [root_of(target, os.path.dirname(fs.real(path)))]
+        return [find_root(target, os.path.dirname(fs.real(path)))]
     if not fs.identity(path):
         return []
     for release in (path, os.path.dirname(path)):
@@ -66,14 +74,14 @@ def _roots_meant_by(target: Target, path: str) -> list[str]:
     if target.windows and target.distributions.is_conda(path):
         return [os.path.join(path, "Library")]
     # A root may itself be called "lib" or "bin", so its contents decide whether it is one.
-    is_branch = cut_ending(path, expand(target, FORKS)) != path
+    is_branch = remove_ending(path, expand(target, FORKS)) != path
     tops = (os.path.join(path, top) for top in ("lib64", "lib", "bin"))
     if not is_branch and any(map(fs.identity, tops)):
         return [path]
-    return [root_of(target, path)]
+    return [find_root(target, path)]
 
 
-def roots_of_nvcc(target: Target, nvcc: str) -> list[str]:
+def find_roots_of_nvcc(target: Target, nvcc: str) -> list[str]:
     """Return the installs that an nvcc belongs to, or that it starts if it is a wrapper script."""
     paths = [nvcc]
     parent = os.path.dirname(os.path.dirname(nvcc))
@@ -86,7 +94,7 @@ def roots_of_nvcc(target: Target, nvcc: str) -> list[str]:
     return list(dict.fromkeys(root for path in paths for root in _roots_meant_by(target, path)))
 
 
-def places_of_pin(target: Target, pin: Setting, artifact: Artifact) -> Places:
+def list_places_of_pin(target: Target, pin: Setting, artifact: Artifact) -> Places:
     """Yield the places for a pin, which names a file, a directory that holds it, or an install."""
     origin = Origin("pin", "variable", pin.name)
     paths = paths_in(target, pin.value)
@@ -98,11 +106,11 @@ def places_of_pin(target: Target, pin: Setting, artifact: Artifact) -> Places:
             yield Place(directory, origin, [name])
             continue
         yield Place(path, origin)
-        if not files_in(target, path, artifact):
+        if not list_files_in(target, path, artifact):
             yield from _in_any_install(target, path, artifact, origin)
 
 
-def places_of_root(target: Target, root: Setting, artifact: Artifact) -> Places:
+def list_places_of_root(target: Target, root: Setting, artifact: Artifact) -> Places:
     """Yield the places in the install that the root setting names."""
     for path in paths_in(target, root.value):
         yield from _in_any_install(target, path, artifact, Origin("pin", "variable", root.name))
@@ -111,13 +119,13 @@ def places_of_root(target: Target, root: Setting, artifact: Artifact) -> Places:
 def _in_any_install(target: Target, path: str, artifact: Artifact, origin: Origin) -> Places:
     """Yield the places in a toolkit, a conda environment or a tree of wheels."""
     site = os.path.dirname(path) if os.path.basename(path) == "nvidia" else path
-    for directory in in_wheels(target, site, artifact):
+    for directory in list_wheel_directories(target, site, artifact):
         yield Place(directory, origin)
     for root in _roots_meant_by(target, path):
-        yield from in_install(target, root, artifact, origin)
+        yield from list_places_in_install(target, root, artifact, origin)
 
 
-def awaits_registration(target: Target, name: str, value: str) -> bool:
+def may_await_registration(target: Target, name: str, value: str) -> bool:
     """Return whether a pin with an unknown name may be for a library that is not registered yet.
 
     Such a pin leads to a library that is unknown too. A misspelt pin leads to a known library, or
@@ -135,7 +143,9 @@ def awaits_registration(target: Target, name: str, value: str) -> bool:
         return True
     has_known_library = any(row and not row.registration for row in rows.values())
     return (
-        bool(unknown) and not has_known_library and not find_closest(name, names_of_kind(LIBRARY))
+        bool(unknown)
+        and not has_known_library
+        and not find_closest(name, list_names_of_kind(LIBRARY))
     )
 
 

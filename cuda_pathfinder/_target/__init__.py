@@ -165,7 +165,7 @@ class Target:
         paths = (os.path.join(entry, name) for entry in entries for name in names)
         return next(filter(self.fs.identity, paths), None) if program else None
 
-    def our_variables(self) -> dict[str, str]:
+    def read_our_variables(self) -> dict[str, str]:
         """Return the CUDA_PATHFINDER_* variables that are set and not empty."""
         names = [name for name in self.environ if name.startswith(PREFIX)]
         return {name: self.environ[name] for name in names if tidy(self.environ[name])}

@@ -183,13 +183,13 @@ def test_a_large_site_packages_is_not_listed_again_until_it_changes(host):
     program = """
 import importlib.util, os
 importlib.util.find_spec("absent")
-assert cp.find("nvrtc").version == "13.5.79"
+assert cp.explain("nvrtc").found.version == "13.5.79"
 """
     listing = ["listdir", str(host.site)]
     assert listing not in calls_of(host, program)
     old, new = (f"{host.site}/nvidia_cuda_nvrtc-13.5.{patch}.dist-info" for patch in (79, 80))
     program += f"""
 os.rename({old!r}, {new!r})
-assert cp.explain("nvrtc", version="==13.5.80").found
+assert cp.explain("nvrtc").found.version == "13.5.80"
 """
     assert listing in calls_of(host, program)

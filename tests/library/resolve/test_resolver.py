@@ -70,7 +70,7 @@ class Facts:
     def loader_gives(self, need):
         return next(self.copies(need.artifact, strategy="system-loader"), None)
 
-    def loads_unaided(self, copy):
+    def can_load_without_preloading(self, copy):
         return False
 
     conda_prefix = None
@@ -244,7 +244,10 @@ def test_a_link_is_left_to_the_loader_only_where_that_gets_a_good_copy(bad):
 
     def answer(settings=None, **process):
         facts = Facts(cublas, **settings or {})
-        facts.loader_gives, facts.loads_unaided = lambda need: light, lambda copy: True
+        facts.loader_gives, facts.can_load_without_preloading = (
+            lambda need: light,
+            lambda copy: True,
+        )
         return resolve(facts, "cublas", **process)[0]
 
     troubles = {
