@@ -65,7 +65,7 @@ def test_the_modules_that_are_imported(host):
         "p.load_nvidia_dynamic_lib('nvrtc'); cp.find('cudart', 'headers')"
     )
     others = {name for name in imported_by(host, program) if not name.startswith("cuda")}
-    assert others <= {"__future__", "_ctypes"}
+    assert others <= {"__future__", "_ctypes", "gc"}
 
 
 def test_a_miss_that_nobody_reads_is_not_worded(host):

@@ -36,7 +36,7 @@ def test_a_broken_dependency_is_reinstalled_and_not_its_dependent(host):
 
 @pytest.mark.parametrize(
     ("needed", "expected"),
-    [("libcuda.so.1", "NVIDIA driver"), ("libz.so.1", "package for libz.so.1")],
+    [("libcuda.so.1", "No driver was found"), ("libz.so.1", "package for libz.so.1")],
 )
 def test_what_pip_cannot_supply(host, needed, expected):
     host.write(host.site / "nvidia/cudnn/lib/libcudnn.so.9", files.elf("libcudnn.so.9", [needed]))
