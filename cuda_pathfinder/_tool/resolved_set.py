@@ -2,25 +2,20 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from functools import cached_property
 
 from cuda_pathfinder._catalog import ARTIFACTS, LANDMARKS, NVRTC, RUNTIME_HEADERS, Artifact, row
 from cuda_pathfinder._errors import ConfigError, NotFoundError, PathfinderError
 from cuda_pathfinder._explain.explanation import Explanation, check_release
 from cuda_pathfinder._explain.sentences import describe_release
-from cuda_pathfinder._model import Candidate, Conflict, Requirement
+from cuda_pathfinder._model import Candidate, Conflict, Requirement, Resolution
+from cuda_pathfinder._resolve import Resolver
 from cuda_pathfinder._resolve.rules import find_conflicts
 from cuda_pathfinder._search.strategies import HOME_VARIABLES, from_variables
 from cuda_pathfinder._target import tidy
+from cuda_pathfinder._tool.fix.advice import Advice
 from cuda_pathfinder._versions import is_different
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Iterable
-
-    from cuda_pathfinder._model import Resolution
-    from cuda_pathfinder._resolve import Resolver
-    from cuda_pathfinder._tool.fix.advice import Advice
 
 # What compiling and running a kernel takes. Reports name these even when they are missing.
 ESSENTIALS = (
@@ -31,11 +26,11 @@ ESSENTIALS = (
     row("cudadevrt", "static"),
     row("device", "bitcode"),
 )
-SIGNS_OF_AN_INSTALL = (*LANDMARKS, *(each for each in ESSENTIALS if each.kind != "library"))
+SIGNS_OF_AN_INSTALL = (*LANDMARKS, *(part for part in ESSENTIALS if part.kind != "library"))
 
 
 class ResolvedSet:
-    """A ResolvedSet has the answer that each component would get if it were asked for alone."""
+    """The answer that each component would get if it were asked for alone."""
 
     def __init__(self, resolver: Resolver, artifacts: Iterable[Artifact] = ARTIFACTS) -> None:
         check_release(resolver.release)
@@ -59,9 +54,7 @@ class ResolvedSet:
 
     @cached_property
     def advice(self) -> Advice:
-        """Return what chooses the fixes. A report that has none does without its tables."""
-        from cuda_pathfinder._tool.fix.advice import Advice
-
+        """Return what chooses the fixes."""
         return Advice(self.resolver)
 
     def get(self, name: str, kind: str = "library") -> Candidate | None:
@@ -71,7 +64,7 @@ class ResolvedSet:
     def find_broken(self) -> dict[Artifact, str]:
         """Return the reason for each component that is there and cannot be used."""
         failures = self.failed.items()
-        return {each: str(why) for each, why in failures if not isinstance(why, NotFoundError)}
+        return {part: str(why) for part, why in failures if not isinstance(why, NotFoundError)}
 
     def find_wrong_settings(self) -> list[ConfigError]:
         """Return the error of each pin that gives nothing usable."""

@@ -64,7 +64,7 @@ def read_users_environ() -> dict[str, str]:
     if "PATH" in environ and is_tool_environment():
         entries = environ["PATH"].split(os.pathsep)
         environ["PATH"] = os.pathsep.join(
-            each for each in entries if not _is_in_tool_environment(each)
+            entry for entry in entries if not _is_in_tool_environment(entry)
         )
     return environ
 
@@ -106,9 +106,9 @@ def _find_on_path() -> str:
 
     # A relative entry would run whatever lies in the current directory.
     entries = [
-        each
-        for each in os.get_exec_path()
-        if os.path.isabs(each) and not _is_in_tool_environment(each)
+        entry
+        for entry in os.get_exec_path()
+        if os.path.isabs(entry) and not _is_in_tool_environment(entry)
     ]
     for name in "python", "python3":
         for entry in entries:

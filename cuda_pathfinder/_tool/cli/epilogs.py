@@ -78,6 +78,6 @@ def format_epilog(command: str) -> str:
     """Return the end of a command's help, or for "" that of the whole program's."""
     success, failure, examples = EPILOGS[command]
     width = max(map(len, examples))
-    lines = [f"  cuda-pathfinder {each:{width}}  # {purpose}" for each, purpose in examples.items()]
+    lines = [f"  cuda-pathfinder {call:{width}}  # {purpose}" for call, purpose in examples.items()]
     codes = [f"  0  {success}", f"  1  {failure}", "  2  the call is wrong"]
     return "\n".join(["examples:", *lines, "", "exit codes:", *codes])

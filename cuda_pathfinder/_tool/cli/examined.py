@@ -1,4 +1,7 @@
-"""The environment that a command is about, as its options describe it."""
+"""The environment that a command is about, as its options describe it.
+
+`run` stands in front of a program and imports this, so the slower imports wait until they are used.
+"""
 
 from __future__ import annotations
 
@@ -21,7 +24,7 @@ if TYPE_CHECKING:
 
 
 class Environment:
-    """An Environment gives a command the Target and the finder of this Python.
+    """The Target and the finder of this Python, for a command.
 
     Each part is made when it is asked for, since `run` and `enable` need no finder.
     """
@@ -89,7 +92,7 @@ class Environment:
 
 
 class OtherEnvironment(Environment):
-    """An OtherEnvironment does the same for another Python, by way of a child process."""
+    """The Target and the finder of another Python, by way of a child process."""
 
     def __init__(self, path: str | None, timeout: float | None) -> None:
         from cuda_pathfinder._finder import Finder

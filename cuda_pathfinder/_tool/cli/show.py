@@ -4,11 +4,15 @@ from __future__ import annotations
 
 from argparse import Namespace
 from collections.abc import Sequence
+from itertools import chain
 
 from cuda_pathfinder._catalog import ARTIFACTS, Artifact, row
+from cuda_pathfinder._catalog.features import FEATURES, LAYERS
 from cuda_pathfinder._catalog.spelling import of_any_kind
 from cuda_pathfinder._errors import ConfigError
 from cuda_pathfinder._explain.copies import to_found
+from cuda_pathfinder._features.capabilities import Capability, capability
+from cuda_pathfinder._features.driver_info import driver_info, gpus
 from cuda_pathfinder._library import Results
 from cuda_pathfinder._records import DriverInfo, Gpu
 from cuda_pathfinder._tool.resolved_set import ESSENTIALS, ResolvedSet
@@ -17,10 +21,6 @@ from cuda_pathfinder.integrations.sentences import describe_gpus
 
 from .examined import Environment, open_environment
 from .terminal import fields_of, print_json, print_table, say, say_paragraph
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from cuda_pathfinder._features.capabilities import Capability
 
 HEADINGS = {
     "library": "Libraries",
@@ -43,7 +43,7 @@ def show(options: Namespace) -> int:
     """Print what is found and where, and what is missing."""
     environment = open_environment(options)
     asked = [of_any_kind(name) for name in options.names]
-    overview = Overview(environment, [each for artifacts in asked for each in artifacts], options)
+    overview = Overview(environment, list(chain.from_iterable(asked)), options)
     if options.json:
         overview.print_json()
     elif options.is_short:
@@ -55,7 +55,7 @@ def show(options: Namespace) -> int:
 
 
 class Overview:
-    """An Overview collects what `show` prints: what is chosen, what is missing, and the driver."""
+    """What `show` prints: what is chosen, what is missing, and the driver."""
 
     def __init__(
         self, environment: Environment, asked: Sequence[Artifact], options: Namespace
@@ -129,7 +129,9 @@ class Overview:
             for copy in self.resolved.list_installs()
         ]
         _print_section("Installs", installs)
-        features = [(each.feature, each.layer, each.status, each.reason) for each in self.features]
+        features = [
+            (found.feature, found.layer, found.status, found.reason) for found in self.features
+        ]
         _print_section("Features", features)
         if self.missing:
             say_paragraph([HINT])
@@ -186,8 +188,6 @@ def _ask_driver(
     has_a_copy = any(resolved.resolver.preview(row(name)) for name in ("cuda", "nvml"))
     if not has_a_copy and resolved.target.loader.paths.exact:
         return None, ()
-    from cuda_pathfinder._features.driver_info import driver_info, gpus
-
     try:
         return driver_info(results), gpus(results)
     except ConfigError:  # a wrong pin, which is among the missing
@@ -195,9 +195,6 @@ def _ask_driver(
 
 
 def _list_features(results: Results) -> list[Capability]:
-    from cuda_pathfinder._catalog.features import FEATURES, LAYERS
-    from cuda_pathfinder._features.capabilities import capability
-
     return [capability(results, feature, layer) for feature in FEATURES for layer in LAYERS]
 
 

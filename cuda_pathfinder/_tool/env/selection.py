@@ -112,5 +112,5 @@ def install_matching_set(
     if nvcc is None:
         return []
     present = {copy.artifact for copy in copies}
-    lacking = [each for each in HEADERS if each not in present and nvcc.source == "pip"]
-    return [nvcc, *filter(None, (advice.install(each, release) for each in lacking))]
+    lacking = [headers for headers in HEADERS if headers not in present and nvcc.source == "pip"]
+    return [nvcc, *filter(None, (advice.install(headers, release) for headers in lacking))]

@@ -46,7 +46,7 @@ def lay_out(resolved: ResolvedSet, copies: list[Candidate], link_names: dict[str
         for place, source in _list_neighbours(copy, target):
             links.setdefault(place, source)
     if not target.windows:
-        links = _name_unversioned(links) | links | _as_stubs(link_names)
+        links = _name_unversioned(links) | links | _place_in_stubs(link_names)
     version = format_version((*release, 0, 0, 0)[:3])
     texts = {
         "version.txt": f"CUDA Version {version}\n",  # how CMake knows a toolkit that has no nvcc
@@ -58,10 +58,10 @@ def lay_out(resolved: ResolvedSet, copies: list[Candidate], link_names: dict[str
 
 def lay_out_link_names(link_names: dict[str, str]) -> Tree:
     """Return the plan of a tree beside a whole toolkit, which has no stubs and is not ours."""
-    return Tree("cuda-toolkit", _as_stubs(link_names), {}, [])
+    return Tree("cuda-toolkit", _place_in_stubs(link_names), {}, [])
 
 
-def _as_stubs(link_names: dict[str, str]) -> dict[str, str]:
+def _place_in_stubs(link_names: dict[str, str]) -> dict[str, str]:
     return {f"{STUBS}/{name}": target for name, target in link_names.items()}
 
 
@@ -72,7 +72,7 @@ def _name_unversioned(links: dict[str, str]) -> dict[str, str]:
     return {place.rpartition(".so.")[0] + ".so": links[place] for place in oldest_first}
 
 
-def _directory_of(copy: Candidate, windows: bool) -> str:
+def _choose_directory(copy: Candidate, windows: bool) -> str:
     artifact = copy.artifact
     if artifact.kind == "library":
         return "bin" if windows else "lib"
@@ -88,7 +88,7 @@ def _directory_of(copy: Candidate, windows: bool) -> str:
 
 def _list_places(copy: Candidate, windows: bool) -> list[str]:
     """Return the places at which tools look for the component itself."""
-    artifact, directories = copy.artifact, [_directory_of(copy, windows)]
+    artifact, directories = copy.artifact, [_choose_directory(copy, windows)]
     if artifact.kind != "library":
         names = [artifact.file if artifact.kind == "headers" else copy.name]
     else:
@@ -110,7 +110,7 @@ def _list_neighbours(copy: Candidate, target: Target) -> Iterator[tuple[str, str
         source = os.path.dirname(source)
     for name in _list_names(target.fs, source):
         if _is_companion(copy, name, target):
-            place = f"{_directory_of(copy, target.windows)}/{name}"
+            place = f"{_choose_directory(copy, target.windows)}/{name}"
             yield from _walk_files(target.fs, place, os.path.join(source, name))
 
 
@@ -172,20 +172,20 @@ def list_unreachable_names(
     return {
         name: target
         for name, target in names.items()
-        if not any(resolved.target.fs.exists(os.path.join(each, name)) for each in directories)
+        if not any(resolved.target.fs.exists(os.path.join(place, name)) for place in directories)
     }
 
 
 def list_stub_directories(names: dict[str, str], root: str) -> list[str]:
     """Return the directories in which a whole toolkit has the link names as stubs."""
     directories = map(os.path.dirname, names.values())
-    inside = [each for each in directories if each.startswith(os.path.join(root, ""))]
-    return [each for each in inside if os.path.basename(each) == "stubs"]
+    inside = [path for path in directories if path.startswith(os.path.join(root, ""))]
+    return [path for path in inside if os.path.basename(path) == "stubs"]
 
 
 def list_hidden_driver_directories(resolved: ResolvedSet) -> list[str]:
     """Return the driver's directory, if the loader would not find it for a linked program."""
-    copies = [resolved.chosen[each] for each in LINKED if each in resolved.chosen]
+    copies = filter(None, map(resolved.chosen.get, LINKED))
     return [copy.directory for copy in copies if copy.origin.route == "driver-directory"]
 
 

@@ -49,7 +49,7 @@ class Runner:
     def import_first(self, module: str) -> bool:
         """Import a module in a child, and return whether that worked. Then the trials do so too."""
         self.show_progress(f"importing {module}")
-        answer = self.scout.run("import_module", module)
+        answer = self.scout.attempt(self.scout.sandbox.call, facts.run_import, module)
         if "error" in answer:
             self.failed_imports[module] = answer
             return False

@@ -162,7 +162,7 @@ class SandboxLoader(Loader):
         return address
 
     def ask(self, question: Callable[..., Any], handle: int) -> Any:
-        return self._call(facts.ask_library, _name_of(question), handle)
+        return self._call(facts.ask_library, _get_name(question), handle)
 
 
 class Child:
@@ -196,7 +196,7 @@ class Child:
     def call(self, call: Call, timeout: float) -> Any:
         """Return what a function gives in this process, or raise ChildError."""
         function, *arguments = call
-        question = json.dumps([_name_of(function), *arguments]).encode() + b"\n"
+        question = json.dumps([_get_name(function), *arguments]).encode() + b"\n"
         with self._turn:
             with suppress(OSError, ValueError):  # it is dead already, which the reader will tell
                 self._process.stdin.write(question)
@@ -243,7 +243,7 @@ class Child:
                 self.last_words = line or self.last_words
 
 
-def _name_of(function: Callable[..., object]) -> str:
+def _get_name(function: Callable[..., object]) -> str:
     return f"{function.__module__.partition('.')[2]}:{function.__name__}"
 
 

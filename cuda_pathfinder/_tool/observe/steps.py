@@ -18,7 +18,6 @@ from cuda_pathfinder._model import Probe
 from cuda_pathfinder._target import Target
 
 from . import toolchain
-from .child import facts
 from .sandbox import Child, ChildError, Sandbox, SandboxLoader
 
 # A step that has failed has `error`, a `type` such as "Crashed", and the `code` of a CUDA call.
@@ -26,11 +25,11 @@ Answer = dict[str, Any]
 
 
 class Steps:
-    """A Steps object has one sandbox in the examined Python, and a method for each step."""
+    """One sandbox in the examined Python, with a method for each step."""
 
     def __init__(self, finder: Finder, timeout: float, answers: dict[str, Sequence[Any]]) -> None:
         self.sandbox = Sandbox.like(finder.target(), timeout)
-        self._look = finder.target
+        self._read_target = finder.target
         self._configured_finder = finder
         self._driver_answers = answers  # so that this child need not ask
         self._results: dict[Child, Results] = {}
@@ -56,9 +55,9 @@ class Steps:
 
     @cached_property
     def _target(self) -> Target:
-        return self._look()  # at the first load, which comes after `--import`
+        return self._read_target()  # at the first load, which comes after `--import`
 
-    def _results_for_the_child(self) -> Results:
+    def _get_results(self) -> Results:
         """Return what loads into the running child. A new child has loaded nothing."""
         child = self.sandbox.start()
         if child not in self._results:
@@ -72,33 +71,30 @@ class Steps:
         return self._results[child]
 
     def _open(self, name: str) -> int:
-        return self._results_for_the_child().load(name).handle
-
-    def import_module(self, module: str) -> None:
-        """Import a module."""
-        self.sandbox.call(facts.run_import, module)
+        return self._get_results().load(name).handle
 
     def load(self, name: str) -> Answer:
         """Load a library, and return its `path` and why the loader has `refused` any file."""
-        results = self._results_for_the_child()
+        results = self._get_results()
         path, refusals = results.load(name).path, results.finder.state.refused
         return {
             "path": path,
-            "refused": {each: describe_fault(refusals[each]) for each in refusals},
+            "refused": {file: describe_fault(fault) for file, fault in refusals.items()},
         }
 
     def ask_driver(self, question: str, paths: list[str]) -> Answer:
         """Load some files, and return the last one's `answer` to a question."""
-        loader = self._results_for_the_child().finder.state.loader
+        loader = self._get_results().finder.state.loader
         handles = [loader.open(path) for path in paths]
         return {"answer": loader.ask(QUESTIONS[question], handles[-1])}
 
     def find_broken(self, layer: str, libraries: list[str]) -> Answer:
         """Return the reason for each feature of some libraries that is `broken` in a layer."""
-        results = self._results_for_the_child()
+        results = self._get_results()
         names = [name for name, feature in FEATURES.items() if feature.library in libraries]
         found = [capability(results, name, layer) for name in names]
-        return {"broken": {each.feature: each.reason for each in found if each.status == "broken"}}
+        broken = [result for result in found if result.status == "broken"]
+        return {"broken": {result.feature: result.reason for result in broken}}
 
     def run_nvrtc(self, form: str, includes: list[str]) -> None:
         """Compile a kernel with nvrtc."""

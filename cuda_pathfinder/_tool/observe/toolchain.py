@@ -47,7 +47,7 @@ class CallFailed(Exception):
 
 
 class Caller:
-    """A Caller calls a library's functions, and raises CallFailed with the log of its `handle`."""
+    """Calls a library's functions, and raises CallFailed with the log of its `handle`."""
 
     def __init__(self, library: CDLL, log_getter: str = "") -> None:
         self._library = library
@@ -71,8 +71,8 @@ class Caller:
         return data.raw
 
 
-def _as_argv(options: Sequence[str]) -> tuple[int, ctypes.Array[c_char_p]]:
-    encoded = [each.encode(errors="surrogateescape") for each in options]
+def _make_argv(options: Sequence[str]) -> tuple[int, ctypes.Array[c_char_p]]:
+    encoded = [option.encode(errors="surrogateescape") for option in options]
     return len(options), (c_char_p * len(options))(*encoded)
 
 
@@ -84,13 +84,13 @@ def compile_cuda(
     if hasattr(nvrtc, "nvrtcVersion"):
         call("nvrtcVersion", byref(major), byref(minor))
     options = [f"-arch={'sm' if form == 'CUBIN' else 'compute'}_{arch}"]
-    options += [f"-I{each}" for each in includes]
+    options += [f"-I{directory}" for directory in includes]
     if (major.value, minor.value) >= FIRST_NVRTC_WITH_A_CACHE:  # which lies in the user's home
         options.append("--no-cache")
     if form == "LTOIR":
         options.append("-dlto")
     call("nvrtcCreateProgram", byref(call.handle), source.encode(), b"kernel.cu", 0, None, None)
-    call("nvrtcCompileProgram", call.handle, *_as_argv(options))
+    call("nvrtcCompileProgram", call.handle, *_make_argv(options))
     return call.fetch(f"nvrtcGet{form}")
 
 
@@ -105,7 +105,7 @@ def compile_ir(nvvm: CDLL, ir: str, libdevice: str, arch: int) -> bytes:
     call("nvvmCreateProgram", byref(call.handle))
     call("nvvmAddModuleToProgram", call.handle, ir.encode(), c_size_t(len(ir)), b"kernel.ll")
     call("nvvmLazyAddModuleToProgram", call.handle, bitcode, c_size_t(len(bitcode)), b"libdevice")
-    call("nvvmCompileProgram", call.handle, *_as_argv([f"-arch=compute_{arch}"]))
+    call("nvvmCompileProgram", call.handle, *_make_argv([f"-arch=compute_{arch}"]))
     return call.fetch("nvvmGetCompiledResult")
 
 
@@ -114,7 +114,7 @@ def link(linker: CDLL, code: bytes, form: str, arch: int) -> bytes:
     call, options = Caller(linker, "nvJitLinkGetErrorLog"), [f"-arch=sm_{arch}"]
     if form == "LTOIR":
         options.append("-lto")
-    call("nvJitLinkCreate", byref(call.handle), *_as_argv(options), with_log=False)
+    call("nvJitLinkCreate", byref(call.handle), *_make_argv(options), with_log=False)
     call("nvJitLinkAddData", call.handle, LINKER_INPUTS[form], code, c_size_t(len(code)), b"kernel")
     call("nvJitLinkComplete", call.handle)
     return call.fetch("nvJitLinkGetLinkedCubin")
@@ -145,7 +145,7 @@ def launch(driver: CDLL, cubin: bytes) -> int:
     return result.value
 
 
-def _as_cdll(handle: int) -> CDLL:
+def _wrap_handle(handle: int) -> CDLL:
     return CDLL("", handle=handle)
 
 
@@ -155,30 +155,30 @@ def try_nvrtc(nvrtc: int, form: str, includes: Sequence[str]) -> None:
     # That header came with CUDA 11.8.
     if includes and not os.path.exists(os.path.join(includes[0], "cuda_fp8.h")):
         source = source.replace("cuda_fp8.h", "cuda_fp16.h")
-    code = compile_cuda(_as_cdll(nvrtc), source, form, ARCH, includes)
+    code = compile_cuda(_wrap_handle(nvrtc), source, form, ARCH, includes)
     _compiled["nvrtc"] = code, form
 
 
 def try_nvvm(nvvm: int, libdevice: str) -> None:
     """Compile a kernel that calls libdevice."""
-    code = compile_ir(_as_cdll(nvvm), IR_WITH_LIBDEVICE, libdevice, ARCH)
+    code = compile_ir(_wrap_handle(nvvm), IR_WITH_LIBDEVICE, libdevice, ARCH)
     _compiled["nvvm"] = code, "PTX"
 
 
 def try_linker(linker: int, compiler: str) -> None:
     """Link what "nvrtc" or "nvvm" has compiled last."""
-    link(_as_cdll(linker), *_compiled[compiler], ARCH)
+    link(_wrap_handle(linker), *_compiled[compiler], ARCH)
 
 
 def try_driver(driver: int) -> tuple[str, int]:
     """Start the driver, and return the name and the architecture of the first GPU."""
-    return start_driver(_as_cdll(driver))
+    return start_driver(_wrap_handle(driver))
 
 
 def try_launch(driver: int, nvrtc: int, linker: int = 0) -> None:
     """Compile a kernel for the first GPU, link it if there is a linker, and run it."""
     _, arch = try_driver(driver)
-    code = compile_cuda(_as_cdll(nvrtc), KERNEL, "LTOIR" if linker else "CUBIN", arch)
-    cubin = link(_as_cdll(linker), code, "LTOIR", arch) if linker else code
-    if (result := launch(_as_cdll(driver), cubin)) != ANSWER:
+    code = compile_cuda(_wrap_handle(nvrtc), KERNEL, "LTOIR" if linker else "CUBIN", arch)
+    cubin = link(_wrap_handle(linker), code, "LTOIR", arch) if linker else code
+    if (result := launch(_wrap_handle(driver), cubin)) != ANSWER:
         raise ValueError(f"the kernel wrote {result}, not {ANSWER}")

@@ -102,7 +102,7 @@ def test_import_answers_as_that_program_would_be_answered(host):
 def test_a_file_name_cannot_drive_the_terminal_and_which_gives_its_very_bytes(host):
     root = host.toolkit("evil\x1b[2J\n\udcff", "12.9.86")
     host.set(CUDA_HOME=root)
-    for command in "show", "explain nvrtc", "which cublas", "doctor", "doctor --markdown", "env":
+    for command in "show", "explain nvrtc", "doctor", "doctor --markdown", "env":
         done = host.cli(*command.split(), status=None)
         assert ("evil" in done.stdout + done.stderr) != ("--markdown" in command)
         assert (done.stdout + done.stderr).replace("\n", "").isprintable()

@@ -77,7 +77,7 @@ def test_cmake(host, expected):
 
 def test_a_c_program_against_cuda_12_wheels(host):
     cases.clean_12(host)
-    script = 'cc main.c -I"$CUDA_HOME/include" -L"$CUDA_HOME/lib64" -lcudart -lnvrtc; ./a.out'
+    script = 'cc main.c -I"$CUDA_HOME/include" -lcudart -lnvrtc; ./a.out'
     assert build(host, script) == "12.9 12090 12090 0"
 
 

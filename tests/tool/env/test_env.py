@@ -169,14 +169,13 @@ def tree_in(host, directory):
 
 
 @pytest.mark.parametrize("place", [".", "bin", "include"])
-@pytest.mark.parametrize("flaw", ["another's", "open to all", "open to the group, and added to"])
+@pytest.mark.parametrize("flaw", ["another's", "open to all", "open to the group"])
 def test_env_does_not_adopt_a_tree_that_another_could_have_changed(host, place, flaw):
     first = tree_in(host, "shared")
     if flaw == "open to all":
         (first / place).chmod(0o777)
     elif flaw != "another's":
         (first / place).chmod(0o775)
-        host.write(first / "bin/make", files.SCRIPT)
     elif os.geteuid() == 0:
         os.chown(first / place, 65534, -1)
     else:
@@ -186,17 +185,13 @@ def test_env_does_not_adopt_a_tree_that_another_could_have_changed(host, place, 
     assert tree_in(host, "shared") == second
 
 
-def test_a_tree_from_under_a_loose_umask_stays_valid_and_is_closed(host):
+def test_a_tree_is_closed_to_others_under_a_loose_umask(host):
     umask = os.umask(0o002)
     try:
         first = tree_in(host, "shared")
     finally:
         os.umask(umask)
     directories = [first, first / "bin", first / "lib"]
-    assert [path.stat().st_mode & 0o022 for path in directories] == [0, 0, 0]
-    for path in directories:  # as release 0.2.0 left it
-        path.chmod(0o775)
-    assert tree_in(host, "shared") == first
     assert [path.stat().st_mode & 0o022 for path in directories] == [0, 0, 0]
 
 

@@ -32,14 +32,14 @@ def linked(environ):
     """What -lcuda and -lnvidia-ml would take from LIBRARY_PATH, which the loader must not see."""
     for directory in environ["LD_LIBRARY_PATH"].split(":"):
         assert not list(Path(directory).glob("libcuda.so"))
-    (directory,) = map(Path, environ["LIBRARY_PATH"].split(":"))
+    directory = Path(environ["LIBRARY_PATH"].split(":")[-1])
     paths = [directory / "libcuda.so", directory / "libnvidia-ml.so"]
     return [path.readlink() if path.is_symlink() else path for path in paths]
 
 
 def test_the_sets_own_stub_then_the_driver_then_any_stub(host):
     host.wheels("13.0.88", ALL)
-    assert "LIBRARY_PATH" not in evaluated(host)
+    assert "stubs" not in evaluated(host)["LIBRARY_PATH"]
     elsewhere = stubs(host.toolkit("usr/local/cuda", "12.9.86") / "lib64")
     assert linked(evaluated(host)) == elsewhere
     real = driver(host)
@@ -61,7 +61,7 @@ def test_a_whole_toolkit_without_stubs(host):
     root, real = host.toolkit("usr/local/cuda", "12.9.86"), driver(host)
     after = evaluated(host)
     assert (after["CUDA_HOME"], linked(after)) == (str(root), real)
-    assert after["CMAKE_LIBRARY_PATH"] == after["LIBRARY_PATH"]
+    assert after["CMAKE_LIBRARY_PATH"] == after["LIBRARY_PATH"].split(":")[-1]
     done = host.cli("env", "--dir", host.write("file"))
     assert str(root) in done.stdout
     assert "the linker will not find libcuda.so" in done.stderr
@@ -69,7 +69,9 @@ def test_a_whole_toolkit_without_stubs(host):
     for path in real:  # as the driver's own installer leaves it
         path.with_suffix("").symlink_to(path.name)
     host.environ.update(after)
-    assert not {"LIBRARY_PATH", "CMAKE_LIBRARY_PATH"} & {*evaluated(host)}
+    after = evaluated(host)
+    assert "CMAKE_LIBRARY_PATH" not in after
+    assert "stubs" not in after["LIBRARY_PATH"]
 
 
 def test_a_driver_that_the_loader_would_miss(host):
@@ -174,25 +176,22 @@ sys.exit(cli.main(["env", "--dir", "trees"]))
             process.kill()
 
 
-def test_a_killed_builders_draft_is_cleared_and_a_live_ones_is_not(host, builder):
+def test_a_build_is_disturbed_by_no_other_build_alive_or_killed(host, builder):
     host.wheels("13.0.88", ALL)
     live = builder()
-    (draft,) = (host.root / "trees").iterdir()
-    os.utime(draft, (0, 0))
     killed = builder()
     killed.send_signal(signal.SIGKILL)
     killed.wait()
     assert len(list(host.root.glob("trees/.building-*"))) == 2
     before = snapshot(host.site)
     tree = tree_of(host, "--dir", "trees")
-    assert set((host.root / "trees").iterdir()) == {tree, draft}
     assert str(tree).encode() in live.communicate()[0]
-    assert list((host.root / "trees").iterdir()) == [tree]
+    assert list(host.root.glob("trees/cuda-*")) == [tree]
     assert snapshot(host.site) == before
 
 
 @pytest.mark.parametrize("name", [".building-k2j4_x9a", ".building-0a0b0c0d-k2j4_x9a"])
-def test_a_draft_of_another_release_or_host_is_cleared_when_it_is_old(host, name):
+def test_a_draft_is_cleared_when_it_is_old(host, name):
     host.wheels("13.0.88", ALL)
     draft = host.write(f"trees/{name}/tree/version.txt").parents[1]
     no_draft = host.write("trees/.building-notes/todo.txt").parent
