@@ -191,7 +191,7 @@ def test_the_json_fields_for_an_error_and_for_a_wheel(host):
     error = host.json("explain", "803")
     assert [fields(error), fields(error["errors"])] == [
         "schema kind errors found_here checks plan environment",
-        "text meaning findings",
+        "text meaning usual_fix findings",
     ]
     with zipfile.ZipFile(host.root / "a.whl", "w") as archive:
         archive.writestr("a-1.dist-info/METADATA", "Name: a")

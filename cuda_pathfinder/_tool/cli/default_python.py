@@ -11,6 +11,7 @@ from cuda_pathfinder._target import tidy
 from cuda_pathfinder._target.filesystem import FileSystem, absolute
 
 ACTIVE_VARIABLES = ("VIRTUAL_ENV", "CONDA_PREFIX")  # a virtual environment may be on top of conda's
+NOT_RUN = "so its Python is not run. If you trust it, name it with --python"
 # What pipx and `uv tool install` leave in an environment, and where each names its main package.
 RECEIPTS = {
     "pipx_metadata.json": r'(?s)"main_package".*?"package": *"([^"]+)',
@@ -87,18 +88,20 @@ def _find_nearest_venv() -> str:
 
 def _check_owner(venv: str) -> None:
     """Raise if another user has a say in what a .venv runs. Anyone can leave one in /tmp."""
+    from pathlib import Path
+
     from cuda_pathfinder._tool.observe.other_python import find_interpreter
 
-    if sys.platform == "win32":
+    if sys.platform == "win32":  # which does not tell us a file's owner
+        project = Path(venv).parent
+        if project != Path.cwd() and not project.is_relative_to(Path.home()):
+            raise UnknownNameError(f"{venv} lies outside your home directory, {NOT_RUN}")
         return
     python = find_interpreter(venv, os.environ)
     for path in venv, os.path.join(venv, "pyvenv.cfg"), os.path.dirname(python), python:
         owners = {os.lstat(path).st_uid, os.stat(path).st_uid} if os.path.exists(path) else set()
         if owners - {0, os.geteuid()}:
-            raise UnknownNameError(
-                f"another user owns {path}, so its Python is not run. "
-                "If you trust it, name it with --python"
-            )
+            raise UnknownNameError(f"another user owns {path}, {NOT_RUN}")
 
 
 def _find_on_path() -> str:

@@ -4,11 +4,8 @@ from __future__ import annotations
 
 import re
 import subprocess
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TypeVar
+from collections.abc import Callable, Mapping, Sequence
 
-from cuda_pathfinder._catalog import Artifact
 from cuda_pathfinder._finder import Finder
 from cuda_pathfinder._model import Candidate
 
@@ -16,8 +13,6 @@ from .child import facts
 from .importer import Importer
 from .scratch import Scratch, anchor_search_paths
 from .steps import Answer, Steps
-
-T = TypeVar("T")
 
 
 class Runner:
@@ -28,23 +23,15 @@ class Runner:
         self.driver_answers: dict[str, Sequence[object]] = {}
         self.imported: list[str] = []  # those of --import that a child has survived
         self.failed_imports: dict[str, Answer] = {}  # and the others
-        self.tried: set[Artifact] = set()
-        self.working: dict[str, Candidate] = {}  # those of the tried libraries that load, by name
         self.scout = Steps(finder, timeout, self.driver_answers)
         self.trials = Steps(finder, timeout, self.driver_answers)
         self.importer = Importer(lambda: Steps(finder, timeout, self.driver_answers), progress)
-        self._pool = ThreadPoolExecutor()
 
     def close(self) -> None:
-        """Kill the children, and only then wait for the threads, so that an interrupt is quick."""
+        """Kill the children, and remove their scratch directories."""
         for steps in self.scout, self.trials:
             steps.sandbox.close()
         self.importer.close()
-        self._pool.shutdown()
-
-    def start(self, work: Iterable[T]) -> Future[list[T]]:
-        """Run a generator to its end in another thread."""
-        return self._pool.submit(lambda: list(work))
 
     def import_first(self, module: str) -> bool:
         """Import a module in a child, and return whether that worked. Then the trials do so too."""

@@ -178,3 +178,27 @@ def test_windows_serves_a_program_that_imports_a_wheels_dll(host):
     status = "import subprocess, sys; print(subprocess.run(sys.argv[1:]).returncode)"
     assert windows(host, "-c", status, "native.exe", path=path).strip() != "7"
     assert windows(host, "-c", status, "python", *run, "native.exe", path=path).strip() == "7"
+
+
+WATCHES = r"""
+import os, subprocess, sys, time
+from cuda_pathfinder._tool.observe.scratch import Scratch
+from cuda_pathfinder._tool.observe.watch import watch_command
+
+program = "import sys; sys.exit('Could not locate cublas64_12.dll')"
+seen = watch_command([sys.executable, "-c", program])
+print(seen.status, seen.not_found[0].name, len(seen.pythons), bool(seen.files), *seen.gaps)
+
+sleeper = [sys.executable, "-c", "import time; print(flush=True); time.sleep(300)"]
+with Scratch() as scratch:
+    parent = [sys.executable, "-c", f"import subprocess; subprocess.run({sleeper})"]
+    output = scratch.start(parent, os.environ, stdout=subprocess.PIPE).stdout
+    output.readline()
+start = time.monotonic()
+print(output.read(), time.monotonic() - start < 200)
+"""
+
+
+def test_windows_has_no_loader_log_and_ends_grandchildren(host):
+    output = windows(host, host.write("watch.py", WATCHES))
+    assert output.splitlines() == ["1 cublas64_12.dll 1 True Gap.NO_LOADER_LOG", "b'' True"]
