@@ -67,6 +67,7 @@ __all__ = [
     "binding_function",
     "capability",
     "configure",
+    "cuda_home",
     "doctor",
     "driver_info",
     "explain",
@@ -174,6 +175,16 @@ def doctor(
         from ._tool.cli.from_python import make_report
     options = {"verify": verify, "timeout": timeout, "no_import": no_import, "deep": deep}
     return make_report(packages, python, gpu, driver, strict, ignore, **options)
+
+
+def cuda_home() -> str:
+    """Return the directory that `env` gives as CUDA_HOME, for a build script.
+
+    Where the chosen components are not one whole toolkit, this builds a tree of links to them.
+    """
+    with _process.import_lock:
+        from ._tool.env.toolkit import prepare_toolkit
+    return prepare_toolkit(_process.finder()).root
 
 
 def get_cuda_paths() -> dict[str, CudaPath]:

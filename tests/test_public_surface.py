@@ -22,6 +22,7 @@ FUNCTIONS = {
     "binding_function": "module, name",
     "capability": "feature, *, layer='library'",
     "configure": "*, policy=Ellipsis, order=Ellipsis, cuda=Ellipsis, root=Ellipsis, pins=Ellipsis",
+    "cuda_home": "",
     "doctor": (
         "*packages, python=None, gpu=(), driver=(), strict=False, ignore=(), verify=False, "
         "timeout=60, no_import=False, deep=False"

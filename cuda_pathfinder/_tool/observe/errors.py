@@ -98,11 +98,13 @@ class ErrorReader:
         self._keep(_search(Block(rest)))
         # A terminal wraps a long line anywhere, even inside a word.
         unwrapped = Block(re.sub(rb"(?<=[^\r\n]{40})\r?\n", b"", rest))
-        known = {error.message for error in self._errors.values() if not error.is_foreign}
-        self._keep(error for error in _search(unwrapped) if _adds_to(error, known))
+        known = {(error.message, error.is_foreign) for error in self._errors.values()}
+        self._keep(error for error in _search(unwrapped) if _is_of_a_new_kind(error, known))
 
         errors = list(self._errors.values())
-        return [error for error in errors if not any(_repeats(error, other) for other in errors)]
+        return [
+            error for error in errors if not any(_is_covered_by(error, other) for other in errors)
+        ]
 
     def _find_line_start(self, position: int) -> int:
         """Return where the next line starts, or in a very long line the next word."""
@@ -287,12 +289,15 @@ def _find_cuda_major(text: str) -> int | None:
     return majors.pop() if len(majors) == 1 else None
 
 
-def _adds_to(error: Error, known: set[Message]) -> bool:
-    """Return whether an error that was found by joining lines is of a kind that is new."""
-    return error.message not in known and error.message is not NAMED_COMPONENT
+def _is_of_a_new_kind(error: Error, known: set[tuple[Message, bool]]) -> bool:
+    """Return whether an error that was found by joining lines counts.
+
+    Joining also glues names to the start of the next line, so it may only add what is new in kind.
+    """
+    return (error.message, error.is_foreign) not in known and error.message is not NAMED_COMPONENT
 
 
-def _repeats(error: Error, other: Error) -> bool:
+def _is_covered_by(error: Error, other: Error) -> bool:
     """Return whether another error tells all that an error does, and more exactly."""
     if error.message is other.message:
         return bool(other.subject) and not error.subject

@@ -202,3 +202,10 @@ def test_env_tells_of_a_directory_in_which_others_could_swap_the_tree(host):
     assert "other users can replace" in host.cli("env", "--dir", "shared").stderr
     (host.root / "shared").chmod(0o1777)
     assert "other users" not in host.cli("env", "--dir", "shared").stderr
+
+
+def test_cuda_home_is_the_toolkit_of_env(host):
+    failed = host.run("-c", "import cuda_pathfinder; cuda_pathfinder.cuda_home()", status=1)
+    assert "NotFoundError" in failed.stderr
+    host.wheels("13.5.79")
+    assert host.code("print(cp.cuda_home())") == str(tree_of(host))
