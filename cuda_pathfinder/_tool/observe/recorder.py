@@ -68,7 +68,8 @@ class Recorder:
         """Read what is new in the logs, and delete those that nobody writes to any more."""
         self._find_logs()
         for pid, log in list(self.logs.items()):
-            with suppress(OSError):  # a cleaner of temporary files must not end a long job
+            # Neither a cleaner of temporary files nor a full disk may end the user's job.
+            with suppress(OSError, SyntaxError):
                 has_ended = _has_ended(log.path)
                 log.read()
                 if has_ended:

@@ -16,6 +16,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from cuda_pathfinder._errors import PathfinderError
 from cuda_pathfinder._target import Interpreter
 from cuda_pathfinder._target.filesystem import absolute
 
@@ -33,7 +34,7 @@ class Scratch:
     """A private directory and the processes that were started for it, one at a time."""
 
     def __init__(self) -> None:
-        self.path = Path(tempfile.mkdtemp(prefix="cuda-pathfinder-")).resolve()
+        self.path = _make_directory()
         self.work = self.path / "work"  # the working directory for the processes
         self.work.mkdir()
         self.marker = {janitor.MARKER: str(self.path)}
@@ -98,6 +99,13 @@ class Scratch:
         with suppress(OSError, ValueError):
             if self._janitor:
                 self._janitor.stdin.write(b"%d\n" % group)
+
+
+def _make_directory() -> Path:
+    for parent in None, "/dev/shm":  # a read-only container can write only to the second
+        with suppress(OSError):
+            return Path(tempfile.mkdtemp(prefix="cuda-pathfinder-", dir=parent)).resolve()
+    raise PathfinderError("there is no temporary directory to run Python in. Name one in TMPDIR")
 
 
 def anchor_search_paths(environ: Mapping[str, str]) -> dict[str, str]:

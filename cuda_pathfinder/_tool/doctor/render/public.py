@@ -21,6 +21,7 @@ from cuda_pathfinder._model import Candidate, Fault, Origin, Release
 from cuda_pathfinder._target import Target
 from cuda_pathfinder._target.distributions import Distribution
 from cuda_pathfinder._tool.fix.installers import own_package
+from cuda_pathfinder._tool.observe.loading import CANNOT_OPEN
 from cuda_pathfinder._versions import format_version
 from cuda_pathfinder.integrations.programs.contents import consumer_of
 
@@ -54,7 +55,7 @@ VERSION = re.compile(r"v?\d+(\.\d+)+|\d\d?")
 IP_ADDRESS = re.compile(r"\d+(\.\d+){3}")
 # The parts of an error that are defined by CUDA, the loader or the system.
 RECOGNISED = re.compile(
-    r"\b(?:cannot open shared object file|undefined symbol|file too short|invalid ELF header"
+    rf"\b(?:{CANNOT_OPEN} file|undefined symbol|file too short|invalid ELF header"
     r"|No module named|no kernel image is available|out of memory|CUDA_ERROR_[A-Z_]+"
     r"|(?:error|returned) \d{1,3}"
     rf"|(?:GLIBC|GLIBCXX|CXXABI)_[\d.]+|{'|'.join(number.name for number in signal.Signals)})\b"
