@@ -318,5 +318,5 @@ def test_the_guide_to_shipping(host):
     with zipfile.ZipFile(path, "w") as wheel:
         wheel.writestr("fast/_C.so", programs.extension("libcudart.so.12"))
         wheel.writestr("fast-1.0.dist-info/METADATA", "Name: fast\nVersion: 1.0\n")
-    (command,) = blocks("shipping", "sh")
+    _vendoring, command = blocks("shipping", "sh")
     assert '"nvidia-cuda-runtime-cu12",' in paste(host, command, status=1)

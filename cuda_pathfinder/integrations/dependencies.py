@@ -28,8 +28,8 @@ class Forecast:
 
     def __init__(self, finder: Finder, name: PackageOrPath) -> None:
         target = finder.target()
-        self.inventory = finder.inventory(target)
-        self.program = _read_program(self.inventory, name)
+        self.inventory: Inventory = finder.inventory(target)
+        self.program: Program = _read_program(self.inventory, name)
         resolver = finder.resolver(self.inventory)
         self.resolver: Resolver = resolver
         if self.program.is_native:
