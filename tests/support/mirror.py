@@ -50,6 +50,14 @@ def build_wheel(index, name, version, paths=(), requires=()):
         archive.writestr(f"{stem}.dist-info/RECORD", "".join(rows))
 
 
+def publish_onnxruntime(mirror):
+    """Its two builds write the same module, as the real ones do."""
+    for name in "onnxruntime", "onnxruntime-gpu":
+        paths = {"onnxruntime/__init__.py": b"from .build import NAME"}
+        paths["onnxruntime/build.py"] = f"NAME = {name!r}".encode()
+        build_wheel(mirror.root / "simple", name, "1.32.0", paths)
+
+
 def lay_out(root):
     """PyTorch's builds go under whl/, beside an old `requests`, and the rest under simple/."""
     for packages in FOR_PLANS, INDEX:

@@ -24,7 +24,7 @@ from .safety.installed import Installed
 from .specifiers import can_be_met
 from .torch_builds import next_release_of_cuda
 
-# A driver cannot compile the PTX of a newer minor, so the compilers and their kin keep to its own.
+# A driver cannot compile the PTX of a newer minor, so the packages below keep to its own.
 COMPILERS = (NVRTC.package, NVVM.package, packages.LIBDEVICE, LINKER.package)
 FOLLOW_THE_DRIVER = (*COMPILERS, packages.CCCL, packages.RUNTIME, packages.RUNTIME_DEV)
 
@@ -35,7 +35,7 @@ def installer_for(target: Target) -> Installer:
 
 
 class Advice:
-    """An Advice chooses fixes that suit one environment, its driver and its GPUs."""
+    """Chooses fixes that suit one environment, its driver and its GPUs."""
 
     def __init__(self, resolver: Resolver) -> None:
         self._target = resolver.target
@@ -61,7 +61,7 @@ class Advice:
 
     @property
     def uses_conda(self) -> bool:
-        """This is True if the CUDA here is conda's, which wheels on top would shadow."""
+        """Return whether the CUDA here comes from conda, so that wheels would hide it."""
         return self._target.distributions.has_cuda_from_conda()
 
     def fitting_major(self, wanted: Version = ()) -> Version:
@@ -87,7 +87,7 @@ class Advice:
         if specifier and not _has_a_version(artifact, release[0], specifier):
             return None
         specifier = ",".join(filter(None, (specifier, self.ceiling(package, release[0]))))
-        release = availability.released(release)
+        release = availability.find_published_release(release)
         if package.conda and (self.uses_conda or not package.pip_name(release[0])):
             names = availability.conda_packages_of(artifact, release[0])
             is_whole_toolkit = availability.CONDA_TOOLKIT_11 in names  # whose version is CUDA's
@@ -98,7 +98,7 @@ class Advice:
         if package.numbered_like_cuda and not specifier:
             specifier = f"=={format_version(release)}.*"
         names = [*dict.fromkeys([name, *(c.pip_name(release[0]) for c in package.companions)])]
-        return Fix("install", tuple(Wanted(each, specifier) for each in names))
+        return Fix("install", tuple(Wanted(wheel, specifier) for wheel in names))
 
     def _choose_minor(self, artifact: Artifact, major: Version) -> Version:
         """Return the release of a major that works with the compilers and the linker here."""
@@ -111,7 +111,7 @@ class Advice:
         if artifact.package in FOLLOW_THE_DRIVER:
             fitting = newest_for_driver(major[0], hardware)
             if targets_all(fitting, hardware):  # then another fix replaces a minor that does not
-                releases = [each for each in releases if targets_all(each, hardware)]
+                releases = [minor for minor in releases if targets_all(minor, hardware)]
             if not releases:
                 return next_release_of_cuda(self._target, hardware, major) or fitting
             if artifact in (NVRTC, NVVM) and len(fitting) > 1:
@@ -137,7 +137,7 @@ class Advice:
     def is_in_the_environment(self, site: str) -> bool:
         """Return whether a directory of packages lies under the interpreter's prefixes."""
         real, prefixes = self._target.fs.real, self._target.interpreter.prefixes
-        return any(real(site).startswith(os.path.join(real(each), "")) for each in prefixes)
+        return any(real(site).startswith(os.path.join(real(prefix), "")) for prefix in prefixes)
 
     def reinstall_wheel(self, site: str, name: str, version: str) -> Fix:
         """Return the fix that installs a wheel again, in the directory where it is."""
@@ -149,11 +149,13 @@ class Advice:
         # In a --target directory pip replaces whole top directories, so all that share one go.
         versions = {}
         installed = self._target.distributions.in_site(site)
-        for other in sorted(installed, key=lambda each: (each.name, parse_version(each.version))):
+        for other in sorted(
+            installed, key=lambda package: (package.name, parse_version(package.version))
+        ):
             if other.name.startswith("nvidia-") or major_by_name(other.name):
                 versions[other.name] = other.version
         versions[name] = version
-        wanted = tuple(Wanted(each, f"=={number}") for each, number in versions.items())
+        wanted = tuple(Wanted(wheel, f"=={number}") for wheel, number in versions.items())
         return Fix("reinstall", wanted, target=site)
 
     def repair(self, copy: Candidate, fault: Fault | None = None) -> Fix | None:

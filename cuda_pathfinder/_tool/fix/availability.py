@@ -1,4 +1,4 @@
-"""Which packages exist, so that advice names no other."""
+"""Knows which packages and versions exist, so that a fix never names one that does not."""
 
 from __future__ import annotations
 
@@ -11,8 +11,8 @@ from cuda_pathfinder._catalog.packages import Package
 from cuda_pathfinder._versions import Version, abi_of, is_older
 
 # Parts of the toolkit that came late or have gone: the first release with it, the first without.
-CAME: dict[Package, Version] = {p.NVFATBIN: (12, 4), p.TILEIRAS: (13, 1)}
-WENT: dict[Package, Version] = {p.NVPROF: (13,)}
+FIRST_RELEASES: dict[Package, Version] = {p.NVFATBIN: (12, 4), p.TILEIRAS: (13, 1)}
+REMOVED_IN: dict[Package, Version] = {p.NVPROF: (13,)}
 ONLY_FOR_AARCH64 = (p.CUDLA, p.NVPL)
 # For each CUDA major, the product's own versions: the first, and the first that is too new.
 VERSIONS: dict[Package, dict[int, tuple[Version, Version]]] = {
@@ -29,11 +29,11 @@ CONDA_TOOLKIT_11 = "cudatoolkit"
 CONDA_PRODUCTS_11 = (p.CUDNN, p.NCCL, p.CUTENSOR, p.CUSTATEVEC, p.CUTENSORNET)
 
 
-def released(release: Version) -> Version:
+def find_published_release(release: Version) -> Version:
     """Return a release, or the one before it if it has no packages, as 12.7 has none."""
     if len(release) < 2 or release[:2] > RELEASES[-1]:
         return release
-    earlier = [each for each in RELEASES if release[:1] <= each <= release[:2]]
+    earlier = [known for known in RELEASES if release[:1] <= known <= release[:2]]
     return max(earlier, default=release[:1])
 
 
@@ -42,7 +42,9 @@ def is_made(artifact: Artifact, release: Version, processor: str) -> bool:
     package = artifact.package
     if release < p.MAJORS[:1] or not artifact.exists_in(release[0]):
         return False
-    if is_older(release, CAME.get(package, ())) or (package in WENT and release >= WENT[package]):
+    if is_older(release, FIRST_RELEASES.get(package, ())) or (
+        package in REMOVED_IN and release >= REMOVED_IN[package]
+    ):
         return False
     return processor == "aarch64" or package not in ONLY_FOR_AARCH64
 

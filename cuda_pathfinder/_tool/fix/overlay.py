@@ -31,7 +31,7 @@ DIRECTORIES = {"headers": "include", "binary": "bin"}  # the other kinds lie in 
 
 
 class OverlayFileSystem(FileSystem):
-    """An overlay shows another file system, with some files hidden and others assumed whole."""
+    """A view of another file system, in which some files are hidden and others are made up."""
 
     def __init__(self, base: FileSystem, arch: str) -> None:
         super().__init__(base.root, base.windows)
@@ -186,7 +186,7 @@ def _site_for_new_wheels(target: Target) -> str:
 def _contents_of_wheel(name: str) -> tuple[list[Artifact], int]:
     """Return the catalogue's rows for a wheel and their CUDA major, or none and 0."""
     for major in reversed(MAJORS):
-        if artifacts := [each for each in ARTIFACTS if each.package.pip_name(major) == name]:
+        if artifacts := [row for row in ARTIFACTS if row.package.pip_name(major) == name]:
             return artifacts, major
     return [], 0
 
@@ -211,7 +211,7 @@ def _apply_conda_package(target: Target, fs: OverlayFileSystem, wanted: Wanted, 
     prefix, release = target.distributions.conda_prefix, target.distributions.conda_release()
     if not (prefix and release) or fix.action == "remove" or is_different(fix.release, release):
         return
-    artifacts = [each for each in ARTIFACTS if wanted.name in conda_packages_of(each, release[0])]
+    artifacts = [row for row in ARTIFACTS if wanted.name in conda_packages_of(row, release[0])]
     if artifacts and wanted.name not in target.distributions.conda_versions(prefix):
         is_numbered = artifacts[0].package.numbered_like_cuda
         specifier = f"=={format_version(release)}.*" if is_numbered else wanted.specifier
@@ -230,7 +230,7 @@ def _choose_version(artifacts: list[Artifact], major: int, specifier: str) -> st
     if not artifacts:
         return newest_version(specifier, [(LARGE,)])
     if artifacts[0].package.numbered_like_cuda:
-        return newest_version(specifier, [each for each in RELEASES if each[0] == major])
+        return newest_version(specifier, [known for known in RELEASES if known[0] == major])
     versions = versions_of(artifacts[0], major)
     if not versions:
         return newest_version(specifier, [(LARGE,)])

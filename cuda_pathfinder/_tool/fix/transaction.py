@@ -25,7 +25,7 @@ from typing import Any
 
 from cuda_pathfinder._errors import PathfinderError
 from cuda_pathfinder._target import Target
-from cuda_pathfinder._tool.observe.windows_job import Job
+from cuda_pathfinder._tool.windows_job import Job
 
 from .fixes import Fix
 from .installers import Installer

@@ -19,9 +19,9 @@ from typing import Any
 from cuda_pathfinder._errors import PathfinderError
 from cuda_pathfinder._target import Interpreter
 from cuda_pathfinder._target.filesystem import absolute
+from cuda_pathfinder._tool.windows_job import Job
 
 from . import janitor
-from .windows_job import Job
 
 # The variables that name where code is looked for. One that names where to write, such as LOG_DIR,
 # must stay relative, so that it leads into the scratch directory.

@@ -1,5 +1,6 @@
 """`doctor --fix` with the real uv and a local index: what it asks, refuses and undoes."""
 
+import json
 import os
 import pty
 import shlex
@@ -10,8 +11,8 @@ from pathlib import Path
 
 import pytest
 from support import real
-from support.host import write
-from support.mirror import Terminal, build_wheel, read_files
+from support.host import PROJECT, write
+from support.mirror import START, Terminal, build_wheel, read_files
 from uv import find_uv_bin
 
 from cuda_pathfinder._tool.fix.harm import list_newly_broken
@@ -261,3 +262,24 @@ def test_an_externally_managed_python_is_not_touched(host, mirror):
     )
     assert "cuda_pathfinder enable" in left[2]
     assert read_files(real.site_of(terminal.prefix)) == before
+
+
+def test_a_copy_that_came_from_a_signed_url_is_installed_without_naming_it(host, mirror):
+    terminal = Terminal(host, find_uv_bin(), mirror=mirror)
+    for name in "packaging", "platformdirs", "tomli":
+        build_wheel(mirror.root / "simple", name, "99")
+    ours = real.new_venv(host.root / "tool", PROJECT)
+    (record,) = real.site_of(ours).glob("cuda_pathfinder_kit-*/direct_url.json")
+    record.unlink()
+    write(record, json.dumps({"url": f"{mirror.url}/kit.whl?token=s3cret", "archive_info": {}}))
+    terminal.run("uv", "venv", "--python", sys.executable, terminal.prefix)
+    install(terminal, "engine==13.0", "nvidia-cublas")
+    terminal.environ |= {"PYTHONPATH": "", "XDG_CACHE_HOME": str(host.root / "cache")}
+    doctor = [ours / "bin/python", "-c", START, "doctor", "--python", terminal.python, *ELSEWHERE]
+    options = {"env": terminal.environ, "cwd": host.root, "capture_output": True, "text": True}
+    report = subprocess.run([*doctor, "--json"], **options).stdout
+    assert "s3cret" not in report
+    terminal.paste(json.loads(report)["plan"])
+    assert "already enabled" in terminal.run(terminal.python, "-m", "cuda_pathfinder", "enable")
+    site = real.site_of(terminal.prefix)
+    assert not [path for path in site.glob("*-info/*.json") if "s3cret" in path.read_text()]

@@ -15,7 +15,7 @@ import pytest
 from support import real
 from support.host import write
 from support.index import TORCH, extension, split_chains
-from support.mirror import Terminal, build_wheel
+from support.mirror import Terminal, build_wheel, publish_onnxruntime
 from support.real import CU130, CU135
 from uv import find_uv_bin
 
@@ -309,14 +309,6 @@ def test_cupy_is_swapped_and_torch_is_left_to_the_user(host, mirror, make):
     before = terminal.list_versions()
     assert f"#   from {mirror.url}/whl/cu128 require" in terminal.carry_out("paste", *OLD_DRIVER)
     assert terminal.list_versions() == before
-
-
-def publish_onnxruntime(mirror):
-    """Its two builds write the same module, as the real ones do."""
-    for name in "onnxruntime", "onnxruntime-gpu":
-        paths = {"onnxruntime/__init__.py": b"from .build import NAME"}
-        paths["onnxruntime/build.py"] = f"NAME = {name!r}".encode()
-        build_wheel(mirror.root / "simple", name, "1.32.0", paths)
 
 
 def import_onnxruntime(terminal):

@@ -34,7 +34,7 @@ ON_THE_HOST = "On the host, and not in this container, run:"
 
 
 class Installer:
-    """An Installer writes fixes as commands for one environment, which each command names.
+    """Writes fixes as commands for one environment. Each command names that environment.
 
     `name` is the main tool's name for programs, such as "uv", and `title` is for people.
     """
@@ -104,7 +104,7 @@ class Installer:
         commands = [*_join(supplying), *self._keep_shared_files(fixes), *_join(self._remove(fixes))]
         commands = own_package.add_packing(self._target, commands)
         if commands and self._main.is_virtual() and own_package.find_read_only_site(self._target):
-            commands = [each._replace(remark=READ_ONLY) for each in commands]
+            commands = [command._replace(remark=READ_ONLY) for command in commands]
         return [*_join(by_hand), *_drop_repeated_set_up(commands)]
 
     def _find_tool(self, fix: Fix) -> Tool:
@@ -147,7 +147,7 @@ class Installer:
         return not (own_package.is_installed(target) or own_package.describe_obstacle(target))
 
     def _list_words(self, fix: Fix) -> tuple[str, ...]:
-        """Return a fix's command. One of ours runs from outside where we cannot be installed."""
+        """Return a fix's command. Ours run in our own Python if we cannot be installed there."""
         python, outside = python_of(self._target), self._target.interpreter.examined_from
         if not fix.ours:
             return fix.command
@@ -162,13 +162,13 @@ def _merge_installs(fixes: Sequence[Fix]) -> list[Fix]:
     damaged = [fix for fix in fixes if fix.action == "reinstall" and fix.source == "conda"]
     others = [fix for fix in fixes if fix not in (*wheels, *damaged)]
     if damaged:
-        all_damaged = tuple(each for fix in damaged for each in fix.packages)
+        all_damaged = tuple(wanted for fix in damaged for wanted in fix.packages)
         others.insert(0, Fix("reinstall", all_damaged, "conda"))
     if not wheels:
         return others
-    packages = [replace(each, index=fix.index) for fix in wheels for each in fix.packages]
+    packages = [replace(wanted, index=fix.index) for fix in wheels for wanted in fix.packages]
     brings = [name for fix in wheels for name in fix.brings]
-    keeps = [each for fix in wheels for each in fix.keeps]
+    keeps = [wanted for fix in wheels for wanted in fix.keeps]
     # It comes last, since it may replace a wheel that another fix reinstalls.
     return [*others, Fix("install", tuple(packages), brings=tuple(brings), keeps=tuple(keeps))]
 
@@ -190,7 +190,7 @@ def _join(commands: Iterable[Command]) -> list[Command]:
 
 def _drop_repeated_set_up(commands: Sequence[Command]) -> list[Command]:
     return [
-        each
-        for position, each in enumerate(commands)
-        if not (each.is_set_up and each in commands[:position])
+        command
+        for position, command in enumerate(commands)
+        if not (command.is_set_up and command in commands[:position])
     ]

@@ -22,7 +22,7 @@ REMOVE_ON_WINDOWS = "import shutil, sys; shutil.rmtree(sys.argv[1], True)"
 
 
 class Conda(Tool):
-    """Conda takes every fix that names conda's packages, even where there is no conda."""
+    """Writes the commands for conda's packages. Outside a conda environment they are comments."""
 
     name = "conda"
     title = "a conda environment"
@@ -44,14 +44,14 @@ class Conda(Tool):
             return
         program = self._find_program(prefix)
         if fix.action == "reinstall":
-            yield from forget_cached(self.target, fix)
+            yield from delete_from_cache(self.target, fix)
         # mamba's reinstall fetches nothing, and fails on an empty cache after it has unlinked.
         # People also call it `conda`, so the program that made the environment counts too.
         names = os.path.basename(program), *self._list_makers(prefix)
         if fix.action == "reinstall" and any("mamba" in name for name in names):
             scratch = os.path.join(prefix, ".download")
             unused = os.path.join(scratch, "env")  # conda makes none directly under another
-            builds = tuple("=".join(each) for each in list_builds(self.target, fix))
+            builds = tuple("=".join(build) for build in list_builds(self.target, fix))
             yield Command(self.fill(DOWNLOAD, conda=program, prefix=unused), builds or packages)
             yield _delete(self.target, scratch)
         words = self.fill(self.template_for(fix), conda=program, prefix=prefix)
@@ -76,7 +76,7 @@ class Conda(Tool):
         return names[0]
 
 
-def forget_cached(target: Target, fix: Fix) -> Iterator[Command]:
+def delete_from_cache(target: Target, fix: Fix) -> Iterator[Command]:
     """Yield the commands that delete the unpacked copies of some packages from conda's cache.
 
     An environment's files are hard links to those, so a reinstall would bring the damage back.
@@ -91,7 +91,7 @@ def list_builds(target: Target, fix: Fix) -> list[list[str]]:
     """Return the name, version and build of each installed conda package that a fix names."""
     meta = os.path.join(target.distributions.conda_prefix or os.devnull, "conda-meta")
     builds = [name.removesuffix(".json").rsplit("-", 2) for name in sorted(target.fs.names(meta))]
-    return [each for each in builds if any(each[0] == package.name for package in fix.packages)]
+    return [build for build in builds if any(build[0] == package.name for package in fix.packages)]
 
 
 def _delete(target: Target, directory: str) -> Command:

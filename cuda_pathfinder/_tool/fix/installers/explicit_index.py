@@ -45,9 +45,9 @@ def _declare_index(manifest: Path, url: str, tool: str) -> str:
     key, explicit = TABLES[tool]
     declared = settings_of(parse_toml(data), tool).get(key, [])
     if tool == "uv":  # which would rename an index that it is given under another name
-        same = [each for each in declared if each.get("url", "").rstrip("/") == url]
+        same = [index for index in declared if index.get("url", "").rstrip("/") == url]
         name = same[0].get("name", name) if same else name
-    if all(each.get("name") != name for each in declared):
+    if all(index.get("name") != name for index in declared):
         table = f'\n[[tool.{tool}.{key}]]\nname = "{name}"\nurl = {json.dumps(url)}\n{explicit}\n'
         data += table.replace("\n", "\r\n" if b"\r\n" in data else "\n").encode()
         parse_toml(data)  # which fails if the indexes are an inline array
@@ -58,7 +58,7 @@ def _declare_index(manifest: Path, url: str, tool: str) -> str:
 def _write_sources(command: Sequence[str], index: str, names: Sequence[str]) -> bool:
     """Have uv tie some packages to an index without locking, and return whether it has."""
     options, requirements = _split_command(command)
-    own = [each for each in requirements if re.split(r"[^\w.-]", each)[0] in names]
+    own = [text for text in requirements if re.split(r"[^\w.-]", text)[0] in names]
     # It writes a source only if it is given no other index.
     environ = {name: value for name, value in os.environ.items() if name not in INDEX_VARIABLES}
     return subprocess.call([*options, "--frozen", "--index", index, *own], env=environ) == 0

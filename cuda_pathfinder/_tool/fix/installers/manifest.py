@@ -27,7 +27,7 @@ MAJOR_IN_A_NAME = r"\bcu(?:da)?(\d\d)"
 
 
 class Section(NamedTuple):
-    """A Section is one list of requirements in a manifest."""
+    """One list of requirements in a manifest."""
 
     kind: Literal["main", "extra", "group", "constraints"] = "main"
     name: str = ""
@@ -38,19 +38,19 @@ MAIN = Section()
 
 
 class Declaration(NamedTuple):
-    """A Declaration is one requirement in a manifest."""
+    """One requirement in a manifest."""
 
     name: str  # normalised
     section: Section
     extras: tuple[str, ...] = ()
     marker: str = ""
     applies: bool = True  # to the Target's Python and machine
-    is_plain: bool = True  # it says no more than a command can say again
+    is_plain: bool = True  # a command can rewrite it without losing a URL, a source or a setting
 
 
 @dataclass(frozen=True)
 class Manifest:
-    """A Manifest holds all that a project declares."""
+    """All the requirements that a project declares."""
 
     declarations: tuple[Declaration, ...] = ()
     distributions: tuple[str, ...] = ()  # the project and its members, by their installed names
@@ -65,7 +65,7 @@ class Manifest:
         for package in fix.packages:
             builds = self._list_builds(package)
             if fix.action == "remove" and not self._is_declared(package):
-                yield from self._find_bringers(package)
+                yield from self._find_extras_that_bring(package)
             elif not _can_change(builds, editable):
                 yield from builds
 
@@ -87,29 +87,31 @@ class Manifest:
                 yield old.section, package, package.name
 
     def _is_declared(self, package: Wanted) -> bool:
-        return any(each.name == package.name and each.applies for each in self.declarations)
+        return any(entry.name == package.name and entry.applies for entry in self.declarations)
 
-    def _find_bringers(self, package: Wanted) -> Iterator[Declaration]:
+    def _find_extras_that_bring(self, package: Wanted) -> Iterator[Declaration]:
         """Yield what may put a package back at the next sync, as `jax[cuda12]` does its plugin."""
         majors = set(re.findall(MAJOR_IN_A_NAME, package.name))
-        for each in self.declarations:
-            if each.applies and majors & set(re.findall(MAJOR_IN_A_NAME, " ".join(each.extras))):
-                yield each
+        for entry in self.declarations:
+            if entry.applies and majors & set(re.findall(MAJOR_IN_A_NAME, " ".join(entry.extras))):
+                yield entry
 
     def _list_builds(self, package: Wanted) -> list[Declaration]:
         """Return a package's declarations, and then those of its other builds that apply."""
-        own = [each for each in self.declarations if each.name == package.name]
-        kin = [each for each in self.declarations if stem_of(each.name) == stem_of(package.name)]
-        return own + [each for each in kin if each.applies and each not in own]
+        own = [entry for entry in self.declarations if entry.name == package.name]
+        builds = [
+            entry for entry in self.declarations if stem_of(entry.name) == stem_of(package.name)
+        ]
+        return own + [entry for entry in builds if entry.applies and entry not in own]
 
 
 def _can_change(builds: list[Declaration], editable: Collection[str]) -> bool:
     # A command edits one declaration, and then locks it against all the others.
-    sections = {each.section for each in builds}
-    if len(sections) > 1 or len({each.name for each in builds}) < len(builds):
+    sections = {build.section for build in builds}
+    if len(sections) > 1 or len({build.name for build in builds}) < len(builds):
         return False
     is_in_reach = all(section.kind in ("main", *editable) for section in sections)
-    return is_in_reach and all(each.is_plain and each.applies for each in builds)
+    return is_in_reach and all(build.is_plain and build.applies for build in builds)
 
 
 def load_toml(fs: FileSystem, path: str) -> Table:

@@ -1,4 +1,4 @@
-"""How this package gets into an environment that it examines from outside, if it can."""
+"""Installs this package into an environment that it examines from outside, where it can."""
 
 from __future__ import annotations
 

@@ -10,7 +10,7 @@ from .project import ProjectTool
 
 
 class Pdm(ProjectTool):
-    """Pdm writes `pdm add` and `pdm remove`."""
+    """Writes `pdm add` and `pdm remove` commands."""
 
     name = "pdm"
     title = "a PDM project"

@@ -15,7 +15,7 @@ EXTERNAL = "This Python is externally managed. In a virtual environment, run:"
 
 
 class Pip(Tool):
-    """Pip is the environment's own pip, which `ensurepip` brings if it is not there."""
+    """Writes commands for the environment's own pip, after `ensurepip` if it has none."""
 
     name = "pip"
     install = "{python} -m pip install"
@@ -54,5 +54,5 @@ class Pip(Tool):
             return False
         version = f"python3.{self.target.interpreter.version[1]}"
         places = ("Lib",), ("lib", version), ("lib64", version)
-        markers = [os.path.join(self.prefix, *each, "EXTERNALLY-MANAGED") for each in places]
+        markers = [os.path.join(self.prefix, *place, "EXTERNALLY-MANAGED") for place in places]
         return any(map(self.target.fs.identity, markers))

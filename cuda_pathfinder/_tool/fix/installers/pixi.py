@@ -11,7 +11,7 @@ from cuda_pathfinder._versions import parse_version
 
 from ..availability import conda_packages_of
 from ..fixes import Fix
-from .conda import forget_cached, list_builds
+from .conda import delete_from_cache, list_builds
 from .manifest import Declaration, Manifest, Section, Table, load_toml, read_table, settings_of
 from .project import ProjectTool
 from .tool import Command
@@ -20,11 +20,11 @@ REQUIRE_CUDA = "pixi workspace system-requirements add --manifest-path {manifest
 SYNC = "pixi install --manifest-path {manifest} --environment {environment}"
 WITHOUT_SYSTEM_REQUIREMENTS = 0, 71  # from this version on, each platform declares its CUDA
 CUDA_BY_HAND = 'Add cuda = "{}" to your platform in the manifest\'s `platforms`, and then:'
-FORGET_WHEELS = "pixi clean cache --pypi --yes"
+CLEAN_WHEEL_CACHE = "pixi clean cache --pypi --yes"
 
 
 class Pixi(ProjectTool):
-    """Pixi writes `pixi add`, `pixi remove` and `pixi reinstall`. A feature counts as a group."""
+    """Writes `pixi add`, `remove` and `reinstall` commands. A feature counts as a group."""
 
     name = "pixi"
     title = "a pixi project"
@@ -57,10 +57,10 @@ class Pixi(ProjectTool):
     def spell(self, fix: Fix) -> Iterator[Command]:
         if fix.action == "reinstall":
             if fix.source == "conda":
-                yield from forget_cached(self.target, fix)
+                yield from delete_from_cache(self.target, fix)
                 yield self._download(fix)
             elif not fix.from_cache:
-                yield Command(self.fill(FORGET_WHEELS), is_set_up=True)
+                yield Command(self.fill(CLEAN_WHEEL_CACHE), is_set_up=True)
             yield Command(self.fill(self.reinstall), tuple(wanted.name for wanted in fix.packages))
             return
         if self._lacks_system_requirement(fix):
@@ -102,8 +102,10 @@ class Pixi(ProjectTool):
         declared = [cuda.get("driver") if isinstance(cuda, dict) else cuda for cuda in declared]
         if versions := [parse_version(str(cuda)) for cuda in declared if cuda]:
             return max(versions) < fix.release[:1]
-        nvidias = {name for each in ARTIFACTS for name in conda_packages_of(each, fix.release[0])}
-        return any(package.name not in nvidias for package in fix.packages)
+        nvidia_names = {
+            name for row in ARTIFACTS for name in conda_packages_of(row, fix.release[0])
+        }
+        return any(package.name not in nvidia_names for package in fix.packages)
 
     def template_for(self, fix: Fix) -> str:
         return super().template_for(fix) + (" --pypi" if fix.source == "pip" else "")
@@ -127,4 +129,4 @@ class Pixi(ProjectTool):
                 yield from read_table(part.get(key, {}), section)
                 for platform in part.get("target", {}).values():
                     found = read_table(platform.get(key, {}), section)
-                    yield from (each._replace(is_plain=False) for each in found)
+                    yield from (declaration._replace(is_plain=False) for declaration in found)

@@ -18,7 +18,7 @@ SYNC = "poetry -C {project} install --no-root"
 
 
 class Poetry(ProjectTool):
-    """Poetry writes `poetry add` and `poetry remove`."""
+    """Writes `poetry add`, `poetry install` and `poetry remove` commands."""
 
     name = "poetry"
     title = "a Poetry project"

@@ -1,4 +1,4 @@
-"""What the tools share that make an environment from a manifest and a lock file.
+"""The base class of the tools that make an environment from a manifest and a lock file.
 
 A fix goes through the manifest, so that the next sync keeps it.
 """
@@ -34,7 +34,7 @@ UNPARSED = "{} cannot be parsed: {}. Correct it, and then:"
 
 
 class ProjectTool(Tool):
-    """A ProjectTool manages a project. Its templates may hold {manifest} and {project}."""
+    """A tool that manages a project. Its templates may hold {manifest} and {project}."""
 
     lock_file: str  # beside pyproject.toml
     sync_verb = "sync"  # the subcommand that installs what the lock file has
@@ -47,7 +47,7 @@ class ProjectTool(Tool):
     member_option = ""  # for a member of a workspace
 
     manifest_path = ""  # `is_in_use` sets these two
-    distance = 0  # of two projects that claim an environment, the nearer has it
+    distance = 0  # if two projects claim an environment, the nearer one wins
 
     def is_in_use(self) -> bool:
         """Look for a project whose environment this is, and return whether there is one."""
@@ -121,7 +121,7 @@ class ProjectTool(Tool):
         return command._replace(words=words, has_dry_run=False)
 
     def describe_edits_by_hand(self, fixes: Sequence[Fix]) -> Iterator[Command]:
-        """Yield every edit in words if a command cannot make one, since half a swap does harm."""
+        """Yield all the edits in words if one needs the user, since half a swap is harmful."""
         edits = list(filter(self.is_an_edit, fixes))
         if not (edits and (remark := self.describe_obstacle(edits))):
             return
@@ -136,7 +136,9 @@ class ProjectTool(Tool):
         if manifest.error:
             return UNPARSED.format(self.manifest_path, manifest.error)
         editable = [kind for kind, option in self._options().items() if option]
-        if obstacles := [each for fix in edits for each in manifest.find_obstacles(fix, editable)]:
+        if obstacles := [
+            found for fix in edits for found in manifest.find_obstacles(fix, editable)
+        ]:
             places = dict.fromkeys(map(self._describe_place, obstacles))
             return BY_HAND.format(", and ".join(places))
         indexed = [package for fix in edits if fix.index for package in fix.packages]

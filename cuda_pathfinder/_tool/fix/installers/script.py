@@ -13,7 +13,7 @@ WIDTH = 90  # of a comment's text
 
 
 class PlanStep(NamedTuple):
-    """A PlanStep is a run of commands, each of which starts only if those before it have worked."""
+    """A series of commands, each of which starts only if those before it have worked."""
 
     commands: Sequence[Command]
     summary: Sequence[str] = ()  # what it changes
@@ -39,7 +39,7 @@ def write_command(shell: str, command: Command) -> str:
     """Return a command as a shell reads it."""
     if command.for_the_shell:
         return command.for_the_shell
-    packages = [shells.quote_requirement(shell, each) for each in command.packages]
+    packages = [shells.quote_requirement(shell, package) for package in command.packages]
     return " ".join([shells.command(shell, command.words, command.unset), *packages])
 
 

@@ -60,7 +60,7 @@ def command(shell: str, words: Sequence[str], without: Sequence[str] = ()) -> st
         return "; ".join([*(unset(shell, name) for name in without), command(shell, words)])
     if without:
         words = "env", *(part for name in without for part in ("-u", name)), *words
-    text = " ".join(word(shell, each) for each in words)
+    text = " ".join(word(shell, argument) for argument in words)
     is_quoted = not text.startswith(words[0])
     return f"& {text}" if shell == "powershell" and is_quoted else text
 
@@ -77,7 +77,7 @@ def chain(shell: str, commands: Sequence[str], gap: str) -> str:
 
 def comment(shell: str, text: str) -> str:
     """Return a line that shows a text and does nothing."""
-    text = "".join(each if each.isprintable() else "?" for each in text)
+    text = "".join(character if character.isprintable() else "?" for character in text)
     # At its prompt, zsh takes # for a command, and would run what follows a semicolon.
     return f": {shlex.quote(f'# {text}')}" if shell == "zsh" else f"# {text}"
 

@@ -1,4 +1,4 @@
-"""What every tool that installs packages has, and the questions that several of them ask."""
+"""The base class of the programs that install packages, and the commands that they write."""
 
 from __future__ import annotations
 
@@ -13,20 +13,20 @@ from ..fixes import Fix, Wanted
 
 
 class Command(NamedTuple):
-    """A Command is a program with its options, and the requirements that follow them."""
+    """A program with its options, and the requirements that follow them."""
 
     words: tuple[str, ...] = ()
     packages: tuple[str, ...] = ()
     remark: str = ""  # why it is printed as a comment, and not to be run as it is
-    for_the_shell: str = ""  # in place of words, the text of one that changes the shell itself
+    for_the_shell: str = ""  # replaces `words` for a command that changes the shell itself
     unset: tuple[str, ...] = ()  # variables of the user's that this command must not see
     has_dry_run: bool = False  # with --dry-run, it tells whether it would work
     is_set_up: bool = False  # it is run once, before the first command that calls for it
-    comes_last: bool = False  # it is run once, after the last fix that calls for it
+    comes_last: bool = False  # it is run once, after the last command that calls for it
 
 
 class Tool:
-    """A Tool is a program that installs packages, as it applies to one environment.
+    """A program that installs packages, as it applies to one environment.
 
     A subclass gives its commands as templates. The packages follow a template, and `fill`
     replaces each word in braces.
@@ -36,9 +36,9 @@ class Tool:
     title: str  # what a report calls the environment
     install: str
     remove: str
-    reinstall = ""  # and none of its dependencies
-    from_cache = ""  # reinstall what is not damaged
-    over_unrecorded = ""  # reinstall what has no RECORD
+    reinstall = ""  # reinstalls a package, and none of its dependencies
+    from_cache = ""  # the same, where the installer's cached copy is known to be whole
+    over_unrecorded = ""  # the same, for a package that has no RECORD
     into_target = ""
     has_dry_run = False
     removes_from_environment = False  # a project's `remove` does more than edit the manifest
@@ -48,7 +48,7 @@ class Tool:
         self.prefix = next(iter(target.interpreter.prefixes), "")
 
     def is_in_use(self) -> bool:
-        """Return whether the tool is one to write commands for."""
+        """Return whether this tool manages the environment, or can install into it."""
         return True
 
     def is_main(self) -> bool:
@@ -64,7 +64,7 @@ class Tool:
         words = self.fill(self.template_for(fix), fix)
         # An index's page for one package offers no other, and with a version such as 2.9.0+cu128
         # no mirror has a match. So the user's own indexes serve all the rest.
-        pages = [f"{each.index}/{each.name}/" for each in fix.packages if each.index]
+        pages = [f"{wanted.index}/{wanted.name}/" for wanted in fix.packages if wanted.index]
         for page in dict.fromkeys(pages):
             words += "--find-links", page
         has_dry_run = self.has_dry_run and fix.action != "remove"
@@ -119,7 +119,7 @@ def start_module(target: Target, module: str) -> tuple[str, ...]:
 
 
 def name_index(url: str) -> str:
-    """Return what a manifest is to call an index. We name only PyTorch's."""
+    """Return the name for one of PyTorch's indexes in a manifest, such as pytorch-cu126."""
     return f"pytorch-{os.path.basename(url)}"
 
 

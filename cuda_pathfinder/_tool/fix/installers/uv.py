@@ -5,10 +5,9 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterator, Mapping
-from fnmatch import fnmatch
+from glob import glob
 
 from cuda_pathfinder._target.distributions import normalise
-from cuda_pathfinder._target.filesystem import FileSystem
 
 from ..fixes import Fix, Wanted
 from .manifest import (
@@ -27,13 +26,13 @@ from .tool import Command, Tool
 
 
 class Uv(Tool):
-    """Uv writes `uv pip`, for an environment that uv has made or that has no pip."""
+    """Writes `uv pip` commands, for an environment that uv has made or that has no pip."""
 
     name = "uv"
     title = "a uv environment"
     install = "uv pip install --python {python}"
     remove = "uv pip uninstall --python {python}"
-    # Its cache shares files with the environment, so what has damaged one has damaged both.
+    # uv's cache shares its files with the environment, so a damaged file is damaged there too.
     reinstall = "uv pip install --python {python} --reinstall --no-deps --no-cache"
     from_cache = "uv pip install --python {python} --reinstall --no-deps"
     into_target = "uv pip install --python {python} --reinstall --no-deps --target {target}"
@@ -46,13 +45,13 @@ class Uv(Tool):
 
 
 class UvProject(ProjectTool):
-    """UvProject writes `uv add` and `uv remove`, for a project or a workspace."""
+    """Writes `uv add` and `uv remove` commands, for a project or a workspace."""
 
     name = "uv"
     title = "a uv project"
     lock_file = "uv.lock"
     install = "uv add --project {project}"
-    # Its sync would also remove every extra and group that is not a default.
+    # Without --no-sync, uv would also remove every extra and group that is not a default.
     remove = "uv remove --no-sync --project {project}"
     blocking_variables = "UV_NO_SYNC", "UV_FROZEN", "UV_LOCKED"
     takes_an_index = True
@@ -79,12 +78,16 @@ class UvProject(ProjectTool):
             sources = shared.get("sources", {}) | own.get("sources", {})
             special = {normalise(name) for name in sources if not _is_one_index(sources[name])}
             dev = own.get("dev-dependencies", ())
-            for each in (
+            for declaration in (
                 *read_standard_tables(tables, target, member),
                 *read_lines(dev, Section("group", "dev", member), target),
             ):
-                found.append(each._replace(is_plain=False) if each.name in special else each)
-        # The root of a workspace may be no project, and then it has only groups.
+                found.append(
+                    declaration._replace(is_plain=False)
+                    if declaration.name in special
+                    else declaration
+                )
+        # The root of a workspace need not be a project, and then it has only groups.
         default = Section() if "project" in root else Section("group", "dev")
         return Manifest(tuple(found), (name_of(root), *members), default)
 
@@ -100,34 +103,20 @@ class UvProject(ProjectTool):
         return {name_of(member): member for member in members}
 
     def _find_members(self, workspace: Table) -> list[str]:
-        fs, root = self.target.fs, os.path.dirname(self.manifest_path)
+        root = os.path.dirname(self.manifest_path)
 
         def find_manifests(key: str) -> set[str]:
-            return {path for glob in workspace.get(key, ()) for path in _expand(fs, root, glob)}
+            patterns = [os.path.join(member, "pyproject.toml") for member in workspace.get(key, ())]
+            found = [
+                path for text in patterns for path in glob(text, root_dir=root, recursive=True)
+            ]
+            return {os.path.normpath(os.path.join(root, path)) for path in found}
 
         own = os.path.normpath(self.manifest_path)
         return sorted(find_manifests("members") - find_manifests("exclude") - {own})
 
 
-def _expand(fs: FileSystem, directory: str, pattern: str) -> Iterator[str]:
-    """Yield the manifest in each directory that a pattern names. It may hold `**`, `?` and `[]`."""
-    if not pattern:
-        if fs.has_entry(path := os.path.join(directory, "pyproject.toml")):
-            yield os.path.normpath(path)
-        return
-    first, _, rest = pattern.replace(os.sep, "/").partition("/")
-    names = [first or "/"]
-    if first == "**":
-        yield from _expand(fs, directory, rest)
-        names, rest = [name for name in fs.subdirectories(directory) if name[0] != "."], pattern
-    elif re.search(r"[*?[]", first):
-        names = [name for name in fs.names(directory) if name[0] != "." or first[0] == "."]
-        names = [name for name in names if fnmatch(name, first)]
-    for name in names:
-        yield from _expand(fs, os.path.join(directory, name), rest)
-
-
 def _is_one_index(source: Table | list[Table]) -> bool:
     """Return False for a path, a URL, or sources that each hold for some platform or extra."""
     sources = source if isinstance(source, list) else [source]
-    return [list(each) for each in sources] == [["index"]]
+    return [list(entry) for entry in sources] == [["index"]]

@@ -1,4 +1,4 @@
-"""Whether some fixes would break what a package requires, or a fix that is already taken.
+"""Checks that fixes break no installed package's requirement, and no fix that is already planned.
 
 Every command that we give passes these rules, in a plan, an error or a note.
 """
@@ -21,11 +21,11 @@ OR_SEPARATE = "or keep the two in separate environments"
 
 
 class Unsafe(Exception):
-    """The fixes of a finding would harm a package. It holds the choice that the user has."""
+    """A fix would harm a package. The message says what the user can do instead."""
 
 
 class Safety:
-    """Safety judges fixes against what is installed, and against `taken`, which may grow.
+    """Judges fixes against the installed packages, and against the fixes in `taken` so far.
 
     It knows only the packages' metadata, and so allows no removal.
     """
@@ -41,12 +41,12 @@ class Safety:
             if not self._installed.has(wanted.name, wanted.specifier):
                 fixes = self._remove_rivals(wanted.name, fixes)
             elif wanted in brought:
-                with suppress(Unsafe):  # they have lived together so far
+                with suppress(Unsafe):  # both are installed already
                     fixes = self._remove_rivals(wanted.name, fixes)
         for name in names_in([fix for fix in fixes if not fix.target], "reinstall"):
             try:
                 fixes = self._remove_rivals(name, fixes)
-            except Unsafe:  # they have lived together so far, and one must have the files
+            except Unsafe:  # both are installed already, and one of them must get the files
                 is_taken = set(rivals_of(name)).intersection(names_in(self._taken, "reinstall"))
                 if is_taken or not self._installed.demands(name):
                     raise
@@ -74,22 +74,24 @@ class Safety:
         return [demand for demand in demands if demand.needed_by.name not in leaving]
 
     def _check_removal(self, name: str, fixes: Sequence[Fix], lead: str) -> None:
-        needers = [each.needed_by.name for each in self._demands(name, fixes)] or ["a package here"]
+        needers = [demand.needed_by.name for demand in self._demands(name, fixes)] or [
+            "a package here"
+        ]
         raise Unsafe(f"{lead} {needers[0]} may need it. Change that, {OR_SEPARATE}".strip())
 
     def _check_extras(self, wanted: Wanted, fixes: Sequence[Fix]) -> None:
         """Raise Unsafe if an extra would break a pin. The installed build tells what it needs."""
         for name in self._installed.by_name:
-            for said in self._installed.demands_of_extras(name):
-                is_kin = stem_of(said.needed_by.name) == stem_of(wanted.name)
-                is_of_the_release = wanted.specifier == f"=={said.needed_by.version}"
-                if not (is_kin and is_of_the_release and said.extra in wanted.extras):
+            for offered in self._installed.demands_of_extras(name):
+                is_same_package = stem_of(offered.needed_by.name) == stem_of(wanted.name)
+                is_of_the_release = wanted.specifier == f"=={offered.needed_by.version}"
+                if not (is_same_package and is_of_the_release and offered.extra in wanted.extras):
                     continue
                 for demand in self._demands(name, fixes):
                     if not (
-                        demand.extra or can_be_met(intersect(said.specifier, demand.specifier))
+                        demand.extra or can_be_met(intersect(offered.specifier, demand.specifier))
                     ):
-                        conflict = f"{wanted} needs {said.requirement}, and {demand}"
+                        conflict = f"{wanted} needs {offered.requirement}, and {demand}"
                         raise Unsafe(f"{conflict}. Change {demand.needed_by.name}, {OR_SEPARATE}")
 
     def _check_torchs_pins(self, fix: Fix, fixes: Sequence[Fix]) -> None:
@@ -108,14 +110,14 @@ class Safety:
         if fix.action != "install":
             return fix
         if fix.source == "conda":  # its solver keeps to what is installed, but has one release
-            if len({each.release[0] for each in (*self._taken, fix) if each.release}) > 1:
+            if len({other.release[0] for other in (*self._taken, fix) if other.release}) > 1:
                 raise Unsafe("a conda environment holds one CUDA. Make one for each package")
             return fix
         self._check_torchs_pins(fix, fixes)
         # A torch that is still to be installed has no metadata, but its pins are known.
         pinned = packages_in(map(with_its_wheels, self._taken), "install")
         coming = packages_in(self._taken, "install")
-        coming += [each for each in pinned if major_by_name(each.name)]
+        coming += [pin for pin in pinned if major_by_name(pin.name)]
         packages = []
         for wanted in fix.packages:
             if wanted.extras:

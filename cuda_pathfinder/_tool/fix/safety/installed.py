@@ -22,14 +22,13 @@ RecordedFiles = dict[str, RecordEntry]  # by the file's path in site-packages
 
 
 class Demand(NamedTuple):
-    """A Demand is a requirement, with the installed distribution that makes it."""
+    """A requirement, with the installed distribution that makes it."""
 
-    needed_by: (
-        Distribution  # for a requirement behind another's extra, the one that asks for the extra
-    )
+    # For a requirement that comes through another package's extra, this asked for that extra.
+    needed_by: Distribution
     requirement: Requirement  # without its marker
-    extra: str = ""  # its own extra, of which no installer notes whether it was asked for
-    is_indirect: bool = False  # it stands in the metadata of the package whose extra `by` asks for
+    extra: str = ""  # an extra of `needed_by`. No installer records whether it was asked for
+    is_indirect: bool = False  # it comes through an extra of another package
 
     def __str__(self) -> str:
         who = f"{self.needed_by.name}[{self.extra}]" if self.extra else self.needed_by.name
@@ -42,20 +41,20 @@ class Demand(NamedTuple):
 
 
 class Installed:
-    """Installed answers questions on the distributions of a Target, and remembers the answers."""
+    """Answers questions about a Target's distributions, and remembers the answers."""
 
     def __init__(self, target: Target) -> None:
         self._target = target
         self.by_name = target.distributions.by_name
         self.record = cache(self._read_record)
         self._demands: dict[str, list[Demand]] = {}
-        self._of_the_project = target.once(Installer).project_distributions()
+        self._project_names = target.once(Installer).project_distributions()
 
     @cached_property
     def required(self) -> set[str]:
         """Return the name in every requirement of every distribution."""
         read = self._target.metadata.requirements
-        return {name for each in self.by_name.values() for name, _ in read(each)}
+        return {name for package in self.by_name.values() for name, _ in read(package)}
 
     def _list_lines(self, name: str) -> Iterator[tuple[Distribution, str]]:
         """Yield the requirements that name a distribution. Parsing is slow, so few files are."""
@@ -63,7 +62,7 @@ class Installed:
         for distribution in self.by_name.values():
             if metadata.may_require(distribution, name):
                 lines = metadata.requirements(distribution)
-                yield from ((distribution, line) for each, line in lines if each == name)
+                yield from ((distribution, line) for required, line in lines if required == name)
 
     def has(self, name: str, specifier: str) -> bool:
         """Return whether a distribution is installed in a version that a specifier allows."""
@@ -71,10 +70,12 @@ class Installed:
 
     def demands(self, name: str) -> list[Demand]:
         """Return what is required of a distribution, except by the manifest that a plan edits."""
-        return [demand for demand in self._all_demands(name) if not self._is_editable(demand)]
+        return [
+            demand for demand in self._all_demands(name) if not self._is_from_the_manifest(demand)
+        ]
 
-    def _is_editable(self, demand: Demand) -> bool:
-        return demand.needed_by.name in self._of_the_project and not demand.is_indirect
+    def _is_from_the_manifest(self, demand: Demand) -> bool:
+        return demand.needed_by.name in self._project_names and not demand.is_indirect
 
     def _all_demands(self, name: str) -> list[Demand]:
         if name not in self._demands:
@@ -96,7 +97,7 @@ class Installed:
                         yield Demand(outer.needed_by, requirement, is_indirect=True)
 
     def demands_of_extras(self, name: str) -> list[Demand]:
-        """Return what each package's extras ask of one of NVIDIA's wheels, a met demand if any."""
+        """Return what each package's extras ask of an NVIDIA wheel. A met demand is preferred."""
         if not major_by_name(name):
             return []
         found: dict[str, Demand] = {}
@@ -108,10 +109,10 @@ class Installed:
                     continue
                 if distribution.name not in found or self.has(name, str(parsed.specifier)):
                     found[distribution.name] = Demand(distribution, parsed, extra)
-        return [demand for demand in found.values() if not self._is_editable(demand)]
+        return [demand for demand in found.values() if not self._is_from_the_manifest(demand)]
 
     def is_asked_for(self, demand: Demand) -> bool:
-        """Return whether a demand is in force. An extra's is if the rest of that extra is met."""
+        """Return whether a demand applies. An extra's does if the rest of that extra is met."""
         if not demand.extra:
             return True
         name = demand.requirement.name
@@ -120,7 +121,7 @@ class Installed:
             if other != name and demand.extra in EXTRA_IN_A_MARKER.findall(line):
                 others += filter(None, [self._parse(line, demand.extra)])
         evidence = others or [demand.requirement]
-        return all(self.has(each.name, str(each.specifier)) for each in evidence)
+        return all(self.has(wanted.name, str(wanted.specifier)) for wanted in evidence)
 
     def askers(self, name: str) -> set[str]:
         """Return the distributions that ask for one, if only under an extra."""

@@ -55,8 +55,9 @@ class Store:
     def start(self) -> SavedState:
         """Return an empty state, and make the directory a program that undoes the fix."""
         shutil.rmtree(self.path / "files", ignore_errors=True)  # left by a fix that was killed
-        skip = shutil.ignore_patterns("__pycache__")
-        shutil.copytree(Path(__file__).parent, self.path / "undo", ignore=skip, dirs_exist_ok=True)
+        (self.path / "undo").mkdir(exist_ok=True)
+        for module in Path(__file__).parent.glob("*.py"):
+            shutil.copyfile(module, self.path / "undo" / module.name)
         (self.path / "__main__.py").write_text(MAIN, "ascii")
         (self.path / ".gitignore").write_text("*\n", "ascii")
         return SavedState(str(self.path))
