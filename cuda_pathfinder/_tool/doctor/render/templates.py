@@ -277,9 +277,11 @@ NOTES = {
     "newer-bindings": "It was built against a newer release than cuda-bindings {installed}",
     "requires-absent": "It requires {name}, which is not installed",
     # Parts of sentences
-    "conflict.mixed-majors": "{copy} is of CUDA {major}, but {other} is of CUDA {other_major}",
+    "conflict.mixed-majors": "{copy} is for CUDA {major}, but {other} is for CUDA {other_major}",
     "conflict.linker-too-old": "{copy} is older than {other}, and cannot link its output",
-    "conflict.against-setting": "{copy} is of CUDA {cuda}, but the cuda setting asks for {setting}",
+    "conflict.against-setting": (
+        "{copy} is for CUDA {cuda}, but the cuda setting asks for {setting}"
+    ),
     "driver.here": "The driver {number} ({file})",
     "driver.unversioned": "The driver of unknown version ({file})",
     "driver.elsewhere": "That machine's driver",
