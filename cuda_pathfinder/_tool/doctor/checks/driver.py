@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 
 from cuda_pathfinder import _model
 from cuda_pathfinder._catalog import DRIVER, row
-from cuda_pathfinder._catalog.packages import MAJORS
-from cuda_pathfinder._gpu.fit import release_of_branch, targets_all
+from cuda_pathfinder._gpu.fit import targets_all
 from cuda_pathfinder._model import Candidate, Hardware, Requirement
 from cuda_pathfinder._records import Gpu
 from cuda_pathfinder._resolve import ResolutionContext
@@ -16,11 +15,10 @@ from cuda_pathfinder._resolve.rules import DRIVER_PREFERENCES, usable
 from cuda_pathfinder._search.strategies import DRIVER_ORDER
 from cuda_pathfinder._target.loader import loader_path_entries
 from cuda_pathfinder._tool.fix.fixes import Fix
-from cuda_pathfinder._tool.gpu_fit import branches_for
 from cuda_pathfinder._tool.observe.steps import Answer
 from cuda_pathfinder._versions import Version, is_older, parse_version
 
-from ..context import JIT, DoctorContext
+from ..context import DoctorContext
 from ..driver_faults import DriverEvidence, add_cause, find_cause, report_no_driver
 from ..finding import (
     Finding,
@@ -31,7 +29,7 @@ from ..finding import (
     report,
 )
 from ..moves import move_environment
-from .kernels import has_unusable_kernels, judge_nvrtc, note_driver_for
+from .kernels import note_driver_for
 
 
 def check_driver_files(context: DoctorContext) -> Iterator[Finding]:
@@ -175,63 +173,3 @@ def _predict_driver(context: DoctorContext, loader_path: list[str]) -> str:
     then = context.target.with_environ({"LD_LIBRARY_PATH": ":".join(loader_path)})
     link = then.loader.find(DRIVER.sonames[0], None)
     return then.fs.real(link.path) if link else ""
-
-
-def check_other_machine(context: DoctorContext) -> Iterator[Finding]:
-    """Yield how the driver and the GPUs of --driver and --gpu would do. Nothing is loaded."""
-    if not context.request.elsewhere:
-        return
-    hardware, nvrtc = context.resolver.hardware, context.resolved.get("nvrtc")
-    if hardware.driver:
-        yield judge_age(context, None, hardware.driver)
-    for machine in context.request.machines:
-        yield from _check_branches(machine)
-    failure = nvrtc and judge_nvrtc(context, nvrtc, hardware)
-    # Where a package without code for a GPU pins nvrtc, that package is the one cause.
-    askers = context.installed.askers(nvrtc.package) if nvrtc else set()
-    pinning = [package for package in context.asked if package.name in askers]
-    if failure and not any(has_unusable_kernels(context, package) for package in pinning):
-        yield failure
-    else:
-        yield report("launch.elsewhere", "skipped")
-
-
-def check_host_toolkit(context: DoctorContext) -> Iterator[Finding]:
-    """Yield which answers for another machine rest on files outside this environment."""
-    if not context.request.elsewhere:
-        return
-    if not context.packages:
-        yield from _check_outside(context, "", map(context.resolved.chosen.get, JIT))
-    for package in context.asked:
-        copies = [outcome.copy for outcome in package.outcomes]
-        yield from _check_outside(context, package.name, copies)
-
-
-def _check_outside(
-    context: DoctorContext, name: str, copies: Iterable[Candidate | None]
-) -> Iterator[Finding]:
-    """Yield a finding if some of the copies that a package uses belong to this host."""
-    outside = [
-        copy
-        for copy in filter(None, copies)
-        if not (copy.in_wheel or copy.origin.own or copy.artifact.is_part_of_driver)
-        and not context.advice.is_in_the_environment(copy.directory)
-    ]
-    if outside:
-        libraries = list(dict.fromkeys(copy.artifact.name for copy in outside))
-        roots = list(dict.fromkeys(copy.install or copy.directory for copy in outside))
-        kind = "host-toolkit.verdict" if name else "host-toolkit.choice"
-        yield report(kind, "skipped", name=name, roots=roots, libraries=libraries).as_always_shown()
-
-
-def _check_branches(hardware: Hardware) -> Iterator[Finding]:
-    """Yield a finding for each GPU that the driver is too old or too new to list."""
-    if not hardware.driver:
-        return
-    for gpu in hardware.gpus:
-        first, last = branches_for(gpu.architecture)
-        is_past_the_table = len(hardware.driver) == 1 and hardware.driver >= MAJORS[-1:]
-        if first and is_older(hardware.driver, release_of_branch(first)):
-            yield report("gpu.needs-newer-driver", "problem", gpu=gpu, branch=first)
-        elif last and (is_past_the_table or is_older(release_of_branch(last), hardware.driver)):
-            yield report("gpu.needs-older-driver", "problem", gpu=gpu, branch=last)
