@@ -72,6 +72,11 @@ def _parse(arguments: list[str]) -> Namespace:
         python, program = _split_off_python(arguments[1:])
         if program and program[0] not in (*HELP, "--python"):  # the rest is not ours to parse
             return Namespace(command="run", python=python, program=program)
+    if arguments[0] == "doctor" and "--" in arguments:
+        end = arguments.index("--")
+        options = build_parser().parse_args(arguments[:end])
+        options.watched = arguments[end + 1 :]
+        return options
     return build_parser().parse_args(arguments)
 
 

@@ -55,6 +55,8 @@ def make_request(options: Namespace) -> Request:
         ignore=options.ignore,
         no_import=options.no_import,
         deep=options.deep,
+        command=options.watched,
+        pid=options.pid,
     )
 
 

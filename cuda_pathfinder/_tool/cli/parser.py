@@ -102,6 +102,8 @@ def _add_doctor_flags(command: ArgumentParser) -> None:
     )
     add = command.add_argument
     add("packages", nargs="*", metavar="PACKAGE", help="only these packages")
+    command.set_defaults(watched=None)  # the words after `--`, which are not ours to parse
+    add("--pid", type=int, help="report on a process that is running")
     add("-v", "--verbose", action="store_true", help="list the checks that passed")
     add("--no-import", action="store_true", help="only read, and run none of the packages' code")
     add("--deep", action="store_true", help="also compute on the GPU with each framework")

@@ -66,6 +66,8 @@ class Request(NamedTuple):
     no_import: bool = False  # run no code of the environment's packages
     deep: bool = False  # run a computation on the GPU with each framework
     select: Callable[[Sequence[Finding]], list[Finding]] | None = None  # those to report and fix
+    command: Sequence[str] | None = None  # to run once and watch
+    pid: int | None = None  # of a running process to report on
 
     @property
     def elsewhere(self) -> Hardware | None:
