@@ -282,7 +282,9 @@ def test_enable_and_disable(host):
     assert "is now enabled" in host.cli("enable").stdout
     assert "was already enabled" in host.cli("enable").stdout
     assert host.run("-c", WHO).stdout.strip() == OURS
-    assert "(stand-in)" in host.cli("show").stdout
+    with_dependencies = host.child_environ()
+    with_dependencies["PYTHONPATH"] += f":{with_dependencies['TEST_OWN_SITE']}"
+    assert "(stand-in)" in host.cli("show", env=with_dependencies).stdout
     modules = "import sys; print(sorted(name for name in sys.modules if 'encodings' not in name))"
     if sys.version_info >= (3, 15):  # what it takes Python to call the entry point of a .start file
         modules = (
