@@ -35,7 +35,8 @@ def test_a_swap_is_undone_after_a_failure_and_after_a_kill_and_then_works(host, 
         "PATH": "/usr/bin:/bin",
         "HOME": os.environ["HOME"],
         "PYTHONPATH": f"Z:{PROJECT};Z:{real.target('packaging', 'platformdirs')}",
-        "PYTHONDONTWRITEBYTECODE": "1",
+        "PYTHONPYCACHEPREFIX": f"Z:{wine}/bytecode",  # so the environment gets none
+        "PIP_COMPILE": "0",
         "PIP_INDEX_URL": f"{mirror.url}/simple",
         "PIP_DISABLE_PIP_VERSION_CHECK": "1",
     }

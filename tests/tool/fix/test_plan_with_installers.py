@@ -121,15 +121,17 @@ def with_micromamba(host, requirements, mirror=None):
 
 def with_conda(host, requirements, program="conda"):
     terminal = Terminal(host, real.conda("conda", "mamba") / "bin" / program)
-    settings = f"""
+    settings = """
         channels: [conda-forge]
         default_channels: [conda-forge]
-        pkgs_dirs: [{real.CACHE}/conda-pkgs]
         register_envs: false
         notify_outdated_conda: false
         number_channel_notices: 0
     """
     terminal.environ["CONDARC"] = str(host.write("condarc", textwrap.dedent(settings)))
+    if certificates := terminal.environ.get("SSL_CERT_FILE"):  # mamba would use only its own
+        terminal.environ["MAMBA_SSL_VERIFY"] = certificates
+    terminal.environ["CONDA_PKGS_DIRS"] = str(real.CACHE / "conda-pkgs")
     terminal.prefix = real.new_conda(host.root / "env", *CONDA)
     return terminal
 
