@@ -6,9 +6,9 @@ import os
 from collections.abc import Callable, Iterable, Sequence
 from copy import copy as shallow_copy
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar, cast
 
-from cuda_pathfinder._catalog import DRIVER, LINKER, NVRTC, RUNTIME_HEADERS, Artifact, row
+from cuda_pathfinder._catalog import LINKER, NVRTC, RUNTIME_HEADERS, Artifact, row
 from cuda_pathfinder._finder import Finder
 from cuda_pathfinder._model import Candidate, Conflict, Hardware, Probe, Requirement, replace
 from cuda_pathfinder._resolve import ResolutionContext, Resolver
@@ -34,8 +34,9 @@ from .finding import (
     Finding,
     Fixes,
 )
-from .library_trials import LibraryTrials
 from .package import InstalledPackage
+
+T = TypeVar("T")
 
 # What a JIT compiler needs.
 JIT = (*map(row, ("nvrtc", "nvJitLink", "nvvm", "cudart")), row("cccl", "headers"))
@@ -122,6 +123,7 @@ class DoctorContext:
         self.resolver = resolver
         self.resolved = ResolvedSet(resolver)
         self.advice = self.resolved.advice
+        self._results: dict[object, object] = {}
 
     def for_overlay(self, target: Target) -> DoctorContext:
         """Return a context that asks about every package of an overlay, and runs nothing."""
@@ -149,18 +151,11 @@ class DoctorContext:
         plan.add_installed(self.inventory, has_hooks=True)
         return plan
 
-    @cached_property
-    def library_trials(self) -> LibraryTrials | None:
-        """Return what came of loading and using the libraries, or None if nothing is run."""
-        if not self.runner or self.request.elsewhere:
-            return None
-        needed = {DRIVER, *(artifact for package in self.asked for artifact in package.needs)}
-        trials = LibraryTrials(self.runner, self.resolved, needed if self.named else None)
-        if self.request.no_import:
-            trials.try_driver()
-        else:
-            trials.try_everything()
-        return trials
+    def once(self, run: Callable[[DoctorContext], T]) -> T:
+        """Return `run(self)`, which is called only the first time, for checks that share work."""
+        if run not in self._results:
+            self._results[run] = run(self)
+        return cast(T, self._results[run])
 
     def find_trial(self, program: Program) -> Trial | None:
         """Return what has come of a package's import, once it has ended, if there is one."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import mmap
 import os
 from collections.abc import Iterator
 from typing import BinaryIO
@@ -9,10 +10,8 @@ from typing import BinaryIO
 from cuda_pathfinder._target import Target
 from cuda_pathfinder.integrations.programs.elf_tables import (
     DT_VERDEF,
-    MOST_TEXT,
     MOST_VERSIONS,
     SymbolVersions,
-    find_section,
 )
 
 
@@ -22,11 +21,14 @@ def is_for_this_python(target: Target, path: str) -> bool:
     return tag.rstrip("dmt") in ("", "".join(map(str, target.interpreter.version[:2])))
 
 
-def has_constant(text: str, file: BinaryIO, size: int) -> bool:
-    """Return whether an ELF file has a text among its constants."""
-    start, length = find_section(file, size, ".rodata") or (0, size)
-    file.seek(start)
-    return text.encode() in file.read(min(length, MOST_TEXT))
+def holds_text(target: Target, path: str, text: str) -> bool:
+    """Return whether a binary holds a text anywhere. A file that cannot be read holds none."""
+
+    def search(file: BinaryIO, size: int) -> bool:
+        with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
+            return data.find(text.encode()) >= 0
+
+    return target.fs.parse(path, search) is True
 
 
 class DefinedVersions(SymbolVersions):

@@ -13,7 +13,6 @@ from support.programs import package
 
 from cuda_pathfinder._tool import doctor
 from cuda_pathfinder._tool.doctor import checks
-from cuda_pathfinder._tool.doctor.driver_faults import CAUSES
 from cuda_pathfinder._tool.doctor.finding import Quote
 from cuda_pathfinder._tool.doctor.messages import FINDINGS as TOPICS
 from cuda_pathfinder._tool.doctor.render.public import PublicWording
@@ -51,10 +50,11 @@ def test_the_order_of_the_checks_changes_no_report_of_real_trials(host):
 
 
 def test_every_kind_that_is_reported_has_a_template_and_a_documented_topic():
-    kinds, notes = set(), {f"cause.{cause.name}" for cause in CAUSES}
+    kinds, notes = set(), set()
     for path in Path(doctor.__file__).parent.rglob("*.py"):
         source = path.read_text()
         notes.update(re.findall(r'(?:with_note|Note)\(\s*"([\w.-]+)"', source))
+        notes.update(f"cause.{name}" for name in re.findall(r'\bCause\(\s*"([\w-]+)"', source))
         for node in ast.walk(ast.parse(source)):
             text = str(getattr(node, "value", "")) if isinstance(node, ast.Constant) else ""
             if re.fullmatch(r"[a-z-]+\.[a-z-]+", text) and text.partition(".")[0] in TOPICS:

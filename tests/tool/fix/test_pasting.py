@@ -12,7 +12,7 @@ from support.host import write
 from support.index import TORCH, Environment
 
 from cuda_pathfinder._target.filesystem import FileSystem
-from cuda_pathfinder._tool.doctor.driver_faults import REBOOT
+from cuda_pathfinder._tool.doctor.driver_fixes import REBOOT
 from cuda_pathfinder._tool.doctor.render.sentences import describe
 from cuda_pathfinder._tool.fix.fixes import Fix, Wanted
 from cuda_pathfinder._tool.fix.installers import Installer

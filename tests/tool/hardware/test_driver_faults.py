@@ -25,8 +25,7 @@ def diagnosis(host, code, gpus=0):
     evidence = DriverEvidence(host.target(), host.finder.locate("cuda"), code, gpus=gpus)
     cause = find_cause(evidence)
     commands = [
-        "sudo " * fix.needs_root + " ".join(fix.command) or fix.variable
-        for fix in cause.fixes(evidence)
+        "sudo " * fix.needs_root + " ".join(fix.command) or fix.variable for fix in cause.fixes
     ]
     notes = add_cause(Finding("gpu.does-not-start", "problem"), cause, evidence).notes
     return ". ".join(map(describe_fact, notes)), commands

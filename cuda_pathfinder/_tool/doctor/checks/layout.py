@@ -5,11 +5,11 @@ from __future__ import annotations
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 
 from cuda_pathfinder._catalog import ARTIFACTS, NVRTC, RUNTIME_HEADERS, Artifact, library_of, row
 from cuda_pathfinder._errors import ConfigError
-from cuda_pathfinder._model import Candidate, Conflict, Fault, Place
-from cuda_pathfinder._search.strategies import loader_offers
+from cuda_pathfinder._model import Candidate, Conflict, Fault
 from cuda_pathfinder._search.typed_paths import paths_in
 from cuda_pathfinder._target import PREFIX
 from cuda_pathfinder._tool.fix.fixes import Fix
@@ -17,17 +17,11 @@ from cuda_pathfinder._tool.resolved_set import ESSENTIALS
 from cuda_pathfinder._versions import is_different, is_soname
 
 from ..context import CORE, EVALUATE_ENV, JIT, DoctorContext
-from ..finding import (
-    Fact,
-    Finding,
-    Note,
-    Quote,
-    problem_if,
-    report,
-)
+from ..finding import Fact, Finding, Note, Quote, Status, problem_if, report
 from ..loader_cache import LDCONFIG, find_uncached, has_own_copy
 
-# nvJitLink does not, since the newest is installed beside any release of its major.
+# These show which release is in use. nvJitLink does not, since its newest version is installed
+# beside any release of its major.
 TELL_THE_RELEASE = (NVRTC, row("cudart"), RUNTIME_HEADERS)
 
 
@@ -44,29 +38,23 @@ def check_release(context: DoctorContext) -> Iterator[Finding]:
     if _has_a_toolkit_library(current.chosen):
         kind = "release.chosen" if current.release else "release.unknown"
         yield report(kind, "ok", cuda=current.release, reason=context.current.resolver.release)
-    repairable = [
-        artifact for artifact in resolved.find_broken() if _is_repairable(context, artifact)
-    ]
-    if _has_a_toolkit_library([*resolved.chosen, *repairable]):
-        return
-    if context.is_wanted(NVRTC) and not _needs_only_the_driver(context):
-        yield report("release.none", "problem").with_fixes(
-            context.install(JIT, resolved.release[:1])
-        )
-    else:  # each package's verdict says what that one lacks
-        yield report("release.none", "skipped")
+    repairable = filter(partial(_is_repairable, context), resolved.find_broken())
+    if not _has_a_toolkit_library([*resolved.chosen, *repairable]):
+        # If only packages need CUDA, the verdict of each says what that one lacks.
+        is_needed = context.is_wanted(NVRTC) and not _needs_only_the_driver(context)
+        fixes = context.install(JIT, resolved.release[:1]) if is_needed else []
+        yield report("release.none", "problem" if is_needed else "skipped").with_fixes(fixes)
 
 
 def _needs_only_the_driver(context: DoctorContext) -> bool:
     """Return whether there are packages, and each bundles its CUDA or came along with another."""
-    packages = context.packages
-    names = {package.name for package in packages}
-    chosen = [package for package in packages if not names & context.installed.askers(package.name)]
+    names, askers = {package.name for package in context.packages}, context.installed.askers
+    chosen = [package for package in context.packages if not names & askers(package.name)]
     return bool(chosen) and all(package.is_self_contained for package in chosen)
 
 
 def _is_repairable(context: DoctorContext, artifact: Artifact) -> bool:
-    # A copy that a variable has brought in is only taken out of the search.
+    """Return whether a broken component is repaired, and not merely taken out of the search."""
     copies = [copy for copy in context.copies(artifact) if context.target.fs.has_entry(copy.path)]
     return any(copy.package or not copy.origin.variable for copy in copies)
 
@@ -84,11 +72,11 @@ def check_broken_files(context: DoctorContext) -> Iterator[Finding]:
             continue
         chosen = resolved.chosen.get(artifact)
         for copy in context.copies(artifact):
+            # The loader steps over a cached path that is gone, and the cache has its own check.
+            is_skipped = copy.origin.route == "cache" and not context.target.fs.exists(copy.path)
             if chosen and copy.real == chosen.real:
                 break
-            if copy.origin.route == "cache" and not context.target.fs.exists(copy.path):
-                continue  # the loader steps over it too, and the cache has a check of its own
-            if fault := context.resolver.fault(copy):
+            if not is_skipped and (fault := context.resolver.fault(copy)):
                 yield _report_broken(context, copy, fault)
                 break
 
@@ -110,26 +98,29 @@ def _report_broken(context: DoctorContext, copy: Candidate, fault: Fault) -> Fin
 def check_conflicts(context: DoctorContext) -> Iterator[Finding]:
     """Yield a finding for each pair of chosen components that cannot work together."""
     for conflict in context.resolved.find_conflicts():
-        copy, topic, is_serious, fallback = conflict.copy, str(conflict.kind), True, []
-        fix = context.resolve(conflict)
-        if conflict.kind == "mixed-majors":
-            if not context.is_wanted(copy.artifact):  # a second CUDA is there for another package
-                continue
-            if copy.artifact not in ESSENTIALS and not context.packages:
-                fix = None
-            is_serious = copy.artifact in CORE or (copy.artifact in ESSENTIALS and copy.origin.own)
-            if copy.artifact.kind == "headers":
-                topic = "headers-major"
-        elif conflict.kind == "linker-too-old" and conflict.other:
-            if not context.feeds_the_linker(conflict.other):
-                continue
-            fallback = context.downgrade(conflict.other, copy)
-        note = note_conflict(context, conflict)
-        finding = report(f"{topic}.conflict", problem_if(is_serious), copy=copy, conflict=note)
-        if copy.origin.strategy == "pin":
-            finding = finding.with_note("pinned", name=copy.origin.variable)
-            fix = context.stop_using(copy)
-        yield finding.with_fixes([fix], fallback)
+        copy, artifact, other = conflict.copy, conflict.copy.artifact, conflict.other
+        # A mix that no package asks for is harmless. The second CUDA is there for another package.
+        if conflict.kind == "mixed-majors" and context.is_wanted(artifact):
+            is_essential = artifact in ESSENTIALS
+            topic = "headers-major" if artifact.kind == "headers" else "mixed-majors"
+            status = problem_if(artifact in CORE or (is_essential and copy.origin.own))
+            fix = context.resolve(conflict) if is_essential or context.packages else None
+            yield _report_conflict(context, conflict, topic, status, fix)
+        elif conflict.kind == "linker-too-old" and other and context.feeds_the_linker(other):
+            fix = context.resolve(conflict)
+            finding = _report_conflict(context, conflict, conflict.kind, "problem", fix)
+            yield finding.with_fixes(finding.fixes, fallback=context.downgrade(other, copy))
+
+
+def _report_conflict(
+    context: DoctorContext, conflict: Conflict, topic: str, status: Status, fix: Fix | None
+) -> Finding:
+    copy, note = conflict.copy, note_conflict(context, conflict)
+    finding = report(f"{topic}.conflict", status, copy=copy, conflict=note)
+    if copy.origin.strategy != "pin":
+        return finding.with_fixes([fix])
+    finding = finding.with_note("pinned", name=copy.origin.variable)
+    return finding.with_fixes([context.stop_using(copy)])
 
 
 def note_conflict(context: DoctorContext, conflict: Conflict) -> Note:
@@ -144,84 +135,65 @@ def note_conflict(context: DoctorContext, conflict: Conflict) -> Note:
 def check_families(context: DoctorContext) -> Iterator[Finding]:
     """Yield a finding where libraries that call each other's private functions lie apart."""
     firsts: dict[object, Candidate] = {}
-    for copy in context.resolved.chosen.values():
-        if copy.artifact.kind != "library" or copy.artifact.is_part_of_driver:
+    for artifact, copy in context.resolved.chosen.items():
+        if artifact.kind != "library" or artifact.is_part_of_driver:
             continue
-        first = firsts.setdefault(copy.artifact.package, copy)
-        lie_together = os.path.dirname(first.real) == os.path.dirname(copy.real)
-        of_one_build = len(first.numbers) > 2 and first.numbers == copy.numbers
-        if lie_together or of_one_build or first.is_of_another_major(copy):
-            continue
-        if pinned := [copy for copy in (first, copy) if copy.origin.strategy == "pin"]:
-            fix = context.stop_using(pinned[0])
-        else:
-            fix = context.stop_using(first) or context.replace(first)
-        status = problem_if(is_different(first.numbers, copy.numbers))
-        yield report("split-family.apart", status, copy=first, other=copy).with_fixes([fix])
+        first = firsts.setdefault(artifact.package, copy)
+        are_apart = first.real_directory != copy.real_directory
+        are_of_one_build = len(first.numbers) > 2 and first.numbers == copy.numbers
+        if are_apart and not (are_of_one_build or first.is_of_another_major(copy)):
+            blamed = next((one for one in (first, copy) if one.origin.strategy == "pin"), first)
+            fix = context.stop_using(blamed) or context.replace(blamed)
+            status = problem_if(is_different(first.numbers, copy.numbers))
+            yield report("split-family.apart", status, copy=first, other=copy).with_fixes([fix])
 
 
 def check_stray_parts(context: DoctorContext) -> Iterator[Finding]:
     """Yield a finding where LD_LIBRARY_PATH gives a library a part of another copy."""
     for whole in context.resolved.chosen.values():
+        # A toolkit's library gets on with the parts of any copy of its release.
+        is_tolerant = whole.artifact.package.numbered_like_cuda and len(whole.cuda) > 1
         for need in whole.needs:
-            own = context.resolver.own_part(need, whole)
-            if not own or need.artifact.rarely_opened:
+            own = None if need.artifact.rarely_opened else context.resolver.own_part(need, whole)
+            stray = own and context.inventory.loader_gives(need)
+            if not (own and stray) or stray.real == own.real:
                 continue
-            stray = context.inventory.loader_gives(need)
-            if not stray or stray.real == own.real:
-                continue
-            # A toolkit's libraries get on with the parts of any copy of their release.
-            is_alike = len(whole.cuda) > 1 and stray.cuda == whole.cuda
-            is_harmless = is_alike and whole.artifact.package.numbered_like_cuda
-            if not is_harmless and (fix := context.drop_from_loader_path(stray.directory)):
-                finding = report(
-                    "split-family.stray-part",
-                    "problem",
-                    copy=stray,
-                    whole=whole,
-                    variable=fix.variable,
-                    cause=stray.directory,
-                )
-                yield finding.with_fixes([fix])
+            fix = context.drop_from_loader_path(stray.directory)
+            if fix and not (is_tolerant and stray.cuda == whole.cuda):
+                finding = report("split-family.stray-part", "problem", copy=stray, whole=whole)
+                yield replace(finding, variable=fix.variable, cause=stray.directory, fixes=(fix,))
                 break
 
 
 def check_variables(context: DoctorContext) -> Iterator[Finding]:
     """Yield a warning where CUDA_HOME or its like names no CUDA, or another than Python gets."""
-    for name, copies in context.resolved.read_variables().items():
+    chosen = filter(None, map(context.resolved.chosen.get, TELL_THE_RELEASE))
+    used = max(chosen, key=lambda copy: len(copy.cuda), default=None)
+    for name, toolkit in context.resolved.read_variables().items():
         path, unset = context.target.environ[name], Fix("unset", variable=name)
-        if not copies:
-            kind = (
-                "stale-variable.empty" if paths_in(context.target, path) else "stale-variable.gone"
-            )
-            yield report(kind, "warning", variable=name, path=path).with_fixes([unset])
-        elif used := _find_other_release(context, copies):
-            finding = report(
-                "shadowed-variable.other", "warning", variable=name, path=path, used=used
-            )
-            # env sets the variables that build tools read, and CUDA_ROOT is not one of them.
-            yield finding.with_fixes([unset if name == "CUDA_ROOT" else EVALUATE_ENV])
+        warn = partial(report, status="warning", variable=name, path=path)
+        if not toolkit:
+            case = "empty" if paths_in(context.target, path) else "gone"
+            yield warn(f"stale-variable.{case}").with_fixes([unset])
+        elif used and _is_of_another_release(toolkit, used):
+            # `env` sets the variables that build tools read, and CUDA_ROOT is not one of them.
+            fix = unset if name == "CUDA_ROOT" else EVALUATE_ENV
+            yield warn("shadowed-variable.other", used=used).with_fixes([fix])
 
 
-def _find_other_release(context: DoctorContext, toolkit: Sequence[Candidate]) -> Candidate | None:
-    """Return a copy that Python gets, if it is known to be of another release than a toolkit."""
-    chosen = map(context.resolved.chosen.get, TELL_THE_RELEASE)
-    used = max((copy for copy in chosen if copy), key=lambda copy: len(copy.cuda), default=None)
+def _is_of_another_release(toolkit: Sequence[Candidate], used: Candidate) -> bool:
+    """Return whether a toolkit's components are known to be of another release than a copy."""
     telling = [copy for copy in toolkit if copy.artifact in TELL_THE_RELEASE] or toolkit
     releases = [copy.cuda for copy in telling if copy.cuda]
     exact = [release for release in releases if len(release) > 1] or releases
-    return (
-        used if used and exact and all(is_different(used.cuda, known) for known in exact) else None
-    )
+    return bool(exact) and all(is_different(used.cuda, release) for release in exact)
 
 
 def check_loader_cache(context: DoctorContext) -> Iterator[Finding]:
     """Yield a warning if ld.so.cache is so out of date that the loader finds no copy."""
-    if context.target.interpreter.system != "linux":
-        return
     if path := next(find_uncached(context), None):
         yield report("stale-cache.lacks", "warning", path=path).with_fixes([LDCONFIG])
-    elif path := next(_find_gone(context), None):
+    elif context.target.interpreter.system == "linux" and (path := next(_find_gone(context), None)):
         yield report("stale-cache.gone", "warning", path=path).with_fixes([LDCONFIG]).as_optional()
 
 
@@ -231,9 +203,7 @@ def _find_gone(context: DoctorContext) -> Iterator[str]:
     for artifact in ARTIFACTS:
         if artifact.kind != "library" or has_own_copy(context, artifact):
             continue
-        for place in loader_offers(target, artifact):
-            if isinstance(place, Place) and place.origin.route == "cache":
-                for name in filter(is_soname, place.names or ()):
-                    path = os.path.join(place.directory, name)
-                    if not (target.fs.exists(path) or target.loader.find(name, None)):
-                        yield path
+        for name, place in target.loader.in_cache(f"lib{artifact.file}.so"):
+            path = os.path.join(place.directory, name)
+            if is_soname(name) and not (target.fs.exists(path) or target.loader.find(name, None)):
+                yield path

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import re
 import subprocess
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
+from functools import partial
 
 from cuda_pathfinder._model import Candidate
 from cuda_pathfinder._tool.env.selection import (
@@ -19,96 +20,83 @@ from cuda_pathfinder._tool.observe.runner import run_nvcc
 from cuda_pathfinder.integrations.programs.contents import consumer_of
 
 from ..context import DoctorContext
-from ..finding import (
-    Finding,
-    Quote,
-    Status,
-    problem_if,
-    report,
-)
+from ..finding import Finding, Quote, Status, problem_if, report
 
 KERNEL = "__global__ void kernel() {}\n"
 CCCL = "#if __has_include(<cuda/std/version>)\n#include <cuda/std/version>\n#endif\n"
-# The ways to name a host compiler to nvcc, and their values. Older releases know only the second.
+# These variables name a host compiler to nvcc, in these forms. Older releases know only the second.
 HOST_VARIABLES = {"NVCC_CCBIN": "{}", "NVCC_PREPEND_FLAGS": "-ccbin={}"}
-
-Nvcc = Callable[..., str | None]  # the `nvcc` of `check_nvcc`
 
 
 def check_nvcc(context: DoctorContext) -> Iterator[Finding]:
     """Yield whether the chosen nvcc compiles, unless only some packages are asked about."""
-    copy, timeout = context.resolved.chosen.get(NVCC), context.request.timeout
-    if not (copy and context.runner) or not context.request.may_import or context.named:
-        return
-
-    def nvcc(source: str, *options: str, **variables: str) -> str | None:
-        environ = {**context.target.environ, **variables}
-        return run_nvcc(copy.file, source, options, environ, timeout)
-
-    context.show_progress("compiling with nvcc")
-    try:
-        yield _experiment(context, copy, nvcc)
-    except subprocess.TimeoutExpired:
-        yield report("compile.nvcc-hangs", "warning", "nvcc", copy=copy, seconds=timeout)
-    except OSError as error:
-        yield report("compile.nvcc-untried", "skipped", "nvcc", copy=copy, error=Quote(str(error)))
+    nvcc, timeout = context.resolved.chosen.get(NVCC), context.request.timeout
+    if nvcc and context.runner and context.request.may_import and not context.named:
+        context.show_progress("compiling with nvcc")
+        try:
+            yield _experiment(context, nvcc)
+        except subprocess.TimeoutExpired:
+            yield report("compile.nvcc-hangs", "warning", "nvcc", copy=nvcc, seconds=timeout)
+        except OSError as error:
+            reason = Quote(str(error))
+            yield report("compile.nvcc-untried", "skipped", "nvcc", copy=nvcc, error=reason)
 
 
-def _experiment(context: DoctorContext, copy: Candidate, nvcc: Nvcc) -> Finding:
-    own = [part for part in context.resolved.chosen.values() if part.install == copy.install]
-    mixed = describe_mismatch(own)
-    mismatch = Quote(mixed or "")
+def _experiment(context: DoctorContext, nvcc: Candidate) -> Finding:
+    """Return the finding for an nvcc. After a failure, simpler commands narrow down the cause."""
+    target, find_error = context.target, partial(_find_error, context, nvcc)
+    parts = [part for part in context.resolved.chosen.values() if part.install == nvcc.install]
+    mismatch = describe_mismatch(parts) or ""
+    quoted = Quote(mismatch)
+    conclude = partial(report, subject="nvcc", copy=nvcc, mismatch=quoted)
 
-    def conclude(kind: str, status: Status, error: str = "") -> Finding:
-        return report(kind, status, "nvcc", copy=copy, mismatch=mismatch, error=Quote(error))
-
-    if not _has_a_host_compiler(context):  # many have the wheel only for its ptxas
+    is_host_named = any(map(target.environ.get, HOST_VARIABLES))
+    is_host_on_path = all(map(target.is_on_path, ["cl"] if target.windows else ["gcc", "g++"]))
+    if not (is_host_named or is_host_on_path):  # Many have nvcc's wheel only for its ptxas.
         finding = conclude("compile.no-host-compiler", "skipped")
-        return finding.with_note("compiler-mismatch", mismatch=mismatch) if mixed else finding
+        return finding.with_note("compiler-mismatch", mismatch=quoted) if mismatch else finding
 
-    # Only the parts of several releases need the slower host side to prove that they fit.
-    error = nvcc(KERNEL, "-c" if mixed else "-cubin")
-    if error and not copy.package and not copy.cuda and nvcc("", "--version"):
-        # A wrapper on PATH that has outlived its toolkit is nobody's compiler.
-        return conclude("compile.nvcc-does-not-start", "skipped", error)
-    if error and nvcc("", "-E") and not nvcc("", "-E", "-allow-unsupported-compiler"):
-        finding = report("host-compiler.refused", "warning", copy=copy, error=Quote(error))
+    # Compiling the host side is slower, and is needed only to test parts of several releases.
+    error = find_error(KERNEL, "-c" if mismatch else "-cubin")
+    if error and not nvcc.package and not nvcc.cuda and find_error("", "--version"):
+        # This is a wrapper on PATH that has outlived its toolkit.
+        return conclude("compile.nvcc-does-not-start", "skipped", error=error)
+    if error and find_error("", "-E") and not find_error("", "-E", "-allow-unsupported-compiler"):
+        finding = report("host-compiler.refused", "warning", copy=nvcc, error=error)
         return finding.with_fixes([_find_host_compiler(context, nvcc)])
 
-    lacking = {*PARTS} - {part.artifact for part in own} if copy.in_wheel else ()
-    fixes = install_matching_set(context.advice, own, release_of(own)) if mixed or lacking else []
+    lacks_parts = nvcc.in_wheel and not {part.artifact for part in parts}.issuperset(PARTS)
+    matching_set = install_matching_set(context.advice, parts, release_of(parts))
+    fixes = matching_set if mismatch or lacks_parts else []
     if error:
-        kind = "compile.nvcc-mixed" if mixed else "compile.nvcc-fails"
-        return conclude(kind, problem_if(bool(mixed)), error).with_fixes(fixes)
-    if mixed and (error := nvcc(CCCL, "-E")):
-        status: Status = "skipped" if _is_here_for_ptxas(context, copy) else "warning"
-        return conclude("compile.no-cccl", status, error).with_fixes(fixes)
+        kind = "compile.nvcc-mixed" if mismatch else "compile.nvcc-fails"
+        return conclude(kind, problem_if(bool(mismatch)), error=error).with_fixes(fixes)
+    if mismatch and (error := find_error(CCCL, "-E")):
+        # A framework such as JAX requires nvcc's wheel for ptxas, and compiles no C++.
+        askers = context.installed.askers(nvcc.package)
+        status: Status = "skipped" if askers and all(map(consumer_of, askers)) else "warning"
+        return conclude("compile.no-cccl", status, error=error).with_fixes(fixes)
     return conclude("compile.nvcc-works", "ok")
 
 
-def _is_here_for_ptxas(context: DoctorContext, nvcc: Candidate) -> bool:
-    """Return whether only frameworks require nvcc's wheel, as JAX does, which compiles no C++."""
-    askers = context.installed.askers(nvcc.package)
-    return bool(askers) and all(map(consumer_of, askers))
+def _find_error(
+    context: DoctorContext, nvcc: Candidate, source: str, *options: str, **variables: str
+) -> Quote | None:
+    """Run nvcc on a source with some more variables, and return its error or None."""
+    environ = {**context.target.environ, **variables}
+    error = run_nvcc(nvcc.file, source, options, environ, context.request.timeout)
+    return Quote(error) if error else None
 
 
-def _has_a_host_compiler(context: DoctorContext) -> bool:
-    target = context.target
-    names = ("cl",) if target.windows else ("gcc", "g++")
-    return any(map(target.environ.get, HOST_VARIABLES)) or all(map(target.is_on_path, names))
-
-
-def _find_host_compiler(context: DoctorContext, nvcc: Nvcc) -> Fix | None:
+def _find_host_compiler(context: DoctorContext, nvcc: Candidate) -> Fix | None:
     """Return the fix that names the newest g++-N on PATH that nvcc does compile with."""
-    versions: dict[int, str] = {}
-    for directory in context.target.path_entries():
-        for name in context.target.fs.names(directory):
-            if match := re.fullmatch(r"g\+\+-?(\d+)", name):
-                versions.setdefault(int(match[1]), name)
-    for _, name in sorted(versions.items(), reverse=True):
+    target = context.target
+    programs = {name for entry in target.path_entries() for name in target.fs.names(entry)}
+    compilers = filter(None, (re.fullmatch(r"g\+\+-?(\d+)", name) for name in sorted(programs)))
+    for compiler in sorted(compilers, key=lambda match: int(match[1]), reverse=True):
         for variable, form in HOST_VARIABLES.items():
-            value = form.format(name)
-            holds_other_flags = form != "{}" and context.target.environ.get(variable)
-            if not holds_other_flags and not nvcc(KERNEL, "-cubin", **{variable: value}):
-                return Fix("set", variable=variable, value=value)
+            setting = {variable: form.format(compiler[0])}
+            holds_other_flags = form != "{}" and target.environ.get(variable)
+            if not (holds_other_flags or _find_error(context, nvcc, KERNEL, "-cubin", **setting)):
+                return Fix("set", variable=variable, value=setting[variable])
     return None

@@ -1,157 +1,195 @@
-"""Checks what came of loading each library, and of compiling, linking and launching a kernel."""
+"""Loads the chosen libraries in a child process, and has them compile, link and launch a kernel."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 
 from cuda_pathfinder import _model
-from cuda_pathfinder._catalog import NVVM, row
+from cuda_pathfinder._catalog import DRIVER, LINKER, NVRTC, NVVM, RUNTIME_HEADERS, Artifact, row
 from cuda_pathfinder._catalog.features import FEATURES
 from cuda_pathfinder._model import Candidate
 from cuda_pathfinder._resolve.rules import find_conflicts
+from cuda_pathfinder._tool.observe.runner import Runner
+from cuda_pathfinder._tool.observe.steps import Answer
+from cuda_pathfinder._tool.resolved_set import ESSENTIALS
+from cuda_pathfinder._versions import is_older
 
 from ..context import DoctorContext
 from ..finding import Finding, Quote, report
-from ..library_trials import LibraryTrials, Load
 from ..supply import upgrade_links
 from .driver import judge_age, judge_start, list_gpus
 from .kernels import judge_nvrtc
 
-
-def check_loads(context: DoctorContext) -> Iterator[Finding]:
-    """Yield whether each library loads, and a finding for each feature that one of them lacks."""
-    if not (trials := context.library_trials):
-        return
-    for load in trials.loads.values():
-        yield _judge_load(context, load)
-    for name, reason in trials.answers.get("features", {}).get("broken", {}).items():
-        copy = trials.working[FEATURES[name].library]
-        finding = report("feature.broken", "problem", name, copy=copy, error=Quote(reason))
-        yield _blame(context, finding, copy)
+USED_BY_THE_TRIALS = {*ESSENTIALS, *(row(feature.library) for feature in FEATURES.values())}
 
 
-def _judge_load(context: DoctorContext, load: Load) -> Finding:
-    copy, answer, name = load.copy, load.answer, load.copy.artifact.name
-    if load.failed_needs:
-        return report("load.needs-failed", "skipped", name, libraries=load.failed_needs)
-    if answer.get("type") == "IncompatibleError":
-        return report("load.forbidden", "skipped", name)
-    if "error" in answer:
-        error = Quote(answer["error"])
-        finding = report(
-            "load.fails", "problem", name, package=copy.package, copy=copy, error=error
-        )
-        return finding.with_fixes(upgrade_links(context, copy) or [context.replace(copy)])
-    if reason := answer["refused"].get(copy.real):
-        other, error = answer["path"], Quote(reason)
-        finding = report("load.refused", "warning", name, copy=copy, other=other, error=error)
-        return _blame(context, finding, copy)
-    return report("load.works", "ok", name, package=copy.package, copy=copy)
+def check_trials(context: DoctorContext) -> list[Finding]:
+    """Return whether each library loads, and whether those that compile and run kernels work."""
+    trials = context.once(run_trials)
+    return trials.findings if trials else []
 
 
-def check_nvrtc(context: DoctorContext) -> Iterator[Finding]:
-    """Yield whether nvrtc compiles, with and without headers, and whether its output links."""
-    if not (context.request.may_import and (trials := context.library_trials)):
-        return
-    if not (nvrtc := trials.working.get("nvrtc")):
-        yield _report_skipped(context, trials, "compile", "nvrtc", "nvrtc")
-    elif error := trials.answers["nvrtc"].get("error"):
-        finding = report("compile.fails", "problem", "nvrtc", copy=nvrtc, error=Quote(error))
-        yield _blame(context, finding, nvrtc)
-    else:
-        yield report("compile.nvrtc-works", "ok", "nvrtc")
-        yield _judge_link(context, trials, nvrtc)
-        yield _judge_headers(context, trials, nvrtc)
+def run_trials(context: DoctorContext) -> LibraryTrials | None:
+    """Run the trials, unless the environment is only a prediction or is for another machine."""
+    if context.runner and not context.request.elsewhere:
+        return LibraryTrials(context, context.runner)
+    return None
 
 
-def _judge_headers(context: DoctorContext, trials: LibraryTrials, nvrtc: Candidate) -> Finding:
-    if not (headers := context.resolved.get("cudart", "headers")):
-        return _report_skipped(context, trials, "compile", "headers", "cudart", "headers")
-    if not (error := trials.answers["headers"].get("error")):
-        return report("compile.headers-work", "ok", "headers", copy=headers)
-    kind = "compile.headers-rejected"
-    finding = report(kind, "problem", "headers", copy=headers, compiler=nvrtc, error=Quote(error))
-    if headers.is_of_another_major(nvrtc):
-        return finding.with_fixes(context.install([headers.artifact], nvrtc.cuda))
-    return _blame(context, finding, headers)
+class LibraryTrials:
+    """Runs the trials in order. A trial is skipped if a component that it needs does not work."""
 
+    def __init__(self, context: DoctorContext, runner: Runner) -> None:
+        self._context = context
+        self._resolved = context.resolved
+        self._runner = runner
+        self._loaded: dict[Artifact, Candidate | None] = {}  # None for one that failed to load
+        self.suspects: set[str] = set()  # the packages of the files that took part in a failure
+        self.findings = list(self._try_all())
 
-def check_nvvm(context: DoctorContext) -> Iterator[Finding]:
-    """Yield whether nvvm compiles with libdevice, and whether its output links."""
-    if not (context.request.may_import and (trials := context.library_trials)):
-        return
-    nvvm, libdevice = trials.working.get("nvvm"), context.resolved.get("device", "bitcode")
-    if not nvvm:
-        yield _report_skipped(context, trials, "compile", "nvvm", "nvvm")
-    elif not libdevice:
-        yield _blame(context, report("compile.no-libdevice", "problem", "nvvm", copy=nvvm), nvvm)
-    elif error := trials.answers["nvvm"].get("error"):
-        kind, path = "compile.nvvm-fails", libdevice.path
-        finding = report(kind, "problem", "nvvm", copy=nvvm, libdevice=path, error=Quote(error))
-        yield _blame(context, finding, nvvm)
-    else:
-        yield report("compile.nvvm-works", "ok", "nvvm")
-        yield _judge_link(context, trials, nvvm)
+    def _try_all(self) -> Iterator[Finding]:
+        self._runner.scout.rest()
+        if self._context.request.no_import:  # The driver is no package's code, so it may still run.
+            yield from (*self._load_all({DRIVER}), *self._try_gpu())
+            return
+        yield from self._load_all(USED_BY_THE_TRIALS)
+        yield from (*self._try_features(), *self._try_nvrtc(), *self._try_nvvm(), *self._try_gpu())
+        self._runner.trials.rest()  # cuBLASLt and CUPTI take over 100 MB each just to load.
+        yield from self._load_all(self._resolved.resolutions)
 
+    def _run(self, progress: str, step: str, *arguments: object) -> Answer:
+        """Run a method of `Steps` in the child, and return its answer."""
+        self._runner.show_progress(progress)
+        return self._runner.trials.run(step, *arguments)
 
-def _judge_link(context: DoctorContext, trials: LibraryTrials, compiler: Candidate) -> Finding:
-    name = compiler.artifact.name
-    if "nvJitLink" not in trials.working:
-        return _report_skipped(context, trials, "link", name, "nvJitLink")
-    if not (linker := trials.find_linker_for(compiler)):
-        return report("link.other-majors", "skipped", name)
-    if not (text := trials.answers[f"link:{name}"].get("error")):
-        return report("link.works", "ok", name)
-    error = Quote(text)
-    finding = report("link.fails", "problem", name, copy=linker, compiler=compiler, error=error)
-    conflict = next(iter(find_conflicts(linker, [compiler])), None)
-    if not conflict or linker.origin.strategy == "pin":
-        return _blame(context, finding, linker)
-    if not context.feeds_the_linker(compiler):
-        return replace(finding, status="skipped").with_note("link-is-unused")
-    return finding.with_fixes([context.resolve(conflict)], context.downgrade(compiler, linker))
+    def _blame(self, finding: Finding, copy: Candidate) -> Finding:
+        """Return a finding that counts against a copy's package, with the fix that replaces it."""
+        self.suspects.add(copy.package)
+        return replace(finding, package=copy.package).with_fixes([self._context.replace(copy)])
 
+    def _skip(self, topic: str, subject: str, lacking: Artifact) -> Finding:
+        """Return the finding for a trial that cannot be run for lack of a component."""
+        if lacking in self._resolved.chosen or lacking in self._resolved.find_broken():
+            return report(f"{topic}.not-working", "skipped", subject, name=lacking.name)
+        # A package that needs nvvm has a finding of its own. This fix only completes the set.
+        nvrtc = self._loaded.get(NVRTC) if lacking is NVVM else None
+        fixes = self._context.install([lacking], (nvrtc and nvrtc.cuda) or self._resolved.release)
+        finding = report(f"{topic}.not-installed", "skipped", subject, name=lacking.name)
+        return finding.with_fixes(fixes)
 
-def check_gpu(context: DoctorContext) -> Iterator[Finding]:
-    """Yield whether the driver is new enough and starts, and whether a kernel runs."""
-    if not (trials := context.library_trials):
-        return
-    if not (driver := trials.working.get("cuda")):
-        yield report("launch.no-driver", "skipped")
-        return
-    if trials.driver_release:
-        yield judge_age(context, driver, trials.driver_release)
-    yield judge_start(context, driver, trials.answers["start"])
-    if "launch" not in trials.answers:
-        yield report("launch.untried", "skipped")
-    elif error := trials.answers["launch"].get("error"):
-        nvrtc, gpus = trials.working["nvrtc"], list_gpus(context, trials.answers["start"])
-        hardware = _model.replace(context.resolver.hardware, gpus=tuple(gpus))
-        too_old = judge_nvrtc(context, nvrtc, hardware)
-        yield too_old or report("launch.fails", "problem", copy=nvrtc, error=Quote(error))
-    else:
-        yield report("launch.works", "ok")
+    def _load_all(self, artifacts: Collection[Artifact]) -> Iterator[Finding]:
+        """Load some libraries, their dependencies first, so that a crash names the right file."""
+        needed = {DRIVER}.union(*(package.needs for package in self._context.asked))
+        for asked, resolution in self._resolved.resolutions.items():
+            if asked in artifacts and (asked in needed or not self._context.named):
+                for pick in resolution.picks:
+                    artifact = pick.artifact
+                    is_new = artifact not in self._loaded
+                    if is_new and artifact.kind == "library" and artifact.is_public:
+                        yield self._load(self._resolved.chosen.get(artifact, pick))
 
+    def _load(self, copy: Candidate) -> Finding:
+        name = copy.artifact.name
+        needed = [need.artifact for need in copy.needs if not need.preload_only_if_missing]
+        failed = [artifact.name for artifact in needed if not self._loaded.get(artifact, True)]
+        self._loaded[copy.artifact] = None
+        if failed:
+            return report("load.needs-failed", "skipped", name, libraries=failed)
+        answer = self._run(f"loading {name}", "load", name)
+        if answer.get("type") == "IncompatibleError":
+            return report("load.forbidden", "skipped", name)
+        if "error" in answer:
+            finding = report("load.fails", "problem", name, copy=copy, error=Quote(answer["error"]))
+            finding = self._blame(finding, copy)
+            return finding.with_fixes(upgrade_links(self._context, copy) or finding.fixes)
+        self._loaded[copy.artifact] = copy
+        if reason := answer["refused"].get(copy.real):
+            other, error = answer["path"], Quote(reason)
+            finding = report("load.refused", "warning", name, copy=copy, other=other, error=error)
+            return self._blame(finding, copy)
+        return report("load.works", "ok", name, package=copy.package, copy=copy)
 
-def _blame(context: DoctorContext, finding: Finding, copy: Candidate) -> Finding:
-    """Return a finding that counts against a copy's package, with the fix that replaces it."""
-    return replace(finding, package=copy.package).with_fixes([context.replace(copy)])
+    def _try_features(self) -> Iterator[Finding]:
+        working = {artifact.name: copy for artifact, copy in self._loaded.items() if copy}
+        answer = self._run("checking features", "find_broken", "library", list(working))
+        for name, reason in answer.get("broken", {}).items():
+            copy = working[FEATURES[name].library]
+            finding = report("feature.broken", "problem", name, copy=copy, error=Quote(reason))
+            yield self._blame(finding, copy)
 
+    def _try_nvrtc(self) -> Iterator[Finding]:
+        if not (nvrtc := self._loaded.get(NVRTC)):
+            yield self._skip("compile", "nvrtc", NVRTC)
+            return
+        form = "PTX" if nvrtc.major == 11 else "LTOIR"
+        if error := self._run("compiling with nvrtc", "run_nvrtc", form, []).get("error"):
+            finding = report("compile.fails", "problem", "nvrtc", copy=nvrtc, error=Quote(error))
+            yield self._blame(finding, nvrtc)
+        else:
+            works = report("compile.nvrtc-works", "ok", "nvrtc")
+            yield from (works, self._try_link(nvrtc), self._try_headers(nvrtc, form))
 
-def _report_skipped(
-    context: DoctorContext,
-    trials: LibraryTrials,
-    topic: str,
-    subject: str,
-    name: str,
-    kind: str = "library",
-) -> Finding:
-    """Return the finding for a trial that was not run for lack of a component."""
-    artifact, resolved = row(name, kind), context.resolved
-    if artifact in resolved.chosen or artifact in resolved.find_broken():
-        return report(f"{topic}.not-working", "skipped", subject, name=name)
-    # A package that needs nvvm has a finding of its own. This one only completes the set.
-    nvrtc = trials.working.get("nvrtc") if artifact is NVVM else None
-    fixes = context.install([artifact], (nvrtc and nvrtc.cuda) or resolved.release)
-    return report(f"{topic}.not-installed", "skipped", subject, name=name).with_fixes(fixes)
+    def _try_headers(self, nvrtc: Candidate, form: str) -> Finding:
+        if not (headers := self._resolved.chosen.get(RUNTIME_HEADERS)):
+            return self._skip("compile", "headers", RUNTIME_HEADERS)
+        paths = [copy.path for copy in (headers, self._resolved.get("cccl", "headers")) if copy]
+        answer = self._run("compiling with the headers", "run_nvrtc", form, paths)
+        if "error" not in answer:
+            return report("compile.headers-work", "ok", "headers", copy=headers)
+        kind, error = "compile.headers-rejected", Quote(answer["error"])
+        finding = report(kind, "problem", "headers", copy=headers, compiler=nvrtc, error=error)
+        if headers.is_of_another_major(nvrtc):
+            return finding.with_fixes(self._context.install([RUNTIME_HEADERS], nvrtc.cuda))
+        return self._blame(finding, headers)
+
+    def _try_nvvm(self) -> list[Finding]:
+        if not (nvvm := self._loaded.get(NVVM)):
+            return [self._skip("compile", "nvvm", NVVM)]
+        if not (libdevice := self._resolved.get("device", "bitcode")):
+            return [self._blame(report("compile.no-libdevice", "problem", "nvvm", copy=nvvm), nvvm)]
+        if error := self._run("compiling with nvvm", "run_nvvm", libdevice.path).get("error"):
+            kind, path = "compile.nvvm-fails", libdevice.path
+            finding = report(kind, "problem", "nvvm", copy=nvvm, libdevice=path, error=Quote(error))
+            return [self._blame(finding, nvvm)]
+        return [report("compile.nvvm-works", "ok", "nvvm"), self._try_link(nvvm)]
+
+    def _try_link(self, compiler: Candidate) -> Finding:
+        context, name = self._context, compiler.artifact.name
+        if not (linker := self._loaded.get(LINKER)):
+            return self._skip("link", name, LINKER)
+        if linker.is_of_another_major(compiler):
+            return report("link.other-majors", "skipped", name)
+        error = Quote(self._run(f"linking {name}'s output", "link", name).get("error", ""))
+        if not error.text:
+            return report("link.works", "ok", name)
+        finding = report("link.fails", "problem", name, copy=linker, compiler=compiler, error=error)
+        conflict = next(iter(find_conflicts(linker, [compiler])), None)
+        if not conflict or linker.origin.strategy == "pin":
+            return self._blame(finding, linker)
+        if not context.feeds_the_linker(compiler):
+            return replace(finding, status="skipped").with_note("link-is-unused")
+        return finding.with_fixes([context.resolve(conflict)], context.downgrade(compiler, linker))
+
+    def _try_gpu(self) -> Iterator[Finding]:
+        if not (driver := self._loaded.get(DRIVER)):
+            yield report("launch.no-driver", "skipped")
+            return
+        answer = self._run("asking the driver", "ask_driver", "driver_release", [driver.path])
+        if release := tuple(answer.get("answer") or ()):
+            yield judge_age(self._context, driver, release)
+        start = self._run("starting the driver", "start_driver")
+        yield judge_start(self._context, driver, start)
+        can_launch = "error" not in start and not is_older(release[:1], self._resolved.release)
+        nvrtc = self._loaded.get(NVRTC) if can_launch else None
+        yield self._try_launch(nvrtc, start) if nvrtc else report("launch.untried", "skipped")
+
+    def _try_launch(self, nvrtc: Candidate, start: Answer) -> Finding:
+        linker = self._loaded.get(LINKER)
+        can_link = linker is not None and not linker.is_of_another_major(nvrtc)
+        if not (error := self._run("launching a kernel", "launch", can_link).get("error")):
+            return report("launch.works", "ok")
+        gpus = tuple(list_gpus(self._context, start))
+        hardware = _model.replace(self._context.resolver.hardware, gpus=gpus)
+        too_old = judge_nvrtc(self._context, nvrtc, hardware)
+        return too_old or report("launch.fails", "problem", copy=nvrtc, error=Quote(error))

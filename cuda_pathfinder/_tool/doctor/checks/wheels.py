@@ -1,4 +1,4 @@
-"""Checks of the files of CUDA's wheels against their RECORD, for damage and for overwriting."""
+"""Compares the files of CUDA's wheels with their RECORD, to find damage and overwriting."""
 
 from __future__ import annotations
 
@@ -7,238 +7,132 @@ import hashlib
 import os
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
+from itertools import chain
 from typing import BinaryIO
 
 from cuda_pathfinder._catalog import ARTIFACTS, library_of
 from cuda_pathfinder._catalog.packages import NCCL, is_standalone_wheel, major_of_wheel
 from cuda_pathfinder._gpu.fit import fits
+from cuda_pathfinder._target import Target
 from cuda_pathfinder._target.distributions import OF_INTEREST, Distribution
 from cuda_pathfinder._target.metadata import RecordEntry
 from cuda_pathfinder._tool.fix.availability import stem_of
-from cuda_pathfinder._tool.fix.fixes import Fix, Wanted
+from cuda_pathfinder._tool.fix.fixes import Fix
 from cuda_pathfinder._versions import is_binary_name, parse_version
 from cuda_pathfinder.integrations.programs.contents import consumer_of
 
 from ..context import DoctorContext
 from ..discovery import list_damaged
-from ..finding import (
-    Fact,
-    Finding,
-    Note,
-    Quote,
-    problem_if,
-    report,
-)
+from ..finding import Fact, Finding, Note, Quote, problem_if, report
 from ..main_major import find_main_major
-from ..package import InstalledPackage
+from .trials import run_trials
 
 
 def check_wheels(context: DoctorContext) -> Iterator[Finding]:
     """Yield a finding for each wheel that is damaged or overwritten, and count the whole ones."""
-    if context.is_overlay:  # whose new files have no contents to compare
+    if context.is_overlay:  # The files of a predicted environment have no contents to compare.
         return
-    checker, whole, reported = WheelChecker(context), 0, set()
-    for site in context.target.distributions.sites:
-        wheels = _list_wheels(context, site)
-        for wheel in wheels:
-            context.show_progress(f"checking the files of {wheel.name}")
-            if finding := checker.check(wheel, [other for other in wheels if other != wheel]):
-                reported.add(wheel.name)
-                yield finding
-            elif _is_nvidias(wheel):
-                whole += 1
-    if whole:
+    wheels, suspects = _list_wheels(context), _list_suspects(context)
+    findings = {wheel: _check_wheel(context, wheel, wheels, suspects) for wheel in wheels}
+    yield from filter(None, findings.values())
+    if whole := sum(_is_nvidias(wheel) and not findings[wheel] for wheel in wheels):
         yield report("wheels.one-whole" if whole == 1 else "wheels.whole", "ok", count=whole)
+
+    # Of any other package, only the binaries that cannot be read are compared.
+    reported = {wheel.name for wheel in wheels if findings[wheel]}
     for package in context.asked:
-        if package.name not in reported:
-            yield from _check_own_binaries(context, package)
+        program = package.program
+        fault = next(list_damaged(context.target, program), None)
+        if fault and package.name not in reported:
+            works = any(context.has_loaded(program, group.owner) for group in program.groups)
+            status, wheel = problem_if(not works), context.installed.by_name[package.name]
+            finding = package.report("wheel.damaged-binary", status, path=fault.file, fault=fault)
+            yield finding.with_fixes([_reinstall(context, wheel)])
 
 
-def _check_own_binaries(context: DoctorContext, package: InstalledPackage) -> Iterator[Finding]:
-    """Yield a finding if one of a package's binaries was cut short or overwritten."""
-    program = package.program
-    if not (damaged := list_damaged(context.target, program)):
-        return
-    works = any(context.has_loaded(program, group.owner) for group in program.groups)
-    status, fault = problem_if(not works), damaged[0]
-    finding = package.report("wheel.damaged-binary", status, path=fault.file, fault=fault)
-    site = context.installed.by_name[package.name].site
-    yield finding.with_fixes([context.advice.reinstall_wheel(site, package.name, program.version)])
+def _list_wheels(context: DoctorContext) -> list[Distribution]:
+    """Return NVIDIA's libraries, and the packages of which one directory has several builds."""
+    list_site = partial(context.target.distributions.in_site, starts=(*OF_INTEREST, "tensorrt"))
+    listed = chain.from_iterable(map(list_site, context.target.distributions.sites))
+    nvidias = sorted(filter(_is_nvidias, listed), key=lambda wheel: (wheel.name, wheel.version))
+    families = {
+        wheel: (wheel.site, consumer_of(name) or stem_of(name))
+        for name, wheel in context.installed.by_name.items()
+        if not _is_nvidias(wheel)
+    }
+    builds = Counter(families.values())
+    return nvidias + [wheel for wheel, family in families.items() if builds[family] > 1]
 
 
 def _list_suspects(context: DoctorContext) -> set[str]:
     """Return the packages of the files that are broken, or that took part in a failed trial."""
     copies = [copy for artifact in ARTIFACTS for copy in context.copies(artifact)[:1]]
     broken = {copy.package for copy in copies if context.resolver.fault(copy)}
-    return broken | context.library_trials.suspects if context.library_trials else broken
+    trials = context.once(run_trials)
+    return broken | trials.suspects if trials else broken
 
 
-def _report(kind: str, wheel: Distribution, path: str, **facts: Fact) -> Finding:
-    return Finding(kind, "problem", wheel.name, wheel.name, wheel.version, path=path, facts=facts)
+def _check_wheel(
+    context: DoctorContext, wheel: Distribution, wheels: list[Distribution], suspects: set[str]
+) -> Finding | None:
+    """Return the finding for a wheel, if it has one. Another of `wheels` may have overwritten it.
 
-
-def _label(wheel: Distribution) -> str:
-    return f"{wheel.name} {wheel.version}"
-
-
-def _list_wheels(context: DoctorContext, site: str) -> list[Distribution]:
-    """Return NVIDIA's libraries, and the packages of which more than one build is installed."""
-    listed = context.target.distributions.in_site(site, (*OF_INTEREST, "tensorrt"))
-    nvidias = sorted(filter(_is_nvidias, listed), key=lambda each: (each.name, each.version))
-    here = [
-        distribution
-        for distribution in context.installed.by_name.values()
-        if distribution.site == site
-    ]
-    families = {
-        distribution: consumer_of(distribution.name) or stem_of(distribution.name)
-        for distribution in here
-    }
-    builds = Counter(families.values())
-    return nvidias + [
-        distribution
-        for distribution in here
-        if builds[families[distribution]] > 1 and not _is_nvidias(distribution)
-    ]
-
-
-class WheelChecker:
-    """A WheelChecker compares the size of every file, and the hash of some.
-
-    Hashing all would take longer than the rest of the examination. So a file is hashed if it is
-    newer than its RECORD, if two wheels claim it, if a file of its wheel is broken or has failed a
-    trial, or with --verify.
+    The size of every file is compared. Hashing them all would take longer than the rest of the
+    examination, so a file is hashed only with --verify, if its wheel is among the suspects, if it
+    is newer than its RECORD, or if two wheels disagree about it.
     """
+    context.show_progress(f"checking the files of {wheel.name}")
+    target, is_nvidias = context.target, _is_nvidias(wheel)
+    record, record_path = context.installed.record(wheel), os.path.join(wheel.dist_info, "RECORD")
+    if record is None:
+        return _report_no_record(context, wheel, record_path) if is_nvidias else None
 
-    def __init__(self, context: DoctorContext) -> None:
-        self._context = context
-        self._fs = context.target.fs
-        self._suspects = _list_suspects(context)
-        self._hash = cache(lambda path: self._fs.parse(path, _hash_as_in_record))
-
-    def check(self, wheel: Distribution, others: list[Distribution]) -> Finding | None:
-        """Return the finding for a wheel, if it has one. The others may have overwritten it."""
-        read_record, is_nvidias = self._context.installed.record, _is_nvidias(wheel)
-        record, record_path = read_record(wheel), os.path.join(wheel.dist_info, "RECORD")
-        if record is None:
-            return self._report_no_record(wheel, record_path) if is_nvidias else None
-
-        is_suspect = self._context.request.verify or wheel.name in self._suspects
-        records = {other: read_record(other) or {} for other in others}
-        faults, overwritten = [], None
-        for file, entry in record.items():
-            claims = {other: files[file] for other, files in records.items() if file in files}
-            if not (is_nvidias or claims):
-                continue
-            path = os.path.join(wheel.site, file)
-            is_contested = any(vars(claim) != vars(entry) for claim in claims.values())
-            with_hash = is_suspect or is_contested or self._mtime(path) > self._mtime(record_path)
-            if not (fault := self._find_fault(path, entry, with_hash)):
-                continue
-            writers = [
-                claimant
-                for claimant in claims
-                if not self._find_fault(path, claims[claimant], True)
-            ]
+    neighbours = [other for other in wheels if other.site == wheel.site and other != wheel]
+    records = {other: context.installed.record(other) or {} for other in neighbours}
+    is_suspect = context.request.verify or wheel.name in suspects
+    damaged, overwritten = [], None
+    for file, entry in record.items():
+        path = os.path.join(wheel.site, file)
+        claims = {other: files[file] for other, files in records.items() if file in files}
+        is_contested = any(vars(claim) != vars(entry) for claim in claims.values())
+        is_newer = _read_mtime(target, path) > _read_mtime(target, record_path)
+        with_hash = is_suspect or is_contested or is_newer
+        if (is_nvidias or claims) and (damage := _find_damage(target, path, entry, with_hash)):
+            writers = [other for other in claims if not _find_damage(target, path, claims[other])]
             if not writers:
-                faults.append((path, fault))
-            elif self._is_code(os.path.basename(file)):  # shared headers harm no program
-                overwritten = path, writers[0]
-        if faults:
-            (path, damage), more = faults[0], len(faults) - 1
-            finding = _report("wheel.damaged", wheel, path, damage=damage)
-            finding = finding.with_fixes([self._reinstall(wheel)])
-            return finding.with_note("more-damage", count=more) if more else finding
-        return self._report_overwritten(wheel, *overwritten) if overwritten else None
-
-    def _report_no_record(self, wheel: Distribution, record_path: str) -> Finding:
-        if not self._fs.has_entry(record_path):  # as under Bazel
-            return report("wheel.no-record", "skipped", wheel.name, wheel=_label(wheel))
-        fix = replace(self._reinstall(wheel), unrecorded=True)
-        return _report("wheel.half-installed", wheel, wheel.site).with_fixes([fix])
-
-    def _mtime(self, path: str) -> int:
-        status = self._fs.status(path)
-        return 0 if isinstance(status, OSError) else status.st_mtime_ns
-
-    def _is_code(self, name: str) -> bool:
-        return bool(is_binary_name(name) or library_of(name, self._context.target.windows))
-
-    def _find_fault(self, path: str, entry: RecordEntry, with_hash: bool) -> Note | None:
-        status = self._fs.status(path)
-        if isinstance(status, OSError) or not self._fs.is_file(path):
-            return Note("damage.missing")
-        if entry.size.isdecimal() and str(status.st_size) != entry.size:
-            return Note("damage.size", {"actual": status.st_size, "recorded": int(entry.size[:20])})
-        if not (with_hash and entry.digest.startswith("sha256=")):
-            return None
-        if isinstance(digest := self._hash(path), OSError):
-            return Note("damage.unreadable", {"error": Quote(str(digest.strerror))})
-        return None if digest == entry.digest.rstrip("=") else Note("damage.contents")
-
-    def _report_overwritten(self, loser: Distribution, path: str, winner: Distribution) -> Finding:
-        finding = _report(
-            "wheel.overwritten", loser, path, winner=_label(winner), loser=_label(loser)
-        )
-        keep, drop = sorted((winner, loser), key=self._rank, reverse=True)
-        fixes = [Fix("remove", (Wanted(drop.name),)), self._reinstall(keep)]
-        if drop.name == keep.name:  # `pip install --target` leaves the old version's dist-info
-            fixes = []
-        if not major_of_wheel(loser.name, loser.version):
-            if keep is winner or is_standalone_wheel(loser.name):  # which suits any major
-                return (
-                    replace(finding, status="warning", package="")
-                    .with_fixes(fixes)
-                    .as_ok_if_pinned()
-                )
-            # The build for the GPU can stand in for the other, if something requires that.
-            return finding.with_fixes(fixes, [self._reinstall(keep)])
-        if fixes and (newer := self._find_shared_nccl(winner, loser)):
-            finding = finding.with_note("shared-nccl")
-            fixes = [self._reinstall(loser)] if newer is loser else []
-            return replace(finding, status=problem_if(newer is loser)).with_fixes(fixes)
-        is_missed = keep is loser or (bool(fixes) and self._is_required(loser))
-        return replace(finding, status=problem_if(is_missed)).with_fixes(fixes)
-
-    def _find_shared_nccl(self, *wheels: Distribution) -> Distribution | None:
-        """Return the newer of two required NCCLs. It links to no CUDA library, so one can do."""
-        demands = self._context.installed.demands
-        if not all(
-            distribution.name.startswith(NCCL.pip) and demands(distribution.name)
-            for distribution in wheels
-        ):
-            return None
-        newer = max(wheels, key=lambda wheel: parse_version(wheel.version))
-        major = major_of_wheel(newer.name, newer.version)
-        return newer if major and fits((major,), self._context.resolver.hardware) else None
-
-    def _is_required(self, wheel: Distribution) -> bool:
-        packages = [package for package in self._context.packages if package.program.cuda]
-        is_used = any(package.needs_wheel(wheel.name) for package in packages)
-        return is_used or bool(self._context.installed.demands(wheel.name))
-
-    def _rank(self, wheel: Distribution) -> tuple[object, ...]:
-        """Return a key that is larger for the wheel that should stay."""
-        context, name, is_required = self._context, wheel.name, self._is_required(wheel)
-        if consumer := consumer_of(name):
-            is_for_the_gpu = "cuda" in name or name == consumer.distributions[0]
-            return is_for_the_gpu, is_required, f"cuda{find_main_major(context)}" in name
-        if major := major_of_wheel(name, wheel.version):
-            return True, is_required, (major,) == context.resolved.release[:1]
-        main = find_main_major(context) or next(iter(context.resolved.release), None)
-        # faiss-gpu comes before faiss, and xgboost before xgboost-cpu.
-        for_the_gpu = -1 if "cpu" in name.split("-") else int(name != stem_of(name))
-        return for_the_gpu, is_required, bool(re.search(rf"-cu(da)?{main}", name))
-
-    def _reinstall(self, wheel: Distribution) -> Fix:
-        return self._context.advice.reinstall_wheel(wheel.site, wheel.name, wheel.version)
+                damaged.append((path, damage))
+            elif is_binary_name(file) or library_of(os.path.basename(file), target.windows):
+                overwritten = path, writers[0]  # An overwritten header would harm no program.
+    if not damaged:
+        return _report_overwritten(context, wheel, *overwritten) if overwritten else None
+    (path, damage), *more = damaged
+    finding = _report("wheel.damaged", wheel, path, damage=damage)
+    finding = finding.with_note("more-damage", count=len(more)) if more else finding
+    return finding.with_fixes([_reinstall(context, wheel)])
 
 
-def _is_nvidias(wheel: Distribution) -> bool:
-    return bool(major_of_wheel(wheel.name, wheel.version)) or is_standalone_wheel(wheel.name)
+def _find_damage(
+    target: Target, path: str, entry: RecordEntry, with_hash: bool = True
+) -> Note | None:
+    """Return how a file differs from its line of a RECORD, or None if it does not."""
+    status = target.fs.status(path)
+    if isinstance(status, OSError) or not target.fs.is_file(path):
+        return Note("damage.missing")
+    if entry.size.isdecimal() and str(status.st_size) != entry.size:
+        return Note("damage.size", {"actual": status.st_size, "recorded": int(entry.size[:20])})
+    if not (with_hash and entry.digest.startswith("sha256=")):
+        return None
+    if isinstance(digest := target.once(_make_hasher)(path), OSError):
+        return Note("damage.unreadable", {"error": Quote(str(digest.strerror))})
+    return None if digest == entry.digest.rstrip("=") else Note("damage.contents")
+
+
+def _make_hasher(target: Target) -> Callable[[str], str | Exception]:
+    """Return a function that hashes a file only once, however many wheels claim it."""
+    return cache(partial(target.fs.parse, reader=_hash_as_in_record))
 
 
 def _hash_as_in_record(file: BinaryIO, size: int) -> str:
@@ -246,3 +140,82 @@ def _hash_as_in_record(file: BinaryIO, size: int) -> str:
     while block := file.read(1 << 22):
         digest.update(block)
     return "sha256=" + base64.urlsafe_b64encode(digest.digest()).decode().rstrip("=")
+
+
+def _read_mtime(target: Target, path: str) -> int:
+    status = target.fs.status(path)
+    return 0 if isinstance(status, OSError) else status.st_mtime_ns
+
+
+def _report_no_record(context: DoctorContext, wheel: Distribution, record_path: str) -> Finding:
+    if not context.target.fs.has_entry(record_path):  # Bazel installs wheels without one.
+        return report("wheel.no-record", "skipped", wheel.name, wheel=_label(wheel))
+    fix = replace(_reinstall(context, wheel), unrecorded=True)
+    return _report("wheel.half-installed", wheel, wheel.site).with_fixes([fix])
+
+
+def _report_overwritten(
+    context: DoctorContext, loser: Distribution, path: str, winner: Distribution
+) -> Finding:
+    """Return the finding for two wheels that share a file, with the fix that keeps the better."""
+    finding = _report("wheel.overwritten", loser, path, winner=_label(winner), loser=_label(loser))
+    keep, drop = sorted((winner, loser), key=partial(_rank, context), reverse=True)
+    # Two versions of one wheel cannot be separated. `pip install --target` leaves such a pair.
+    are_separable = drop.name != keep.name
+    restore = _reinstall(context, keep)
+    fixes = [Fix.of_names("remove", [drop.name]), restore] if are_separable else []
+    if not major_of_wheel(loser.name, loser.version):
+        if keep is winner or is_standalone_wheel(loser.name):  # A standalone wheel suits any major.
+            harmless = replace(finding, status="warning", package="")
+            return harmless.with_fixes(fixes).as_ok_if_pinned()
+        # If something requires the other build, the one for the GPU can stand in for it.
+        return finding.with_fixes(fixes, fallback=[restore])
+    is_missed = keep is loser or (are_separable and _is_required(context, loser))
+    if are_separable and (newer := _find_shared_nccl(context, winner, loser)):
+        finding, is_missed = finding.with_note("shared-nccl"), newer is loser
+        fixes = [_reinstall(context, loser)] if is_missed else []
+    return replace(finding, status=problem_if(is_missed)).with_fixes(fixes)
+
+
+def _find_shared_nccl(context: DoctorContext, *wheels: Distribution) -> Distribution | None:
+    """Return the newer of two required NCCLs. It links to no CUDA library, so it can serve both."""
+    nccls = [wheel.name for wheel in wheels if wheel.name.startswith(NCCL.pip)]
+    are_required = len(nccls) == len(wheels) and all(map(context.installed.demands, nccls))
+    newer = max(wheels, key=lambda wheel: parse_version(wheel.version))
+    major = major_of_wheel(newer.name, newer.version)
+    return newer if are_required and major and fits((major,), context.resolver.hardware) else None
+
+
+def _rank(context: DoctorContext, wheel: Distribution) -> tuple[int, bool, bool]:
+    """Rank a wheel by whether it is for the GPU, is required, and is of the environment's major."""
+    name, is_required = wheel.name, _is_required(context, wheel)
+    if major := major_of_wheel(name, wheel.version):
+        return True, is_required, (major,) == context.resolved.release[:1]
+    main = find_main_major(context) or next(iter(context.resolved.release), None)
+    is_of_the_major = bool(re.search(rf"-cu(da)?{main}", name))
+    if consumer := consumer_of(name):
+        return "cuda" in name or name == consumer.distributions[0], is_required, is_of_the_major
+    # faiss-gpu comes before faiss, and xgboost before xgboost-cpu.
+    return -1 if "cpu" in name.split("-") else name != stem_of(name), is_required, is_of_the_major
+
+
+def _is_required(context: DoctorContext, wheel: Distribution) -> bool:
+    packages = [package for package in context.packages if package.program.cuda]
+    is_used = any(package.needs_wheel(wheel.name) for package in packages)
+    return is_used or bool(context.installed.demands(wheel.name))
+
+
+def _is_nvidias(wheel: Distribution) -> bool:
+    return bool(major_of_wheel(wheel.name, wheel.version)) or is_standalone_wheel(wheel.name)
+
+
+def _report(kind: str, wheel: Distribution, path: str, **facts: Fact) -> Finding:
+    return Finding(kind, "problem", wheel.name, wheel.name, wheel.version, path=path, facts=facts)
+
+
+def _reinstall(context: DoctorContext, wheel: Distribution) -> Fix:
+    return context.advice.reinstall_wheel(wheel.site, wheel.name, wheel.version)
+
+
+def _label(wheel: Distribution) -> str:
+    return f"{wheel.name} {wheel.version}"

@@ -312,7 +312,7 @@ NOTES = {
     "job.slurm": "Slurm sets that variable, so leave it alone and ask for a GPU with --gpus",
     "job.pbs": "PBS sets that variable, so leave it alone and ask for a GPU with qsub -l",
     "job.lsf": "LSF sets that variable, so leave it alone and ask for a GPU with bsub -gpu",
-    # Why a driver is missing or does not start. Each is a row of CAUSES in driver_faults.py
+    # Why a driver is missing or does not start. Each is a Cause in driver_faults.py
     "cause.linux-driver-on-wsl": (
         "It comes from a Linux driver package, and only WSL's own {better} reaches the GPU. "
         "Remove that package"
