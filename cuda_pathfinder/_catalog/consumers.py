@@ -17,6 +17,7 @@ class Builds:
         versions: dict[int, str],
         *,
         since: dict[int, tuple[int, ...]] | None = None,
+        oldest_python: dict[int, tuple[int, ...]] | None = None,
         extras: tuple[str, ...] = (),
         brings: tuple[Package, ...] = (),
         replaces: str = "",
@@ -26,10 +27,9 @@ class Builds:
     ) -> None:
         self.name = name  # {major} stands for the CUDA major
         self.versions = versions  # a specifier by CUDA major; {version} is the installed package's
-        self.since: dict[int, tuple[int, ...]] = (
-            since or {}
-        )  # its first version with a build for a major
-        self.extras = extras  # the extras that install the CUDA libraries
+        self.since = since or {}  # its first version with a build for a major
+        self.oldest_python = oldest_python or {}  # the oldest Python with a wheel for a major
+        self.extras = extras  # the extras that install the CUDA libraries; they may hold {major}
         self.brings = brings  # those libraries whose -cu12 and -cu13 wheels write the same files
         self.replaces = replaces  # a pattern for the distributions of its other builds
         self.conda = conda  # the conda package whose build string says "cuda" or "cpu"
@@ -115,7 +115,7 @@ ONNXRUNTIME = Consumer(
     builds=Builds(
         "onnxruntime-gpu", {12: ">=1.21,<1.27", 13: ">=1.27"}, extras=("cuda", "cudnn"),
         brings=(CUDNN,), replaces="onnxruntime", conda="onnxruntime", cpu_by_name=True,
-        needs_preloading=True,
+        oldest_python={12: (3, 10), 13: (3, 11)}, needs_preloading=True,
     ),
 )
 # The first of these that is imported, or else installed, decides the major. CuPy comes first
@@ -130,9 +130,10 @@ CONSUMERS = (
         directories="jax_cuda*_plugin jax_plugins/xla_cuda*",
         opener="jax_cuda*_plugin/_versions.*", opens="cudart cudnn cufft cupti cublas cusparse",
         wants="cusolver", refuses_older="cudnn",
+        # The extra lets the installer choose a jaxlib and a plugin that suit the other packages.
         builds=Builds(
-            "jax-cuda{major}-plugin", {12: "=={version}", 13: "=={version}"}, since={13: (0, 7, 1)},
-            extras=("with-cuda",), brings=(CUDNN, NCCL), replaces=r"jax-cuda\d+-(plugin|pjrt)",
+            "jax", {12: ">=0.4.30", 13: ">=0.7.2"}, since={13: (0, 7, 1)}, extras=("cuda{major}",),
+            brings=(CUDNN, NCCL), replaces=r"jax-cuda\d+-(plugin|pjrt)",
             conda="jaxlib",
         ),
     ),

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from .._catalog.gpus import DRIVER_BRANCHES, OTHER_NAMES, RELEASES, TARGETS, Architecture
 from .._catalog.packages import MAJORS
+from .._catalog.releases import DRIVER_BRANCHES, OTHER_NAMES, RELEASES, TARGETS, Architecture
 from .._model import Hardware
 from .._records import Gpu
 from .._versions import Version, is_older
@@ -12,7 +12,7 @@ from .._versions import Version, is_older
 def release_of_branch(branch: int) -> Version:
     """Return the newest CUDA release that a driver branch, such as 580, supports.
 
-    For a branch that is newer than our table, only the major is returned.
+    For a branch that is newer than our table only the major is returned.
     """
     if branch > max(DRIVER_BRANCHES.values()):
         return MAJORS[-1:]

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from .._catalog import DRIVER, LINKER, NVRTC, NVVM, row
-from .._catalog.gpus import DRIVER_BRANCHES
+from .._catalog.releases import DRIVER_BRANCHES
 from .._gpu.fit import release_of_branch, targets_all
+from .._gpu.visible import select_visible
 from .._model import Hardware, Requirement, replace
 from .._versions import is_older
 
@@ -91,10 +92,14 @@ def _read_driver(resolver: Resolver) -> Version:
 
 
 def _read_gpus(resolver: Resolver) -> tuple[Gpu, ...]:
+    """Return the GPUs that a program can see."""
     hardware = resolver.target.hardware
     if hardware.given:
         return hardware.given.gpus
     # NVML opens the driver by name. If the loader would give it a bad one, the picks include a
     # good one to load first.
     picks = resolver.resolve(Requirement(row("nvml")), on_path=False).picks
-    return hardware.gpus(picks) if picks else ()
+    environ = resolver.target.environ
+    has_uuids = picks and "-" in environ.get("CUDA_VISIBLE_DEVICES", "")
+    partitions = hardware.partitions(picks) if has_uuids else ()
+    return select_visible(hardware.gpus(picks) if picks else (), environ, partitions)

@@ -7,31 +7,10 @@ from __future__ import annotations
 
 import re
 
-from .._catalog.gpus import RELEASES, TARGETS, Architecture
+from .._catalog.releases import MODELS, RELEASES, TARGETS, Architecture
 from .._errors import UnknownNameError
 from .._records import Gpu
 
-# A pattern for the models of each architecture, in lower case. The first match wins.
-MODELS: dict[Architecture, str] = {
-    (12, 1): r"gb10|dgx spark",
-    (12, 0): r"(?:rtx ?)?50[5-9]0d?|rtx pro \d{3,4}d?",
-    (11, 0): r"thor",
-    (10, 3): r"g?b300",
-    (10, 0): r"g?b200|b100",
-    (9, 0): r"g?h200|h100|h800|h20(?: 3e)?",
-    (8, 9): r"l40[sg]?|l20|l4|l2|(?:rtx ?)?40[5-9]0d?|rtx ?\d{3,4}(?: sff)? ?ada",
-    (8, 7): r"orin",
-    (8, 6): r"a10[gm]?|a40|a16|a2|(?:rtx ?)?30[5-9]0|rtx ?2050|(?:rtx ?)?a\d[05]00|rtx ?a[45]00",
-    (8, 0): r"a100x?|a800|a30x?",
-    (7, 5): r"t4g?|t[456]00|t[12][02]00|rtx ?20[6-8]0|gtx ?16[356]0|quadro rtx \d000|titan rtx",
-    (7, 2): r"xavier",
-    (7, 0): r"g?v100s?|titan v",
-    (6, 1): r"p40|p4|p[12456]000|gtx ?10[5-8]0|gt ?1030|titan xp",
-    (6, 0): r"g?p100",
-    (5, 2): r"m[46]0|gtx ?9[5-8]0|gtx titan x",
-    (3, 7): r"k80",
-    (3, 5): r"k[24]0[cmx]?",
-}
 # These words may follow a model. They name its memory, its socket or a slice of it.
 VARIANT = r"\d+(gb?|[abcq])|sxm\d|hbm\de?|nvl\d+|\dg\.\d+gb"
 NUMBER = r"(?:(?:sm|compute)[_-]?)?([0-9]{1,2})\.?([0-9])[af]?(?:\+ptx)?"

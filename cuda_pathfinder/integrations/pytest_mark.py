@@ -11,6 +11,7 @@ import pytest
 
 import cuda_pathfinder
 
+from .._gpu.visible import select_visible
 from .._types import Layer
 from .._versions import format_version, is_older, parse_version
 from .gpu_names import parse_gpus
@@ -115,21 +116,12 @@ def _as_text(version: object) -> str:
 def _check_gpus(oldest: object) -> Verdict:
     """Return the verdict on whether a GPU of some architecture, or a newer one, is visible."""
     wanted = min(gpu.architecture for gpu in parse_gpus(_as_text(oldest))) if oldest else (0, 0)
-    gpus = cuda_pathfinder.gpus()
-    if not _has_visible_gpu(len(gpus)):
+    if not (gpus := select_visible(cuda_pathfinder.gpus(), os.environ)):
         return "unsupported", "no GPU is visible"
     if all(gpu.architecture < wanted for gpu in gpus):
         present = ", ".join(describe_gpus(gpus))
         return "unsupported", f"it needs {format_sm(wanted)} or newer, and present is {present}"
     return "available", ""
-
-
-def _has_visible_gpu(count: int) -> bool:
-    """Return whether CUDA_VISIBLE_DEVICES leaves one of the GPUs. CUDA stops at a bad entry."""
-    first = os.environ.get("CUDA_VISIBLE_DEVICES", "0").partition(",")[0].strip()
-    if first.startswith(("GPU-", "MIG-")):
-        return count > 0
-    return first.isdecimal() and int(first) < count
 
 
 def _check_release(oldest: object) -> Verdict:

@@ -11,7 +11,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Sequence
 
-    from .._catalog.gpus import Architecture
+    from .._catalog.releases import Architecture
     from .._records import Gpu
     from .programs import Outcome
 

@@ -142,7 +142,8 @@ for each, versions in BUILDS.items():
     _publish_toolkit(each, FOR_PLANS)
     for version in versions:
         _publish_torch(f"{version}+cu{each[:4].replace('.', '')}", each, FOR_PLANS)
-publish("jax", JAX, {"jax/version.py": b""})
+JAX_EXTRAS = [f'jax-cuda{major}-plugin[with-cuda]; extra == "cuda{major}"' for major in RELEASES]
+publish("jax", JAX, {"jax/version.py": b""}, JAX_EXTRAS)
 
 
 def split_chains(lines):

@@ -4,6 +4,7 @@ import base64
 import hashlib
 import json
 import os
+import re
 import subprocess
 import sys
 import threading
@@ -23,8 +24,6 @@ WHEEL = b"Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n"
 START = f"""{ISOLATION}
 import cuda_pathfinder._tool.fix.torch_builds as torch
 if local := os.environ.get("TEST_TORCH_INDEXES"):
-    for build in torch.TORCH_BUILDS:
-        build.index = build.index.replace(torch.INDEXES, local)
     torch.INDEXES = local
 from cuda_pathfinder._tool.cli import main
 raise SystemExit(main())
@@ -35,7 +34,8 @@ def build_wheel(index, name, version, paths=(), requires=()):
     stem = f"{name.replace('-', '_')}-{version}"
     headers = ["Metadata-Version: 2.1", f"Name: {name}", f"Version: {version}"]
     headers += [f"Requires-Dist: {each}" for each in requires]
-    headers += ["Provides-Extra: with-cuda"] * any("with-cuda" in each for each in requires)
+    extras = set(re.findall(r'extra == "(.+?)"', "\n".join(requires)))
+    headers += [f"Provides-Extra: {extra}" for extra in sorted(extras)]
     paths = dict(paths) | {
         f"{stem}.dist-info/METADATA": "\n".join([*headers, ""]).encode(),
         f"{stem}.dist-info/WHEEL": WHEEL,

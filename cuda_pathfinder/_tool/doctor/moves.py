@@ -3,26 +3,27 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
 from cuda_pathfinder import _model
 from cuda_pathfinder._catalog import RUNTIME_HEADERS
 from cuda_pathfinder._catalog.consumers import BINDINGS, CUPY, TORCH
-from cuda_pathfinder._catalog.gpus import RELEASES
 from cuda_pathfinder._catalog.packages import MAJORS, major_by_name, major_of_wheel
+from cuda_pathfinder._catalog.releases import RELEASES
 from cuda_pathfinder._model import Hardware
 from cuda_pathfinder._tool.fix.availability import rivals_of
-from cuda_pathfinder._tool.fix.fixes import Fix, Wanted, names_in, packages_in
+from cuda_pathfinder._tool.fix.fixes import Fix, Wanted, names_in
 from cuda_pathfinder._tool.fix.torch_builds import (
     COMPANIONS,
-    TorchBuild,
-    fitting_build,
+    find_fitting_torch,
     install_build,
     installed_cuda,
+    installed_release,
 )
 from cuda_pathfinder._tool.gpu_fit import release_for
-from cuda_pathfinder._versions import parse_version
+from cuda_pathfinder._versions import Version, parse_version
 
 from .context import JIT, DoctorContext
 from .finding import (
@@ -48,44 +49,37 @@ def _make_move(fixes: Fixes, major: int) -> Move:
 
 def move_environment(context: DoctorContext, hardware: Hardware) -> Move:
     """Return the move of the JIT libraries, and of the packages that decide the major."""
-    release = release_for(hardware, context.resolved.release)
+    fixes: Fixes = []
+    release: Version
     if context.target.distributions.build_of(TORCH):
         move = move_torch(context, hardware)
-        if move.major:  # torch brings JIT libraries, but other packages must not count on that
-            used = [
-                artifact
-                for artifact in (*JIT, RUNTIME_HEADERS)
-                if artifact in context.resolved.chosen
-            ]
-            used = list(filter(context.is_wanted, used))
-            move = _make_move([*move.fixes, *context.install(used, (move.major,))], move.major)
-    elif release:
-        if release[:1] == context.resolved.release[:1]:  # get away from the installed minor
-            release = max(known for known in RELEASES if known[: len(release)] == release)
-        move = _make_move(context.install(JIT, release), release[0])
+        fixes, release = [*move.fixes], (move.major,) if move.major else ()
+        # torch brings JIT libraries, but other packages must not count on that.
+        there = [part for part in (*JIT, RUNTIME_HEADERS) if part in context.resolved.chosen]
+        parts = list(filter(context.is_wanted, there))
     else:
-        move = Move()
-    if not move.major:
-        return move
-    fixes: Fixes = list(move.fixes)
+        parts, release = list(JIT), release_for(hardware, context.resolved.release)
+        if release and release == context.resolved.release[:1]:  # leave the installed minor
+            release = max((known for known in RELEASES if known[:1] == release), default=())
+    if not release:
+        return Move()
+    fixes += context.install(parts, release)
     if context.target.environ.get("CUDA_PATHFINDER_CUDA"):
         fixes.append(Fix("unset", variable="CUDA_PATHFINDER_CUDA"))
     if not context.advice.uses_conda:  # where cuda-version moves the packages too
-        fixes += _move_bindings_and_cupy(context, move.major)
-    return _make_move(fixes, move.major)
+        fixes += _move_bindings_and_cupy(context, release[0])
+    return _make_move(fixes, release[0])
 
 
-def _move_bindings_and_cupy(context: DoctorContext, major: int) -> list[Fix]:
+def _move_bindings_and_cupy(context: DoctorContext, major: int) -> Iterator[Fix]:
     bindings, cupy = map(context.target.distributions.build_of, (BINDINGS, CUPY))
     # PyTorch's index has the bindings that torch requires.
     is_torchs = _is_required_by(context, "cuda-bindings", "torch")
-    fixes = []
     if bindings and bindings.cuda != (major,) and not is_torchs:
-        fixes.append(Fix("install", (Wanted("cuda-bindings", f"=={major}.*"),)))
+        yield Fix("install", (Wanted("cuda-bindings", f"=={major}.*"),))
     if cupy and cupy.cuda != (major,):
-        fixes.append(Fix("remove", (Wanted(cupy.distribution),)))
-        fixes.append(Fix("install", (Wanted(f"cupy-cuda{major}x"),)))
-    return fixes
+        yield Fix("remove", (Wanted(cupy.distribution),))
+        yield Fix("install", (Wanted(f"cupy-cuda{major}x"),))
 
 
 def move_package(context: DoctorContext, package: InstalledPackage) -> Move:
@@ -104,12 +98,8 @@ def move_package(context: DoctorContext, package: InstalledPackage) -> Move:
 
 def move_torch(context: DoctorContext, hardware: Hardware) -> Move:
     """Return the move of torch to its build for some hardware, with all that must follow it."""
-    target = context.target
-    build = "torch" in context.installed.by_name and fitting_build(target, hardware)
-    if not build or build.cuda == installed_cuda(target):
-        return Move()
-    fixes = _swap_torch(context, build)
-    return _make_move(fixes + _swap_sharers(context, fixes, "torch", build.cuda[0]), build.cuda[0])
+    fixes, major = _swap_torch(context, hardware)
+    return _make_move([*fixes, *_swap_sharers(context, [*fixes], "torch", major)], major)
 
 
 def give_torch_a_gpu(context: DoctorContext, main: int | None) -> tuple[Move, Move]:
@@ -117,48 +107,40 @@ def give_torch_a_gpu(context: DoctorContext, main: int | None) -> tuple[Move, Mo
 
     That is the best itself if it is the major of the other packages, and has this very release.
     """
-    hardware = context.resolver.hardware
-    newest = move_torch(context, hardware)
+    newest = move_torch(context, context.resolver.hardware)
     if newest.major <= MAJORS[1]:
         return newest, Move()
-    version = context.installed.by_name["torch"].version
-    older = move_torch(context, _model.replace(hardware, driver=(newest.major - 1,)))
-    wanted = [
-        package.specifier
-        for package in packages_in(older.fixes, "install")
-        if package.name == "torch"
-    ]
-    keeps_the_release = any(
-        parse_version(specifier[2:]) == parse_version(version) for specifier in wanted
-    )
+    limited = _model.replace(context.resolver.hardware, driver=(newest.major - 1,))
+    older, choice = move_torch(context, limited), find_fitting_torch(context.target, limited)
+    keeps_the_release = choice and choice[1] == installed_release(context.target)
     return (older, newest) if older.major == main and keeps_the_release else (newest, older)
 
 
-def _swap_torch(context: DoctorContext, build: TorchBuild) -> Fixes:
-    major, install = build.cuda[0], install_build(context.target, build)
+def _swap_torch(context: DoctorContext, hardware: Hardware) -> Move:
+    """Return the move of torch and its companions alone."""
+    choice = "torch" in context.installed.by_name and find_fitting_torch(context.target, hardware)
+    if not choice or choice[0].cuda == installed_cuda(context.target):
+        return Move()
+    major, install = choice[0].cuda[0], install_build(context.target, *choice)
     removal = _remove_overwritten(context, "torch", major)
     if removal and install.index:  # its new build has the same libraries, in the other wheels
         rivals = [rival for requested in removal.packages for rival in rivals_of(requested.name)]
         brings = [*install.brings, *(name for name in rivals if major_by_name(name) == major)]
         install = replace(install, brings=tuple(dict.fromkeys(brings)))
-    extensions = [
-        package.name
+    notes = [
+        f"No build of {package.name} is known for the new torch: get or compile one."
         for package in context.packages
         if package.program.after and package.program.binaries and package.name not in COMPANIONS
     ]
-    if extensions:
-        note = (
-            f"No build of {', '.join(extensions)} is known for the new torch: get or compile one."
-        )
-        install = replace(install, note=f"{install.note} {note}".strip())
-    return [removal, install]
+    install = replace(install, note=" ".join([install.note, *notes]).strip())
+    return _make_move([removal, install], major)
 
 
 def _swap(context: DoctorContext, package: InstalledPackage, major: int) -> Fixes:
     """Return the fixes that take a package and its wheels to a major, or none if it cannot go."""
     if package.program.consumer is TORCH:
-        build = fitting_build(context.target, context.resolver.hardware)
-        return _swap_torch(context, build) if build and build.cuda[0] == major else []
+        move = _swap_torch(context, context.resolver.hardware)
+        return [*move.fixes] if move.major == major else []
     fixes = swap_build(context, package, major)
     if fixes and not context.advice.uses_conda:
         # Its requirements would bring the newest of each, and write them over the old major's.
@@ -209,7 +191,8 @@ def swap_build(context: DoctorContext, package: InstalledPackage, major: int) ->
     builds, version = package.program.builds, package.program.version.partition("+")[0]
     if not builds or major not in builds.versions:
         return []
-    if parse_version(version) < builds.since.get(major, ()):
+    is_too_early = parse_version(version) < builds.since.get(major, ())
+    if is_too_early or context.target.interpreter.version < builds.oldest_python.get(major, ()):
         return []
     installed = context.installed.by_name
     if package.name in installed and context.target.metadata.is_from_conda(installed[package.name]):
@@ -217,9 +200,12 @@ def swap_build(context: DoctorContext, package: InstalledPackage, major: int) ->
         return [Fix("install", (wanted,), "conda", (major,))]
 
     specifier = builds.versions[major].format(version=version) if version else ""
-    wanted = Wanted(builds.name_for(major), specifier, builds.extras)
+    extras = tuple(extra.format(major=major) for extra in builds.extras)
+    wanted = Wanted(builds.name_for(major), specifier, extras)
     brings = tuple(product.pip_name(major) for product in builds.brings)
-    others = sorted(installed.keys() - {wanted.name})
+    others = sorted(
+        name for name in installed if name != wanted.name and f"cuda{major}" not in name
+    )
     replaced = tuple(Wanted(name) for name in others if re.fullmatch(builds.replaces, name))
     fixes: Fixes = [Fix("remove", replaced)] if replaced else []
     fixes.append(Fix("install", (wanted,), brings=brings))

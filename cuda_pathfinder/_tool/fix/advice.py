@@ -4,22 +4,24 @@ from __future__ import annotations
 
 import os
 from functools import cached_property
+from itertools import filterfalse
 
 from cuda_pathfinder._catalog import LINKER, NVRTC, NVVM, Artifact, library_of, packages, row
 from cuda_pathfinder._catalog.packages import Package, major_by_name
+from cuda_pathfinder._catalog.releases import DROPPED_EARLY
 from cuda_pathfinder._explain.sentences import describe_conflict
 from cuda_pathfinder._explain.suggestions import blame_stray_copy, choose_major_to_install
 from cuda_pathfinder._gpu.fit import targets_all
 from cuda_pathfinder._model import Candidate, Conflict, Fault
 from cuda_pathfinder._resolve import Resolver
 from cuda_pathfinder._target import Target
-from cuda_pathfinder._tool.gpu_fit import DROPPED_EARLY, newest_for_driver
+from cuda_pathfinder._tool.gpu_fit import newest_for_driver
 from cuda_pathfinder._versions import Version, format_version, parse_version
 
 from . import availability
-from .fixes import Fix, Wanted
+from .fixes import Fix, Wanted, names_in
 from .installers import Installer
-from .safety import Safety, Unsafe
+from .safety import Unsafe, narrow
 from .safety.installed import Installed
 from .specifiers import can_be_met
 from .torch_builds import next_release_of_cuda
@@ -49,8 +51,15 @@ class Advice:
         """Return a sentence with the command for some fixes, or with the harm that it would do."""
         if not (fixes := list(filter(None, offered))):
             return None
+        installed = self._target.once(Installed)
+        unrequired = filterfalse(installed.demands, names_in(fixes, "reinstall"))
         try:
-            fixes = Safety(self._target.once(Installed)).make_safe(fixes)
+            fixes = [narrow(installed, fix, (), installed.find_leaving(fixes)) for fix in fixes]
+            # Only `doctor` knows who loads a wheel, so here no wheel may take another's files.
+            for name in [*names_in(fixes, "install"), *unrequired]:
+                for rival in installed.by_name.keys() & availability.rivals_of(name):
+                    user = min(installed.askers(rival), default="a package here")
+                    raise Unsafe("unsafe.overwrites", wheel=name, rival=rival, name=user)
         except Unsafe as harm:
             return f"No fix is safe: {harm}"
         return f"To {verb} it: {self.installer.line(fixes)}"

@@ -6,24 +6,10 @@ import re
 
 from cuda_pathfinder._catalog import ARTIFACTS, Artifact
 from cuda_pathfinder._catalog import packages as p
-from cuda_pathfinder._catalog.gpus import RELEASES
-from cuda_pathfinder._catalog.packages import Package
+from cuda_pathfinder._catalog.releases import FIRST_RELEASES, RELEASES, REMOVED_IN, VERSIONS
 from cuda_pathfinder._versions import Version, abi_of, is_older
 
-# Parts of the toolkit that came late or have gone: the first release with it, the first without.
-FIRST_RELEASES: dict[Package, Version] = {p.NVFATBIN: (12, 4), p.TILEIRAS: (13, 1)}
-REMOVED_IN: dict[Package, Version] = {p.NVPROF: (13,)}
 ONLY_FOR_AARCH64 = (p.CUDLA, p.NVPL)
-# For each CUDA major, the product's own versions: the first, and the first that is too new.
-VERSIONS: dict[Package, dict[int, tuple[Version, Version]]] = {
-    p.CUDNN: {11: ((8, 5), (9, 11)), 12: ((8, 8), (10,)), 13: ((9, 12), (10,))},
-    p.NCCL: {11: ((2, 14), (2, 22)), 12: ((2, 16), (3,)), 13: ((2, 27), (3,))},
-    p.CUTENSOR: {11: ((1, 6), (2, 3)), 12: ((1, 6), (3,)), 13: ((2, 3), (3,))},
-    **{
-        package: {11: ((10,), (11,)), 12: ((10,), (12,)), 13: ((10,), (12,))}
-        for package in (p.TENSORRT, p.TENSORRT_LEAN, p.TENSORRT_DISPATCH)
-    },
-}
 # conda-forge has CUDA 11 as one package, with libraries and libdevice but no headers or programs.
 CONDA_TOOLKIT_11 = "cudatoolkit"
 CONDA_PRODUCTS_11 = (p.CUDNN, p.NCCL, p.CUTENSOR, p.CUSTATEVEC, p.CUTENSORNET)

@@ -32,7 +32,7 @@ class Fix:
     source: Literal["pip", "conda"] = "pip"
     release: Version = ()  # the CUDA release whose builds conda should pick
     brings: tuple[str, ...] = ()  # wheels that come as dependencies, and may overwrite others
-    keeps: tuple[Wanted, ...] = ()  # installed packages whose pins the installer must respect
+    keeps: tuple[Wanted, ...] = ()  # installed packages that the installer must leave as they are
     index: str = ""  # the URL of a package index other than PyPI
     target: str = ""  # the directory of a `pip install --target`
     unrecorded: bool = False  # the package has no RECORD, so pip refuses to uninstall it

@@ -12,8 +12,8 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import BinaryIO, TypeVar
 
 from cuda_pathfinder._catalog import ARTIFACTS, Artifact, library_of
-from cuda_pathfinder._catalog.gpus import RELEASES
 from cuda_pathfinder._catalog.packages import MAJORS
+from cuda_pathfinder._catalog.releases import RELEASES
 from cuda_pathfinder._formats import FormatError, Image
 from cuda_pathfinder._model import Fault
 from cuda_pathfinder._target import Target

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from typing import Literal, NamedTuple
 
 from cuda_pathfinder._catalog import Artifact, library_of
-from cuda_pathfinder._catalog.gpus import OTHER_NAMES, Architecture
+from cuda_pathfinder._catalog.releases import OTHER_NAMES, Architecture
 from cuda_pathfinder._model import Binary
 from cuda_pathfinder._target.filesystem import FileSystem
 from cuda_pathfinder._tool.gpu_fit import release_of_ptx, runs_cubin

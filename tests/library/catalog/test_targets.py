@@ -3,7 +3,7 @@
 import pytest
 from support import real
 
-from cuda_pathfinder._catalog.gpus import OTHER_NAMES, TARGETS
+from cuda_pathfinder._catalog.releases import OTHER_NAMES, TARGETS
 from cuda_pathfinder._gpu.fit import can_target
 from cuda_pathfinder._tool.gpu_fit import release_of_ptx
 from cuda_pathfinder._versions import parse_version

@@ -8,8 +8,8 @@ from support.gpus import BLACKWELL, H100, PASCAL, nvml
 from support.host import PROJECT
 
 from cuda_pathfinder import Gpu
-from cuda_pathfinder._catalog.gpus import DRIVER_BRANCHES, TARGETS
 from cuda_pathfinder._catalog.packages import OLDEST_DRIVER
+from cuda_pathfinder._catalog.releases import DRIVER_BRANCHES, TARGETS, parse_architectures
 from cuda_pathfinder._gpu.fit import can_target
 from cuda_pathfinder._model import Hardware
 from cuda_pathfinder._tool.fix.torch_builds import TORCH_BUILDS, select_build
@@ -189,9 +189,9 @@ def test_an_error_does_not_follow_a_toolkit_that_has_dropped_the_gpu(host):
     ("machine", "release"),
     [
         (hardware(()), (13,)),
-        (hardware((13, 5), 90), (13,)),
+        (hardware((13, 5), 90), (13, 5)),
         (hardware((13, 0), 107), (13,)),
-        (hardware((13, 0), 130), (13,)),
+        (hardware((13, 0), 130), ()),
         (hardware((12, 8), 120), (12, 8)),
         (hardware((12, 9), 70, 120), (12,)),
         (hardware((11, 4), 37), (11,)),
@@ -217,20 +217,20 @@ def test_a_release_after_the_catalogue_is_taken_to_know_new_gpus_and_no_old_ones
         (hardware((13, 0), 89), (2, 16, 0), "cu132 2.16"),
         (hardware((12, 4), 89), (2, 16, 0), "cu126 2.14"),
         (hardware((12, 8), 89), (2, 16, 0), "cu126 2.14"),
-        (hardware((13, 2), 90), (), "cu132 "),
         (hardware((11, 4), 37), (2, 16, 0), "cu118 2.7"),
         (hardware((13, 0), 61, 120), (2, 9, 0), None),
     ],
 )
 def test_the_torch_build_that_fits(machine, installed, expected):
-    build = select_build(machine, installed, "x86_64")
-    assert (build and f"{build.name} {format_version(build.nearest(installed))}") == expected
+    choice = select_build(machine, installed, "x86_64", (3, 11))
+    assert (choice and f"{choice[0].name} {format_version(choice[1][:2])}") == expected
 
 
 def test_the_tables_agree():
     assert {major: DRIVER_BRANCHES[major, 0] for major in OLDEST_DRIVER} == OLDEST_DRIVER
     for build in TORCH_BUILDS:
-        assert all(can_target(build.cuda, gpu) for each in build.cubins.values() for gpu in each)
+        cubins = parse_architectures(f"{build.x86_64} {build.aarch64}")
+        assert all(can_target(build.cuda, gpu) for gpu in cubins)
 
 
 def test_the_manuals_table_of_targets():

@@ -238,3 +238,11 @@ def test_condas_llama_cpp_is_known_by_its_build(env, build, is_found):
     env.host.write(env.installed["llama-cpp-python"].info / "INSTALLER", "conda\n")
     env.host.write(env.host.prefix / f"conda-meta/llama.cpp-6191-{build}.json")
     assert ("llama.cpp=*=*cuda*" in "".join(env.doctor().commands)) == is_found
+
+
+def test_a_cuda_home_of_another_major_than_torch_gets_a_compiler(env):
+    env.install(f"torch=={TORCH[13]}")
+    env.host.set(CUDA_HOME=add_toolkit(env, "12.9.86"))
+    install, evaluate = env.doctor().commands
+    assert '"nvidia-cuda-nvcc==13.0.*"' in install
+    assert evaluate.startswith("eval ")

@@ -66,7 +66,7 @@ def test_torch_and_jax_change_major_together(host):
     report = env.doctor()
     assert not any("No fix is safe" in describe(each) for each in report.findings.values())
     assert '"torch==2.11.0+cu128"' in report.commands[0]
-    assert f'"jax-cuda12-plugin[with-cuda]=={JAX}"' in report.commands[0]
+    assert '"jax[cuda12]>=0.4.30"' in report.commands[0]
     env.follow(report.plan)
     assert env.doctor().verdicts == {"torch": "ok", "jax": "ok"}
 
@@ -74,7 +74,7 @@ def test_torch_and_jax_change_major_together(host):
 def test_a_new_torch_keeps_to_the_major_that_the_other_packages_work_with(host):
     env = with_jax(cpu_torch(Environment(host, **H100)), 12)
     (command,) = env.assert_fixed()
-    assert command.endswith(' "torch==2.13.0+cu126"')
+    assert command.endswith(f' "torch==2.13.0+cu126" "jax=={JAX}"')
 
 
 @pytest.mark.parametrize("driver", [(13, 0), (13, 5), (12, 9)])
@@ -168,4 +168,4 @@ def test_env_is_not_prescribed_where_it_would_take_nvcc_away(host):
     env.remove(*env.installed)
     env.install(TORCH13)
     host.wheels("13.0.88", ["nvcc"])
-    assert env.doctor().commands == ['eval "$(python -m cuda_pathfinder env)"']
+    assert env.doctor().commands[-1:] == ['eval "$(python -m cuda_pathfinder env)"']

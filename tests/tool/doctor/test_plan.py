@@ -128,7 +128,7 @@ def test_a_companion_of_another_major_comes_from_torchs_index(env):
     env.install(TORCH13)
     paths = {"torchvision/_C.so": extension("libcudart.so.12")}
     env.add("torchvision", "0.26.0+cu128", paths, ["torch"])
-    assert env.doctor().commands == [from_pytorch("cu130", "torchvision==0.26.0")]
+    assert env.doctor().commands == [from_pytorch("cu130", "torchvision==0.26.0") + f' "{TORCH13}"']
 
 
 def test_what_an_extra_says_counts_for_a_library_that_is_there(env):
@@ -205,11 +205,13 @@ def test_torch_with_no_gpu_or_for_another_makers_is_left_alone(host, machine, va
     assert env.doctor().findings == {}
 
 
-@pytest.mark.parametrize(("driver", "major"), [((13, 0), 13), ((12, 8), 12)])
-def test_jax_without_its_plugin_gets_the_one_that_the_driver_runs(host, driver, major):
+@pytest.mark.parametrize(
+    ("driver", "wanted"), [((13, 0), "jax[cuda13]>=0.7.2"), ((12, 8), "jax[cuda12]>=0.4.30")]
+)
+def test_jax_without_its_plugin_gets_the_one_that_the_driver_runs(host, driver, wanted):
     env = Environment(host, driver, (9, 0))
     env.add("jax", "0.10.2", {"jax/version.py": b""})
-    assert env.doctor().commands == [pip("install", f"jax-cuda{major}-plugin[with-cuda]==0.10.2")]
+    assert env.doctor().commands == [pip("install", wanted)]
 
 
 def test_onnxruntime_for_the_cpu_is_a_finding_only_where_nothing_else_uses_the_gpu(host):
@@ -224,7 +226,7 @@ def test_onnxruntime_for_the_cpu_is_a_finding_only_where_nothing_else_uses_the_g
 
 def test_the_odd_package_is_swapped(env):
     assert env.install(TORCH13, "cupy-cuda12x").assert_fixed() == [
-        pip("install", "cupy-cuda13x"),
+        pip("install", "cupy-cuda13x", TORCH13),
         "keep_shared cupy-cuda12x",
         pip("uninstall -y", "cupy-cuda12x"),
     ]
@@ -271,7 +273,7 @@ def test_an_nvvm_that_nothing_asks_for_may_be_newer_than_torchs_linker(env):
 def test_of_two_builds_of_cupy_one_stays_and_is_made_whole(env):
     assert env.install(TORCH13, "cupy-cuda13x", "cupy-cuda12x").assert_fixed() == [
         pip(REINSTALL, "cupy-cuda13x==14.2.0"),
-        pip("install", "cupy-cuda13x"),
+        pip("install", "cupy-cuda13x", TORCH13),
         "keep_shared cupy-cuda12x",
         pip("uninstall -y", "cupy-cuda12x"),
     ]
@@ -377,7 +379,8 @@ def test_a_projects_own_requirement_is_one_that_the_plan_may_change(env):
     write(host.prefix / "pyvenv.cfg", "uv = 0.9")
     host.set(UV_PROJECT_ENVIRONMENT=host.prefix)
     env.install(TORCH13, "cupy-cuda12x").add("my-app", "0.1", requires=["cupy-cuda12x"])
-    assert env.assert_fixed()[0] == f'uv add --project {host.root} "cupy-cuda13x"'
+    hold = f"--upgrade-package {TORCH13}"  # which the manifest does not get
+    assert env.assert_fixed()[0] == f'uv add --project {host.root} {hold} "cupy-cuda13x"'
 
 
 def test_no_wheel_is_installed_over_one_that_torch_needs(env):

@@ -8,7 +8,7 @@ from support.index import TORCH, Environment, extension
 from support.programs import package
 
 from cuda_pathfinder._tool.doctor.render.sentences import describe
-from cuda_pathfinder._tool.packages.torch.companions import replace_companion
+from cuda_pathfinder._tool.packages.torch.companions import replace_extension
 
 ERROR = "_ZN3c105ErrorC2ENS_14SourceLocationESs"
 NEW_ERROR = (
@@ -90,7 +90,7 @@ def test_an_extension_may_link_to_another_packages_extension(env, library, runpa
 def test_a_companion_comes_from_the_index_of_its_torch(env, build, wanted):
     env.add("torch", f"2.8.0+{build}")
     env.add("torchvision", "0.21.0")
-    fix = replace_companion(env.host.target(), "torchvision")
+    fix = replace_extension(env.host.target(), "torchvision")
     assert [str(each) for each in (fix.packages if fix else ())] == wanted
     assert not fix or fix.index.endswith(f"/whl/{build}")
 
@@ -179,7 +179,7 @@ def add_bitsandbytes(env, version, *builds):
         ("0.49.2", ["124"], "", []),
         ("0.49.2", ["121", "126"], "121", []),
         ("0.50.2", ["121"], None, []),
-        ("0.49.2", ["121"], None, [pip("install", "bitsandbytes>=0.50")]),
+        ("0.49.2", ["121"], None, [pip("install", "bitsandbytes>=0.50", "torch==2.5.1")]),
         ("0.49.2", ["124"], "12.4", ["unset BNB_CUDA_VERSION"]),
         ("0.49.2", ["124", "130"], "130", ["unset BNB_CUDA_VERSION"]),
         ("0.50.2", ["124"], "", ["unset BNB_CUDA_VERSION"]),
@@ -204,7 +204,10 @@ def test_no_upgrade_is_advised_where_bitsandbytes_has_dropped_torchs_cuda(env):
 def test_a_wrong_override_does_not_hide_that_no_binary_would_do(env):
     add_bitsandbytes(env, "0.41.0", "118")
     env.host.set(BNB_CUDA_VERSION="124")
-    assert env.doctor().commands == ["unset BNB_CUDA_VERSION", pip("install", "bitsandbytes>=0.50")]
+    assert env.doctor().commands == [
+        "unset BNB_CUDA_VERSION",
+        pip("install", "bitsandbytes>=0.50", "torch==2.5.1"),
+    ]
 
 
 def test_a_bitsandbytes_whose_files_are_out_of_sight_is_not_blamed(env):
@@ -265,3 +268,18 @@ def test_the_import_decides_where_only_a_pin_tells(host, source, statuses):
     package(host, "vision", library.name, requires=["torch==2.8.0"], runpath=str(library.parent))
     write(host.site / "vision/__init__.py", source)
     assert [each.status for each in checks(host) if each.id == "torch-build:vision"] == statuses
+
+
+@pytest.mark.parametrize(
+    ("version", "requirement", "has_a_command"),
+    [
+        ("0.0.29", "torch==2.6.0", True),
+        ("0.0.35", "torch>=2.10", True),
+        ("0.0.29", "torch", False),  # so the installer cannot tell which release fits
+        ("0.0.29+mine", "torch==2.6.0", False),
+    ],
+)
+def test_the_installer_finds_an_extensions_release(env, version, requirement, has_a_command):
+    env.add("xformers", version, {"xformers/_C.so": built(NEW_ERROR)}, [requirement])
+    command = pip("install", f"xformers!={version}", "torch==2.5.1")
+    assert env.doctor().commands == [command] * has_a_command

@@ -25,8 +25,8 @@ def test_orin_runs_sm_80_from_cuda_13_2(driver, outcome):
 
 def test_orin_gets_a_torch_from_cuda_13_2():
     gpus = (Gpu("Orin", ORIN),)
-    assert select_build(Hardware((13, 2), gpus), (2, 13), "aarch64").name == "cu132"
-    assert select_build(Hardware((12, 6), gpus), (2, 13), "aarch64") is None
+    assert select_build(Hardware((13, 2), gpus), (2, 13), "aarch64", (3, 12))[0].name == "cu132"
+    assert select_build(Hardware((12, 6), gpus), (2, 13), "aarch64", (3, 12)) is None
 
 
 @pytest.mark.parametrize(("thor", "other"), [((10, 1), (11, 0)), ((11, 0), (10, 1))])

@@ -114,6 +114,14 @@ def test_a_card_for_the_display_is_only_a_warning(host):
     pick(report, "kernels:fast", "warning", "sm_61", "CUDA 11.8 to 12.9")
 
 
+@pytest.mark.parametrize(("visible", "status"), [("0", "ok"), ("1", "problem")])
+def test_only_the_gpus_that_the_program_sees_are_judged(host, visible, status):
+    machine(host, PASCAL, H100)
+    package(host, {"_C.so": "sm_90"})
+    host.set(CUDA_VISIBLE_DEVICES=visible)
+    assert [check.status for check in checks(host) if check.id == "kernels:fast"] == [status]
+
+
 def test_torch_moves_with_its_companions_and_without_the_cudnn_that_it_would_overwrite(host):
     use_own_python(host)
     machine(host, PASCAL)
@@ -121,10 +129,9 @@ def test_torch_moves_with_its_companions_and_without_the_cudnn_that_it_would_ove
     torch(host, "2.9.0", "13.0", "sm_75 sm_120", ["nvidia-cudnn-cu13==9.13.0.50"])
     host.distribution("nvidia_cudnn_cu13", "9.13.0.50")
     host.distribution("torchvision", "0.24.0", requires=["torch==2.9.0"])
-    install, removal, again = host.json("doctor", status=1)["plan"][0].split(" && ")
-    assert removal.endswith('"nvidia-cudnn-cu13" "nvidia-cudnn-cu12"')
+    install, _, removal = host.json("doctor", status=1)["plan"][0].split(" && ")
+    assert removal.endswith('uninstall -y "nvidia-cudnn-cu13"')
     assert install.endswith('/cu126/torchvision/ "torch==2.9.0+cu126" "torchvision==0.24.0+cu126"')
-    assert again == install
 
 
 def test_what_moves_with_torch_keeps_to_the_minor_that_the_new_torch_pins(host):

@@ -5,11 +5,12 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 
 from cuda_pathfinder._catalog import library_of
 from cuda_pathfinder._model import Binary
 from cuda_pathfinder._tool.fix.fixes import Fix
-from cuda_pathfinder._tool.fix.torch_builds import installed_cuda
+from cuda_pathfinder._tool.fix.torch_builds import hold_torch, installed_cuda, installed_release
 from cuda_pathfinder._versions import Version, format_version, parse_version
 
 from ..context import DoctorContext
@@ -101,10 +102,11 @@ def _report_no_binary(
     if binaries and not nearest and int(_spell(cuda)) < min(map(int, binaries)):
         return finding.with_note("older-bitsandbytes")
     override = [Fix("set", variable=OVERRIDE, value=nearest)] if nearest else []
-    torch = context.installed.by_name.get("torch")
-    if not torch or parse_version(torch.version) < OLDEST_TORCH:
+    if installed_release(context.target) < OLDEST_TORCH:
         return finding.with_fixes(override)
     version = package.program.version
     is_old = parse_version(version) < TAKES_ANY_MINOR
     newer = f">={format_version(TAKES_ANY_MINOR)}" if is_old else f">{version}"
-    return finding.with_fixes([context.install_package(NAME, newer)], override)
+    upgrade = replace(context.install_package(NAME, newer), keeps=hold_torch(context.target))
+    # Past the release that we know, there may be none that helps.
+    return finding.with_fixes([upgrade], override).as_optional(not is_old)

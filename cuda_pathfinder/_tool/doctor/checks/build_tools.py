@@ -9,7 +9,7 @@ from cuda_pathfinder._gpu.fit import targets_all, untargeted
 from cuda_pathfinder._target import Target
 from cuda_pathfinder._tool.env.selection import NVCC, install_matching_set
 from cuda_pathfinder._tool.fix.fixes import Fix, Wanted
-from cuda_pathfinder._tool.fix.torch_builds import find_build_nvcc, installed_cuda
+from cuda_pathfinder._tool.fix.torch_builds import installed_cuda
 from cuda_pathfinder._tool.observe.child import facts
 from cuda_pathfinder._tool.observe.tools import ask_nvcc_release
 from cuda_pathfinder._versions import Version, format_version, is_different
@@ -34,7 +34,8 @@ def check_build_nvcc(context: DoctorContext) -> Iterator[Finding]:
     """Yield a warning if torch's extensions would be built with an nvcc that does not suit."""
     target, hardware = context.target, context.resolver.hardware
     cuda = installed_cuda(target)
-    nvcc = find_build_nvcc(target) if cuda else None
+    variable = next(filter(target.environ.get, ("CUDA_HOME", "CUDA_PATH")), "")
+    nvcc = _find_build_nvcc(target, variable) if cuda else None
     if not (nvcc and (release := _find_release(context, nvcc))):
         return
     gpus = [] if target.environ.get("TORCH_CUDA_ARCH_LIST") else list(untargeted(release, hardware))
@@ -50,10 +51,21 @@ def check_build_nvcc(context: DoctorContext) -> Iterator[Finding]:
     if home := _find_fitting_toolkit(context, cuda):
         yield finding.with_fixes([Fix("set", variable="CUDA_HOME", value=home)])
         return
-    # Most users of torch build nothing, so a plan installs no compiler for them.
-    fixes = install_matching_set(context.advice, (), cuda) if cuda[0] >= FIRST_NVCC_WHEEL else []
-    finding = finding.with_fixes([*fixes, EVALUATE_ENV] if fixes else [])
-    yield finding.with_note("get-toolkit", major=cuda[0]).as_optional()
+    has_a_package = cuda[0] >= FIRST_NVCC_WHEEL or context.advice.uses_conda
+    fixes = install_matching_set(context.advice, (), cuda) if has_a_package else []
+    if not fixes:
+        yield finding.with_note("get-toolkit", cuda=cuda)
+        return
+    # Most users of torch build nothing, so the plan has a compiler only for one who has chosen one.
+    yield finding.with_fixes([*fixes, EVALUATE_ENV]).as_optional(not variable)
+
+
+def _find_build_nvcc(target: Target, variable: str) -> str | None:
+    """Return the nvcc that torch.utils.cpp_extension would call, if there is one."""
+    home = target.environ.get(variable)
+    if not home and (on_path := target.find_program("nvcc")):
+        home = os.path.dirname(os.path.dirname(on_path))
+    return target.find_program(f"{home or target.fs.at('/usr/local/cuda')}/bin/nvcc")
 
 
 def _find_release(context: DoctorContext, nvcc: str) -> Version:

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator
+from dataclasses import replace
 
 from cuda_pathfinder._catalog.consumers import GPU_BACKENDS_OF_GGML, LLAMA_CPP, TORCH, Builds
 from cuda_pathfinder._gpu.fit import fits
 from cuda_pathfinder._tool.fix.fixes import Fix, Wanted
 from cuda_pathfinder._tool.fix.torch_builds import installed_cuda, is_cpu_build
-from cuda_pathfinder._tool.packages.torch.companions import is_cpu_extension, replace_companion
+from cuda_pathfinder._tool.packages.torch.companions import is_cpu_extension, replace_extension
 
 from ..context import DoctorContext
 from ..finding import (
@@ -18,6 +19,7 @@ from ..finding import (
 from ..main_major import find_main_major
 from ..moves import ANY_CUDA_BUILD, give_torch_a_gpu, swap_build
 from ..package import InstalledPackage
+from .kernels import note_fitting_build
 
 
 def check_cpu_builds(context: DoctorContext) -> Iterator[Finding]:
@@ -31,6 +33,9 @@ def check_cpu_builds(context: DoctorContext) -> Iterator[Finding]:
         if program.consumer is TORCH and is_cpu_build(context.target):
             best, second = give_torch_a_gpu(context, find_main_major(context))
             finding = package.report("cpu-build.cpu", "problem")
+            if not best.fixes:
+                note = note_fitting_build(program, context.resolver.hardware, context.target)
+                finding = replace(finding, notes=(note,))
             yield finding.with_fixes(best.fixes, second.fixes, best.major)
         elif program.builds and program.distribution:
             yield from _check_framework(context, package, program.builds)
@@ -67,7 +72,7 @@ def _check_extension(context: DoctorContext, package: InstalledPackage) -> Itera
     if not (cuda := installed_cuda(context.target)):  # torch's own finding comes first
         return
     finding = package.report("cpu-build.extension", "warning", cuda=cuda)
-    fix = replace_companion(context.target, package.name)
+    fix = replace_extension(context.target, package.name)
     yield finding.with_fixes([fix]) if fix else finding.with_note("get-cuda-build")
 
 

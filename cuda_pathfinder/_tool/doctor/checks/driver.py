@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from cuda_pathfinder import _model
 from cuda_pathfinder._catalog import DRIVER, row
+from cuda_pathfinder._catalog.releases import RELEASES
 from cuda_pathfinder._gpu.fit import targets_all
 from cuda_pathfinder._model import Candidate, Hardware, Requirement
 from cuda_pathfinder._records import Gpu
@@ -82,9 +83,14 @@ def judge_age(context: DoctorContext, copy: Candidate | None, supports: Version)
     if newer and targets_all(newer[0].cuda, hardware) and targets_all(supports, hardware):
         kind = "driver-older-than-compiler.ptx"
         finding = report(kind, "warning", driver=driver, supports=supports, copy=newer[0])
-        fixes = context.install([copy.artifact for copy in newer], supports)
+        fixes = context.install([copy.artifact for copy in newer], _find_known_minor(supports))
         return finding.with_fixes(fixes).as_ok_if_pinned()
     return report("driver.supports", "ok", driver=driver, supports=supports)
+
+
+def _find_known_minor(driver: Version) -> Version:
+    """Return a driver's release, or an earlier one if the table has no wheels for it."""
+    return min(driver, max(RELEASES[-1], (driver[0], 0)))
 
 
 def _report_too_old(context: DoctorContext, driver: Note, hardware: Hardware) -> Finding:
@@ -110,11 +116,16 @@ def judge_start(context: DoctorContext, driver: Candidate, answer: Answer) -> Fi
     """Return the finding for a child's call of cuInit."""
     if "error" not in answer:
         return report("gpu.starts", "ok", gpus=list_gpus(context, answer))
-    better, count = _find_better_driver(context, driver), len(context.resolver.hardware.gpus)
+    better = _find_better_driver(context, driver)
     nvml = context.resolver.resolve(Requirement(row("nvml")), on_path=False).picks
     partitions = context.target.hardware.partitions(nvml) if nvml else ()
     evidence = DriverEvidence(
-        context.target, driver, answer["code"], better=better, gpus=count, partitions=partitions
+        context.target,
+        driver,
+        answer["code"],
+        better=better,
+        gpus=len(partitions),
+        partitions=partitions,
     )
     error = Quote(answer["error"])
     finding = report(

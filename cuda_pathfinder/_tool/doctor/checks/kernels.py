@@ -8,14 +8,18 @@ from dataclasses import replace
 
 from cuda_pathfinder._catalog import LINKER, NVVM
 from cuda_pathfinder._catalog.consumers import TORCH
-from cuda_pathfinder._catalog.gpus import DRIVER_BRANCHES, RELEASES
 from cuda_pathfinder._catalog.packages import OLDEST_DRIVER
+from cuda_pathfinder._catalog.releases import DRIVER_BRANCHES, DROPPED_EARLY, LAST_CHECKED, RELEASES
 from cuda_pathfinder._gpu.fit import driver_runs, fits, targets_all, untargeted
 from cuda_pathfinder._model import Candidate, Hardware
 from cuda_pathfinder._records import Gpu
 from cuda_pathfinder._target import Target
-from cuda_pathfinder._tool.fix.torch_builds import find_other_release, fitting_build
-from cuda_pathfinder._tool.gpu_fit import DROPPED_EARLY, release_of_ptx
+from cuda_pathfinder._tool.fix.torch_builds import (
+    NEWEST_TORCH,
+    find_fitting_torch,
+    installed_release,
+)
+from cuda_pathfinder._tool.gpu_fit import list_unknown_gpus, release_for, release_of_ptx
 from cuda_pathfinder._tool.packages.gpu_code import (
     GpuVerdict,
     describe_code,
@@ -133,17 +137,27 @@ def _note_driver(branch: int, release: Version) -> Note:
 
 def note_fitting_build(program: Program, hardware: Hardware, target: Target) -> Note:
     """Return the note that names a build which suits the driver and every GPU."""
-    if program.consumer is TORCH and (build := fitting_build(target, hardware)):
-        release = find_other_release(target, build)
-        kind = "fitting-torch-release" if release else "fitting-torch"
-        return Note(kind, {"build": build.name, "release": release, "index": build.index})
+    if program.consumer is TORCH and (choice := find_fitting_torch(target, hardware)):
+        build, release = choice
+        is_same = release == installed_release(target)
+        facts: dict[str, Fact] = {"build": build.name, "release": release[:2]}
+        return Note("fitting-torch" if is_same else "fitting-torch-release", facts)
+    if gpus := list_unknown_gpus(hardware):
+        return _note_unknown_gpus(gpus)
     if not (able := [release for release in RELEASES if fits(release, hardware)]):
         return Note("no-fitting-cuda")
     span = Note("span", {"first": able[0], "last": able[-1]}) if able[1:] else able[0]
+    if program.consumer is TORCH:
+        facts = {"python": target.interpreter.version[:2], "newest": NEWEST_TORCH}
+        return Note("unknown-torch", {**facts, "releases": span, "date": LAST_CHECKED})
     if not driver_runs(program.cuda, hardware):
         return Note("needs-build-for-cuda", {"releases": span})
     architectures = [format_sm(gpu.architecture) for gpu in hardware.gpus]
     return Note("needs-build-for-gpus", {"releases": span, "architectures": architectures})
+
+
+def _note_unknown_gpus(gpus: list[Gpu]) -> Note:
+    return Note("unknown-gpu", {"gpus": gpus, "newest": RELEASES[-1], "date": LAST_CHECKED})
 
 
 def _check_libraries(context: DoctorContext, package: InstalledPackage) -> Iterator[Finding]:
@@ -166,7 +180,9 @@ def _check_libraries(context: DoctorContext, package: InstalledPackage) -> Itera
     if gpus := list(untargeted(nvvm.cuda, hardware)):
         old = [NVVM, LINKER] if linker and not targets_all(linker.cuda, hardware) else [NVVM]
         finding = package.report("kernels.old-nvvm", _rate(gpus, hardware), copy=nvvm, gpus=gpus)
-        yield finding.with_fixes(context.install(old, nvvm.cuda[:1]))
+        yield finding.with_fixes(
+            context.install(old, nvvm.cuda[:1]) if release_for(hardware) else []
+        )
 
 
 def judge_nvrtc(context: DoctorContext, nvrtc: Candidate, hardware: Hardware) -> Finding | None:
@@ -175,6 +191,8 @@ def judge_nvrtc(context: DoctorContext, nvrtc: Candidate, hardware: Hardware) ->
         return None
     status, move = _rate(gpus, hardware), move_environment(context, hardware)
     finding = report("launch.old-nvrtc", status, package=nvrtc.package, copy=nvrtc, gpus=gpus)
+    if unknown := list_unknown_gpus(hardware):
+        return replace(finding, notes=(_note_unknown_gpus(unknown),))
     return finding.with_fixes(move.fixes, moves_to=move.major)
 
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from cuda_pathfinder._catalog.consumers import CUPY, DECIDERS, Builds
 from cuda_pathfinder._gpu.fit import fits
 from cuda_pathfinder._tool.fix.availability import rivals_of
-from cuda_pathfinder._tool.packages.torch.companions import replace_companion
+from cuda_pathfinder._tool.packages.torch.companions import replace_extension
 
 from ..context import JIT, DoctorContext
 from ..finding import (
@@ -53,7 +53,7 @@ def _check_extension(context: DoctorContext, package: InstalledPackage) -> Findi
         return None
     kind = "requirements.other-major-than-torch"
     finding = package.report(kind, "problem", major=cuda[0], torch_major=torch.cuda[0])
-    if fix := replace_companion(context.target, package.name):
+    if fix := replace_extension(context.target, package.name):
         return finding.with_fixes([fix])
     return finding.with_note("get-build-for-torch", major=torch.cuda[0], torch=torch.version)
 

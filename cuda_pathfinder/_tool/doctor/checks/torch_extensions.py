@@ -17,7 +17,7 @@ from cuda_pathfinder._tool.observe.tools import demangle
 from cuda_pathfinder._tool.packages.torch.companions import (
     companion_cuda,
     is_refusing_torchs_cuda,
-    replace_companion,
+    replace_extension,
 )
 from cuda_pathfinder._tool.packages.torch.symbols import TorchSymbols
 from cuda_pathfinder._versions import Version, is_different, parse_version
@@ -66,25 +66,22 @@ def _check_extension(
     kind = "torch-build.pinned" if pin else "torch-build.other"
     finding = package.report(kind, problem_if(is_sure), pin=pin, torch=torch.version)
     finding = replace(finding, notes=(mismatch,) if mismatch else ())
-    fixes, fallback = _list_fixes(context, package.name)
-    if fixes:
-        yield finding.with_fixes(fixes, fallback)
-        return
-    cuda = installed_cuda(context.target)
-    options = [Note("option.cuda" if cuda else "option.no-cuda", {"cuda": cuda})]
-    if symbols.is_readable:
-        options.append(Note("option.abi", {"value": symbols.has_cxx11_abi}))
-    yield finding.with_note("build-against-torch", torch=torch.version, options=options)
+    if package.name not in COMPANIONS or not replace_extension(context.target, package.name):
+        cuda = installed_cuda(context.target)
+        options = [Note("option.cuda" if cuda else "option.no-cuda", {"cuda": cuda})]
+        if symbols.is_readable:
+            options.append(Note("option.abi", {"value": symbols.has_cxx11_abi}))
+        finding = finding.with_note("build-against-torch", torch=torch.version, options=options)
+    yield finding.with_fixes(*_list_fixes(context, package.name))
 
 
-def _list_fixes(context: DoctorContext, name: str) -> tuple[Sequence[Fix], Sequence[Fix]]:
-    """Return the fixes that give a companion and torch the same build, and the next best."""
+def _list_fixes(context: DoctorContext, name: str) -> tuple[Sequence[Fix | None], Sequence[Fix]]:
+    """Return the fixes that give an extension and torch the same build, and the next best."""
     if name in COMPANIONS and context.resolver.hardware.gpus and is_cpu_build(context.target):
         best, second = give_torch_a_gpu(context, find_main_major(context))
         if best.fixes:  # they take its companions along
             return best.fixes, second.fixes
-    fix = replace_companion(context.target, name)
-    return [fix] if fix else [], []
+    return [replace_extension(context.target, name)], []
 
 
 def _has_loaded(context: DoctorContext, program: Program) -> bool:

@@ -12,9 +12,9 @@ from cuda_pathfinder._tool.fix.fixes import Fix, names_in, packages_in
 from cuda_pathfinder._tool.fix.safety import Unsafe
 
 from ..context import DoctorContext
-from ..finding import Finding, Quote
+from ..finding import Finding, Note
 from .prediction import is_predictable, predict_findings
-from .safety import PlanSafety
+from .safety import Safety
 
 MOST_ROUNDS = 4  # of checks on an overlay
 # An overlay in this order ends up with the files that the installer's commands leave.
@@ -56,7 +56,7 @@ class Plan:
         self.taken: list[Fix] = []
         self.is_predicting = False  # whether findings are of the packages as they will be
         self._context = context
-        self._safety = PlanSafety(context, self.taken, nvcc_fails)
+        self._safety = Safety(context, self.taken, nvcc_fails)
         self._major = 0  # the CUDA major that the plan takes the environment to, if it does
 
     def add_all(self, findings: Sequence[Finding]) -> list[Finding]:
@@ -91,12 +91,12 @@ class Plan:
             return unfixed
         if finding.is_ok_if_pinned:
             return replace(unfixed, status="ok")
-        return unfixed.with_note("no-safe-fix", reason=Quote(str(refusals[0])))
+        return unfixed.with_note("no-safe-fix", reason=Note(refusals[0].kind, refusals[0].facts))
 
     def _is_obsolete(self, finding: Finding, fixes: Sequence[Fix], moves_to: int) -> bool:
         """Return whether the plan already removes the package or the major that fixes are for."""
         context, name = self._context, finding.package
-        leaving = self._safety.find_leaving()
+        leaving = self._context.installed.find_leaving(self.taken)
         if leaving.intersection(names_in(fixes, "reinstall")):
             return True
         if self._major and any(fix.action == "evaluate" for fix in fixes):
@@ -133,8 +133,8 @@ class Plan:
             package.name: package.specifier for package in packages_in(self.taken, "install")
         }
         newest_release = max((fix.release for fix in self.taken), default=())
-        leaving, fixes = self._safety.find_leaving(), []
-        for fix in self.taken:
+        leaving, fixes = self._context.installed.find_leaving(self.taken), []
+        for fix in self._safety.release_changed(self.taken):
             if fix.action == "install" and fix.source == "conda":
                 fix = replace(fix, release=newest_release if fix.release else ())
             elif fix.action == "install":

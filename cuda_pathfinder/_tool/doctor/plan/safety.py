@@ -1,4 +1,4 @@
-"""The rules of safety that need an examination: who uses a wheel, and whether nvcc works."""
+"""The rules that make a fix safe in a plan: which wheels may go, and which packages are held."""
 
 from __future__ import annotations
 
@@ -6,51 +6,127 @@ import os
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from cuda_pathfinder._catalog.packages import major_by_name
-from cuda_pathfinder._tool.env.selection import has_a_compiler
+from cuda_pathfinder._catalog import ARTIFACTS
+from cuda_pathfinder._catalog.packages import MAJORS, major_by_name
+from cuda_pathfinder._tool.env.selection import NVCC, has_a_compiler
 from cuda_pathfinder._tool.fix.availability import rivals_of, stem_of
-from cuda_pathfinder._tool.fix.fixes import Fix, Wanted, names_in
-from cuda_pathfinder._tool.fix.safety import OR_SEPARATE, Safety, Unsafe
+from cuda_pathfinder._tool.fix.fixes import Fix, Wanted, names_in, packages_in
+from cuda_pathfinder._tool.fix.safety import Unsafe, narrow
 
 from ..context import DoctorContext
 
+# These require each other in any version, so installing one of them moves no other package.
+TOOLKIT_WHEELS = {
+    row.package.pip_name(major) for row in ARTIFACTS if row.package.toolkit for major in MAJORS
+}
+COME_WITH_TORCH = ("triton", "cuda.bindings")  # torch pins them, so they stay or move with it
 
-class PlanSafety(Safety):
-    """PlanSafety also knows what each package loads, and so may allow a removal."""
+
+class Safety:
+    """Judges fixes against the examined packages, and against the fixes in `taken` so far."""
 
     def __init__(self, context: DoctorContext, taken: Sequence[Fix], nvcc_fails: bool) -> None:
-        super().__init__(context.installed, taken)
-        self._context = context
+        self._context, self._installed = context, context.installed
+        self._taken = taken
         self._nvcc_fails = nvcc_fails
 
     def make_safe(self, fixes: list[Fix]) -> list[Fix]:
-        sets_the_toolkit = any(fix.action == "evaluate" for fix in fixes)
-        if sets_the_toolkit and (self._nvcc_fails or not has_a_compiler(self._context.resolved)):
-            raise Unsafe("`env` would leave build tools with no nvcc that works")
-        safe = super().make_safe(fixes)
-        safe = [replace(fix, keeps=self._list_pinning(fix, safe)) for fix in safe]
-        return [*safe, *self._restore_shared_files(safe)]
+        """Return the fixes with the steps and the bounds that make them safe, or raise Unsafe."""
+        if any(fix.action == "evaluate" for fix in fixes) and not self._will_have_nvcc(fixes):
+            raise Unsafe("unsafe.no-nvcc")
+        has = self._installed.has
+        brought = [Wanted(name) for fix in fixes for name in fix.brings]
+        for wanted in (*packages_in(fixes, "install"), *brought):
+            is_there = has(wanted.name, wanted.specifier)
+            if not is_there or wanted in brought:
+                fixes = self._remove_rivals(wanted.name, fixes, may_coexist=is_there)
+        for name in names_in([fix for fix in fixes if not fix.target], "reinstall"):
+            # If both wheels are required, one of them has to get the files.
+            is_taken = set(rivals_of(name)).intersection(names_in(self._taken, "reinstall"))
+            may_coexist = bool(self._installed.demands(name)) and not is_taken
+            fixes = self._remove_rivals(name, fixes, may_coexist)
+        for name in names_in(fixes, "remove"):
+            self._check_removal(name, fixes)
+        leaving = self._installed.find_leaving([*self._taken, *fixes])
+        safe = [narrow(self._installed, fix, self._taken, leaving) for fix in fixes]
+        safe = [replace(fix, keeps=(*fix.keeps, *self._list_held(fix))) for fix in safe]
+        return [*self.release_changed(safe), *self._restore_shared_files(safe)]
 
-    def _check_removal(self, name: str, fixes: Sequence[Fix], lead: str) -> None:
+    def release_changed(self, fixes: Sequence[Fix]) -> list[Fix]:
+        """Return the fixes without their holds on packages that they or the plan change."""
+        changes = [fix for fix in (*self._taken, *fixes) if fix.action != "reinstall"]
+        changed = [wanted.name for fix in changes for wanted in fix.packages]
+        free = {owner.name for owner in map(self._context.package_of, changed) if owner}
+        free.update(["torch"] if "pytorch-gpu" in changed else [])  # conda's name for its build
+        holds = ({held: None for held in fix.keeps if held.name not in free} for fix in fixes)
+        return [replace(fix, keeps=tuple(held)) for fix, held in zip(fixes, holds, strict=True)]
+
+    def _list_held(self, fix: Fix) -> Iterator[Wanted]:
+        """Yield the working packages that an install could move. Installers heed only those named.
+
+        What a new package requires is not known, so those are the frameworks and whatever else
+        pins NVIDIA's wheels.
+        """
+        if fix.action != "install" or all(wanted.name in TOOLKIT_WHEELS for wanted in fix.packages):
+            return
+        installed = self._installed
+        wheels = filter(major_by_name, installed.required)
+        pins = [demand for name in wheels for demand in installed.demands(name) if demand.specifier]
+        for package in self._context.packages:
+            consumer, there = package.program.consumer, installed.by_name.get(package.name)
+            is_torchs = consumer and consumer.module in COME_WITH_TORCH
+            if not there or (is_torchs and "torch" in installed.by_name):
+                continue
+            # To name one whose pin is broken already would undo whatever has broken it.
+            own = [pin for pin in pins if pin.needed_by == there]
+            is_whole = all(installed.has(pin.requirement.name, pin.specifier) for pin in own)
+            if (consumer or own) and is_whole and not self._find_outside(there.name):
+                yield Wanted(there.name, f"=={there.version}")
+
+    def _will_have_nvcc(self, fixes: Sequence[Fix]) -> bool:
+        """Return whether `env` will have an nvcc that works, now or once the fixes install one."""
+        names = {wanted.name for fix in (*self._taken, *fixes) for wanted in fix.packages}
+        is_coming = not names.isdisjoint([NVCC.package.pip, NVCC.conda_name])
+        return is_coming or (has_a_compiler(self._context.resolved) and not self._nvcc_fails)
+
+    def _remove_rivals(self, name: str, fixes: list[Fix], may_coexist: bool) -> list[Fix]:
+        """Return the fixes, after the removal of each wheel that writes the same files.
+
+        If one of those must stay, this raises Unsafe, unless the two `may_coexist`.
+        """
+        gone = names_in([*self._taken, *fixes], "remove")
+        coming = names_in(self._taken, "install")
+        coming += [name for fix in self._taken for name in fix.brings]
+        try:
+            for rival in rivals_of(name):
+                if rival in coming:
+                    raise Unsafe("unsafe.same-files", wheel=name, rival=rival)
+                if rival in self._installed.by_name and rival not in gone:
+                    self._check_removal(rival, fixes, overwriter=name)
+                    fixes = [Fix("remove", (Wanted(rival),)), *fixes]
+        except Unsafe:
+            if not may_coexist:
+                raise
+        return fixes
+
+    def _check_removal(self, name: str, fixes: Sequence[Fix], overwriter: str = "") -> None:
+        """Raise Unsafe if a distribution cannot be removed, or if a package that stays needs it."""
         if directory := self._find_outside(name):
-            choice = "Change it there, or take that directory off the variable"
-            where = f"{name} lies in {directory} on PYTHONPATH, out of the installer's reach"
-            raise Unsafe(f"{lead} {where}. {choice}".strip())
-        leaving = self.find_leaving(fixes)
-        needers = [
-            demand.needed_by.name for demand in self._demands(name, fixes) if not demand.extra
-        ]
+            raise Unsafe("unsafe.out-of-reach", rival=name, directory=directory)
+        leaving = self._installed.find_leaving([*self._taken, *fixes])
+        demands = self._installed.lasting_demands(name, leaving)
+        users = [demand.needed_by.name for demand in demands if not demand.extra]
         is_replaced = any(name in rivals_of(kept) for kept in names_in(fixes, "reinstall"))
         for package in self._context.packages:
             is_used = name in package.suppliers and not is_replaced
             is_of_its_major = bool(package.program.cuda) and package.needs_wheel(name)
             if (is_used or is_of_its_major) and not any(map(package.owns, leaving)):
-                needers.append(package.name)
+                users.append(package.name)
+        if users:
+            kind = "unsafe.overwrites" if overwriter else "unsafe.needed"
+            raise Unsafe(kind, wheel=overwriter, rival=name, name=users[0])
         if name in names_in(self._taken, "install", "reinstall"):
-            needers.append("another fix")
-        if needers:
-            choice = f"Change {needers[0]}, {OR_SEPARATE}"
-            raise Unsafe(f"{lead} {needers[0]} needs {name}. {choice}".strip())
+            raise Unsafe("unsafe.other-fix", wanted=name)
 
     def _find_outside(self, name: str) -> str:
         """Return the directory of a distribution that only PYTHONPATH brings in, or ""."""
@@ -60,38 +136,15 @@ class PlanSafety(Safety):
             return ""
         return there.site if real(there.site) in map(real, filter(None, entries)) else ""
 
-    def _list_pinning(self, fix: Fix, fixes: Sequence[Fix]) -> tuple[Wanted, ...]:
-        """Return the packages that pin NVIDIA's wheels. pip and uv heed only those named."""
-        if not (fix.brings and fix.source == "pip"):
-            return ()
-        wheels = [name for name in self._installed.by_name if major_by_name(name)]
-        demands = [demand for name in wheels for demand in self._demands(name, fixes)]
-        pins = [demand for demand in demands if demand.specifier and not demand.extra]
-        # To name one whose pin is broken already would undo whatever has broken it.
-        unmet = [
-            demand
-            for demand in pins
-            if not self._installed.has(demand.requirement.name, demand.specifier)
-        ]
-        pinning = {demand.needed_by for demand in pins} - {demand.needed_by for demand in unmet}
-        packages = [needed_by for needed_by in pinning if self._context.package_of(needed_by.name)]
-        return tuple(
-            sorted(
-                (Wanted(needed_by.name, f"=={needed_by.version}") for needed_by in packages),
-                key=str,
-            )
-        )
-
     def _restore_shared_files(self, fixes: Sequence[Fix]) -> Iterator[Fix]:
         """Yield a reinstall for each package that shares files with one that is removed."""
-        installed, settled = self._installed, self.find_leaving(fixes)
-        settled |= set(names_in(fixes, "reinstall"))
-        for name in names_in(fixes, "remove"):
-            removed = installed.by_name.get(name)
-            if not (removed and (files := installed.record(removed))):
-                continue
+        installed = self._installed
+        settled = installed.find_leaving([*self._taken, *fixes]).union(names_in(fixes, "reinstall"))
+        for name in filter(installed.by_name.get, names_in(fixes, "remove")):
+            files = (installed.record(installed.by_name[name]) or {}).keys()
             for other in installed.by_name.values():
                 may_share = other.name not in settled and stem_of(other.name) == stem_of(name)
-                if may_share and not files.keys().isdisjoint(installed.record(other) or ()):
-                    advice = self._context.advice
-                    yield advice.reinstall_wheel(other.site, other.name, other.version)
+                if may_share and not files.isdisjoint(installed.record(other) or ()):
+                    yield self._context.advice.reinstall_wheel(
+                        other.site, other.name, other.version
+                    )

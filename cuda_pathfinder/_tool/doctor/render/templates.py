@@ -4,6 +4,8 @@ A template may name the finding's facts, and its `package`, `subject`, `library`
 `variable`. It says what is wrong and why first, and leaves another program's output for last.
 """
 
+from cuda_pathfinder._tool.sentences import REFUSALS
+
 FINDINGS = {
     "settings.wrong": "{error}",
     "release.chosen": "CUDA {cuda}: {reason}",
@@ -245,8 +247,22 @@ NOTES = {
         "here with --no-build-isolation and no cache"
     ),
     "files-without-code": "There is no such code in {files}",
-    "fitting-torch": "The {build} build of torch would fit ({index})",
-    "fitting-torch-release": "The {build} build of torch {release} would fit ({index})",
+    "fitting-torch": (
+        "The {build} build of torch would fit (https://download.pytorch.org/whl/{build})"
+    ),
+    "fitting-torch-release": (
+        "The {build} build of torch {release} would fit (https://download.pytorch.org/whl/{build})"
+    ),
+    "unknown-torch": (
+        "Which build would fit is unknown: our tables, of {date}, end with torch {newest}. It must "
+        "be for Python {python}, and CUDA {releases} suits this machine. "
+        "https://pytorch.org/get-started/locally/ lists the releases and the nightly builds"
+    ),
+    "unknown-gpu": (
+        "Which CUDA supports {gpus} is unknown: our tables, of {date}, end with CUDA {newest}. "
+        "`nvidia-smi` shows the newest CUDA that the driver runs, and `nvcc --list-gpu-code` the "
+        "GPUs of a toolkit"
+    ),
     "no-fitting-cuda": "No known release of CUDA suits both the driver and every GPU",
     "needs-build-for-cuda": "It needs a build for CUDA {releases}",
     "needs-build-for-gpus": "It needs a build for {architectures}, which CUDA {releases} can make",
@@ -256,7 +272,8 @@ NOTES = {
     "needs-newer-library": "Install a newer {name}, or a build for this one",
     "older-bitsandbytes": "Install an older bitsandbytes, or a torch for a newer CUDA",
     "get-toolkit": (
-        "To build one, install a CUDA {major} toolkit that suits, and set CUDA_HOME to it"
+        "To build one, set CUDA_HOME to a CUDA {cuda} toolkit. No wheel has its nvcc, but "
+        "`conda create -p DIRECTORY -c conda-forge cuda-toolkit={cuda}` installs one without root"
     ),
     "get-python-with-headers": "Install a Python that has its headers",
     "get-whole-cudnn": "Remove that cuDNN from the system, or use one that has all its parts",
@@ -277,6 +294,7 @@ NOTES = {
     "newer-bindings": "It was built against a newer release than cuda-bindings {installed}",
     "requires-absent": "It requires {name}, which is not installed",
     # Parts of sentences
+    **REFUSALS,
     "conflict.mixed-majors": "{copy} is for CUDA {major}, but {other} is for CUDA {other_major}",
     "conflict.linker-too-old": "{copy} is older than {other}, and cannot link its output",
     "conflict.against-setting": (

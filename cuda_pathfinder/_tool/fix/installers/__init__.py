@@ -31,6 +31,7 @@ from .uv import Uv, UvProject
 TOOLS = (Pixi, UvProject, Poetry, Pdm, Conda, Uv, Pip)
 READ_ONLY = "This environment is read-only. Where it is built, run:"
 ON_THE_HOST = "On the host, and not in this container, run:"
+CANNOT_HOLD = "{} can hold a package only by pinning it in the manifest. Check that it keeps {}."
 
 
 class Installer:
@@ -81,6 +82,9 @@ class Installer:
         notes = [fix.note for fix in fixes if fix.note]
         if self.project and any(fix.is_enable for fix in fixes):
             notes.append(self.project.warn_of_sync())
+        held = dict.fromkeys(str(package) for fix in fixes for package in fix.keeps)
+        if held and self.project and not self.project.can_hold:
+            notes.append(CANNOT_HOLD.format(self.name, ", ".join(held)))
         return PlanStep(
             commands,
             list(summarise(self._target, fixes)),
@@ -168,7 +172,7 @@ def _merge_installs(fixes: Sequence[Fix]) -> list[Fix]:
         return others
     packages = [replace(wanted, index=fix.index) for fix in wheels for wanted in fix.packages]
     brings = [name for fix in wheels for name in fix.brings]
-    keeps = [wanted for fix in wheels for wanted in fix.keeps]
+    keeps = dict.fromkeys(held for fix in wheels for held in fix.keeps)
     # It comes last, since it may replace a wheel that another fix reinstalls.
     return [*others, Fix("install", tuple(packages), brings=tuple(brings), keeps=tuple(keeps))]
 

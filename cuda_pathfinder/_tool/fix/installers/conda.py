@@ -55,6 +55,10 @@ class Conda(Tool):
             yield Command(self.fill(DOWNLOAD, conda=program, prefix=unused), builds or packages)
             yield _delete(self.target, scratch)
         words = self.fill(self.template_for(fix), conda=program, prefix=prefix)
+        # conda would keep a version on its command line for good, and a variable only this once.
+        torch = self.target.distributions.conda_versions(prefix).get("pytorch")
+        if torch and any(held.name == "torch" for held in fix.keeps) and not self.target.windows:
+            words = "env", f"CONDA_PINNED_PACKAGES=pytorch={torch}", *words
         yield Command(words, packages, has_dry_run=fix.action != "remove")
 
     def _list_makers(self, prefix: str) -> list[str]:

@@ -41,6 +41,7 @@ class ProjectTool(Tool):
     # With one of these set, a command would skip the lock file or the install, and still succeed.
     blocking_variables: tuple[str, ...] = ()
     takes_an_index = False  # whether `edit` can tie a package to one
+    can_hold = False  # whether `edit` can keep a package's version without writing it down
     # These options name a section of the manifest. One that has no option is edited by hand.
     group_option = ""
     extra_option = ""

@@ -3,43 +3,25 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
+from cuda_pathfinder._catalog.releases import DOWNLOAD_SIZES
 from cuda_pathfinder._target import Target
 
 from ..availability import stem_of
 from ..fixes import Fix, Wanted
+from ..specifiers import is_met_by
 
-# The largest recent wheel for Linux on x86-64, in MB. A framework's counts NVIDIA's wheels too.
-SIZES = {
-    "torch": 3200,
-    "jax-plugin": 3600,
-    "tensorflow": 4200,
-    "onnxruntime": 1500,
-    "cupy": 170,
-    "nvidia-cublas": 580,
-    "nvidia-cuda-nvrtc": 90,
-    "nvidia-cudnn": 720,
-    "nvidia-cufft": 220,
-    "nvidia-curand": 80,
-    "nvidia-cusolver": 340,
-    "nvidia-cusparse": 370,
-    "nvidia-cusparselt": 170,
-    "nvidia-nccl": 340,
-    "nvidia-nvshmem": 680,
-}
 LARGE_DOWNLOAD = 200
 
 
 def summarise(target: Target, fixes: Sequence[Fix]) -> Iterator[str]:
     """Yield a short sentence for each kind of change that some fixes make."""
-    names: dict[str, dict[str, None]] = {}
-    for verb in "Install", "Replace", "Reinstall", "Remove":
-        names[verb] = {}
-    for fix in fixes:
-        for package in fix.packages:
-            verb, name = _describe_change(target, fix, package)
-            names[verb][name] = None
-    yield from (f"{verb} {', '.join(names[verb])}" for verb in names if names[verb])
+    changes = [_describe_change(target, fix, package) for fix in fixes for package in fix.packages]
+    changes += [("Keep", str(held).replace("==", " ")) for fix in fixes for held in fix.keeps]
+    for verb in "Install", "Replace", "Reinstall", "Remove", "Keep":
+        if names := dict.fromkeys(name for action, name in changes if action == verb):
+            yield f"{verb} {', '.join(names)}"
     if (size := _estimate_download(fixes)) >= LARGE_DOWNLOAD:
         yield f"That downloads up to about {size / 1000:.1f} GB"
     for fix in fixes:
@@ -50,8 +32,11 @@ def summarise(target: Target, fixes: Sequence[Fix]) -> Iterator[str]:
 
 def _describe_change(target: Target, fix: Fix, package: Wanted) -> tuple[str, str]:
     old = target.distributions.by_name.get(package.name)
-    if fix.action == "install" and old and package.specifier not in ("", f"=={old.version}"):
-        return "Replace", f"{old.name} {old.version} by {package.specifier.removeprefix('==')}"
+    if fix.action == "install" and old and not is_met_by(package.specifier, old.version):
+        new = "another release" if package.specifier.startswith("!") else package.specifier
+        return "Replace", f"{old.name} {old.version} by {new.removeprefix('==')}"
+    if package.extras and not package.specifier.startswith("=="):
+        return "Install", f"{replace(package, specifier='')} in a release that suits the rest"
     return fix.action.capitalize(), package.name
 
 
@@ -59,4 +44,4 @@ def _estimate_download(fixes: Sequence[Fix]) -> int:
     """Return the megabytes of the wheels whose size is known."""
     fetched = [fix for fix in fixes if fix.action != "remove" and fix.source == "pip"]
     stems = {stem_of(package.name) for fix in fetched for package in fix.packages}
-    return sum(SIZES.get(stem, 0) for stem in stems)
+    return sum(DOWNLOAD_SIZES.get(stem, 0) for stem in stems)

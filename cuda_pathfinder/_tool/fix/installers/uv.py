@@ -6,6 +6,7 @@ import os
 import re
 from collections.abc import Iterator, Mapping
 from glob import glob
+from itertools import chain
 
 from cuda_pathfinder._target.distributions import normalise
 
@@ -54,7 +55,7 @@ class UvProject(ProjectTool):
     # Without --no-sync, uv would also remove every extra and group that is not a default.
     remove = "uv remove --no-sync --project {project}"
     blocking_variables = "UV_NO_SYNC", "UV_FROZEN", "UV_LOCKED"
-    takes_an_index = True
+    takes_an_index = can_hold = True
     group_option = "--group"
     extra_option = "--optional"
     member_option = "--package"
@@ -65,6 +66,10 @@ class UvProject(ProjectTool):
 
     def edit(self, fix: Fix, section: Section, edits: Mapping[Wanted, str]) -> Iterator[Command]:
         (command,) = super().edit(fix, section, edits)
+        # uv takes such an upgrade as a constraint, for this command only. The manifest's source
+        # decides the build, and a local version would rule out the lock file's other platforms.
+        holds = [("--upgrade-package", str(held).partition("+")[0]) for held in fix.keeps]
+        command = command._replace(words=(*command.words, *chain(*holds)))
         yield self.tie_to_index(command, [package for package in edits if package.index])
 
     def read_manifest(self, root: Table) -> Manifest:

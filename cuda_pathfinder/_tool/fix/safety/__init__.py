@@ -1,154 +1,82 @@
-"""Checks that fixes break no installed package's requirement, and no fix that is already planned.
+"""Keeps an install to the versions that the installed packages and the other fixes allow.
 
-Every command that we give passes these rules, in a plan, an error or a note.
+Every command that we give passes this rule, in a plan, an error or a note.
 """
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
+from itertools import product
 
 from cuda_pathfinder._catalog.packages import major_by_name
+from cuda_pathfinder._tool.sentences import REFUSALS
 
-from ..availability import rivals_of, stem_of
-from ..fixes import Fix, Wanted, names_in, packages_in
+from ..availability import stem_of
+from ..fixes import Fix, Wanted, packages_in
 from ..specifiers import can_be_met, intersect
 from ..torch_builds import with_its_wheels
 from .installed import Demand, Installed
 
-OR_SEPARATE = "or keep the two in separate environments"
-
 
 class Unsafe(Exception):
-    """A fix would harm a package. The message says what the user can do instead."""
+    """A fix would harm a package. `kind` names a sentence in REFUSALS, and `facts` fill it in."""
+
+    def __init__(self, kind: str, **facts: str) -> None:
+        super().__init__(REFUSALS[kind].format(**facts))
+        self.kind, self.facts = kind, facts
 
 
-class Safety:
-    """Judges fixes against the installed packages, and against the fixes in `taken` so far.
+def narrow(installed: Installed, fix: Fix, others: Sequence[Fix], leaving: Collection[str]) -> Fix:
+    """Return a fix with the bounds that make it safe, or raise Unsafe.
 
-    It knows only the packages' metadata, and so allows no removal.
+    `others` are the fixes that are planned already. The requirements of the packages that are
+    `leaving` do not count.
     """
+    if fix.action != "install":
+        return fix
+    if fix.source == "conda":  # its solver keeps to what is installed, but has one release
+        if len({other.release[0] for other in (*others, fix) if other.release}) > 1:
+            raise Unsafe("unsafe.second-conda-cuda")
+        return fix
+    for wanted, pin in _list_implied_pins(installed, fix):
+        for demand in installed.lasting_demands(pin.name, leaving):
+            # An installer can move NVIDIA's own wheels, and a new torch its cuda-toolkit.
+            may_move = major_by_name(demand.needed_by.name) or (demand.is_indirect and fix.index)
+            if not (demand.extra or may_move or can_be_met(f"{pin.specifier},{demand.specifier}")):
+                raise _refuse("unsafe.implied-pin", demand, wanted=str(wanted), pin=str(pin))
 
-    def __init__(self, installed: Installed, taken: Sequence[Fix] = ()) -> None:
-        self._installed = installed
-        self._taken = taken
+    # A torch that is still to be installed has no metadata, but its pins are known.
+    coming = packages_in(map(with_its_wheels, others), "install")
+    packages = []
+    for wanted in fix.packages:
+        specifier = wanted.specifier
+        for demand in filter(
+            installed.is_asked_for, installed.lasting_demands(wanted.name, leaving)
+        ):
+            if not can_be_met(specifier := intersect(specifier, demand.specifier)):
+                raise _refuse("unsafe.required", demand)
+        for other in (other for other in coming if other.name == wanted.name):
+            if not can_be_met(specifier := intersect(specifier, other.specifier)):
+                raise Unsafe("unsafe.other-fix", wanted=str(other))
+        packages.append(replace(wanted, specifier=specifier))
+    return replace(fix, packages=tuple(packages))
 
-    def make_safe(self, fixes: list[Fix]) -> list[Fix]:
-        """Return the fixes with the steps and the bounds that make them safe, or raise Unsafe."""
-        brought = [Wanted(name) for fix in fixes for name in fix.brings]
-        for wanted in (*packages_in(fixes, "install"), *brought):
-            if not self._installed.has(wanted.name, wanted.specifier):
-                fixes = self._remove_rivals(wanted.name, fixes)
-            elif wanted in brought:
-                with suppress(Unsafe):  # both are installed already
-                    fixes = self._remove_rivals(wanted.name, fixes)
-        for name in names_in([fix for fix in fixes if not fix.target], "reinstall"):
-            try:
-                fixes = self._remove_rivals(name, fixes)
-            except Unsafe:  # both are installed already, and one of them must get the files
-                is_taken = set(rivals_of(name)).intersection(names_in(self._taken, "reinstall"))
-                if is_taken or not self._installed.demands(name):
-                    raise
-        for name in names_in(fixes, "remove"):
-            self._check_removal(name, fixes, "")
-        return [self._narrow(fix, fixes) for fix in fixes]
 
-    def _remove_rivals(self, name: str, fixes: list[Fix]) -> list[Fix]:
-        """Return the fixes, after the removal of each wheel that writes the same files."""
-        gone = names_in([*self._taken, *fixes], "remove")
-        coming = names_in(self._taken, "install")
-        coming += [name for fix in self._taken for name in fix.brings]
-        for rival in rivals_of(name):
-            if rival in coming:
-                raise Unsafe(f"{name} and {rival} write the same files")
-            if rival in self._installed.by_name and rival not in gone:
-                self._check_removal(rival, fixes, f"{name} would overwrite {rival}, and")
-                fixes = [Fix("remove", (Wanted(rival),)), *fixes]
-        return fixes
+def _list_implied_pins(installed: Installed, fix: Fix) -> Iterator[tuple[Wanted, Wanted]]:
+    """Yield what the packages of a fix are known to require, after the package that does.
 
-    def _demands(self, name: str, fixes: Sequence[Fix]) -> list[Demand]:
-        """Return what the packages that stay require of one, if only under an extra."""
-        leaving = self.find_leaving(fixes)
-        demands = [*self._installed.demands(name), *self._installed.demands_of_extras(name)]
-        return [demand for demand in demands if demand.needed_by.name not in leaving]
+    The table tells that for torch. For an extra, an installed build of the same release does.
+    """
+    for pin in with_its_wheels(fix).packages[len(fix.packages) :]:
+        yield fix.packages[0], pin
+    for wanted, name in product(fix.packages, installed.by_name):
+        for demand in installed.demands_of_extras(name) if wanted.extras else ():
+            build = stem_of(demand.needed_by.name), f"=={demand.needed_by.version}"
+            if build == (stem_of(wanted.name), wanted.specifier) and demand.extra in wanted.extras:
+                yield wanted, Wanted(name, demand.specifier)
 
-    def _check_removal(self, name: str, fixes: Sequence[Fix], lead: str) -> None:
-        needers = [demand.needed_by.name for demand in self._demands(name, fixes)] or [
-            "a package here"
-        ]
-        raise Unsafe(f"{lead} {needers[0]} may need it. Change that, {OR_SEPARATE}".strip())
 
-    def _check_extras(self, wanted: Wanted, fixes: Sequence[Fix]) -> None:
-        """Raise Unsafe if an extra would break a pin. The installed build tells what it needs."""
-        for name in self._installed.by_name:
-            for offered in self._installed.demands_of_extras(name):
-                is_same_package = stem_of(offered.needed_by.name) == stem_of(wanted.name)
-                is_of_the_release = wanted.specifier == f"=={offered.needed_by.version}"
-                if not (is_same_package and is_of_the_release and offered.extra in wanted.extras):
-                    continue
-                for demand in self._demands(name, fixes):
-                    if not (
-                        demand.extra or can_be_met(intersect(offered.specifier, demand.specifier))
-                    ):
-                        conflict = f"{wanted} needs {offered.requirement}, and {demand}"
-                        raise Unsafe(f"{conflict}. Change {demand.needed_by.name}, {OR_SEPARATE}")
-
-    def _check_torchs_pins(self, fix: Fix, fixes: Sequence[Fix]) -> None:
-        """Raise Unsafe if a torch that a fix installs pins what another package cannot take."""
-        for pin in with_its_wheels(fix).packages[len(fix.packages) :]:
-            for demand in self._demands(pin.name, fixes):
-                # An installer can move a cuda-toolkit that lies between, and NVIDIA's own wheels.
-                is_firm = not (
-                    demand.extra or demand.is_indirect or major_by_name(demand.needed_by.name)
-                )
-                if is_firm and not can_be_met(intersect(pin.specifier, demand.specifier)):
-                    conflict = f"{fix.packages[0]} needs {pin}, and {demand}"
-                    raise Unsafe(f"{conflict}. Change {demand.needed_by.name}, {OR_SEPARATE}")
-
-    def _narrow(self, fix: Fix, fixes: Sequence[Fix]) -> Fix:
-        if fix.action != "install":
-            return fix
-        if fix.source == "conda":  # its solver keeps to what is installed, but has one release
-            if len({other.release[0] for other in (*self._taken, fix) if other.release}) > 1:
-                raise Unsafe("a conda environment holds one CUDA. Make one for each package")
-            return fix
-        self._check_torchs_pins(fix, fixes)
-        # A torch that is still to be installed has no metadata, but its pins are known.
-        pinned = packages_in(map(with_its_wheels, self._taken), "install")
-        coming = packages_in(self._taken, "install")
-        coming += [pin for pin in pinned if major_by_name(pin.name)]
-        packages = []
-        for wanted in fix.packages:
-            if wanted.extras:
-                self._check_extras(wanted, fixes)
-            bounds = [
-                (demand.specifier, f"{demand}. Change {demand.needed_by.name}")
-                for demand in self._demands(wanted.name, fixes)
-                if self._installed.is_asked_for(demand)
-            ]
-            for other in coming:
-                if other.name == wanted.name:
-                    bounds.append((other.specifier, f"another fix installs {other}. Drop that"))
-            specifier = wanted.specifier
-            for bound, reason in bounds:
-                if not can_be_met(intersect(specifier, bound)):
-                    raise Unsafe(f"{reason}, {OR_SEPARATE}")
-                specifier = intersect(specifier, bound)
-            packages.append(replace(wanted, specifier=specifier))
-        return replace(fix, packages=tuple(packages))
-
-    def find_leaving(self, more: Sequence[Fix] = ()) -> set[str]:
-        """Return the distributions that the taken fixes and some more remove or replace."""
-        fixes = [*self._taken, *more]
-        names = set(names_in(fixes, "remove"))
-        for fix in fixes:
-            if fix.action != "install":
-                continue
-            for wanted in fix.packages:
-                is_met = self._installed.has(wanted.name, wanted.specifier)
-                if wanted.name in self._installed.by_name and (
-                    fix.index or fix.release or not is_met
-                ):
-                    names.add(wanted.name)
-        return names
+def _refuse(kind: str, demand: Demand, **facts: str) -> Unsafe:
+    name, requirement = demand.needed_by.name, str(demand.requirement)
+    return Unsafe(kind, name=name, needed_by=demand.label, requirement=requirement, **facts)

@@ -31,8 +31,13 @@ class Demand(NamedTuple):
     is_indirect: bool = False  # it comes through an extra of another package
 
     def __str__(self) -> str:
-        who = f"{self.needed_by.name}[{self.extra}]" if self.extra else self.needed_by.name
-        return f"{who} {self.needed_by.version} requires {self.requirement}"
+        return f"{self.label} requires {self.requirement}"
+
+    @property
+    def label(self) -> str:
+        """Return the name, the extra and the version of the distribution that makes it."""
+        extra = f"[{self.extra}]" if self.extra else ""
+        return f"{self.needed_by.name}{extra} {self.needed_by.version}"
 
     @property
     def specifier(self) -> str:
@@ -123,11 +128,25 @@ class Installed:
         evidence = others or [demand.requirement]
         return all(self.has(wanted.name, str(wanted.specifier)) for wanted in evidence)
 
+    def lasting_demands(self, name: str, leaving: Collection[str] = ()) -> list[Demand]:
+        """Return what the packages that stay require of one, if only under an extra."""
+        demands = *self.demands(name), *self.demands_of_extras(name)
+        return [demand for demand in demands if demand.needed_by.name not in leaving]
+
     def askers(self, name: str) -> set[str]:
         """Return the distributions that ask for one, if only under an extra."""
-        return {
-            demand.needed_by.name for demand in (*self.demands(name), *self.demands_of_extras(name))
+        return {demand.needed_by.name for demand in self.lasting_demands(name)}
+
+    def find_leaving(self, fixes: Sequence[Fix]) -> set[str]:
+        """Return the distributions that some fixes remove or replace."""
+        replaced = {
+            wanted.name
+            for fix in fixes
+            for wanted in fix.packages
+            if fix.action == "install" and wanted.name in self.by_name
+            if fix.index or fix.release or not self.has(wanted.name, wanted.specifier)
         }
+        return replaced.union(names_in(fixes, "remove"))
 
     def has_demand_against(self, fixes: Sequence[Fix]) -> bool:
         """Return whether a package requires what some fixes remove, or replace by another build."""

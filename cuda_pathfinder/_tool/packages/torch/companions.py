@@ -2,16 +2,25 @@
 
 from __future__ import annotations
 
+from cuda_pathfinder._catalog.releases import COMPANION_ROWS, COMPANIONS_NOT_BUILT
 from cuda_pathfinder._target import Target
 from cuda_pathfinder._tool.fix.fixes import Fix, Wanted
+from cuda_pathfinder._tool.fix.safety.installed import Installed
 from cuda_pathfinder._tool.fix.specifiers import is_met_by
-from cuda_pathfinder._tool.fix.torch_builds import COMPANIONS, INDEXES, TORCH_BUILDS, installed_cuda
+from cuda_pathfinder._tool.fix.torch_builds import (
+    COMPANIONS,
+    INDEXES,
+    TORCH_BUILDS,
+    hold_torch,
+    installed_cuda,
+    installed_release,
+    pin_companion,
+    specify_companion,
+)
 from cuda_pathfinder._versions import Version, format_version, is_different, parse_version
 from cuda_pathfinder.integrations.programs import Program
 from cuda_pathfinder.integrations.programs.contents import has_torch_among
 
-# An earlier release refuses a torch of another CUDA minor, and a later one only of another major.
-TAKES_ANY_MINOR_SINCE = {"torchvision": (0, 16), "torchaudio": (2, 11, 1)}
 CONDA_BUILD_FOR_CUDA = "=*=*cu*"  # conda-forge writes cuda126, and PyTorch's channel cu124
 
 
@@ -32,7 +41,7 @@ def is_refusing_torchs_cuda(target: Target, name: str) -> bool:
 
 def _is_strict(target: Target, name: str) -> bool:
     """Return whether the installed companion refuses a torch of another CUDA minor."""
-    return parse_version(target.distributions.by_name[name].version) < TAKES_ANY_MINOR_SINCE[name]
+    return parse_version(target.distributions.by_name[name].version) < COMPANION_ROWS[name][-1]
 
 
 def is_cpu_extension(program: Program) -> bool:
@@ -46,40 +55,47 @@ def is_cpu_extension(program: Program) -> bool:
     return is_named_cpu and has_torch_among(links)
 
 
-def replace_companion(target: Target, name: str) -> Fix | None:
-    """Return the fix that installs a companion for the installed torch, from the same source."""
-    installed = target.distributions.by_name
-    if name not in COMPANIONS or "torch" not in installed:
+def replace_extension(target: Target, name: str) -> Fix | None:
+    """Return the fix that installs an extension's release for the installed torch, if known."""
+    installed, release = target.distributions.by_name, installed_release(target)
+    if name not in installed or len(release) < 3:  # a nightly has its own, on no index we know
         return None
-    torch = installed["torch"]
-    release, _, local = torch.version.partition("+")
-    specifier = COMPANIONS[name].specifier_for(parse_version(release))
-    is_right_release = is_met_by(specifier, installed[name].version)
-    if target.metadata.is_from_conda(torch):
-        # conda is content with any build of the right release.
-        wanted = CONDA_BUILD_FOR_CUDA if is_right_release and installed_cuda(target) else specifier
-        return Fix("install", (Wanted(name, wanted),), "conda")
-    # A nightly or a vendor's torch has companions of its own, on no index that we know.
-    if not (specifier and release.replace(".", "").isdecimal()):
-        return None
-    if local:
-        return _install_from_index(target, name, local)
-    # PyPI's companion has the build of PyPI's torch.
-    if not is_right_release:
-        return Fix("install", (Wanted(name, specifier),))
-    if specifier.startswith(">") and _is_strict(target, name):
-        return Fix("install", (Wanted(name, f">={format_version(TAKES_ANY_MINOR_SINCE[name])}"),))
-    cuda = installed_cuda(target)
-    return _install_from_index(target, name, f"cu{cuda[0]}{cuda[1]}") if cuda[1:] else None
-
-
-def _install_from_index(target: Target, name: str, build: str) -> Fix | None:
-    """Return the fix that installs a companion from PyTorch's index for a build, such as cu129."""
-    lacks_it = any(
-        candidate.name == build and name in candidate.lacks for candidate in TORCH_BUILDS
+    if name in COMPANIONS:
+        return _replace_companion(target, name, release)
+    # If this release names the torch that it needs, the others do too, and the installer can
+    # choose among them. No index has a build that the user has made or fetched from elsewhere.
+    package, known = installed[name], target.once(Installed)
+    demands = [demand for demand in known.demands("torch") if demand.needed_by == package]
+    is_from_an_index = not (
+        "+" in package.version or target.metadata.read(package, "direct_url.json")
     )
-    if lacks_it or not (build == "cpu" or build.removeprefix("cu").isdecimal()):
+    if not is_from_an_index or all(known.has("torch", demand.specifier) for demand in demands):
         return None
-    torch = parse_version(target.distributions.by_name["torch"].version)
-    release = format_version(COMPANIONS[name].release_for(torch))
-    return Fix("install", (Wanted(name, f"=={release}+{build}"),), index=f"{INDEXES}/{build}")
+    return Fix("install", (Wanted(name, f"!={package.version}"),), keeps=hold_torch(target))
+
+
+def _replace_companion(target: Target, name: str, release: Version) -> Fix | None:
+    """Return the fix that installs a companion from the source that torch has come from."""
+    installed, cuda = target.distributions.by_name, installed_cuda(target)
+    if not (specifier := specify_companion(name, release)):
+        return None
+    is_right_release = is_met_by(specifier, installed[name].version)
+    if target.metadata.is_from_conda(installed["torch"]):
+        # conda is content with any build of the right release.
+        wanted = CONDA_BUILD_FOR_CUDA if is_right_release and cuda else specifier
+        return Fix("install", (Wanted(name, wanted),), "conda", keeps=hold_torch(target))
+    if is_right_release and specifier.startswith(">") and _is_strict(target, name):
+        from_pypi = f">={format_version(COMPANION_ROWS[name][-1])}"
+    else:
+        from_pypi = "" if is_right_release else specifier
+    build = installed["torch"].version.partition("+")[2]
+    if from_pypi and not build:  # PyPI's companion has the build of PyPI's torch
+        return Fix("install", (Wanted(name, from_pypi),), keeps=hold_torch(target))
+    build = build or "cu" + "".join(map(str, cuda))
+    # A companion that pins torch is in each of torch's indexes. Of the others, the table must tell.
+    is_listed = any(known.name == build and known.has(release) for known in TORCH_BUILDS)
+    is_pinned = specifier.startswith("=") and build.removeprefix("cu").isdecimal()
+    if (name, build) in COMPANIONS_NOT_BUILT or not (build == "cpu" or is_listed or is_pinned):
+        return None
+    packages = (pin_companion(target, name, release, build),)
+    return Fix("install", packages, index=f"{INDEXES}/{build}", keeps=hold_torch(target))
