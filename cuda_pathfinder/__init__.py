@@ -166,6 +166,7 @@ def doctor(
     timeout: float = 60,
     no_import: bool = False,
     deep: bool = False,
+    lock: _Path | None = None,
 ) -> Report:
     """Examine this environment or another, as the `doctor` command does with these options.
 
@@ -174,7 +175,7 @@ def doctor(
     with _process.import_lock:
         from ._tool.cli.from_python import make_report
     options = {"verify": verify, "timeout": timeout, "no_import": no_import, "deep": deep}
-    return make_report(packages, python, gpu, driver, strict, ignore, **options)
+    return make_report(packages, python, gpu, driver, strict, ignore, lock, **options)
 
 
 def cuda_home() -> str:

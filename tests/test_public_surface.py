@@ -25,7 +25,7 @@ FUNCTIONS = {
     "cuda_home": "",
     "doctor": (
         "*packages, python=None, gpu=(), driver=(), strict=False, ignore=(), verify=False, "
-        "timeout=60, no_import=False, deep=False"
+        "timeout=60, no_import=False, deep=False, lock=None"
     ),
     "driver_info": "",
     "explain": f"name, kind='library', {REQUEST}",
@@ -68,12 +68,13 @@ BASES = {
 REPORT = "--python --import --stand-in --json"
 COMMANDS = {
     "show": f"{REPORT} --all --features",
-    "explain": f"{REPORT} --kind -v --verbose",
+    "explain": f"{REPORT} --kind -v --verbose --gpu --driver",
     "which": f"{REPORT} --kind",
     "doctor": (
-        f"{REPORT} --markdown --fix -v --verbose --no-import --deep --verify --timeout "
-        "--gpu --driver --yes --strict --ignore"
+        f"{REPORT} --markdown --fix --pid -v --verbose --no-import --deep --verify --timeout "
+        "--gpu --driver --lock --yes --strict --ignore"
     ),
+    "diff": "--json",
     "env": "--python --shell --dir",
     "run": "--python",
     "enable": "--python",
@@ -166,7 +167,7 @@ def test_the_json_fields(host):
     assert host.json("which", "nvrtc") == {"schema": 1, "found": explain["found"]}
     doctor = host.json("doctor", status=None)
     assert (fields(doctor), fields(doctor["checks"])) == (
-        "schema checks packages plan environment",
+        "schema checks packages nodes plan environment",
         "id status message fix kind package library path variable",
     )
     assert show["schema"] == explain["schema"] == doctor["schema"] == 1

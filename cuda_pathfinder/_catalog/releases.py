@@ -135,6 +135,11 @@ TORCH_RELEASES: dict[Version, tuple[int, int, int]] = {
     (2, 12): (1, 10, 14), (2, 13): (0, 10, 14), (2, 14): (1, 10, 14), (2, 15): (0, 11, 15),
     (2, 16): (0, 11, 15),
 }  # fmt: skip
+# The CUDA of torch's wheel on PyPI, by the last release of torch that has it.
+CUDA_OF_PYPI_TORCH: dict[Version, Version] = {
+    (1, 12): (10, 2), (2, 0): (11, 7), (2, 4): (12, 1), (2, 6): (12, 4), (2, 7): (12, 6),
+    (2, 10): (12, 8), (2, 14): (13, 0), (2, 16): (13, 2),
+}  # fmt: skip
 # Each build of torch: its CUDA, its first and its last release, and its cubins for x86-64 and for
 # aarch64. The last release is () while the build is still made. These come from PyTorch's
 # RELEASE.md, its release proposals, and the table in torch/cuda/__init__.py.

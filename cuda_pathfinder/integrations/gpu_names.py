@@ -14,6 +14,11 @@ from .._records import Gpu
 # These words may follow a model. They name its memory, its socket or a slice of it.
 VARIANT = r"\d+(gb?|[abcq])|sxm\d|hbm\de?|nvl\d+|\dg\.\d+gb"
 NUMBER = r"(?:(?:sm|compute)[_-]?)?([0-9]{1,2})\.?([0-9])[af]?(?:\+ptx)?"
+# A family's name may follow a model of that family. These are the majors of its architectures.
+FAMILIES = {
+    "kepler": (3,), "maxwell": (5,), "pascal": (6,), "volta": (7,), "turing": (7,), "ampere": (8,),
+    "ada": (8,), "hopper": (9,), "blackwell": (10, 11, 12),
+}  # fmt: skip
 MAJORS_WITH_NEW_GPUS = range(10, 20)
 
 
@@ -27,15 +32,25 @@ def parse_gpus(text: str) -> list[Gpu]:
         model = re.compile(rf"\b(?:{pattern})\b")
         gpus += [Gpu(name.upper(), architecture) for name in model.findall(rest)]
         rest = model.sub("", rest)
-    is_a_model = bool(gpus)
+    models = {gpu.architecture for gpu in gpus}
     for word in rest.split():
-        if number := parse_architecture(word):
+        number = parse_architecture(word)
+        if models and word.isdecimal():
+            raise make_ambiguous_number_error(text, word)
+        if number:
             gpus.append(Gpu("", number))
-        elif not (is_a_model and (word.isalpha() or re.fullmatch(VARIANT, word))):
+        elif not any(_may_follow(word, model) for model in models):
             raise make_unknown_gpu_error(text)
     if not gpus:
         raise make_unknown_gpu_error(text)
     return gpus
+
+
+def _may_follow(word: str, model: Architecture) -> bool:
+    """Return whether a word can be a part of the name of a model, and so names no other GPU."""
+    if word in FAMILIES:
+        return model[0] in FAMILIES[word]
+    return word.isalpha() or bool(re.fullmatch(VARIANT, word))
 
 
 def parse_architecture(word: str) -> Architecture | None:
@@ -47,6 +62,14 @@ def parse_architecture(word: str) -> Architecture | None:
     is_a_cuda_version = "." in word and architecture in RELEASES
     is_new = architecture[0] in MAJORS_WITH_NEW_GPUS and not is_a_cuda_version
     return architecture if is_known or is_new else None
+
+
+def make_ambiguous_number_error(text: str, number: str) -> UnknownNameError:
+    """Return the error for a bare number beside a model."""
+    return UnknownNameError(
+        f"the {number} in {text!r} is ambiguous. Write memory as in 'H100 80GB', a count as in "
+        "2xH100, another GPU as in H100,sm_80, and a driver as in 'H100, 580'"
+    )
 
 
 def make_unknown_gpu_error(text: str) -> UnknownNameError:

@@ -59,6 +59,8 @@ def _format_machine(target: Target, wording: PublicWording) -> Iterator[str]:
 def _format_findings(diagnosis: Diagnosis, wording: PublicWording) -> Iterator[str]:
     yield ", ".join([*list_setting(diagnosis, wording.hide), diagnosis.installer.name])
     yield ""
+    for node in diagnosis.nodes[1:] and diagnosis.nodes:
+        yield f"{node.status:8} {', '.join(list_setting(node, wording.hide))}"
     for verdict in diagnosis.verdicts:
         yield f"{verdict.status:8} {wording.hide(verdict.label)}: {describe_verdict(verdict)}"
     for finding in sorted(diagnosis.checks, key=lambda check: WORST_FIRST.get(check.status, 2)):

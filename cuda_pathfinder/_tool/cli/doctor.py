@@ -5,18 +5,22 @@ from __future__ import annotations
 import sys
 import time
 from argparse import Namespace
+from collections.abc import Mapping
 
 from cuda_pathfinder._errors import UnknownNameError
 from cuda_pathfinder._explain.copies import make_printable
+from cuda_pathfinder._target import PREFIX
 from cuda_pathfinder._tool.doctor.context import Request
 from cuda_pathfinder._tool.doctor.diagnosis import Diagnosis, PackageVerdict
 from cuda_pathfinder._tool.doctor.examine import examine
 from cuda_pathfinder._tool.doctor.finding import Finding
+from cuda_pathfinder._tool.doctor.fleet import examine_lock, examine_nodes
 from cuda_pathfinder._tool.doctor.render.report import CheckResult, PackageResult
 from cuda_pathfinder._tool.doctor.render.sentences import describe
-from cuda_pathfinder._tool.hardware.given import parse_machines
+from cuda_pathfinder._tool.hardware.given import parse_nodes
+from cuda_pathfinder._tool.lock.formats import read_lock
 
-from .bug_report import print_markdown
+from .bug_report import PATH_VARIABLES, print_markdown
 from .doctor_text import print_text
 from .examined import Environment, open_environment
 from .terminal import fields_of, print_json
@@ -44,19 +48,21 @@ def doctor(options: Namespace) -> int:
 
 def make_request(options: Namespace) -> Request:
     """Return what the command's options ask for."""
-    machines = parse_machines(options.gpu, options.driver)
+    if options.lock is not None and options.fix:
+        raise UnknownNameError("--fix changes an environment, and --lock examines none")
     timeout = options.timeout or Request().timeout
     return Request(
         options.packages,
         options.imports,
         options.verify,
         timeout,
-        machines,
+        parse_nodes(options.gpu, options.driver),
         ignore=options.ignore,
         no_import=options.no_import,
         deep=options.deep,
         command=options.watched,
         pid=options.pid,
+        lock=None if options.lock is None else read_lock(options.lock),
     )
 
 
@@ -76,7 +82,12 @@ def run_examination(environment: Environment, request: Request) -> Diagnosis:
         if sys.stderr and sys.stderr.isatty() and time.monotonic() > shown_from:
             print(CLEAR_LINE + make_printable(doing)[:60], end="", file=sys.stderr, flush=True)
 
-    diagnosis = examine(environment.finder(), request, environment.import_first, progress)
+    def examine_one(request: Request) -> Diagnosis:
+        if request.lock:
+            return examine_lock(environment.finder(), request)
+        return examine(environment.finder(), request, environment.import_first, progress)
+
+    diagnosis = examine_nodes(environment.target(), request, examine_one)
     progress("")
     return diagnosis
 
@@ -102,7 +113,10 @@ def to_package_result(verdict: PackageVerdict) -> PackageResult:
 
 def _print_json(diagnosis: Diagnosis, environment: Environment) -> None:
     checks = [fields_of_check(diagnosis, finding) for finding in diagnosis.checks]
-    packages = [fields_of(to_package_result(verdict)) for verdict in diagnosis.verdicts]
+    packages = [
+        vars(to_package_result(verdict)) | {"libraries": verdict.libraries}
+        for verdict in diagnosis.verdicts
+    ]
     driver = {
         "version": diagnosis.driver_version or None,
         "cuda_version": diagnosis.hardware.driver or None,
@@ -112,6 +126,28 @@ def _print_json(diagnosis: Diagnosis, environment: Environment) -> None:
         "installer": diagnosis.installer.name,
         "driver": driver if has_a_driver else None,
         "gpus": list(map(fields_of, diagnosis.hardware.gpus)),
+        "variables": _read_variables(environment.target().environ),
+        "distributions": diagnosis.versions,
     }
     plan = diagnosis.installer.script(diagnosis.plan)
-    print_json(checks=checks, packages=packages, plan=plan, environment=fields)
+    nodes = list(map(_make_node_fields, diagnosis.nodes))
+    print_json(checks=checks, packages=packages, nodes=nodes, plan=plan, environment=fields)
+
+
+def _read_variables(environ: Mapping[str, str]) -> dict[str, str]:
+    """Return the variables that decide which libraries and GPUs a program gets."""
+    known = {*PATH_VARIABLES, "LD_PRELOAD", "CUDA_VISIBLE_DEVICES", "BNB_CUDA_VERSION"}
+    return {
+        name: environ[name] for name in sorted(environ) if name in known or name.startswith(PREFIX)
+    }
+
+
+def _make_node_fields(diagnosis: Diagnosis) -> dict[str, object]:
+    (node,) = diagnosis.request.nodes
+    faults = dict.fromkeys(finding.id for finding in diagnosis.checks if finding.is_fault)
+    return {
+        "gpu": node.gpu_names or None,
+        "driver": node.driver or None,
+        "status": diagnosis.status,
+        "findings": list(faults),
+    }

@@ -8,7 +8,9 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 
 from cuda_pathfinder._explain.copies import make_printable
-from cuda_pathfinder._tool.doctor.diagnosis import Diagnosis, PackageVerdict
+from cuda_pathfinder._model import Hardware
+from cuda_pathfinder._tool.doctor.diagnosis import Diagnosis, PackageVerdict, find_worst_status
+from cuda_pathfinder._tool.doctor.finding import Finding
 from cuda_pathfinder._tool.doctor.grouping import Cause, group_by_cause, list_details
 from cuda_pathfinder._tool.doctor.render.sentences import describe, describe_fact
 from cuda_pathfinder._versions import format_version
@@ -20,6 +22,8 @@ WIDTH = 100
 # A word that fits no line is cut, unless it is a path, which people copy.
 TOO_LONG = re.compile(r"(?<!\S)[^\s/\\]{80,}(?!\S)")
 WORDS = {"problem": "fails", "warning": "warning", "ok": "ok"}
+# What a verdict rests on is shown even where it is no fault.
+NOTED = "host-toolkit", "image-driver", "no-packages", "lock"
 TRIED = {"read": "not imported", "imported": "imported", "computed": "computed on the GPU"}
 
 
@@ -37,11 +41,17 @@ def format_text(
 ) -> str:
     """Return the report for people, with its control characters escaped."""
     causes = group_by_cause(diagnosis)
-    setting = ", ".join([*list_setting(diagnosis), diagnosis.installer.title])
-    head = [make_printable(environment.describe())]
+    lock = diagnosis.request.lock
+    source = "with nothing installed" if lock else diagnosis.installer.title
+    setting = ", ".join([*list_setting(diagnosis), source])
+    head = [make_printable(f"Lock file: {lock.path}" if lock else environment.describe())]
     head += wrap("", setting[0].upper() + setting[1:], "  ")
-    rows = [_make_row(verdict, causes) for verdict in diagnosis.verdicts]
-    notes = [describe(finding) for finding in diagnosis.checks if finding.id == "host-toolkit"]
+    rows: list[Sequence[str]] = [_make_row(verdict, causes) for verdict in diagnosis.verdicts]
+    if len(diagnosis.nodes) > 1:
+        rows = list(_tabulate_nodes(diagnosis, causes))
+    notes = [
+        describe(found) for found in diagnosis.checks if found.topic in NOTED and not found.is_fault
+    ]
     paragraphs = [
         head,
         format_table(rows, is_coloured=is_coloured),
@@ -64,6 +74,8 @@ def list_setting(diagnosis: Diagnosis, hide: Callable[[str], str] = str) -> list
     """Return the phrases for the GPUs, the driver and the ignored ids. `hide` gets outside text."""
     hardware, version = diagnosis.hardware, diagnosis.driver_version
     parts = ["for another machine"] if diagnosis.request.elsewhere else []
+    if len(diagnosis.nodes) > 1:
+        hardware, parts = Hardware(), [f"for {len(diagnosis.nodes)} kinds of node"]
     parts += [describe_fact(list(hardware.gpus))] if hardware.gpus else []
     driver = f"driver {hide(version)}" if version else "a driver"
     if hardware.driver:
@@ -101,6 +113,22 @@ def _make_row(verdict: PackageVerdict, causes: Sequence[Cause]) -> tuple[str, st
     return "read" if verdict.tried == "read" else "ok", verdict.label, describe_verdict(verdict)
 
 
+def _tabulate_nodes(diagnosis: Diagnosis, causes: Sequence[Cause]) -> Iterator[list[str]]:
+    """Yield the rows of a table with a column for each node. The last row has its verdict."""
+    nodes = diagnosis.nodes
+    yield ["", *(node.request.nodes[0].label for node in nodes)]
+    for verdict in diagnosis.verdicts:
+        cells = (_make_cell(node.list_faults_of(verdict.name), causes) for node in nodes)
+        yield [verdict.label, *cells]
+    yield ["the node", *(_make_cell(node.checks, causes) for node in nodes)]
+
+
+def _make_cell(findings: Sequence[Finding], causes: Sequence[Cause]) -> str:
+    numbers = [str(number) for number, cause in enumerate(causes, 1) if cause.has_any(findings)]
+    word = WORDS[find_worst_status(findings)]
+    return f"{word}: see {', '.join(numbers)}" if numbers else word
+
+
 def _format_causes(diagnosis: Diagnosis, causes: Sequence[Cause]) -> Iterator[str]:
     for number, cause in enumerate(causes, 1):
         first, indent = cause.findings[0], " " * len(f"{number}. ")
@@ -111,6 +139,9 @@ def _format_causes(diagnosis: Diagnosis, causes: Sequence[Cause]) -> Iterator[st
         names = [verdict.name for verdict in cause.packages]
         if names and names != [first.package]:
             yield from wrap(f"{indent}affects: ", ", ".join(names))
+        nodes = [node.request.nodes[0] for node in diagnosis.nodes if cause.has_any(node.checks)]
+        if len(nodes) < len(diagnosis.nodes):
+            yield from wrap(f"{indent}on: ", "; ".join(node.label for node in nodes))
         if first.is_optional and (command := diagnosis.installer.line(first.fixes)):
             yield make_printable(f"{indent}optional fix: {command}")
 

@@ -43,9 +43,15 @@ EPILOGS = {
             "doctor --fix": "ask, and carry the plan out",
             "doctor --deep": "also compute on the GPU with each framework",
             "doctor --strict --gpu T4,H100 --driver 570": "in CI, for other machines",
+            "doctor --lock uv.lock --gpu 'B200, 580'": "before anything is installed",
             "doctor --ignore 'kernels:*'": "without some findings",
             "doctor --markdown": "for a bug report, without private names",
         },
+    ),
+    "diff": (
+        "nothing differs",
+        "something differs",
+        {"diff good.json bad.json": "it works on one machine, so why not on the other?"},
     ),
     "env": (
         "the variables were printed",

@@ -14,9 +14,11 @@ from itertools import groupby
 
 from cuda_pathfinder._errors import UnknownNameError
 from cuda_pathfinder._explain.explanation import Explanation
-from cuda_pathfinder._model import Requirement
+from cuda_pathfinder._model import Probe, Requirement
 from cuda_pathfinder._records import Step
 from cuda_pathfinder._tool.doctor.symptoms import find_symptoms
+from cuda_pathfinder._tool.hardware.given import parse_nodes
+from cuda_pathfinder._tool.hardware.nodes import find_common_hardware
 from cuda_pathfinder._versions import is_binary_name
 
 from .examined import Environment, open_environment
@@ -40,6 +42,8 @@ def explain(options: Namespace) -> int:
         return explain_wheel(options)
     environment = open_environment(options)
     finder = environment.finder()
+    if nodes := parse_nodes(options.gpu, options.driver):
+        finder.probe = Probe(None, find_common_hardware(nodes))
     try:
         requirement = finder.require(options.name, infer_kind(options, finder))
     except UnknownNameError as no_component:

@@ -12,6 +12,7 @@ from cuda_pathfinder._tool.doctor.diagnosis import Diagnosis
 from cuda_pathfinder._tool.doctor.finding import Finding
 from cuda_pathfinder._tool.doctor.render.sentences import describe
 from cuda_pathfinder._tool.doctor.symptoms import Symptom, choose_symptoms, find_symptoms
+from cuda_pathfinder._tool.hardware.given import parse_nodes
 from cuda_pathfinder._tool.observe.errors import BLOCK_SIZE, ErrorReader
 
 from .doctor import run_examination, to_check_result
@@ -55,7 +56,9 @@ def explain_error(
 
     errors = [symptom.error for symptom in symptoms]
     libraries = [error.subject for error in errors if error.subject]
-    diagnosis = run_examination(environment, Request(libraries=libraries, select=select))
+    nodes = parse_nodes(options.gpu, options.driver)
+    request = Request(nodes=nodes, libraries=libraries, select=select)
+    diagnosis = run_examination(environment, request)
     is_found = any(finding.is_fault for finding in diagnosis.checks)
     if options.json:
         print_json(

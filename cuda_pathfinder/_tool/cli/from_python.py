@@ -16,7 +16,8 @@ from cuda_pathfinder._search import Inventory
 from cuda_pathfinder._target import Target
 from cuda_pathfinder._tool.doctor.context import Request
 from cuda_pathfinder._tool.doctor.render.report import Report
-from cuda_pathfinder._tool.hardware.given import parse_machines
+from cuda_pathfinder._tool.hardware.given import parse_nodes
+from cuda_pathfinder._tool.lock.formats import read_lock
 from cuda_pathfinder._tool.observe.sandbox import Sandbox, SandboxLoader
 
 from .doctor import has_failed, run_examination, to_check_result, to_package_result
@@ -61,6 +62,7 @@ def make_report(
     driver: Words,
     strict: bool,
     ignore: Words,
+    lock: str | os.PathLike[str] | None,
     **options: Any,
 ) -> Report:
     """Examine this process's environment or another's, and return what the command would say."""
@@ -68,7 +70,8 @@ def make_report(
         raise UnknownNameError('doctor takes the names of packages, as in doctor("torch", "jax")')
     request = Request(
         packages,
-        machines=parse_machines(_list_words(gpu), _list_words(driver)),
+        lock=None if lock is None else read_lock(os.fspath(lock)),
+        nodes=parse_nodes(_list_words(gpu), _list_words(driver)),
         ignore=_list_words(ignore),
         loaded=_list_loaded() if python is None else (),
         **options,
@@ -95,7 +98,9 @@ def _list_identities(target: Target, directories: Sequence[str]) -> list[object]
 
 
 def _list_words(value: Words) -> list[str]:
-    return [str(value)] if isinstance(value, (str, int, float)) else list(map(str, value))
+    return (
+        [str(value)] if isinstance(value, (str, int, float, os.PathLike)) else list(map(str, value))
+    )
 
 
 def _list_loaded() -> list[Candidate]:

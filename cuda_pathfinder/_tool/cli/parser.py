@@ -14,6 +14,7 @@ COMMANDS = {
     "explain": "the reasons behind an answer, or the cause of an error",
     "which": "the path of one component",
     "doctor": "a verdict for each package that uses CUDA, and a plan to fix it",
+    "diff": "what differs between two saved reports of doctor --json",
     "env": "print the variables that let build tools use the chosen set",
     "run": "give one command a working CUDA: a script, -m module, pytest, ./a.out",
     "enable": "give every Python program of this environment a working CUDA",
@@ -39,13 +40,15 @@ def build_parser() -> ArgumentParser:
             epilog=format_epilog(name),
             formatter_class=RawDescriptionHelpFormatter,
         )
-        command.add_argument(
-            "--python", metavar="PATH", help="another environment: its Python, or its directory"
-        )
+        if name != "diff":
+            command.add_argument(
+                "--python", metavar="PATH", help="another environment: its Python, or its directory"
+            )
     _add_show_flags(commands.choices["show"])
     _add_explain_flags(commands.choices["explain"])
     _add_name_flags(commands.choices["which"], "a component")
     _add_doctor_flags(commands.choices["doctor"])
+    _add_diff_flags(commands.choices["diff"])
     _add_env_flags(commands.choices["env"])
     commands.choices["run"].add_argument(
         "program", nargs="+", metavar="PROGRAM", help="a command, or what you would give to python"
@@ -92,6 +95,20 @@ def _add_explain_flags(command: ArgumentParser) -> None:
     _add_name_flags(command, subjects)
     add = command.add_argument
     add("-v", "--verbose", action="store_true", help="list each directory that has no copy")
+    _add_node_flags(command)
+
+
+def _add_node_flags(command: ArgumentParser) -> None:
+    for flag, example in ("--gpu", "'A100, 535', T4,H100 or a file"), ("--driver", "570,580"):
+        summary = f"judge for other machines: {example}"
+        command.add_argument(flag, action="append", default=[], metavar="LIST", help=summary)
+
+
+def _add_diff_flags(command: ArgumentParser) -> None:
+    add = command.add_argument
+    add("a", metavar="A.json", help="a report, such as that of the machine that works")
+    add("b", metavar="B.json", help="the report to compare it with")
+    add("--json", action="store_true", help="print one JSON object")
 
 
 def _add_doctor_flags(command: ArgumentParser) -> None:
@@ -114,9 +131,8 @@ def _add_doctor_flags(command: ArgumentParser) -> None:
         metavar="SECONDS",
         help="for each step (default: 60)",
     )
-    for flag, example in ("--gpu", "T4,H100,sm_120"), ("--driver", "570,580"):
-        summary = f"judge for other machines: {example}"
-        add(flag, action="append", default=[], metavar="LIST", help=summary)
+    _add_node_flags(command)
+    add("--lock", metavar="FILE", help="judge a lock file, with nothing installed")
     add("--yes", action="store_true", help="with --fix, do not ask")
     add("--strict", action="store_true", help="exit with 1 for a warning too")
     add(

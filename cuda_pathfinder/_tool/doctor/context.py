@@ -20,7 +20,9 @@ from cuda_pathfinder._tool.env.selection import has_a_compiler
 from cuda_pathfinder._tool.env.tree import is_in_a_tree
 from cuda_pathfinder._tool.fix.fixes import Fix, Wanted
 from cuda_pathfinder._tool.fix.safety.installed import Installed
-from cuda_pathfinder._tool.hardware.given import join_machines
+from cuda_pathfinder._tool.hardware.nodes import Node, find_common_hardware
+from cuda_pathfinder._tool.lock.environment import assume_programs
+from cuda_pathfinder._tool.lock.formats import Lock
 from cuda_pathfinder._tool.observe.importer import Trial
 from cuda_pathfinder._tool.observe.runner import Runner
 from cuda_pathfinder._tool.resolved_set import ResolvedSet
@@ -60,7 +62,7 @@ class Request(NamedTuple):
     modules: Sequence[str] = ()  # to import first
     verify: bool = False  # hash every file of the wheels
     timeout: float = 60
-    machines: Sequence[Hardware] = ()  # judge for these, and leave the driver that is here alone
+    nodes: Sequence[Node] = ()  # judge for these, and leave the driver that is here alone
     libraries: Sequence[str] = ()  # those that a program has failed to load
     loaded: Sequence[Candidate] = ()  # in the process that has called `doctor()`
     ignore: Sequence[str] = ()  # globs for the ids of findings to leave out
@@ -69,16 +71,17 @@ class Request(NamedTuple):
     select: Callable[[Sequence[Finding]], list[Finding]] | None = None  # those to report and fix
     command: Sequence[str] | None = None  # to run once and watch
     pid: int | None = None  # of a running process to report on
+    lock: Lock | None = None  # judge its packages, and not the installed ones
 
     @property
     def elsewhere(self) -> Hardware | None:
         """Return the hardware that stands for all the other machines, if any are given."""
-        return join_machines(self.machines)
+        return find_common_hardware(self.nodes) if self.nodes else None
 
     @property
     def may_import(self) -> bool:
         """Return whether the packages are imported, and their libraries loaded."""
-        return not (self.no_import or self.machines)
+        return not (self.no_import or self.nodes or self.lock)
 
 
 class DoctorContext:
@@ -107,6 +110,8 @@ class DoctorContext:
         self.installed = Installed(self.target)
         self.programs = ProgramReader(self.inventory)
         programs = self.programs.read_installed()
+        if request.lock:
+            programs = list(assume_programs(self.target, programs))
         self._has_linked_packages = bool(programs)
         programs += list(find_unlinked(self.target, self.programs, programs))
         self._is_disproved = runner.importer.disproves if runner else is_disproved

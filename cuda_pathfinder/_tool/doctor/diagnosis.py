@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import os
+from collections.abc import Mapping, Sequence
 from typing import Literal, NamedTuple
 
 from cuda_pathfinder._model import Hardware
 from cuda_pathfinder._tool.fix.fixes import Fix
 from cuda_pathfinder._tool.fix.installers import Installer
 from cuda_pathfinder._versions import Version
+from cuda_pathfinder.integrations.sentences import wanted_name
 
 from .context import DoctorContext, Request
 from .discovery import NVML
@@ -29,6 +31,7 @@ class PackageVerdict(NamedTuple):
     uses_cuda: bool
     findings: Sequence[Finding]
     tried: Literal["read", "imported", "computed"] = "read"
+    libraries: Mapping[str, str] = {}  # the file that it gets for each name that it asks for
 
     @property
     def label(self) -> str:
@@ -38,8 +41,7 @@ class PackageVerdict(NamedTuple):
     @property
     def status(self) -> Literal["ok", "warning", "problem"]:
         """Return the status of its worst finding."""
-        statuses = {finding.status for finding in self.findings}
-        return "problem" if "problem" in statuses else "warning" if statuses else "ok"
+        return find_worst_status(self.findings)
 
 
 class Diagnosis(NamedTuple):
@@ -52,6 +54,24 @@ class Diagnosis(NamedTuple):
     request: Request = Request()
     hardware: Hardware = Hardware()
     driver_version: str | None = None  # "" if it is unknown, and None if there is no driver
+    versions: Mapping[str, str] = {}  # of every installed distribution
+    nodes: Sequence[Diagnosis] = ()  # with `--gpu` or `--driver`, that of each kind of node
+
+    @property
+    def status(self) -> Literal["ok", "warning", "problem"]:
+        """Return the status of its worst finding."""
+        return find_worst_status(self.checks)
+
+    def list_faults_of(self, name: str) -> list[Finding]:
+        """Return the problems and warnings of one package."""
+        verdicts = [verdict for verdict in self.verdicts if verdict.name == name]
+        return [finding for verdict in verdicts for finding in verdict.findings]
+
+
+def find_worst_status(findings: Sequence[Finding]) -> Literal["ok", "warning", "problem"]:
+    """Return "problem" or "warning" if a finding is one, and "ok" otherwise."""
+    statuses = {finding.status for finding in findings if finding.is_fault}
+    return "problem" if "problem" in statuses else "warning" if statuses else "ok"
 
 
 def make_diagnosis(
@@ -70,15 +90,32 @@ def make_diagnosis(
             if finding.is_fault and _affects(context, finding, package)
         ]
         verdict = PackageVerdict(package.name, program.version, program.cuda, uses_cuda, own)
-        verdicts.append(verdict._replace(tried=_classify_trial(context, package)))
+        tried, libraries = _classify_trial(context, package), _list_libraries(context, package)
+        verdicts.append(verdict._replace(tried=tried, libraries=libraries))
     installer, hardware = context.advice.installer, context.resolver.hardware
     driver = None if context.target.hardware.given else context.resolved.get("cuda")
     version = driver.version if driver else None
-    return Diagnosis(findings, plan, installer, verdicts, context.request, hardware, version)
+    versions = {name: found.version for name, found in sorted(context.installed.by_name.items())}
+    return Diagnosis(
+        findings, plan, installer, verdicts, context.request, hardware, version, versions
+    )
+
+
+def _list_libraries(context: DoctorContext, package: InstalledPackage) -> dict[str, str]:
+    """Return the file for each library. Outside a wheel, a link's target tells the version."""
+    has_hooks, paths = context.target.interpreter.has_hooks, {}
+    for outcome in package.outcomes:
+        if copy := (outcome.rescue if has_hooks else None) or outcome.default:
+            paths[wanted_name(outcome)] = (
+                os.path.normpath(copy.file) if copy.in_wheel else copy.real
+            )
+    return paths
 
 
 def _affects(context: DoctorContext, finding: Finding, package: InstalledPackage) -> bool:
     """Return whether a finding is about a package, or keeps the driver from working for it."""
+    if finding.id == "processor":
+        return True
     if finding.id not in OF_THE_DRIVER or finding.status != "problem":
         return context.is_about(finding, package)
     program = package.program

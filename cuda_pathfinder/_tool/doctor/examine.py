@@ -38,7 +38,7 @@ def examine(
         except ConfigError as error:  # no search can be made
             finding = report_wrong_setting(error)
             return Diagnosis([finding], finding.fixes, installer_for(finder.target()))
-        _refuse_unknown_names(context)
+        refuse_unknown_names(context)
         if request.may_import:  # the imports are the slowest, so they start first
             runner.importer.start(context.target, [package.program for package in context.asked])
         findings, plan = make_plan(context, run_checks(context))
@@ -56,7 +56,8 @@ def _refuse_contradictions(request: Request) -> None:
         raise UnknownNameError("--import runs a module, which --no-import forbids")
 
 
-def _refuse_unknown_names(context: DoctorContext) -> None:
+def refuse_unknown_names(context: DoctorContext) -> None:
+    """Raise if the request names a package that the environment does not have."""
     others = ", ".join(package.name for package in context.packages)
     hint = f". These use CUDA: {others}" if others else ""
     for name, package in context.named.items():

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from .diagnosis import Diagnosis, PackageVerdict
+from .diagnosis import Diagnosis, PackageVerdict, find_worst_status
 from .finding import (
     Finding,
     Status,
@@ -24,11 +24,12 @@ class Cause(NamedTuple):
     @property
     def status(self) -> Status:
         """Return the status of its worst finding."""
-        return (
-            "problem"
-            if any(finding.status == "problem" for finding in self.findings)
-            else "warning"
-        )
+        return find_worst_status(self.findings)
+
+    def has_any(self, findings: Sequence[Finding]) -> bool:
+        """Return whether it is the cause of one of some findings."""
+        own = {(finding.status, finding.identity) for finding in self.findings}
+        return any((finding.status, finding.identity) in own for finding in findings)
 
 
 def group_by_cause(diagnosis: Diagnosis) -> list[Cause]:
@@ -77,7 +78,5 @@ def _list_changes(finding: Finding) -> set[object]:
 
 def _list_affected(diagnosis: Diagnosis, findings: Sequence[Finding]) -> list[PackageVerdict]:
     return [
-        verdict
-        for verdict in diagnosis.verdicts
-        if any(one in verdict.findings for one in findings)
+        verdict for verdict in diagnosis.verdicts if Cause(findings, ()).has_any(verdict.findings)
     ]

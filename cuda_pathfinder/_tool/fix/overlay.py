@@ -6,6 +6,7 @@ So it has no requirements, no RECORD and no symbols, and a framework has no bina
 
 from __future__ import annotations
 
+import io
 import os
 import stat
 from collections.abc import Callable, Iterable, Iterator
@@ -41,16 +42,17 @@ class OverlayFileSystem(FileSystem):
         # Each key is a path whose directory has its links resolved.
         self._hidden: set[str] = set()
         self._sizes: dict[str, int] = {}  # of the assumed files
+        self._contents: dict[str, bytes] = {}  # of the few of them whose contents are known
         self._entries: dict[str, set[str]] = {}  # of the directories above them
 
     def hide(self, path: str) -> None:
         """Take away a file or a directory. Like `assume`, this must precede any reading."""
         self._hidden.add(self._key(path))
 
-    def assume(self, path: str, size: int = 1) -> None:
-        """Add a file that is whole and of unknown contents, and the directories above it."""
+    def assume(self, path: str, size: int = 1, contents: bytes = b"") -> None:
+        """Add a file that is whole, and the directories above it."""
         path = self._key(path)
-        self._sizes[path] = size
+        self._sizes[path], self._contents[path] = size, contents
         while (parent := os.path.dirname(path)) != path:
             self._hidden.discard(path)
             self._entries.setdefault(parent, set()).add(os.path.basename(path))
@@ -101,7 +103,9 @@ class OverlayFileSystem(FileSystem):
         return [name for name in names if name in below or real + SEP + name in self._entries]
 
     def parse(self, path: str, reader: Callable[[BinaryIO, int], T]) -> T | FormatError | OSError:
-        """Return what a reader makes of a file. One that is only assumed cannot be read."""
+        """Return what a reader makes of a file. An assumed one without contents cannot be read."""
+        if contents := self._contents.get(self.real(path)):
+            return reader(io.BytesIO(contents), len(contents))
         if self.real(path) in self._sizes or not self.exists(path):
             return FileNotFoundError()
         return self._base.parse(path, reader)
@@ -142,11 +146,14 @@ def _install_wheel(target: Target, fs: OverlayFileSystem, wanted: Wanted) -> Non
             return
         _remove_wheel(target, fs, old)
     site = old.site if old else _site_for_new_wheels(target)
-    artifacts, major = _contents_of_wheel(wanted.name)
-    version = _choose_version(artifacts, major, wanted.specifier)
-    dist_info = f"{wanted.name.replace('-', '_')}-{version}.dist-info"
-    fs.assume(os.path.join(site, dist_info, "METADATA"))
-    for path in _files_of_wheel(target, site, wanted.name, version):
+    version = _choose_version(*_contents_of_wheel(wanted.name), wanted.specifier)
+    assume_wheel(target, fs, site, wanted.name, version)
+
+
+def assume_wheel(target: Target, fs: OverlayFileSystem, site: str, name: str, version: str) -> None:
+    """Add a wheel's metadata, and the files that the catalogue lists for it."""
+    fs.assume(os.path.join(site, f"{name.replace('-', '_')}-{version}.dist-info", "METADATA"))
+    for path in _files_of_wheel(target, site, name, version):
         fs.assume(path)
 
 

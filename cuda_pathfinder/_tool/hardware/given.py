@@ -1,113 +1,168 @@
-"""Reads the GPUs and drivers that people name: by model, by number, or as nvidia-smi lists them."""
+"""Reads the values of `--gpu` and `--driver`: names, nvidia-smi's output and saved reports."""
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
 
 from cuda_pathfinder._errors import UnknownNameError
-from cuda_pathfinder._gpu.fit import release_of_branch
-from cuda_pathfinder._model import Hardware
 from cuda_pathfinder._records import Gpu
+from cuda_pathfinder._tool.saved_files import parse_report, read_text, refusing_bad_input
+from cuda_pathfinder._versions import parse_version
 from cuda_pathfinder.integrations.gpu_names import (
+    make_ambiguous_number_error,
     make_unknown_gpu_error,
     parse_architecture,
     parse_gpus,
 )
 
-DRIVER_VERSION = r"[rv]?([3-9][0-9]{2})(?:\.[0-9]+){0,2}"
+from .nodes import Node
+
+DRIVER_VERSION = re.compile(r"(?:driver )?[rv]?([3-9][0-9]{2}(?:\.[0-9]+){0,2})", re.IGNORECASE)
+FILE_NAME = re.compile(r"-|[^\s,]*(/[^\s,]*|\.(json|txt|csv|log|out))")
 BRANDS = ("NVIDIA ", "Tesla ", "GeForce ", "Quadro ", "GRID ")  # how nvidia-smi starts a name
-INDEX = r"\d|1[0-5]"  # of a GPU in its machine
 COLUMNS = ("name", "compute_cap", "driver_version")  # of `nvidia-smi --query-gpu`
+INDEX_OR_MEMORY = re.compile(r"\d|1[0-5]|\d+ MiB")  # other columns, in a row with no header
 # What `nvidia-smi -L` prints around a name, and its line for a MIG slice.
 AROUND_A_LISTED_NAME = re.compile(r"^GPU \d+: | \(UUID: \S+\)|^ +MIG .*")
+# 2xA100, A100 x2, A100:2, and Slurm's gpu:a100:2.
+COUNT = re.compile(r"^(\d{1,3} ?[x\u00d7*] ?|gpu:)|(:|( |(?<=\d))[x\u00d7*] ?)\d{1,3}$", re.I)
+# In the table of plain nvidia-smi, a name stands between an index and the persistence mode.
+TABLE_ROW = re.compile(r"\| +\d+ +(\S.{0,60}?) +(?:On|Off|N/A|WDDM|TCC|MCDM) +\|")
+CUT_WORD = re.compile(r"\w*\.\.\.$")
 
 
-def parse_machines(gpu_texts: Sequence[str], driver_texts: Sequence[str]) -> list[Hardware]:
-    """Return each pairing of a driver with GPUs that `--gpu` and `--driver` give.
+def parse_nodes(gpu_values: Sequence[str], driver_values: Sequence[str]) -> list[Node]:
+    """Return the kinds of node that `--gpu` and `--driver` describe, in the order given.
 
-    The oldest driver comes first, and last come all the GPUs, with no driver.
+    Each `--driver` goes with each GPU that has no driver of its own. If all have one, it goes with
+    all of them, so that no value is dropped.
     """
-    rows = [row for text in gpu_texts for row in _read_gpu_rows(text)]
-    branches = [branch for text in driver_texts for branch in _read_branches(text)]
-    named = {gpu.architecture for gpu, _ in rows if gpu.name}
-    gpus = tuple(dict.fromkeys(gpu for gpu, _ in rows if gpu.name or gpu.architecture not in named))
-    pairs: list[tuple[int, tuple[Gpu, ...]]] = [(branch, gpus) for branch in branches]
-    pairs += [(branch, (gpu,)) for gpu, branch in rows if branch and gpu in gpus]
-    pairs.sort(key=lambda pair: pair[0])
-    machines = [Hardware(release_of_branch(branch), its_gpus) for branch, its_gpus in pairs]
-    return [*machines, Hardware((), gpus)] if gpus else machines
+    given = [node for value in gpu_values for node in _read_gpu_value(value)]
+    drivers = [driver for value in driver_values for driver in _read_drivers(value)]
+    all_have_drivers = all(node.driver for node in given)
+    nodes = []
+    for node in given:
+        if node.driver or not drivers:
+            nodes.append(node)
+        if all_have_drivers or not node.driver:
+            nodes += [replace(node, driver=driver, cuda=()) for driver in drivers]
+    return list(dict.fromkeys(nodes or (Node(driver=driver) for driver in drivers)))
 
 
-def join_machines(machines: Sequence[Hardware]) -> Hardware | None:
-    """Return what code must suit to run on all of some machines: every GPU, the oldest driver."""
-    return Hardware(machines[0].driver, machines[-1].gpus) if machines else None
+def _read_gpu_value(value: str) -> list[Node]:
+    is_a_file = FILE_NAME.fullmatch(value) or (os.path.exists(value) and not os.path.isdir(value))
+    text = read_text(value) if is_a_file else value.replace("\ufeff", "")
+    with refusing_bad_input(value if is_a_file else "the value of --gpu"):
+        if text.lstrip().startswith("{"):
+            return [_read_report(text)]
+        if "NVIDIA-SMI" in text:
+            return list(map(_read_table, text.split("NVIDIA-SMI")[1:]))
+    if nodes := [node for row in _split_rows(text) for node in _read_row(row)]:
+        return nodes
+    raise make_unknown_gpu_error(value)
 
 
-def _split_lines(text: str) -> Iterator[dict[str, str] | list[str]]:
-    """Yield each line's fields: by column under a header of nvidia-smi's, and else as a list."""
+def _read_report(text: str) -> Node:
+    """Return the machine on which a `doctor --json` was saved."""
+    report = parse_report(text)
+    machine = report["environment"]
+    if report.get("nodes") or not machine["gpus"]:
+        raise ValueError("it shows no GPU of its own. Save `doctor --json` on the node itself")
+    gpus = {gpu["name"]: tuple(map(int, gpu["architecture"])) for gpu in machine["gpus"]}
+    driver = machine["driver"] or {}
+    version = DRIVER_VERSION.fullmatch(driver.get("version") or "")  # WSL's library has none
+    processor = re.search(r"(x86_64|aarch64)$", machine["wheel_tag"])
+    return Node(
+        tuple(Gpu(name, (major, minor)) for name, (major, minor) in gpus.items()),
+        version[1] if version else "",
+        tuple(map(int, driver.get("cuda_version") or ())),
+        processor[1] if processor else "",
+    )
+
+
+def _read_table(text: str) -> Node:
+    """Return the machine of one table of plain nvidia-smi, which cuts long names short."""
+    names = TABLE_ROW.findall(text.partition("Processes:")[0])
+    if not names:
+        raise ValueError("that output of nvidia-smi lists no GPU")
+    gpus = dict.fromkeys(gpu for name in names for gpu in parse_gpus(CUT_WORD.sub("", name)))
+    versions = dict(re.findall(r"\b(Driver|KMD|CUDA)(?: UMD)? Version: ([\d.]+)", text))
+    driver = _parse_driver(versions.get("Driver") or versions.get("KMD") or text.split()[0])
+    return Node(tuple(gpus), driver, parse_version(versions.get("CUDA", "")))
+
+
+def _split_rows(text: str) -> Iterator[dict[str, str] | str]:
+    """Yield each line, or its fields by column if it is under a header of nvidia-smi's."""
     header: list[str] = []
-    for line in text.replace("\ufeff", "").splitlines():
-        fields = re.split("[,;\t]", AROUND_A_LISTED_NAME.sub("", line))
-        fields = [field.strip(" \t\"'") for field in fields]
+    for line in text.splitlines():
+        fields = _split_fields(line)
         titles = [field.lower().replace(" ", "_") for field in fields]
         if any(title in COLUMNS for title in titles):
             header = titles
-        elif any(fields) and len(fields) == len(header):
-            yield dict(zip(header, fields, strict=True))
         elif any(fields):
-            yield list(filter(None, fields))
+            yield dict(zip(header, fields, strict=True)) if len(fields) == len(header) else line
 
 
-def _read_gpu_rows(text: str) -> list[tuple[Gpu, int | None]]:
-    """Return each GPU in a value of `--gpu`, with the driver branch on its line, if one is."""
-    rows = []
-    for fields in _split_lines(text):
-        if isinstance(fields, dict):
-            name, driver = fields.get("name", ""), fields.get("driver_version", "")
-            number = parse_architecture(fields.get("compute_cap", ""))
-            gpus = [Gpu(name, number)] if number else parse_gpus(name)
-        else:
-            drivers = [field for field in fields if re.fullmatch(r"\d{3}\.\d{2,3}[.\d]*", field)]
-            driver = min(drivers, default="")
-            others = [
-                field for field in fields if field not in drivers and not field.endswith(" MiB")
-            ]
-            gpus = _parse_fields(others or fields)
-        rows += [(gpu, _parse_branch(driver) if driver else None) for gpu in gpus]
-    if not rows:
-        raise make_unknown_gpu_error(text)
-    return rows
+def _split_fields(line: str) -> list[str]:
+    fields = re.split("[,;\t]", AROUND_A_LISTED_NAME.sub("", line))
+    return [field.strip().strip("\"'") for field in fields]
 
 
-def _parse_fields(fields: list[str]) -> list[Gpu]:
-    """Return the GPUs of a list, or of a line that nvidia-smi has printed without its header."""
+def _read_row(row: dict[str, str] | str) -> list[Node]:
+    """Return a node for each GPU on a line, with the driver on that line if there is one."""
+    if isinstance(row, dict):
+        name, number = row.get("name", ""), parse_architecture(row.get("compute_cap", ""))
+        gpus = [Gpu(name, number)] if number else parse_gpus(name)
+        drivers = [row["driver_version"]] if row.get("driver_version") else []
+    else:
+        fields = list(filter(None, _split_fields(row)))
+        drivers = list(filter(DRIVER_VERSION.fullmatch, fields))
+        gpus = _parse_fields([field for field in fields if field not in drivers] or fields, row)
+        if drivers and len(gpus) > 1 and drivers != fields[-1:]:
+            raise UnknownNameError(
+                f"{row!r} does not tell which driver goes with which GPU. "
+                "Give each pair its own flag, as in --gpu 'A100, 535' --gpu 'B200, 580'"
+            )
+    versions = list(map(_parse_driver, drivers)) or [""]
+    return [Node((gpu,), version) for gpu in gpus for version in versions]
+
+
+def _parse_fields(fields: list[str], line: str) -> list[Gpu]:
+    """Return the GPUs of a list, or of a row that nvidia-smi has printed without its header."""
     names = [field for field in fields if field.startswith(BRANDS)]
-    if len(names) != 1:
-        return [gpu for field in fields for gpu in parse_gpus(field)]
-    others = [field for field in fields if field not in names and not re.fullmatch(INDEX, field)]
-    gpus = [gpu for field in others for gpu in parse_gpus(field)]
-    try:
-        return [*parse_gpus(names[0]), *gpus]
-    except UnknownNameError:
-        if len(gpus) != 1 or gpus[0].name:
-            raise
-        return [Gpu(names[0], gpus[0].architecture)]  # an unknown model, and its compute_cap
+    if len(names) == 1:
+        fields = [field for field in fields if not INDEX_OR_MEMORY.fullmatch(field)]
+        # The column compute_cap serves for a model that we do not know, too.
+        if len(fields) == 2 and (number := parse_architecture(fields[1])) and "." in fields[1]:
+            with suppress(UnknownNameError):
+                known = parse_gpus(names[0])
+                return known if known[0].architecture == number else [*known, Gpu("", number)]
+            return [Gpu(names[0], number)]
+    gpus = [gpu for field in fields for gpu in parse_gpus(COUNT.sub("", field))]
+    models = {gpu.architecture for gpu in gpus if gpu.name}
+    for word in re.findall(r", +(\d+)(?=,|$)", line.strip()):  # as nvidia-smi separates columns
+        if models and word in fields and parse_architecture(word) not in models:
+            raise make_ambiguous_number_error(line, word)
+    return [gpu for gpu in gpus if gpu.name or gpu.architecture not in models]
 
 
-def _read_branches(text: str) -> list[int]:
+def _read_drivers(value: str) -> list[str]:
     words = []
-    for fields in _split_lines(text):
-        if isinstance(fields, dict):
-            words.append(fields.get("driver_version", ""))
+    for row in _split_rows(value.replace("\ufeff", "")):
+        if isinstance(row, dict):
+            words.append(row.get("driver_version", ""))
         else:
-            words += " ".join(fields).split()
-    return list(map(_parse_branch, words or [text]))
+            words += " ".join(_split_fields(row)).split()
+    return list(map(_parse_driver, words or [value]))
 
 
-def _parse_branch(word: str) -> int:
-    if match := re.fullmatch(DRIVER_VERSION, word.lower()):
-        return int(match[1])
+def _parse_driver(word: str) -> str:
+    if match := DRIVER_VERSION.fullmatch(word):
+        return match[1]
     raise UnknownNameError(
         f"--driver takes a driver's version, such as 570 or 570.124.06, and not {word!r}. "
         "`nvidia-smi --query-gpu=driver_version --format=csv` prints it"

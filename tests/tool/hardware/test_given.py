@@ -5,7 +5,8 @@ from support.doctor import checks, finding, toolkit, wheels
 from support.programs import package
 
 from cuda_pathfinder import UnknownNameError
-from cuda_pathfinder._tool.hardware.given import join_machines, parse_machines
+from cuda_pathfinder._tool.hardware.given import parse_nodes
+from cuda_pathfinder._tool.hardware.nodes import find_common_hardware
 
 NAMES = {
     37: "Tesla K80",
@@ -28,7 +29,7 @@ NAMES = {
 
 
 def read(gpus=(), drivers=()):
-    hardware = join_machines(parse_machines(gpus, drivers))
+    hardware = find_common_hardware(parse_nodes(gpus, drivers))
     numbers = [10 * gpu.architecture[0] + gpu.architecture[1] for gpu in hardware.gpus]
     return sorted(numbers), hardware.driver
 

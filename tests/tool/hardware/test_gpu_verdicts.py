@@ -174,7 +174,6 @@ def test_another_machine_is_judged_and_the_driver_here_is_not_touched(host, flag
     package(host, {"_C.so": "sm_80 sm_90"})
     host.driver(cuDriverGetVersion=files.HANG, cuInit=files.HANG)
     nvml(host, PASCAL, on_load=files.HANG)
-    host.set(LD_LIBRARY_PATH=host.write("stubs/libcuda.so.1", files.stub_driver()).parent)
     report = checks(host, "--timeout=1", *flags.split())
     assert [each.id for each in report if each.status in ("problem", "warning")] == problems
 

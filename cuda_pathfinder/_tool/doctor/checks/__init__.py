@@ -18,6 +18,7 @@ from . import (
     imports,
     kernels,
     layout,
+    lock,
     majors,
     mapped,
     named,
@@ -63,7 +64,10 @@ CHECKS: tuple[Check, ...] = (
     torch_extensions.check_torch_extensions,
     cudnn.check_foreign_parts,
     requirements.check_requirements,
-    nodes.check_other_machine,
+    nodes.check_cuda_release,
+    nodes.check_nodes,
+    nodes.check_image_driver,
+    nodes.check_for_packages,
     nodes.check_host_toolkit,
     system_libraries.check_system_libraries,
     imports.check_imports,
@@ -71,10 +75,23 @@ CHECKS: tuple[Check, ...] = (
     mapped.check_first_imports,
     calling_process.check_restart,
 )
+# Those that names and versions are enough for.
+LOCK_CHECKS: tuple[Check, ...] = (
+    layout.check_conflicts,
+    kernels.check_kernels,
+    majors.check_majors,
+    cpu_builds.check_cpu_builds,
+    nodes.check_cuda_release,
+    nodes.check_nodes,
+    nodes.check_for_packages,
+    lock.check_choice,
+    lock.check_locked_packages,
+    lock.check_overlaps,
+)
 # Findings are sorted by the first of these globs that matches their kind, so that a cause comes
 # before its effects. Those of equal urgency also enter the plan in this order.
 REPORT_ORDER = """
-    unfinished-fix.*
+    unfinished-fix.* processor.* no-packages.*
     requirements.other-major* requirements.other-compiler requirements.overlapping-builds release.*
     kernels.* cpu-build.* requirements.absent* needs.* loader-path.* torch-build.* opens.* binary.*
     settings.* file.* *.conflict split-family.* build-nvcc.* triton-tools.* *-variable.*
@@ -82,7 +99,7 @@ REPORT_ORDER = """
     gpu.* launch.* host-* wheel* links.* import.* *
 """
 # The findings with these ids are shown even where only some packages are asked about.
-ABOUT_EVERY_PACKAGE = ("settings", *OF_THE_DRIVER)
+ABOUT_EVERY_PACKAGE = ("settings", "processor", *OF_THE_DRIVER)
 
 
 def run_checks(context: DoctorContext) -> list[Finding]:
@@ -92,7 +109,8 @@ def run_checks(context: DoctorContext) -> list[Finding]:
     is judged for the major of that build.
     """
     context = context.for_major(majors.find_next_major(context))
-    results = [(check, finding) for check in CHECKS for finding in check(context)]
+    checks = LOCK_CHECKS if context.request.lock else CHECKS
+    results = [(check, finding) for check in checks for finding in check(context)]
     unique: dict[object, Finding] = {}
     for _, finding in sorted(results, key=lambda result: _rank(*result)):
         unique.setdefault((finding.status, finding.identity), finding)

@@ -129,7 +129,9 @@ def note_conflict(context: DoctorContext, conflict: Conflict) -> Note:
     facts: dict[str, Fact] = {"copy": copy, "cuda": copy.cuda, "major": copy.cuda[:1]}
     if other:
         facts |= {"other": other, "other_major": other.cuda[:1]}
-    return Note(f"conflict.{conflict.kind}", facts | {"setting": context.resolved.release})
+    else:
+        facts["setting"] = context.resolved.release
+    return Note(f"conflict.{conflict.kind}", facts)
 
 
 def check_families(context: DoctorContext) -> Iterator[Finding]:

@@ -1,79 +1,144 @@
-"""Checks the environment against a kind of node that `--gpu` or `--driver` describes."""
+"""Checks an image against the kinds of node that `--gpu` and `--driver` describe."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+import os
+from collections.abc import Iterator
+from pathlib import PurePath
+from typing import Any
 
-from cuda_pathfinder._catalog.packages import MAJORS
-from cuda_pathfinder._gpu.fit import release_of_branch
-from cuda_pathfinder._model import Candidate, Hardware
+from cuda_pathfinder._catalog import DRIVER
+from cuda_pathfinder._model import Candidate
+from cuda_pathfinder._target import Target
+from cuda_pathfinder._target.filesystem import WSL_DRIVER, absolute
 from cuda_pathfinder._tool.gpu_fit import branches_for
-from cuda_pathfinder._versions import is_older
+from cuda_pathfinder._tool.hardware.nodes import Node
+from cuda_pathfinder._versions import abi_of, is_older, parse_version
 
 from ..context import JIT, DoctorContext
-from ..finding import (
-    Finding,
-    report,
-)
+from ..finding import Finding, report
 from .driver import judge_age
 from .kernels import has_unusable_kernels, judge_nvrtc
+from .lock import list_excluded_gpus
+
+# What programs open the driver by. NVIDIA's directory of stubs has only the second name.
+DRIVER_NAMES = "libcuda.so.1", "libcuda.so"
 
 
-def check_other_machine(context: DoctorContext) -> Iterator[Finding]:
-    """Yield how the driver and the GPUs of --driver and --gpu would do. Nothing is loaded."""
-    if not context.request.elsewhere:
+def check_cuda_release(context: DoctorContext) -> Iterator[Finding]:
+    """Yield whether the CUDA in use suits the given driver and GPUs. Nothing is loaded."""
+    if not (hardware := context.target.hardware.given):
         return
-    hardware, nvrtc = context.resolver.hardware, context.resolved.get("nvrtc")
     if hardware.driver:
         yield judge_age(context, None, hardware.driver)
-    for machine in context.request.machines:
-        yield from _check_branches(machine)
+    nvrtc = context.resolved.get("nvrtc")
     failure = nvrtc and judge_nvrtc(context, nvrtc, hardware)
     # Where a package without code for a GPU pins nvrtc, that package is the one cause.
     askers = context.installed.askers(nvrtc.package) if nvrtc else set()
-    pinning = [package for package in context.asked if package.name in askers]
-    if failure and not any(has_unusable_kernels(context, package) for package in pinning):
-        yield failure
-    else:
-        yield report("launch.elsewhere", "skipped")
+    is_explained = any(
+        list_excluded_gpus(context, package)
+        or (package.name in askers and has_unusable_kernels(context, package))
+        for package in context.asked
+    )
+    yield failure if failure and not is_explained else report("launch.elsewhere", "skipped")
+
+
+def check_nodes(context: DoctorContext) -> Iterator[Finding]:
+    """Yield where a node's processor does not run the image, or its driver does not know a GPU."""
+    own = context.target.interpreter.arch
+    for node in context.request.nodes:
+        if node.processor not in ("", own):
+            yield report("processor.other", "problem", own=own, processor=node.processor)
+        for gpu in node.gpus if node.branch else ():
+            first, last = branches_for(gpu.architecture)
+            if first and node.branch < first:
+                yield report("gpu.needs-newer-driver", "problem", gpu=gpu, branch=first)
+            elif last and node.branch > last:
+                yield report("gpu.needs-older-driver", "problem", gpu=gpu, branch=last)
+
+
+def find_image_driver(target: Target, name: str = DRIVER_NAMES[0]) -> str:
+    """Return the real path of the file that programs would get in place of a node's driver, or "".
+
+    The driver of the machine that we run on does not travel with the image. That one lies in the
+    system's own directories, or has the version of the running kernel module.
+    """
+    if target.windows or not (link := target.loader.find(name, None)):
+        return ""
+    real, module = target.fs.real(link.path), target.hardware.kernel_module
+    system = [*target.loader.paths.defaults, target.fs.at(WSL_DRIVER)]
+    is_in_the_system = target.fs.real(os.path.dirname(link.path)) in map(target.fs.real, system)
+    is_the_machines = is_in_the_system or (module and real.endswith(module))
+    is_a_toolkits = PurePath(real).parent.name in ("stubs", "compat")
+    return real if is_a_toolkits or not is_the_machines else ""
+
+
+def check_image_driver(context: DoctorContext) -> Iterator[Finding]:
+    """Yield whether a driver library on the image's own loader path works on each node."""
+    if not (nodes := context.request.nodes):
+        return
+    reals = [find_image_driver(context.target, name) for name in DRIVER_NAMES]
+    for copy in context.copies(DRIVER):
+        if copy.real in reals:
+            findings = [_judge_image_driver(context, copy, node) for node in nodes]
+            is_needed = any(finding.status == "ok" for finding in findings)
+            fixes = [] if is_needed else [context.stop_using(copy)]
+            yield from (finding.with_fixes(fixes) for finding in findings)
+
+
+def _judge_image_driver(context: DoctorContext, copy: Candidate, node: Node) -> Finding:
+    facts: dict[str, Any] = {"copy": copy, "origin": copy.origin, "variable": copy.origin.variable}
+    if fault := context.resolver.fault(copy):
+        topic = "stub-driver" if fault.code == "stub" else "wrong-driver"
+        return report(f"{topic}.in-image", "problem", cause=copy.directory, fault=fault, **facts)
+    version = abi_of(os.path.basename(copy.real))
+    is_accepted = node.accepts_driver(version)
+    if is_accepted is None:
+        return report("image-driver.unknown", "skipped", **facts)
+    if is_accepted:
+        return report("image-driver.counts", "ok", **facts)
+    kind = "older" if is_older(version, parse_version(node.driver)) else "refused"
+    return report(f"wrong-driver.{kind}", "problem", driver=node.driver, **facts)
+
+
+def check_for_packages(context: DoctorContext) -> Iterator[Finding]:
+    """Yield a finding if nothing here uses CUDA, since a gate on the wrong Python must not pass."""
+    target = context.target
+    if context.packages or not target.hardware.given:
+        return
+    others = [] if context.request.lock else _list_other_environments(target)
+    # A program of the user's own may be what uses NVIDIA's wheels.
+    is_suspect = others or not target.distributions.wheel_majors()
+    finding = report("no-packages.found", "warning" if is_suspect else "skipped")
+    yield finding.with_note("other-environment", venv=others[0]) if others else finding
+
+
+def _list_other_environments(target: Target) -> list[str]:
+    """Return each .venv in, above or just below the current directory, but the examined one."""
+    here, fs = PurePath(absolute(".")), target.fs
+    directories = [here, *here.parents, *(here / name for name in sorted(fs.names(str(here))))]
+    venvs = [str(directory / ".venv") for directory in directories]
+    examined = list(map(fs.real, target.interpreter.prefixes))
+    return [venv for venv in venvs if fs.is_directory(venv) and fs.real(venv) not in examined]
 
 
 def check_host_toolkit(context: DoctorContext) -> Iterator[Finding]:
     """Yield which answers for another machine rest on files outside this environment."""
-    if not context.request.elsewhere:
+    if not context.request.nodes:
         return
-    if not context.packages:
-        yield from _check_outside(context, "", map(context.resolved.chosen.get, JIT))
-    for package in context.asked:
-        copies = [outcome.copy for outcome in package.outcomes]
-        yield from _check_outside(context, package.name, copies)
-
-
-def _check_outside(
-    context: DoctorContext, name: str, copies: Iterable[Candidate | None]
-) -> Iterator[Finding]:
-    """Yield a finding if some of the copies that a package uses belong to this host."""
-    outside = [
-        copy
-        for copy in filter(None, copies)
-        if not (copy.in_wheel or copy.origin.own or copy.artifact.is_part_of_driver)
-        and not context.advice.is_in_the_environment(copy.directory)
-    ]
-    if outside:
-        libraries = list(dict.fromkeys(copy.artifact.name for copy in outside))
-        roots = list(dict.fromkeys(copy.install or copy.directory for copy in outside))
-        kind = "host-toolkit.verdict" if name else "host-toolkit.choice"
-        yield report(kind, "skipped", name=name, roots=roots, libraries=libraries).as_always_shown()
-
-
-def _check_branches(hardware: Hardware) -> Iterator[Finding]:
-    """Yield a finding for each GPU that the driver is too old or too new to list."""
-    if not hardware.driver:
-        return
-    for gpu in hardware.gpus:
-        first, last = branches_for(gpu.architecture)
-        is_past_the_table = len(hardware.driver) == 1 and hardware.driver >= MAJORS[-1:]
-        if first and is_older(hardware.driver, release_of_branch(first)):
-            yield report("gpu.needs-newer-driver", "problem", gpu=gpu, branch=first)
-        elif last and (is_past_the_table or is_older(release_of_branch(last), hardware.driver)):
-            yield report("gpu.needs-older-driver", "problem", gpu=gpu, branch=last)
+    used = {
+        package.name: [outcome.copy for outcome in package.outcomes] for package in context.asked
+    }
+    for name, copies in (used or {"": list(map(context.resolved.chosen.get, JIT))}).items():
+        outside = [
+            copy
+            for copy in filter(None, copies)
+            if not (copy.in_wheel or copy.origin.own or copy.artifact.is_part_of_driver)
+            and not context.advice.is_in_the_environment(copy.directory)
+        ]
+        if outside:
+            libraries = list(dict.fromkeys(copy.artifact.name for copy in outside))
+            roots = list(dict.fromkeys(copy.install or copy.directory for copy in outside))
+            kind = "host-toolkit.verdict" if name else "host-toolkit.choice"
+            finding = report(kind, "skipped", name=name, roots=roots, libraries=libraries)
+            yield finding.as_always_shown()

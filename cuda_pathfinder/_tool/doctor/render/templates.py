@@ -134,6 +134,46 @@ FINDINGS = {
     "gpu.does-not-start": "The driver {path} ({origin}) does not start: {error}",
     "gpu.needs-newer-driver": "{gpu} needs driver {branch} or newer",
     "gpu.needs-older-driver": "The last driver for {gpu} is {branch}",
+    # An image on other nodes, and a lock file
+    "stub-driver.in-image": (
+        "{path} ({origin}) is a stub, which is only for linking, and would hide the node's driver. "
+        "Programs that get it fail with error 34"
+    ),
+    "wrong-driver.in-image": "{path} ({origin}) would hide the node's driver, and {fault}",
+    "wrong-driver.older": (
+        "{copy} ({origin}) would hide the node's driver {driver}, and is older. "
+        "Programs that get it fail with error 803"
+    ),
+    "wrong-driver.refused": (
+        "{copy} ({origin}) is newer than the node's driver {driver}, and only data-centre GPUs "
+        "accept such a compat driver. Programs that get it fail with error 804"
+    ),
+    "image-driver.counts": "The compat driver {copy} ({origin}) stands in for the node's own",
+    "image-driver.unknown": (
+        "{copy} ({origin}) would hide the node's driver. Whether it works there is not known: it "
+        "must be the same version, or a newer one on a data-centre GPU"
+    ),
+    "processor.other": "This Python and its packages are for {own}, but the node is {processor}",
+    "no-packages.found": "No package here is known to use CUDA, so none was judged",
+    "lock.choice": "The lock was judged for Linux on {processor} and Python {python}",
+    "lock.limits": (
+        "It was judged by names and versions. Only the installed files can tell which GPUs each "
+        "package has code for, whether it finds its libraries, and which other packages use CUDA"
+    ),
+    "lock.other-python": (
+        "The lock is for Python {wanted}, so its packages for Python {python} may be the wrong "
+        "ones. Name a Python that suits it with --python"
+    ),
+    "lock.open-options": (
+        "The answer depends on extras or groups that change the CUDA packages: {options:,}. To "
+        "judge one, export the lock with it, as in `uv export --extra NAME`"
+    ),
+    "lock.unpinned": "The lock has no single version for {names:,}, so that was not judged",
+    "lock.needs-toolkit": (
+        "{package} needs {libraries}, which the lock does not have, so the node must have a toolkit"
+    ),
+    "kernels.other-release": "{package} is built for CUDA {cuda}, which has no code for {gpus}",
+    "wheel.overlap": "{wheels} write the same files, so one overwrites the other",
     "host-toolkit.choice": (
         "The choice of CUDA rests on this host's {roots:,} ({libraries:,}), which the other "
         "machine must have too"
@@ -224,6 +264,8 @@ NOTES = {
     "no-safe-fix": "No fix is safe: {reason}",
     "hooks-cannot-run": "`enable` cannot help, since {obstacle}",
     "cause-unknown": "The cause is not known",
+    "other-environment": "There is another environment in {venv}: name it with --python",
+    "no-options": "No extra or optional group was included",
     "used-instead": "{other} is used instead",
     "pinned": "{name} asks for it",
     "by-extra": "Its extra {extra} asks for that",

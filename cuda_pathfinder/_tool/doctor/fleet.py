@@ -1,0 +1,115 @@
+"""Examines an environment or a lock once for each kind of node, and joins the results."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Sequence
+from contextlib import closing
+from dataclasses import replace
+from threading import RLock
+
+from cuda_pathfinder import _model
+from cuda_pathfinder._finder import Finder
+from cuda_pathfinder._gpu.fit import release_of_branch
+from cuda_pathfinder._model import Probe
+from cuda_pathfinder._target import Target
+from cuda_pathfinder._tool.fix.torch_builds import installed_cuda
+from cuda_pathfinder._tool.hardware.nodes import Node, find_common_hardware
+from cuda_pathfinder._tool.lock.environment import make_target
+from cuda_pathfinder._tool.observe.runner import Runner
+from cuda_pathfinder._versions import abi_of
+
+from .checks import run_checks
+from .checks.nodes import find_image_driver
+from .context import DoctorContext, Request
+from .diagnosis import Diagnosis, make_diagnosis
+from .examine import refuse_unknown_names
+from .finding import Finding
+
+
+def examine_nodes(
+    target: Target, request: Request, examine: Callable[[Request], Diagnosis]
+) -> Diagnosis:
+    """Return the findings of every node, with one plan that suits them all."""
+    if not request.nodes:
+        return examine(request)
+    nodes = (
+        [_count_image_driver(target, node) for node in request.nodes]
+        if not request.lock
+        else request.nodes
+    )
+    alone = [examine(request._replace(nodes=[node])) for node in nodes]
+    if len(alone) == 1:
+        return alone[0]._replace(nodes=alone)
+
+    # The plan is made for every GPU with the oldest driver. That pairing may exist on no node, so
+    # only the faults that some node has are fixed.
+    faults = {finding.id for result in alone for finding in result.checks if finding.is_fault}
+
+    def select(findings: Sequence[Finding]) -> list[Finding]:
+        return [finding for finding in findings if finding.id in faults]
+
+    whole = examine(request._replace(nodes=nodes, select=select)) if faults else alone[0]
+    alone = [_adopt_fixes(result, whole.checks) for result in alone]
+    checks = _merge([result.checks for result in alone])
+    verdicts = {verdict.name: verdict for result in reversed(alone) for verdict in result.verdicts}
+    joined = [
+        verdict._replace(findings=_merge([result.list_faults_of(name) for result in alone]))
+        for name, verdict in verdicts.items()
+    ]
+    request = request._replace(nodes=nodes)
+    hardware = find_common_hardware(nodes)
+    return whole._replace(
+        checks=checks, verdicts=joined, request=request, hardware=hardware, nodes=alone
+    )
+
+
+def _count_image_driver(target: Target, node: Node) -> Node:
+    """Return a node with the CUDA of the image's compat driver, if the node accepts that."""
+    version = abi_of(os.path.basename(find_image_driver(target)))
+    if not node.accepts_driver(version):
+        return node
+    return replace(node, cuda=max(node.hardware.driver, release_of_branch(version[0])))
+
+
+def _adopt_fixes(result: Diagnosis, planned: Sequence[Finding]) -> Diagnosis:
+    """Return a node's result with the fixes and the advice that suit every node."""
+
+    def adopt(finding: Finding) -> Finding:
+        for twin in planned if finding.is_fault else ():
+            if (twin.id, twin.kind, twin.path) == (finding.id, finding.kind, finding.path):
+                return replace(finding, fixes=twin.fixes, notes=twin.notes)
+        return finding.with_fixes(())
+
+    verdicts = [
+        verdict._replace(findings=list(map(adopt, verdict.findings))) for verdict in result.verdicts
+    ]
+    return result._replace(checks=list(map(adopt, result.checks)), verdicts=verdicts)
+
+
+def _merge(lists: Sequence[Sequence[Finding]]) -> list[Finding]:
+    """Return the findings of some nodes, with one for those that say the same."""
+    unique = {(found.status, found.identity): found for findings in lists for found in findings}
+    return list(unique.values())
+
+
+def examine_lock(finder: Finder, request: Request) -> Diagnosis:
+    """Judge a lock's packages for the given nodes, or else for the hardware of this machine."""
+    assert request.lock
+    with closing(Runner(finder, request.timeout, print)) as runner:
+        finder.probe = Probe(runner.ask_driver, request.elsewhere)
+        hardware = finder.resolver().hardware
+    python = finder.target().interpreter
+    processor = request.nodes[0].processor if request.nodes else ""
+    python = _model.replace(python, arch=processor or python.arch)
+    target = make_target(request.lock, python, Probe(None, hardware))
+    context = DoctorContext(
+        Finder(target.with_probe, finder.state.loader, RLock(), RLock()), request, None, target
+    )
+    refuse_unknown_names(context)
+    findings = []
+    for finding in run_checks(context):
+        is_excused = finding.is_ok_if_pinned and installed_cuda(target)  # torch pins its toolkit
+        findings.append(replace(finding, fixes=(), status="ok" if is_excused else finding.status))
+    # A lock is changed through the requirements that it was made from, so there is no plan.
+    return make_diagnosis(context, findings, [])

@@ -1,0 +1,1 @@
+"""Lock files: which packages they pin, and the environment that those would make."""
