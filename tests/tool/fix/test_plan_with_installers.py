@@ -14,7 +14,7 @@ from pathlib import Path
 import pytest
 from support import real
 from support.host import write
-from support.index import TORCH, extension, split_chains
+from support.index import INDEX, TORCH, extension, split_chains
 from support.mirror import Terminal, build_wheel, publish_onnxruntime
 from support.real import CU130, CU135
 from uv import find_uv_bin
@@ -369,3 +369,24 @@ def test_variables_that_keep_uv_from_installing_do_not_stop_a_plan(host, mirror,
     terminal.carry_out(way, "--gpu", "H100")
     assert import_onnxruntime(terminal) == "onnxruntime-gpu"
     assert "onnxruntime-gpu" in (terminal.cwd / "uv.lock").read_text()
+
+
+@pytest.mark.parametrize("is_local", [False, True], ids=["from an index", "a local build"])
+@choose(with_pip, with_uv, with_a_uv_project)
+def test_a_working_torch_is_held_and_not_pinned(host, mirror, make, is_local):
+    """The newest bitsandbytes requires a newer torch, as the real one does."""
+    for version, build, torch in ("0.49", 118, "2"), ("0.50", 124, "2"), ("0.51", 124, "2.6"):
+        paths = {f"bitsandbytes/libbitsandbytes_cuda{build}.so": extension("libcudart.so.12")}
+        build_wheel(mirror.root / "simple", "bitsandbytes", version, paths, [f"torch>={torch}"])
+    terminal = make(host, ["torch<2.6", "bitsandbytes==0.49"], mirror)
+    manifest = terminal.cwd / "pyproject.toml"
+    if make is with_a_uv_project:
+        write(manifest, manifest.read_text().replace("torch<2.6", "torch"))
+    elif is_local:
+        build_wheel(host.root, "torch", "2.5.1+mine", *INDEX["torch"]["2.5.1"])
+        (wheel,) = host.root.glob("torch/*.whl")
+        terminal.run(find_uv_bin(), "pip", "install", "--python", terminal.python, wheel)
+    before = terminal.list_versions()
+    terminal.carry_out("paste", "--gpu", "A100", "--driver", "550")
+    assert terminal.list_versions() == before | {"bitsandbytes": "0.50"}
+    assert not manifest.exists() or '"torch"' in manifest.read_text()
