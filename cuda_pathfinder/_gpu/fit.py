@@ -12,10 +12,10 @@ from .._versions import Version, is_older
 def release_of_branch(branch: int) -> Version:
     """Return the newest CUDA release that a driver branch, such as 580, supports.
 
-    For a branch that is newer than our table only the major is returned.
+    For a branch that is newer than our table the result is (), which rules out no release.
     """
     if branch > max(DRIVER_BRANCHES.values()):
-        return MAJORS[-1:]
+        return ()
     releases = [release for release, first in DRIVER_BRANCHES.items() if first <= branch]
     return max(releases, default=(MAJORS[0] - 1,))
 

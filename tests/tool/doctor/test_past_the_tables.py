@@ -82,3 +82,10 @@ def test_the_minor_of_a_newer_driver_is_not_taken_to_have_wheels(host):
     wheels(host, "13.8.10", ["nvrtc"])
     found = pick(checks(host), "driver-older-than-compiler", "warning")
     assert found.fix == pip("install", "nvidia-cuda-nvrtc==13.5.*")
+
+
+def test_a_newer_driver_is_unknown_and_not_too_old(host):
+    host.torch("14.0")
+    report = checks(host, "--gpu", "H100", "--driver", "700")
+    pick(report, "driver", "skipped", "700", "unknown", "nvidia-smi")
+    assert not [check for check in report if check.id in ("driver-too-old", "kernels:torch")]

@@ -8,6 +8,7 @@ from pathlib import PurePath
 from typing import Any
 
 from cuda_pathfinder._catalog import DRIVER
+from cuda_pathfinder._catalog.releases import LAST_CHECKED, RELEASES
 from cuda_pathfinder._model import Candidate
 from cuda_pathfinder._target import Target
 from cuda_pathfinder._target.filesystem import WSL_DRIVER, absolute
@@ -49,6 +50,9 @@ def check_nodes(context: DoctorContext) -> Iterator[Finding]:
     for node in context.request.nodes:
         if node.processor not in ("", own):
             yield report("processor.other", "problem", own=own, processor=node.processor)
+        if node.branch and not node.hardware.driver:
+            facts: dict[str, Any] = {"newest": RELEASES[-1], "date": LAST_CHECKED}
+            yield report("driver.unknown", "skipped", branch=node.branch, **facts)
         for gpu in node.gpus if node.branch else ():
             first, last = branches_for(gpu.architecture)
             if first and node.branch < first:

@@ -118,6 +118,10 @@ FINDINGS = {
     "wheel.overwritten": "{winner} has overwritten {path} of {loser}",
     # The driver
     "driver.missing": "No driver was found, so nothing can run on a GPU",
+    "driver.unknown": (
+        "Driver {branch} is newer than our tables, of {date}. It runs CUDA {newest} and older, and "
+        "whether it runs a later release is unknown. `nvidia-smi` on that machine shows its newest"
+    ),
     "driver.supports": "{driver} supports CUDA {supports}",
     "driver-too-old.major": (
         "{driver} supports CUDA {supports}, but the process uses CUDA {major} ({reason})"
