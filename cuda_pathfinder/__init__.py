@@ -184,8 +184,8 @@ def cuda_home() -> str:
     Where the chosen components are not one whole toolkit, this builds a tree of links to them.
     """
     with _process.import_lock:
-        from ._tool.env.toolkit import prepare_toolkit
-    return prepare_toolkit(_process.finder()).root
+        from ._tool.env.toolkit import Toolkit
+    return Toolkit(_process.finder()).root
 
 
 def get_cuda_paths() -> dict[str, CudaPath]:

@@ -8,13 +8,7 @@ from collections.abc import Iterator
 from functools import partial
 
 from cuda_pathfinder._model import Candidate
-from cuda_pathfinder._tool.env.selection import (
-    NVCC,
-    PARTS,
-    describe_mismatch,
-    install_matching_set,
-    release_of,
-)
+from cuda_pathfinder._tool.env.selection import NVCC, PARTS, describe_mismatch, install_matching_set
 from cuda_pathfinder._tool.fix.fixes import Fix
 from cuda_pathfinder._tool.observe.runner import run_nvcc
 from cuda_pathfinder.integrations.programs.contents import consumer_of
@@ -46,7 +40,7 @@ def _experiment(context: DoctorContext, nvcc: Candidate) -> Finding:
     """Return the finding for an nvcc. After a failure, simpler commands narrow down the cause."""
     target, find_error = context.target, partial(_find_error, context, nvcc)
     parts = [part for part in context.resolved.chosen.values() if part.install == nvcc.install]
-    mismatch = describe_mismatch(parts) or ""
+    mismatch = describe_mismatch(parts)
     quoted = Quote(mismatch)
     conclude = partial(report, subject="nvcc", copy=nvcc, mismatch=quoted)
 
@@ -66,8 +60,7 @@ def _experiment(context: DoctorContext, nvcc: Candidate) -> Finding:
         return finding.with_fixes([_find_host_compiler(context, nvcc)])
 
     lacks_parts = nvcc.in_wheel and not {part.artifact for part in parts}.issuperset(PARTS)
-    matching_set = install_matching_set(context.advice, parts, release_of(parts))
-    fixes = matching_set if mismatch or lacks_parts else []
+    fixes = install_matching_set(context.advice, parts) if mismatch or lacks_parts else []
     if error:
         kind = "compile.nvcc-mixed" if mismatch else "compile.nvcc-fails"
         return conclude(kind, problem_if(bool(mismatch)), error=error).with_fixes(fixes)
