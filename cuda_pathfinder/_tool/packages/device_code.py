@@ -1,4 +1,4 @@
-"""The GPU code that a package or a binary brings."""
+"""Reads the GPU code of a package or a binary, and finds the piece that suits a GPU."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ from .fatbin import Code
 
 
 class Kernels(NamedTuple):
-    """Kernels are the GPU code of a program, by file."""
+    """The GPU code in the files of one program."""
 
     by_file: dict[str, frozenset[Code]]  # only the files that have some
     unread: list[str]  # these may hold any code
@@ -36,10 +36,8 @@ class Kernels(NamedTuple):
 
 def read_kernels(fs: FileSystem, program: Program) -> Kernels:
     """Return the GPU code in a program's own binaries."""
-    by_file = {}
-    unread = [
-        fault.file for fault in program.skipped if fault.code not in ("foreign", "other-format")
-    ]
+    by_file, harmless = {}, ("foreign", "other-format")
+    unread = [fault.file for fault in program.skipped if fault.code not in harmless]
     for binary in program.binaries:
         if binary.path != program.name and not _is_its_own(binary, program):
             continue
@@ -78,11 +76,11 @@ def find_library(filename: str) -> Artifact | None:
 
 
 Fit = Literal["cubin", "ptx", "unknown", "old-driver", "none"]
-BEST_FIRST: tuple[Fit, ...] = ("cubin", "ptx", "unknown", "old-driver", "none")
+BEST_FIRST: tuple[Fit, ...] = ("cubin", "ptx", "unknown", "old-driver")
 
 
 class Match(NamedTuple):
-    """A Match tells whether some GPU code runs on a GPU, and in which way."""
+    """Whether some GPU code runs on a GPU, and in which way."""
 
     outcome: Fit
     code: Code | None = None  # the entry that would run, or that a newer driver would compile
@@ -97,34 +95,21 @@ def best_match(codes: Iterable[Code], gpu: Architecture, driver: Version) -> Mat
 
     One entry is enough, since a library has parts for single GPUs, which the others never launch.
     """
-
-    def rank(match: Match) -> tuple[object, ...]:
-        code = match.code or Code("other", (0, 0))
-        needed = code.isa if match.outcome == "old-driver" else ()
-        return (
-            BEST_FIRST.index(match.outcome),
-            needed,
-            [-number for number in code.architecture],
-            code,
-        )
-
-    matches = [Match(_judge(code, gpu, driver), code) for code in codes]
-    return min(
-        (option for option in matches if option.outcome != "none"), key=rank, default=Match("none")
-    )
+    newest_first = sorted(sorted(codes), key=lambda code: code.architecture, reverse=True)
+    for outcome in BEST_FIRST:
+        if fitting := [code for code in newest_first if _judge(code, gpu, driver) == outcome]:
+            oldest_ptx = min(fitting, key=lambda code: code.isa)  # It takes the smallest upgrade.
+            return Match(outcome, oldest_ptx if outcome == "old-driver" else fitting[0])
+    return Match("none")
 
 
 def _judge(code: Code, gpu: Architecture, driver: Version) -> Fit:
     if code.architecture == OTHER_NAMES.get(gpu):
         return "unknown"
-    is_of_its_family = gpu[0] == code.architecture[0]
-    if gpu < code.architecture or (code.suffix and not is_of_its_family):
-        return "none"
-    if code.suffix == "a" and gpu != code.architecture:
+    is_admitted = {"": True, "f": gpu[0] == code.architecture[0], "a": gpu == code.architecture}
+    if gpu < code.architecture or not is_admitted[code.suffix]:
         return "none"
     if code.kind == "ptx":
         return "old-driver" if is_older(driver, release_of_ptx(code.isa)) else "ptx"
     runs = runs_cubin(gpu, code.architecture, driver) if code.kind == "cubin" else None
-    if runs is None:
-        return "unknown"
-    return "cubin" if runs else "none"
+    return "unknown" if runs is None else "cubin" if runs else "none"

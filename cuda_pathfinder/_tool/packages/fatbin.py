@@ -1,28 +1,28 @@
-"""The GPU code in an ELF or PE file, from its headers.
+"""Reads which GPU code an ELF or PE file has, from the headers alone.
 
 nvcc puts a container into the section `.nv_fatbin` for each source file, with an entry for each
-architecture. NVIDIA does not document the layout, so the tests hold it against cuobjdump.
+architecture. NVIDIA does not document the layout, so the tests compare this with cuobjdump.
 """
 
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from itertools import count
 from struct import Struct
 from typing import BinaryIO, Literal, NamedTuple
 
-from cuda_pathfinder._formats import FormatError, damaged, not_a, pe, read_at, require
+from cuda_pathfinder._formats import FormatError, damaged, not_a, pe, read_at
 from cuda_pathfinder.integrations.programs.elf_tables import find_section
 
 MAGIC, VERSION = 0xBA55ED50, 1
-CONTAINER = Struct("<IHHQ")  # magic, version, the header's size, the body's size
-# kind, the header's size, the payload's size, the code's version, architecture, flags
+CONTAINER = Struct("<IHHQ")  # A magic number, a version, and the header's and the body's size.
+# An entry has its kind, its header's and its payload's size, a version, an architecture and flags.
 ENTRY = Struct("<H2xIQ8xHHI8xQ")
 ONE_GPU, ONE_FAMILY = 0x100000, 0x200000
 Kind = Literal["ptx", "cubin", "other"]  # LTO-IR and Tile IR are among the others
 KINDS: dict[int, Kind] = {1: "ptx", 2: "cubin"}
-MOST_HEADERS = 200_000  # NVIDIA's largest libraries have a tenth of that
-LONGEST_PADDING = 4096
+MOST_READS = 400_000  # NVIDIA's largest libraries take a tenth of that.
 LARGEST_EMPTY_CUBIN = 4096
 
 
@@ -36,92 +36,68 @@ class Code(NamedTuple):
     is_empty: bool = False  # a cubin that is known to have no function
 
 
-Containers = Counter[frozenset[Code]]  # how many have each set of entries
+Containers = Counter[frozenset[Code]]  # It counts the containers with each set of entries.
+ReadPart = Callable[[int, int], bytes]  # It takes an offset and a length.
 
 
 def read(file: BinaryIO, size: int) -> Containers:
     """Return the containers of GPU code in a file. Raise FormatError if they cannot be read."""
-    walk = _Walk(file, size)
+    reads = count(1)
+
+    def read_part(offset: int, length: int) -> bytes:
+        if next(reads) > MOST_READS:
+            raise damaged("its GPU code has too many parts")
+        return read_at(file, size, offset, length)
+
     sections = _find_sections(file, size)
-    return Counter(
-        container for start, end in sections for container in walk.containers(start, end)
-    )
+    return Counter(codes for section in sections for codes in _read_section(read_part, *section))
 
 
-def _find_sections(file: BinaryIO, size: int) -> Iterator[tuple[int, int]]:
-    """Yield the start and the end of each section that holds GPU code."""
-    file.seek(0)
-    head = file.read(64)
+def _find_sections(file: BinaryIO, size: int) -> list[tuple[int, int]]:
+    """Return the start and the end of each section that holds GPU code."""
+    head = read_at(file, size, 0, 6)
     if head.startswith(b"MZ"):
         file.seek(0)
-        for name, in_memory, _, in_file, offset in pe.Headers(file, size).sections:
-            if name == b".nv_fatb":  # a name has eight bytes
-                yield offset, offset + min(in_memory, in_file)
-    elif not head.startswith(b"\x7fELF"):
-        raise not_a("an ELF or PE file", head)
-    elif read_at(file, size, 4, 2) != b"\x02\x01":
-        raise FormatError("foreign", "32-bit or big-endian")
-    elif section := find_section(file, size, ".nv_fatbin"):
-        yield section[0], sum(section)
+        return [
+            (offset, offset + min(size_in_memory, size_in_file))
+            for name, size_in_memory, _, size_in_file, offset in pe.Headers(file, size).sections
+            if name == b".nv_fatb"  # PE cuts a section's name to eight bytes.
+        ]
+    if head != b"\x7fELF\x02\x01":
+        raise not_a("a PE file or a 64-bit little-endian ELF file", head)
+    section = find_section(file, size, ".nv_fatbin")
+    return [(section[0], sum(section))] if section else []
 
 
-class _Walk:
-    """A _Walk goes from header to header. Each step goes forward, and their number is limited."""
+def _read_section(read_part: ReadPart, offset: int, end: int) -> Iterator[frozenset[Code]]:
+    """Yield the entries of each container in a section."""
+    while offset < end:
+        data = read_part(offset, min(256, end - offset))
+        if padding := len(data) - len(data.lstrip(b"\0")):  # A linker aligns containers with zeros.
+            offset += padding
+            continue
+        magic, version, header_size, body_size = CONTAINER.unpack(read_part(offset, CONTAINER.size))
+        if (magic, version) != (MAGIC, VERSION) or header_size < CONTAINER.size:
+            raise FormatError("other-format", "of a layout of GPU code that is not known")
+        body, offset = offset + header_size, offset + header_size + body_size
+        if offset > end:
+            raise damaged("a container of GPU code ends outside its section")
+        if entries := frozenset(_read_entries(read_part, body, offset)):
+            yield entries
 
-    def __init__(self, file: BinaryIO, size: int) -> None:
-        self._file = file
-        self._size = size
-        self._steps = 0
 
-    def _read(self, offset: int, count: int, end: int) -> bytes:
-        self._steps += 1
-        if self._steps > MOST_HEADERS:
-            raise damaged("its GPU code has too many parts")
-        if offset + count > end:
-            raise damaged("a part of its GPU code is cut short")
-        return read_at(self._file, self._size, offset, count)
-
-    def containers(self, offset: int, end: int) -> Iterator[frozenset[Code]]:
-        require(self._size, end)
-        while (offset := self._skip_padding(offset, end)) < end:
-            header = self._read(offset, CONTAINER.size, end)
-            magic, version, header_size, body_size = CONTAINER.unpack(header)
-            if (magic, version) != (MAGIC, VERSION) or header_size < CONTAINER.size:
-                raise FormatError("other-format", "of a layout of GPU code that is not known")
-            body, offset = offset + header_size, offset + header_size + body_size
-            if offset > end:
-                raise damaged("a container of GPU code ends outside its section")
-            if entries := frozenset(self._read_entries(body, offset)):
-                yield entries
-
-    def _skip_padding(self, offset: int, end: int) -> int:
-        """Return the offset past the zeros that a linker puts between containers."""
-        count = 1
-        while offset < end:
-            data = self._read(offset, min(count, end - offset), end)
-            rest = data.lstrip(b"\0")
-            offset += len(data) - len(rest)
-            if rest:
-                break
-            count = LONGEST_PADDING
-        return offset
-
-    def _read_entries(self, offset: int, end: int) -> Iterator[Code]:
-        while offset < end:
-            fields = ENTRY.unpack(self._read(offset, ENTRY.size, end))
-            number, header_size, payload_size, minor, major, architecture, flags = fields
-            offset += header_size + payload_size
-            if header_size < ENTRY.size or offset > end:
-                raise damaged("an entry of GPU code ends outside its container")
-            kind = KINDS.get(number, "other")
-            suffix = "a" if flags & ONE_GPU else "f" if flags & ONE_FAMILY else ""
-            isa = (major, minor) if kind == "ptx" else ()
-            is_empty = kind == "cubin" and self._is_empty(offset - payload_size, payload_size)
-            yield Code(kind, divmod(architecture, 10), suffix, isa, is_empty)
-
-    def _is_empty(self, offset: int, count: int) -> bool:
-        """Return whether a cubin has no section .text.NAME. A compressed one does not tell."""
-        if count > LARGEST_EMPTY_CUBIN:
-            return False
-        cubin = read_at(self._file, self._size, offset, count)
-        return cubin.startswith(b"\x7fELF") and b".text." not in cubin
+def _read_entries(read_part: ReadPart, offset: int, end: int) -> Iterator[Code]:
+    while offset < end:
+        fields = ENTRY.unpack(read_part(offset, ENTRY.size))
+        number, header_size, payload_size, minor, major, architecture, flags = fields
+        payload, offset = offset + header_size, offset + header_size + payload_size
+        if header_size < ENTRY.size or offset > end:
+            raise damaged("an entry of GPU code ends outside its container")
+        kind = KINDS.get(number, "other")
+        suffix = "a" if flags & ONE_GPU else "f" if flags & ONE_FAMILY else ""
+        # A cubin has a section .text.NAME for each function. A compressed one does not show that.
+        may_be_empty = kind == "cubin" and payload_size <= LARGEST_EMPTY_CUBIN
+        cubin = read_part(payload, payload_size) if may_be_empty else b""
+        is_empty = cubin.startswith(b"\x7fELF") and b".text." not in cubin
+        isa = (major, minor) if kind == "ptx" else ()
+        yield Code(kind, divmod(architecture, 10), suffix, isa, is_empty)

@@ -80,7 +80,7 @@ def test_payloads_are_not_read():
 
 
 def test_the_number_of_headers_is_limited(monkeypatch):
-    monkeypatch.setattr(fatbin, "MOST_HEADERS", 100)
+    monkeypatch.setattr(fatbin, "MOST_READS", 100)
     with pytest.raises(FormatError, match="too many"):
         read(elf_with(container([]) * 101))
 
