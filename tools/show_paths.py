@@ -4,7 +4,7 @@ import sys
 
 import cuda_pathfinder
 from cuda_pathfinder._tool.cli import main
-from cuda_pathfinder._tool.cli.terminal import complain, print_table, say
+from cuda_pathfinder._tool.cli.terminal import complain, print_table
 
 if __name__ == "__main__":
     status = main(["show"])
@@ -13,7 +13,6 @@ if __name__ == "__main__":
     except cuda_pathfinder.PathfinderError as error:
         complain(str(error))
         sys.exit(1)
-    say()
-    say("get_cuda_paths()")
-    print_table((entry, path.by, path.info or "-") for entry, path in paths.items())
+    rows = [(entry, path.by, path.info or "-") for entry, path in paths.items()]
+    print_table(rows, heading="get_cuda_paths()")
     sys.exit(status)

@@ -3,12 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING
 
 from cuda_pathfinder._target import Interpreter
-
-if TYPE_CHECKING:
-    pass
 
 OR_SEPARATE = ", or keep the two in separate environments"
 # Why a fix is refused. `doctor` has these among its notes, and the other commands print them too.

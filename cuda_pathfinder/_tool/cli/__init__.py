@@ -1,6 +1,6 @@
 """The command line: it runs a command, and turns whatever ends that into a message and a status.
 
-The status is 0; 1 for a problem, or a miss of something asked for by name; 2 for a wrong call.
+The exit status is 1 for a problem or a missing component, 2 for a wrong call, and otherwise 0.
 """
 
 from __future__ import annotations
@@ -16,8 +16,6 @@ from . import terminal
 from .parser import COMMANDS, build_parser
 
 HELP = ("-h", "--help")
-# A command is the function of its name, in the module of its name or in one of these.
-SHARED_MODULES = {"disable": "enable"}
 
 
 def main(argv: list[str] | None = None) -> int:
@@ -28,16 +26,13 @@ def main(argv: list[str] | None = None) -> int:
         try:
             options = _parse(sys.argv[1:] if argv is None else argv)
             status = _run(options)
-        finally:  # `--help` leaves by SystemExit, and its text may not be writable either
+        finally:  # `--help` leaves by SystemExit, and its text may not be writable either.
             terminal.flush()
     except KeyboardInterrupt:
         status = 130
-    except terminal.OutputError as error:
-        if not error.reader_left:  # `| head` has seen enough, which is no news
-            terminal.complain(f"cannot write to stdout: {error}")
-        status = 1
-    except OSError as error:
-        terminal.complain(str(error))
+    except (OSError, terminal.OutputError) as error:
+        if str(error):  # There is no message if `| head` has merely seen enough.
+            terminal.complain(str(error))
         status = 1
     if getattr(options, "imports", None):
         os._exit(status)  # a thread that the module has started must not keep the command alive
@@ -45,11 +40,14 @@ def main(argv: list[str] | None = None) -> int:
 
 
 def _run(options: Namespace) -> int:
-    # Only the command's own module is imported, since `run` stands in front of a program.
+    """Call the function that has a command's name, in the module that has it too.
+
+    Only that module is imported, because `run` stands in front of a program.
+    """
     if getattr(options, "imports", None):
         import_module(".import_here", __name__).anchor_loader_path()
     command = "fix" if getattr(options, "fix", False) else options.command
-    module = import_module(f".{SHARED_MODULES.get(command, command)}", __name__)
+    module = import_module(".enable" if command == "disable" else f".{command}", __name__)
     try:
         return int(getattr(module, command)(options))
     except PathfinderError as error:

@@ -1,10 +1,13 @@
-"""Chooses the environment that a command is about where `--python` names none."""
+"""Chooses the environment that a command is about when `--python` is not given."""
 
 from __future__ import annotations
 
 import os
 import re
+import shutil
 import sys
+from itertools import filterfalse
+from pathlib import Path
 
 from cuda_pathfinder._errors import UnknownNameError
 from cuda_pathfinder._target import tidy
@@ -49,10 +52,11 @@ def find_default() -> str:
     from cuda_pathfinder._tool.observe.other_python import list_interpreters
 
     active = find_active()
+    # A conda environment need not have a Python, and micromamba's base has none.
     is_virtual = os.path.exists(os.path.join(active, "pyvenv.cfg"))
-    if os.path.isdir(active) and not (is_virtual or list_interpreters(active)):
-        active = ""  # a conda environment need not have a Python, and micromamba's base has none
-    if found := active or _find_nearest_venv() or _find_on_path():
+    if active and (is_virtual or not os.path.isdir(active) or list_interpreters(active)):
+        return active
+    if found := _find_nearest_venv() or _find_on_path():
         return found
     raise UnknownNameError(
         "there is no active environment, no .venv and no python on PATH. Name one with --python"
@@ -60,13 +64,11 @@ def find_default() -> str:
 
 
 def read_users_environ() -> dict[str, str]:
-    """Return our variables, without the entry that uvx has put on PATH."""
+    """Return this process's variables, without the entry that uvx has put on PATH."""
     environ = dict(os.environ)
     if "PATH" in environ and is_tool_environment():
-        entries = environ["PATH"].split(os.pathsep)
-        environ["PATH"] = os.pathsep.join(
-            entry for entry in entries if not _is_in_tool_environment(entry)
-        )
+        entries = filterfalse(_is_in_tool_environment, environ["PATH"].split(os.pathsep))
+        environ["PATH"] = os.pathsep.join(entries)
     return environ
 
 
@@ -76,20 +78,17 @@ def _is_in_tool_environment(directory: str) -> bool:
     return prefix in (real, os.path.dirname(real)) and is_tool_environment()
 
 
-def _find_nearest_venv() -> str:
-    directory = absolute(".")
-    while not os.path.isdir(venv := os.path.join(directory, ".venv")):
-        if directory == os.path.dirname(directory):
-            return ""
-        directory = os.path.dirname(directory)
-    _check_owner(venv)
-    return venv
+def _find_nearest_venv() -> str | None:
+    """Return the .venv in the current directory or the nearest one above it."""
+    for directory in Path(absolute("."), ".venv").parents:
+        if os.path.isdir(venv := os.path.join(directory, ".venv")):
+            _check_owner(venv)
+            return venv
+    return None
 
 
 def _check_owner(venv: str) -> None:
     """Raise if another user has a say in what a .venv runs. Anyone can leave one in /tmp."""
-    from pathlib import Path
-
     from cuda_pathfinder._tool.observe.other_python import find_interpreter
 
     if sys.platform == "win32":  # which does not tell us a file's owner
@@ -104,17 +103,9 @@ def _check_owner(venv: str) -> None:
             raise UnknownNameError(f"another user owns {path}, {NOT_RUN}")
 
 
-def _find_on_path() -> str:
-    import shutil
-
+def _find_on_path() -> str | None:
+    """Return the first python on PATH, or else the first python3."""
     # A relative entry would run whatever lies in the current directory.
-    entries = [
-        entry
-        for entry in os.get_exec_path()
-        if os.path.isabs(entry) and not _is_in_tool_environment(entry)
-    ]
-    for name in "python", "python3":
-        for entry in entries:
-            if found := shutil.which(os.path.join(entry, name)):
-                return found
-    return ""
+    entries = list(filterfalse(_is_in_tool_environment, filter(os.path.isabs, os.get_exec_path())))
+    paths = [os.path.join(entry, name) for name in ("python", "python3") for entry in entries]
+    return next(filter(None, map(shutil.which, paths)), None)

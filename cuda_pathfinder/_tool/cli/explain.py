@@ -26,7 +26,7 @@ from .explain_error import NOT_KNOWN, explain_error, read_log
 from .explain_program import explain_program
 from .explain_wheel import explain_wheel
 from .remedy import suggest_remedy
-from .terminal import fields_of, print_json, print_table, say, say_paragraph
+from .terminal import print_json, print_table, say, say_paragraph
 from .which import infer_kind
 
 PROGRAM_STARTS = (b"\x7fELF", b"MZ", b"#!")
@@ -89,8 +89,8 @@ def _explain_component(
         print_json(
             name=requirement.artifact.name,
             kind=requirement.artifact.kind,
-            found=fields_of(found),
-            steps=list(map(fields_of, trace.steps)),
+            found=found,
+            steps=trace.steps,
             environment=environment.fields(),
         )
         return int(found is None)
@@ -99,7 +99,6 @@ def _explain_component(
     else:
         say(explanation.describe_ban() or str(explanation.summarise_error()))
     say(environment.describe())
-    say()
     print_table(_list_step_rows(trace.steps, options.verbose))
     if not found and (remedy := suggest_remedy(explanation)):
         say_paragraph([remedy])

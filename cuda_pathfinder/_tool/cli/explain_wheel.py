@@ -1,4 +1,4 @@
-"""`explain NAME.whl`: what a wheel uses of CUDA, beside what it declares."""
+"""`explain NAME.whl`: the CUDA libraries that a wheel uses, and whether it declares them."""
 
 from __future__ import annotations
 
@@ -8,14 +8,13 @@ from argparse import Namespace
 
 from cuda_pathfinder._errors import PathfinderError, UnknownNameError
 from cuda_pathfinder._formats import FormatError
-from cuda_pathfinder._target.filesystem import FileSystem
 from cuda_pathfinder._tool.packages import wheel
 from cuda_pathfinder._tool.packages.gpu_code import list_code_names
-from cuda_pathfinder._tool.packages.wheel_audit import Supply, Use, WheelAudit
+from cuda_pathfinder._tool.packages.wheel_audit import Use, WheelAudit
 
-from .terminal import print_json, print_table, say, say_paragraph
+from .terminal import Report, print_report, print_table, say, say_paragraph
 
-SUPPLIES: dict[Supply, str] = {
+SUPPLIES = {
     "bundled": "is in the wheel",
     "driver": "comes with the driver",
     "declared": "comes with {requirement}",
@@ -23,46 +22,45 @@ SUPPLIES: dict[Supply, str] = {
     "no-wheel": "has no wheel, so users need NVIDIA's installer or conda",
     "undeclared": "comes with none of its requirements",
 }
+ADVICE = {
+    "lacks": "Add to `dependencies` in pyproject.toml:",
+    "may_lack": "If it opens the libraries that it names, add these there, or to an extra:",
+}
 
 
 def explain_wheel(options: Namespace) -> int:
     """Print a wheel's CUDA libraries and GPU code. The status is 1 if it lacks a requirement."""
-    audit = _read_wheel(os.path.expanduser(options.name))
-    required, optional = audit.list_lacking(linked=True), audit.list_lacking(linked=False)
-    is_ok = not (required or audit.skipped)
-    if options.json:
-        print_json(
-            name=options.name,
-            kind="wheel",
-            distribution=audit.name,
-            version=audit.version,
-            cuda_version=[audit.major] if audit.major else None,
-            ok=is_ok,
-            needs=list(map(_fields_of_use, audit.uses)),
-            gpu_code=list_code_names(audit.codes),
-            lacks=required,
-            may_lack=optional,
-            skipped=[{"path": each.path, "reason": each.fault} for each in audit.skipped],
-        )
-    else:
-        _print_audit(audit, required, optional)
-    return int(not is_ok)
-
-
-def _read_wheel(path: str) -> WheelAudit:
-    fs = FileSystem()
-    if not fs.is_file(path):
+    path = os.path.expanduser(options.name)
+    if not os.path.isfile(path):
         raise UnknownNameError(f"{path}: no such file")
-    filename = os.path.basename(path)
-    audit = fs.parse(path, lambda file, size: WheelAudit(filename, *wheel.read(file, size)))
-    if isinstance(audit, FormatError):
-        raise PathfinderError(f"{path} is {audit}")
-    if isinstance(audit, OSError):
-        raise PathfinderError(f"{path} cannot be read: {audit.strerror or audit}")
-    return audit
+    try:
+        with open(path, "rb") as file:
+            metadata, members = wheel.read(file, os.path.getsize(path))
+        audit = WheelAudit(os.path.basename(path), metadata, members)
+    except FormatError as error:
+        raise PathfinderError(f"{path} is {error}") from None
+    except OSError as error:
+        raise PathfinderError(f"{path} cannot be read: {error.strerror or error}") from None
+    lacks, may_lack = audit.list_lacking()
+    skipped = [{"path": member.path, "reason": member.fault} for member in members if member.fault]
+    report = {
+        "name": options.name,
+        "kind": "wheel",
+        "distribution": audit.name,
+        "version": audit.version,
+        "cuda_version": [audit.major] if audit.major else None,
+        "ok": not (lacks or skipped),
+        "needs": list(map(_describe_use, audit.uses)),
+        "gpu_code": list_code_names(audit.codes),
+        "lacks": lacks,
+        "may_lack": may_lack,
+        "skipped": skipped,
+    }
+    print_report(options, report, _print_text)
+    return int(not report["ok"])
 
 
-def _fields_of_use(use: Use) -> dict[str, object]:
+def _describe_use(use: Use) -> Report:
     return {
         "name": use.artifact.name,
         "soname": use.soname,
@@ -73,31 +71,23 @@ def _fields_of_use(use: Use) -> dict[str, object]:
     }
 
 
-def _print_audit(audit: WheelAudit, required: list[str], optional: list[str]) -> None:
-    title = f"{audit.name} {audit.version}" + (f", for CUDA {audit.major}," if audit.major else "")
-    if required:
-        say(f"{title} does not declare all that it links to")
-    elif audit.skipped:
-        say(f"{title} has binaries that cannot be read")
-    elif audit.uses:
-        say(f"{title} lacks no requirement for what it links to")
-    else:
-        say(f"{title} links to no CUDA library, and names none")
+def _print_text(report: Report) -> None:
+    verdicts = {
+        "does not declare all the libraries that it links to": report["lacks"],
+        "has binaries that cannot be read": report["skipped"],
+        "declares all the libraries that it links to": report["needs"],
+        "links to no CUDA library, and names none": True,
+    }
+    built_for = f", for CUDA {report['cuda_version'][0]}," if report["cuda_version"] else ""
+    verdict = next(filter(verdicts.get, verdicts))
+    say(f"{report['distribution']} {report['version']}{built_for} {verdict}")
     rows = []
-    for use in audit.uses:
-        supply = SUPPLIES[use.supply].format(requirement=use.requirement)
-        rows.append(
-            ("links to" if use.is_linked else "names", use.soname, f"{supply} ({use.needed_by})")
-        )
-    rows += [("skipped", member.path, member.fault) for member in audit.skipped]
-    if rows:
-        say()
-        print_table(rows)
-    if names := list_code_names(audit.codes):
-        say_paragraph([f"It has GPU code for {', '.join(names)}."])
-    for requirements, heading in (
-        (required, "Add to `dependencies` in pyproject.toml:"),
-        (optional, "If it opens the libraries that it names, add these there, or to an extra:"),
-    ):
-        if requirements:
-            say_paragraph([heading, *(f"    {json.dumps(each)}," for each in requirements)])
+    for need in report["needs"]:
+        source = f"{SUPPLIES[need['status']].format_map(need)} ({need['needed_by']})"
+        rows.append(("links to" if need["linked"] else "names", need["soname"], source))
+    rows += [("skipped", file["path"], file["reason"]) for file in report["skipped"]]
+    print_table(rows)
+    if report["gpu_code"]:
+        say_paragraph([f"It has GPU code for {', '.join(report['gpu_code'])}."])
+    for field in filter(report.get, ADVICE):
+        say_paragraph([ADVICE[field], *(f"    {json.dumps(line)}," for line in report[field])])

@@ -3,24 +3,27 @@
 from __future__ import annotations
 
 from argparse import Namespace
-from collections.abc import Sequence
-from itertools import chain
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from itertools import chain, product
 
 from cuda_pathfinder._catalog import ARTIFACTS, Artifact, row
 from cuda_pathfinder._catalog.features import FEATURES, LAYERS
 from cuda_pathfinder._catalog.spelling import of_any_kind
 from cuda_pathfinder._errors import ConfigError
 from cuda_pathfinder._explain.copies import to_found
-from cuda_pathfinder._features.capabilities import Capability, capability
+from cuda_pathfinder._features.capabilities import capability
 from cuda_pathfinder._features.driver_info import driver_info, gpus
 from cuda_pathfinder._library import Results
-from cuda_pathfinder._records import DriverInfo, Gpu
+from cuda_pathfinder._model import Conflict, Settings
 from cuda_pathfinder._tool.resolved_set import ESSENTIALS, ResolvedSet
-from cuda_pathfinder._versions import format_version
+from cuda_pathfinder._versions import format_version, is_different
 from cuda_pathfinder.integrations.sentences import describe_gpus
 
 from .examined import Environment, open_environment
-from .terminal import fields_of, print_json, print_table, say, say_paragraph
+from .terminal import Report, print_json, print_table, say, say_paragraph
+
+Reasons = dict[Artifact, str]  # It says why each of some components cannot be used.
 
 HEADINGS = {
     "library": "Libraries",
@@ -29,13 +32,13 @@ HEADINGS = {
     "static": "Static libraries",
     "bitcode": "Bitcode",
 }
-NEXT_STEPS = (
-    "`cuda-pathfinder doctor` says whether your packages will use the GPU, and how to fix them.",
-    "`cuda-pathfinder show` lists each component.",
+AFTER_THE_SUMMARY = (
+    "Run `cuda-pathfinder doctor` to learn whether your packages will use the GPU.",
+    "Run `cuda-pathfinder show` to list each component.",
 )
-HINT = (
-    "`cuda-pathfinder explain NAME` lists the places tried, "
-    "and `cuda-pathfinder doctor` tests the set."
+AFTER_A_MISS = (
+    "Run `cuda-pathfinder explain NAME` to see where a component was looked for.",
+    "Run `cuda-pathfinder doctor` to test the components together.",
 )
 
 
@@ -43,166 +46,133 @@ def show(options: Namespace) -> int:
     """Print what is found and where, and what is missing."""
     environment = open_environment(options)
     asked = [of_any_kind(name) for name in options.names]
-    overview = Overview(environment, list(chain.from_iterable(asked)), options)
+    resolved = ResolvedSet(environment.finder().resolver(), list(chain(*asked)) or ARTIFACTS)
+    broken = resolved.find_broken()
+    for artifact in resolved.chosen:
+        if ban := resolved.explanations[artifact].describe_ban():
+            broken[artifact] = f"the strict policy forbids it: {ban}"
+    reasons = {artifact: str(error) for artifact, error in resolved.failed.items()} | broken
+    listed = reasons if options.all or asked else {*ESSENTIALS, *broken}
+    missing = {artifact: reason for artifact, reason in reasons.items() if artifact in listed}
+
+    report = _make_report(environment, resolved, missing, options.features)
     if options.json:
-        overview.print_json()
-    elif options.is_short:
-        overview.print_summary()
+        print_json(**report)
     else:
-        overview.print_text()
-    is_one_missing = any(artifacts[0] not in overview.chosen for artifacts in asked)
-    return int(is_one_missing or bool(overview.resolved.find_wrong_settings()))
+        _print_head(report, environment, resolved.inventory.settings)
+        print_body = _print_summary if options.is_short else _print_tables
+        print_body(report, missing, broken)
+    is_one_missing = any(artifacts[0] in missing for artifacts in asked)
+    return int(is_one_missing or bool(resolved.find_wrong_settings()))
 
 
-class Overview:
-    """What `show` prints: what is chosen, what is missing, and the driver."""
-
-    def __init__(
-        self, environment: Environment, asked: Sequence[Artifact], options: Namespace
-    ) -> None:
-        self.environment = environment
-        results, finder = environment.results(), environment.finder()
-        inventory = finder.inventory()
-        self.resolved = resolved = ResolvedSet(finder.resolver(inventory), asked or ARTIFACTS)
-        self.settings = inventory.settings
-
-        # What the strict policy would not load is as good as broken.
-        self.chosen, self.broken = dict(resolved.chosen), resolved.find_broken()
-        for artifact in resolved.chosen:
-            if reason := resolved.explanations[artifact].describe_ban():
-                self.broken[artifact] = f"the strict policy forbids it: {reason}"
-                del self.chosen[artifact]
-        self.missing = {}
-        for artifact in resolved.resolutions:
-            if artifact in self.broken:
-                self.missing[artifact] = self.broken[artifact]
-            elif artifact in resolved.failed and (options.all or asked or artifact in ESSENTIALS):
-                self.missing[artifact] = str(resolved.failed[artifact])
-
-        self.notes = []
-        for conflict in resolved.find_conflicts():
-            message, fix = resolved.advice.explain_conflict(conflict)
-            self.notes.append(resolved.advice.append_fix(message, fix))
-        self.notes += filter(None, [resolved.describe_disagreement()])
-        for conflict in resolved.find_setting_conflicts():
-            self.notes.append(resolved.advice.explain_conflict(conflict)[0])
-
-        self.driver, self.gpus = _ask_driver(results, resolved)
-        self.features = _list_features(results) if options.features else []
-
-    def print_json(self) -> None:
-        """Print it as one JSON object."""
-        resolved = self.resolved
-        optional = {"features": list(map(fields_of, self.features))} if self.features else {}
-        print_json(
-            cuda_version=resolved.release or None,
-            decided_by=resolved.decided_by,
-            order=self.settings.order,
-            policy=self.settings.policy,
-            driver=fields_of(self.driver),
-            gpus=list(map(fields_of, self.gpus)),
-            found=[fields_of(to_found(copy)) for copy in self.chosen.values()],
-            missing=[
-                {"name": artifact.name, "kind": artifact.kind, "reason": reason}
-                for artifact, reason in self.missing.items()
-            ],
-            installs=[
-                {
-                    "root": copy.install,
-                    "found_via": copy.origin.strategy,
-                    "cuda_version": copy.cuda or None,
-                }
-                for copy in resolved.list_installs()
-            ],
-            notes=self.notes,
-            environment=self.environment.fields(),
-            **optional,
-        )
-
-    def print_text(self) -> None:
-        """Print it as a heading and a table for each kind of component."""
-        self._print_head()
-        for kind, heading in HEADINGS.items():
-            _print_section(heading, self._list_rows(kind))
-        installs = [
-            (f"CUDA {format_version(copy.cuda) or '?'}", copy.origin.strategy, copy.install)
-            for copy in self.resolved.list_installs()
-        ]
-        _print_section("Installs", installs)
-        features = [
-            (found.feature, found.layer, found.status, found.reason) for found in self.features
-        ]
-        _print_section("Features", features)
-        if self.missing:
-            say_paragraph([HINT])
-
-    def print_summary(self) -> None:
-        """Print the CUDA in use, what is broken or missing, and the commands that say more."""
-        self._print_head()
-        found = len(self.chosen)
-        say(f"Found: {found} component{'' if found == 1 else 's'}")
-        missing = [artifact for artifact in self.missing if artifact not in self.broken]
-        for label, artifacts in ("Broken", self.broken), ("Not found", missing):
-            if artifacts:
-                say(f"{label}: {', '.join(map(_name_with_kind, artifacts))}")
-        say_paragraph(NEXT_STEPS)
-
-    def _print_head(self) -> None:
-        resolved, settings, driver = self.resolved, self.settings, self.driver
-        if resolved.release:
-            say(f"CUDA {format_version(resolved.release)}: {resolved.decided_by}")
-        else:
-            say("No CUDA toolkit was found")
-        if driver:
-            version = driver.version or "of unknown version"
-            say(f"Driver {version}, for CUDA up to {format_version(driver.cuda_version)}")
-        else:
-            say("No working driver was found")
-        say(self.environment.describe())
-        for line in describe_gpus(self.gpus):
-            say(f"GPU: {line}")
-        order = f"only {settings.root.value}" if settings.root else ", ".join(settings.order)
-        if settings.stand_in:
-            order += " (stand-in)"
-        say(f"Order: {order}; policy: {settings.policy}")
-        for note in self.notes:
-            say(f"Note: {note}")
-
-    def _list_rows(self, kind: str) -> list[Sequence[str]]:
-        rows: list[Sequence[str]] = []
-        for artifact, copy in self.chosen.items():
-            if artifact.kind == kind:
-                rows.append((artifact.name, copy.version or "-", copy.origin.strategy, copy.path))
-        for artifact, reason in self.missing.items():
-            if artifact.kind == kind and artifact in self.broken:
-                rows.append((artifact.name, "broken", reason))
-            elif artifact.kind == kind:
-                rows.append((artifact.name, "not found"))
-        return rows
+def _make_report(
+    environment: Environment, resolved: ResolvedSet, missing: Reasons, with_features: bool
+) -> Report:
+    results, settings, chosen = environment.results(), resolved.inventory.settings, resolved.chosen
+    report: Report = {
+        "cuda_version": resolved.release or None,
+        "decided_by": resolved.decided_by,
+        "order": settings.order,
+        "policy": settings.policy,
+        **_ask_driver(results, resolved),
+        "found": [to_found(chosen[artifact]) for artifact in chosen if artifact not in missing],
+        "missing": [
+            {"name": artifact.name, "kind": artifact.kind, "reason": reason}
+            for artifact, reason in missing.items()
+        ],
+        "installs": [
+            {
+                "root": copy.install,
+                "found_via": copy.origin.strategy,
+                "cuda_version": copy.cuda or None,
+            }
+            for copy in resolved.list_installs()
+        ],
+        "notes": list(_list_notes(resolved)),
+        "environment": environment.fields(),
+    }
+    if with_features:
+        report["features"] = [capability(results, *pair) for pair in product(FEATURES, LAYERS)]
+    return report
 
 
-def _ask_driver(
-    results: Results, resolved: ResolvedSet
-) -> tuple[DriverInfo | None, tuple[Gpu, ...]]:
-    # A load that fails works out why, which takes longer than all that is printed here.
+def _ask_driver(results: Results, resolved: ResolvedSet) -> Report:
+    """Return the report's fields for the driver and the GPUs."""
+    # A load that fails works out why, which takes longer than all the rest of the report.
     has_a_copy = any(resolved.resolver.preview(row(name)) for name in ("cuda", "nvml"))
-    if not has_a_copy and resolved.target.loader.paths.exact:
-        return None, ()
-    try:
-        return driver_info(results), gpus(results)
-    except ConfigError:  # a wrong pin, which is among the missing
-        return None, ()
+    if has_a_copy or not resolved.target.loader.paths.exact:
+        with suppress(ConfigError):  # A wrong pin is reported among the missing components.
+            return {"driver": driver_info(results), "gpus": gpus(results)}
+    return {"driver": None, "gpus": ()}
 
 
-def _list_features(results: Results) -> list[Capability]:
-    return [capability(results, feature, layer) for feature in FEATURES for layer in LAYERS]
+def _list_notes(resolved: ResolvedSet) -> Iterator[str]:
+    """Yield a sentence for each disagreement among the components, the variables and a setting."""
+    for conflict in resolved.find_conflicts():
+        yield resolved.advice.append_fix(*resolved.advice.explain_conflict(conflict))
+
+    roots = {name: held[0].install for name, held in resolved.read_variables().items() if held}
+    if len(set(roots.values())) > 1:
+        (winner, root), *others = roots.items()
+        losers = [f"{name} ({other})" for name, other in others if other != root]
+        yield f"{winner} ({root}) wins over {' and '.join(losers)}"
+
+    setting = resolved.inventory.settings.cuda
+    for copy in resolved.list_relevant():
+        if copy.artifact.kind == "library" and is_different(copy.cuda, setting):
+            yield resolved.advice.explain_conflict(Conflict("against-setting", copy))[0]
 
 
-def _name_with_kind(artifact: Artifact) -> str:
-    return artifact.name if artifact.kind == "library" else f"{artifact.name} ({artifact.kind})"
+def _print_head(report: Report, environment: Environment, settings: Settings) -> None:
+    release, driver = report["cuda_version"], report["driver"]
+    if release:
+        say(f"CUDA {format_version(release)}: {report['decided_by']}")
+    else:
+        say("No CUDA toolkit was found")
+    if driver:
+        version = driver.version or "of unknown version"
+        say(f"Driver {version}, for CUDA up to {format_version(driver.cuda_version)}")
+    else:
+        say("No working driver was found")
+    order = f"only {settings.root.value}" if settings.root else ", ".join(settings.order)
+    for line in (
+        environment.describe(),
+        *(f"GPU: {model}" for model in describe_gpus(report["gpus"])),
+        f"Order: {order}{' (stand-in)' if settings.stand_in else ''}; policy: {settings.policy}",
+        *(f"Note: {note}" for note in report["notes"]),
+    ):
+        say(line)
 
 
-def _print_section(heading: str, rows: Sequence[Sequence[str]]) -> None:
-    if rows:
-        say_paragraph([heading])
-        print_table(rows)
+def _print_summary(report: Report, missing: Reasons, broken: Reasons) -> None:
+    """Print how much was found, what is broken or missing, and the commands that say more."""
+    count = len(report["found"])
+    say(f"Found: {count} component{'' if count == 1 else 's'}")
+    absent = [artifact for artifact in missing if artifact not in broken]
+    for label, artifacts in ("Broken", list(broken)), ("Not found", absent):
+        if names := [f"{artifact.name} ({artifact.kind})" for artifact in artifacts]:
+            say(f"{label}: {', '.join(name.removesuffix(' (library)') for name in names)}")
+    say_paragraph(AFTER_THE_SUMMARY)
+
+
+def _print_tables(report: Report, missing: Reasons, broken: Reasons) -> None:
+    """Print a table for each kind of component, and one each for the installs and the features."""
+    tables: dict[str, list[Sequence[str]]] = {heading: [] for heading in HEADINGS.values()}
+    for found in report["found"]:
+        cells = found.name, found.version or "-", found.found_via, found.path
+        tables[HEADINGS[found.kind]].append(cells)
+    for artifact, reason in missing.items():
+        state = ["broken", reason] if artifact in broken else ["not found"]
+        tables[HEADINGS[artifact.kind]].append([artifact.name, *state])
+    tables["Installs"] = [
+        (f"CUDA {format_version(cuda or ()) or '?'}", found_via, root)
+        for root, found_via, cuda in map(dict.values, report["installs"])
+    ]
+    tables["Features"] = [
+        (result.feature, result.layer, result.status, result.reason)
+        for result in report.get("features", ())
+    ]
+    for heading, rows in tables.items():
+        print_table(rows, heading)
+    say_paragraph(AFTER_A_MISS if missing else ())

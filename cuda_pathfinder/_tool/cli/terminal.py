@@ -1,4 +1,4 @@
-"""The streams of this process. Words carry the meaning, and colour only repeats it."""
+"""Writes the commands' output and messages. Colour only repeats what the words already say."""
 
 from __future__ import annotations
 
@@ -6,12 +6,17 @@ import errno
 import io
 import os
 import sys
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from argparse import Namespace
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from itertools import zip_longest
+from typing import Any, TextIO
 
 from cuda_pathfinder._explain.copies import make_printable
 from cuda_pathfinder._records import Record
 from cuda_pathfinder._tool.redaction import redact
+
+Report = dict[str, Any]  # The fields that a command prints with --json.
 
 GREEN, YELLOW, RED = 32, 33, 31
 COLOURS = {
@@ -22,13 +27,7 @@ COLOURS = {
 
 
 class OutputError(Exception):
-    """An OutputError means that stdout cannot be written to."""
-
-    def __init__(self, cause: OSError) -> None:
-        super().__init__(cause.strerror or str(cause))
-        # Windows reports a pipe that has lost its reader as an invalid argument.
-        on_windows = sys.platform == "win32" and cause.errno == errno.EINVAL
-        self.reader_left = isinstance(cause, BrokenPipeError) or on_windows
+    """Stdout cannot be written to. There is no message if the reader of a pipe has merely left."""
 
 
 def prepare_streams() -> None:
@@ -69,107 +68,96 @@ def say(text: str = "") -> None:
 def say_paragraph(lines: Collection[str]) -> None:
     """Print some lines after an empty one, or nothing if there are none."""
     if lines:
-        for line in "", *lines:
-            say(line)
+        print_raw("\n".join(["", *map(make_printable, lines)]))
 
 
 def say_exactly(lines: Iterable[str]) -> None:
     """Print lines for a program to read, in the file system's bytes and with a bare LF."""
-    text = "".join(f"{line}\n" for line in lines)
-    with _writing_stdout():
-        if isinstance(sys.stdout, io.TextIOWrapper):
-            sys.stdout.flush()
-            sys.stdout.buffer.write(os.fsencode(text))
-        else:
-            sys.stdout.write(text)
+    data = os.fsencode("".join(f"{line}\n" for line in lines))
+    with _writing(sys.stdout):
+        sys.stdout.buffer.write(data)
 
 
 def complain(text: str) -> None:
-    """Print a message on stderr, after our name."""
+    """Print a message on stderr, after the name of this program."""
     lines = f"cuda-pathfinder: {redact(text)}".split("\n")
-    with _writing_stderr():
+    with _writing(sys.stderr):
         print("\n".join(map(make_printable, lines)), file=sys.stderr, flush=True)
 
 
-def print_table(rows: Iterable[Sequence[str]]) -> None:
-    """Print rows in aligned columns."""
+def print_table(rows: Iterable[Sequence[str]], heading: str = "") -> None:
+    """Print an empty line, a heading and some rows in columns, or nothing if there are no rows."""
     if lines := format_table(rows, is_coloured=has_colour()):
-        print_raw("\n".join(lines))
+        print_raw("\n".join(["", *heading.splitlines(), *lines]))
 
 
 def format_table(rows: Iterable[Sequence[str]], *, is_coloured: bool) -> list[str]:
     """Return rows as lines with aligned columns. The last cell of a row may be of any length."""
+
+    def format_cell(cell: str, width: int) -> str:
+        text = f"\x1b[{COLOURS[cell]}m{cell}\x1b[0m" if is_coloured and cell in COLOURS else cell
+        return "  " + text + " " * (width - len(cell))
+
     table = [[make_printable(cell) for cell in row] for row in rows]
-    widths: dict[int, int] = {}
-    for row in table:
-        for column, cell in enumerate(row[:-1]):
-            widths[column] = max(widths.get(column, 0), len(cell))
-    lines = []
-    for row in table:
-        line = ""
-        for column, cell in enumerate(row):
-            padding = " " * (widths.get(column, 0) - len(cell))
-            if is_coloured and cell in COLOURS:
-                cell = f"\x1b[{COLOURS[cell]}m{cell}\x1b[0m"
-            line += f"  {cell}{padding}"
-        lines.append(line.rstrip())
-    return lines
+    columns = zip_longest(*(row[:-1] for row in table), fillvalue="")
+    widths = [max(map(len, column)) for column in columns]
+    return ["".join(map(format_cell, row, [*widths, 0])).rstrip() for row in table]
 
 
-def fields_of(record: Record | None) -> dict[str, object] | None:
-    """Return a result's fields for JSON."""
-    if record is None:
-        return None
-    return {name: getattr(record, name) for name in record.__match_args__}
+def print_report(options: Namespace, report: Report, print_text: Callable[[Report], None]) -> None:
+    """Print a command's result as JSON if --json asks for that, and otherwise as text."""
+    if options.json:
+        print_json(**report)
+    else:
+        print_text(report)
 
 
 def print_json(**fields: object) -> None:
-    """Print one JSON object, with the number of its schema."""
-    import json
+    """Print one JSON object, with the number of its schema. A public result becomes its fields."""
+    import json  # `run` imports this module, and every program would wait for this import.
 
-    print_raw(json.dumps({"schema": 1, **fields}, indent=2))
+    print_raw(json.dumps({"schema": 1, **fields}, indent=2, default=fields_of))
+
+
+def fields_of(record: Record) -> dict[str, object]:
+    """Return the fields of a public result by name."""
+    return {name: getattr(record, name) for name in record.__match_args__}
 
 
 def flush() -> None:
     """Write out both streams, or raise OutputError."""
-    with _writing_stderr():
-        sys.stderr.flush()
-    with _writing_stdout():
-        sys.stdout.flush()
+    for stream in sys.stderr, sys.stdout:
+        with _writing(stream):
+            stream.flush()
 
 
 def print_raw(text: str) -> None:
     """Print a text that is escaped already, and may have several lines and colours."""
-    with _writing_stdout():
+    with _writing(sys.stdout):
         print(redact(text))
 
 
 def has_colour() -> bool:
     """Return whether stdout is a terminal that is to get colours."""
-    if os.environ.get("NO_COLOR") or not sys.stdout.isatty():
-        return False
-    if sys.platform == "win32":
-        return "WT_SESSION" in os.environ
-    return os.environ.get("TERM") != "dumb"
+    is_able = "WT_SESSION" in os.environ if os.name == "nt" else os.environ.get("TERM") != "dumb"
+    return is_able and sys.stdout.isatty() and not os.environ.get("NO_COLOR")
 
 
 @contextmanager
-def _writing_stdout() -> Iterator[None]:
+def _writing(stream: TextIO) -> Iterator[None]:
+    """Drop what stderr does not take, and raise OutputError if stdout refuses something."""
     try:
         yield
     except OSError as error:
         # Python flushes again as it exits, and would report the failure in its own way.
-        _open_null_device(sys.stdout.fileno(), os.O_WRONLY)
-        raise OutputError(error) from None
-
-
-@contextmanager
-def _writing_stderr() -> Iterator[None]:
-    """Drop a note that cannot be written, so that the command goes on."""
-    try:
-        yield
-    except OSError:
-        _open_null_device(sys.stderr.fileno(), os.O_WRONLY)
+        _open_null_device(stream.fileno(), os.O_WRONLY)
+        if stream is not sys.stderr:
+            # Windows reports a pipe that has lost its reader as an invalid argument.
+            has_left = error.errno == errno.EPIPE or (
+                os.name == "nt" and error.errno == errno.EINVAL
+            )
+            message = f"cannot write to stdout: {error.strerror}"
+            raise OutputError("" if has_left else message) from None
 
 
 def _open_null_device(descriptor: int, mode: int) -> None:

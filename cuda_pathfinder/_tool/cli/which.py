@@ -13,7 +13,7 @@ from cuda_pathfinder._finder import Finder
 from cuda_pathfinder._model import Requirement
 
 from .examined import open_environment
-from .terminal import complain, fields_of, print_json, say, say_exactly
+from .terminal import complain, print_json, say, say_exactly
 
 
 def which(options: Namespace) -> int:
@@ -22,20 +22,19 @@ def which(options: Namespace) -> int:
     environment.name_on_stderr()
     results = environment.results()
     kind = infer_kind(options, results.finder)
-    need = results.finder.require(options.name, kind)  # an unknown name is a wrong call
+    need = results.finder.require(options.name, kind)  # An unknown name is a wrong call.
     try:
         found = results.find(options.name, kind)
     except PathfinderError as error:
-        message = _describe_with_command(error, results.finder, need)
-        complain(message)
+        complain(message := _describe_with_command(error, results.finder, need))
         if options.json:
             print_json(found=None, error=message)
         return 1
     if options.json:
-        print_json(found=fields_of(found))
+        print_json(found=found)
     elif sys.stdout.isatty():
         say(found.path)
-    else:  # $(cuda-pathfinder which ...) needs the very bytes
+    else:  # $(cuda-pathfinder which ...) needs the path's own bytes, with nothing escaped.
         say_exactly([found.path])
     return 0
 

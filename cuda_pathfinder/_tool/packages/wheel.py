@@ -1,64 +1,67 @@
-"""The CUDA libraries and the GPU code that a wheel's files show. Nothing of the wheel is run."""
+"""Reads the CUDA libraries and the GPU code that a wheel's files show, and runs none of them."""
 
 from __future__ import annotations
 
 import re
+import shutil
 import tempfile
 import zipfile
 import zlib
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from email.message import Message
 from email.parser import HeaderParser
-from typing import IO, BinaryIO, cast
+from typing import BinaryIO, cast
 
 from cuda_pathfinder._formats import FormatError, damaged, elf, pe
-from cuda_pathfinder.integrations.programs.elf_tables import BLOCK, library_names
+from cuda_pathfinder._versions import is_binary_name
+from cuda_pathfinder.integrations.programs.elf_tables import library_names
 
 from . import fatbin
+from .device_code import select_codes
 
 MOST_FILES = 100_000
-MOST_BYTES = 8 << 30  # torch for Windows, the largest wheel that is known, unpacks to about half
-MOST_GROWTH = 100  # binaries unpack to about three times their size
+MOST_BYTES = 8 << 30  # The largest known wheel, torch for Windows, unpacks to about half of this.
+MOST_GROWTH = 100  # Binaries unpack to about three times their size.
 LARGEST_TEXT = 16 << 20
 NAME_IN_PYTHON = re.compile(rb"""["'](lib[\w-]{1,40}\.so\.[\d.]{1,8}|[\w-]{1,40}\.dll)["']""")
 
 
-@dataclass
+@dataclass(frozen=True)
 class Member:
     """A binary or a Python source file in a wheel."""
 
     path: str
-    linked: list[str] = field(default_factory=list)
-    named: list[str] = field(default_factory=list)  # libraries whose names it holds as text
-    containers: fatbin.Containers = field(default_factory=fatbin.Containers)
-    fault: str = ""  # why it could not be read to the end
+    named: Sequence[str] = ()  # the libraries whose names it holds as text
+    linked: Sequence[str] = ()
+    codes: frozenset[fatbin.Code] = frozenset()
+    fault: str = ""  # why it could not be read
 
 
 def read(file: BinaryIO, size: int) -> tuple[Message, list[Member]]:
     """Return a wheel's METADATA and its members, or raise FormatError."""
     try:
         with zipfile.ZipFile(file) as archive:
-            _check_limits(archive.infolist(), size)
-            metadata = _read_metadata(archive)
-            members = [_read_member(archive, entry) for entry in archive.infolist()]
-    # zipfile has no error of its own for an encrypted file or a name that is not UTF-8.
+            if refusal := _check_limits(archive.infolist(), size):
+                raise FormatError("other-format", refusal)
+            members = (_read_member(archive, name) for name in archive.namelist())
+            return _read_metadata(archive), list(filter(None, members))
+    # zipfile has no error of its own for an encrypted file, or for a name that is not UTF-8.
     except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError) as error:
         raise damaged(str(error) or "it ends too early") from None
-    return metadata, list(filter(None, members))
 
 
-def _check_limits(entries: list[zipfile.ZipInfo], size: int) -> None:
+def _check_limits(entries: list[zipfile.ZipInfo], size: int) -> str | None:
+    """Return why it is not safe to unpack an archive, or None if it is safe."""
     unpacked = sum(entry.file_size for entry in entries)
     limit = min(MOST_BYTES, LARGEST_TEXT + MOST_GROWTH * size)
     if len(entries) > MOST_FILES:
-        excess = f"it has {len(entries):,} files, and the limit is {MOST_FILES:,}"
-        raise FormatError("other-format", f"too large: {excess}")
+        return f"too large: it has {len(entries):,} files, and the limit is {MOST_FILES:,}"
     if unpacked > limit:
-        excess = f"it unpacks to {unpacked >> 20:,} MiB, and its limit is {limit >> 20:,} MiB"
-        raise FormatError("other-format", f"too large: {excess}")
-    # zipfile holds only these two methods to the sizes that the archive states.
-    if {entry.compress_type for entry in entries} - {zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED}:
-        raise FormatError("other-format", "compressed by another method than deflate")
+        return f"too large: it unpacks to {unpacked >> 20:,} MiB, over its limit of {limit >> 20:,}"
+    # Only with these two methods does zipfile keep to the sizes that the archive states.
+    others = {entry.compress_type for entry in entries} - {zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED}
+    return "compressed by another method than deflate" if others else None
 
 
 def _read_metadata(archive: zipfile.ZipFile) -> Message:
@@ -70,33 +73,27 @@ def _read_metadata(archive: zipfile.ZipFile) -> Message:
     raise FormatError("other-format", "not a wheel: it has no .dist-info/METADATA")
 
 
-def _read_member(archive: zipfile.ZipFile, entry: zipfile.ZipInfo) -> Member | None:
-    with archive.open(entry) as stream:
+def _read_member(archive: zipfile.ZipFile, path: str) -> Member | None:
+    with archive.open(path) as stream:
         head = stream.read(LARGEST_TEXT)
-        if entry.filename.endswith(".py"):
-            names = [name.decode() for name in NAME_IN_PYTHON.findall(head)]
-            return Member(entry.filename, named=names)
+        if path.endswith(".py"):
+            return Member(path, [name.decode() for name in NAME_IN_PYTHON.findall(head)])
         if not head.startswith((b"\x7fELF", b"MZ")):
             return None
-        # The readers jump about, which a compressed stream cannot. The copy has no name.
+        # The readers seek, which is slow in a compressed stream, so they get a nameless copy.
         with tempfile.TemporaryFile() as copy:
             copy.write(head)
-            while block := stream.read(BLOCK):
-                copy.write(block)
-            return _read_binary(entry, copy, is_elf=head.startswith(b"\x7f"))
+            shutil.copyfileobj(stream, copy)
+            return _read_binary(path, cast(BinaryIO, copy), copy.tell(), head[:2] == b"MZ")
 
 
-def _read_binary(entry: zipfile.ZipInfo, copy: IO[bytes], is_elf: bool) -> Member | None:
-    member, file, size = Member(entry.filename), cast(BinaryIO, copy), copy.tell()
+def _read_binary(path: str, file: BinaryIO, size: int, is_for_windows: bool) -> Member:
+    member = Member(path)
     file.seek(0)
     try:
-        image = elf.read(file, size) if is_elf else pe.read(file, size)
-        member.linked = list(image.needed)
-        member.named = library_names(file, size)
-        member.containers = fatbin.read(file, size)
+        image = pe.read(file, size) if is_for_windows else elf.read(file, size)
+        member = Member(path, library_names(file, size), image.needed)
+        return replace(member, codes=select_codes(fatbin.read(file, size)))
     except FormatError as error:
-        # Wheels also hold cubins, object files and 32-bit launchers, which link to nothing.
-        if not re.search(r"\.(so[.\d]*|pyd|dll)$", entry.filename):
-            return None
-        member.fault = str(error)
-    return member
+        # Wheels also hold cubins, object files and 32-bit launchers, which are no libraries.
+        return replace(member, fault=str(error) if is_binary_name(path) else "")

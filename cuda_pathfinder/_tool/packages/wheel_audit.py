@@ -1,4 +1,4 @@
-"""Holds the CUDA libraries that a wheel uses against the requirements that it declares."""
+"""Compares the CUDA libraries that a wheel uses with the requirements that it declares."""
 
 from __future__ import annotations
 
@@ -26,12 +26,12 @@ from cuda_pathfinder._tool.fix.specifiers import (
 from cuda_pathfinder._tool.fix.torch_builds import PINNED_LIBRARIES, TORCH_BUILDS
 from cuda_pathfinder._versions import format_version
 
-from .device_code import find_library, select_codes
+from .device_code import find_library
 from .wheel import Member
 
 Supply = Literal["bundled", "driver", "declared", "extra", "no-wheel", "undeclared"]
-WINDOWS = {"sys_platform": "win32", "platform_system": "Windows", "os_name": "nt"}
-LINUX = {"sys_platform": "linux", "platform_system": "Linux", "os_name": "posix"}
+MARKERS = ("sys_platform", "platform_system", "os_name", "platform_machine")
+WINDOWS, LINUX = ("win32", "Windows", "nt", "AMD64"), ("linux", "Linux", "posix", "x86_64")
 MAJOR_IN_A_NAME = re.compile(r"(?:cu|cuda)(1[1-9])\d?x?\b")  # fast-cu12, 1.0+cu126, cupy-cuda13x
 
 
@@ -47,58 +47,40 @@ class Use(NamedTuple):
 
 
 class WheelAudit:
-    """A WheelAudit tells which CUDA libraries and GPU code a wheel has, and what it lacks."""
+    """The CUDA libraries and the GPU code that a wheel has, and the requirements that it lacks."""
 
     def __init__(self, filename: str, metadata: Message, members: Sequence[Member]) -> None:
         self.name = str(metadata.get("Name", filename))
         self.version = str(metadata.get("Version", ""))
-        self.skipped = [member for member in members if member.fault]
-        platform = _read_platform(filename)
-        self._is_for_windows = platform["os_name"] == "nt"
-        requirements = _read_requirements(metadata, platform)
+        requirements = _read_requirements(metadata, _read_platform(filename))
         self._requirements = sorted(requirements, key=lambda pair: bool(pair[1]))  # extras last
         self._bundled = {posixpath.basename(member.path).lower() for member in members}
         # NVIDIA's own libraries name many others, and have code for every GPU.
         own = [member for member in members if not _identify(member.path)]
-        self.codes = frozenset().union(*(select_codes(member.containers) for member in own))
-        uses = self._list_uses(members, own)
+        self.codes = {code for member in own for code in member.codes}
+        uses = _list_uses(members, own, is_for_windows="-win_" in filename)
         self.major = self._choose_major(uses)
         self.uses = list(map(self._find_supply, uses))
 
-    def list_lacking(self, *, linked: bool) -> list[str]:
-        """Return the requirements to add for the libraries that it links to, or only names."""
-        # Of a library that it knows in several majors, it needs one: the last in this order.
+    def list_lacking(self) -> tuple[list[str], list[str]]:
+        """Return the requirements to add for the libraries that it links to, and that it names."""
+
+        def rank(use: Use) -> tuple[bool, int]:
+            major = self._list_majors(use)[-1]
+            return major == self.major, major
+
+        # If it knows a library in several majors, it needs only one, which is the best by rank.
         declared = {use.artifact for use in self.uses if use.supply in ("declared", "extra")}
-        undeclared = sorted((u for u in self.uses if u.supply == "undeclared"), key=self._rank)
-        chosen = {use.artifact: use for use in undeclared if use.artifact not in declared}
-        required = {use.requirement for use in chosen.values() if use.is_linked}
-        return sorted(required if linked else {u.requirement for u in chosen.values()} - required)
-
-    def _rank(self, use: Use) -> tuple[bool, int]:
-        major = self._list_majors(use)[-1]
-        return major == self.major, major
-
-    def _list_uses(self, members: Sequence[Member], own: Sequence[Member]) -> list[Use]:
-        uses: dict[str, Use] = {}
-        for member in members:
-            for name in member.linked:
-                if artifact := _identify(name):
-                    uses.setdefault(name, Use(artifact, name, True, member.path))
-        linked = {use.artifact for use in uses.values()}
-        for member in own:
-            for name in member.named:
-                artifact = _identify(name)
-                is_for_its_system = name.lower().endswith(".dll") == self._is_for_windows
-                if artifact and artifact.is_public and artifact not in linked and is_for_its_system:
-                    uses.setdefault(name, Use(artifact, name, False, member.path))
-        return sorted(uses.values(), key=lambda use: (not use.is_linked, use.soname))
+        undeclared = sorted((use for use in self.uses if use.supply == "undeclared"), key=rank)
+        best = {use.artifact: use for use in undeclared if use.artifact not in declared}.values()
+        required = {use.requirement for use in best if use.is_linked}
+        return sorted(required), sorted({use.requirement for use in best} - required)
 
     def _choose_major(self, uses: Sequence[Use]) -> int | None:
         """Return the CUDA major that its links show, or else its name, requirements or texts."""
-        in_its_name = MAJOR_IN_A_NAME.findall(f"{normalise(self.name)} {self.version}")
         sources = (
             [use.artifact.major_in(use.soname) for use in uses if use.is_linked],
-            [int(major) for major in in_its_name],
+            list(map(int, MAJOR_IN_A_NAME.findall(f"{normalise(self.name)} {self.version}"))),
             [major_by_name(requirement.name) for requirement, _ in self._requirements],
             [use.artifact.major_in(use.soname) for use in uses],
         )
@@ -111,36 +93,45 @@ class WheelAudit:
         return [self.major] if self.major in majors else majors
 
     def _find_supply(self, use: Use) -> Use:
-        if use.artifact.is_part_of_driver:
-            return use._replace(supply="driver")
-        if use.soname.lower() in self._bundled:
-            return use._replace(supply="bundled")
+        """Return a use with the source of its library filled in."""
+        if use.artifact.is_part_of_driver or use.soname.lower() in self._bundled:
+            return use._replace(supply="driver" if use.artifact.is_part_of_driver else "bundled")
         majors = self._list_majors(use)
         for requirement, extra in self._requirements:
             if any(_brings(requirement, use, major) for major in majors):
-                if extra:
-                    return use._replace(supply="extra", requirement=f"{self.name}[{extra}]")
-                return use._replace(supply="declared", requirement=str(requirement))
+                source = f"{self.name}[{extra}]" if extra else str(requirement)
+                return use._replace(supply="extra" if extra else "declared", requirement=source)
         wheel = use.artifact.package.wheel_for((majors[-1],))
         if not wheel or majors[-1] < MAJORS[0]:
             return use._replace(supply="no-wheel")
         return use._replace(requirement=wheel + _choose_specifier(use, majors[-1]))
 
 
+def _list_uses(members: Sequence[Member], own: Sequence[Member], is_for_windows: bool) -> list[Use]:
+    """Return the libraries that any member links to, and then those that its own code names."""
+    # Each name keeps the first file that has it.
+    links = {name: member.path for member in reversed(members) for name in member.linked}
+    texts = {name: member.path for member in reversed(own) for name in member.named}
+    artifacts = {name: artifact for name in sorted(links) if (artifact := _identify(name))}
+    uses = [Use(artifact, name, True, links[name]) for name, artifact in artifacts.items()]
+    for name, path in sorted(texts.items()):
+        artifact = _identify(name) if name.endswith(".dll") == is_for_windows else None
+        if artifact and artifact.is_public and artifact not in artifacts.values():
+            uses.append(Use(artifact, name, False, path))
+    return uses
+
+
 def _identify(path: str) -> Artifact | None:
     """Return the library that a file is, even with the hash that torchvision puts in its name."""
-    return find_library(
-        re.sub(r"[.-](alt|[0-9a-f]{8,32})(?=\.(so|dll))", "", posixpath.basename(path))
-    )
+    filename = re.sub(r"[.-](alt|[0-9a-f]{8,32})(?=\.(so|dll))", "", posixpath.basename(path))
+    return find_library(filename)
 
 
 def _read_platform(filename: str) -> dict[str, str]:
     """Return the values of the markers that a wheel's tags tell."""
-    is_for_arm = "aarch64" in filename or "arm64" in filename
-    if "-win_" in filename:
-        markers = WINDOWS | {"platform_machine": "ARM64" if is_for_arm else "AMD64"}
-    else:
-        markers = LINUX | {"platform_machine": "aarch64" if is_for_arm else "x86_64"}
+    markers = dict(zip(MARKERS, WINDOWS if "-win_" in filename else LINUX, strict=True))
+    if "aarch64" in filename or "arm64" in filename:
+        markers["platform_machine"] = "ARM64" if "-win_" in filename else "aarch64"
     if python := re.search(r"-cp3(\d+)-cp3", filename):
         markers |= {"python_version": f"3.{python[1]}", "python_full_version": f"3.{python[1]}.0"}
     return markers
@@ -151,16 +142,17 @@ def _read_requirements(
 ) -> Iterator[tuple[Requirement, str]]:
     """Yield each requirement that holds on a platform, with the extra that it takes, or ""."""
     for line in map(str.strip, metadata.get_all("Requires-Dist", [])):
-        extras = ["", *filterfalse(DEVELOPERS_EXTRAS.search, EXTRA_IN_A_MARKER.findall(line))]
+        extras = filterfalse(DEVELOPERS_EXTRAS.search, EXTRA_IN_A_MARKER.findall(line))
+        cases = [platform | {"extra": extra} for extra in ("", *extras)]
         try:
             requirement = Requirement(line)
             marker = requirement.marker
-            holding = [e for e in extras if not marker or marker.evaluate(platform | {"extra": e})]
+            holding = [case for case in cases if not marker or marker.evaluate(case)]
         except (InvalidRequirement, UndefinedComparison, UndefinedEnvironmentName):
             raise damaged(f"{line[:100]!r} in its METADATA is no requirement") from None
         if holding:
             requirement.name, requirement.marker = normalise(requirement.name), None
-            yield requirement, holding[0]
+            yield requirement, holding[0]["extra"]
 
 
 def _brings(requirement: Requirement, use: Use, major: int) -> bool:

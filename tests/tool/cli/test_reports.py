@@ -7,6 +7,7 @@ import subprocess
 import sys
 
 import pytest
+from support import programs
 from support.host import PROJECT
 
 from cuda_pathfinder._tool.cli import _parse
@@ -177,3 +178,16 @@ def test_each_help_has_examples_that_parse_and_the_exit_codes():
         for line in examples.splitlines():
             words = shlex.split(line.partition(" < ")[0], comments=True)[1:]
             assert _parse(words).command == words[0]
+
+
+def test_explain_recommends_the_hooks_only_where_they_would_supply_the_library(host):
+    host.wheels("14.0.1", ["cublas"])
+    programs.package(host, "fast", "libcublasLt.so.14")
+    assert "only if a driver here could run them" in host.cli("explain", "fast", status=1).stdout
+    assert programs.needs(host, "fast", "--stand-in", status=1)["libcublasLt.so.14"] == "unseen"
+    host.cli("run", "-c", "import fast", status=1)
+
+    programs.new_driver(host)
+    assert "or `enable`, gives it" in host.cli("explain", "fast", status=1).stdout
+    assert programs.needs(host, "fast", "--stand-in")["libcublasLt.so.14"] == "served"
+    host.cli("run", "-c", "import fast")

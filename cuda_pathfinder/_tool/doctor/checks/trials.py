@@ -56,7 +56,7 @@ class LibraryTrials:
         yield from self._load_all(USED_BY_THE_TRIALS)
         yield from (*self._try_features(), *self._try_nvrtc(), *self._try_nvvm(), *self._try_gpu())
         self._runner.trials.rest()  # cuBLASLt and CUPTI take over 100 MB each just to load.
-        yield from self._load_all(self._resolved.resolutions)
+        yield from self._load_all(self._resolved.chosen)
 
     def _run(self, progress: str, step: str, *arguments: object) -> Answer:
         """Run a method of `Steps` in the child, and return its answer."""
@@ -81,9 +81,9 @@ class LibraryTrials:
     def _load_all(self, artifacts: Collection[Artifact]) -> Iterator[Finding]:
         """Load some libraries, their dependencies first, so that a crash names the right file."""
         needed = {DRIVER}.union(*(package.needs for package in self._context.asked))
-        for asked, resolution in self._resolved.resolutions.items():
+        for asked, explanation in self._resolved.explanations.items():
             if asked in artifacts and (asked in needed or not self._context.named):
-                for pick in resolution.picks:
+                for pick in explanation.resolution.picks:
                     artifact = pick.artifact
                     is_new = artifact not in self._loaded
                     if is_new and artifact.kind == "library" and artifact.is_public:
