@@ -104,6 +104,9 @@ class Finder:
         self, name: str, kind: str = "library", version: object = None, cuda: object = None
     ) -> Requirement:
         """Turn a caller's arguments into a requirement, or raise if one is not valid."""
+        if kind != "library":
+            with self.import_lock:
+                from ._catalog import build_files  # noqa: F401 (a fork must wait for this import)
         artifact = find_row(name, kind)
         if artifact and version is None and cuda is None:
             return Requirement(artifact)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ._catalog import ARTIFACTS
+from ._catalog import LIBRARIES
 from ._explain.copies import to_found
 from ._load import call_status, make_buffer, to_number
 from ._model import Requirement
@@ -36,7 +36,7 @@ class Library(Found):
     def __reduce__(self) -> tuple[object, ...]:
         arguments: tuple[object, ...] = (self.name, self.path, self._copy.soname)
         if self._copy.artifact.registration:  # it may depend on other registered libraries
-            arguments += ([row.registration for row in ARTIFACTS if row.registration],)
+            arguments += ([row.registration for row in LIBRARIES if row.registration],)
         return self._results.unpickle, arguments
 
     @property

@@ -20,39 +20,16 @@ if TYPE_CHECKING:
 
     from ._catalog import Artifact
     from ._catalog.consumers import Consumer
-    from ._formats import Flaw, Image
+    from ._formats import Image
     from ._records import Gpu
+    from ._types import FaultCode, GapCode, RejectionCode, Route, Tiebreak, VersionSource
     from ._versions import Version
 
     T = TypeVar("T", bound="Frozen")
+    Function = TypeVar("Function", bound=Callable[..., Any])
     # A function that loads some libraries, and runs a query of `_gpu.queries` on the last one.
     Ask = Callable[[str, Sequence["Candidate"]], Sequence[Any]]
 
-    Route = Literal[
-        "variable", "loader-path", "cache", "default-directory", "dll-order", "toolkit", "wheel",
-        "own-conda", "nvcc", "usual-location", "installer", "driver-directory", "beside", "rpath",
-        "carried", "other-code", "by-name", "pickle",
-    ]  # fmt: skip
-    FaultCode = Literal[
-        Flaw, "other-library", "stub", "unreadable", "not-executable", "refused", "missing-need",
-        "broken-need", "pinned-away", "empty-pin",
-    ]  # fmt: skip
-    VersionSource = Literal[
-        "setting", "empty-setting", "imported", "in-use", "loaded", "pinned", "installed",
-        "own-packages", "variable", "machine", "nothing", "caller", "parent",
-    ]  # fmt: skip
-    Tiebreak = Literal["driver", "gpu", "toolchain", "order", "set"]
-    RejectionCode = Literal[
-        "unusable", "other-soname", "other-version", "old-driver", "unknown-minor", "other-release",
-        "other-build", "soname-taken", "old-soname", "other-major", "unknown-major", "parts-loaded",
-        "old-linker", "new-feeder", "older-than-own", "only-by-default", "displaces-linker",
-        "other-install", "not-wsl", "older-than-module", "newer-than-module", "older-than-required",
-        "lacks-symbol",
-    ]  # fmt: skip
-    GapCode = Literal[
-        "no-directory", "no-file", "no-toolkit", "no-wheel", "no-conda", "no-cache-entry",
-        "bad-cache", "left-to-conda", "unset", "stale", "not-made",
-    ]  # fmt: skip
 else:
 
     class cached_property:
@@ -66,6 +43,22 @@ else:
 
     def dataclass_transform(**_: object) -> object:
         return lambda cls: cls
+
+
+def cached(compute: Function) -> Function:
+    """Make a function remember its results for as long as its first argument lives.
+
+    That argument is `self`, or a Target. The others must be hashable, and given by position.
+    """
+    name = f"{compute.__name__} results"
+
+    def look_up(owner: object, *arguments: object) -> object:
+        results = owner.__dict__.setdefault(name, {})
+        if arguments not in results:
+            results[arguments] = compute(owner, *arguments)
+        return results[arguments]
+
+    return look_up  # type: ignore[return-value]
 
 
 @dataclass_transform(frozen_default=True, eq_default=False)

@@ -7,10 +7,15 @@ from _thread import RLock
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Mapping, Sequence
+    from collections.abc import Callable, Mapping, Sequence
+    from typing import TypeVar
 
     from ._finder import Finder
     from ._library import Library, Results
+
+    T = TypeVar("T")
+
+OBJECTS_PER_IMPORT = 20_000  # Importing the whole search creates fewer objects than this.
 
 # A forked child must not inherit a load or an import that another thread has only half done, so a
 # fork waits for both locks. Imports have a lock of their own so that asking for a library that is
@@ -44,17 +49,38 @@ the_finder: Finder | None = None
 _results: Results | None = None
 
 
+def import_without_collections(run_imports: Callable[[], T]) -> T:
+    """Call a function that imports our modules, while the garbage collector waits.
+
+    An import leaves little garbage, but it would trigger a dozen collections, and each brings the
+    program closer to a full one. Raising the threshold, unlike `gc.disable()`, lets us notice if
+    another thread changes the setting meanwhile.
+    """
+    with import_lock:
+        import gc
+
+        threshold = gc.get_threshold()[0]
+        raised = threshold and threshold + OBJECTS_PER_IMPORT  # Zero turns the collector off.
+        gc.set_threshold(raised)
+        try:
+            return run_imports()
+        finally:
+            if gc.get_threshold()[0] == raised:
+                gc.set_threshold(threshold)
+
+
 def finder() -> Finder:
     """Return the finder of this process, which is imported and made at the first call."""
-    global the_finder
-    if the_finder is None:
-        with import_lock:
-            from ._finder import Finder
-            from ._load import this_loader
-            from ._target import Target
+    return the_finder or import_without_collections(_make_finder)
 
-            if the_finder is None:
-                the_finder = Finder(Target.current, this_loader(), search_lock, import_lock)
+
+def _make_finder() -> Finder:
+    from ._finder import Finder
+    from ._load import this_loader
+    from ._target import Target
+
+    global the_finder  # Another thread may have made it while this one waited for the lock.
+    the_finder = the_finder or Finder(Target.current, this_loader(), search_lock, import_lock)
     return the_finder
 
 
@@ -65,10 +91,11 @@ def results() -> Results:
     """
     global _results
     if _results is None:
+        process_finder = finder()
         with import_lock:
             from ._library import Results
 
-            _results = _results or Results(finder(), unpickle)
+            _results = _results or Results(process_finder, unpickle)
     return _results
 
 

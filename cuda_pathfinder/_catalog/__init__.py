@@ -1,6 +1,7 @@
-"""The table of everything that can be asked for.
+"""The catalogue of everything that can be asked for.
 
-tools/check_catalog.py compares the table with NVIDIA's wheels.
+The libraries are here. The other kinds are in `build_files`, which a load does not import.
+tools/check_catalog.py compares both tables with NVIDIA's wheels.
 """
 
 from __future__ import annotations
@@ -9,15 +10,10 @@ from .._versions import abi_of, parse_version
 from . import packages as p
 from .packages import MAJORS, Package
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Sequence
-
 KINDS = LIBRARY, HEADERS, BINARY, STATIC, BITCODE = (
     "library", "headers", "binary", "static", "bitcode"
 )  # fmt: skip
 ALIASES = {"driver": "cuda", "libdevice": "device", "tensorrt": "nvinfer"}
-_LIST_FIELDS = ("abi", "needs", "opens")
 _VERSION_CHARACTERS = tuple("0123456789_.")
 
 
@@ -28,15 +24,11 @@ class Artifact:
     as words with spaces between them.
     """
 
-    abi: Sequence[str] = ()  # what follows ".so." in the soname, by CUDA major if it differs
     former_file = ""  # its file's name in earlier releases
     dll_ending = ""  # for a DLL with an unusual name; {} stands for the ABI number
-    needs: Sequence[str] = ()  # the libraries that it links to, in some release
-    opens: Sequence[str] = ()  # those that it opens by name, and can start without
     parts = ""  # the row of its own helper files, which it opens by name
     follows = ""  # the library whose install it should come from
     inside = ""  # the subdirectory of a toolkit that holds it; see _search/layouts.py
-    feeds_linker: bool = False  # nvJitLink must be able to read its output
     works_without_gpu = False  # it does its work where there is no driver
     deep_bound = False  # it shares symbol names with another library, and must use its own
     rarely_opened = False  # a part that ordinary work does not touch
@@ -44,20 +36,29 @@ class Artifact:
     registration: dict[str, object] | None = None  # the arguments of `register()`, if that added it
 
     def __init__(
-        self, kind: str, name: str, package: Package, file: str = "", **fields: str | bool
+        self,
+        kind: str,
+        name: str,
+        package: Package,
+        file: str = "",
+        abi: str = "",
+        needs: str = "",
+        opens: str = "",
+        **fields: str | bool,
     ) -> None:
         self.kind = kind
         self.name = name
         self.package = package
-        self.file: str = (
-            file or name
-        )  # without prefix and extension, except for headers and bitcode
+        # The file's name has no prefix and no extension, except for headers and bitcode.
+        self.file: str = file or name
         self.dll: str = self.file  # its name on Windows
+        self.abi: list[str] = abi.split()  # what follows ".so.", by CUDA major if it differs
+        self.needs: list[str] = needs.split()  # the libraries that it links to, in some release
+        self.opens: list[str] = opens.split()  # those that it opens by name, and can start without
         self.is_part_of_driver: bool = package is p.DRIVER
-        for field, value in fields.items():
-            setattr(self, field, str(value).split() if field in _LIST_FIELDS else value)
-        if "nvJitLink" in self.needs:
-            self.feeds_linker = True  # it compiles code at run time, and links that
+        self.feeds_linker: bool = "nvJitLink" in needs  # nvJitLink must be able to read its output
+        for field in fields:
+            setattr(self, field, fields[field])
 
     @property
     def files(self) -> tuple[str, ...]:
@@ -131,11 +132,9 @@ class Artifact:
 _NPP = (
     "nppial", "nppicc", "nppidei", "nppif", "nppig", "nppim", "nppist", "nppisu", "nppitc", "npps"
 )  # fmt: skip
-_DEVICE_EXTENSIONS = ("cufftdx", "cublasdx", "cusolverdx", "curanddx")
-_CUQUANTUM = (p.CUDENSITYMAT, p.CUPAULIPROP, p.CUSTABILIZER, p.CUSTATEVEC, p.CUTENSORNET)
 
 # fmt: off
-ARTIFACTS = [
+LIBRARIES = [
     Artifact(LIBRARY, "cuda", p.DRIVER, abi="1", dll="nvcuda"),
     Artifact(LIBRARY, "nvml", p.DRIVER, "nvidia-ml", abi="1", dll="nvml"),
     Artifact(LIBRARY, "ptxjitcompiler", p.DRIVER, "nvidia-ptxjitcompiler", abi="1",
@@ -206,72 +205,6 @@ ARTIFACTS = [
     Artifact(LIBRARY, "nvonnxparser", p.TENSORRT, abi="10 11", dll_ending="_{}", needs="nvinfer"),
     Artifact(LIBRARY, "nvinfer_lean", p.TENSORRT_LEAN, abi="10 11", dll_ending="_{}"),
     Artifact(LIBRARY, "nvinfer_dispatch", p.TENSORRT_DISPATCH, abi="10 11", dll_ending="_{}"),
-
-    Artifact(HEADERS, "cuda", p.RUNTIME_DEV, "cuda.h", follows="nvrtc"),
-    Artifact(HEADERS, "cudart", p.RUNTIME_DEV, "cuda_runtime.h", follows="nvrtc"),
-    Artifact(HEADERS, "cccl", p.CCCL, "cuda/std/version", follows="nvrtc", inside="cccl"),
-    Artifact(HEADERS, "nvrtc", p.NVRTC, "nvrtc.h", follows="nvrtc"),
-    Artifact(HEADERS, "nvvm", p.NVVM, "nvvm.h", follows="nvvm", inside="nvvm"),
-    Artifact(HEADERS, "nvjitlink", p.NVJITLINK, "nvJitLink.h", follows="nvJitLink"),
-    Artifact(HEADERS, "nvfatbin", p.NVFATBIN, "nvFatbin.h", follows="nvfatbin"),
-    Artifact(HEADERS, "nvcc", p.PTXAS, "fatbinary_section.h"),
-    Artifact(HEADERS, "crt", p.CRT, "crt/host_config.h", follows="nvvm"),
-    Artifact(HEADERS, "cupti", p.CUPTI_DEV, "cupti.h", follows="cupti", inside="cupti"),
-    Artifact(HEADERS, "nvtx", p.NVTX_DEV, "nvtx3/nvToolsExt.h"),
-    Artifact(HEADERS, "nvml", p.NVML_DEV, "nvml.h"),
-    Artifact(HEADERS, "profiler", p.PROFILER, "cuda_profiler_api.h"),
-    Artifact(HEADERS, "cudla", p.CUDLA, "cudla.h", follows="cudla", linux_only=True),
-    Artifact(HEADERS, "cublas", p.CUBLAS, "cublas.h", follows="cublas"),
-    Artifact(HEADERS, "cufft", p.CUFFT, "cufft.h", follows="cufft"),
-    Artifact(HEADERS, "cufile", p.CUFILE, "cufile.h", follows="cufile", linux_only=True),
-    Artifact(HEADERS, "curand", p.CURAND, "curand.h", follows="curand"),
-    Artifact(HEADERS, "cusparse", p.CUSPARSE, "cusparse.h", follows="cusparse"),
-    Artifact(HEADERS, "cusolver", p.CUSOLVER, "cusolverDn.h", follows="cusolver"),
-    Artifact(HEADERS, "npp", p.NPP, "npp.h", follows="nppc"),
-    Artifact(HEADERS, "nvjpeg", p.NVJPEG, "nvjpeg.h", follows="nvjpeg"),
-    Artifact(HEADERS, "cudnn", p.CUDNN, "cudnn.h", follows="cudnn", inside="cudnn"),
-    Artifact(HEADERS, "nccl", p.NCCL, "nccl.h", follows="nccl", inside="build", linux_only=True),
-    Artifact(HEADERS, "nvshmem", p.NVSHMEM, "nvshmem.h", follows="nvshmem_host", linux_only=True),
-    Artifact(HEADERS, "cusolverMp", p.CUSOLVERMP, "cusolverMp.h", follows="cusolverMp",
-             linux_only=True),
-    Artifact(HEADERS, "cusparseLt", p.CUSPARSELT, "cusparseLt.h", follows="cusparseLt"),
-    Artifact(HEADERS, "mathdx", p.MATHDX, "libmathdx.h", follows="mathdx"),
-    *(Artifact(HEADERS, name, p.MATHDX_HEADERS, f"{name}.hpp") for name in _DEVICE_EXTENSIONS),
-    Artifact(HEADERS, "cudss", p.CUDSS, "cudss.h", follows="cudss"),
-    Artifact(HEADERS, "cublasmp", p.CUBLASMP, "cublasmp.h", follows="cublasmp", linux_only=True),
-    Artifact(HEADERS, "nvcomp", p.NVCOMP, "nvcomp.h", follows="nvcomp"),
-    Artifact(HEADERS, "cutensor", p.CUTENSOR, "cutensor.h", follows="cutensor"),
-    *(Artifact(HEADERS, package.pip, package, f"{package.pip}.h", follows=package.pip,
-               linux_only=True)
-      for package in _CUQUANTUM),
-    Artifact(HEADERS, "cutlass", p.CUTLASS, "cutlass/cutlass.h"),
-    Artifact(HEADERS, "cute", p.CUTLASS, "cute/tensor.hpp"),
-
-    Artifact(BINARY, "nvidia-smi", p.DRIVER),
-    *(Artifact(BINARY, name, p.NVCC) for name in ("nvcc", "fatbinary", "bin2c", "nvlink")),
-    Artifact(BINARY, "ptxas", p.PTXAS),
-    Artifact(BINARY, "cicc", p.CICC, inside="nvvm"),
-    Artifact(BINARY, "tileiras", p.TILEIRAS, abi="- - 13"),
-    Artifact(BINARY, "nvdisasm", p.NVDISASM),
-    Artifact(BINARY, "cuobjdump", p.CUOBJDUMP),
-    Artifact(BINARY, "nvprune", p.NVPRUNE),
-    Artifact(BINARY, "cuda-gdb", p.GDB, linux_only=True),
-    Artifact(BINARY, "cuda-gdbserver", p.GDB, linux_only=True),
-    Artifact(BINARY, "compute-sanitizer", p.SANITIZER, inside="sanitizer"),
-    Artifact(BINARY, "nvprof", p.NVPROF),
-    *(Artifact(BINARY, name, p.NSIGHT_SYSTEMS) for name in ("nsys", "nsight-sys")),
-    *(Artifact(BINARY, name, p.NSIGHT_COMPUTE) for name in ("ncu", "nsight-compute")),
-
-    Artifact(STATIC, "cudadevrt", p.RUNTIME_STATIC, follows="nvvm", feeds_linker=True),
-    Artifact(STATIC, "cudart_static", p.RUNTIME_STATIC, follows="cudart"),
-    Artifact(STATIC, "cufft_static", p.CUFFT_STATIC, follows="cufft", linux_only=True),
-    Artifact(STATIC, "nvptxcompiler", p.NVPTXCOMPILER, "nvptxcompiler_static"),
-    Artifact(STATIC, "culibos", p.CULIBOS, follows="cudart", linux_only=True),
-
-    Artifact(BITCODE, "device", p.LIBDEVICE, "libdevice.10.bc", follows="nvvm", inside="nvvm"),
-    Artifact(BITCODE, "nccl_device", p.NCCL, "libnccl_device.bc", follows="nccl", linux_only=True),
-    Artifact(BITCODE, "nvshmem_device", p.NVSHMEM, "libnvshmem_device.bc",
-             follows="nvshmem_host", linux_only=True),
 ]
 # fmt: on
 
@@ -302,6 +235,8 @@ def index(rows: list[Artifact]) -> None:
 
 def find_row(name: object, kind: str = LIBRARY) -> Artifact | None:
     """Return the row for a name in any letter case, or for an alias, or None."""
+    if kind != LIBRARY:
+        from . import build_files  # noqa: F401 (importing it indexes its rows)
     key = str(name).lower().replace("-", "_")
     return _BY_NAME.get((str(kind), ALIASES.get(key, key)))
 
@@ -333,11 +268,24 @@ def _part_of(stem: str) -> Artifact | None:
     return family or PARTS.get(stem)
 
 
-index(ARTIFACTS)
+index(LIBRARIES)
 DRIVER = row("cuda")
 NVRTC = row("nvrtc")
 NVVM = row("nvvm")
 LINKER = row("nvJitLink")
-RUNTIME_HEADERS = row("cudart", HEADERS)
+RUNTIME_HEADERS = Artifact(HEADERS, "cudart", p.RUNTIME_DEV, "cuda_runtime.h", follows="nvrtc")
 # The libraries that show that a directory holds an install of CUDA.
 LANDMARKS = (NVRTC, LINKER, NVVM, row("cudart"), row("cublas"))
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from .build_files import ARTIFACTS as ARTIFACTS
+else:
+
+    def __getattr__(name: str) -> list[Artifact]:
+        """Provide `ARTIFACTS`, the rows of every kind, to the code that asks for it."""
+        if name != "ARTIFACTS":
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        from .build_files import ARTIFACTS
+
+        return ARTIFACTS

@@ -31,9 +31,8 @@ class Package:
 
     def __init__(self, pip: str, conda: str, wheel: str = "", **fields: object) -> None:
         self.pip = pip  # without the -cuNN suffix
-        self.conda: list[str] = (
-            conda.split()
-        )  # the first is the one to install; version.json uses these too
+        # The first of these is the one to install. A toolkit's version.json uses them too.
+        self.conda: list[str] = conda.split()
         self.wheel = wheel  # its directory in site-packages, besides the shared nvidia/cuNN
         vars(self).update(fields)
 

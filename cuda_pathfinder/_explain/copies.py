@@ -8,7 +8,7 @@ from .._versions import format_version
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from .._model import Route
+    from .._types import Route
 
 ROUTES: dict[Route, str] = {
     "variable": "{variable}",

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 from .._catalog.packages import OLDEST_DRIVER
-from .._model import Build, Candidate, Conflict, Fault, Rejection, Release, Requirement
+from .._model import Build, Candidate, Conflict, Fault, Gap, Rejection, Release, Requirement
 from .._versions import Version, format_version
 from .copies import describe_copy
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from .._model import Gap, GapCode, RejectionCode, Tiebreak, VersionSource
-    from .._types import Verdict
+    from .._types import GapCode, RejectionCode, Tiebreak, Verdict, VersionSource
 
 REJECTIONS: dict[RejectionCode, str] = {
     "unusable": "{fault}",

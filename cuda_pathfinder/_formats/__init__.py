@@ -5,10 +5,9 @@ from __future__ import annotations
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Sequence
-    from typing import BinaryIO, Literal
+    from typing import BinaryIO
 
-    # A "foreign" file is one for another processor. The loader skips it and searches on.
-    Flaw = Literal["truncated", "damaged", "other-format", "foreign"]
+    from .._types import Flaw
 
 TABLE_LIMIT = 1 << 18  # the most that one read may ask for
 

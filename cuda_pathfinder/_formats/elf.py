@@ -67,12 +67,10 @@ class Elf:
     def _read_dynamic(self, offset: int, count: int) -> None:
         entries = read_at(self.file, self.size, offset, count * DYNAMIC_ENTRY_SIZE)
         words = memoryview(entries).cast("Q")
-        for tag, value in zip(words[::2], words[1::2], strict=True):
-            if tag == DT_NULL:
-                break
-            if tag == DT_NEEDED:
-                self.needed.append(value)
-            self.tags[tag] = value
+        tags, values = words[::2].tolist(), words[1::2].tolist()
+        end = tags.index(DT_NULL) if DT_NULL in tags else count
+        self.tags = dict(zip(tags[:end], values, strict=False))
+        self.needed = [values[index] for index in range(end) if tags[index] == DT_NEEDED]
 
     def offset_of(self, address: int) -> int | None:
         """Return the offset in the file of the byte that is mapped at `address`, or None."""

@@ -104,9 +104,7 @@ class LinuxLoader(Loader):
         for name, address in entries:
             if name.startswith(b"/"):
                 objects[os.fsdecode(name)] = address
-            elif b"/" in name or name.startswith(
-                b"lib"
-            ):  # this leaves out the program and the vDSO
+            elif b"/" in name or name.startswith(b"lib"):  # It is not the program or the vDSO.
                 objects[os.fsdecode(_find_file_at(address) or name)] = address
         return objects
 

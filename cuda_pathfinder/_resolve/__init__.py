@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from .._catalog import ARTIFACTS, LANDMARKS, LINKER, RUNTIME_HEADERS, row
+from .._catalog import LANDMARKS, LIBRARIES, LINKER, RUNTIME_HEADERS, row
 from .._catalog.packages import MAJORS, OLDEST_DRIVER
 from .._model import Conflict, Fault, Release, Requirement, Resolution, cached_property
 from . import rules
@@ -14,9 +14,10 @@ if TYPE_CHECKING:
     from collections.abc import Iterable, Iterator, Sequence
 
     from .._catalog import Artifact
-    from .._model import Candidate, Commitments, FaultCode, Hardware, Rejection, Settings
+    from .._model import Candidate, Commitments, Hardware, Rejection, Settings
     from .._search import Inventory
     from .._target import Target
+    from .._types import FaultCode
     from .._versions import Version
     from .rules import Rule
 
@@ -350,8 +351,11 @@ class ResolutionContext:
                 if copy.artifact is LINKER and copy.major == like.major:
                     yield copy
                     return
-        copies = resolver.copies(LINKER, like.major, self._should_search_path)
-        yield from resolver.sound(copy for copy in copies if copy.major == like.major)
+        # Most callers stop at the first copy, before it matters whether PATH may be searched.
+        for on_path in False, True:
+            if not on_path or self._should_search_path:
+                copies = resolver.copies(LINKER, like.major, on_path)
+                yield from resolver.sound(copy for copy in copies if copy.major == like.major)
 
     @cached_property
     def _should_search_path(self) -> bool:
@@ -367,7 +371,7 @@ class ResolutionContext:
             return True
         if not (linker := find_own_copy(LINKER, major)):
             return False
-        feeders = (other for other in ARTIFACTS if other.feeds_linker and other.kind == "library")
+        feeders = (other for other in LIBRARIES if other.feeds_linker)
         own_feeders = filter(None, (find_own_copy(library, major) for library in feeders))
         return any(is_too_old_for(linker, feeder) for feeder in own_feeders)
 

@@ -5,8 +5,7 @@ Each source below returns the majors that it sees. The first source that sees an
 
 from __future__ import annotations
 
-from .._catalog import ARTIFACTS, LANDMARKS, RUNTIME_HEADERS, row
-from .._catalog.consumers import DECIDERS
+from .._catalog import LANDMARKS, RUNTIME_HEADERS, row
 from .._catalog.packages import MAJORS
 from .._model import Release, replace
 from .._versions import is_different
@@ -25,7 +24,7 @@ if TYPE_CHECKING:
 def imported_consumer(resolver: Resolver) -> list[Release]:
     """Return the major of CuPy, cuda-bindings or torch, if one of them is imported."""
     distributions = resolver.target.distributions
-    for consumer in filter(distributions.is_imported, DECIDERS):
+    for consumer in filter(distributions.is_imported, distributions.list_deciders()):
         if build := distributions.build_of(consumer):
             return [Release(build.cuda, "imported", build=build)]
     return []
@@ -50,7 +49,7 @@ def installed_consumer(resolver: Resolver) -> list[Release]:
     """Return the major of CuPy, cuda-bindings or torch, if one of them is installed."""
     if resolver.settings.root:
         return []
-    for consumer in DECIDERS:
+    for consumer in resolver.target.distributions.list_deciders():
         if build := resolver.target.distributions.build_of(consumer):
             return [Release(build.cuda, "installed", build=build)]
     return []
@@ -139,6 +138,8 @@ def _choose_one(resolver: Resolver, releases: Sequence[Release]) -> Release:
 
 def _is_installed(resolver: Resolver, release: Version) -> bool:
     """Return whether any component of a release is installed. PATH is searched last."""
+    from .._catalog import ARTIFACTS
+
     for on_path in False, True:
         for artifact in *LANDMARKS, *ARTIFACTS:
             copies = resolver.copies(artifact, on_path=on_path)

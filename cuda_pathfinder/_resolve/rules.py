@@ -6,7 +6,7 @@ return None if all is well. The tuples further down give their order.
 
 from __future__ import annotations
 
-from .._catalog import ARTIFACTS, DRIVER, LINKER
+from .._catalog import DRIVER, LINKER
 from .._catalog.packages import OLDEST_DRIVER
 from .._model import Conflict, Rejection, Requirement
 from .._versions import abi_of, format_version, is_different, is_older, parse_version
@@ -168,6 +168,8 @@ def _list_feeders(linker: Candidate, context: ResolutionContext) -> Iterator[Can
     newer = [copy for copy in context.linkers(linker) if is_older(linker.cuda, copy.cuda)]
     if not newer:
         return
+    from .._catalog import ARTIFACTS
+
     is_usual = linker.cuda[:1] == context.resolver.release.cuda[:1]
     for artifact in ARTIFACTS:
         if artifact.feeds_linker:

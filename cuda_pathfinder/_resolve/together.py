@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from .._catalog import ARTIFACTS, PARTS
+from .._catalog import LIBRARIES, PARTS
 from .._model import Resolution, replace
 from . import Resolver
 from .major import decide_major
@@ -24,7 +24,7 @@ def resolve_together(resolver: Resolver, needs: Sequence[Requirement]) -> Resolu
     rejections: dict[Requirement, Sequence[tuple[Candidate, Rejection]]] = {}
     picks: dict[str, Candidate] = {}
     conflicts: list[Conflict] = []
-    process, rows = resolver.process, [*ARTIFACTS, *PARTS.values()]
+    process, rows = resolver.process, [*LIBRARIES, *PARTS.values()]
     for need in sorted(needs, key=lambda need: rows.index(need.artifact)):
         resolution = Resolver(resolver.inventory, process, release).resolve(need)
         answers.update(resolution.answers)

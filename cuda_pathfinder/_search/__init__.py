@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 
-from .._catalog import ARTIFACTS
+from .._catalog import LIBRARIES
 from .._model import Binary, Candidate, Gap, Origin, Place, replace
 from .._target.filesystem import SEP, absolute, current_stamp
 from .._versions import parse_version
@@ -33,14 +33,14 @@ class Inventory:
         self.target = target
         self.settings = settings
         self.links: LinkWalker = LinkWalker(target)
-        self._catalogue_size = len(ARTIFACTS)
+        self._catalogue_size = len(LIBRARIES)
         self._identifier = Identifier(target)
         self._files: dict[tuple[object, Artifact], list[tuple[Place | Gap, Sequence[str]]]] = {}
         self._candidates: dict[tuple[str, Artifact, Binary | None], Candidate] = {}
 
     def is_current(self) -> bool:
         """Return whether no library has been registered and no package installed meanwhile."""
-        if self._catalogue_size != len(ARTIFACTS):
+        if self._catalogue_size != len(LIBRARIES):
             return False
         fs, distributions = self.target.fs, self.target.distributions
         prefixes = tuple(self.target.interpreter.prefixes)

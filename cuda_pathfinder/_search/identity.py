@@ -6,7 +6,7 @@ import os
 
 from .._catalog import NVRTC, RUNTIME_HEADERS, library_of, row
 from .._catalog.packages import MAJORS
-from .._model import Fault, Frozen
+from .._model import Fault, Frozen, cached
 from .._target.distributions import OF_INTEREST
 from .._target.filesystem import SEP
 from .._versions import abi_of, decode_release, format_version, is_different, parse_version
@@ -76,7 +76,6 @@ class Identifier:
     def __init__(self, target: Target) -> None:
         self._target = target
         self._fs = target.fs
-        self._manifests: dict[str, tuple[dict[str, str], Version]] = {}
 
     def identify(self, artifact: Artifact, real: str, soname: str, image: Image | None) -> Identity:
         """Identify a file. The file itself is trusted most, then its package, then its install."""
@@ -187,18 +186,17 @@ class Identifier:
                 return Identity("", False, name if is_conda else "", versions[name], release)
         return Identity(cuda=release)
 
+    @cached
     def _read_manifest(self, root: str) -> tuple[dict[str, str], Version]:
         """Return the versions of a toolkit's parts, and its release."""
-        if root not in self._manifests:
-            versions = _versions_in_json(self._fs.text(f"{root}{SEP}version.json"))
-            release = (
-                parse_version(versions.get("cuda", ""))
-                or self._release_in_header(f"{root}{SEP}include")
-                or _release_in_directory_name(root)
-                or self._release_in_runtime_name(root)
-            )
-            self._manifests[root] = versions, release[:2]
-        return self._manifests[root]
+        versions = _versions_in_json(self._fs.text(f"{root}{SEP}version.json"))
+        release = (
+            parse_version(versions.get("cuda", ""))
+            or self._release_in_header(f"{root}{SEP}include")
+            or _release_in_directory_name(root)
+            or self._release_in_runtime_name(root)
+        )
+        return versions, release[:2]
 
     def _release_in_header(self, include: str) -> Version:
         header = self._fs.read(f"{include}{SEP}cuda_runtime_api.h", 1 << 14)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from .._model import Gap, Place, replace
+from .._model import Gap, Place, cached, replace
 from .._target.filesystem import SEP
 from .._versions import abi_of, is_soname, parse_version
 
@@ -216,6 +216,7 @@ def own_directories(target: Target, site: str, artifact: Artifact) -> list[str]:
     return paths
 
 
+@cached
 def find_root(target: Target, directory: str) -> str:
     """Return the root of a directory's install, or in an unknown layout the directory itself."""
     trunk, _ = split_major(target, directory)
@@ -226,6 +227,7 @@ def find_root(target: Target, directory: str) -> str:
     return target.fs.at("/usr") if root == target.fs.at("") else root
 
 
+@cached
 def split_major(target: Target, directory: str) -> tuple[str, int | None]:
     """Split the CUDA major off a directory, in an install that has one for each major.
 

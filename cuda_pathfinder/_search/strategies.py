@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from .._catalog import LANDMARKS
 from .._formats import FormatError
-from .._model import Gap, Origin, Place, replace
+from .._model import Gap, Origin, Place, cached, replace
 from .._target import tidy
 from .._target.filesystem import SEP, WSL_DRIVER
 from .._versions import is_soname
@@ -20,7 +20,7 @@ from .layouts import (
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable, Iterable, Sequence
+    from collections.abc import Callable, Sequence
 
     from .._catalog import Artifact
     from .._model import Candidate
@@ -136,7 +136,7 @@ def loader_toolkits(target: Target, artifact: Artifact) -> Places:
     is_on_its_path = artifact.kind == "library" and artifact.inside not in ("nvvm", "cupti")
     if artifact.is_part_of_driver or is_on_its_path:
         return
-    toolkits = target.once(_find_loader_toolkits)
+    toolkits = _find_loader_toolkits(target)
     for root, origin in toolkits.items():
         if not _is_left_to_conda(target, root, artifact):
             yield from list_places_in_install(target, root, artifact, origin)
@@ -144,28 +144,25 @@ def loader_toolkits(target: Target, artifact: Artifact) -> Places:
         yield Gap("system-loader", "no-toolkit")
 
 
+@cached
 def _find_loader_toolkits(target: Target) -> dict[str, Origin]:
     """Return the root of each such toolkit, with those that the user chose first."""
-    toolkits: dict[str, Origin] = {}
-    for root, origin in sorted(_list_landmark_roots(target), key=lambda pair: pair[1].default):
-        toolkits.setdefault(root, origin)
-    return toolkits
-
-
-def _list_landmark_roots(target: Target) -> Iterable[tuple[str, Origin]]:
-    """Yield the toolkit root of each well-known CUDA library that the loader can reach."""
+    chosen: dict[str, Origin] = {}
+    by_default: dict[str, Origin] = {}
     for landmark in LANDMARKS:
         for place in loader_offers(target, landmark):
             if not isinstance(place, Place):
                 continue
-            if place.origin.route == "default-directory" and target.loader.has_cache:
+            way = place.origin
+            if way.route == "default-directory" and target.loader.has_cache:
                 continue  # the cache covers them
+            toolkits = by_default if way.default else chosen
             for name in list_names_at(target, place, landmark):
                 directory = target.fs.real(place.directory + SEP + name).rpartition(SEP)[0]
                 root = find_root(target, directory)
-                if find_site_of_wheel(target, root, landmark)[0] is None:
-                    way = place.origin
-                    yield root, replace(way, route="toolkit", neighbour=name, through=way)
+                if root not in toolkits and find_site_of_wheel(target, root, landmark)[0] is None:
+                    toolkits[root] = replace(way, route="toolkit", neighbour=name, through=way)
+    return chosen | {root: origin for root, origin in by_default.items() if root not in chosen}
 
 
 def _is_left_to_conda(target: Target, directory: str, artifact: Artifact) -> bool:
@@ -189,7 +186,7 @@ def wheels(target: Target, artifact: Artifact) -> Places:
     may_be_elsewhere = (
         package.directories or target.windows or not package.wheel.startswith("nvidia/")
     )
-    likely = sites if may_be_elsewhere else target.once(_list_sites_of_nvidia)
+    likely = sites if may_be_elsewhere else _list_sites_of_nvidia(target)
     directories = [
         path for site in likely for path in list_wheel_directories(target, site, artifact)
     ]
@@ -204,6 +201,7 @@ def wheels(target: Target, artifact: Artifact) -> Places:
         yield Gap("site-packages", "no-wheel", subject=str(len(sites)))
 
 
+@cached
 def _list_sites_of_nvidia(target: Target) -> list[str]:
     return [site for site in target.distributions.sites if "nvidia" in target.fs.names(site)]
 
@@ -301,10 +299,11 @@ def usual_locations(target: Target, artifact: Artifact) -> Places:
     if artifact.is_part_of_driver:
         return
     origin = Origin("well-known", "usual-location", default=True)
-    for root in target.once(_find_usual_roots):
+    for root in _find_usual_roots(target):
         yield from list_places_in_install(target, root, artifact, origin)
 
 
+@cached
 def _find_usual_roots(target: Target) -> list[str]:
     roots: dict[object, str] = {}
     for root in _find_matches(target, WINDOWS_ROOTS if target.windows else LINUX_ROOTS):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import sys
 
-from .._model import Frozen, LoaderPaths, Probe, cached_property, replace
+from .._model import Frozen, LoaderPaths, Probe, cached, cached_property, replace
 from .._system import calls
 from .filesystem import FileSystem, absolute
 
@@ -98,7 +98,6 @@ class Target:
         self.probe: Probe = probe or Probe()
         self._loader_paths = loader_paths
         self._list_mapped = list_mapped
-        self._derived: dict[object, Any] = {}
         # Our hooks act in programs that never called us. Those must not hang on a dead mount.
         self.fs.is_impatient |= interpreter.has_hooks
 
@@ -142,12 +141,10 @@ class Target:
 
         return HardwareFacts(self.fs, self.probe)
 
+    @cached
     def once(self, derive: Callable[[Target], T]) -> T:
         """Return `derive(self)`, which is computed only the first time."""
-        if derive not in self._derived:
-            self._derived[derive] = derive(self)
-        result: T = self._derived[derive]
-        return result
+        return derive(self)
 
     def path_entries(self) -> list[str]:
         """Return the entries of PATH, without the empty ones that mean the current directory."""

@@ -4,14 +4,12 @@ from __future__ import annotations
 
 from .._catalog.packages import major_of_wheel
 from .._catalog.packages import normalise as normalise
-from .._model import Build, Frozen, cached_property
+from .._model import Build, Frozen, cached, cached_property
 from .._versions import parse_version
 from .filesystem import SEP, absolute
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterator
-
     from .._catalog.consumers import Consumer
     from .._versions import Version
     from . import Interpreter
@@ -19,6 +17,8 @@ if TYPE_CHECKING:
 
 # The prefixes of NVIDIA's wheels, and of the packages that decide the CUDA major.
 OF_INTEREST = ("nv", "cu", "torch-", "numba_cuda-")
+# The modules and distributions of those packages. Without them, their table is not imported.
+DECIDER_NAMES = ("cupy", "cuda.bindings", "cuda-bindings", "cuda-python", "torch")
 CONDA_RELEASE_PACKAGES = ("cuda-version", "cudatoolkit", "cuda-cudart", "cuda-nvrtc")
 
 
@@ -37,8 +37,6 @@ class Distributions:
     def __init__(self, fs: FileSystem, interpreter: Interpreter) -> None:
         self._fs = fs
         self._modules = interpreter.modules
-        self._listed: dict[object, list[Distribution]] = {}
-        self._conda: dict[str, dict[str, str]] = {}
         # The standard library holds hundreds of files, and never a wheel.
         stdlib = f"{interpreter.prefixes[-1:] and interpreter.prefixes[-1]}/lib/python3."
         stdlib += str(interpreter.version[1])
@@ -53,19 +51,28 @@ class Distributions:
 
         A name can occur twice, because `pip install --target` leaves older versions behind.
         """
-        if (site, starts) not in self._listed:
-            found = self._listed[site, starts] = []
-            entries = [entry for entry in self._fs.names(site) if entry.startswith(starts)]
-            for entry in sorted(entries):
-                if entry.endswith(".dist-info"):
-                    name, _, version = entry.removesuffix(".dist-info").rpartition("-")
-                    found.append(Distribution(normalise(name), version, site, site + SEP + entry))
-            # The system's packages often have NAME-VERSION.egg-info, perhaps with -py3.9.
-            for entry in sorted(entry for entry in entries if entry.endswith(".egg-info")):
+        return self._list_site(site, starts)
+
+    @cached
+    def _list_site(self, site: str, starts: tuple[str, ...]) -> list[Distribution]:
+        names = list(self._fs.names(site))
+        if all(starts):
+            # Among thousands of names, it is far quicker to go through a list than a set, and to
+            # test one letter before the prefixes.
+            initials = "".join(start[0] for start in starts)
+            names = [name for name in names if name[0] in initials and name.startswith(starts)]
+        found, entries = [], sorted(names)
+        for entry in entries:
+            if entry.endswith(".dist-info"):
+                name, _, version = entry.removesuffix(".dist-info").rpartition("-")
+                found.append(Distribution(normalise(name), version, site, site + SEP + entry))
+        # The system's packages often have NAME-VERSION.egg-info, perhaps with -py3.9.
+        for entry in entries:
+            if entry.endswith(".egg-info"):
                 name, version, *_ = *entry.removesuffix(".egg-info").split("-"), ""
                 if parse_version(version) and all(other.name != normalise(name) for other in found):
                     found.append(Distribution(normalise(name), version, site, site + SEP + entry))
-        return self._listed[site, starts]
+        return found
 
     @cached_property
     def by_name(self) -> dict[str, Distribution]:
@@ -76,25 +83,24 @@ class Distributions:
                 found.setdefault(distribution.name, distribution)
         return found
 
-    def _list_cuda_related(self) -> Iterator[Distribution]:
-        for site in self.sites:
-            yield from self.in_site(site)
+    @cached_property
+    def _cuda_related(self) -> list[Distribution]:
+        return [distribution for site in self.sites for distribution in self.in_site(site)]
 
     def wheel_majors(self) -> list[int]:
         """Return the CUDA major of each of NVIDIA's wheels."""
-        majors = [major_of_wheel(wheel.name, wheel.version) for wheel in self._list_cuda_related()]
+        majors = [major_of_wheel(wheel.name, wheel.version) for wheel in self._cuda_related]
         return [major for major in majors if major]
 
     def is_conda(self, prefix: str) -> bool:
         """Return whether a directory is a conda environment."""
         return bool(self._fs.identity(f"{prefix}{SEP}conda-meta"))
 
+    @cached
     def conda_versions(self, prefix: str) -> dict[str, str]:
         """Return the version of each package in a conda environment."""
-        if prefix not in self._conda:
-            records = [name.rsplit("-", 2) for name in self._fs.names(f"{prefix}{SEP}conda-meta")]
-            self._conda[prefix] = {record[0]: record[1] for record in records if len(record) == 3}
-        return self._conda[prefix]
+        records = [name.rsplit("-", 2) for name in self._fs.names(f"{prefix}{SEP}conda-meta")]
+        return {record[0]: record[1] for record in records if len(record) == 3}
 
     def conda_release(self, prefix: str | None = None) -> Version:
         """Return the CUDA release of a conda environment, by default the interpreter's, or ()."""
@@ -106,6 +112,18 @@ class Distributions:
     def has_cuda_from_conda(self) -> bool:
         """Return whether the environment's CUDA comes from conda, and not from wheels."""
         return bool(self.conda_release()) and not self.wheel_majors()
+
+    def list_deciders(self) -> tuple[Consumer, ...]:
+        """Return the packages that decide the CUDA major, or () if none of them is present."""
+        if not self._has_decider and self._modules.keys().isdisjoint(DECIDER_NAMES):
+            return ()
+        from .._catalog.consumers import DECIDERS
+
+        return DECIDERS
+
+    @cached_property
+    def _has_decider(self) -> bool:
+        return any(found.name.startswith(DECIDER_NAMES) for found in self._cuda_related)
 
     def is_imported(self, consumer: Consumer) -> bool:
         """Return whether the interpreter has imported a package."""
@@ -120,7 +138,7 @@ class Distributions:
         declared = getattr(self._modules.get(module), "__dict__", {}).get(attribute)
         if isinstance(declared, str) and parse_version(declared):
             return Build(consumer, parse_version(declared)[:1], version=declared)
-        for distribution in self._list_cuda_related():
+        for distribution in self._cuda_related:
             if distribution.name.rstrip("0123456789x") in consumer.distributions:
                 cuda = self._read_release(consumer, distribution)
                 return (

@@ -8,12 +8,13 @@ import sys
 from _io import FileIO
 
 from .._formats import FormatError
+from .._model import cached
 from .._system import answers_in_time, attempt, calls
 from .._versions import parse_version
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable
+    from collections.abc import Callable, Collection
     from typing import BinaryIO, TypeVar
 
     from .._catalog import Artifact
@@ -38,10 +39,8 @@ class FileSystem:
         self.is_impatient = False  # whether to skip a directory that hangs, such as a dead mount
         self.unreadable: dict[object, str] = {}  # why a directory could not be listed, by identity
         self._statuses: dict[str, os.stat_result | OSError] = {}
-        self._has_entry: dict[str, bool] = {}
-        self._matches: dict[tuple[str, str], list[str]] = {}
         self._real: dict[str, str] = {"": "", "/": "/"}
-        self._names: dict[object, list[str]] = {None: []}
+        self._names: dict[object, Collection[str]] = {None: []}
         self._libraries: dict[object, dict[Artifact, list[str]]] = {None: {}}
 
     def at(self, path: str) -> str:
@@ -72,11 +71,10 @@ class FileSystem:
         """Return whether a path leads to anything."""
         return not isinstance(self.status(path), OSError)
 
+    @cached
     def has_entry(self, path: str) -> bool:
         """Return whether a path exists, counting a dangling symbolic link too."""
-        if path not in self._has_entry:
-            self._has_entry[path] = not isinstance(attempt(calls.lstat, path), OSError)
-        return self._has_entry[path]
+        return not isinstance(attempt(calls.lstat, path), OSError)
 
     def is_file(self, path: str) -> bool:
         """Return whether a path leads to a regular file."""
@@ -118,7 +116,7 @@ class FileSystem:
             self._real[path] = self.real(target if target[0] == "/" else f"{parent}/{target}")
         return self._real[path]
 
-    def names(self, directory: str) -> list[str]:
+    def names(self, directory: str) -> Collection[str]:
         """Return the entries of a directory, in no order."""
         key = self.identity(directory)
         if key not in self._names:
@@ -128,7 +126,7 @@ class FileSystem:
             self._names[key] = [] if isinstance(names, OSError) else names
         return self._names[key]
 
-    def _reuse_import_listing(self, directory: str) -> list[str]:
+    def _reuse_import_listing(self, directory: str) -> Collection[str]:
         """Return the entries of a large directory if Python's importer has listed it, or else [].
 
         Listing a site-packages with 3,000 distributions again would take as long as a whole search.
@@ -140,7 +138,7 @@ class FileSystem:
         # On Windows the importer changes the letter case of the names.
         if len(names) < LARGE_DIRECTORY or os.name == "nt" or isinstance(status, OSError):
             return []
-        return list(names) if getattr(finder, "_path_mtime", None) == status.st_mtime else []
+        return names if getattr(finder, "_path_mtime", None) == status.st_mtime else []
 
     def subdirectories(self, directory: str) -> list[str]:
         """Return the names of the directories in a directory, without those that are links."""
@@ -170,10 +168,9 @@ class FileSystem:
         """
         if "*" not in pattern:
             return [under.rstrip("/" + SEP) + SEP + pattern.strip("/").replace("/", SEP)]
-        if (pattern, under) not in self._matches:
-            self._matches[pattern, under] = self._match(pattern, under)
-        return list(self._matches[pattern, under])
+        return list(self._match(pattern, under))
 
+    @cached
     def _match(self, pattern: str, under: str) -> list[str]:
         head, _, rest = pattern.strip("/").partition("*")
         path = under.rstrip("/" + SEP) + SEP + head.replace("/", SEP)

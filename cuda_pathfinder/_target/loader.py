@@ -10,7 +10,7 @@ import stat
 
 from .._formats import FormatError, elf
 from .._formats.ld_cache import LoaderCache
-from .._model import Binary, Fault, Frozen, Origin, Place, cached_property, replace
+from .._model import Binary, Fault, Frozen, Origin, Place, cached, cached_property, replace
 from .filesystem import SEP, absolute
 
 TYPE_CHECKING = False
@@ -52,10 +52,6 @@ class LoaderSearch:
         self._list_mapped = list_mapped
         self._target = target
         self._fs = fs = target.fs
-        self._files: dict[tuple[str, str], Image | Fault | None] = {}
-        self._cached: dict[str, list[tuple[str, str]]] = {}
-        self._levels: dict[str, list[str]] = {}
-        self._own: dict[str, list[Place]] = {}
         # /lib is /usr/lib on most distributions.
         defaults = {fs.identity(path) or path: path for path in paths.defaults}
         self.defaults = [Place(directory, DEFAULT) for directory in defaults.values()]
@@ -116,18 +112,15 @@ class LoaderSearch:
         if needed_by.image.runpath:
             yield from self._own_directories(needed_by)
 
-    def _own_directories(self, binary: Binary) -> list[Place]:
-        """Return the directories of a binary's RUNPATH or RPATH."""
-        if binary.path not in self._own:
-            directory, _, name = binary.path.rpartition(SEP)
-            own = Origin("system-loader", "rpath", neighbour=name)
-            places = self._own[binary.path] = []
-            for entry in binary.image.runpath or binary.image.rpath:
-                path = self.expand(entry, directory)
-                # Some of NVIDIA's RUNPATHs end in an empty entry, meaning the current directory.
-                # What lies there is not the binary's own.
-                places += self._with_hwcaps([path], own if path.startswith("/") else LOADER_PATH)
-        return self._own[binary.path]
+    def _own_directories(self, binary: Binary) -> Iterator[Place]:
+        """Yield the directories of a binary's RUNPATH or RPATH."""
+        directory, _, name = binary.path.rpartition(SEP)
+        own = Origin("system-loader", "rpath", neighbour=name)
+        for entry in binary.image.runpath or binary.image.rpath:
+            path = self.expand(entry, directory)
+            # Some of NVIDIA's RUNPATHs end in an empty entry, meaning the current directory.
+            # What lies there is not the binary's own.
+            yield from self._with_hwcaps([path], own if path.startswith("/") else LOADER_PATH)
 
     def expand(self, entry: str, origin: str) -> str:
         """Fill in $ORIGIN and $LIB. $PLATFORM stays, since glibc does not report its value.
@@ -145,32 +138,31 @@ class LoaderSearch:
     def _with_hwcaps(self, entries: Iterable[str], origin: Origin) -> Iterator[Place]:
         """Yield each directory of a search path, after its subdirectories for this processor."""
         for entry in entries:
-            if entry not in self._levels:
-                directory = absolute(entry)
-                self._levels[entry] = [*self._list_hwcaps(directory), directory]
-            for directory in self._levels[entry]:
+            for directory in self._list_directories(entry):
                 yield Place(directory, origin)
 
-    def _list_hwcaps(self, directory: str) -> list[str]:
+    @cached
+    def _list_directories(self, entry: str) -> list[str]:
+        directory = absolute(entry)
         if HWCAP_NAMES.isdisjoint(self._fs.names(directory)):  # a search lists it anyway
-            return []
+            return [directory]
         from .hwcaps import list_subdirectories
 
         names = list_subdirectories(self._fs, self._target.interpreter.arch, self.paths.glibc)
-        return list(filter(self._fs.identity, (f"{directory}/{name}" for name in names)))
+        return [*filter(self._fs.identity, (f"{directory}/{name}" for name in names)), directory]
 
+    @cached
     def in_cache(self, prefix: str) -> list[tuple[str, Place]]:
         """Return the name and the place of each entry of ld.so.cache whose name has a prefix."""
-        if prefix not in self._cached:
-            self._cached[prefix] = []
-            try:
-                if self.cache is None and self._fs.identity(self.cache_path):
-                    self.cache = LoaderCache(self._fs.read(self.cache_path))
-                if isinstance(self.cache, LoaderCache):
-                    self._cached[prefix] = self.cache.lookup(prefix, self._target.interpreter.arch)
-            except FormatError as error:  # the loader ignores a damaged cache too
-                self.cache = error
-        return [(name, _place_of(path, CACHE)) for name, path in self._cached[prefix]]
+        try:
+            if self.cache is None and self._fs.identity(self.cache_path):
+                self.cache = LoaderCache(self._fs.read(self.cache_path))
+            if isinstance(self.cache, LoaderCache):
+                entries = self.cache.lookup(prefix, self._target.interpreter.arch)
+                return [(name, _place_of(path, CACHE)) for name, path in entries]
+        except FormatError as error:  # the loader ignores a damaged cache too
+            self.cache = error
+        return []
 
     @property
     def has_cache(self) -> bool:
@@ -195,13 +187,9 @@ class LoaderSearch:
         """Return the image or the fault of a library, or with the kind "binary", of a program."""
         return self.read_file(path, kind) or Fault("other-format", path, "a script")
 
+    @cached
     def read_file(self, path: str, kind: str) -> Image | Fault | None:
         """Return a file's fault, or else its image. Scripts, headers and archives have neither."""
-        if (path, kind) not in self._files:
-            self._files[path, kind] = self._check(path, kind)
-        return self._files[path, kind]
-
-    def _check(self, path: str, kind: str) -> Image | Fault | None:
         if assumed := self._fs.assumed_image(path):
             return assumed if kind == "library" else None
         status = self._fs.status(path)

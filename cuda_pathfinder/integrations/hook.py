@@ -55,7 +55,6 @@ PACKAGES_THAT_OPEN_FROM_C = ("ctranslate2", "jax", "onnxruntime", "tensorflow", 
 STARTUP = os.path.join(os.path.dirname(__file__), "_startup")  # `run` puts it on PYTHONPATH
 WRAPPED_MARK = "_cuda_pathfinder_watches"
 ORIGIN = "cuda_pathfinder's stand-in"
-OBJECTS_PER_IMPORT = 20_000  # Importing the whole search creates fewer objects than this.
 RTLD_NOLOAD = getattr(os, "RTLD_NOLOAD", 0)
 
 _asking: set[str] = set()  # The modules for which we are asking the other hooks right now.
@@ -112,33 +111,16 @@ def import_own(name: str, *from_stdlib: str) -> "Any":
             signals.pthread_sigmask(signals.SIG_BLOCK, _list_handled_signals(signals))
         for module in "__future__", *from_stdlib:
             _import_from_stdlib(module)
-        return _imported.setdefault(name, _import_without_collections(name))
+        # `from .._process import ...` would lock that module before the package that imports it.
+        from .. import _process
+
+        _imported[name] = _process.import_without_collections(
+            lambda: __import__(name, globals(), None, ["__name__"], level=2)
+        )
+        return _imported[name]
     finally:
         if can_block:
             signals.pthread_sigmask(signals.SIG_SETMASK, mask)
-
-
-def _import_without_collections(name: str) -> ModuleType:
-    """Import a module of this package while the garbage collector waits.
-
-    An import leaves little garbage, but each collection that it triggers brings the program closer
-    to a full one, which takes far longer than all our work. Raising the threshold, unlike
-    `gc.disable()`, lets us notice if another thread changes the setting meanwhile.
-    """
-    import gc
-
-    # `from .._process import ...` would lock that module before the package that imports it.
-    from .. import _process
-
-    with _process.import_lock:
-        threshold = gc.get_threshold()[0]
-        raised = threshold and threshold + OBJECTS_PER_IMPORT  # Zero turns the collector off.
-        gc.set_threshold(raised)
-        try:
-            return __import__(name, globals(), None, ["__name__"], level=2)
-        finally:
-            if gc.get_threshold()[0] == raised:
-                gc.set_threshold(threshold)
 
 
 def _list_handled_signals(signals: "Any") -> list[int]:

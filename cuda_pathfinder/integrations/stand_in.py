@@ -8,7 +8,7 @@ from _thread import get_ident
 
 from .. import _process
 from .._catalog import ARTIFACTS, Artifact, find_row, row
-from .._errors import IncompatibleError, LoadError, NotFoundError, UnknownNameError
+from .._errors import IncompatibleError, LoadError, NotFoundError, PathfinderError, UnknownNameError
 from .._load import ffi
 from .._records import Record
 from .._versions import parse_version
@@ -29,7 +29,7 @@ IS_WINDOWS = sys.platform == "win32"
 POINTER_ADDRESS_SPACE = 2**64
 
 # To a consumer, a copy that cannot be used is as good as none.
-UNUSABLE = (LoadError, IncompatibleError)
+UNAVAILABLE = (NotFoundError, LoadError, IncompatibleError)
 # NVIDIA's SUPPORTED_* lists leave out these components of our catalogue.
 _NOT_LISTED_BY_NVIDIA = {
     "library": ("nvrtc-builtins", "nvtx"),
@@ -105,35 +105,36 @@ class UnsupportedBinaryError(Exception):
         return f"unknown program {self.utility!r}. The names are: {names}."
 
 
-_joint_classes: dict[tuple[type[Exception], type[Exception]], type[Exception]] = {}
+_joint_classes: dict[tuple[type[Exception], type[Exception]], Any] = {}
 
 
-def _make_joint_error(theirs: type[Exception], ours: type[Exception], *args: object) -> Exception:
-    """Return an error that is an instance of both classes, and has the name of NVIDIA's.
+def _make_joint_class(theirs: type[Exception], ours: type[Exception]) -> Any:
+    """Return a subclass of two error classes, which has the name of NVIDIA's.
 
-    Its class is created on demand, because a late `activate()` replaces NVIDIA's classes here.
+    It is created on demand, because a late `activate()` replaces NVIDIA's classes here.
     """
+
+    def reduce(error: Exception) -> tuple[object, ...]:
+        return _unpickle_error, (theirs.__name__, ours, *error.args), vars(error)
+
     if (theirs, ours) not in _joint_classes:
-
-        def reduce(error: Exception) -> tuple[object, ...]:
-            return _unpickle_error, (theirs.__name__, ours, *error.args), vars(error)
-
         members = {"__module__": theirs.__module__, "__reduce__": reduce}
         _joint_classes.setdefault((theirs, ours), type(theirs.__name__, (theirs, ours), members))
-    return _joint_classes[theirs, ours](*args)
+    return _joint_classes[theirs, ours]
 
 
-def _unpickle_error(name: str, ours: type[Exception], *args: object) -> Exception:
+def _unpickle_error(name: str, ours: type[Exception], *args: object) -> Any:
     """Rebuild a joint error from the class that `cuda.pathfinder` has in this process."""
     theirs = getattr(sys.modules.get("cuda.pathfinder"), name, globals()[name])
-    return _make_joint_error(theirs, ours, *args)
+    return _make_joint_class(theirs, ours)(*args)
 
 
-def _join_error(theirs: type[Exception], error: Exception) -> Exception:
+def _join_error(theirs: type[Exception], error: PathfinderError) -> Any:
     """Return one of our errors in a form that can also be caught as one of NVIDIA's."""
-    joint = _make_joint_error(theirs, type(error), *error.args)
-    vars(joint).update(vars(error))
-    return joint
+    joint_class = _make_joint_class(theirs, type(error))
+    if isinstance(error, NotFoundError):  # Most consumers never read it, so it is not worded yet.
+        return joint_class._deferred(lambda: error)
+    return joint_class(str(error), error.trace, error._setting)
 
 
 class _DataclassAttribute:
@@ -218,11 +219,9 @@ def load_nvidia_dynamic_lib(libname: str) -> LoadedDL:
         if newer := _find_newer_function(load_nvidia_dynamic_lib):
             return _loaded.setdefault(libname, newer(libname))
         raise DynamicLibUnknownError(str(error)) from None
-    except NotFoundError as error:
-        if _is_for_this_system(_process.finder().require(libname).artifact):
-            raise DynamicLibNotFoundError(str(error)) from None
-        raise DynamicLibNotAvailableError(str(error)) from None
-    except UNUSABLE as error:
+    except UNAVAILABLE as error:
+        if not _is_for_this_system(_process.finder().require(libname).artifact):
+            raise DynamicLibNotAvailableError(str(error)) from None
         raise _join_error(DynamicLibNotFoundError, error) from None
     elsewhere = library.origin.strategy == "already-loaded"
     if not (IS_WINDOWS or elsewhere):
@@ -321,7 +320,7 @@ def find_or_none(name: str, kind: str) -> Candidate | None:
         return _process.finder().locate(name, kind)
     except NotFoundError:
         return None
-    except UNUSABLE as error:
+    except (LoadError, IncompatibleError) as error:
         import warnings
 
         warnings.warn(str(error).partition("\n")[0], RuntimeWarning, stacklevel=3)
@@ -331,12 +330,9 @@ def find_or_none(name: str, kind: str) -> Candidate | None:
 def _locate(name: str, kind: str, miss: type[Exception]) -> tuple[str, str, str]:
     try:
         found = _process.finder().locate(name, kind)
-    except NotFoundError as error:
-        if _is_for_this_system(row(name, kind)):
-            raise miss(str(error)) from None
-        # For a component of another operating system, NVIDIA's package raises ValueError.
-        raise _make_joint_error(miss, ValueError, str(error)) from None
-    except UNUSABLE as error:
+    except UNAVAILABLE as error:
+        if not _is_for_this_system(row(name, kind)):  # NVIDIA's package then raises ValueError.
+            raise _make_joint_class(miss, ValueError)(str(error)) from None
         raise _join_error(miss, error) from None
     return os.path.realpath(found.path), os.path.basename(found.path), _translate_origin(found)
 

@@ -9,7 +9,7 @@ from __future__ import annotations
 import io
 import os
 import stat
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from typing import BinaryIO, TypeVar
 
 from cuda_pathfinder._catalog import ARTIFACTS, Artifact, library_of
@@ -86,7 +86,7 @@ class OverlayFileSystem(FileSystem):
         is_changed = self.is_hidden(path) or self._key(path) in self._sizes
         return "" if is_changed else self._base.link_target(path)
 
-    def names(self, directory: str) -> list[str]:
+    def names(self, directory: str) -> Collection[str]:
         """Return the entries of a directory, in no order."""
         key = self.identity(directory)
         if key not in self._names:

@@ -15,11 +15,11 @@ SONAME = "libwidgets.so.3"
 
 @pytest.fixture(autouse=True)
 def _the_catalogue_is_put_back(monkeypatch):
+    count, library_count = len(artifacts.ARTIFACTS), len(artifacts.LIBRARIES)
     for index in "_BY_NAME", "_BY_SO", "_BY_DLL":
         monkeypatch.setattr(artifacts, index, dict(getattr(artifacts, index)))
-    count = len(artifacts.ARTIFACTS)
     yield
-    del artifacts.ARTIFACTS[count:]
+    del artifacts.ARTIFACTS[count:], artifacts.LIBRARIES[library_count:]
 
 
 def widgets(directory, *needed, soname=SONAME):

@@ -10,6 +10,8 @@ from support import files
 from support.host import PROJECT, Host, crowd
 
 from cuda_pathfinder import _finder
+from cuda_pathfinder._catalog.consumers import DECIDERS
+from cuda_pathfinder._target.distributions import DECIDER_NAMES
 
 LOADS = "for name in 'nvrtc', 'nvJitLink', 'nvvm': cp.load_nvidia_dynamic_library(name)"
 SURVEY = "ResolvedSet(_process.finder().resolver())"
@@ -27,9 +29,11 @@ _finder.INVENTORY_LIFETIME = 600
 {}
 print(json.dumps(calls[:]))
 """
+FROM_PYTHON = {"__future__", "_ctypes", "gc"}
 # What a plain load has no use for.
 COLD = """_tool _errors _explain _features _gpu _library _records
-    _settings integrations _catalog.registration _formats.linkable _formats.pe
+    _settings integrations _catalog.registration _catalog.build_files _catalog.consumers
+    _formats.linkable _formats.pe
     _load.windows _resolve.tiebreak _search.typed_paths _target.dll_search _target.hardware
     _target.metadata"""
 
@@ -58,14 +62,27 @@ def test_the_modules_that_are_imported(host):
     loaded = imported_by(host, LOADS)
     ours = {name for name in loaded if name.startswith("cuda_pathfinder")}
     assert ours & {f"cuda_pathfinder.{name}" for name in COLD.split()} == set()
-    assert len(ours) <= 26
-    assert loaded - ours <= {"__future__", "_ctypes"}
+    assert len(ours) <= 25
+    assert loaded - ours <= FROM_PYTHON
     program = (
         "cp.activate(); import cuda.pathfinder as p; "
         "p.load_nvidia_dynamic_lib('nvrtc'); cp.find('cudart', 'headers')"
     )
     others = {name for name in imported_by(host, program) if not name.startswith("cuda")}
-    assert others <= {"__future__", "_ctypes", "gc"}
+    assert others <= FROM_PYTHON
+
+
+def test_the_names_that_bring_in_the_table_of_consumers_cover_every_decider():
+    for consumer in DECIDERS:
+        assert consumer.module in DECIDER_NAMES
+        assert all(name.startswith(DECIDER_NAMES) for name in consumer.distributions)
+
+
+@pytest.mark.parametrize("threshold", [0, 900])
+def test_a_load_leaves_the_garbage_collector_as_it_was(host, threshold):
+    host.wheels("13.5.79")
+    program = f"import gc; gc.set_threshold({threshold})\n{LOADS}\nprint(gc.get_threshold()[0])"
+    assert host.code(program, isolated=False) == str(threshold)
 
 
 def test_a_miss_that_nobody_reads_is_not_worded(host):
@@ -76,9 +93,15 @@ try:
     cp.find("cudnn", "headers")
 except cp.NotFoundError:
     pass
+cp.activate()
+from cuda import pathfinder
+try:
+    pathfinder.load_nvidia_dynamic_lib("cudnn")
+except pathfinder.DynamicLibNotFoundError:
+    pass
 """
     loaded = imported_by(host, program)
-    assert {name for name in loaded if not name.startswith("cuda")} <= {"__future__", "_ctypes"}
+    assert {name for name in loaded if not name.startswith("cuda")} <= FROM_PYTHON
     assert not {"cuda_pathfinder._explain.sentences", "cuda_pathfinder._gpu"} & loaded
 
 

@@ -6,6 +6,7 @@ from types import SimpleNamespace
 import pytest
 
 from cuda_pathfinder._catalog import row
+from cuda_pathfinder._catalog.consumers import DECIDERS
 from cuda_pathfinder._formats import Image
 from cuda_pathfinder._model import (
     Binary,
@@ -74,6 +75,9 @@ class Facts:
         return False
 
     conda_prefix = None
+
+    def list_deciders(self):
+        return DECIDERS
 
     def is_imported(self, consumer):
         return False
