@@ -324,6 +324,8 @@ class ProcessState:
 
     def open(self, copy: Candidate) -> int:
         """Load a copy and return its handle, or raise OSError."""
+        if copy.rival:
+            self.loader.add_alias(copy.rival.path.rpartition(SEP)[2], copy.file)
         deep, only_if_loaded = copy.artifact.deep_bound, copy.origin is LOADED
         handle = self.loader.open(copy.file, deep=deep, only_if_loaded=only_if_loaded)
         self.refused.pop(copy.real, None)

@@ -207,6 +207,15 @@ class Fault(Frozen):
         return self.cause.root_cause if self.cause else self
 
 
+class Link(Frozen):
+    """The file that the loader would take for a name, with its contents or its fault."""
+
+    path: str
+    origin: Origin
+    binary: Binary | None = None
+    fault: Fault | None = None
+
+
 class Candidate(Frozen):
     """All that is known about one copy of an artifact, and how the search reached it."""
 
@@ -225,6 +234,7 @@ class Candidate(Frozen):
     package: str = ""  # the pip or conda package that it came in
     needs: tuple[Requirement, ...] = ()
     binary: Binary | None = None
+    rival: Link | None = None  # for a part, another file that its library would open first
 
     @property
     def path(self) -> str:

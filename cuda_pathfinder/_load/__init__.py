@@ -57,6 +57,9 @@ class Loader:
         """Let the loader search for a file name itself, and return whether it loaded one."""
         return not isinstance(attempt(self.open, name), OSError)
 
+    def add_alias(self, name: str, path: str) -> None:
+        """Make a later request for a name get the library at a path, or raise OSError."""
+
     def symbol(self, handle: int, name: str) -> int | None:
         """Return the address of a symbol of a loaded library, or None."""
         return None

@@ -160,6 +160,11 @@ class LinuxLoader(Loader):
             raise OSError(os.fsdecode(error.object)) from None
         return handle
 
+    def add_alias(self, name: str, path: str) -> None:
+        from .alias import load_alias
+
+        load_alias(self, name, path)
+
     def symbol(self, handle: int, name: str) -> int | None:
         address = attempt(ffi.dlsym, handle, name)
         return None if isinstance(address, OSError) else address or None

@@ -176,12 +176,16 @@ class Inventory:
         if artifact.kind == "library":
             soname = (image and image.soname) or file.rpartition(SEP)[2]
         identity = self._identifier.identify(artifact, fs.real(file), soname, image)
+        numbers, rival = parse_version(identity.version), None
         if image and not fault and artifact.kind == "library":
             binary, pins = Binary(file, image, parent), self.settings.pins
-            needs, fault = self.links.require_for_library(artifact, binary, identity.cuda, pins)
+            needs, fault = self.links.require_for_library(
+                artifact, binary, identity.cuda, numbers, pins
+            )
+            rival = None if artifact.is_public else self.links.find_rival(binary, numbers)
         self._candidates[key] = Candidate(
             artifact, origin, file, fs.real(file), fs.stamp(file), fault, soname,
-            numbers=parse_version(identity.version), needs=needs, binary=binary, **vars(identity),
+            numbers=numbers, needs=needs, binary=binary, rival=rival, **vars(identity),
         )  # fmt: skip
         return self._candidates[key]
 

@@ -6,9 +6,9 @@ import os
 
 from .._catalog import DRIVER, library_of, row
 from .._formats.elf import C_RUNTIME
-from .._model import Binary, Fault, Requirement
+from .._model import Binary, Fault, Link, Requirement
 from .._target.filesystem import SEP
-from .._versions import abi_of
+from .._versions import abi_of, format_version
 from .identity import check_file
 from .layouts import list_files_in
 
@@ -88,7 +88,12 @@ class LinkWalker:
         return link.binary
 
     def require_for_library(
-        self, artifact: Artifact, binary: Binary, release: Version, pinned: Collection[Artifact]
+        self,
+        artifact: Artifact,
+        binary: Binary,
+        release: Version,
+        version: Version,
+        pinned: Collection[Artifact],
     ) -> tuple[tuple[Requirement, ...], Fault | None]:
         """Return the dependencies of a library of the catalogue in load order, and any fault."""
         links, fault, _ = self.walk(binary)
@@ -103,7 +108,9 @@ class LinkWalker:
         if artifact.parts:
             parts = row(artifact.parts)
             names = self._list_part_names(parts, binary, release)
-            if names and (parts in pinned or not self._can_find_its_parts(binary, parts, names)):
+            if names and (
+                parts in pinned or not self._can_find_parts(binary, version, parts, names)
+            ):
                 needs += [Requirement(parts, soname=name, needed_by=binary) for name in names]
             elif not names and parts.is_public:  # a private part from elsewhere is of no use
                 needs.append(Requirement(parts, needed_by=binary, optional=True))
@@ -143,7 +150,22 @@ class LinkWalker:
         versioned = [name for name in beside if abi and abi_of(name) == abi]
         return sorted(versioned or [name for name in beside if not abi_of(name)])
 
-    def _can_find_its_parts(self, library: Binary, parts: Artifact, names: list[str]) -> bool:
+    def find_rival(self, part: Binary, version: Version) -> Link | None:
+        """Return another file that the loader would give for a part's name with its whole version.
+
+        cuDNN asks for libcudnn_ops.so.9.20.0 and then .so.9.20 before the soname. A wheel has only
+        the soname, so the same version for another CUDA major can answer first.
+        """
+        fs, (stem, is_versioned, _) = self._target.fs, part.image.soname.partition(".so.")
+        if is_versioned and len(version) > 2:
+            for numbers in version[:3], version[:2]:
+                if link := self._loader.find(f"{stem}.so.{format_version(numbers)}", part):
+                    return None if fs.identity(link.path) == fs.identity(part.path) else link
+        return None
+
+    def _can_find_parts(
+        self, library: Binary, version: Version, parts: Artifact, names: list[str]
+    ) -> bool:
         """Return whether a library and its parts would find the parts beside them without help."""
         fs, directory = self._target.fs, library.path.rpartition(SEP)[0]
         if not (library.image.rpath or library.image.runpath):
@@ -154,6 +176,8 @@ class LinkWalker:
             if fault or image is None:
                 return False
             part = Binary(directory + SEP + name, image)
+            if not parts.is_public and self.find_rival(part, version):
+                return False
             if len(names) > 1:  # one part may open the others
                 openers[_paths_of(part)] = part
         for name in names:

@@ -10,7 +10,7 @@ import stat
 
 from .._formats import FormatError, elf
 from .._formats.ld_cache import LoaderCache
-from .._model import Binary, Fault, Frozen, Origin, Place, cached, cached_property, replace
+from .._model import Binary, Fault, Link, Origin, Place, cached, cached_property, replace
 from .filesystem import SEP, absolute
 
 TYPE_CHECKING = False
@@ -29,15 +29,6 @@ DEFAULT = Origin("system-loader", "default-directory", default=True)
 
 # glibc searches some subdirectories of each directory first. Their paths start with these names.
 HWCAP_NAMES = frozenset(("glibc-hwcaps", "tls", "x86_64", "aarch64", "haswell", "avx512_1"))
-
-
-class Link(Frozen):
-    """The file that the loader would take for a name, with its contents or its fault."""
-
-    path: str
-    origin: Origin
-    binary: Binary | None = None
-    fault: Fault | None = None
 
 
 class LoaderSearch:

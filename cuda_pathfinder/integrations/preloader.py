@@ -9,12 +9,10 @@ from __future__ import annotations
 from .. import _process
 from .._catalog.consumers import CONSUMERS
 from .._finder import debug_logger
-from .._formats.elf import HEADER_SIZE
 from .._model import Binary, Fault, Probe
 from .._system import attempt
 from .._target import debug
 from .._target.filesystem import FileSystem, absolute
-from .alias import load_alias
 from .hook import import_own
 from .link_directory import split_loader_path
 from .programs.groups import GroupReader
@@ -183,8 +181,7 @@ class Preloader:
         if not copy or name not in DRIVER_NAMES or name in (copy.soname, *self._aliases):
             return
         self._aliases.add(name)
-        head = FileSystem().read(copy.file, HEADER_SIZE)
-        if error := attempt(load_alias, self._finder.state.loader, name, copy.file, head):
+        if error := attempt(self._finder.state.loader.add_alias, name, copy.file):
             debug(f"cannot help with {name}: {error}")
 
 
@@ -192,6 +189,7 @@ class Preloader:
 # while `import_own` is blocking the program's signals.
 for _module in (
     "_gpu.queries",
+    "_load.alias",
     "_resolve.tiebreak",
     "_settings",
     "_target.loader",

@@ -5,7 +5,17 @@ from __future__ import annotations
 import os
 
 from ..._formats import TABLE_LIMIT, damaged, read_at, require
-from ..._formats.elf import DT_STRSZ, DT_STRTAB, HEADER_SIZE, LONGEST_STRING, MOST_ENTRIES, Elf
+from ..._formats.elf import (
+    DT_HASH,
+    DT_STRSZ,
+    DT_STRTAB,
+    DT_SYMTAB,
+    HEADER_SIZE,
+    LONGEST_STRING,
+    MOST_ENTRIES,
+    SYMBOL_SIZE,
+    Elf,
+)
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -59,9 +69,7 @@ def library_names(file: BinaryIO, size: int) -> list[str]:
     return list(names)
 
 
-DT_HASH, DT_SYMTAB = 4, 6
 DT_GNU_HASH, DT_VERSYM, DT_VERDEF, DT_VERNEED = 0x6FFFFEF5, 0x6FFFFFF0, 0x6FFFFFFC, 0x6FFFFFFE
-SYMBOL_SIZE = 24
 STB_GLOBAL, SHN_UNDEF, VER_FLG_WEAK = 1, 0, 2
 MOST_SYMBOLS = 1 << 16  # The largest of torch's libraries imports fewer than 8,000.
 MOST_VERSIONS = 1024

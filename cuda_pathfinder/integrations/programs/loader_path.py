@@ -100,6 +100,8 @@ def _list_files(inventory: Inventory, picks: Sequence[Candidate]) -> dict[str, s
     for copy in picks:
         if copy.artifact in (DRIVER, row("nvml")):
             files[copy.soname.removesuffix(".1")] = copy.real
+        if copy.rival:
+            files[os.path.basename(copy.rival.path)] = copy.real
         for path in _list_companions(inventory, copy):
             files.setdefault(os.path.basename(path), inventory.target.fs.real(path))
     return files

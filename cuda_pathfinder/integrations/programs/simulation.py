@@ -107,6 +107,8 @@ class Simulation:
         own = library and resolver.own_part(need, library)
         if not (library and own):
             return
+        if own.rival:
+            yield resolver.inventory.read_copy(need.artifact, own.rival.path, own.rival.origin)
         siblings = [resolver.own_part(sibling, library) for sibling in library.needs]
         for opener in need.needed_by, *(sibling.binary for sibling in siblings if sibling):
             copy = resolver.inventory.loader_gives(replace(need, needed_by=opener))
@@ -232,7 +234,8 @@ def _is_worse_part(copy: Candidate, context: ResolutionContext) -> bool:
     own = library and context.resolver.own_part(context.need, library)
     if not (library and own) or own.real == copy.real:
         return False
-    is_known = bool(copy.numbers and library.numbers)
+    # One version has a build for each CUDA major, and only the major tells those apart.
+    is_known = bool(copy.numbers and library.numbers and (copy.cuda or not own.rival))
     return (
         not is_known or is_older(copy.numbers, library.numbers) or copy.is_of_another_major(library)
     )

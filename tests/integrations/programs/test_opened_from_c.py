@@ -105,7 +105,7 @@ def test_a_package_keeps_the_driver_that_it_bundles(host):
     "refusal",
     [
         "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (0, 0))",
-        "import cuda_pathfinder.integrations.alias as alias; alias.MFD_CLOEXEC = 1 << 20",  # EINVAL
+        "import cuda_pathfinder._load.alias as alias; alias.MFD_CLOEXEC = 1 << 20",  # EINVAL
     ],
 )
 def test_without_an_alias_the_program_gets_its_own_error(host, refusal):

@@ -33,6 +33,23 @@ def test_cudnn_gets_its_own_parts_with_another_build_on_the_loader_path(host):
     assert host.code(ours) == f"9.20.0\n{directory}"
 
 
+@pytest.mark.parametrize("way", ["load", "hooks"])
+def test_cudnn_gets_its_own_parts_where_another_build_has_their_full_names(host, way):
+    host.path.append(str(site := real.target(CUDNN)))
+    directory, old = site / "nvidia/cudnn/lib", real.target(OLD_CUDNN) / "nvidia/cudnn/lib"
+    (system := host.root / "system").mkdir()
+    for part in old.glob(
+        "libcudnn_*"
+    ):  # They stand for CUDA 12's build, and tell themselves apart.
+        real.link_or_copy(part, system / f"{part.name}.20.0")
+    host.set(LD_LIBRARY_PATH=system)
+    program = CALL + "ctypes.CDLL('libz.so.1'); print(real_calls.answer('cudnn', {}))"
+    by_path = program.format(f"ctypes.CDLL('{directory}/libcudnn.so.9')")
+    assert host.code(by_path) == "9.14.0"
+    ours = program.format("cp.load('cudnn').cdll") if way == "load" else f"cp.activate(){by_path}"
+    assert host.code(ours + DIRECTORIES.format("/system/libcudnn")) == "9.20.0"
+
+
 @pytest.mark.system
 def test_a_wheels_cudnn_answers_on_windows(host):
     options = "--python-platform", "x86_64-pc-windows-msvc", "--python-version", "3.12"
