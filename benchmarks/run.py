@@ -16,6 +16,7 @@ sys.path.append(str(Path(__file__).resolve().parents[1] / "tests"))
 import correctness
 import doctor
 import hooks
+import locks
 import outside
 import programs
 import rescues
@@ -30,6 +31,8 @@ PARTS = {
     "without-cuda": programs.report_without_cuda,
     "hooks": hooks.report,
     "doctor": doctor.report,
+    "locks": locks.report,
+    "large-lock": locks.report_speed,
     "outside": outside.report,
     "undo": undo.report,
     "scaling": scaling.report,

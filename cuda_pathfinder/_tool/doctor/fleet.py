@@ -9,6 +9,8 @@ from dataclasses import replace
 from threading import RLock
 
 from cuda_pathfinder import _model
+from cuda_pathfinder._catalog.releases import RELEASES
+from cuda_pathfinder._errors import UnknownNameError
 from cuda_pathfinder._finder import Finder
 from cuda_pathfinder._gpu.fit import release_of_branch
 from cuda_pathfinder._model import Probe
@@ -33,12 +35,10 @@ def examine_nodes(
     """Return the findings of every node, with one plan that suits them all."""
     if not request.nodes:
         return examine(request)
-    nodes = (
-        [_count_image_driver(target, node) for node in request.nodes]
-        if not request.lock
-        else request.nodes
-    )
-    alone = [examine(request._replace(nodes=[node])) for node in nodes]
+    if not request.lock:
+        request = request._replace(nodes=[_count_compat(target, node) for node in request.nodes])
+    requests = [request._replace(nodes=[node]) for node in request.nodes]
+    alone = [examine(one)._replace(request=one) for one in requests]
     if len(alone) == 1:
         return alone[0]._replace(nodes=alone)
 
@@ -49,7 +49,7 @@ def examine_nodes(
     def select(findings: Sequence[Finding]) -> list[Finding]:
         return [finding for finding in findings if finding.id in faults]
 
-    whole = examine(request._replace(nodes=nodes, select=select)) if faults else alone[0]
+    whole = examine(request._replace(select=select)) if faults else alone[0]
     alone = [_adopt_fixes(result, whole.checks) for result in alone]
     checks = _merge([result.checks for result in alone])
     verdicts = {verdict.name: verdict for result in reversed(alone) for verdict in result.verdicts}
@@ -57,19 +57,20 @@ def examine_nodes(
         verdict._replace(findings=_merge([result.list_faults_of(name) for result in alone]))
         for name, verdict in verdicts.items()
     ]
-    request = request._replace(nodes=nodes)
-    hardware = find_common_hardware(nodes)
+    hardware = find_common_hardware(request.nodes)
     return whole._replace(
         checks=checks, verdicts=joined, request=request, hardware=hardware, nodes=alone
     )
 
 
-def _count_image_driver(target: Target, node: Node) -> Node:
+def _count_compat(target: Target, node: Node) -> Node:
     """Return a node with the CUDA of the image's compat driver, if the node accepts that."""
     version = abi_of(os.path.basename(find_image_driver(target)))
     if not node.accepts_driver(version):
         return node
-    return replace(node, cuda=max(node.hardware.driver, release_of_branch(version[0])))
+    return replace(
+        node, cuda=max(node.hardware.driver, release_of_branch(version[0]) or RELEASES[-1])
+    )
 
 
 def _adopt_fixes(result: Diagnosis, planned: Sequence[Finding]) -> Diagnosis:
@@ -96,6 +97,8 @@ def _merge(lists: Sequence[Sequence[Finding]]) -> list[Finding]:
 def examine_lock(finder: Finder, request: Request) -> Diagnosis:
     """Judge a lock's packages for the given nodes, or else for the hardware of this machine."""
     assert request.lock
+    if request.deep or request.modules or request.command or request.pid:
+        raise UnknownNameError("--lock installs nothing, so there is nothing to run or to import")
     with closing(Runner(finder, request.timeout, print)) as runner:
         finder.probe = Probe(runner.ask_driver, request.elsewhere)
         hardware = finder.resolver().hardware

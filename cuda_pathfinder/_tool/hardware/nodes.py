@@ -60,6 +60,15 @@ class Node:
         is_arm = any(gpu.architecture in TEGRA or WITH_ARM.search(gpu.name) for gpu in self.gpus)
         return "aarch64" if is_arm else self.reported_processor
 
+    @property
+    def is_for_a_data_centre(self) -> bool:
+        """Return whether all its GPUs are known to be of NVIDIA's line for data centres."""
+        return bool(self.gpus) and all(
+            (gpu.architecture in DATA_CENTRE_ARCHITECTURES and "TITAN" not in gpu.name)
+            or DATA_CENTRE_MODELS.search(gpu.name)
+            for gpu in self.gpus
+        )
+
     def accepts_driver(self, version: Version) -> bool | None:
         """Return whether an image's own libcuda works here, or None if that is not known."""
         own = parse_version(self.driver)
@@ -67,15 +76,10 @@ class Node:
             return None
         if not is_older(own, version):
             return not is_older(version, own)
-        if self.gpus and all(map(_is_for_a_data_centre, self.gpus)):
+        if self.is_for_a_data_centre:
             return True
         is_named = all(gpu.name and gpu.architecture not in TEGRA for gpu in self.gpus)
         return False if self.gpus and is_named else None
-
-
-def _is_for_a_data_centre(gpu: Gpu) -> bool:
-    is_of_their_line = gpu.architecture in DATA_CENTRE_ARCHITECTURES and "TITAN" not in gpu.name
-    return is_of_their_line or bool(DATA_CENTRE_MODELS.search(gpu.name))
 
 
 def find_common_hardware(nodes: Sequence[Node]) -> Hardware:

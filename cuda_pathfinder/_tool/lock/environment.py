@@ -23,7 +23,7 @@ from cuda_pathfinder._tool.fix.torch_builds import is_cpu_build
 from cuda_pathfinder._tool.saved_files import refusing_bad_input
 from cuda_pathfinder._versions import Version, format_version, parse_version
 from cuda_pathfinder.integrations.programs import Group, Program
-from cuda_pathfinder.integrations.programs.contents import consumer_of
+from cuda_pathfinder.integrations.programs.contents import consumer_of, list_distributions
 
 from .formats import Choice, Lock, Pin
 
@@ -134,18 +134,20 @@ def assume_programs(target: Target, known: Sequence[Program]) -> Iterator[Progra
 
 def _find_major(target: Target, program: Program) -> Version | None:
     """Return the CUDA major of a framework, () if that is unknown, or None for a CPU build."""
-    if not (builds := program.builds):
-        return None if program.consumer is TORCH and is_cpu_build(target) else ()
-    locked = [
-        major for major in builds.versions if builds.name_for(major) in target.distributions.by_name
-    ]
+    consumer, builds = program.consumer, program.builds
+    if not (consumer and builds):
+        return None if consumer is TORCH and is_cpu_build(target) else ()
+    if not builds.cpu_by_name:  # the name of a plugin tells, as in jax-cuda12-plugin
+        wheels = list_distributions(target, consumer)
+        sign = FOR_CUDA.search(" ".join(f"{wheel.name} {wheel.version}" for wheel in wheels))
+        return parse_version(sign[1] or "") if sign else None
     fitting = [
         (major,)
-        for major in locked
-        if is_met_by(builds.versions[major].format(version=program.version), program.version)
+        for major, specifier in builds.versions.items()
+        if is_met_by(specifier.format(version=program.version), program.version)
         and parse_version(program.version) >= builds.since.get(major, ())
     ]
-    return max(fitting, default=()) if locked else None
+    return max(fitting, default=()) if program.distribution == builds.name else None
 
 
 def _with_needs(program: Program, cuda: Version) -> Program:

@@ -176,7 +176,7 @@ def _read_requirements(path: str, text: str, parents: list[str]) -> Iterator[tup
     if os.path.realpath(path) in parents:
         return
     index, line = TORCH_INDEX.search(text + "\n"), ""
-    for number, part in enumerate(text.split("\n"), 1):
+    for number, part in enumerate([*text.splitlines(), ""], 1):
         line += part.removesuffix("\\")
         if part.endswith("\\") and not part.lstrip().startswith("#"):
             continue

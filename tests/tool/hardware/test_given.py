@@ -1,5 +1,7 @@
 """The values of `--gpu` and `--driver`, as people and nvidia-smi write them."""
 
+from pathlib import Path
+
 import pytest
 from support.doctor import checks, finding, toolkit, wheels
 from support.programs import package
@@ -105,3 +107,68 @@ def test_answers_that_rest_on_this_hosts_toolkit_are_named(host):
     del host.environ["LD_LIBRARY_PATH"]
     wheels(host, "12.9.86")
     assert "host-toolkit" not in [each.id for each in checks(host, "--gpu=H100")]
+
+
+def labels(*gpus, drivers=()):
+    return [node.label for node in parse_nodes(list(map(str, gpus)), drivers)]
+
+
+@pytest.mark.parametrize(
+    "value", ["2xA100", "A100:2", "8 x A100", "A100 x4", "A100x8", "gpu:a100:2", "2*NVIDIA A100"]
+)
+def test_a_count_is_no_gpu(value):
+    assert labels(value) == ["A100"]
+
+
+def test_drivers_go_with_their_gpus():
+    assert labels("A100, 535", "B200,r580.95.05") == ["A100, 535", "B200, 580.95.05"]
+    assert labels("A100, 535", "T4,L4", drivers=["580"]) == ["A100, 535", "T4, 580", "L4, 580"]
+    assert labels("A100, 535", drivers=["580"]) == ["A100, 535", "A100, 580"]
+    assert labels("T4,H100, 570") == ["T4, 570", "H100, 570"]
+
+
+@pytest.mark.parametrize(
+    ("value", "cause"),
+    [
+        ("H100 80", "80 in 'H100 80' is ambiguous"),
+        ("NVIDIA A100-SXM4-40GB, 70", "70 in .* is ambiguous"),
+        ("A100 535", "a driver as in"),
+        ("A100, 535, B200, 580", "which driver goes with which GPU"),
+        ("T4 Blackwell", "no known GPU"),
+        ("node.json", "No such file"),
+        ("NVIDIA-SMI has failed because it couldn't communicate", "lists no GPU"),
+    ],
+)
+def test_ambiguous_text_is_refused_with_the_cause(value, cause):
+    with pytest.raises(UnknownNameError, match=cause):
+        labels(value)
+
+
+TABLE = """Fri Jan  1 11:00:00 2027
+| NVIDIA-SMI 550.54.15              Driver Version: 550.54.15      CUDA Version: 12.4     |
+| GPU  Name                 Persistence-M | Bus-Id          Disp.A | Volatile Uncorr. ECC |
+|   0  {0:30} Off |   00000000:00:04.0 Off |                    0 |
+| N/A   34C    P8              9W /   70W |       0MiB /  15360MiB |      0%      Default |
+|   1  {0:30}  On |   00000000:00:05.0 Off |                    0 |
+| Processes:                                                                              |
+|    0   N/A  N/A      4090      C   python                                       N/A     |
+"""
+
+
+def test_the_table_of_plain_nvidia_smi(host):
+    assert labels(TABLE.format("Tesla T4")) == ["T4, 550.54.15"]
+    two_machines = TABLE.format("NVIDIA A100-SXM...") + TABLE.format("NVIDIA GeForce RTX 3060 ...")
+    saved = host.write("smi", two_machines.replace("\n", "\r\n").encode("utf-16"))
+    assert labels(saved) == ["A100, 550.54.15", "RTX 3060, 550.54.15"]
+    with pytest.raises(UnknownNameError, match="query-gpu"):
+        labels(TABLE.format("NVIDIA A10..."))  # an A10 or an A100
+
+
+def test_a_saved_report_stands_for_its_machine(host):
+    (node,) = parse_nodes([str(Path(__file__).parents[1] / "cli/report-0.3.0.json")], [])
+    assert (node.label, node.processor) == ("NVIDIA B200, 570.124.06", "x86_64")
+    assert (node.hardware.driver, node.gpus[0].architecture) == ((12, 8), (10, 0))
+    for flags in [], ["--gpu=T4"]:
+        saved = host.write("node.json", host.cli("doctor", "--json", *flags, status=None).stdout)
+        with pytest.raises(UnknownNameError, match="on the node itself"):
+            labels(saved)

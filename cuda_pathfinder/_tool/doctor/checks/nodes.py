@@ -9,6 +9,7 @@ from typing import Any
 
 from cuda_pathfinder._catalog import DRIVER
 from cuda_pathfinder._catalog.releases import LAST_CHECKED, RELEASES
+from cuda_pathfinder._gpu.fit import targets_all
 from cuda_pathfinder._model import Candidate
 from cuda_pathfinder._target import Target
 from cuda_pathfinder._target.filesystem import WSL_DRIVER, absolute
@@ -31,7 +32,12 @@ def check_cuda_release(context: DoctorContext) -> Iterator[Finding]:
     if not (hardware := context.target.hardware.given):
         return
     if hardware.driver:
-        yield judge_age(context, None, hardware.driver)
+        age, nodes = judge_age(context, None, hardware.driver), context.request.nodes
+        # A compat driver is the way out for someone who builds images and cannot upgrade nodes.
+        may_help = age.status == "problem" and targets_all(context.resolved.release, hardware)
+        if may_help and any(node.is_for_a_data_centre for node in nodes):
+            age = age.with_note("compat-would-help")
+        yield age
     nvrtc = context.resolved.get("nvrtc")
     failure = nvrtc and judge_nvrtc(context, nvrtc, hardware)
     # Where a package without code for a GPU pins nvrtc, that package is the one cause.

@@ -269,6 +269,9 @@ NOTES = {
     "hooks-cannot-run": "`enable` cannot help, since {obstacle}",
     "cause-unknown": "The cause is not known",
     "other-environment": "There is another environment in {venv}: name it with --python",
+    "compat-would-help": (
+        "On a data-centre GPU, NVIDIA's cuda-compat on the image's loader path may serve too"
+    ),
     "no-options": "No extra or optional group was included",
     "used-instead": "{other} is used instead",
     "pinned": "{name} asks for it",

@@ -1,0 +1,187 @@
+"""`doctor --lock`. The files in locks/ are what uv, Poetry, pip-compile and pip wrote for a project
+with nvrtc 13.5 and nvJitLink 13.0 on Linux, a CUDA 12 runtime on Windows, and the extras `cu12`
+and `colour`.
+"""
+
+import json
+from pathlib import Path
+
+import pytest
+from support.doctor import checks, gpu, pick
+from support.gpus import nvml
+
+import cuda_pathfinder
+from cuda_pathfinder import UnknownNameError
+from cuda_pathfinder._model import replace
+from cuda_pathfinder._target import Interpreter
+from cuda_pathfinder._tool.lock.environment import select_packages
+from cuda_pathfinder._tool.lock.formats import read_lock
+
+LOCKS = sorted(Path(__file__).with_name("locks").iterdir())
+PINNED = {"nvidia-cuda-nvrtc": "13.5.79", "nvidia-nvjitlink": "13.0.88"}
+NODES = "--gpu=V100, 535", "--gpu=A100, 535", "--gpu=B200, 580"
+
+
+def select(path):
+    return select_packages(read_lock(str(path)), replace(Interpreter.current(), arch="x86_64"))
+
+
+def judge(host, requirements, *flags):
+    lock = host.write("requirements.txt", "\n".join(requirements.split()))
+    return host.json("doctor", "--lock", lock, *flags, status=None)
+
+
+@pytest.mark.parametrize("lock", LOCKS, ids=lambda lock: lock.name)
+@pytest.mark.parametrize(
+    ("encoding", "newline"), [("utf-8", "\n"), ("utf-8-sig", "\r\n"), ("utf-16", "\r\n")]
+)
+def test_each_format_gives_the_packages_for_linux(tmp_path, lock, encoding, newline):
+    (tmp_path / "saved").write_text(lock.read_text(), encoding, newline=newline)
+    selection = select(tmp_path / "saved")
+    assert (selection.versions, selection.unpinned) == (PINNED, [])
+    assert selection.open_options == (["cu12"] if lock.suffix == ".lock" else [])
+
+
+def test_the_report_names_the_choice_the_fault_and_what_is_left_open(host):
+    report = checks(host, "--lock", LOCKS[0].with_name("uv.lock"))
+    pick(report, "linker-too-old", "problem", "13.0.88", "13.5.79")
+    pick(report, "lock", "skipped", "Linux on x86_64", "No extra")
+    pick(report, "lock", "skipped", "Only the installed files")
+    assert "colour" not in pick(report, "lock:options", "warning", "cu12").message
+    assert not any(check.fix for check in report)
+
+
+@pytest.mark.parametrize(
+    ("requirements", "faults"),
+    [
+        ("torch==2.5.1", [[], [], ["kernels:torch"]]),
+        ("torch==2.7.1+cu128", [[], [], []]),
+        ("torch==2.16.0", [["kernels:torch", "driver-too-old"]] * 2 + [[]]),
+        ("torch==2.9.0+cpu", [["cpu-build:torch"]] * 3),
+        ("-ihttps://download.pytorch.org/whl/cpu torch==2.9.0", [["cpu-build:torch"]] * 3),
+        ("torch@https://x.example/torch-2.7.1%2Bcu128-cp311-cp311-linux_x86_64.whl", [[], [], []]),
+        ("jax==0.10.2", [["cpu-build:jax"]] * 3),
+        ("jax==0.10.2 jax-cuda13-plugin==0.10.2", [["kernels:jax"]] * 2 + [[]]),
+        ("onnxruntime-gpu==1.22.0", [[], [], []]),  # its PTX may serve a B200
+        ("cudf-cu13==26.2.0", [["kernels:cudf-cu13"]] * 2 + [[]]),
+        ("requests==2.32.0", [["no-packages"]] * 3),
+        ("torch>=2 cupy-cuda12x==14.2.0", [["lock:unpinned"]] * 3),
+    ],
+)
+def test_each_node_gets_what_names_and_versions_tell(host, requirements, faults):
+    assert [node["findings"] for node in judge(host, requirements, *NODES)["nodes"]] == faults
+
+
+@pytest.mark.parametrize(
+    ("requirements", "problems"),
+    [
+        ("onnxruntime==1.22.0 onnxruntime-gpu==1.22.0", ["wheel.overlap"]),
+        ("faiss-cpu==1.9.0 faiss-gpu-cu12==1.9.0", ["wheel.overlap"]),
+        ("nvidia-cudnn-cu12==9.10.2.21 nvidia-cudnn-cu13==9.19.0.56", ["wheel.overlap"]),
+        ("cupy-cuda12x==14.2.0 cupy-cuda13x==14.2.0", ["requirements.overlapping-builds"]),
+        ("torch==2.5.1 onnxruntime-gpu==1.32.0", ["requirements.other-major"]),
+        ("tensorrt==10.9.0 tensorrt-cu12==10.9.0", []),
+        ("nvidia-nvtx==13.0.85 nvidia-nvtx-cu12==12.4.127", []),
+    ],
+)
+def test_packages_that_do_not_go_together(host, requirements, problems):
+    report = judge(host, requirements)
+    assert [check["kind"] for check in report["checks"] if check["status"] == "problem"] == problems
+
+
+def test_a_lock_is_judged_for_the_nodes_processor(host):
+    nodes = judge(host, "torch==2.5.1", "--gpu=H100,GH200")["nodes"]
+    assert [node["findings"] for node in nodes] == [[], ["cpu-build:torch"]]
+
+
+def test_without_nodes_only_the_hardware_of_this_machine_counts(host):
+    gpu(host, "570.124.06", 12080, "NVIDIA B200", 100)
+    nvml(host, ("NVIDIA B200", 100), version="570.124.06")
+    host.wheels("12.9.86")
+    report = judge(host, "torch==2.5.1 numba-cuda==0.30.4")
+    kinds = [check["kind"] for check in report["checks"]]
+    assert {"kernels.other-release", "lock.needs-toolkit"} <= set(kinds)
+
+
+def test_includes_are_followed_and_no_secret_is_shown(host):
+    host.write("deps/base.txt", "-r ../all.txt\ntorch==2.5.1 \\\n  --hash=sha256:00  # why\n")
+    lines = (
+        "--extra-index-url https://me:s3cret@pypi.example/s3cret/simple",
+        "-r deps/base.txt",
+        "-e git+https://s3cret@git.example/app.git#egg=app",
+        "private @ https://files.example/s3cret/private.zip?token=s3cret",
+        "./local",
+    )
+    host.write("all.txt", "\n".join(lines))
+    done = host.cli("doctor", "--lock=all.txt", "--gpu=B200", "-v", status=1)
+    assert "torch 2.5.1" in done.stdout
+    assert "line 3, line 5, private" in done.stdout
+    assert "s3cret" not in done.stdout + done.stderr
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "words"),
+    [
+        ("r.txt", "torch\nnumpy>=2\nscipy==1.*", "uv pip compile"),
+        ("r.txt", "", "uv pip compile"),
+        ("pyproject.toml", '[project]\nname = "app"', "uv pip compile"),
+        ("r.txt", "a==1\nb=2 https://s3cret@x.example", "line 2: Expected"),
+        ("r.txt", "-r https://s3cret@x.example/r.txt", "no network"),
+        ("r.txt", "-r gone.txt", "No such file"),
+        ("uv.lock", "version = 1\n<<<<<<< HEAD", "line 2"),
+        ("uv.lock", "version = 2", "version 1"),
+        ("uv.lock", "version = 1\n[[package]]\nversion = '1'", "missing"),
+        ("pylock.toml", "lock-version = '1.0'\n[[packages]]\nname = 'a'\nmarker = '?'", "Expected"),
+    ],
+)
+def test_a_file_that_cannot_be_judged_is_refused_with_the_cause(host, name, text, words):
+    with pytest.raises(UnknownNameError, match=words) as refusal:
+        select(host.write(name, text))
+    assert "s3cret" not in str(refusal.value)
+
+
+def test_uv_follows_markers_extras_and_conflicts(host):
+    lock = """
+        version = 1
+        [[package]]
+        name = "app"
+        source = { editable = "." }
+        dependencies = [
+            { name = "cuda-toolkit", extra = ["nvrtc"] },
+            { name = "torch", version = "2.5.1", marker = "extra != 'extra-3-app-new'" },
+            { name = "torch", version = "2.16.0", marker = "extra == 'extra-3-app-new'" },
+        ]
+        optional-dependencies = { new = [] }
+        [[package]]
+        name = "cuda-toolkit"
+        version = "13.0.2"
+        source = {}
+        optional-dependencies = { nvrtc = [{ name = "nvidia-cuda-nvrtc" }], a = [{ name = "b" }] }
+    """
+    for name, version in ("torch", "2.5.1"), ("torch", "2.16.0"), ("nvidia-cuda-nvrtc", "13.0.88"):
+        lock += f'[[package]]\nname = "{name}"\nversion = "{version}"\nsource = {{}}\n'
+    selection = select(host.write("uv.lock", lock))
+    assert selection.versions == {"torch": "2.5.1", "nvidia-cuda-nvrtc": "13.0.88"}
+    assert selection.open_options == ["new"]
+
+
+def test_a_lock_for_another_python_or_with_two_versions_says_so(host):
+    packages = [{"name": "torch", "version": version} for version in ("2.5.1", "2.16.0")]
+    tables = ", ".join(json.dumps(package).replace(":", "=") for package in packages)
+    lock = f'lock-version = "1.0"\nrequires-python = ">=4"\npackages = [{tables}]'
+    report = checks(host, "--lock", host.write("pylock.toml", lock))
+    pick(report, "lock:python", "warning", ">=4")
+    pick(report, "lock:unpinned", "warning", "torch")
+
+
+def test_from_python_and_from_stdin(host):
+    lock = host.write("requirements.txt", "torch==2.5.1")
+    assert cuda_pathfinder.doctor(lock=lock, gpu="A100, 535")
+    assert not cuda_pathfinder.doctor(lock=lock, gpu=["A100, 535", "B200, 580"])
+    host.cli("doctor", "--lock", "-", "--gpu=B200", input="torch==2.5.1", status=1)
+
+
+@pytest.mark.parametrize("flag", ["--fix", "--deep", "--pid=1"])
+def test_a_flag_that_needs_an_environment_is_refused(host, flag):
+    lock = host.write("requirements.txt", "torch==2.5.1")
+    assert "--lock" in host.cli("doctor", "--lock", lock, flag, status=2).stderr
