@@ -48,15 +48,16 @@ else:
 def cached(compute: Function) -> Function:
     """Make a function remember its results for as long as its first argument lives.
 
-    That argument is `self`, or a Target. The others must be hashable, and given by position.
+    That argument is `self`, or a Target. The others must be hashable.
     """
     name = f"{compute.__name__} results"
 
-    def look_up(owner: object, *arguments: object) -> object:
+    def look_up(owner: object, *arguments: object, **options: object) -> object:
         results = owner.__dict__.setdefault(name, {})
-        if arguments not in results:
-            results[arguments] = compute(owner, *arguments)
-        return results[arguments]
+        key = (arguments, *options.items()) if options else arguments
+        if key not in results:
+            results[key] = compute(owner, *arguments, **options)
+        return results[key]
 
     return look_up  # type: ignore[return-value]
 

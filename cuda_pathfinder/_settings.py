@@ -58,11 +58,6 @@ def apply_settings(
 
 def check_pins_and_root(inventory: Inventory) -> None:
     """Raise ConfigError if a pin names no known library, or if the root holds no CUDA."""
-    _check_pins(inventory)
-    _check_root(inventory)
-
-
-def _check_pins(inventory: Inventory) -> None:
     for variable, value in inventory.target.read_our_variables().items():
         key = variable.removeprefix(PREFIX).lower()
         name = key.removeprefix("pin_")
@@ -70,8 +65,6 @@ def _check_pins(inventory: Inventory) -> None:
         if is_unknown and not may_await_registration(inventory.target, name, value):
             _look_up_pinned(name, variable)  # this raises, and suggests the closest name
 
-
-def _check_root(inventory: Inventory) -> None:
     root = inventory.settings.root
     if not root:
         return

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import sys
 import warnings
+from collections.abc import Callable
 from functools import partial
+from logging import Logger
 
 from .._errors import CompatibilityWarning, IncompatibleError
 from .._model import Resolution
@@ -13,12 +15,7 @@ from .._system import is_our_module
 from .explanation import Explanation, check_release, describe_step
 from .suggestions import explain_conflict
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Callable
-    from logging import Logger
-
-    Deferred = Callable[[], None]  # to be called once the finder's lock is free
+Deferred = Callable[[], None]  # to be called once the finder's lock is free
 
 
 def announce(

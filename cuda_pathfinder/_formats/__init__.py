@@ -9,7 +9,7 @@ if TYPE_CHECKING:
 
     from .._types import Flaw
 
-TABLE_LIMIT = 1 << 18  # the most that one read may ask for
+TABLE_LIMIT = 1 << 18  # the most that one read may ask for, by default
 
 
 class FormatError(Exception):
@@ -37,9 +37,9 @@ class Image:
         self.shared = shared  # True for a library, False for a program
 
 
-def read_at(file: BinaryIO, size: int, offset: int, count: int) -> bytes:
+def read_at(file: BinaryIO, size: int, offset: int, count: int, limit: int = TABLE_LIMIT) -> bytes:
     """Return exactly `count` bytes from a file of `size` bytes, or raise FormatError."""
-    if count > TABLE_LIMIT:
+    if count > limit:
         raise damaged(f"a header claims {count} bytes")
     require(size, offset + count)
     file.seek(offset)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from .._catalog import LANDMARKS, LIBRARIES, LINKER, RUNTIME_HEADERS, row
 from .._catalog.packages import MAJORS, OLDEST_DRIVER
-from .._model import Conflict, Fault, Release, Requirement, Resolution, cached_property
+from .._model import Conflict, Fault, Release, Requirement, Resolution, cached, cached_property
 from . import rules
 from .major import can_set_major, decide_major
 from .rules import find_conflicts, is_too_old_for
@@ -36,8 +36,6 @@ class Resolver:
         self.process = process
         self.in_use: list[Candidate] = [*process.given, *process.loaded]
         self._release = release
-        self._answers: dict[tuple[Artifact, Version, bool], Candidate | None] = {}
-        self._own: dict[tuple[Artifact, int | None], Candidate | None] = {}
         # A library that is loaded has all of its dependencies, so they are not checked again.
         self._faults: dict[str, Fault | None] = {
             copy.file: copy.fault or process.refused.get(copy.real) for copy in process.loaded
@@ -46,7 +44,7 @@ class Resolver:
     def for_release(self, release: Release | None) -> Resolver:
         """Return a resolver for the same process that aims at another release."""
         resolver = Resolver(self.inventory, self.process, release)
-        resolver._faults, resolver._own = self._faults, self._own
+        resolver._faults = self._faults
         return resolver
 
     @property
@@ -153,20 +151,17 @@ class Resolver:
                 return copy
         return None
 
+    @cached
     def find_own_copy(self, artifact: Artifact, major: int | None) -> Candidate | None:
         """Return the environment's own copy: one from a wheel, or else from the Python's conda."""
-        if (artifact, major) not in self._own:
-            self._own[artifact, major] = next(self._list_own_copies(artifact, major), None)
-        return self._own[artifact, major]
-
-    def _list_own_copies(self, artifact: Artifact, major: int | None) -> Iterator[Candidate]:
         has_conda = self.target.distributions.conda_prefix
         for strategy in ("site-packages", "conda") if has_conda else ("site-packages",):
             if strategy in self.inventory.order(artifact):
                 for copy in self.inventory.copies(artifact, strategy=strategy, major=major):
                     fits = not (major and copy.major) or copy.major == major
                     if copy.origin.own and fits and not self.fault(copy):
-                        yield copy
+                        return copy
+        return None
 
     def landmarks(
         self, strategies: Iterable[str] | None = None, on_path: bool = True
@@ -191,15 +186,13 @@ class Resolver:
 
     # From a requirement to its resolution.
 
+    @cached
     def preview(
         self, artifact: Artifact, cuda: Version = (), on_path: bool = True
     ) -> Candidate | None:
         """Return the copy that a request for an artifact would get, without its dependencies."""
-        key = artifact, cuda, on_path
-        if key not in self._answers:
-            context = ResolutionContext(self, Requirement(artifact, cuda=cuda), on_path=on_path)
-            self._answers[key] = context.find_best([])
-        return self._answers[key]
+        context = ResolutionContext(self, Requirement(artifact, cuda=cuda), on_path=on_path)
+        return context.find_best([])
 
     def resolve(self, need: Requirement, on_path: bool = True) -> Resolution:
         """Return the answer to a requirement, with its dependencies and any conflicts."""

@@ -3,32 +3,26 @@
 from __future__ import annotations
 
 from .._catalog import LIBRARIES, PARTS
-from .._model import Resolution, replace
+from .._model import Candidate, Conflict, Rejection, Requirement, Resolution, replace
 from . import Resolver
 from .major import decide_major
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Sequence
 
-    from .._model import Candidate, Conflict, Rejection, Requirement
-
-
-def resolve_together(resolver: Resolver, needs: Sequence[Requirement]) -> Resolution:
+def resolve_together(resolver: Resolver, needs: list[Requirement]) -> Resolution:
     """Resolve several requirements to one CUDA major.
 
     They are resolved in the catalogue's order, so that the caller's order cannot matter.
     """
     release = decide_major(resolver, lambda major: _has_all(resolver, needs, major))
     answers: dict[Requirement, Candidate] = {}
-    rejections: dict[Requirement, Sequence[tuple[Candidate, Rejection]]] = {}
+    rejections: dict[Requirement, list[tuple[Candidate, Rejection]]] = {}
     picks: dict[str, Candidate] = {}
     conflicts: list[Conflict] = []
     process, rows = resolver.process, [*LIBRARIES, *PARTS.values()]
     for need in sorted(needs, key=lambda need: rows.index(need.artifact)):
         resolution = Resolver(resolver.inventory, process, release).resolve(need)
         answers.update(resolution.answers)
-        rejections.update(resolution.rejections)
+        rejections[need] = list(resolution.rejections[need])
         conflicts += resolution.conflicts
         for copy in resolution.picks:
             picks.setdefault(copy.real, copy)
@@ -38,7 +32,7 @@ def resolve_together(resolver: Resolver, needs: Sequence[Requirement]) -> Resolu
     return Resolution(release, answers, list(picks.values()), rejections, conflicts)
 
 
-def _has_all(resolver: Resolver, needs: Sequence[Requirement], major: int) -> bool:
+def _has_all(resolver: Resolver, needs: list[Requirement], major: int) -> bool:
     """Return whether a major has a usable copy for every requirement."""
     artifacts = [need.artifact for need in needs if not need.artifact.is_part_of_driver]
     wheels_suffice = any(

@@ -8,7 +8,7 @@ from .._catalog import LIBRARIES
 from .._model import Binary, Candidate, Gap, Origin, Place, replace
 from .._target.filesystem import SEP, absolute, current_stamp
 from .._versions import parse_version
-from .identity import Identifier, check_file
+from .identity import check_file, identify
 from .links import LinkWalker
 from .strategies import DRIVER_ORDER, beside, list_names_at, list_sources
 
@@ -34,7 +34,6 @@ class Inventory:
         self.settings = settings
         self.links: LinkWalker = LinkWalker(target)
         self._catalogue_size = len(LIBRARIES)
-        self._identifier = Identifier(target)
         self._files: dict[tuple[object, Artifact], list[tuple[Place | Gap, Sequence[str]]]] = {}
         self._candidates: dict[tuple[str, Artifact, Binary | None], Candidate] = {}
 
@@ -175,7 +174,7 @@ class Inventory:
         soname, binary = "", None
         if artifact.kind == "library":
             soname = (image and image.soname) or file.rpartition(SEP)[2]
-        identity = self._identifier.identify(artifact, fs.real(file), soname, image)
+        identity = identify(self.target, artifact, fs.real(file), soname, image)
         numbers, rival = parse_version(identity.version), None
         if image and not fault and artifact.kind == "library":
             binary, pins = Binary(file, image, parent), self.settings.pins

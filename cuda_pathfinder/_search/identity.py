@@ -70,146 +70,151 @@ def _is_stub(fs: FileSystem, path: str, image: Image, artifact: Artifact) -> boo
     return mark in fs.read(path, status.st_size)
 
 
-class Identifier:
-    """Finds the install, the package, the version and the CUDA release of a file."""
+def identify(
+    target: Target, artifact: Artifact, real: str, soname: str, image: Image | None
+) -> Identity:
+    """Identify a file. The file itself is trusted most, then its package, then its install."""
+    directory, filename = os.path.split(real)
+    for _ in range(artifact.file.count("/")):
+        directory = os.path.dirname(directory)
+    root = find_root(target, directory)
+    site, major = find_site_of_wheel(target, root, artifact)
+    site = _find_site(target, directory, artifact) or site
+    version = _version_in_file(artifact, filename, image)
+    if artifact.is_part_of_driver:
+        return Identity(site or root, version=version)
 
-    def __init__(self, target: Target) -> None:
-        self._target = target
-        self._fs = target.fs
+    major = major or _major_in_names(target, artifact, soname, image)
+    major = major or split_major(target, directory)[1]
+    if site:
+        record = _identify_by_wheel(target, artifact.package, real, site, major)
+    else:
+        record = _identify_by_install(target, artifact.package, root)
+    if major and is_different(record.cuda, (major,)):  # the file has strayed into that install
+        record = Identity()
+    agrees = not is_different(parse_version(version), parse_version(record.version))
+    if not version or (record.version and agrees):
+        version = record.version
 
-    def identify(self, artifact: Artifact, real: str, soname: str, image: Image | None) -> Identity:
-        """Identify a file. The file itself is trusted most, then its package, then its install."""
-        target = self._target
-        directory, filename = os.path.split(real)
-        for _ in range(artifact.file.count("/")):
-            directory = os.path.dirname(directory)
-        root = find_root(target, directory)
-        site, major = find_site_of_wheel(target, root, artifact)
-        site = self._find_site(directory, artifact) or site
-        version = _version_in_file(artifact, filename, image)
-        if artifact.is_part_of_driver:
-            return Identity(site or root, version=version)
+    package, in_symbols = record.package, _release_in_symbols(image)
+    if artifact.package.numbered_like_cuda:
+        if is_different(in_symbols, parse_version(version)):  # the file has been replaced
+            package = version = ""
+        release = parse_version(version)[:2] or in_symbols
+        release = release or _release_beside(target, artifact, soname, directory, major)
+        release = release or record.cuda
+        if not version and len(release) > 1:
+            version = format_version(release)
+    else:
+        release = in_symbols or (record.cuda if artifact.package.toolkit else record.cuda[:1])
+    if major and not release:
+        release = (major,)
+    return Identity(site or root, site is not None, package, version, release)
 
-        major = major or self._major_in_names(artifact, soname, image)
-        major = major or split_major(target, directory)[1]
-        if site:
-            record = self._identify_by_wheel(artifact.package, real, site, major)
-        else:
-            record = self._identify_by_install(artifact.package, root)
-        if major and is_different(record.cuda, (major,)):  # the file has strayed into that install
-            record = Identity()
-        agrees = not is_different(parse_version(version), parse_version(record.version))
-        if not version or (record.version and agrees):
-            version = record.version
 
-        package, in_symbols = record.package, _release_in_symbols(image)
-        if artifact.package.numbered_like_cuda:
-            if is_different(in_symbols, parse_version(version)):  # the file has been replaced
-                package = version = ""
-            release = parse_version(version)[:2] or in_symbols
-            release = release or self._release_beside(artifact, soname, directory, major)
-            release = release or record.cuda
-            if not version and len(release) > 1:
-                version = format_version(release)
-        else:
-            release = in_symbols or (record.cuda if artifact.package.toolkit else record.cuda[:1])
-        if major and not release:
-            release = (major,)
-        return Identity(site or root, site is not None, package, version, release)
-
-    def _find_site(self, directory: str, artifact: Artifact) -> str | None:
-        """Return the entry of sys.path that holds a wheel with a layout of its own, or None."""
-        if not artifact.package.directories:
-            return None
-        for site in self._target.distributions.sites:
-            if directory in map(self._fs.real, own_directories(self._target, site, artifact)):
-                return self._fs.real(site)
+def _find_site(target: Target, directory: str, artifact: Artifact) -> str | None:
+    """Return the entry of sys.path that holds a wheel with a layout of its own, or None."""
+    if not artifact.package.directories:
         return None
+    for site in target.distributions.sites:
+        if directory in map(target.fs.real, own_directories(target, site, artifact)):
+            return target.fs.real(site)
+    return None
 
-    def _major_in_names(self, artifact: Artifact, soname: str, image: Image | None) -> int | None:
-        """Return the CUDA major that the sonames of a library's links show, or else its own."""
-        majors = []
-        if image and (artifact.needs or artifact.opens or artifact.registration):
-            for name in image.needed:
-                if linked := library_of(name, self._target.windows):
-                    majors.append(linked.major_in(name) or 0)
-        return max(majors, default=0) or artifact.major_in(soname)
 
-    def _release_beside(
-        self, artifact: Artifact, soname: str, directory: str, major: int | None
-    ) -> Version:
-        """Return the CUDA release that the neighbouring files show, or ()."""
-        if artifact is BUILTINS:
-            return abi_of(soname)[:2]
-        if artifact.kind == "headers" and artifact.package.pip == RUNTIME_HEADERS.package.pip:
-            return self._release_in_header(directory)
-        if artifact is NVRTC:
-            abis = map(abi_of, self._fs.libraries(directory).get(BUILTINS, []))
-            return max((abi[:2] for abi in abis if abi[:1] == (major,)), default=())
+def _major_in_names(
+    target: Target, artifact: Artifact, soname: str, image: Image | None
+) -> int | None:
+    """Return the CUDA major that the sonames of a library's links show, or else its own."""
+    majors = []
+    if image and (artifact.needs or artifact.opens or artifact.registration):
+        for name in image.needed:
+            if linked := library_of(name, target.windows):
+                majors.append(linked.major_in(name) or 0)
+    return max(majors, default=0) or artifact.major_in(soname)
+
+
+def _release_beside(
+    target: Target, artifact: Artifact, soname: str, directory: str, major: int | None
+) -> Version:
+    """Return the CUDA release that the neighbouring files show, or ()."""
+    if artifact is BUILTINS:
+        return abi_of(soname)[:2]
+    if artifact.kind == "headers" and artifact.package.pip == RUNTIME_HEADERS.package.pip:
+        return _release_in_header(target, directory)
+    if artifact is NVRTC:
+        abis = map(abi_of, target.fs.libraries(directory).get(BUILTINS, []))
+        return max((abi[:2] for abi in abis if abi[:1] == (major,)), default=())
+    return ()
+
+
+def _identify_by_wheel(
+    target: Target, package: Package, real: str, site: str, major: int | None
+) -> Identity:
+    """Return the name, version and major of the wheel that installed a file, if known."""
+    # Only from CUDA 13 on do the toolkit's wheels lie in a directory that names their major.
+    possible = MAJORS[:2] if package.toolkit else MAJORS
+    majors = {package.pip_name(number): number for number in ([major] if major else possible)}
+    starts = ("",) if package.directories else OF_INTEREST
+    installed = target.distributions.in_site(site, starts)
+    owners = [wheel for wheel in installed if wheel.name in majors]
+    if len(owners) > 1:  # they write the same file, and the one installed last has won
+        owners = [owner for owner in owners if _is_on_record(target, real, owner)]
+    if len(owners) != 1:
+        return Identity()
+    name, has_major = owners[0].name, package.toolkit or "{major}" in package.pip_form
+    cuda = (majors[name],) if has_major else ()
+    return Identity(package=name, version=owners[0].version, cuda=cuda)
+
+
+def _is_on_record(target: Target, real: str, wheel: Distribution) -> bool:
+    """Return whether a wheel's RECORD lists a file with the size that it has now."""
+    file, status = real.removeprefix(wheel.site + SEP).replace(SEP, "/"), target.fs.status(real)
+    record = target.fs.text(f"{wheel.dist_info}{SEP}RECORD", limit=0).splitlines()
+    sizes = [line.rpartition(",")[2] for line in record if line.startswith(f"{file},")]
+    return not isinstance(status, OSError) and str(status.st_size) in sizes
+
+
+def _identify_by_install(target: Target, package: Package, root: str) -> Identity:
+    """Return what a conda environment or a toolkit records about one of its packages."""
+    distributions, prefix = target.distributions, root.removesuffix(f"{SEP}Library")
+    if is_conda := distributions.is_conda(prefix):
+        versions = distributions.conda_versions(prefix)
+        release = distributions.conda_release(prefix)
+    else:
+        versions, release = _read_manifest(target, root)
+    for name in package.conda:
+        if name in versions:
+            return Identity("", False, name if is_conda else "", versions[name], release)
+    return Identity(cuda=release)
+
+
+@cached
+def _read_manifest(target: Target, root: str) -> tuple[dict[str, str], Version]:
+    """Return the versions of a toolkit's parts, and its release."""
+    versions = _versions_in_json(target.fs.text(f"{root}{SEP}version.json"))
+    release = (
+        parse_version(versions.get("cuda", ""))
+        or _release_in_header(target, f"{root}{SEP}include")
+        or _release_in_directory_name(root)
+        or _release_in_runtime_name(target, root)
+    )
+    return versions, release[:2]
+
+
+def _release_in_header(target: Target, include: str) -> Version:
+    header = target.fs.read(f"{include}{SEP}cuda_runtime_api.h", 1 << 14)
+    words = header.partition(b"#define CUDART_VERSION")[2][:32].split()
+    return decode_release(int(words[0])) if words and words[0].isdigit() else ()
+
+
+def _release_in_runtime_name(target: Target, root: str) -> Version:
+    """Return the release in cudart's file name. A runtime image has no other evidence."""
+    if root == target.fs.at("/usr"):
         return ()
-
-    def _identify_by_wheel(
-        self, package: Package, real: str, site: str, major: int | None
-    ) -> Identity:
-        """Return the name, version and major of the wheel that installed a file, if known."""
-        # Only from CUDA 13 on do the toolkit's wheels lie in a directory that names their major.
-        possible = MAJORS[:2] if package.toolkit else MAJORS
-        majors = {package.pip_name(number): number for number in ([major] if major else possible)}
-        starts = ("",) if package.directories else OF_INTEREST
-        installed = self._target.distributions.in_site(site, starts)
-        owners = [wheel for wheel in installed if wheel.name in majors]
-        if len(owners) > 1:  # they write the same file, and the one installed last has won
-            owners = [owner for owner in owners if self._is_on_record(real, owner)]
-        if len(owners) != 1:
-            return Identity()
-        name, has_major = owners[0].name, package.toolkit or "{major}" in package.pip_form
-        cuda = (majors[name],) if has_major else ()
-        return Identity(package=name, version=owners[0].version, cuda=cuda)
-
-    def _is_on_record(self, real: str, wheel: Distribution) -> bool:
-        """Return whether a wheel's RECORD lists a file with the size that it has now."""
-        file, status = real.removeprefix(wheel.site + SEP).replace(SEP, "/"), self._fs.status(real)
-        record = self._fs.text(f"{wheel.dist_info}{SEP}RECORD", limit=0).splitlines()
-        sizes = [line.rpartition(",")[2] for line in record if line.startswith(f"{file},")]
-        return not isinstance(status, OSError) and str(status.st_size) in sizes
-
-    def _identify_by_install(self, package: Package, root: str) -> Identity:
-        """Return what a conda environment or a toolkit records about one of its packages."""
-        distributions, prefix = self._target.distributions, root.removesuffix(f"{SEP}Library")
-        if is_conda := distributions.is_conda(prefix):
-            versions = distributions.conda_versions(prefix)
-            release = distributions.conda_release(prefix)
-        else:
-            versions, release = self._read_manifest(root)
-        for name in package.conda:
-            if name in versions:
-                return Identity("", False, name if is_conda else "", versions[name], release)
-        return Identity(cuda=release)
-
-    @cached
-    def _read_manifest(self, root: str) -> tuple[dict[str, str], Version]:
-        """Return the versions of a toolkit's parts, and its release."""
-        versions = _versions_in_json(self._fs.text(f"{root}{SEP}version.json"))
-        release = (
-            parse_version(versions.get("cuda", ""))
-            or self._release_in_header(f"{root}{SEP}include")
-            or _release_in_directory_name(root)
-            or self._release_in_runtime_name(root)
-        )
-        return versions, release[:2]
-
-    def _release_in_header(self, include: str) -> Version:
-        header = self._fs.read(f"{include}{SEP}cuda_runtime_api.h", 1 << 14)
-        words = header.partition(b"#define CUDART_VERSION")[2][:32].split()
-        return decode_release(int(words[0])) if words and words[0].isdigit() else ()
-
-    def _release_in_runtime_name(self, root: str) -> Version:
-        """Return the release in cudart's file name. A runtime image has no other evidence."""
-        if root == self._fs.at("/usr"):
-            return ()
-        names = self._fs.libraries(f"{root}{SEP}lib64").get(row("cudart"), [])
-        releases = {abi[:2] for abi in map(abi_of, names) if len(abi) > 2}
-        return releases.pop() if len(releases) == 1 else ()
+    names = target.fs.libraries(f"{root}{SEP}lib64").get(row("cudart"), [])
+    releases = {abi[:2] for abi in map(abi_of, names) if len(abi) > 2}
+    return releases.pop() if len(releases) == 1 else ()
 
 
 def _version_in_file(artifact: Artifact, filename: str, image: Image | None) -> str:

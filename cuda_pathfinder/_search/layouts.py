@@ -101,17 +101,12 @@ WINDOWS_BUNDLE = "torch"
 # These hold thousands of files, so we look up known names in them and never list them.
 SYSTEM_DIRECTORIES = ("/lib/{gnu}", "/usr/lib/{gnu}", "/lib64", "/usr/lib64", "/lib", "/usr/lib")
 
-_expanded: dict[tuple[str, tuple[str, ...]], tuple[str, ...]] = {}
 
-
+@cached
 def expand(target: Target, templates: tuple[str, ...]) -> tuple[str, ...]:
     """Return paths from the tables above, with the processor's names filled in."""
-    key = target.interpreter.arch, templates
-    if key not in _expanded:
-        arches = ARCHES.get(target.interpreter.arch, ARCHES["x86_64"])
-        paths = {path.format_map(arch): None for path in templates for arch in arches}
-        _expanded[key] = tuple(paths)
-    return _expanded[key]
+    arches = ARCHES.get(target.interpreter.arch, ARCHES["x86_64"])
+    return tuple({path.format_map(arch): None for path in templates for arch in arches})
 
 
 def system_directories(target: Target) -> list[str]:

@@ -41,7 +41,6 @@ class FileSystem:
         self._statuses: dict[str, os.stat_result | OSError] = {}
         self._real: dict[str, str] = {"": "", "/": "/"}
         self._names: dict[object, Collection[str]] = {None: []}
-        self._libraries: dict[object, dict[Artifact, list[str]]] = {None: {}}
 
     def at(self, path: str) -> str:
         """Return a fixed location such as /usr/local/cuda, under the root."""
@@ -147,19 +146,17 @@ class FileSystem:
             return []
         return [entry.name for entry in entries if entry.is_dir(follow_symlinks=False)]
 
+    @cached
     def libraries(self, directory: str) -> dict[Artifact, list[str]]:
         """Return the file names of each of the catalogue's libraries in a directory."""
-        key = self.identity(directory)
-        if key not in self._libraries:
-            # The hooks use a FileSystem in programs that never need the catalogue.
-            from .._catalog import library_of
+        # The hooks use a FileSystem in programs that never need the catalogue.
+        from .._catalog import library_of
 
-            index = self._libraries[key] = {}
-            for name in self.names(directory):
-                may_be_library = self.windows or ".so" in name
-                if may_be_library and (artifact := library_of(name, self.windows)):
-                    index.setdefault(artifact, []).append(name)
-        return self._libraries[key]
+        index: dict[Artifact, list[str]] = {}
+        for name in self.names(directory):
+            if (self.windows or ".so" in name) and (artifact := library_of(name, self.windows)):
+                index.setdefault(artifact, []).append(name)
+        return index
 
     def glob(self, pattern: str, under: str) -> list[str]:
         """Return the paths under a directory that match a pattern, the newest version first.

@@ -4,15 +4,10 @@ from __future__ import annotations
 
 import os
 
-from .._model import Frozen
-from .._versions import parse_version
-from .distributions import normalise
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from .._versions import Version
-    from . import Target
-    from .distributions import Distribution
+from .._model import Frozen, cached
+from .._versions import Version, parse_version
+from . import Target
+from .distributions import Distribution, normalise
 
 LARGEST_RECORD = 1 << 24
 DIGITS = "0123456789"
@@ -32,7 +27,6 @@ class Metadata:
 
     def __init__(self, target: Target) -> None:
         self._fs = target.fs
-        self._requirements: dict[str, list[tuple[str, str]]] = {}
 
     def read(self, distribution: Distribution, file: str, limit: int = 1 << 15) -> str:
         """Return the text of a file such as INSTALLER, or "" if there is none."""
@@ -65,18 +59,17 @@ class Metadata:
         listed = filter(str.isidentifier, self.read(distribution, "top_level.txt").split())
         return list(listed) or [distribution.name.replace("-", "_")]
 
+    @cached
     def requirements(self, distribution: Distribution) -> list[tuple[str, str]]:
         """Return the normalised name of each requirement, and its whole line with that name.
 
         The hooks call this inside other programs, where importing `importlib.metadata` would take
         45 ms, and could run a module of the program that has a standard module's name.
         """
-        if distribution.dist_info not in self._requirements:
-            text = self.read(distribution, "METADATA", 0) or self.read(distribution, "PKG-INFO", 0)
-            lines = _read_header(text, "requires-dist")
-            lines = lines or _convert_requires_txt(self.read(distribution, "requires.txt", 0))
-            self._requirements[distribution.dist_info] = list(map(_split_off_name, lines))
-        return self._requirements[distribution.dist_info]
+        text = self.read(distribution, "METADATA", 0) or self.read(distribution, "PKG-INFO", 0)
+        lines = _read_header(text, "requires-dist")
+        lines = lines or _convert_requires_txt(self.read(distribution, "requires.txt", 0))
+        return list(map(_split_off_name, lines))
 
     def may_require(self, distribution: Distribution, name: str) -> bool:
         """Return whether a distribution has a requirement on another, under any extra or marker."""

@@ -152,7 +152,7 @@ def _run_module(name: str, directories: "Sequence[str]") -> "Any":
     return module
 
 
-def _ignore_own_error(error: Exception) -> None:
+def ignore_own_error(error: Exception) -> None:
     """Ignore an error of ours, but raise one that the program caused, as by a signal handler."""
     try:
         is_from_program = import_own("_system").is_interruption(error)
@@ -244,7 +244,7 @@ class _StandInLoader:
             import_own("integrations.stand_in", "_ctypes").fill_module(module)
             return
         except Exception as error:
-            _ignore_own_error(error)
+            ignore_own_error(error)
         name = module.__name__
         spec = find_nvidia_spec(name)
         if not (spec and spec.loader):
@@ -282,7 +282,7 @@ def _call_safely(module: str, function: str, *arguments: object) -> "Any":
     try:
         return getattr(import_own(f"integrations.{module}"), function)(*arguments)
     except Exception as error:
-        _ignore_own_error(error)
+        ignore_own_error(error)
         return None
 
 

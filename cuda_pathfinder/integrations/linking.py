@@ -3,19 +3,14 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Mapping
 
 from .. import _process
-from .._target import debug
+from .._finder import Finder
+from .._target import Target, debug
 from .link_directory import split_loader_path
 from .programs.loader_path import LinkPlan
 from .sentences import describe_rescue
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Mapping
-
-    from .._finder import Finder
-    from .._target import Target
 
 
 def plan_links_for_python() -> dict[str, str]:

@@ -11,9 +11,8 @@ import os
 import sys
 
 from .._system import is_interruption
-from .._target import debug
 from .._target.filesystem import current_stamp
-from .hook import PACKAGES_THAT_OPEN_FROM_C, import_own
+from .hook import PACKAGES_THAT_OPEN_FROM_C, ignore_own_error, import_own
 from .programs.quick_check import QuickCheck, may_be_cuda
 
 TYPE_CHECKING = False
@@ -99,9 +98,7 @@ def _call_ignoring_own_errors(call: Callable[..., T], *arguments: object) -> T |
     try:
         return call(*arguments)
     except Exception as error:
-        if is_interruption(error):
-            raise
-        debug(f"cannot help: {error!r}")
+        ignore_own_error(error)
         return None
 
 

@@ -3,13 +3,11 @@
 from __future__ import annotations
 
 import os
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from .._errors import NotFoundError
-
-if TYPE_CHECKING:
-    from .._finder import Finder
-    from .._model import Candidate
+from .._finder import Finder
+from .._model import Candidate
 
 ENTRIES = {
     "nvvm": ("nvvm", "library"),

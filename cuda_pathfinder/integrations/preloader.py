@@ -131,9 +131,7 @@ class Preloader:
                     outcomes += group_outcomes
                     picks += list_picks(group_outcomes)
             if picks and probe.has_open_questions and not probe.ask:
-                probe.ask = (
-                    finder.probe.ask
-                )  # The program needs help, so the driver may be queried.
+                probe.ask = finder.probe.ask  # The program needs help, so we may query the driver.
                 return plan()
             loaded = (
                 [copy.real for copy in finder.state.list_loaded(inventory)]

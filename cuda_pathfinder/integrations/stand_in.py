@@ -44,9 +44,8 @@ def _is_for_this_system(artifact: Artifact) -> bool:
 
 def _is_listed_by_nvidia(artifact: Artifact) -> bool:
     """Return whether a component belongs in NVIDIA's SUPPORTED_* lists."""
-    if artifact.is_part_of_driver or artifact.name in _NOT_LISTED_BY_NVIDIA.get(artifact.kind, ()):
-        return False
-    return _is_for_this_system(artifact)
+    is_left_out = artifact.name in _NOT_LISTED_BY_NVIDIA.get(artifact.kind, ())
+    return _is_for_this_system(artifact) and not (artifact.is_part_of_driver or is_left_out)
 
 
 _LISTED = [artifact for artifact in ARTIFACTS if _is_listed_by_nvidia(artifact)]
@@ -153,9 +152,7 @@ class _Result(Record):
     """NVIDIA's results are dataclasses, so `asdict`, `fields` and `replace` must accept ours."""
 
     __dataclass_fields__: ClassVar[Any] = _DataclassAttribute()
-    __dataclass_params__: ClassVar[Any] = (
-        _DataclassAttribute()
-    )  # `pprint` and subclasses read this.
+    __dataclass_params__: ClassVar[Any] = _DataclassAttribute()  # for `pprint` and subclasses
 
 
 class _MutableResult(_Result):
@@ -285,8 +282,7 @@ def get_cuda_path_or_home() -> str | None:
     """Return CUDA_PATH, or else CUDA_HOME, as they were at the first call."""
     if "value" in _cuda_path:
         return _cuda_path["value"]
-    environ = os.environ
-    path, home = environ.get("CUDA_PATH"), environ.get("CUDA_HOME")
+    path, home = os.environ.get("CUDA_PATH"), os.environ.get("CUDA_HOME")
     value = _cuda_path["value"] = path or home or None
     if path and home and _normalise_path(path) != _normalise_path(home):
         import warnings

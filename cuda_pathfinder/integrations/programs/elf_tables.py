@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 
-from ..._formats import TABLE_LIMIT, damaged, read_at, require
+from ..._formats import damaged, read_at, require
 from ..._formats.elf import (
     DT_HASH,
     DT_STRSZ,
@@ -73,7 +73,7 @@ DT_GNU_HASH, DT_VERSYM, DT_VERDEF, DT_VERNEED = 0x6FFFFEF5, 0x6FFFFFF0, 0x6FFFFF
 STB_GLOBAL, SHN_UNDEF, VER_FLG_WEAK = 1, 0, 2
 MOST_SYMBOLS = 1 << 16  # The largest of torch's libraries imports fewer than 8,000.
 MOST_VERSIONS = 1024
-LARGEST_STRING_TABLE = 1 << 26
+LARGEST_TABLE = 1 << 26
 
 
 class SymbolVersions:
@@ -109,15 +109,10 @@ class SymbolVersions:
         start = elf.offset_of(elf.tags.get(tag, -1))
         if start is None:
             raise damaged("a table lies outside its segments")
-        start += skip
-        require(elf.size, start + count)
-        return b"".join(
-            read_at(elf.file, elf.size, start + at, min(count - at, TABLE_LIMIT))
-            for at in range(0, count, TABLE_LIMIT)
-        )
+        return read_at(elf.file, elf.size, start + skip, count, LARGEST_TABLE)
 
     def _string(self, index: int) -> str:
-        left = self._elf.tags.get(DT_STRSZ, 0) - index
+        left = max(self._elf.tags.get(DT_STRSZ, 0) - index, 0)
         return os.fsdecode(self._read(DT_STRTAB, min(left, 256), index).partition(b"\0")[0])
 
 
@@ -126,10 +121,7 @@ class Symbols(SymbolVersions):
 
     def __init__(self, file: BinaryIO, size: int) -> None:
         super().__init__(file, size)
-        length = self._elf.tags.get(DT_STRSZ, 0)
-        if length > LARGEST_STRING_TABLE:
-            raise damaged(f"it claims a string table of {length} bytes")
-        self.strings: bytes = self._read(DT_STRTAB, length)
+        self.strings: bytes = self._read(DT_STRTAB, self._elf.tags.get(DT_STRSZ, 0))
 
     def has_symbol(self, name: str) -> bool:
         """Return False if the file certainly lacks a symbol. True means that it may have it."""

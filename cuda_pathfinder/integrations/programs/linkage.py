@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 
-from ..._model import Candidate, Origin, Requirement
+from ..._model import Candidate, Origin, Requirement, cached
 from .contents import walk_binaries
 from .elf_tables import Symbols
 
@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from typing import BinaryIO
 
     from ..._search import Inventory
+    from ..._target.filesystem import FileSystem
 
     # The library and name of each required version, and the name and library of each symbol.
     Imports = tuple[list[tuple[str, str]], list[tuple[str, str]]]
@@ -27,8 +28,6 @@ class Linkage:
     def __init__(self, inventory: Inventory) -> None:
         self._inventory = inventory
         self._windows = inventory.target.windows
-        self._imports: dict[str, Imports | Exception] = {}
-        self._contents: dict[str, dict[str, str]] = {}  # Each package's binaries, by file name.
 
     def is_bundled(self, copy: Candidate) -> bool:
         """Return whether a copy lies in a package that finds it by an RPATH of its own."""
@@ -40,12 +39,15 @@ class Linkage:
         package = self._find_package(owner)
         if not package or os.path.basename(package) == "nvidia":
             return None
-        if package not in self._contents:
-            fs = self._inventory.target.fs
-            paths = [*walk_binaries(fs, f"{package}.libs"), *walk_binaries(fs, package)]
-            self._contents[package] = {os.path.basename(path): path for path in paths}
-        path = self._contents[package].get(need.soname)
+        path = self._list_binaries(package).get(need.soname)
         return self._inventory.read_copy(need.artifact, path, CARRIED) if path else None
+
+    @cached
+    def _list_binaries(self, package: str) -> dict[str, str]:
+        """Return the path of each of a package's binaries, by its file name."""
+        fs = self._inventory.target.fs
+        paths = [*walk_binaries(fs, f"{package}.libs"), *walk_binaries(fs, package)]
+        return {os.path.basename(path): path for path in paths}
 
     def _find_package(self, path: str) -> str:
         """Return the top directory of the installed package that holds a file, or "" if none does.
@@ -68,9 +70,7 @@ class Linkage:
         if self._windows or not binary or need.soname not in binary.image.needed:
             return []
         fs = self._inventory.target.fs
-        if binary.path not in self._imports:
-            self._imports[binary.path] = fs.parse(binary.path, _read_imports)
-        imports, offered = self._imports[binary.path], fs.parse(copy.file, Symbols)
+        imports, offered = _parse_imports(fs, binary.path), fs.parse(copy.file, Symbols)
         if isinstance(imports, Exception) or isinstance(offered, Exception):
             return []
         versions, symbols = imports
@@ -78,6 +78,11 @@ class Linkage:
         missing = [name for name in asked if not offered.has_version(name)]
         names = _list_imports_from(need.soname, symbols, binary.image.needed)
         return missing + [name for name in names if not offered.has_symbol(name)]
+
+
+@cached
+def _parse_imports(fs: FileSystem, path: str) -> Imports | Exception:
+    return fs.parse(path, _read_imports)
 
 
 def _read_imports(file: BinaryIO, size: int) -> Imports:

@@ -7,7 +7,7 @@ import os
 from ..._catalog import library_of
 from ..._catalog.consumers import CONSUMERS, TORCH, Consumer
 from ..._catalog.packages import major_of_wheel
-from ..._model import Binary, Commitments, Fault, replace
+from ..._model import Binary, Commitments, Fault, cached, replace
 from ..._resolve import Resolver
 from ..._resolve.major import FOR_A_PACKAGE, list_majors
 from ..._target.distributions import normalise
@@ -44,8 +44,6 @@ class ProgramReader:
         self._fs = inventory.target.fs
         self._groups = GroupReader(inventory, mapped)
         self._distributions = self._target.distributions.by_name
-        self._consumers: dict[tuple[Consumer, bool], Program | None] = {}
-        self._programs: dict[str, Program] = {}  # The distributions outside the consumer table.
 
     def read_installed(self, with_guesses: bool = False) -> list[Program]:
         """Return the installed packages that use CUDA or are in the consumer table.
@@ -77,15 +75,13 @@ class ProgramReader:
             program = self._make_program(os.path.basename(top).partition(".")[0], None, paths)
             yield self._add_guesses(program, program.binaries)
 
+    @cached
     def read_distribution(self, distribution: Distribution) -> Program:
         """Return a distribution with the needs that its links show, which may be none."""
-        if distribution.name not in self._programs:
-            paths = self._list_binaries(distribution)
-            if not paths and self._target.metadata.is_editable(distribution):
-                paths = self._list_editable_binaries(distribution)
-            name = _find_import_name(distribution, paths)
-            self._programs[distribution.name] = self._make_program(name, distribution, paths)
-        return self._programs[distribution.name]
+        paths = self._list_binaries(distribution)
+        if not paths and self._target.metadata.is_editable(distribution):
+            paths = self._list_editable_binaries(distribution)
+        return self._make_program(_find_import_name(distribution, paths), distribution, paths)
 
     def read_package(self, name: str) -> Program | None:
         """Return the package of an import name or a distribution's name, or None."""
@@ -120,18 +116,12 @@ class ProgramReader:
         program = Program(path, groups, cuda, binaries=[binary], is_native=is_native)
         return self._add_guesses(program, linked)
 
+    @cached
     def read_consumer(self, consumer: Consumer, only_core: bool = False) -> Program | None:
         """Return a package of the consumer table, or None. `only_core` skips its backends."""
-        key = consumer, only_core
-        if key not in self._consumers:
-            self._consumers[key] = self._make_consumer_program(consumer, only_core)
-        return self._consumers[key]
-
-    def _make_consumer_program(self, consumer: Consumer, only_core: bool) -> Program | None:
         own = list_distributions(self._target, consumer)
-        if not (
-            own or find_files(self._target, [f"{consumer.module.replace('.', '/')}/__init__.*"])
-        ):
+        init_file = f"{consumer.module.replace('.', '/')}/__init__.*"
+        if not (own or find_files(self._target, [init_file])):
             return None
         core = [path for path in find_files(self._target, consumer.core) if is_binary_name(path)]
         paths = list(core)
@@ -149,8 +139,9 @@ class ProgramReader:
             groups.append(opened)
             cuda = cuda or opened.cuda
         groups = list(map(needs.require_oldest_version, groups))
-        has_finder = needs.has_finder
-        return replace(program, consumer=consumer, groups=groups, cuda=cuda, has_finder=has_finder)
+        return replace(
+            program, consumer=consumer, groups=groups, cuda=cuda, has_finder=needs.has_finder
+        )
 
     def _list_binaries(self, distribution: Distribution) -> list[str]:
         paths = list_recorded_binaries(self._target, distribution)
@@ -232,8 +223,7 @@ class ProgramReader:
         self, distribution: Distribution | None, linked: Iterable[str]
     ) -> Program | None:
         """Return the torch that a package runs in, if it links to torch or requires it."""
-        links_torch = has_torch_among(linked)
-        if links_torch or self._requires(distribution, "torch"):
+        if has_torch_among(linked) or self._requires(distribution, "torch"):
             return self.read_consumer(TORCH, only_core=True)
         return None
 

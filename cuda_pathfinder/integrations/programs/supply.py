@@ -9,16 +9,12 @@ from __future__ import annotations
 
 import os
 
-from ..._catalog import DRIVER
+from ..._catalog import DRIVER, Artifact
 from ..._catalog.packages import MAJORS
+from ..._model import Candidate, Requirement, cached
+from ..._resolve import Resolver
+from ..._target import Target
 from .contents import find_owning_distribution
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from ..._catalog import Artifact
-    from ..._model import Candidate, Requirement
-    from ..._resolve import Resolver
-    from ..._target import Target
 
 
 class SupplyRule:
@@ -26,7 +22,6 @@ class SupplyRule:
 
     def __init__(self, resolver: Resolver) -> None:
         self._resolver = resolver
-        self._requirements: dict[str, set[str]] = {}  # What the package of each file requires.
 
     def allows(
         self, copy: Candidate, owner: str, root: Requirement | None, is_missing: bool
@@ -56,13 +51,11 @@ class SupplyRule:
 
     def _is_required(self, artifact: Artifact, owner: str) -> bool:
         """Return whether the package that holds the file `owner` requires a library's wheel."""
-        if owner not in self._requirements:
-            self._requirements[owner] = _list_all_requirements(self._resolver.target, owner)
-        return any(
-            artifact.package.pip_name(major) in self._requirements[owner] for major in MAJORS
-        )
+        required = _list_all_requirements(self._resolver.target, owner)
+        return any(artifact.package.pip_name(major) in required for major in MAJORS)
 
 
+@cached
 def _list_all_requirements(target: Target, file: str) -> set[str]:
     """Return the names that a file's distribution requires, directly or through others.
 
