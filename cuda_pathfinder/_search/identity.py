@@ -60,14 +60,14 @@ def _is_stub(fs: FileSystem, path: str, image: Image, artifact: Artifact) -> boo
 
     Size alone does not tell, because cuDNN's real front library has only 135 KB.
     """
-    status = fs.status(path)
-    if isinstance(status, OSError) or status.st_size > LARGEST_STUB:
+    size = fs.size(path)
+    if size is None or size > LARGEST_STUB:
         return False
     if artifact.name == "cuda":
         # The driver's stub has no telltale text. But it has no links, and a real driver has some.
         return not image.needed
     mark = b"is a stub library" if artifact.name == "nvml" else b"the stub version of"
-    return mark in fs.read(path, status.st_size)
+    return mark in fs.read(path, size)
 
 
 def identify(
@@ -169,10 +169,10 @@ def _identify_by_wheel(
 
 def _is_on_record(target: Target, real: str, wheel: Distribution) -> bool:
     """Return whether a wheel's RECORD lists a file with the size that it has now."""
-    file, status = real.removeprefix(wheel.site + SEP).replace(SEP, "/"), target.fs.status(real)
+    file = real.removeprefix(wheel.site + SEP).replace(SEP, "/")
     record = target.fs.text(f"{wheel.dist_info}{SEP}RECORD", limit=0).splitlines()
     sizes = [line.rpartition(",")[2] for line in record if line.startswith(f"{file},")]
-    return not isinstance(status, OSError) and str(status.st_size) in sizes
+    return str(target.fs.size(real)) in sizes
 
 
 def _identify_by_install(target: Target, package: Package, root: str) -> Identity:

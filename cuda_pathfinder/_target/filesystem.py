@@ -66,6 +66,11 @@ class FileSystem:
         """Return a value that changes when a file is rewritten, or a directory's entries change."""
         return _stamp_of(self.status(path))
 
+    def size(self, path: str) -> int | None:
+        """Return the size of a file in bytes, or None if there is no such file."""
+        status = self.status(path)
+        return None if isinstance(status, OSError) else status.st_size
+
     def exists(self, path: str) -> bool:
         """Return whether a path leads to anything."""
         return not isinstance(self.status(path), OSError)

@@ -234,8 +234,10 @@ def _is_worse_part(copy: Candidate, context: ResolutionContext) -> bool:
     own = library and context.resolver.own_part(context.need, library)
     if not (library and own) or own.real == copy.real:
         return False
-    # One version has a build for each CUDA major, and only the major tells those apart.
-    is_known = bool(copy.numbers and library.numbers and (copy.cuda or not own.rival))
+    # One version has a build for each CUDA major. Where no major shows, their sizes still differ.
+    fs = context.resolver.target.fs
+    is_alike = copy.cuda or not own.rival or fs.size(copy.file) == fs.size(own.file)
+    is_known = bool(copy.numbers and library.numbers and is_alike)
     return (
         not is_known or is_older(copy.numbers, library.numbers) or copy.is_of_another_major(library)
     )
