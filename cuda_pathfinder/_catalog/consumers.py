@@ -5,7 +5,7 @@ tests/integrations/programs/test_frameworks.py checks each row against the packa
 
 from __future__ import annotations
 
-from .packages import CUDNN, NCCL, Package
+from .packages import CUDNN, NCCL, NVSHMEM, Package
 
 
 class Builds:
@@ -35,7 +35,6 @@ class Builds:
         self.conda = conda  # the conda package whose build string says "cuda" or "cpu"
         self.cpu_by_name = cpu_by_name  # its CPU build has another name, and may have been chosen
         self.needs_preloading = needs_preloading  # it does not look in NVIDIA's wheels
-        self.is_named_by_major: bool = "{major}" in name
 
     def name_for(self, major: int) -> str:
         """Return the name of the distribution for a CUDA major."""
@@ -133,7 +132,7 @@ CONSUMERS = (
         # The extra lets the installer choose a jaxlib and a plugin that suit the other packages.
         builds=Builds(
             "jax", {12: ">=0.4.30", 13: ">=0.7.2"}, since={13: (0, 7, 1)}, extras=("cuda{major}",),
-            brings=(CUDNN, NCCL), replaces=r"jax-cuda\d+-(plugin|pjrt)",
+            brings=(CUDNN, NCCL, NVSHMEM), replaces=r"jax-cuda\d+-(plugin|pjrt)",
             conda="jaxlib",
         ),
     ),

@@ -155,6 +155,8 @@ TORCH_BUILD_ROWS: tuple[tuple[Version, Version, Version, str, str], ...] = (
     ((13, 4), (), (), "75 80 86 90 100 120", "80 90 100 110 120"),
     ((13, 5), (), (), "75 80 86 90 100 120", "80 90 100 110 120"),
 )
+# The products outside the toolkit that torch requires on Linux, and from which release on.
+TORCH_PRODUCTS = {p.CUDNN: (2, 0), p.NCCL: (2, 0), p.CUSPARSELT: (2, 6), p.NVSHMEM: (2, 9)}
 # Each companion of torch: the release that went with torch 2.0, the torch from which on one release
 # runs in every later torch, that release, and the first one that accepts any minor of torch's CUDA.
 COMPANION_ROWS: dict[str, tuple[Version, Version, Version, Version]] = {

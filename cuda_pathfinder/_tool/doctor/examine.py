@@ -8,7 +8,7 @@ from contextlib import closing
 from cuda_pathfinder._errors import ConfigError, UnknownNameError
 from cuda_pathfinder._finder import Finder
 from cuda_pathfinder._model import Probe
-from cuda_pathfinder._tool.fix.advice import installer_for
+from cuda_pathfinder._tool.fix.installers import Installer
 from cuda_pathfinder._tool.observe.runner import Runner
 
 from .checks import run_checks
@@ -37,7 +37,7 @@ def examine(
             context = DoctorContext(finder, request, runner)
         except ConfigError as error:  # no search can be made
             finding = report_wrong_setting(error)
-            return Diagnosis([finding], finding.fixes, installer_for(finder.target()))
+            return Diagnosis([finding], finding.fixes, Installer(finder.target()))
         refuse_unknown_names(context)
         if request.may_import:  # the imports are the slowest, so they start first
             runner.importer.start(context.target, [package.program for package in context.asked])

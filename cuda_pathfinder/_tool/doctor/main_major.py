@@ -7,6 +7,7 @@ from collections.abc import Iterator
 
 from cuda_pathfinder._catalog import LINKER, NVRTC
 from cuda_pathfinder._catalog.consumers import DECIDERS, TORCH
+from cuda_pathfinder._catalog.packages import MAJORS
 
 from .context import DoctorContext
 
@@ -24,15 +25,12 @@ def _rank_majors(context: DoctorContext) -> Iterator[int]:
     programs = [package.program for package in context.packages]
     programs = [program for program in programs if program.consumer in DECIDERS and program.cuda]
     yield from (program.cuda[0] for program in programs if program.consumer is TORCH)
-    named = [
-        program.builds
-        for program in programs
-        if program.builds and program.builds.is_named_by_major
-    ]
-    for builds in named:
-        for major in builds.versions:
-            if (name := builds.name_for(major)) in installed.by_name and installed.demands(name):
-                yield major
+    cupy = {major: f"cupy-cuda{major}x" for major in MAJORS}
+    yield from (
+        major
+        for major, name in cupy.items()
+        if name in installed.by_name and installed.demands(name)
+    )
     yield from (
         program.cuda[0] for program in programs if context.resolver.preview(NVRTC, program.cuda)
     )

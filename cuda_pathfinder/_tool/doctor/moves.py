@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 from cuda_pathfinder import _model
 from cuda_pathfinder._catalog import RUNTIME_HEADERS
-from cuda_pathfinder._catalog.consumers import BINDINGS, CUPY, TORCH
-from cuda_pathfinder._catalog.packages import MAJORS, major_by_name, major_of_wheel
+from cuda_pathfinder._catalog.consumers import BINDINGS, CUPY, DECIDERS, TORCH
+from cuda_pathfinder._catalog.packages import MAJORS
 from cuda_pathfinder._catalog.releases import RELEASES
 from cuda_pathfinder._model import Hardware
 from cuda_pathfinder._tool.fix.availability import rivals_of
@@ -23,12 +23,11 @@ from cuda_pathfinder._tool.fix.torch_builds import (
     installed_release,
 )
 from cuda_pathfinder._tool.gpu_fit import release_for
-from cuda_pathfinder._versions import Version, parse_version
+from cuda_pathfinder._versions import parse_version
 
 from .context import JIT, DoctorContext
-from .finding import (
-    Fixes,
-)
+from .finding import Finding, Fixes
+from .main_major import find_main_major
 from .package import InstalledPackage
 from .preloading import enable_if_possible
 
@@ -39,47 +38,34 @@ ANY_CUDA_BUILD = "=*=*cuda*"
 class Move(NamedTuple):
     """A Move holds the fixes that lead to a CUDA major. It is empty if none is known."""
 
-    fixes: tuple[Fix, ...] = ()
+    fixes: Sequence[Fix | None] = ()
     major: int = 0
-
-
-def _make_move(fixes: Fixes, major: int) -> Move:
-    return Move(tuple(filter(None, fixes)), major)
 
 
 def move_environment(context: DoctorContext, hardware: Hardware) -> Move:
     """Return the move of the JIT libraries, and of the packages that decide the major."""
     fixes: Fixes = []
-    release: Version
+    parts, release = list(JIT), release_for(hardware, context.resolved.release)
     if context.target.distributions.build_of(TORCH):
         move = move_torch(context, hardware)
         fixes, release = [*move.fixes], (move.major,) if move.major else ()
         # torch brings JIT libraries, but other packages must not count on that.
         there = [part for part in (*JIT, RUNTIME_HEADERS) if part in context.resolved.chosen]
         parts = list(filter(context.is_wanted, there))
-    else:
-        parts, release = list(JIT), release_for(hardware, context.resolved.release)
-        if release and release == context.resolved.release[:1]:  # leave the installed minor
-            release = max((known for known in RELEASES if known[:1] == release), default=())
+    elif release == context.resolved.release[:1]:  # leave the installed minor
+        release = max((known for known in RELEASES if known[:1] == release), default=())
     if not release:
         return Move()
     fixes += context.install(parts, release)
     if context.target.environ.get("CUDA_PATHFINDER_CUDA"):
         fixes.append(Fix("unset", variable="CUDA_PATHFINDER_CUDA"))
-    if not context.advice.uses_conda:  # where cuda-version moves the packages too
-        fixes += _move_bindings_and_cupy(context, release[0])
-    return _make_move(fixes, release[0])
-
-
-def _move_bindings_and_cupy(context: DoctorContext, major: int) -> Iterator[Fix]:
-    bindings, cupy = map(context.target.distributions.build_of, (BINDINGS, CUPY))
-    # PyTorch's index has the bindings that torch requires.
-    is_torchs = _is_required_by(context, "cuda-bindings", "torch")
-    if bindings and bindings.cuda != (major,) and not is_torchs:
-        yield Fix("install", (Wanted("cuda-bindings", f"=={major}.*"),))
-    if cupy and cupy.cuda != (major,):
-        yield Fix("remove", (Wanted(cupy.distribution),))
-        yield Fix("install", (Wanted(f"cupy-cuda{major}x"),))
+    # conda's cuda-version moves these too, and PyTorch's index has the bindings that torch needs.
+    for package in () if context.advice.uses_conda else context.packages:
+        is_behind = package.program.cuda[:1] not in ((), release[:1])
+        is_torchs = "torch" in context.installed.askers(package.name)
+        if package.program.consumer in (BINDINGS, CUPY) and is_behind and not is_torchs:
+            fixes += swap_build(context, package, release[0])
+    return Move(fixes, release[0])
 
 
 def move_package(context: DoctorContext, package: InstalledPackage) -> Move:
@@ -88,32 +74,33 @@ def move_package(context: DoctorContext, package: InstalledPackage) -> Move:
     if program.consumer is TORCH or package.name in COMPANIONS:
         return move_torch(context, hardware)
     major = release_for(hardware, program.cuda)[:1]
-    if major in ((), program.cuda[:1]) or not (fixes := _swap(context, package, major[0])):
+    if major in ((), program.cuda[:1]) or not (fixes := swap_build(context, package, major[0])):
         return Move()
     fixes += _swap_sharers(context, fixes, package.name, major[0])
-    decides_the_major = program.consumer and program.consumer.built_for
     has_torch = "torch" in names_in(filter(None, fixes), "install")
-    return _make_move(fixes, major[0] if decides_the_major or has_torch else 0)
+    return Move(fixes, major[0] if program.consumer in DECIDERS or has_torch else 0)
 
 
 def move_torch(context: DoctorContext, hardware: Hardware) -> Move:
     """Return the move of torch to its build for some hardware, with all that must follow it."""
     fixes, major = _swap_torch(context, hardware)
-    return _make_move([*fixes, *_swap_sharers(context, [*fixes], "torch", major)], major)
+    return Move([*fixes, *_swap_sharers(context, fixes, "torch", major)], major)
 
 
-def give_torch_a_gpu(context: DoctorContext, main: int | None) -> tuple[Move, Move]:
-    """Return the best move for torch's CPU build, and the next best, which is to CUDA 12.
+def give_torch_a_gpu(context: DoctorContext, finding: Finding) -> Finding:
+    """Return a finding with the best move for torch's CPU build, and the next best to fall back on.
 
-    That is the best itself if it is the major of the other packages, and has this very release.
+    That is to CUDA 12, which is the best itself if the other packages use it, and if it has this
+    very release of torch.
     """
-    newest = move_torch(context, context.resolver.hardware)
-    if newest.major <= MAJORS[1]:
-        return newest, Move()
-    limited = _model.replace(context.resolver.hardware, driver=(newest.major - 1,))
-    older, choice = move_torch(context, limited), find_fitting_torch(context.target, limited)
-    keeps_the_release = choice and choice[1] == installed_release(context.target)
-    return (older, newest) if older.major == main and keeps_the_release else (newest, older)
+    best, second = move_torch(context, context.resolver.hardware), Move()
+    if best.major > MAJORS[1]:
+        limited = _model.replace(context.resolver.hardware, driver=(best.major - 1,))
+        second, choice = move_torch(context, limited), find_fitting_torch(context.target, limited)
+        keeps_the_release = choice and choice[1] == installed_release(context.target)
+        if keeps_the_release and second.major == find_main_major(context):
+            best, second = second, best
+    return finding.with_fixes(best.fixes, second.fixes, best.major)
 
 
 def _swap_torch(context: DoctorContext, hardware: Hardware) -> Move:
@@ -121,73 +108,37 @@ def _swap_torch(context: DoctorContext, hardware: Hardware) -> Move:
     choice = "torch" in context.installed.by_name and find_fitting_torch(context.target, hardware)
     if not choice or choice[0].cuda == installed_cuda(context.target):
         return Move()
-    major, install = choice[0].cuda[0], install_build(context.target, *choice)
-    removal = _remove_overwritten(context, "torch", major)
-    if removal and install.index:  # its new build has the same libraries, in the other wheels
-        rivals = [rival for requested in removal.packages for rival in rivals_of(requested.name)]
-        brings = [*install.brings, *(name for name in rivals if major_by_name(name) == major)]
-        install = replace(install, brings=tuple(dict.fromkeys(brings)))
+    install = install_build(context.target, *choice)
     notes = [
         f"No build of {package.name} is known for the new torch: get or compile one."
         for package in context.packages
         if package.program.after and package.program.binaries and package.name not in COMPANIONS
     ]
-    install = replace(install, note=" ".join([install.note, *notes]).strip())
-    return _make_move([removal, install], major)
+    return Move(
+        [replace(install, note=" ".join([install.note, *notes]).strip())], choice[0].cuda[0]
+    )
 
 
-def _swap(context: DoctorContext, package: InstalledPackage, major: int) -> Fixes:
-    """Return the fixes that take a package and its wheels to a major, or none if it cannot go."""
-    if package.program.consumer is TORCH:
-        move = _swap_torch(context, context.resolver.hardware)
-        return [*move.fixes] if move.major == major else []
-    fixes = swap_build(context, package, major)
-    if fixes and not context.advice.uses_conda:
-        # Its requirements would bring the newest of each, and write them over the old major's.
-        fixes.append(_remove_overwritten(context, package.name, major))
-        capped = [
-            artifact
-            for artifact in package.needs
-            if context.advice.ceiling(artifact.package, major)
-        ]
-        fixes += context.install([artifact for artifact in capped if artifact.is_public], (major,))
-    return fixes
-
-
-def _swap_sharers(context: DoctorContext, fixes: Fixes, mover: str, major: int) -> Fixes:
-    """Return the swaps of the other frameworks that need a wheel which some fixes overwrite."""
-    known = list(filter(None, fixes))
-    lost = {rival for fix in known for name in fix.brings for rival in rivals_of(name)}
-    lost = (lost | set(names_in(known, "remove"))) & context.installed.by_name.keys()
-    swaps: Fixes = []
+def _swap_sharers(
+    context: DoctorContext, fixes: Sequence[Fix | None], mover: str, major: int
+) -> Iterator[Fix | None]:
+    """Yield the swaps of the other frameworks that need a wheel which some fixes overwrite."""
+    rivals = {
+        rival for fix in filter(None, fixes) for name in fix.brings for rival in rivals_of(name)
+    }
+    lost = rivals & context.installed.by_name.keys()
+    askers = set().union(*map(context.installed.askers, lost))
     for other in context.packages:
-        if other.owns(mover) or other.program.cuda[:1] in ((), (major,)):
-            continue
-        if any(map(other.needs_wheel, lost)) or any(
-            _is_required_by(context, name, other.name) for name in filter(rivals_of, lost)
-        ):
-            swaps += _swap(context, other, major)
-    return swaps
-
-
-def _is_required_by(context: DoctorContext, wheel: str, owner: str) -> bool:
-    package = context.package_of(owner)
-    return package is not None and any(map(package.owns, context.installed.askers(wheel)))
-
-
-def _remove_overwritten(context: DoctorContext, owner: str, major: int) -> Fix | None:
-    """Return the removal of a package's wheels, such as cuDNN's, that a new major overwrites."""
-    overwritten = [
-        Wanted(name)
-        for name, wheel in sorted(context.installed.by_name.items())
-        if rivals_of(name) and major_of_wheel(name, wheel.version) not in (None, major)
-        if _is_required_by(context, name, owner)
-    ]
-    return Fix("remove", tuple(overwritten)) if overwritten else None
+        is_behind = other.program.cuda[:1] not in ((), (major,)) and not other.owns(mover)
+        if is_behind and (any(map(other.needs_wheel, lost)) or any(map(other.owns, askers))):
+            yield from swap_build(context, other, major)
 
 
 def swap_build(context: DoctorContext, package: InstalledPackage, major: int) -> Fixes:
     """Return the fixes that replace a package by its build for a major, with its libraries."""
+    if package.program.consumer is TORCH:
+        move = _swap_torch(context, context.resolver.hardware)
+        return [*move.fixes] if move.major == major else []
     builds, version = package.program.builds, package.program.version.partition("+")[0]
     if not builds or major not in builds.versions:
         return []
@@ -203,20 +154,17 @@ def swap_build(context: DoctorContext, package: InstalledPackage, major: int) ->
     extras = tuple(extra.format(major=major) for extra in builds.extras)
     wanted = Wanted(builds.name_for(major), specifier, extras)
     brings = tuple(product.pip_name(major) for product in builds.brings)
-    others = sorted(
-        name for name in installed if name != wanted.name and f"cuda{major}" not in name
-    )
-    replaced = tuple(Wanted(name) for name in others if re.fullmatch(builds.replaces, name))
-    fixes: Fixes = [Fix("remove", replaced)] if replaced else []
+    others = sorted(name for name in installed.keys() - {wanted.name} if f"cuda{major}" not in name)
+    replaced = [name for name in others if re.fullmatch(builds.replaces, name)]
+    fixes: Fixes = [Fix.of_names("remove", replaced)] if replaced else []
     fixes.append(Fix("install", (wanted,), brings=brings))
-    if not builds.extras:
-        libraries = [
-            artifact
-            for artifact in package.needs
-            if artifact.is_public and not artifact.is_part_of_driver
-        ]
-        lacking = [artifact for artifact in libraries if not context.has_copy(artifact, (major,))]
-        fixes += context.install(lacking, (major,))
+    for library in package.needs:
+        is_lacking = not (
+            extras or library.is_part_of_driver or context.has_copy(library, (major,))
+        )
+        # An extra would bring the newest release, which may have dropped one of the GPUs.
+        if library.is_public and (is_lacking or context.advice.ceiling(library.package, major)):
+            fixes.append(context.advice.install(library, (major,)))
     if builds.needs_preloading and not context.target.interpreter.has_hooks:
         fixes += enable_if_possible(context)
     return fixes

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from functools import cached_property
 from itertools import filterfalse
+from operator import attrgetter
 
 from cuda_pathfinder._catalog import LINKER, NVRTC, NVVM, Artifact, library_of, packages, row
 from cuda_pathfinder._catalog.packages import Package, major_by_name
@@ -14,7 +15,6 @@ from cuda_pathfinder._explain.suggestions import blame_stray_copy, choose_major_
 from cuda_pathfinder._gpu.fit import targets_all
 from cuda_pathfinder._model import Candidate, Conflict, Fault
 from cuda_pathfinder._resolve import Resolver
-from cuda_pathfinder._target import Target
 from cuda_pathfinder._tool.gpu_fit import newest_for_driver
 from cuda_pathfinder._versions import Version, format_version, parse_version
 
@@ -31,11 +31,6 @@ COMPILERS = (NVRTC.package, NVVM.package, packages.LIBDEVICE, LINKER.package)
 FOLLOW_THE_DRIVER = (*COMPILERS, packages.CCCL, packages.RUNTIME, packages.RUNTIME_DEV)
 
 
-def installer_for(target: Target) -> Installer:
-    """Return the installer of an environment."""
-    return target.once(Installer)
-
-
 class Advice:
     """Chooses fixes that suit one environment, its driver and its GPUs."""
 
@@ -45,7 +40,7 @@ class Advice:
 
     @cached_property
     def installer(self) -> Installer:
-        return installer_for(self._target)
+        return self._target.once(Installer)
 
     def recommend(self, verb: str, *offered: Fix | None) -> str | None:
         """Return a sentence with the command for some fixes, or with the harm that it would do."""
@@ -73,27 +68,20 @@ class Advice:
         """Return whether the CUDA here comes from conda, so that wheels would hide it."""
         return self._target.distributions.has_cuda_from_conda()
 
-    def fitting_major(self, wanted: Version = ()) -> Version:
-        """Return the wanted major, unless only another suits the driver and the GPUs."""
-        return choose_major_to_install(self._resolver, wanted)
-
     def ceiling(self, package: Package, major: int) -> str:
         """Return the specifier that keeps a library to versions with code for every GPU, or ""."""
-        if (package, major) not in DROPPED_EARLY:
-            return ""
-        since, oldest = DROPPED_EARLY[package, major]
+        since, oldest = DROPPED_EARLY.get((package, major), ((), (0, 0)))
         is_dropped = any(gpu.architecture < oldest for gpu in self._resolver.hardware.gpus)
         return f"<{format_version(since)}" if is_dropped else ""
 
     def install(self, artifact: Artifact, release: Version, specifier: str = "") -> Fix | None:
         """Return the fix that installs an artifact for a CUDA release, if pip or conda has it."""
-        package, release = artifact.package, release or self.fitting_major()
+        package, release = artifact.package, release or choose_major_to_install(self._resolver)
         has_minors = package.numbered_like_cuda or package in FOLLOW_THE_DRIVER
         if has_minors and len(release) == 1 and not specifier:
             release = self._choose_minor(artifact, release)
-        if not availability.is_made(artifact, release, self._target.interpreter.arch):
-            return None
-        if specifier and not _has_a_version(artifact, release[0], specifier):
+        is_made = availability.is_made(artifact, release, self._target.interpreter.arch)
+        if not (is_made and _has_a_version(artifact, release[0], specifier)):
             return None
         specifier = ",".join(filter(None, (specifier, self.ceiling(package, release[0]))))
         release = availability.find_published_release(release)
@@ -112,10 +100,15 @@ class Advice:
     def _choose_minor(self, artifact: Artifact, major: Version) -> Version:
         """Return the release of a major that works with the compilers and the linker here."""
         hardware, releases = self._resolver.hardware, []
-        feeders = (row("cudadevrt", "static"),) if artifact is LINKER else ()
+        # Without a compiler here, the linker must suit the one that is to come.
+        has_a_compiler = any(self._resolver.preview(other, major) for other in (NVRTC, NVVM))
+        feeders = [row("cudadevrt", "static")] if artifact is LINKER and has_a_compiler else []
         for other in NVRTC, LINKER, NVVM, *feeders:
             if other is not artifact and other not in self._resolver.settings.pins:
-                copy = self._resolver.preview(other, major) or self._find_damaged(other, major)
+                # A package's damaged copy will be used again once it is reinstalled.
+                damaged = filter(attrgetter("fault"), self._resolver.copies(other))
+                repairable = (copy for copy in damaged if copy.package and copy.cuda[:1] == major)
+                copy = self._resolver.preview(other, major) or next(repairable, None)
                 releases += [copy.cuda] if copy and len(copy.cuda) > 1 else []
         if artifact.package in FOLLOW_THE_DRIVER:
             fitting = newest_for_driver(major[0], hardware)
@@ -125,15 +118,7 @@ class Advice:
                 return next_release_of_cuda(self._target, hardware, major) or fitting
             if artifact in (NVRTC, NVVM) and len(fitting) > 1:
                 releases.append(fitting)
-        if artifact is LINKER:
-            return max(releases, default=major)
-        return min(releases, default=major)
-
-    def _find_damaged(self, artifact: Artifact, major: Version) -> Candidate | None:
-        """Return a package's damaged copy, which will be used again once it is reinstalled."""
-        copies = self._resolver.copies(artifact)
-        damaged = (copy for copy in copies if copy.fault and copy.package)
-        return next((copy for copy in damaged if copy.cuda[:1] == major), None)
+        return max(releases, default=major) if artifact is LINKER else min(releases, default=major)
 
     def reinstall(self, copy: Candidate) -> Fix | None:
         """Return the fix that installs a copy's package again, if it came from one."""
@@ -156,13 +141,13 @@ class Advice:
             unrecorded = not self._target.fs.identity(record)
             return Fix("reinstall", (Wanted(name, f"=={version}"),), unrecorded=unrecorded)
         # In a --target directory pip replaces whole top directories, so all that share one go.
-        versions = {}
         installed = self._target.distributions.in_site(site)
-        for other in sorted(
-            installed, key=lambda package: (package.name, parse_version(package.version))
-        ):
-            if other.name.startswith("nvidia-") or major_by_name(other.name):
-                versions[other.name] = other.version
+        by_age = sorted(installed, key=lambda other: (other.name, parse_version(other.version)))
+        versions = {
+            other.name: other.version
+            for other in by_age
+            if other.name.startswith("nvidia-") or major_by_name(other.name)
+        }
         versions[name] = version
         wanted = tuple(Wanted(wheel, f"=={number}") for wheel, number in versions.items())
         return Fix("reinstall", wanted, target=site)
@@ -200,6 +185,5 @@ class Advice:
 
 def _has_a_version(artifact: Artifact, major: int, specifier: str) -> bool:
     """Return whether a specifier admits any of the artifact's versions for a CUDA major."""
-    if not (versions := availability.versions_of(artifact, major)):
-        return True
-    return can_be_met(f"{specifier},>={format_version(versions[0])},<{format_version(versions[1])}")
+    first, too_new = map(format_version, availability.versions_of(artifact, major) or ((), ()))
+    return not (specifier and first) or can_be_met(f"{specifier},>={first},<{too_new}")

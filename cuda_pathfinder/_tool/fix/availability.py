@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from itertools import product
 
 from cuda_pathfinder._catalog import ARTIFACTS, Artifact
 from cuda_pathfinder._catalog import packages as p
@@ -26,24 +27,19 @@ def find_published_release(release: Version) -> Version:
 def is_made(artifact: Artifact, release: Version, processor: str) -> bool:
     """Return whether NVIDIA has an artifact for a CUDA release, in any form."""
     package = artifact.package
-    if release < p.MAJORS[:1] or not artifact.exists_in(release[0]):
-        return False
-    if is_older(release, FIRST_RELEASES.get(package, ())) or (
-        package in REMOVED_IN and release >= REMOVED_IN[package]
-    ):
-        return False
-    return processor == "aarch64" or package not in ONLY_FOR_AARCH64
+    is_too_early = release < p.MAJORS[:1] or is_older(release, FIRST_RELEASES.get(package, ()))
+    is_gone = package in REMOVED_IN and release >= REMOVED_IN[package]
+    is_for_the_processor = processor == "aarch64" or package not in ONLY_FOR_AARCH64
+    return not (is_too_early or is_gone) and artifact.exists_in(release[0]) and is_for_the_processor
 
 
 def conda_packages_of(artifact: Artifact, major: int) -> list[str]:
     """Return the packages on conda-forge that bring an artifact, if there are any."""
     package = artifact.package
-    if not package.conda:
-        return []
-    if major == 11 and package.toolkit:
+    if package.conda and major == 11 and package.toolkit:
         is_in_it = artifact.kind in ("library", "bitcode") and not package.pip_since
         return [CONDA_TOOLKIT_11] if is_in_it else []
-    if major == 11 and package not in CONDA_PRODUCTS_11:
+    if not package.conda or (major == 11 and package not in CONDA_PRODUCTS_11):
         return []
     if package is p.NVVM:  # conda-forge splits it from libdevice, without which it is of no use
         return [artifact.conda_name, p.LIBDEVICE.conda[0]]
@@ -64,23 +60,23 @@ def versions_of(artifact: Artifact, major: int) -> tuple[Version, Version] | Non
 
 def rivals_of(wheel: str) -> list[str]:
     """Return the wheels of other CUDA majors that write the same libraries to the same place."""
-    for artifact in ARTIFACTS:
+    for artifact, major in product(ARTIFACTS, p.MAJORS):
         package = artifact.package
-        names = {major: package.pip_name(major) for major in p.MAJORS}
-        if artifact.kind != "library" or wheel not in names.values():
-            continue
-        # Each major has a directory of its own, or for all that is known of it, may have.
-        if artifact.registration or "*" in package.wheel:
-            return []
-        if not (package.wheel or package.directories):
-            return []
-        sonames = dict(zip(p.MAJORS, artifact.abi, strict=False))
-        if package.toolkit:  # which has moved to nvidia/cu13
-            has_one_soname = len(artifact.abi) == 1 or sonames.get(11) == sonames.get(12)
-            names = {11: names[11], 12: names[12]} if has_one_soname else {}
-        rivals = set(names.values())
-        return sorted(rivals - {wheel, ""}) if wheel in rivals else []
+        if artifact.kind == "library" and package.pip_name(major) == wheel:
+            place = _locate_library(artifact, major)
+            same = [other for other in p.MAJORS if _locate_library(artifact, other) == place]
+            return sorted({*map(package.pip_name, same)} - {wheel, ""})
     return []
+
+
+def _locate_library(artifact: Artifact, major: int) -> object:
+    """Return a key that is equal for two majors whose wheels write a library to the same file."""
+    package = artifact.package
+    if artifact.registration:  # for all that is known of it, each major has a place of its own
+        return major
+    soname = dict(zip(p.MAJORS, artifact.abi, strict=False)).get(major, artifact.abi[-1:])
+    has_a_soname_for_each = package.toolkit and len(artifact.abi) > 1
+    return package.directories or package.wheel_directory(major), has_a_soname_for_each and soname
 
 
 def stem_of(name: str) -> str:

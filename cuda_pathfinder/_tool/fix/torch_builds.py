@@ -12,11 +12,12 @@ from typing import NamedTuple
 
 from cuda_pathfinder._catalog import row
 from cuda_pathfinder._catalog.consumers import TORCH
-from cuda_pathfinder._catalog.packages import CUDNN, MAJORS, NCCL
+from cuda_pathfinder._catalog.packages import MAJORS
 from cuda_pathfinder._catalog.releases import (
     COMPANION_ROWS,
     COMPANIONS_NOT_BUILT,
     TORCH_BUILD_ROWS,
+    TORCH_PRODUCTS,
     TORCH_RELEASES,
     parse_architectures,
 )
@@ -174,7 +175,9 @@ def install_build(target: Target, build: TorchBuild, release: Version) -> Fix:
         pin_companion(target, name, release, build.name) for name in companions if name not in left
     ]
     notes = [f"There is no {build.name} build of {name}, which may fail." for name in left]
-    brings = () if target.windows else (CUDNN.pip_name(build.cuda[0]), NCCL.pip_name(build.cuda[0]))
+    products = [product for product, since in TORCH_PRODUCTS.items() if release >= since]
+    wheels = filter(None, (product.wheel_for(build.cuda) for product in products))
+    brings = () if target.windows else tuple(wheels)
     index = f"{INDEXES}/{build.name}"
     return Fix("install", tuple(packages), brings=brings, index=index, note=" ".join(notes))
 

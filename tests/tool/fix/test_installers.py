@@ -7,8 +7,8 @@ import pytest
 from support.host import write
 from support.index import split_chains
 
-from cuda_pathfinder._tool.fix.advice import installer_for
 from cuda_pathfinder._tool.fix.fixes import Fix, Wanted
+from cuda_pathfinder._tool.fix.installers import Installer
 
 INSTALL = Fix("install", (Wanted("new", ">=1"),))
 SWAP = Fix("remove", (Wanted("old"), Wanted("stray"))), INSTALL
@@ -18,7 +18,7 @@ MANIFEST = '[project]\ndependencies = ["Old >=2"]\n[dependency-groups]\ngpu = ["
 
 
 def script(host, *fixes):
-    lines = installer_for(host.target()).script(fixes)
+    lines = Installer(host.target()).script(fixes)
     return [line.replace(str(host.root), "") for line in split_chains(lines)]
 
 
@@ -279,9 +279,9 @@ def test_a_pdm_project_is_known_by_the_interpreter_that_it_notes(host, monkeypat
     project(host, "pdm")
     virtual(host, "venvs/app")
     monkeypatch.chdir(host.root / "app")
-    assert installer_for(host.target()).name == "pip"
+    assert Installer(host.target()).name == "pip"
     host.write("app/.pdm-python", f"{host.prefix}/bin/python")
-    assert installer_for(host.target()).name == "pdm"
+    assert Installer(host.target()).name == "pdm"
 
 
 def test_nothing_is_removed_for_a_torch_that_is_left_to_the_user(host):

@@ -16,7 +16,6 @@ from ..context import DoctorContext
 from ..finding import (
     Finding,
 )
-from ..main_major import find_main_major
 from ..moves import ANY_CUDA_BUILD, give_torch_a_gpu, swap_build
 from ..package import InstalledPackage
 from .kernels import note_fitting_build
@@ -31,12 +30,9 @@ def check_cpu_builds(context: DoctorContext) -> Iterator[Finding]:
         if program.groups or program.cuda or program.has_finder:
             continue
         if program.consumer is TORCH and is_cpu_build(context.target):
-            best, second = give_torch_a_gpu(context, find_main_major(context))
-            finding = package.report("cpu-build.cpu", "problem")
-            if not best.fixes:
-                note = note_fitting_build(program, context.resolver.hardware, context.target)
-                finding = replace(finding, notes=(note,))
-            yield finding.with_fixes(best.fixes, second.fixes, best.major)
+            finding = give_torch_a_gpu(context, package.report("cpu-build.cpu", "problem"))
+            note = note_fitting_build(program, context.resolver.hardware, context.target)
+            yield finding if finding.fixes else replace(finding, notes=(note,))
         elif program.builds and program.distribution:
             yield from _check_framework(context, package, program.builds)
         elif package.name == LLAMA_CPP:

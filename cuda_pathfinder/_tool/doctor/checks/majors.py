@@ -20,10 +20,8 @@ from ..supply import find_unopened, supply_missing
 
 
 def check_majors(context: DoctorContext) -> Iterator[Finding]:
-    """Yield a finding for each package that is built for another major than the rest."""
-    for package in context.asked:
-        if finding := _judge(context.current, package):
-            yield finding
+    """Return a finding for each package that is built for another major than the rest."""
+    return filter(None, (_judge(context.current, package) for package in context.asked))
 
 
 def is_built_for_wrong_major(context: DoctorContext, package: InstalledPackage) -> bool:
@@ -32,38 +30,24 @@ def is_built_for_wrong_major(context: DoctorContext, package: InstalledPackage) 
 
 
 def _judge(context: DoctorContext, package: InstalledPackage) -> Finding | None:
-    if not package.program.cuda:
+    """Return the finding for a build for another major than torch's, or than the main one."""
+    builds, torch, cuda = package.program.builds, package.program.after, package.program.cuda
+    if cuda and torch and torch.cuda not in ((), cuda) and package.missing:
+        kind = "requirements.other-major-than-torch"
+        finding = package.report(kind, "problem", major=cuda[0], torch_major=torch.cuda[0])
+        if fix := replace_extension(context.target, package.name):
+            return finding.with_fixes([fix])
+        return finding.with_note("get-build-for-torch", major=torch.cuda[0], torch=torch.version)
+    if not (cuda and builds and (main := find_main_major(context))):
         return None
-    return _check_extension(context, package) or _check_build(context, package)
+    return _check_cupy(context, package, builds, main) or _check_major(context, package, main)
 
 
 def find_next_major(context: DoctorContext) -> int:
     """Return the major that the package which decides it is to be swapped for, or 0."""
-    for finding in check_majors(context):
-        fixes = list(finding.fixes)
-        if finding.moves_to and fixes and not context.installed.has_demand_against(fixes):
-            return finding.moves_to
-    return 0
-
-
-def _check_extension(context: DoctorContext, package: InstalledPackage) -> Finding | None:
-    """Return the finding for an extension of torch that is built for another major than torch."""
-    torch, cuda = package.program.after, package.program.cuda
-    if not torch or torch.cuda in ((), cuda) or not package.missing:
-        return None
-    kind = "requirements.other-major-than-torch"
-    finding = package.report(kind, "problem", major=cuda[0], torch_major=torch.cuda[0])
-    if fix := replace_extension(context.target, package.name):
-        return finding.with_fixes([fix])
-    return finding.with_note("get-build-for-torch", major=torch.cuda[0], torch=torch.version)
-
-
-def _check_build(context: DoctorContext, package: InstalledPackage) -> Finding | None:
-    """Return the finding for a package that has a build for each major, and not the right one."""
-    builds = package.program.builds
-    if not (builds and (main := find_main_major(context))):
-        return None
-    return _check_cupy(context, package, builds, main) or _check_major(context, package, main)
+    moves = (finding for finding in check_majors(context) if finding.moves_to and finding.fixes)
+    allowed = (move for move in moves if not context.installed.has_demand_against(move.fixes))
+    return next((move.moves_to for move in allowed), 0)
 
 
 def _check_cupy(
@@ -109,14 +93,12 @@ def _check_major(context: DoctorContext, package: InstalledPackage, main: int) -
     if lacks_compilers:
         second_cuda += context.install(JIT, program.cuda)
 
+    can_stay = fits(program.cuda, context.resolver.hardware)
     if swap and fits((main,), context.resolver.hardware):
         moves_to = main if program.consumer in DECIDERS else 0
-        fallback = second_cuda if fits(program.cuda, context.resolver.hardware) else []
-        return finding.with_fixes(swap, fallback, moves_to)
+        return finding.with_fixes(swap, second_cuda if can_stay else [], moves_to)
     # Where its own major does not fit, the checks of the driver and the GPU say so.
-    return (
-        finding.with_fixes(second_cuda) if fits(program.cuda, context.resolver.hardware) else None
-    )
+    return finding.with_fixes(second_cuda) if can_stay else None
 
 
 def _has_shared_files(context: DoctorContext, package: InstalledPackage, main: int) -> bool:

@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 
 from cuda_pathfinder._target.distributions import Distribution
-from cuda_pathfinder._tool.fix.fixes import Fix
 from cuda_pathfinder._tool.fix.torch_builds import (
     COMPANIONS,
     installed_cuda,
@@ -32,7 +31,6 @@ from ..finding import (
     problem_if,
 )
 from ..guesses.failed_imports import OF_A_TORCH_MISMATCH
-from ..main_major import find_main_major
 from ..moves import give_torch_a_gpu
 from ..package import InstalledPackage
 from .majors import is_built_for_wrong_major
@@ -66,22 +64,22 @@ def _check_extension(
     kind = "torch-build.pinned" if pin else "torch-build.other"
     finding = package.report(kind, problem_if(is_sure), pin=pin, torch=torch.version)
     finding = replace(finding, notes=(mismatch,) if mismatch else ())
-    if package.name not in COMPANIONS or not replace_extension(context.target, package.name):
+    if (
+        package.name in COMPANIONS
+        and context.resolver.hardware.gpus
+        and is_cpu_build(context.target)
+    ):
+        finding = give_torch_a_gpu(context, finding)  # which takes its companions along
+    if not finding.fixes:
+        finding = finding.with_fixes([replace_extension(context.target, package.name)])
+    if not (finding.fixes and package.name in COMPANIONS):
         cuda = installed_cuda(context.target)
         options = [Note("option.cuda" if cuda else "option.no-cuda", {"cuda": cuda})]
-        if symbols.is_readable:
-            options.append(Note("option.abi", {"value": symbols.has_cxx11_abi}))
+        options += (
+            [Note("option.abi", {"value": symbols.has_cxx11_abi})] if symbols.is_readable else []
+        )
         finding = finding.with_note("build-against-torch", torch=torch.version, options=options)
-    yield finding.with_fixes(*_list_fixes(context, package.name))
-
-
-def _list_fixes(context: DoctorContext, name: str) -> tuple[Sequence[Fix | None], Sequence[Fix]]:
-    """Return the fixes that give an extension and torch the same build, and the next best."""
-    if name in COMPANIONS and context.resolver.hardware.gpus and is_cpu_build(context.target):
-        best, second = give_torch_a_gpu(context, find_main_major(context))
-        if best.fixes:  # they take its companions along
-            return best.fixes, second.fixes
-    return [replace_extension(context.target, name)], []
+    yield finding
 
 
 def _has_loaded(context: DoctorContext, program: Program) -> bool:

@@ -61,11 +61,10 @@ class Plan:
 
     def add_all(self, findings: Sequence[Finding]) -> list[Finding]:
         """Take the safe fixes, the most urgent first, and return each finding with its own."""
-        results = list(findings)
         order = sorted(range(len(findings)), key=lambda index: _rank(findings[index]))
-        for index in order:
-            results[index] = self._add(findings[index])
-        for index in order:  # the package that stood in the way of a fix may be leaving by now
+        # Each gets a second try, since the package that stood in its way may be leaving by then.
+        results = [replace(finding, fixes=()) for finding in findings]
+        for index in order * 2:
             if not results[index].fixes:
                 results[index] = self._add(findings[index])
         return results
@@ -84,7 +83,7 @@ class Plan:
                 continue
             is_due = finding.is_fault and not finding.is_optional
             if is_due and not all(map(self._is_needless, fixes)):
-                self.taken += fixes
+                self.taken += [fix for fix in fixes if fix not in self.taken]
                 self._major = self._major or moves_to
             return replace(finding, fixes=tuple(fixes))
         if not refusals or finding.status == "skipped":
@@ -97,10 +96,10 @@ class Plan:
         """Return whether the plan already removes the package or the major that fixes are for."""
         context, name = self._context, finding.package
         leaving = self._context.installed.find_leaving(self.taken)
-        if leaving.intersection(names_in(fixes, "reinstall")):
+        # `env` would give an nvcc of the major that is left.
+        sets_the_toolkit = self._major and any(fix.action == "evaluate" for fix in fixes)
+        if sets_the_toolkit or leaving.intersection(names_in(fixes, "reinstall")):
             return True
-        if self._major and any(fix.action == "evaluate" for fix in fixes):
-            return True  # its nvcc is of the major that is left
         if self.is_predicting:  # the finding has seen the plan's work already
             return False
         if self._major and moves_to not in (0, self._major):
@@ -118,12 +117,10 @@ class Plan:
 
     def _is_needless(self, fix: Fix) -> bool:
         """Return whether a fix only asks for what is installed already."""
-        if fix.action != "install" or fix.source != "pip" or fix.index:
-            return False
+        is_plain = fix.action == "install" and fix.source == "pip" and not fix.index
         has = self._context.installed.has
-        return all(
-            has(requested.name, requested.specifier) and not requested.extras
-            for requested in fix.packages
+        return is_plain and all(
+            has(wanted.name, wanted.specifier) and not wanted.extras for wanted in fix.packages
         )
 
     def merge(self) -> list[Fix]:
@@ -135,17 +132,12 @@ class Plan:
         newest_release = max((fix.release for fix in self.taken), default=())
         leaving, fixes = self._context.installed.find_leaving(self.taken), []
         for fix in self._safety.release_changed(self.taken):
-            if fix.action == "install" and fix.source == "conda":
-                fix = replace(fix, release=newest_release if fix.release else ())
-            elif fix.action == "install":
-                narrowed = (
-                    replace(requested, specifier=narrowest[requested.name])
-                    for requested in fix.packages
-                )
-                fix = replace(fix, packages=tuple(narrowed))
+            packages = fix.packages
+            if fix.action == "install" and fix.source == "pip":
+                packages = tuple(replace(old, specifier=narrowest[old.name]) for old in packages)
             elif fix.action == "reinstall":
-                staying = (requested for requested in fix.packages if requested.name not in leaving)
-                fix = replace(fix, packages=tuple(staying))
+                packages = tuple(wanted for wanted in packages if wanted.name not in leaving)
+            fix = replace(fix, packages=packages, release=fix.release and newest_release)
             if fix.packages or fix.command:
                 fixes.append(fix)
         fixes += _merge_variables(self.taken, self._context.target.environ)
@@ -163,21 +155,12 @@ def _rank(finding: Finding) -> tuple[bool, ...]:
 
 
 def _merge_variables(taken: Sequence[Fix], environ: Mapping[str, str]) -> Iterator[Fix]:
-    edits: dict[str, list[Fix]] = {}
-    for fix in taken:
-        if fix.variable:
-            edits.setdefault(fix.variable, []).append(fix)
-    for variable, fixes in edits.items():
-        if variable == "LD_LIBRARY_PATH":
-            values = [fix.value for fix in fixes]
-            yield Fix.of_loader_path(_merge_search_path(environ.get(variable, ""), values))
-        else:
-            yield fixes[0]
-
-
-def _merge_search_path(before: str, values: Sequence[str]) -> list[str]:
-    """Return a path's entries, with all that any of some edits adds and nothing that any drops."""
-    old, edited = loader_path_entries(before), [value.split(":") for value in values]
-    added = [entry for entries in edited for entry in entries if entry not in old]
-    kept = [entry for entry in edited[0] if all(entry in entries for entries in edited)]
-    return list(dict.fromkeys([*added, *kept]))
+    """Yield the first edit of each variable. The edits of LD_LIBRARY_PATH add up."""
+    for variable in filter(None, dict.fromkeys(fix.variable for fix in taken)):
+        edits = [fix for fix in taken if fix.variable == variable]
+        old = loader_path_entries(environ.get(variable, ""))
+        paths = [fix.value.split(":") for fix in edits]
+        added = [entry for path in paths for entry in path if entry not in old]
+        kept = [entry for entry in paths[0] if all(entry in path for path in paths)]
+        is_a_path = variable == "LD_LIBRARY_PATH"
+        yield Fix.of_loader_path(dict.fromkeys([*added, *kept])) if is_a_path else edits[0]

@@ -45,15 +45,11 @@ def predict_findings(context: DoctorContext, fixes: Sequence[Fix]) -> list[Findi
 
 
 def _apply(target: Target, fixes: Sequence[Fix]) -> Target:
-    target = target.with_files(apply_packages(target, map(_with_requirements, fixes)))
+    whole = [replace(fix, packages=(*fix.packages, *map(Wanted, fix.brings))) for fix in fixes]
+    target = target.with_files(apply_packages(target, map(with_its_wheels, whole)))
     values = {fix.variable: fix.value if fix.action == "set" else None for fix in fixes}
     target = target.with_environ({name: value for name, value in values.items() if name})
     return target.with_hooks() if any(fix.is_enable for fix in fixes) else target
-
-
-def _with_requirements(fix: Fix) -> Fix:
-    """Return a fix that also names the wheels which are known to come along."""
-    return with_its_wheels(replace(fix, packages=(*fix.packages, *map(Wanted, fix.brings))))
 
 
 def _is_unread(package: InstalledPackage, planned: Sequence[str]) -> bool:

@@ -24,13 +24,14 @@ from .poetry import Poetry
 from .project import ProjectTool
 from .script import PlanStep, write_line, write_script
 from .summary import summarise
-from .tool import Command, Tool, python_of, start_module
+from .tool import Command, python_of, start_module
 from .uv import Uv, UvProject
 
 # A fix goes to the first of these that is in use and handles it.
 TOOLS = (Pixi, UvProject, Poetry, Pdm, Conda, Uv, Pip)
 READ_ONLY = "This environment is read-only. Where it is built, run:"
 ON_THE_HOST = "On the host, and not in this container, run:"
+SYNC_UNDOES_ENABLE = "If `{} {}` rebuilds the environment, that undoes `enable`: repeat it."
 CANNOT_HOLD = "{} can hold a package only by pinning it in the manifest. Check that it keeps {}."
 
 
@@ -47,7 +48,8 @@ class Installer:
         projects = [tool for tool in in_use if isinstance(tool, ProjectTool)]
         self._others = [tool for tool in in_use if tool not in projects]
         self.project = min(projects, key=lambda project: project.distance, default=None)
-        self._main = self.project or next(tool for tool in self._others if tool.is_main())
+        self._tools = list(filter(None, (self.project, *self._others)))
+        self._main = next(tool for tool in self._tools if tool.is_main())
         self.name, self.title = self._main.name, self._main.title
 
     def project_distributions(self) -> tuple[str, ...]:
@@ -65,7 +67,8 @@ class Installer:
     def list_steps(self, fixes: Iterable[Fix | None]) -> list[PlanStep]:
         """Return a step for each variable, one for the environment, and one for what needs root."""
         known = list(filter(None, fixes))
-        if any(fix.ours for fix in known) and self._must_install_ourselves():
+        lacks_us = any(fix.ours for fix in known) and not own_package.is_installed(self._target)
+        if lacks_us and not own_package.describe_obstacle(self._target):
             known += own_package.install_ourselves(self._target)
         # Variables come first, since they may trip an installer's Python.
         groups = [[fix] for fix in known if fix.variable]
@@ -81,7 +84,7 @@ class Installer:
         commands += _join(map(self._spell_other, others))
         notes = [fix.note for fix in fixes if fix.note]
         if self.project and any(fix.is_enable for fix in fixes):
-            notes.append(self.project.warn_of_sync())
+            notes.append(SYNC_UNDOES_ENABLE.format(self.name, self.project.sync_verb))
         held = dict.fromkeys(str(package) for fix in fixes for package in fix.keeps)
         if held and self.project and not self.project.can_hold:
             notes.append(CANNOT_HOLD.format(self.name, ", ".join(held)))
@@ -104,15 +107,18 @@ class Installer:
             # Files that another build has overwritten are still whole in the installer's cache.
             is_overwritten = _has_shared_files(names_in([fix], "reinstall"), removed)
             fix = replace(fix, from_cache=fix.from_cache or is_overwritten)
-            supplying += self._find_tool(fix).spell(fix)
-        commands = [*_join(supplying), *self._keep_shared_files(fixes), *_join(self._remove(fixes))]
+            supplying += next(tool for tool in self._tools if tool.handles(fix)).spell(fix)
+        # What sets a tool up, such as `ensurepip`, is not done again for the removals.
+        removing = [
+            command
+            for command in self._remove(fixes)
+            if command.comes_last or command not in supplying
+        ]
+        commands = [*_join(supplying), *self._keep_shared_files(fixes), *_join(removing)]
         commands = own_package.add_packing(self._target, commands)
         if commands and self._main.is_virtual() and own_package.find_read_only_site(self._target):
             commands = [command._replace(remark=READ_ONLY) for command in commands]
-        return [*_join(by_hand), *_drop_repeated_set_up(commands)]
-
-    def _find_tool(self, fix: Fix) -> Tool:
-        return next(tool for tool in (self.project, *self._others) if tool and tool.handles(fix))
+        return [*_join(by_hand), *commands]
 
     def _keep_shared_files(self, fixes: Sequence[Fix]) -> list[Command]:
         """Return the command that keeps the removals from deleting another build's files."""
@@ -126,9 +132,8 @@ class Installer:
     def _remove(self, fixes: Sequence[Fix]) -> Iterator[Command]:
         """Yield the edits of the manifest, which may fail, and only then what deletes files."""
         project, removals = self.project, [fix for fix in fixes if fix.action == "remove"]
-        if project:
-            for fix in filter(project.handles, removals):
-                yield from project.spell(fix)
+        for fix in removals:
+            yield from project.spell(fix) if project and project.handles(fix) else ()
         if not (project and project.removes_from_environment):
             for fix in removals:
                 yield from next(tool for tool in self._others if tool.handles(fix)).spell(fix)
@@ -146,10 +151,6 @@ class Installer:
             words = "sudo", *words
         return Command(words, remark=ON_THE_HOST if fix.on_the_host else "")
 
-    def _must_install_ourselves(self) -> bool:
-        target = self._target
-        return not (own_package.is_installed(target) or own_package.describe_obstacle(target))
-
     def _list_words(self, fix: Fix) -> tuple[str, ...]:
         """Return a fix's command. Ours run in our own Python if we cannot be installed there."""
         python, outside = python_of(self._target), self._target.interpreter.examined_from
@@ -165,16 +166,17 @@ def _merge_installs(fixes: Sequence[Fix]) -> list[Fix]:
     wheels = [fix for fix in fixes if fix.action == "install" and fix.source == "pip"]
     damaged = [fix for fix in fixes if fix.action == "reinstall" and fix.source == "conda"]
     others = [fix for fix in fixes if fix not in (*wheels, *damaged)]
-    if damaged:
-        all_damaged = tuple(wanted for fix in damaged for wanted in fix.packages)
-        others.insert(0, Fix("reinstall", all_damaged, "conda"))
-    if not wheels:
-        return others
-    packages = [replace(wanted, index=fix.index) for fix in wheels for wanted in fix.packages]
-    brings = [name for fix in wheels for name in fix.brings]
-    keeps = dict.fromkeys(held for fix in wheels for held in fix.keeps)
-    # It comes last, since it may replace a wheel that another fix reinstalls.
-    return [*others, Fix("install", tuple(packages), brings=tuple(brings), keeps=tuple(keeps))]
+    reinstall = Fix(
+        "reinstall", tuple(wanted for fix in damaged for wanted in fix.packages), "conda"
+    )
+    install = Fix(
+        "install",
+        tuple(replace(wanted, index=fix.index) for fix in wheels for wanted in fix.packages),
+        brings=tuple(name for fix in wheels for name in fix.brings),
+        keeps=tuple(held for fix in wheels for held in fix.keeps),
+    )
+    # The install comes last, since it may replace a wheel that another fix reinstalls.
+    return [fix for fix in (reinstall, *others, install) if fix.packages]
 
 
 def _has_shared_files(names: Sequence[str], others: Sequence[str]) -> bool:
@@ -190,11 +192,3 @@ def _join(commands: Iterable[Command]) -> list[Command]:
             joined.pop(bare, None)
         joined.setdefault(bare, {}).update(dict.fromkeys(command.packages))
     return [command._replace(packages=tuple(packages)) for command, packages in joined.items()]
-
-
-def _drop_repeated_set_up(commands: Sequence[Command]) -> list[Command]:
-    return [
-        command
-        for position, command in enumerate(commands)
-        if not (command.is_set_up and command in commands[:position])
-    ]

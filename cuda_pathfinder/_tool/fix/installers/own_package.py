@@ -6,13 +6,12 @@ import json
 import os
 from pathlib import Path
 from typing import Any
-from urllib.parse import urlsplit
-from urllib.request import url2pathname
+from urllib.parse import unquote, urlsplit
 
 import platformdirs
 
 from cuda_pathfinder._target import Interpreter, Target
-from cuda_pathfinder._target.distributions import Distribution, Distributions
+from cuda_pathfinder._target.distributions import Distributions
 from cuda_pathfinder._tool.redaction import redact
 from cuda_pathfinder._tool.sentences import describe_too_old
 from cuda_pathfinder._versions import format_version, parse_version
@@ -73,7 +72,7 @@ def add_packing(target: Target, commands: list[Command]) -> list[Command]:
     start = f"{NAME} @ {_locate_wheels().as_uri()}/"
     for requirement in (text for command in commands for text in command.packages):
         if requirement.startswith(start):
-            wheel = _locate_wheels() / url2pathname(requirement.removeprefix(start))
+            wheel = _locate_wheels() / unquote(requirement.removeprefix(start))
             packing = Command((*start_module(target, "own_wheel"), str(wheel)))
             # A dry run would come before the wheel exists.
             return [packing, *(command._replace(has_dry_run=False) for command in commands)]
@@ -88,8 +87,11 @@ def _read_source(target: Target, own: Interpreter) -> str:
     is_this_copy = target.fs.identity(installed.site) == target.fs.identity(OUR_SITE)
     if not (is_this_copy or target.metadata.is_editable(installed)):
         return ""
-    if target.metadata.read(installed, "direct_url.json"):
-        reference = _read_direct_reference(target, installed)
+    if record := target.metadata.read(installed, "direct_url.json"):
+        try:
+            reference = _spell_url(target, json.loads(record))
+        except (ValueError, KeyError, TypeError):
+            return ""
         if redact(reference) == reference:
             return reference
         wheel = _locate_wheels() / f"{NAME.replace('-', '_')}-{installed.version}-py3-none-any.whl"
@@ -104,19 +106,11 @@ def _locate_wheels() -> Path:
     return platformdirs.user_cache_path(NAME).absolute() / "wheels"
 
 
-def _read_direct_reference(target: Target, distribution: Distribution) -> str:
-    """Return " @ URL" for a distribution that came from a URL which can be used again, or ""."""
-    try:
-        return _spell_url(target, json.loads(target.metadata.read(distribution, "direct_url.json")))
-    except (ValueError, KeyError, TypeError):
-        return ""
-
-
 def _spell_url(target: Target, record: dict[str, Any]) -> str:
     """Return the direct reference for a direct_url.json (PEP 610), or "" if its file is gone."""
     url = record["url"]
-    parts = urlsplit(url)
-    if parts.scheme == "file" and not target.fs.exists(url2pathname(parts.path)):
+    path = unquote(urlsplit(url).path).removeprefix("/" if os.name == "nt" else "")
+    if url.startswith("file:") and not target.fs.exists(path):
         return ""
     if vcs := record.get("vcs_info"):
         url = f"{vcs['vcs']}+{url}@{vcs['commit_id']}"

@@ -26,14 +26,11 @@ class Pip(Tool):
 
     def __init__(self, target: Target) -> None:
         super().__init__(target)
-        self.is_external = self.has_external_marker() and not self._may_break_system_packages()
+        override = target.environ.get("PIP_BREAK_SYSTEM_PACKAGES", "").lower()
+        self.is_external = self.has_external_marker() and override not in ("1", "true", "yes", "on")
         self.title = "an externally managed Python" if self.is_external else "a pip environment"
-
-    @property
-    def has_dry_run(self) -> bool:  # type: ignore[override]
-        """Return whether pip is there, and new enough to have --dry-run."""
-        pip = self.target.distributions.by_name.get("pip")
-        return pip is not None and parse_version(pip.version) >= (22, 2)
+        pip = target.distributions.by_name.get("pip")
+        self.has_dry_run = pip is not None and parse_version(pip.version) >= (22, 2)
 
     def spell(self, fix: Fix) -> Iterator[Command]:
         (command,) = super().spell(fix)
@@ -41,12 +38,8 @@ class Pip(Tool):
             yield command._replace(words=("python", *command.words[1:]), remark=EXTERNAL)
             return
         if self.is_virtual() and not self.has_module("pip"):
-            yield Command(self.fill("{python} -m ensurepip"), is_set_up=True)
+            yield Command(self.fill("{python} -m ensurepip"))
         yield command
-
-    def _may_break_system_packages(self) -> bool:
-        override = self.target.environ.get("PIP_BREAK_SYSTEM_PACKAGES", "")
-        return override.lower() in ("1", "true", "yes", "on")
 
     def has_external_marker(self) -> bool:
         """Return whether this Python is left to the system's package manager (PEP 668)."""

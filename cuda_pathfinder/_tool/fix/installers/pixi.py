@@ -60,11 +60,11 @@ class Pixi(ProjectTool):
                 yield from delete_from_cache(self.target, fix)
                 yield self._download(fix)
             elif not fix.from_cache:
-                yield Command(self.fill(CLEAN_WHEEL_CACHE), is_set_up=True)
+                yield Command(self.fill(CLEAN_WHEEL_CACHE))
             yield Command(self.fill(self.reinstall), tuple(wanted.name for wanted in fix.packages))
             return
         if self._lacks_system_requirement(fix):
-            yield Command(self.fill(REQUIRE_CUDA, major=str(fix.release[0])), is_set_up=True)
+            yield Command(self.fill(REQUIRE_CUDA, major=str(fix.release[0])))
         yield from super().spell(fix)
         if self._environment != "default":  # `add` and `remove` update only that one
             yield Command(self.fill(SYNC), comes_last=True)

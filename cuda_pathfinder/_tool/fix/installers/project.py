@@ -148,11 +148,6 @@ class ProjectTool(Tool):
                 return INDEX_BY_HAND
         return ""
 
-    def warn_of_sync(self) -> str:
-        """Return a note on `enable`, whose files neither the manifest nor the lock file lists."""
-        sync = f"{self.name} {self.sync_verb}"
-        return f"If `{sync}` rebuilds the environment, that undoes `enable`: repeat it."
-
     def list_manifests(self) -> list[str]:
         """Return the paths of the manifests that the commands may edit."""
         return [self.manifest_path]

@@ -21,7 +21,6 @@ class Command(NamedTuple):
     for_the_shell: str = ""  # replaces `words` for a command that changes the shell itself
     unset: tuple[str, ...] = ()  # variables of the user's that this command must not see
     has_dry_run: bool = False  # with --dry-run, it tells whether it would work
-    is_set_up: bool = False  # it is run once, before the first command that calls for it
     comes_last: bool = False  # it is run once, after the last command that calls for it
 
 

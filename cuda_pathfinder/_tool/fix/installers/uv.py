@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterator, Mapping
-from glob import glob
+from glob import escape, glob
 from itertools import chain
 
 from cuda_pathfinder._target.distributions import normalise
@@ -68,13 +68,16 @@ class UvProject(ProjectTool):
         (command,) = super().edit(fix, section, edits)
         # uv takes such an upgrade as a constraint, for this command only. The manifest's source
         # decides the build, and a local version would rule out the lock file's other platforms.
-        holds = [("--upgrade-package", str(held).partition("+")[0]) for held in fix.keeps]
+        holds = [
+            ("--upgrade-package", str(held).partition("+")[0]) for held in dict.fromkeys(fix.keeps)
+        ]
         command = command._replace(words=(*command.words, *chain(*holds)))
         yield self.tie_to_index(command, [package for package in edits if package.index])
 
     def read_manifest(self, root: Table) -> Manifest:
         target, shared = self.target, settings_of(root, "uv")
-        members = self._load_members(shared.get("workspace", {}))
+        tomls = [load_toml(target.fs, path) for path in self._find_members(root)]
+        members = {name_of(member): member for member in tomls}
         found: list[Declaration] = []
         for key in "constraint-dependencies", "override-dependencies":
             found += read_lines(shared.get(key, ()), Section("constraints"), target)
@@ -83,39 +86,34 @@ class UvProject(ProjectTool):
             sources = shared.get("sources", {}) | own.get("sources", {})
             special = {normalise(name) for name in sources if not _is_one_index(sources[name])}
             dev = own.get("dev-dependencies", ())
-            for declaration in (
+            declared = [
                 *read_standard_tables(tables, target, member),
                 *read_lines(dev, Section("group", "dev", member), target),
-            ):
-                found.append(
-                    declaration._replace(is_plain=False)
-                    if declaration.name in special
-                    else declaration
-                )
+            ]
+            found += [
+                entry._replace(is_plain=entry.is_plain and entry.name not in special)
+                for entry in declared
+            ]
         # The root of a workspace need not be a project, and then it has only groups.
         default = Section() if "project" in root else Section("group", "dev")
         return Manifest(tuple(found), (name_of(root), *members), default)
 
     def list_manifests(self) -> list[str]:
-        if self.manifest.error:
-            return super().list_manifests()
-        shared = settings_of(load_toml(self.target.fs, self.manifest_path), "uv")
-        return [*super().list_manifests(), *self._find_members(shared.get("workspace", {}))]
+        root = {} if self.manifest.error else load_toml(self.target.fs, self.manifest_path)
+        return [self.manifest_path, *self._find_members(root)]
 
-    def _load_members(self, workspace: Table) -> dict[str, Table]:
-        """Return the manifest of each member of a workspace, by its name."""
-        members = [load_toml(self.target.fs, path) for path in self._find_members(workspace)]
-        return {name_of(member): member for member in members}
-
-    def _find_members(self, workspace: Table) -> list[str]:
-        root = os.path.dirname(self.manifest_path)
+    def _find_members(self, root: Table) -> list[str]:
+        """Return the manifests of a workspace's other members."""
+        workspace = settings_of(root, "uv").get("workspace", {})
+        top = escape(os.path.dirname(self.manifest_path))
 
         def find_manifests(key: str) -> set[str]:
-            patterns = [os.path.join(member, "pyproject.toml") for member in workspace.get(key, ())]
-            found = [
-                path for text in patterns for path in glob(text, root_dir=root, recursive=True)
+            patterns = [
+                os.path.join(top, name, "pyproject.toml") for name in workspace.get(key, ())
             ]
-            return {os.path.normpath(os.path.join(root, path)) for path in found}
+            return {
+                os.path.normpath(path) for text in patterns for path in glob(text, recursive=True)
+            }
 
         own = os.path.normpath(self.manifest_path)
         return sorted(find_manifests("members") - find_manifests("exclude") - {own})

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import cache, cached_property
 from typing import NamedTuple
@@ -18,6 +19,8 @@ from ..fixes import Fix, names_in, packages_in
 from ..installers import Installer
 from ..specifiers import DEVELOPERS_EXTRAS, EXTRA_IN_A_MARKER, can_be_met, intersect, is_met_by
 
+# The CUDA 12 wheels share empty __init__.py files, whose loss does no harm.
+HARMLESS_FILE = re.compile(r"(__init__\.py|\.pyc)$|^\.\.|\.dist-info/")
 RecordedFiles = dict[str, RecordEntry]  # by the file's path in site-packages
 
 
@@ -92,11 +95,9 @@ class Installed:
         """Yield the demands, also through extras, as `cuda-toolkit[nvrtc]` asks for a wheel."""
         for distribution, line in self._list_lines(name):
             extras = set(map(normalise, EXTRA_IN_A_MARKER.findall(line)))
-            if not extras:
-                if requirement := self._parse(line, ""):
-                    yield Demand(distribution, requirement)
-                continue
-            for outer in self._all_demands(distribution.name):
+            if not extras and (requirement := self._parse(line, "")):
+                yield Demand(distribution, requirement)
+            for outer in self._all_demands(distribution.name) if extras else ():
                 for extra in extras.intersection(map(normalise, outer.requirement.extras)):
                     if requirement := self._parse(line, extra):
                         yield Demand(outer.needed_by, requirement, is_indirect=True)
@@ -121,12 +122,17 @@ class Installed:
         if not demand.extra:
             return True
         name = demand.requirement.name
-        others: list[Requirement] = []
-        for other, line in self._target.metadata.requirements(demand.needed_by):
-            if other != name and demand.extra in EXTRA_IN_A_MARKER.findall(line):
-                others += filter(None, [self._parse(line, demand.extra)])
-        evidence = others or [demand.requirement]
-        return all(self.has(wanted.name, str(wanted.specifier)) for wanted in evidence)
+        lines = self._target.metadata.requirements(demand.needed_by)
+        rest = [
+            line
+            for other, line in lines
+            if other != name and demand.extra in EXTRA_IN_A_MARKER.findall(line)
+        ]
+        others = [parsed for line in rest if (parsed := self._parse(line, demand.extra))]
+        return all(
+            self.has(wanted.name, str(wanted.specifier))
+            for wanted in others or [demand.requirement]
+        )
 
     def lasting_demands(self, name: str, leaving: Collection[str] = ()) -> list[Demand]:
         """Return what the packages that stay require of one, if only under an extra."""
@@ -162,9 +168,12 @@ class Installed:
             for demand in self.demands(name):
                 # A new cuda-toolkit has new pins for the package that asks for its extras.
                 is_renewed = demand.is_indirect and "cuda-toolkit" in planned
-                if demand.needed_by.name in (*planned, *removed) or is_renewed:
-                    continue
-                if self.has(name, demand.specifier) and not is_met_by(demand.specifier, version):
+                stays = demand.needed_by.name not in (*planned, *removed) and not is_renewed
+                if (
+                    stays
+                    and self.has(name, demand.specifier)
+                    and not is_met_by(demand.specifier, version)
+                ):
                     return demand
         return None
 
@@ -184,10 +193,4 @@ class Installed:
         """Return the files that a distribution has written, or None if it has no RECORD to read."""
         if (entries := self._target.metadata.record(distribution)) is None:
             return None
-        record = {}
-        for entry in entries:
-            # The CUDA 12 wheels share empty __init__.py files, whose loss does no harm.
-            is_python = entry.file.endswith(("__init__.py", ".pyc"))
-            if not (is_python or entry.file.startswith("..") or ".dist-info/" in entry.file):
-                record[entry.file] = entry
-        return record
+        return {entry.file: entry for entry in entries if not HARMLESS_FILE.search(entry.file)}
