@@ -1,4 +1,7 @@
-"""Chooses the environment that a command is about when `--python` is not given."""
+"""Chooses the environment that a command is about when `--python` is not given.
+
+`run` stands in front of a program and imports this, so the slower imports wait until they are used.
+"""
 
 from __future__ import annotations
 
@@ -7,7 +10,6 @@ import re
 import shutil
 import sys
 from itertools import filterfalse
-from pathlib import Path
 
 from cuda_pathfinder._errors import UnknownNameError
 from cuda_pathfinder._target import tidy
@@ -80,6 +82,8 @@ def _is_in_tool_environment(directory: str) -> bool:
 
 def _find_nearest_venv() -> str | None:
     """Return the .venv in the current directory or the nearest one above it."""
+    from pathlib import Path
+
     for directory in Path(absolute("."), ".venv").parents:
         if os.path.isdir(venv := os.path.join(directory, ".venv")):
             _check_owner(venv)
@@ -89,6 +93,8 @@ def _find_nearest_venv() -> str | None:
 
 def _check_owner(venv: str) -> None:
     """Raise if another user has a say in what a .venv runs. Anyone can leave one in /tmp."""
+    from pathlib import Path
+
     from cuda_pathfinder._tool.observe.other_python import find_interpreter
 
     if sys.platform == "win32":  # which does not tell us a file's owner

@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import os
-import tempfile
 import textwrap
+import uuid
 from argparse import Namespace
 from contextlib import suppress
+from pathlib import Path
 
 from cuda_pathfinder._errors import PathfinderError
 from cuda_pathfinder._target import Target
 from cuda_pathfinder._tool.observe.child.facts import find_site_packages, run_import
+from cuda_pathfinder.integrations import hook
 
 from .default_python import is_temporary
 from .examined import open_environment
@@ -74,32 +76,26 @@ FILES = {
 def enable(options: Namespace) -> int:
     """Write the start-up files into the environment, or renew those of another release."""
     target = open_environment(options).target()
-    site, prefix = target.interpreter.call(find_site_packages), target.interpreter.prefixes[0]
-    if is_temporary(prefix):
-        raise PathfinderError(
-            f"cannot enable cuda-pathfinder in {prefix}, which uv removes after this command. "
-            "Name a lasting environment with --python"
-        )
-    if target.interpreter.examined_from:
-        _check_that_hooks_can_run(target)
-    path, was_enabled, stale = os.path.join(site, PTH), False, []
+    site, prefix = Path(target.interpreter.call(find_site_packages)), target.interpreter.prefixes[0]
+    if obstacle := _find_obstacle(target):
+        raise PathfinderError(f"cannot enable cuda-pathfinder in {prefix}: {obstacle}")
+    was_enabled = False
     try:
-        stored = {name: _read_ours(os.path.join(site, name)) for name in FILES}
-        was_enabled = stored[PTH] is not None
-        stale = [name for name in FILES if stored[name] != FILES[name]]
-        for name in stale:  # in order, so that no file names one that is not there yet
-            _write(os.path.join(site, name), FILES[name])
+        was_enabled = _read_ours(site / PTH) is not None
+        stale = [name for name in FILES if _read_ours(site / name) != FILES[name]]
+        for name in stale:  # They are in order, so that no file names one that is not there yet.
+            _write(site / name, FILES[name])
     except OSError as error:
         if not was_enabled:
             raise PathfinderError(
-                f"cannot enable cuda-pathfinder: {path}: {error.strerror}. "
+                f"cannot enable cuda-pathfinder: {site / PTH}: {error.strerror}. "
                 "`cuda-pathfinder run` and activate() need no write access."
             ) from None
         # Every version of the file works, so failing to replace an old one is not an error.
         complain(f"note: that file is from another release and cannot be renewed: {error.strerror}")
         stale = []
     state = "was already" if was_enabled else "is now"
-    say(f"cuda-pathfinder {state} enabled in {prefix}, by {path}")
+    say(f"cuda-pathfinder {state} enabled in {prefix}, by {site / PTH}")
     if was_enabled and stale:
         say("That file was from another release, and is now renewed")
     return 0
@@ -108,74 +104,64 @@ def enable(options: Namespace) -> int:
 def disable(options: Namespace) -> int:
     """Remove the start-up files from the environment."""
     python = open_environment(options).target().interpreter
-    site, prefix = python.call(find_site_packages), python.prefixes[0]
+    site, prefix = Path(python.call(find_site_packages)), python.prefixes[0]
     try:
-        paths = [os.path.join(site, name) for name in reversed(FILES)]
-        ours = [path for path in paths if _read_ours(path) is not None]
+        ours = [site / name for name in reversed(FILES) if _read_ours(site / name) is not None]
         for path in ours:
-            os.remove(path)
-        _remove_bytecode(site)
+            path.unlink()
     except OSError as error:
         reason = f"{error.filename}: {error.strerror}"
         raise PathfinderError(f"cannot disable cuda-pathfinder: {reason}.") from None
+    with suppress(OSError):
+        for bytecode in site.glob("__pycache__/_cuda_pathfinder_kit_start.*"):
+            bytecode.unlink()
+        (site / "__pycache__").rmdir()  # This fails unless it is empty.
     say(f"cuda-pathfinder {'is now disabled' if ours else 'was not enabled'} in {prefix}")
     return 0
 
 
-def _check_that_hooks_can_run(target: Target) -> None:
-    """Raise unless another environment has a copy of this package for the start-up files to run."""
+def _find_obstacle(target: Target) -> str | None:
+    """Return why start-up files would be of no use in an environment, or None."""
+    if is_temporary(target.interpreter.prefixes[0]):
+        return "it is one which uv removes after this command. Name a lasting one with --python"
+    if not target.interpreter.examined_from:
+        return None
+    # These need `packaging`. Enabling our own environment works without any dependency.
     from cuda_pathfinder._tool.fix.installers import Installer, own_package
     from cuda_pathfinder._tool.observe.sandbox import ChildError, Sandbox
 
-    refusal = f"cannot enable cuda-pathfinder in {target.interpreter.prefixes[0]}"
     if obstacle := own_package.describe_obstacle(target):
-        raise PathfinderError(f"{refusal}: {obstacle}. `doctor` has a fix that needs no hooks")
-    # A copy on today's PYTHONPATH would not help a program that starts without that.
+        return f"{obstacle}. `doctor` has a fix that needs no hooks"
+    # A copy on today's PYTHONPATH would not help a program that starts without that variable.
     environ = target.with_environ({"PYTHONPATH": None}).environ
     try:
-        Sandbox(target.interpreter.command, environ, 60).call(
-            run_import, "cuda_pathfinder.integrations.hook"
-        )
+        Sandbox(target.interpreter.command, environ, 60).call(run_import, hook.__name__)
     except ChildError as error:
+        state = "not installed" if error.kind == "ModuleNotFoundError" else f"broken ({error})"
         command = Installer(target).line(own_package.install_ourselves(target))
-        state = (
-            "is not installed" if error.kind == "ModuleNotFoundError" else f"is broken ({error})"
-        )
         advice = f"Install it, and enable again: {command}" if command else "Install it first"
-        raise PathfinderError(f"{refusal}: {own_package.NAME} {state} there. {advice}") from None
+        return f"{own_package.NAME} is {state} there. {advice}"
+    return None
 
 
-def _remove_bytecode(site: str) -> None:
-    cache = os.path.join(site, "__pycache__")
-    with suppress(OSError):
-        for name in os.listdir(cache):
-            if name.startswith("_cuda_pathfinder_kit_start."):
-                os.remove(os.path.join(cache, name))
-        os.rmdir(cache)  # which fails unless it is empty
-
-
-def _read_ours(path: str) -> str | None:
+def _read_ours(path: Path) -> str | None:
     """Return what `enable` wrote to a path, or None if it is absent. Raise if it is not ours."""
     if not os.path.lexists(path):
         return None
-    with open(path, encoding="utf-8", errors="replace") as file:
-        text = file.read()
+    text = path.read_text(encoding="utf-8", errors="replace")
     # A full disk or a crash leaves a file that is empty, cut short or filled with zeros.
-    if not HEADING.startswith(text[: len(HEADING)].rstrip("\0")):
-        raise PathfinderError(
-            f"{path} was not written by `cuda-pathfinder enable`, so it is left as it is"
-        )
-    return text
+    if HEADING.startswith(text[: len(HEADING)].rstrip("\0")):
+        return text
+    raise PathfinderError(f"{path} was not written by `enable`, so it is left as it is")
 
 
-def _write(path: str, content: str) -> None:
+def _write(path: Path, content: str) -> None:
     """Write a file all at once, since a Python that starts meanwhile would run half a line."""
-    descriptor, draft = tempfile.mkstemp(dir=os.path.dirname(path), suffix=".tmp")
+    draft = path.with_name(f"{uuid.uuid4().hex}.tmp")
     try:
-        with open(descriptor, "w", encoding="ascii", newline="\n") as file:
-            file.write(content)
-        os.chmod(draft, 0o644)
-        os.replace(draft, path)
+        draft.touch(0o644, exist_ok=False)
+        draft.write_text(content, encoding="ascii", newline="\n")
+        draft.chmod(0o644)
+        draft.replace(path)
     finally:
-        with suppress(FileNotFoundError):
-            os.remove(draft)
+        draft.unlink(missing_ok=True)

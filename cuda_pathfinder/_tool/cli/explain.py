@@ -1,21 +1,22 @@
-"""`explain`: one component, with the reasons for the answer.
+"""`explain`: works out what its argument is, and explains a component's search step by step.
 
-`explain` also takes a package, a binary, a wheel a log or an error.
+A package or a binary, a wheel, and an error each have a module of their own.
 """
 
 from __future__ import annotations
 
 import os
-import stat
 import sys
 from argparse import Namespace
 from collections.abc import Iterator, Sequence
 from itertools import groupby
+from pathlib import Path
 
 from cuda_pathfinder._errors import UnknownNameError
 from cuda_pathfinder._explain.explanation import Explanation
 from cuda_pathfinder._model import Probe, Requirement
 from cuda_pathfinder._records import Step
+from cuda_pathfinder._target.filesystem import FileSystem
 from cuda_pathfinder._tool.doctor.symptoms import find_symptoms
 from cuda_pathfinder._tool.hardware.given import parse_nodes
 from cuda_pathfinder._tool.hardware.nodes import find_common_hardware
@@ -26,7 +27,7 @@ from .explain_error import NOT_KNOWN, explain_error, read_log
 from .explain_program import explain_program
 from .explain_wheel import explain_wheel
 from .remedy import suggest_remedy
-from .terminal import print_json, print_table, say, say_paragraph
+from .terminal import fields_of, print_json, print_table, say, say_paragraph
 from .which import infer_kind
 
 PROGRAM_STARTS = (b"\x7fELF", b"MZ", b"#!")
@@ -59,7 +60,7 @@ def _explain_other(options: Namespace, environment: Environment, no_component: E
     if _is_log(name):
         with open(name, "rb") as log:
             symptoms = read_log(log)
-        refusal = f"{name} is no binary, and has no error that is known here"
+        refusal = f"{name} is not a binary, and has no error that this tool knows"
         return explain_error(options, environment, symptoms, refusal)
     try:
         return explain_program(options, environment)
@@ -73,10 +74,9 @@ def _explain_other(options: Namespace, environment: Environment, no_component: E
 
 def _is_log(path: str) -> bool:
     """Return whether a path is a pipe, or a file that is neither a library nor a program."""
-    if not os.path.isfile(path):
-        return os.path.exists(path) and stat.S_ISFIFO(os.stat(path).st_mode)
-    with open(path, "rb") as file:
-        return not is_binary_name(path) and not file.read(4).startswith(PROGRAM_STARTS)
+    if not os.path.isfile(path) or is_binary_name(path):
+        return os.path.exists(path) and Path(path).is_fifo()
+    return not FileSystem().read(path, 4).startswith(PROGRAM_STARTS)
 
 
 def _explain_component(
@@ -84,24 +84,15 @@ def _explain_component(
 ) -> int:
     explanation = Explanation(environment.finder().resolver(), requirement)
     trace = explanation.checked_trace()
-    found = trace.found
+    found, name, kind = trace.found, requirement.artifact.name, requirement.artifact.kind
     if options.json:
-        print_json(
-            name=requirement.artifact.name,
-            kind=requirement.artifact.kind,
-            found=found,
-            steps=trace.steps,
-            environment=environment.fields(),
-        )
-        return int(found is None)
-    if found:
-        say(f"{found.name} {found.version or '(version unknown)'}  {found.path}")
+        print_json(name=name, kind=kind, **fields_of(trace), environment=environment.fields())
     else:
-        say(explanation.describe_ban() or str(explanation.summarise_error()))
-    say(environment.describe())
-    print_table(_list_step_rows(trace.steps, options.verbose))
-    if not found and (remedy := suggest_remedy(explanation)):
-        say_paragraph([remedy])
+        answer = found and f"{found.name} {found.version or '(version unknown)'}  {found.path}"
+        say(answer or explanation.describe_ban() or str(explanation.summarise_error()))
+        say(environment.describe())
+        print_table(_list_step_rows(trace.steps, options.verbose))
+        say_paragraph([remedy] if (remedy := suggest_remedy(explanation)) else [])
     return int(found is None)
 
 

@@ -1,159 +1,70 @@
-"""The commands and their flags."""
+"""Turns a command line into options."""
 
 from __future__ import annotations
 
-from argparse import ArgumentParser, ArgumentTypeError, RawDescriptionHelpFormatter
+from argparse import ArgumentParser, Namespace, RawDescriptionHelpFormatter
 
-import cuda_pathfinder
-from cuda_pathfinder._catalog import KINDS
+from .usage import COMMANDS, EXCLUSIVE, PROGRAM, Command
 
-from .epilogs import format_epilog
+HELP = ("-h", "--help")
 
-COMMANDS = {
-    "show": "what is found, and where",
-    "explain": "the reasons behind an answer, or the cause of an error",
-    "which": "the path of one component",
-    "doctor": "a verdict for each package that uses CUDA, and a plan to fix it",
-    "diff": "what differs between two saved reports of doctor --json",
-    "env": "print the variables that let build tools use the chosen set",
-    "run": "give one command a working CUDA: a script, -m module, pytest, ./a.out",
-    "enable": "give every Python program of this environment a working CUDA",
-    "disable": "undo enable",
-}
+
+def parse_arguments(arguments: list[str]) -> Namespace:
+    """Return the options of a command line. With no command, it is a short `show`."""
+    python, rest = _split_off_python(arguments)
+    if python is not None and rest and rest[0] in COMMANDS:  # pip takes --python in front, too.
+        arguments = [rest[0], f"--python={python}", *rest[1:]]
+    first = next(iter(arguments), "-")
+    if first.startswith("-") and first not in (*HELP, "--version"):
+        options = build_parser().parse_args(["show", *arguments])
+        options.is_short = not (options.names or options.all or options.features)
+        return options
+
+    # What follows `run`, or `doctor --`, is the user's own command and is not ours to parse.
+    python, program = _split_off_python(arguments[1:])
+    if first == "run" and program and program[0] not in (*HELP, "--python"):
+        return Namespace(command="run", python=python, program=program, imports=[], fix=False)
+    end = arguments.index("--") if first == "doctor" and "--" in arguments else None
+    options = build_parser().parse_args(arguments[:end])
+    options.watched = arguments[end + 1 :] if end else None
+    return options
+
+
+def _split_off_python(arguments: list[str]) -> tuple[str | None, list[str]]:
+    """Return the value of a leading `--python`, or None, and the arguments that follow."""
+    match arguments:
+        case ["--python", path, *rest]:
+            return path, rest
+        case [first, *rest] if first.startswith("--python="):
+            return first.removeprefix("--python="), rest
+    return None, arguments
 
 
 def build_parser() -> ArgumentParser:
-    """Return the parser of all the commands and their flags."""
-    parser = ArgumentParser(
-        prog="cuda-pathfinder",
-        description="Find CUDA components that work together, and say why they were chosen.",
-        epilog=format_epilog(""),
-        formatter_class=RawDescriptionHelpFormatter,
-    )
-    parser.add_argument("--version", action="version", version=cuda_pathfinder.__version__)
+    """Return the parser of all the commands and their arguments."""
+    parser = _configure(ArgumentParser(prog="cuda-pathfinder"), PROGRAM)
+    parser.set_defaults(imports=[], fix=False, is_short=False, watched=None)
     commands = parser.add_subparsers(dest="command", metavar="COMMAND")
-    for name, summary in COMMANDS.items():
-        command = commands.add_parser(
-            name,
-            help=summary,
-            description=summary,
-            epilog=format_epilog(name),
-            formatter_class=RawDescriptionHelpFormatter,
-        )
-        if name != "diff":
-            command.add_argument(
-                "--python", metavar="PATH", help="another environment: its Python, or its directory"
-            )
-    _add_show_flags(commands.choices["show"])
-    _add_explain_flags(commands.choices["explain"])
-    _add_name_flags(commands.choices["which"], "a component")
-    _add_doctor_flags(commands.choices["doctor"])
-    _add_diff_flags(commands.choices["diff"])
-    _add_env_flags(commands.choices["env"])
-    commands.choices["run"].add_argument(
-        "program", nargs="+", metavar="PROGRAM", help="a command, or what you would give to python"
-    )
+    for name, command in COMMANDS.items():
+        _configure(commands.add_parser(name, help=command.summary), command)
     return parser
 
 
-def _add_report_flags(command: ArgumentParser, **other_forms: str) -> None:
-    """Add the flags that all reports have. Each of `other_forms` is a flag that excludes --json."""
-    command.add_argument(
-        "--import",
-        dest="imports",
-        action="append",
-        default=[],
-        metavar="MODULE",
-        help="import this first",
-    )
-    command.add_argument(
-        "--stand-in", action="store_true", help="answer as a program that has called activate()"
-    )
-    forms = command.add_mutually_exclusive_group()
-    for name, summary in {"json": "print one JSON object", **other_forms}.items():
-        forms.add_argument(f"--{name}", action="store_true", help=summary)
-
-
-def _add_show_flags(command: ArgumentParser) -> None:
-    _add_report_flags(command)
-    command.set_defaults(is_short=False)
-    add = command.add_argument
-    add("names", nargs="*", metavar="NAME", help="only these components")
-    add("--all", action="store_true", help="list everything that is missing, too")
-    add("--features", action="store_true", help="list what the libraries and bindings can do")
-
-
-def _add_name_flags(command: ArgumentParser, subjects: str) -> None:
-    _add_report_flags(command)
-    add = command.add_argument
-    add("name", metavar="NAME", help=subjects)
-    add("--kind", choices=KINDS, help="for a name that has several; headers come last")
-
-
-def _add_explain_flags(command: ArgumentParser) -> None:
-    subjects = "a component, package, binary or wheel; an error or a finding's id; - for stdin"
-    _add_name_flags(command, subjects)
-    add = command.add_argument
-    add("-v", "--verbose", action="store_true", help="list each directory that has no copy")
-    _add_node_flags(command)
-
-
-def _add_node_flags(command: ArgumentParser) -> None:
-    for flag, example in ("--gpu", "'A100, 535', T4,H100 or a file"), ("--driver", "570,580"):
-        summary = f"judge for other machines: {example}"
-        command.add_argument(flag, action="append", default=[], metavar="LIST", help=summary)
-
-
-def _add_diff_flags(command: ArgumentParser) -> None:
-    add = command.add_argument
-    add("a", metavar="A.json", help="a report, such as that of the machine that works")
-    add("b", metavar="B.json", help="the report to compare it with")
-    add("--json", action="store_true", help="print one JSON object")
-
-
-def _add_doctor_flags(command: ArgumentParser) -> None:
-    _add_report_flags(
-        command,
-        markdown="print a report to paste into an issue",
-        fix="ask, carry the plan out, and examine again",
-    )
-    add = command.add_argument
-    add("packages", nargs="*", metavar="PACKAGE", help="only these packages")
-    command.set_defaults(watched=None)  # the words after `--`, which are not ours to parse
-    add("--pid", type=int, help="report on a process that is running")
-    add("-v", "--verbose", action="store_true", help="list the checks that passed")
-    add("--no-import", action="store_true", help="only read, and run none of the packages' code")
-    add("--deep", action="store_true", help="also compute on the GPU with each framework")
-    add("--verify", action="store_true", help="hash every file of NVIDIA's wheels")
-    add(
-        "--timeout",
-        type=_parse_seconds,
-        metavar="SECONDS",
-        help="for each step (default: 60)",
-    )
-    _add_node_flags(command)
-    add("--lock", metavar="FILE", help="judge a lock file, with nothing installed")
-    add("--yes", action="store_true", help="with --fix, do not ask")
-    add("--strict", action="store_true", help="exit with 1 for a warning too")
-    add(
-        "--ignore",
-        action="append",
-        default=[],
-        metavar="PATTERN",
-        help="leave out the findings whose id matches: 'kernels:*'",
-    )
-
-
-def _add_env_flags(command: ArgumentParser) -> None:
-    add = command.add_argument
-    add("--shell", choices=("bash", "zsh", "fish", "powershell"), help="the default follows $SHELL")
-    add("--dir", help="where to build the toolkit tree, if one is needed")
-
-
-def _parse_seconds(text: str) -> float:
-    try:
-        if 0 < float(text) < 1e6:
-            return float(text)
-    except ValueError:
-        pass
-    raise ArgumentTypeError(f"{text!r} is not a number of seconds such as 30")
+def _configure(parser: ArgumentParser, command: Command) -> ArgumentParser:
+    """Give a parser the arguments and the help of a command, and return it."""
+    # argparse cannot print the usage of a parser that has an empty group.
+    group = parser.add_mutually_exclusive_group() if "--json" in command.arguments else parser
+    for names, options in command.arguments.items():
+        (group if names in EXCLUSIVE else parser).add_argument(*names.split(), **options)
+    width = max(map(len, command.examples))
+    lines = [
+        "examples:",
+        *(f"  cuda-pathfinder {call:{width}}  # {aim}" for call, aim in command.examples.items()),
+        "\nexit codes:",
+        f"  0  {command.success}",
+        f"  1  {command.failure}",
+        "  2  the command line is wrong",
+    ]
+    parser.description, parser.epilog = command.summary, "\n".join(lines)
+    parser.formatter_class = RawDescriptionHelpFormatter
+    return parser

@@ -9,8 +9,9 @@ import shutil
 import signal
 import sys
 from argparse import Namespace
+from itertools import takewhile
 
-from cuda_pathfinder._errors import PathfinderError
+from cuda_pathfinder._errors import PathfinderError, UnknownNameError
 from cuda_pathfinder._target import Target
 from cuda_pathfinder._tool.sentences import describe_too_old
 from cuda_pathfinder.integrations.hook import STARTUP
@@ -21,6 +22,7 @@ from .run_links import NATIVE_MAGIC, find_loader_path, read_head
 from .terminal import complain
 
 CANNOT_EXECUTE, NOT_FOUND = 126, 127  # These are the exit statuses that a shell uses.
+PYTHON_SCRIPT = re.compile(rb"#!.*python")
 PYTHON_FILES = (".py", ".pyc", ".pyw", ".pyz", ".zip")
 
 
@@ -28,8 +30,7 @@ def run(options: Namespace) -> int:
     """Start the program in place of this process, or return the status of a failure."""
     arguments = options.program[1:] if options.program[0] == "--" else options.program
     if not arguments:
-        complain("run needs a command, such as: run python train.py")
-        return 2
+        raise UnknownNameError("run needs a command, such as: run python train.py")
     environment = open_environment(options)
     target = environment.target()
     if os.pathsep in STARTUP or not os.path.isdir(STARTUP):
@@ -41,27 +42,23 @@ def run(options: Namespace) -> int:
         changes = _list_activating_variables(target)
         target, environ = target.with_environ(changes), environ | changes
 
-    if is_elsewhere and arguments[0] in ("python", "python3"):
+    names_this_python = is_elsewhere and arguments[0] in ("python", "python3")
+    if names_this_python or _is_for_python(arguments[0], target):
         program = environment.launcher()
-        arguments = [program, *arguments[1:]]
-    elif _is_for_python(arguments[0], target):
-        program = environment.launcher()
-        arguments = [program, *arguments]
+        arguments = [program, *(arguments[1:] if names_this_python else arguments)]
     elif not (program := _locate(arguments[0], target)):
         if os.path.isdir(arguments[0]):
             complain(f"{arguments[0]} is a directory with no __main__.py")
             return CANNOT_EXECUTE
         complain(f"{arguments[0]}: no such file or command")
         return NOT_FOUND
-    is_python = _is_python(program, target)
-    if is_python and (option := _find_option_that_disables_hooks(arguments[1:])):
-        effect = "which turns off Python's start-up hooks"
-        complain(f"run cannot work with {option}, {effect}; use activate()")
-        return 2
-    first_line = read_head(program).partition(b"\n")[0]
-    starts_python = is_python or (first_line.startswith(b"#!") and b"python" in first_line)
-    lacks_hooks = is_elsewhere and starts_python and _warn_if_too_old(target)
-    environ |= find_loader_path([program, *arguments[1:]], environ, environment, lacks_hooks)
+    if is_python := _is_python(program, target):
+        _refuse_options_that_disable_hooks(arguments[1:])
+    starts_python = is_python or PYTHON_SCRIPT.match(read_head(program))
+    too_old = starts_python and describe_too_old(target.interpreter)
+    if too_old:
+        complain(f"note: {too_old}, so the program gets only a loader path")
+    environ |= find_loader_path([program, *arguments[1:]], environ, environment, bool(too_old))
     environment.close()
     try:
         return _execute(program, arguments, environ, target)
@@ -94,13 +91,6 @@ def _list_activating_variables(target: Target) -> dict[str, str]:
     return {"PATH": path, "VIRTUAL_ENV" if is_virtual else "CONDA_PREFIX": prefix}
 
 
-def _warn_if_too_old(target: Target) -> bool:
-    """Return whether a Python is too old for the hooks, and say so if it is."""
-    if too_old := describe_too_old(target.interpreter):
-        complain(f"note: {too_old}, so the program gets only a loader path")
-    return bool(too_old)
-
-
 def _is_python(program: str, target: Target) -> bool:
     has_python_name = re.fullmatch(r"python[\d.]*t?(\.exe)?", os.path.basename(program))
     return bool(has_python_name) or program == target.interpreter.executable
@@ -112,7 +102,7 @@ def _is_for_python(word: str, target: Target) -> bool:
         return True
     is_a_path, is_python_file = bool(os.path.dirname(word)), word.lower().endswith(PYTHON_FILES)
     if is_python_file and not os.path.exists(word):  # Python itself reports a missing file.
-        return not _locate(word, target)
+        return not _find_command(word, target)
     if not (is_a_path or is_python_file) and _find_command(word, target):
         return False
     if os.path.isdir(word):
@@ -123,11 +113,11 @@ def _is_for_python(word: str, target: Target) -> bool:
     if head.startswith(NATIVE_MAGIC) or word.lower().endswith((".bat", ".cmd", ".exe")):
         return False
     is_executable = os.access(word, os.X_OK) and not target.windows
-    if head.startswith(b"#!"):
-        if is_executable:
-            return is_python_file and not is_a_path
-        return is_python_file or b"python" in head.partition(b"\n")[0]
-    return is_python_file or not (is_executable and is_a_path)
+    if not head.startswith(b"#!"):
+        return is_python_file or not (is_executable and is_a_path)
+    if is_executable:
+        return is_python_file and not is_a_path
+    return is_python_file or bool(PYTHON_SCRIPT.match(head))
 
 
 def _locate(word: str, target: Target) -> str:
@@ -143,17 +133,15 @@ def _find_command(word: str, target: Target) -> str | None:
     return shutil.which(word, path=path)
 
 
-def _find_option_that_disables_hooks(arguments: list[str]) -> str | None:
-    """Return the option, if any, that makes Python ignore PYTHONPATH or sitecustomize."""
+def _refuse_options_that_disable_hooks(arguments: list[str]) -> None:
+    """Raise if one of Python's options makes it ignore PYTHONPATH or sitecustomize."""
     options = iter(arguments)
-    for option in options:
-        if not option.startswith("-") or option.startswith(("-m", "-c")):
-            break
+    for option in takewhile(re.compile(r"-(?![mc])").match, options):
         if re.match(r"-[bBdiOPqsuvx]*[EIS]", option):
-            return option
+            effect = "which turns off Python's start-up hooks"
+            raise UnknownNameError(f"run cannot work with {option}, {effect}; use activate()")
         if re.fullmatch(r"-[bBdiOPqsuvx]*[WX]", option):
             next(options, None)  # Skip the option's value.
-    return None
 
 
 def _execute(program: str, arguments: list[str], environ: dict[str, str], target: Target) -> int:

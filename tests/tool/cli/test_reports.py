@@ -10,8 +10,7 @@ import pytest
 from support import programs
 from support.host import PROJECT
 
-from cuda_pathfinder._tool.cli import _parse
-from cuda_pathfinder._tool.cli.parser import build_parser
+from cuda_pathfinder._tool.cli.parser import build_parser, parse_arguments
 
 
 def test_every_report_works_with_no_cuda(host):
@@ -172,12 +171,13 @@ def test_the_bare_command_is_short_and_points_to_doctor(host):
 
 def test_each_help_has_examples_that_parse_and_the_exit_codes():
     parser = build_parser()
-    for each in parser, *parser._subparsers._group_actions[0].choices.values():
-        examples, codes = each.format_help().partition("examples:\n")[2].split("\n\nexit codes:\n")
+    for command in parser, *parser._subparsers._group_actions[0].choices.values():
+        epilog = command.format_help().partition("examples:\n")[2]
+        examples, codes = epilog.split("\n\nexit codes:\n")
         assert [line[2] for line in codes.splitlines()] == ["0", "1", "2"]
         for line in examples.splitlines():
             words = shlex.split(line.partition(" < ")[0], comments=True)[1:]
-            assert _parse(words).command == words[0]
+            assert parse_arguments(words).command == words[0]
 
 
 def test_explain_recommends_the_hooks_only_where_they_would_supply_the_library(host):
