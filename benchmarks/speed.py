@@ -21,6 +21,10 @@ THEIR_MISS = "try: p.load_nvidia_dynamic_lib('cudnn')\nexcept p.DynamicLibNotFou
 CALLS = {
     "A miss, by `load_optional`": ("assert p.load_optional('cudnn') is None", THEIR_MISS),
     "A miss, caught": ("try: p.load('cudnn')\nexcept p.NotFoundError: pass", THEIR_MISS),
+    "A miss, through the stand-in": (
+        f"p.activate()\nimport cuda.pathfinder as p\n{THEIR_MISS}",
+        THEIR_MISS,
+    ),
     "Headers": ("p.find('cudart', 'headers')", "assert p.find_nvidia_header_directory('cudart')"),
     "A program": ("p.find('nvcc', 'binary')", "assert p.find_nvidia_binary_utility('nvcc')"),
     "A static library": ("p.find('cudadevrt', 'static')", "p.find_static_lib('cudadevrt')"),

@@ -236,6 +236,8 @@ class Explanation:
         if any(rejection.code == "unknown-minor" for _, rejection in self.rejections):
             return None  # a newly installed copy would not show its minor either
         package = name_package(self.resolver, self.need.artifact, self.choose_release())
+        if package.rpartition(" ")[2] in {copy.package or None for copy, _ in self.rejections}:
+            return f"To get it, install another version of {package}."
         return f"To get it, install {package}." if package else None
 
     def _suggest_repair(self, copy: Candidate, fault: Fault) -> str | None:

@@ -326,8 +326,14 @@ class ResolutionContext:
         for copy in self.resolver.copies(self.artifact, major, self.on_path):
             seen.add(copy.real)
             yield copy
+        inventory = self.resolver.inventory
+        # The system's directories are never listed, so a full name must be asked for there.
+        if self.need.is_full_name and "system-loader" in inventory.order(self.artifact):
+            named = inventory.loader_gives(self.need)
+            if named and named.real not in seen:
+                yield named
         if self.artifact not in self.resolver.settings.pins and (anchor := self.anchor):
-            companions = self.resolver.inventory.beside(anchor, self.artifact)
+            companions = inventory.beside(anchor, self.artifact)
             yield from (copy for copy in companions if copy.real not in seen)
 
     def preview(self, artifact: Artifact, cuda: Version = ()) -> Candidate | None:

@@ -96,3 +96,15 @@ def test_a_full_file_name_gets_no_other_version(host):
     assert host.remedy("libnvrtc.so.13.0.88").endswith('"nvidia-cuda-nvrtc==13.0.88.*"')
     with pytest.raises(cp.NotFoundError):
         host.find("libcuda.so.550.54.15")
+
+
+def test_a_package_that_is_installed_is_wanted_in_another_version(host):
+    host.wheels("13.0.88")
+    with pytest.raises(RuntimeError, match="another version of the package nvidia-cuda-nvrtc"):
+        host.find("libnvrtc.so.13.5.79")
+
+
+def test_a_full_name_finds_an_older_file_in_a_system_directory(host):
+    newer = host.library("usr/lib/x86_64-linux-gnu", "libnvjpeg.so.13", "13.0.2")
+    older = host.write(newer.with_name("libnvjpeg.so.13.0.1"), newer.read_bytes())
+    assert host.find(older.name).path == str(older)
