@@ -37,9 +37,7 @@ LOCKS: tuple[tuple[str, str, Sequence[str]], ...] = (
     ("Both onnxruntimes", "uv export", ("onnxruntime==1.22.0", "onnxruntime-gpu==1.22.0")),
 )
 # The findings that a lock's report says it cannot make.
-NEED_THE_FILES = (
-    "kernels.none kernels.old-driver kernels.dropped needs. loader-path. requirements.absent"
-)
+NEED_THE_FILES = "kernels.none", "kernels.old-driver", "needs.", "requirements.absent"
 PROJECT = """\
 [project]
 name = "app"
@@ -82,7 +80,13 @@ def lock_and_install(writer: str, requirements: Sequence[str], project: Path) ->
     if writer == "uv export":
         run(uv, "export", "--no-emit-project", "-o", lock)
     elif writer == "pip-compile":
-        run(real.venv("pip-tools") / "bin/pip-compile", "requirements.in", "-o", lock)
+        run(
+            real.venv("pip-tools") / "bin/pip-compile",
+            "--no-emit-index-url",
+            "requirements.in",
+            "-o",
+            lock,
+        )
     else:
         real.uv_pip("--python", python, *requirements)
         lock.write_text(run(real.venv("pip") / "bin/pip", "--python", python, "freeze"))
@@ -90,39 +94,45 @@ def lock_and_install(writer: str, requirements: Sequence[str], project: Path) ->
     return lock
 
 
-def compare(locked: dict[str, Any], truth: dict[str, Any], node: int) -> str:
-    """Return how two reports relate on one node."""
-    said, found = locked["nodes"][node], truth["nodes"][node]
-    if (said["status"] == "problem") == (found["status"] == "problem"):
+def compare(locked: dict[str, Any], truth: dict[str, Any]) -> str:
+    """Return how the lock's report for a node relates to that of the installed files."""
+    said, found = (
+        [check for check in report["checks"] if check["status"] == "problem"]
+        for report in (locked, truth)
+    )
+    failing, cleared = (
+        {
+            package["name"]
+            for package in report["packages"]
+            if (package["status"] == "problem") == fails
+        }
+        for report, fails in ((locked, True), (truth, False))
+    )
+    if bool(said) == bool(found) and not failing & cleared:
         return "agree"
-    kinds = [
-        check["kind"]
-        for check in truth["checks"]
-        if check["status"] == "problem" and check["id"] in found["findings"]
-    ]
-    is_unknown = all(kind.startswith(tuple(NEED_THE_FILES.split())) for kind in kinds)
-    outcome = "unknown" if is_unknown and said["status"] != "problem" else "contradict"
-    print(f"{outcome}: the lock gave {said}, and the files gave {kinds}", file=sys.stderr)
-    return outcome
+    kinds = [check["kind"] for check in found]
+    print(f"the lock gave {locked['nodes']}, and the files gave {kinds}", file=sys.stderr)
+    is_unknown = not said and all(kind.startswith(NEED_THE_FILES) for kind in kinds)
+    return "unknown" if is_unknown else "contradict"
 
 
 def report(scratch: Path, rounds: int) -> None:
     """Print the table, and exit with 1 if a lock's verdict contradicts the installed files."""
-    flags = [f"--gpu={node}" for node in NODES]
     print("| Lock | Written by | Nodes that fail | Agree | Only the files tell | Contradict |")
     print("|---|---|---|---|---|---|")
     contradictions = 0
     for title, writer, requirements in LOCKS:
         host = Host(scratch / "host")  # which keeps this machine's own CUDA out
         lock = lock_and_install(writer, requirements, host.root)
-        locked = host.json("doctor", "--lock", lock, *flags, status=None)
         host.python = host.root / ".venv/bin/python"
-        truth = host.json("doctor", *flags, status=None)
+        counts: Counter[str] = Counter()
+        for node in NODES:
+            truth = host.json("doctor", "--gpu", node, status=None)
+            locked = host.json("doctor", "--gpu", node, "--lock", lock, status=None)
+            counts.update([compare(locked, truth), truth["nodes"][0]["status"]])
         shutil.rmtree(host.root)
-        counts = Counter(compare(locked, truth, node) for node in range(len(NODES)))
-        failing = sum(node["status"] == "problem" for node in truth["nodes"])
-        figures = failing, counts["agree"], counts["unknown"], counts["contradict"]
-        print(f"| {title} | `{writer}` | {' | '.join(map(str, figures))} |", flush=True)
+        figures = [str(counts[key]) for key in ("problem", "agree", "unknown", "contradict")]
+        print(f"| {title} | `{writer}` | {' | '.join(figures)} |", flush=True)
         contradictions += counts["contradict"]
     if contradictions:
         sys.exit(1)

@@ -30,7 +30,7 @@ def parse_report(text: str) -> dict[str, Any]:
     if not {"checks", "packages", "environment"} <= set(report):
         raise ValueError("it is not a report of `doctor --json`")
     if report["schema"] != 1:
-        raise ValueError(f"its schema is {report['schema']}, which needs a newer cuda-pathfinder")
+        raise ValueError(f"its schema is {report['schema']!r}, and this release reads only 1")
     return report
 
 

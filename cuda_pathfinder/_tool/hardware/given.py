@@ -109,7 +109,7 @@ def _split_rows(text: str) -> Iterator[dict[str, str] | str]:
 
 def _split_fields(line: str) -> list[str]:
     fields = re.split("[,;\t]", AROUND_A_LISTED_NAME.sub("", line))
-    return [field.strip().strip("\"'") for field in fields]
+    return [" ".join(field.split()).strip(" \"'") for field in fields]
 
 
 def _read_row(row: dict[str, str] | str) -> list[Node]:

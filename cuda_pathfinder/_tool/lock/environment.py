@@ -30,6 +30,7 @@ from .formats import Choice, Lock, Pin
 LINUX = {"os_name": "posix", "sys_platform": "linux", "platform_system": "Linux"}
 # A build for CUDA says so in its name or its local version: cudf-cu12, faiss-gpu, 0.20.1+cu121.
 FOR_CUDA = re.compile(r"[-+](?:cu(?:da)?(1\d)\d?x?|gpu)\b")
+USUALLY_LINKED = "cudart", "cublas"  # by a framework that opens no library by name
 FIRST_PYPI_TORCH_FOR_ARM_GPUS = (2, 11)
 
 
@@ -154,7 +155,9 @@ def _with_needs(program: Program, cuda: Version) -> Program:
     """Return a program that needs the driver and, if it is a known framework, its libraries."""
     needs = [Requirement(DRIVER, soname=DRIVER.sonames[0], optional=True)]
     if program.consumer and program.builds and cuda:
-        for artifact in map(row, program.consumer.opens or ["cublas"]):
+        for artifact in map(
+            row, [*(program.consumer.opens or USUALLY_LINKED), *program.consumer.wants]
+        ):
             sonames = [name for name in artifact.sonames if cuda in artifact.majors_with(name)]
             needs.append(Requirement(artifact, soname=(sonames or artifact.sonames)[0]))
     return replace(program, groups=[Group(needs, cuda, is_for_the_gpu=True)], cuda=cuda)

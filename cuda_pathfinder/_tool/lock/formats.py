@@ -175,7 +175,7 @@ def _read_requirements(path: str, text: str, parents: list[str]) -> Iterator[tup
     """Yield each requirement with its marker. `parents` are the files that have included this."""
     if os.path.realpath(path) in parents:
         return
-    index, line = TORCH_INDEX.search(text + "\n"), ""
+    index, has_jaxlib, line = TORCH_INDEX.search(text + "\n"), "jaxlib" in text, ""
     for number, part in enumerate([*text.splitlines(), ""], 1):
         line += part.removesuffix("\\")
         if part.endswith("\\") and not part.lstrip().startswith("#"):
@@ -192,10 +192,11 @@ def _read_requirements(path: str, text: str, parents: list[str]) -> Iterator[tup
                 wheel = WHEEL_NAME.search(unquote(entry))
                 yield _make_pin(*wheel.groups()) if wheel else Pin(f"line {number}", ""), ""
             elif entry and not entry.startswith("-"):
-                yield _parse_requirement(entry, index[1] if index else "")
+                yield from _parse_requirement(entry, index[1] if index else "", has_jaxlib)
 
 
-def _parse_requirement(entry: str, torch_build: str) -> tuple[Pin, str]:
+def _parse_requirement(entry: str, torch_build: str, has_jaxlib: bool) -> Iterator[tuple[Pin, str]]:
+    """Yield a requirement's pin, with the build that an index or an extra chooses for it."""
     requirement = Requirement(entry)
     exact = [
         clause.version
@@ -205,7 +206,11 @@ def _parse_requirement(entry: str, torch_build: str) -> tuple[Pin, str]:
     pin = _make_pin(requirement.name, exact[0] if exact else "", requirement.url or "")
     if pin.name == "torch" and torch_build and exact and "+" not in pin.version:
         pin = Pin(pin.name, f"{pin.version}+{torch_build}")
-    return pin, str(requirement.marker or "")
+    marker = str(requirement.marker or "")
+    yield pin, marker
+    if pin.name == "jax" and not has_jaxlib:  # the file does not list what its extras bring
+        for build in re.findall(r"cuda\d\d", " ".join(requirement.extras)):
+            yield Pin(f"jax-{build}-plugin", pin.version), marker
 
 
 def _make_pin(name: str, version: str | None, location: str = "") -> Pin:

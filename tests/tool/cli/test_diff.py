@@ -92,7 +92,7 @@ def test_the_libraries_of_a_watched_command(host):
         ("", "Expecting value"),
         ("[1]", "not a report"),
         ('{"schema": 1, "error": "no such Python"}', "not a report"),
-        (OLD_REPORT.read_text().replace('"schema": 1', '"schema": 2'), "newer"),
+        (OLD_REPORT.read_text().replace('"schema": 1', '"schema": 2'), "schema is 2"),
         (OLD_REPORT.read_text().replace('"gpus"', '"cards"'), "missing"),
     ],
     ids=["empty", "list", "error", "newer", "damaged"],

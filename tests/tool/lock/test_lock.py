@@ -20,6 +20,7 @@ from cuda_pathfinder._tool.lock.formats import read_lock
 LOCKS = sorted(Path(__file__).with_name("locks").iterdir())
 PINNED = {"nvidia-cuda-nvrtc": "13.5.79", "nvidia-nvjitlink": "13.0.88"}
 NODES = "--gpu=V100, 535", "--gpu=A100, 535", "--gpu=B200, 580"
+JAX_FAULTS = "kernels:jax", "lock:jax"  # the second is for the libraries that are not locked
 
 
 def select(path):
@@ -61,11 +62,12 @@ def test_the_report_names_the_choice_the_fault_and_what_is_left_open(host):
         ("-ihttps://download.pytorch.org/whl/cpu torch==2.9.0", [["cpu-build:torch"]] * 3),
         ("torch@https://x.example/torch-2.7.1%2Bcu128-cp311-cp311-linux_x86_64.whl", [[], [], []]),
         ("jax==0.10.2", [["cpu-build:jax"]] * 3),
-        ("jax==0.10.2 jax-cuda13-plugin==0.10.2", [["kernels:jax"]] * 2 + [[]]),
-        ("onnxruntime-gpu==1.22.0", [[], [], []]),  # its PTX may serve a B200
+        ("jax==0.10.2 jax-cuda13-plugin==0.10.2", [[*JAX_FAULTS], [*JAX_FAULTS], ["lock:jax"]]),
+        ("jax[cuda13]==0.10.2", [[*JAX_FAULTS], [*JAX_FAULTS], ["lock:jax"]]),
+        ("onnxruntime-gpu==1.22.0", [["lock:onnxruntime-gpu"]] * 3),  # its PTX may serve a B200
         ("cudf-cu13==26.2.0", [["kernels:cudf-cu13"]] * 2 + [[]]),
         ("requests==2.32.0", [["no-packages"]] * 3),
-        ("torch>=2 cupy-cuda12x==14.2.0", [["lock:unpinned"]] * 3),
+        ("torch>=2 triton==3.1.0", [["lock:unpinned"]] * 3),
     ],
 )
 def test_each_node_gets_what_names_and_versions_tell(host, requirements, faults):
@@ -87,6 +89,13 @@ def test_each_node_gets_what_names_and_versions_tell(host, requirements, faults)
 def test_packages_that_do_not_go_together(host, requirements, problems):
     report = judge(host, requirements)
     assert [check["kind"] for check in report["checks"] if check["status"] == "problem"] == problems
+
+
+def test_a_package_that_does_not_look_in_the_wheels(host):
+    wheels = "nvidia-cuda-runtime==13.0.96 nvidia-cublas==13.1.0.3 nvidia-cudnn-cu13==9.19.0.56"
+    report = judge(host, f"onnxruntime-gpu==1.32.0 {wheels}")
+    faults = [check["kind"] for check in report["checks"] if check["status"] == "warning"]
+    assert faults == ["lock.needs-preloading"]
 
 
 def test_a_lock_is_judged_for_the_nodes_processor(host):

@@ -68,7 +68,9 @@ def check_locked_packages(context: DoctorContext) -> Iterator[Finding]:
         lacking = find_unopened(context, package, program.cuda or context.resolved.release)
         lacking += [outcome.need.artifact for outcome in package.missing]
         if names := list(dict.fromkeys(artifact.name for artifact in lacking)):
-            yield package.report("lock.needs-toolkit", "skipped", libraries=names)
+            yield package.report("lock.needs-toolkit", "warning", libraries=names)
+        elif program.groups and program.builds and program.builds.needs_preloading:
+            yield package.report("lock.needs-preloading", "warning")
 
 
 def list_excluded_gpus(context: DoctorContext, package: InstalledPackage) -> list[Gpu]:

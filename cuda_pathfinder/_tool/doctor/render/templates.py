@@ -174,7 +174,10 @@ FINDINGS = {
     ),
     "lock.unpinned": "The lock has no single version for {names:,}, so that was not judged",
     "lock.needs-toolkit": (
-        "{package} needs {libraries}, which the lock does not have, so the node must have a toolkit"
+        "{package} needs {libraries}, which the lock lacks. It fails unless the node has a toolkit"
+    ),
+    "lock.needs-preloading": (
+        "{package} does not look in NVIDIA's wheels. It needs `enable`, or a toolkit on the node"
     ),
     "kernels.other-release": "{package} is built for CUDA {cuda}, which has no code for {gpus}",
     "wheel.overlap": "{wheels} write the same files, so one overwrites the other",
