@@ -94,7 +94,9 @@ class Inventory:
                     self._list_in_setting(name, artifact), artifact, major, seen
                 )
                 continue
-            for source in list_sources(name, self.settings.order, target.windows, on_path):
+            for source in list_sources(
+                name, artifact, self.settings.order, target.windows, on_path
+            ):
                 files = self._list_files(source, artifact, source(target, artifact))
                 yield from self._read_files(files, artifact, major, seen)
 

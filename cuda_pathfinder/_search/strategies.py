@@ -133,8 +133,7 @@ def loader_toolkits(target: Target, artifact: Artifact) -> Places:
 
     This finds what is never on the loader's path itself, such as headers, programs and nvvm.
     """
-    is_on_its_path = artifact.kind == "library" and artifact.inside not in ("nvvm", "cupti")
-    if artifact.is_part_of_driver or is_on_its_path:
+    if artifact.kind == "library" and artifact.inside not in ("nvvm", "cupti"):
         return
     toolkits = _find_loader_toolkits(target)
     for root, origin in toolkits.items():
@@ -266,8 +265,6 @@ def _conda_root(target: Target, prefix: str) -> str:
 
 def driver_directories(target: Target, artifact: Artifact) -> Places:
     """Yield where containers, WSL and distributions put the driver without telling the loader."""
-    if not artifact.is_part_of_driver:
-        return
     windows, origin = target.windows, Origin("well-known", "driver-directory")
     patterns = WINDOWS_DRIVER_DIRECTORIES if windows else LINUX_DRIVER_DIRECTORIES[artifact.kind]
     for directory in _find_matches(target, patterns):
@@ -276,14 +273,11 @@ def driver_directories(target: Target, artifact: Artifact) -> Places:
 
 def cluster_modules(target: Target, artifact: Artifact) -> Places:
     """Yield places in the installs that a cluster's `module load` names in variables."""
-    if not artifact.is_part_of_driver:
-        yield from from_variables(target, artifact, MODULE_VARIABLES, "well-known")
+    return from_variables(target, artifact, MODULE_VARIABLES, "well-known")
 
 
 def toolkit_of_nvcc(target: Target, artifact: Artifact) -> Places:
     """Yield the install of each nvcc on PATH."""
-    if artifact.is_part_of_driver:
-        return
     name = "nvcc.exe" if target.windows else "nvcc"
     origin = Origin("well-known", "nvcc", default=True)
     for directory in filter(target.fs.is_reachable, target.path_entries()):
@@ -296,8 +290,6 @@ def toolkit_of_nvcc(target: Target, artifact: Artifact) -> Places:
 
 def usual_locations(target: Target, artifact: Artifact) -> Places:
     """Yield where installers and distributions put the toolkit."""
-    if artifact.is_part_of_driver:
-        return
     origin = Origin("well-known", "usual-location", default=True)
     for root in _find_usual_roots(target):
         yield from list_places_in_install(target, root, artifact, origin)
@@ -334,7 +326,6 @@ STRATEGIES: dict[str, tuple[Source, ...]] = {
     "CUDA_HOME": (cuda_home,),
     "conda": (conda_environments,),
     "well-known": (
-        driver_directories,
         cluster_modules,
         toolkit_of_nvcc,
         usual_locations,
@@ -342,23 +333,30 @@ STRATEGIES: dict[str, tuple[Source, ...]] = {
         programs_on_path,
     ),
 }
+# The driver's files belong to no toolkit.
+DRIVER_STRATEGIES: dict[str, tuple[Source, ...]] = STRATEGIES | {
+    "system-loader": (loader_finds,),
+    "well-known": (driver_directories, programs_on_path),
+}
 
 
-def list_sources(strategy: str, order: Sequence[str], windows: bool, on_path: bool) -> list[Source]:
+def list_sources(
+    strategy: str, artifact: Artifact, order: Sequence[str], windows: bool, on_path: bool
+) -> Sequence[Source]:
     """Return the sources of a strategy.
 
     Without `on_path`, it leaves out those that search PATH, where a dead network mount may lie.
     """
+    sources = (DRIVER_STRATEGIES if artifact.is_part_of_driver else STRATEGIES)[strategy]
     if strategy == "CUDA_HOME" and "CUDA_PATH" in order:
         return [cuda_home_without_cuda_path]
     # Every load searches the strategies ahead of the wheels anyway, so skipping them saves nothing.
     ahead_of_wheels = order[: order.index("site-packages")] if "site-packages" in order else ()
     if on_path or strategy in ahead_of_wheels:
-        return list(STRATEGIES[strategy])
+        return sources
     if windows and strategy == "system-loader":
         return [windows_directories]
-    along_path = toolkit_of_nvcc, programs_on_path
-    return [source for source in STRATEGIES[strategy] if source not in along_path]
+    return [source for source in sources if source not in (toolkit_of_nvcc, programs_on_path)]
 
 
 def beside(target: Target, artifact: Artifact, anchor: Candidate) -> Places:

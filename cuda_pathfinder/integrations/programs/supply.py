@@ -32,9 +32,14 @@ class SupplyRule:
         opened by its path. `is_missing` says that the loader finds no copy, not even a bad one.
         """
         if driver := self._find_driver():
-            if root is None or root.is_linked or copy.artifact.is_part_of_driver or not copy.major:
+            if root is None or copy.artifact.is_part_of_driver or not copy.major:
                 return True
-            return self._resolver.newest_major_of(driver, copy.major) in (None, copy.major)
+            # A program may try its own plugins in turn, as it tries the names of CUDA's libraries.
+            if root.is_linked and not os.path.basename(owner).startswith("lib"):
+                return True
+            can_run = self._resolver.newest_major_of(driver, copy.major) in (None, copy.major)
+            if can_run or not root.is_linked:
+                return can_run
         if not is_missing:
             return True
         wanted = [copy.artifact, root.artifact] if root else [copy.artifact]
@@ -60,7 +65,7 @@ def _list_all_requirements(target: Target, file: str) -> set[str]:
     """Return the names that a file's distribution requires, directly or through others.
 
     An extra counts only where a requirement selects it, as in `cuda-toolkit[cublas]`. The hooks
-    cannot import `packaging`, so other markers are taken to hold.
+    cannot import `packaging`, so a marker is taken to hold unless it names another system.
     """
     distribution = find_owning_distribution(target, file)
     # Each entry is a name with one extra, or with "" for none.
@@ -69,9 +74,17 @@ def _list_all_requirements(target: Target, file: str) -> set[str]:
         installed = target.distributions.by_name.get(name)
         for required, line in target.metadata.requirements(installed) if installed else ():
             requirement, _, marker = line.replace("'", '"').partition(";")
-            if "extra" in marker and f'"{extra}"' not in marker:
+            is_other_extra = "extra" in marker and f'"{extra}"' not in marker
+            if is_other_extra or _is_for_another_system(marker, target.windows):
                 continue
             extras = requirement.partition("[")[2].partition("]")[0].split(",")
             pairs = {(required, wanted.strip()) for wanted in extras}
             selected += pairs.difference(selected)
     return {name for name, _ in selected}
+
+
+def _is_for_another_system(marker: str, windows: bool) -> bool:
+    """Return whether a marker such as `sys_platform == "win32"` names only other systems."""
+    text = marker.lower().replace(" ", "")
+    names_a_system = "sys_platform==" in text or "platform_system==" in text
+    return names_a_system and ('=="win' if windows else '=="linux') not in text

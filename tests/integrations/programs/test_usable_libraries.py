@@ -47,6 +47,8 @@ def test_the_compat_driver_of_an_image_does_not_make_a_gpu(host):
         ("cuda-toolkit[nvrtc, cublas]==14.0", True),
         ("cuda-toolkit[nvrtc]==14.0", False),
         ("nvidia-cublas; extra == 'gpu'", False),
+        ("nvidia-cublas; sys_platform == 'win32'", False),
+        ("nvidia-cublas; platform_system == 'Windows' or platform_system == 'Linux'", True),
     ],
 )
 def test_with_no_driver_a_package_gets_the_wheels_that_it_requires(host, requirement, is_supplied):
@@ -97,3 +99,11 @@ def test_a_linked_library_is_supplied_on_an_older_driver_too(host):
     package(host, "homemade", "libcublas.so.14")
     assert works(host, "import homemade")
     assert not works(host, OPEN.format("libcublas.so.14"))
+
+
+@pytest.mark.parametrize(("requires", "is_supplied"), [([], False), (["nvidia-cublas"], True)])
+def test_a_plugin_for_a_newer_cuda_than_the_drivers_still_fails(host, requires, is_supplied):
+    host.driver("550.144.03", "usr/lib", release=12040)
+    package(host, "homemade", requires=requires)
+    plugin = host.write(host.site / "homemade/libgpu.so", files.elf("", ["libcublas.so.14"]))
+    assert works(host, OPEN.format(str(plugin))) == is_supplied
