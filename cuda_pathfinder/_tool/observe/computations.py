@@ -1,7 +1,7 @@
-"""A small computation on the GPU for each framework. This runs in a child, which may be Python 3.8.
+"""Asks a framework for its GPU, or has it compute there. This runs in a child, which may be 3.8.
 
-Each works with small whole numbers, which every floating-point type holds exactly, and raises an
-exception where the result is wrong or the work would fall back to the CPU.
+Each computation works with small whole numbers, which every floating-point type holds exactly, and
+raises an exception where the result is wrong or the work would fall back to the CPU.
 """
 
 from __future__ import annotations
@@ -13,7 +13,7 @@ from contextlib import suppress
 from importlib import import_module
 from typing import Any
 
-from .loading import describe_error, load_left_out
+from .loading import call_in_fork, describe_error, load_left_out
 
 MATRIX, PRODUCT = [[1.0, 2.0], [3.0, 4.0]], [[7.0, 10.0], [15.0, 22.0]]
 VECTOR, SQUARES = [1.0, 2.0, 3.0, 4.0], [1.0, 4.0, 9.0, 16.0]
@@ -48,6 +48,30 @@ def compute(module: str, scratch: str) -> dict[str, str]:
     except (Exception, SystemExit) as error:
         return {"error": describe_error(error)}
     return {}
+
+
+def ask_for_gpu(module: str, seconds: float) -> dict[str, str]:
+    """Ask an imported framework whether it sees a GPU, and return the `error` if it does not."""
+    # torch's process is forked for its extensions later on, which CUDA forbids once it has started.
+    if module == "torch" and hasattr(os, "fork"):
+        answer = call_in_fork(seconds, _ask, module)
+        return {"error": "it crashed or hung"} if answer is None else answer
+    return _ask(module)
+
+
+def _ask(module: str) -> dict[str, str]:
+    os.environ.update(FRUGAL)
+    name, question = QUESTIONS[module]
+    try:
+        return {} if question(import_module(name)) else {"error": "it lists no device"}
+    except (Exception, SystemExit) as error:
+        return {"error": describe_error(error)}
+
+
+def _ask_torch(torch: Any) -> bool:
+    torch.cuda.init()  # which tells why it fails, unlike is_available
+    torch.backends.cudnn.version()  # which refuses an old cuDNN
+    return True
 
 
 def _expect(result: object, expected: object) -> None:
@@ -144,4 +168,16 @@ COMPUTATIONS: dict[str, Callable[[str], None]] = {
     "numba_cuda": _compute_with_numba,
     "onnxruntime": _compute_with_onnxruntime,
     "triton": _compute_with_triton,
+}
+# By the name of each framework: the module to ask, and the call that is true where it sees a GPU.
+QUESTIONS: dict[str, tuple[str, Callable[[Any], object]]] = {
+    "torch": ("torch", _ask_torch),
+    "jax": ("jax", lambda jax: jax.devices("cuda")),
+    "tensorflow": ("tensorflow", lambda tensorflow: tensorflow.config.list_physical_devices("GPU")),
+    "cupy": ("cupy", lambda cupy: cupy.cuda.runtime.getDeviceCount()),
+    "numba_cuda": ("numba.cuda", lambda cuda: len(cuda.gpus)),
+    "ctranslate2": ("ctranslate2", lambda ctranslate2: ctranslate2.get_cuda_device_count()),
+    "drjit": ("drjit", lambda drjit: drjit.has_backend(drjit.JitBackend.CUDA)),
+    "nvmath": ("cuda.bindings.runtime", lambda runtime: runtime.cudaGetDeviceCount()[1]),
+    "tinygrad": ("tinygrad", lambda tinygrad: tinygrad.Device["CUDA"]),
 }

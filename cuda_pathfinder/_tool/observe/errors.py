@@ -15,7 +15,7 @@ from string import ascii_letters
 from cuda_pathfinder._catalog import ARTIFACTS, RUNTIME_HEADERS, Artifact, find_row, library_of, row
 from cuda_pathfinder._search.strategies import HOME_VARIABLES
 
-from .loading import CANNOT_OPEN, FROM_THE_LOADER
+from .loading import LONGEST_LINE
 from .messages import MESSAGES, MISSING_DRIVER, MISSING_LIBRARY, NAMED_COMPONENT, Message
 
 BLOCK_SIZE = 1 << 20
@@ -23,6 +23,7 @@ OVERLAP = 1 << 12  # each block repeats this much of the last, so that no error 
 MOST_ERRORS = 200
 MOST_FOREIGN_ERRORS = 10
 LONGEST_ECHO = 120
+MOST_EXCEPTIONS = 4
 NEARBY = 200  # how far from a match, in characters, the rest of its message is looked for
 
 # What terminals, JSON and word processors do to a text, and how to undo it. Each pattern starts
@@ -53,6 +54,9 @@ FAILURE = re.compile(
     r"error\b|exception\b|\b(?:fail(?:ed|ure|s)|fatal|cannot|cant|couldnt|unable|missing|no such"
     r"|not (?:be )?(?:found|find|set|exist|installed|recognized|defined|available))\b"
 )
+EXCEPTION = re.compile(r"(?m)^ *([\w.]*(?:Error|Exception|Interrupt)\b(?::.*)?)$")
+# Launchers raise these to say that another process has failed, which has printed its own error.
+LAUNCHERS_ERRORS = re.compile(r"[\w.]*(?:ChildFailed|CalledProcess|Process(?:Raised|Exited))")
 
 
 @dataclass(frozen=True)
@@ -106,6 +110,13 @@ class ErrorReader:
             error for error in errors if not any(_is_covered_by(error, other) for other in errors)
         ]
 
+    def read_ending(self) -> tuple[str, ...]:
+        """Return the lines of the last few exceptions in the stream, or else its last line."""
+        text = Block(bytes(self._buffer[-16 * OVERLAP :])).lines
+        exceptions = [line for line in EXCEPTION.findall(text) if not LAUNCHERS_ERRORS.match(line)]
+        lines = exceptions[-MOST_EXCEPTIONS:] or text.strip().splitlines()[-1:]
+        return tuple(line.strip()[:LONGEST_LINE] for line in lines)
+
     def _find_line_start(self, position: int) -> int:
         """Return where the next line starts, or in a very long line the next word."""
         for separator in b"\n", b" ":
@@ -129,17 +140,6 @@ def read_errors(text: str) -> list[Error]:
     reader = ErrorReader()
     reader.feed(text.encode(errors="replace"))
     return reader.finish()
-
-
-def find_missing_library(text: str) -> str | None:
-    """Return the file name that an error of the Linux loader says it cannot find, or None."""
-    match = re.search(rf"([^\s/:'\"]+): {CANNOT_OPEN}", text)
-    return match[1] if match else None
-
-
-def is_loader_error(text: str) -> bool:
-    """Return whether a text has the system loader's words for a library that does not load."""
-    return bool(FROM_THE_LOADER.search(text))
 
 
 class Block:

@@ -15,11 +15,11 @@ from threading import Lock
 from cuda_pathfinder._catalog.consumers import BINDINGS, ONNXRUNTIME, TORCH
 from cuda_pathfinder._catalog.features import BINDING_MODULES
 from cuda_pathfinder._target import Target
-from cuda_pathfinder.integrations.programs import Outcome, Program
+from cuda_pathfinder.integrations.programs import Program
 
 from . import computations, loading
 from .entry_points import EntryPoints, find_entry_points
-from .errors import read_errors
+from .errors import ErrorReader
 from .observation import LoadedLibrary, Observation
 from .recorder import Recorder
 from .steps import Answer, Steps
@@ -35,6 +35,8 @@ class Trial:
 
     error: str = ""
     type: str = ""  # as in an Answer
+    module: str = ""  # the one that an ImportError names
+    no_gpu: str = ""  # what a framework has answered, if it sees no GPU
     stdout: str = ""
     stderr: str = ""
     mapped: Collection[str] = ()  # the real paths of the binaries in its process
@@ -57,7 +59,6 @@ class Importer:
         cores = os.cpu_count() or 1
         self._pool = ThreadPoolExecutor(min(MOST_AT_ONCE, cores + 1))  # one may wait for torch
         self._trials: dict[str, Future[Trial]] = {}  # by the package's name
-        self._disproved: set[tuple[str, str, str]] = set()
         self._running: set[Steps] = set()
         self._is_closed = False
         self._torch = make_steps()
@@ -93,39 +94,14 @@ class Importer:
             self._progress(f"importing {program.package_name}")
         return future.result()
 
-    def disproves(self, target: Target, program: Program, outcome: Outcome) -> bool:
-        """Return whether a package's import has loaded what reading says it would not get."""
-        trial, need, real = self.wait_for(program), outcome.need, target.fs.real
-        if trial is None or trial.error:
-            return False
-        is_bound = (
-            need.needed_by is not None
-            and need.is_linked
-            and real(need.needed_by.path) in trial.mapped
-        )
-        if outcome.default is None:
-            names = map(os.path.basename, trial.mapped)
-            is_disproved = is_bound or any(name.startswith(need.soname) for name in names)
-        elif outcome.default.real not in trial.mapped:
-            is_disproved = bool(outcome.rescue and outcome.rescue.real in trial.mapped)
-        else:  # Python has the loader bind every symbol at once
-            is_disproved = is_bound and bool(outcome.rejection and outcome.rejection.symbol)
-        if is_disproved:
-            self._disproved.add((program.package_name, program.version, need.soname))
-        return is_disproved
-
-    def has_disproved(self, target: Target, program: Program, outcome: Outcome) -> bool:
-        """Return whether `disproves` has held for a need, and so would hold after a plan too."""
-        return (program.package_name, program.version, outcome.need.soname) in self._disproved
-
-    def compute(self, program: Program) -> str:
-        """Run a framework's computation on the GPU, and return its error or ""."""
+    def compute(self, program: Program) -> Trial:
+        """Run a framework's computation on the GPU."""
         self.computed.add(program.package_name)
         self._progress(f"computing with {program.package_name}")
         with self._start_child() as steps:
             scratch = str(steps.sandbox.scratch.work)
             answer = steps.attempt(steps.sandbox.call, computations.compute, program.name, scratch)
-        return str(answer.get("error", ""))
+            return make_trial(answer, steps)
 
     @contextmanager
     def _start_child(self) -> Iterator[Steps]:
@@ -144,20 +120,23 @@ class Importer:
     def _import_torch(self) -> Trial:
         with self._torch_lock:
             if self._torch_trial is None:
-                recorder, entry = self._torch.sandbox.record(), EntryPoints([TORCH.module])
-                answer = _call(self._torch, loading.try_package, *entry, "")
-                self._torch_trial = _make_trial(answer, self._torch, recorder)
+                self._torch.sandbox.record()
+                answer = _call(self._torch, loading.try_package, [TORCH.module], [], "")
+                answer |= _ask_for_gpu(self._torch, TORCH.module, answer)
+                self._torch_trial = make_trial(answer, self._torch)
             return self._torch_trial
 
     def _try(self, program: Program, entry: EntryPoints) -> Trial:
         after = program.after.name if program.after else ""
         may_share = hasattr(os, "fork") and program.consumer not in (BINDINGS, ONNXRUNTIME)
+        may_share &= program.name not in computations.QUESTIONS
         if may_share and (after or TORCH.module in self._trials):
             trial = self._try_beside_torch(entry, after)
             if trial:
                 return trial
         with self._start_child() as steps:
             answer = _call(steps, loading.try_package, *entry, after)
+            answer |= _ask_for_gpu(steps, program.name, answer)
             if "error" not in answer and program.consumer is BINDINGS:
                 features = steps.run("find_broken", "bindings", [*BINDING_MODULES])
                 answer["broken"] = features.get("broken", {})
@@ -170,13 +149,13 @@ class Importer:
                 answer |= (
                     {"unloadable": {provider: opened["error"]}} if "error" in opened else opened
                 )
-            return _make_trial(answer, steps, steps.sandbox.record())
+            return make_trial(answer, steps)
 
     def _try_beside_torch(self, entry: EntryPoints, after: str) -> Trial | None:
         """Return the trial of a package, or None if that takes a fresh process."""
         with self._start_child() as steps:
             if answer := _call(steps, loading.try_until, TORCH.module, *entry, after):
-                return _make_trial(answer, steps, steps.sandbox.record())
+                return make_trial(answer, steps)
         torch = self._import_torch()
         if torch.error:  # a package may catch an exception, but no crash and no hang
             return torch if torch.type in ("Crashed", "Hung") else None
@@ -187,7 +166,7 @@ class Importer:
             answer = _call(self._torch, loading.try_in_fork, seconds, *entry, after)
             if not answer or "error" in answer:
                 return None
-            return _make_trial(answer, self._torch, copy.deepcopy(sandbox.record()))
+            return make_trial(answer, self._torch, copy.deepcopy(sandbox.record()))
 
 
 def _call(steps: Steps, function: Callable[..., object], *arguments: object) -> Answer:
@@ -195,7 +174,18 @@ def _call(steps: Steps, function: Callable[..., object], *arguments: object) -> 
     return steps.attempt(steps.sandbox.call, function, *arguments, str(steps.sandbox.scratch.path))
 
 
-def _make_trial(answer: Answer, steps: Steps, recorder: Recorder) -> Trial:
+def _ask_for_gpu(steps: Steps, name: str, imported: Answer) -> Answer:
+    """Return `no_gpu` for a known framework that has been imported and sees no GPU."""
+    if name not in computations.QUESTIONS or "error" in imported:
+        return {}
+    seconds = 0.9 * steps.sandbox.timeout
+    answer = steps.attempt(steps.sandbox.call, computations.ask_for_gpu, name, seconds)
+    return {"no_gpu": answer.get("error", "")}
+
+
+def make_trial(answer: Answer, steps: Steps, recorder: Recorder | None = None) -> Trial:
+    """Return the trial for the answer of a recorded child, with what the child was seen to do."""
+    recorder = recorder or steps.sandbox.record()
     directory, child = steps.sandbox.scratch.path, steps.sandbox.child
     stdout, stderr = _read_end(directory / "stdout"), _read_end(directory / "stderr")
     error, unloadable = COLOUR.sub("", answer.get("error", "")), answer.get("unloadable", {})
@@ -204,16 +194,19 @@ def _make_trial(answer: Answer, steps: Steps, recorder: Recorder) -> Trial:
     for path in mapped:  # where there is no loader log, this is all that is known
         recorder.seen.add_file(LoadedLibrary(os.path.basename(path), path))
     status = child.status if child and not child.is_alive else int(bool(error))
-    errors = read_errors("\n".join([stdout, stderr, error, *unloadable.values()]))
+    no_gpu, output = answer.get("no_gpu", ""), ErrorReader()
+    output.feed("\n".join([stdout, stderr, *unloadable.values(), no_gpu, error]).encode(errors="replace"))
     return Trial(
         error,
         answer.get("type", ""),
+        answer.get("module", ""),
+        no_gpu,
         stdout,
         stderr,
         frozenset(mapped),
         unloadable,
         answer.get("broken", {}),
-        recorder.observe(status, errors),
+        recorder.observe(status, output),
     )
 
 

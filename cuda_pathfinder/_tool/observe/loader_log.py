@@ -1,7 +1,8 @@
 """Reads the log that one watched Python and its forks write, while it grows.
 
-Two kinds of line are from `child.watched`. The rest are glibc's, for LD_DEBUG=libs,files, which
-are the same from glibc 2.17 to 2.41. A load gives these, each after the process's id:
+The lines that start with `python=`, `caller=` and `mapped=` are from `child.watched`. The rest are
+glibc's, for LD_DEBUG=libs,files, which are the same from glibc 2.17 to 2.41. A load gives these,
+each after the process's id:
 
     file=libcudart.so.12 [0];  needed by /site/app/_C.so [0]
      search path=/opt/cuda/lib64        (LD_LIBRARY_PATH)
@@ -16,7 +17,8 @@ from __future__ import annotations
 import ast
 import os
 import re
-from dataclasses import dataclass, field
+from collections import Counter
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TypeVar
 
@@ -28,12 +30,13 @@ V = TypeVar("V")
 MOST_ENTRIES = 5000  # of each kind
 MOST_OPEN_SEARCHES = 256
 LARGEST_LOG = 4 << 20
+CUDA_WEIGHT = 1000  # one search for a CUDA library counts for this many others
 LINE = re.compile(
     r"^ *(?P<pid>\d+):\t *(?:"
     r"file=(?P<name>.*) \[\d+\];  (?:(?:needed|dynamically loaded) by (?P<asker>.*) \[\d+\]"
     r"|(?P<mapping>generating) link map|(?P<unmapping>destroying) link map)"
     r"|trying file=(?P<tried>.*)|search (?P<search>.*)|python=(?P<python>.*)|mapped=(?P<mapped>.*)"
-    r"|(?P<error>.*: error: .*) \(fatal\)|calling (?P<call>init|fini): .*)$",
+    r"|caller=(?P<caller>.*)|(?P<error>.*: error: .*) \(fatal\)|calling (?P<call>init|fini): .*)$",
     re.MULTILINE,
 )
 SOURCES: dict[str, Why] = {
@@ -53,6 +56,7 @@ class Sightings:
     missing: dict[MissingLibrary, None] = field(default_factory=dict)  # of processes that ended
     files: dict[str, None] = field(default_factory=dict)
     pythons: dict[str, PythonProcess] = field(default_factory=dict)
+    activity: Counter[str] = field(default_factory=Counter)  # the searches of each Python
     loader_errors: dict[str, None] = field(default_factory=dict)
     gaps: set[Gap] = field(default_factory=set)
 
@@ -66,6 +70,11 @@ class Sightings:
         """Note a Python that has run."""
         remember(self.pythons, repr(python), python)
 
+    def list_pythons(self) -> tuple[PythonProcess, ...]:
+        """Return the Pythons, from the one that has done the most with CUDA."""
+        keys = sorted(self.pythons, key=self.activity.__getitem__, reverse=True)
+        return tuple(self.pythons[key] for key in keys)
+
 
 @dataclass
 class Search:
@@ -73,6 +82,7 @@ class Search:
 
     name: str
     needed_by: str
+    directory: str  # that of a library which is asked for by its path
     path: str  # the one that it has tried last
     why: Why
 
@@ -82,13 +92,15 @@ class LoaderLog:
 
     def __init__(self, path: Path, seen: Sightings) -> None:
         self.path = path
-        self.has_loader_lines = False
         self.missing: dict[MissingLibrary, None] = {}
         self._seen = seen
         self._offset = 0
         self._python = PythonProcess("", "", {})
         self._searches: dict[str, Search] = {}  # by the process's id
         self._error = ""
+        self._callers: dict[str, str] = {}  # the Python file that has given each name to ctypes
+        self._latest_misses: set[MissingLibrary] = set()
+        self._activity = 0
 
     def read(self) -> None:
         """Read the new lines, and empty the file if it has grown large."""
@@ -111,9 +123,17 @@ class LoaderLog:
         self._offset = 0
 
     def finish(self) -> None:
-        """Take the searches that have not come to a file for failed."""
+        """Take the open searches for failed, and add this Python and its misses to the rest."""
         for pid in list(self._searches):
             self._give_up(pid)
+        for miss in self.missing:
+            remember(self._seen.missing, replace(miss, is_last=miss in self._latest_misses), None)
+        if self._python.executable:
+            self._seen.add_python(self._python)
+        if (key := repr(self._python)) in self._seen.pythons:
+            self._seen.activity[key] += self._activity
+        if not self._activity:
+            self._seen.gaps.add(Gap.NO_LOADER_LOG)
 
     def _read_line(self, line: re.Match[str]) -> None:
         pid, search = line["pid"], self._searches.get(line["pid"])
@@ -134,18 +154,21 @@ class LoaderLog:
             remember(self._seen.loader_errors, self._error, None)
         elif line["python"]:
             self._python = PythonProcess(*ast.literal_eval(line["python"]))
-            self._seen.add_python(self._python)
+        elif line["caller"]:
+            remember(self._callers, *ast.literal_eval(line["caller"]))
         elif line["mapped"]:
             for path in ast.literal_eval(line["mapped"]):
                 self._seen.add_file(LoadedLibrary(os.path.basename(path), path))
 
     def _start_search(self, pid: str, name: str, needed_by: str) -> None:
-        self.has_loader_lines, self._error = True, ""
+        self._error = ""
+        self._activity += CUDA_WEIGHT if identify_library(name) else 1
+        needed_by = self._callers.pop(name, needed_by)
         is_preloaded = name in re.split("[ :]", self._python.variables.get("LD_PRELOAD", ""))
         why: Why = "LD_PRELOAD" if is_preloaded else "path"
         if "/" in needed_by:  # the program itself is named as its command has named it
             needed_by = self._make_absolute(needed_by)
-        self._searches[pid] = Search(os.path.basename(name), needed_by, name, why)
+        self._searches[pid] = Search(os.path.basename(name), needed_by, os.path.dirname(name), name, why)
         if len(self._searches) > MOST_OPEN_SEARCHES:
             self._give_up(next(iter(self._searches)))
 
@@ -153,6 +176,8 @@ class LoaderLog:
         path = self._make_absolute(search.path)
         self._seen.add_file(LoadedLibrary(search.name, path, search.needed_by, search.why))
         self._forget_misses(search.name)
+        if "-packages/" in path and not identify_library(path):
+            self._latest_misses.clear()
 
     def _give_up(self, pid: str) -> None:
         """End a search that has mapped no file."""
@@ -163,7 +188,9 @@ class LoaderLog:
             remember(self._seen.files, path, None)
             self._forget_misses(search.name)
         elif identify_library(search.name):
-            remember(self.missing, MissingLibrary(search.name, search.needed_by), None)
+            miss = MissingLibrary(search.name, search.needed_by, search.directory)
+            remember(self.missing, miss, None)
+            self._latest_misses.update(self.missing.keys() & {miss})
 
     def _forget_misses(self, name: str) -> None:
         """Forget the failed searches for a library, since healthy programs try several names."""

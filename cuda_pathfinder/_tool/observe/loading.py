@@ -36,9 +36,10 @@ def try_package(
 ) -> dict[str, Any]:
     """Import some modules, load the binaries that this leaves out, and tell what came of it.
 
-    The result has the files that were `mapped`, and the import's `error` and its `type`, or the
-    error of each binary that is `unloadable`. The binaries run in a process that has the module
-    `after`. What the import prints goes to the files `stdout` and `stderr` in `logs`.
+    The result has the files that were `mapped`, and the error of each binary that is `unloadable`;
+    or the import's `error`, its `type`, and the `module` that it lacks. The binaries run in a
+    process that has the module `after`. What the import prints goes to the files `stdout` and
+    `stderr` in `logs`.
     """
     _record_output(logs)
     try:
@@ -49,7 +50,8 @@ def try_package(
             __import__(after)  # which `try_until` sees, unlike import_module
     except (Exception, SystemExit) as error:
         _record_output("")
-        return {"error": describe_error(error), "type": type(error).__name__}
+        module = (error.name or "") if isinstance(error, ImportError) else ""
+        return {"error": describe_error(error), "type": type(error).__name__, "module": module}
     return load_left_out(binaries)
 
 
@@ -58,7 +60,7 @@ def load_left_out(binaries: Sequence[Sequence[str]]) -> dict[str, Any]:
     mapped, unloadable = _list_mapped(), {}
     for path, name in _select_left_out(binaries):
         if hasattr(os, "fork"):  # two builds of one module may not go together
-            result = _call_in_fork(BINARY_SECONDS, _load_binary, path, name) or {}
+            result = call_in_fork(BINARY_SECONDS, _load_binary, path, name) or {}
         else:
             result = _load_binary(path, name)
         mapped.update(result.get("mapped", ()))
@@ -90,10 +92,10 @@ def try_until(base: str, *arguments: Any) -> dict[str, Any] | None:
 
 def try_in_fork(seconds: float, *arguments: Any) -> dict[str, Any] | None:
     """Return what `try_package` gives in a copy of this process, or None if that dies or hangs."""
-    return _call_in_fork(seconds, try_package, *arguments)
+    return call_in_fork(seconds, try_package, *arguments)
 
 
-def _call_in_fork(
+def call_in_fork(
     seconds: float, function: Callable[..., dict[str, Any]], *arguments: Any
 ) -> dict[str, Any] | None:
     """Return what a function gives in a copy of this process, or None if that dies or hangs."""

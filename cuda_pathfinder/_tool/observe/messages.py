@@ -27,6 +27,7 @@ class Message:
     names: str = ""  # its names there
     is_vague: bool = False  # it counts only where the text has no more specific error
     fix: str = ""  # empty where the installation is not at fault
+    gives_up: bool = False  # a program that prints it and goes on does so without the GPU
 
 
 # The lookbehind does what \b would do, and leaves the pattern its fast start.
@@ -94,6 +95,24 @@ MISSING_LIBRARY = Message(
 NAMED_COMPONENT = Message(
     "The error names a part of CUDA. It may be missing, or lie where the program does not look.",
     "*={}", "", fix=GET_TOOLKIT)
+GPU_GIVEN_UP = Message(
+    "The framework has no GPU to use. The driver does not start, the package is a build for "
+    "the CPU, or it lacks a library.",
+    NO_GPU, r"cuda\.is_available\(\):? (?:is |returns |== )?false | cuda (?:is )?not available"
+    r" | failed call to cuinit | unexpected error from cudagetdevicecount | cuda initialization:"
+    r" | 0(?<!\d0) active drivers? | falling back to (?:the )?cpu"
+    r" | no (?:gpus?|gpu/tpu|cuda devices?) (?:found|detected) | torch is not able to use gpu"
+    r" | cuda\.is_available\(\)\W{1,99}assertionerror",
+    is_vague=True, fix=CHECK_DRIVER, gives_up=True)
+UNMET_VERSION = Message(
+    "The package was built for a newer C or C++ library than the one that is loaded. An old "
+    "libstdc++ often comes from conda.",
+    "*={}", r"version (glibc(?:xx)?_[\w.]{1,20}|cxxabi_[\d.]{1,10}) not found",
+    fix="Upgrade libstdc++ (conda's `libstdcxx`). For GLIBC, use a newer system.")
+OLD_BINDINGS = Message(
+    "cuda-bindings is older than the release that the package was built with.",
+    "feature:*", r"does not export expected c function (\w{1,80})"
+    r" | does not export expected c function", fix="Upgrade cuda-bindings within its major.")
 
 MESSAGES = (
     # The system's loader
@@ -147,11 +166,7 @@ MESSAGES = (
         r" | operator torch\w{1,10}::\w{1,40} does not exist | xformers cant load c\+\+/cuda"
         r" | pytorch and torch\w{1,10} were compiled with different cuda",
         fix="Install the extension's release for this torch, or build it again."),
-    Message(
-        "The package was built for a newer C or C++ library than the one that is loaded. An old "
-        "libstdc++ often comes from conda.",
-        "*={}", r"version (glibc(?:xx)?_[\d.]{1,10}|cxxabi_[\d.]{1,10}) not found",
-        fix="Upgrade libstdc++ (conda's `libstdcxx`). For GLIBC, use a newer system."),
+    UNMET_VERSION,
     Message(
         "A library that was loaded is older than the one that its user was built with. Two CUDA "
         "installs are usually mixed.",
@@ -338,43 +353,32 @@ MESSAGES = (
         "The package is a build for the CPU, or lacks its CUDA plugin.", "cpu-build:*",
         r"not compiled with (?:cuda|gpu) | compiled without (?:cuda|gpu)"
         r" | cuda-enabled jaxlib is not installed | cudaexecutionprovider is not in available",
-        fix="Install the package's build for CUDA, or its CUDA plugin."),
+        fix="Install the package's build for CUDA, or its CUDA plugin.", gives_up=True),
     Message(
         "onnxruntime lacks a CUDA library or cannot see it, and falls back to the CPU.",
         f"*=onnxruntime {NO_DRIVER}", r"failed to create cudaexecutionprovider"
-        r" | doesnt come with acceleration providers", fix=GET_LIBRARY),
+        r" | doesnt come with acceleration providers", fix=GET_LIBRARY, gives_up=True),
     Message(
         "TensorFlow lacks a CUDA library or cannot see it, and falls back to the CPU.",
-        "*=tensorflow", r"cannot dlopen some gpu libraries", fix=GET_LIBRARY),
+        "*=tensorflow", r"cannot dlopen some gpu libraries", fix=GET_LIBRARY, gives_up=True),
     Message(
         "JAX lacks a CUDA library, or has got an older one than it was built with.",
         f"*=jax {NO_DRIVER}", r"unable to initialize backend cuda | outdated cuda installation"
         r" | but jax was built against version | jax plugin configuration error"
         r" | unable to use cuda because of the following"
         r" | unable to load cu\w{1,10}\. is it installed",
-        fix="Install JAX's CUDA extra, and take other toolkits off LD_LIBRARY_PATH."),
+        fix="Install JAX's CUDA extra, and take other toolkits off LD_LIBRARY_PATH.", gives_up=True),
     Message(
         "bitsandbytes has no binary for torch's CUDA release, or cannot load it.",
         "*=bitsandbytes", r"cuda setup failed | bitsandbytes library load error"
         r" | configured cuda binary not found",
-        fix="Upgrade bitsandbytes, and unset BNB_CUDA_VERSION."),
+        fix="Upgrade bitsandbytes, and unset BNB_CUDA_VERSION.", gives_up=True),
     Message(
         "Triton compiles a small C module as it starts, and lacks a C compiler or Python.h.",
         "*=triton", r"failed to find c compiler | python\.h: no such file",
         fix="Install a C compiler and Python's headers."),
-    Message(
-        "cuda-bindings is older than the release that the package was built with.",
-        "feature:*", r"does not export expected c function",
-        fix="Upgrade cuda-bindings within its major."),
-    Message(
-        "The framework has no GPU to use. The driver does not start, the package is a build for "
-        "the CPU, or it lacks a library.",
-        NO_GPU, r"cuda\.is_available\(\):? (?:is |returns |== )?false | cuda (?:is )?not available"
-        r" | failed call to cuinit | unexpected error from cudagetdevicecount"
-        r" | 0(?<!\d0) active drivers?"
-        r" | no (?:gpus?|gpu/tpu|cuda devices?) (?:found|detected) | torch is not able to use gpu"
-        r" | cuda\.is_available\(\)\W{1,99}assertionerror",
-        is_vague=True, fix=CHECK_DRIVER),
+    OLD_BINDINGS,
+    GPU_GIVEN_UP,
     Message(
         "A binary was built against another build of a library than the one that was loaded.",
         "needs:*", r"undefined symbol: \w{1,80}", is_vague=True,

@@ -33,7 +33,7 @@ class LoadedLibrary:
 
     name: str  # the file name that was asked for
     path: str
-    needed_by: str | None = None  # the binary that asked, which for ctypes is Python's `_ctypes`
+    needed_by: str | None = None  # the binary that asked, or the Python file that called ctypes
     why: Why = "unknown"
     is_replaced: bool = False  # the file of a running process has been replaced or deleted since
 
@@ -44,6 +44,8 @@ class MissingLibrary:
 
     name: str
     needed_by: str | None = None
+    directory: str = ""  # where the program has given a whole path, so that there was no search
+    is_last: bool = False  # the process loaded no binary of any package after this
 
 
 @dataclass(frozen=True)
@@ -52,7 +54,7 @@ class PythonProcess:
 
     executable: str  # that of its virtual environment, if it has one
     directory: str
-    variables: Mapping[str, str]  # those that bear on CUDA, as it started
+    variables: Mapping[str, str]  # those that bear on CUDA, with what its own code has set
 
 
 class Gap(Enum):
@@ -76,9 +78,10 @@ class Observation:
     loaded: tuple[LoadedLibrary, ...] = ()
     not_found: tuple[MissingLibrary, ...] = ()
     files: tuple[str, ...] = ()  # every binary that the loader opened, CUDA's or not, sound or not
-    pythons: tuple[PythonProcess, ...] = ()
+    pythons: tuple[PythonProcess, ...] = ()  # the one that did the most with CUDA comes first
     gaps: frozenset[Gap] = frozenset()
     root: str = ""  # what to put before each path, if the process sees other files than we do
+    ending: tuple[str, ...] = ()  # the last exceptions in its error output, or else the last line
 
 
 def identify_library(path: str) -> Artifact | None:

@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from .errors import Error, read_errors
+from .errors import ErrorReader, read_errors
 from .loader_log import MOST_ENTRIES, LoaderLog, Sightings, remember
 from .observation import Gap, Observation
 
@@ -73,7 +73,7 @@ class Recorder:
                 has_ended = _has_ended(log.path)
                 log.read()
                 if has_ended:
-                    self._finish(self.logs.pop(pid))
+                    self.logs.pop(pid).finish()
                     log.path.unlink()
 
     def discard_logs(self) -> None:
@@ -82,12 +82,12 @@ class Recorder:
         for log in self.logs.values():
             log.empty()
 
-    def observe(self, status: int | None, errors: Sequence[Error]) -> Observation:
-        """Return all that was seen of a program that has ended with a status and some errors."""
-        seen = self.seen
+    def observe(self, status: int | None, output: ErrorReader) -> Observation:
+        """Return all that was seen of a program that has ended with a status and some output."""
+        seen, errors = self.seen, output.finish()
         self.read_logs()
         for log in self.logs.values():
-            self._finish(log)
+            log.finish()
         # A program may catch the loader's error, and print nothing of it.
         known = {(error.message, error.subject) for error in errors}
         unprinted = read_errors("\n".join(seen.loader_errors))
@@ -97,8 +97,9 @@ class Recorder:
             tuple(seen.loaded.values()),
             tuple(seen.missing),
             tuple(seen.files),
-            tuple(seen.pythons.values()),
+            seen.list_pythons(),
             frozenset(seen.gaps if seen.pythons else {*seen.gaps, Gap.NO_LOADER_LOG}),
+            ending=output.read_ending(),
         )
 
     def _find_logs(self) -> None:
@@ -106,13 +107,6 @@ class Recorder:
         for pid in sorted(paths.keys() - self.logs.keys()):
             self.logs[pid] = LoaderLog(paths[pid], self.seen)
             self.recorded.append(pid)
-
-    def _finish(self, log: LoaderLog) -> None:
-        log.finish()
-        for miss in log.missing:
-            remember(self.seen.missing, miss, None)
-        if not log.has_loader_lines:
-            self.seen.gaps.add(Gap.NO_LOADER_LOG)
 
 
 def _get_pid(log: Path) -> int:

@@ -52,11 +52,11 @@ class OutputRelay:
                 size = fcntl.ioctl(STDERR, termios.TIOCGWINSZ, bytes(8))
                 fcntl.ioctl(self._reader, termios.TIOCSWINSZ, size)
 
-    def finish(self) -> list[Error]:
-        """Copy the rest of the output of a command that has ended, and return its errors."""
+    def finish(self) -> ErrorReader:
+        """Copy the rest of the output of a command that has ended, and return its reader."""
         self._has_ended = True
         self._thread.join(2 if sys.platform == "win32" else None)  # there, a read may never end
-        return self._errors.finish()
+        return self._errors
 
     def _copy(self) -> None:
         # After an error the command finds its stderr broken, as it would have without us.

@@ -10,7 +10,7 @@ from cuda_pathfinder._finder import Finder
 from cuda_pathfinder._model import Candidate
 
 from .child import facts
-from .importer import Importer
+from .importer import Importer, Trial, make_trial
 from .scratch import Scratch, anchor_search_paths
 from .steps import Answer, Steps
 
@@ -21,8 +21,7 @@ class Runner:
     def __init__(self, finder: Finder, timeout: float, progress: Callable[[str], None]) -> None:
         self.show_progress = progress
         self.driver_answers: dict[str, Sequence[object]] = {}
-        self.imported: list[str] = []  # those of --import that a child has survived
-        self.failed_imports: dict[str, Answer] = {}  # and the others
+        self.first_imports: dict[str, Trial] = {}  # by each module of --import
         self.scout = Steps(finder, timeout, self.driver_answers)
         self.trials = Steps(finder, timeout, self.driver_answers)
         self.importer = Importer(lambda: Steps(finder, timeout, self.driver_answers), progress)
@@ -36,13 +35,13 @@ class Runner:
     def import_first(self, module: str) -> bool:
         """Import a module in a child, and return whether that worked. Then the trials do so too."""
         self.show_progress(f"importing {module}")
+        self.scout.sandbox.record()
         answer = self.scout.attempt(self.scout.sandbox.call, facts.run_import, module)
-        if "error" in answer:
-            self.failed_imports[module] = answer
-            return False
-        self.imported.append(module)
-        self.trials.sandbox.preamble.append((facts.run_import, module))
-        return True
+        if "error" not in answer:
+            answer["mapped"] = self.scout.sandbox.call(facts.list_mapped)
+            self.trials.sandbox.preamble.append((facts.run_import, module))
+        self.first_imports[module] = make_trial(answer, self.scout)
+        return "error" not in answer
 
     def ask_driver(self, question: str, libraries: Sequence[Candidate]) -> Sequence[object]:
         """Load some libraries in a child, and return the last one's answer to a question."""

@@ -30,20 +30,25 @@ def observe_process(pid: int) -> Observation:
         raise UnknownNameError("a running process can be examined only on Linux")
     seen = Sightings()
     try:
+        if os.stat(f"/proc/{pid}").st_uid != os.geteuid():  # root must not run another's Python
+            raise PermissionError
         _add_process(seen, pid)
-        has_our_files = os.readlink(f"/proc/{pid}/ns/mnt") == os.readlink("/proc/self/ns/mnt")
     except PermissionError:
-        reason = "it is another user's, or is protected. Run this as that user, or as root"
+        reason = "it is another user's, or is protected. Run this as that user"
         raise UnknownNameError(f"cannot examine process {pid}: {reason}") from None
     except OSError:
         raise UnknownNameError(f"cannot examine process {pid}: it is not running") from None
     for descendant in list_process_tree(pid)[1:]:
         with suppress(OSError):
             _add_process(seen, descendant)
+    # A service has a mount namespace of its own too, and yet the same files as we have.
+    paths = [python.executable for python in seen.pythons.values()]
+    paths += [library.path for library in seen.loaded.values() if not library.is_replaced]
+    has_our_files = all(_is_our_file(pid, path) for path in paths)
     return Observation(
         loaded=tuple(seen.loaded.values()),
         files=tuple(seen.files),
-        pythons=tuple(seen.pythons.values()),
+        pythons=seen.list_pythons(),
         gaps=frozenset({Gap.STARTED_EARLIER}),
         root="" if has_our_files else f"/proc/{pid}/root",
     )
@@ -53,6 +58,7 @@ def _add_process(seen: Sightings, pid: int) -> None:
     python, binaries = read_process(pid, read_initial_variables(pid))
     if python:
         seen.add_python(python)
+        seen.activity[repr(python)] += len(binaries)
     for binary in binaries:
         seen.add_file(binary)
 
@@ -113,6 +119,13 @@ def _is_same_file(pid: int, first: str, second: str) -> bool:
     with suppress(OSError):
         return first == second or os.path.samefile(_reach(pid, first), _reach(pid, second))
     return False
+
+
+def _is_our_file(pid: int, path: str) -> bool:
+    """Return whether a path leads to the same file for a process as it does for us."""
+    with suppress(OSError):
+        return os.path.samestat(os.lstat(path), os.lstat(_reach(pid, path)))
+    return not os.path.lexists(path) and not os.path.lexists(_reach(pid, path))
 
 
 def _reach(pid: int, path: str) -> str:

@@ -27,11 +27,12 @@ class Simulation:
 
     Unless `thorough` is set, a wheel's copy is assumed to have every symbol that is imported from
     it. `only_usable` withholds the copies that this machine cannot use, which is right wherever the
-    program has not asked for our help.
+    program has not asked for our help. `seen` are the copies that a real run was seen to get.
     """
 
-    def __init__(self, resolver: Resolver, *, thorough: bool, only_usable: bool = False) -> None:
+    def __init__(self, resolver: Resolver, *, thorough: bool, only_usable: bool = False, seen: Sequence[Candidate] = ()) -> None:
         self._resolver = resolver
+        self._seen = seen
         self._linkage = Linkage(resolver.inventory)
         self._thorough = thorough
         self._supply_rule = SupplyRule(resolver) if only_usable else None
@@ -94,7 +95,7 @@ class Simulation:
     def _predict(self, context: ResolutionContext) -> Candidate | None:
         """Return the copy that the program gets without us."""
         need, resolver = context.need, self._resolver
-        for copy in resolver.process.loaded:
+        for copy in (*resolver.process.loaded, *self._seen):
             if need.soname and copy.answers_to(need.soname):
                 return copy
         if self._has_finder and not context.parent and need.artifact is not DRIVER:

@@ -21,16 +21,20 @@ NAME_VARIABLE = "_CUDA_PATHFINDER_PROCESS_NAME"
 # How the names of the variables that bear on CUDA start, and how they end.
 STARTS = ("CUDA", "NVIDIA_", "LD_", "EBROOT", "VIRTUAL_ENV", "PYTHONNOUSERSITE", "BNB_CUDA")
 ENDS = ("PATH", "HOME", "_ROOT", "_PREFIX")
+# The code that opens a library on another's behalf.
+GO_BETWEENS = ("/ctypes/", "/cuda_pathfinder/", "/cuda/pathfinder/")
 
 
 def start(directory: str) -> None:
     """Describe this Python in a log in a directory, and have the loader write there too."""
     log = os.path.join(directory, f"log.{os.getpid()}")
-    if placeholders := _find_descriptors(directory):
-        _finish_restart(log, placeholders)
-        return
     variables = select_variables(dict(os.environ), directory)
     _record(log, "python", (sys.executable, os.getcwd(), variables))
+    if placeholders := _find_descriptors(directory):
+        _finish_restart(log, placeholders)
+        atexit.register(_record_own_variables, log, os.getcwd(), variables)
+        _record_callers_of_ctypes(log)
+        return
     atexit.register(_record_mapped_files, log)  # for where no restart takes place
     if _can_restart():
         _restart(directory, log)
@@ -63,8 +67,42 @@ def read_initial_variables(pid: int | str) -> dict[str, str]:
 
 
 def _record(log: str, kind: str, value: object) -> None:
-    with open(log, "a", encoding="ascii") as file:
-        file.write(f"{os.getpid()}:\t{kind}={value!a}\n")
+    try:
+        with open(log, "a", encoding="ascii") as file:
+            file.write(f"{os.getpid()}:\t{kind}={value!a}\n")
+    except OSError:  # the watcher may have gone, and the program must not hear of it
+        pass
+
+
+def _record_own_variables(log: str, directory: str, initial: dict[str, str]) -> None:
+    """Record the CUDA variables that the program has set. The loader ignores such late changes."""
+    own = {name: value for name, value in os.environ.items() if name.startswith("CUDA_")}
+    _record(log, "python", (sys.executable, directory, {**initial, **select_variables(own)}))
+
+
+def _record_callers_of_ctypes(log: str) -> None:
+    """Record which Python file first asks ctypes for each name. The loader sees only `_ctypes`.
+
+    An audit hook could tell the same, but it would slow every `id` and `exec` of the program.
+    """
+    import _ctypes
+
+    original, recorded = vars(_ctypes)["dlopen"], set()
+
+    def dlopen(name: object, *mode: int) -> object:
+        if isinstance(name, str) and name not in recorded:
+            recorded.add(name)
+            frame = sys._getframe()
+            while frame.f_back and any(part in frame.f_code.co_filename for part in GO_BETWEENS):
+                frame = frame.f_back
+            _record(log, "caller", (name, frame.f_code.co_filename))
+        try:
+            return original(name, *mode)
+        except OSError as error:
+            error.__traceback__ = None  # which keeps this function out of the program's traceback
+            raise
+
+    vars(_ctypes)["dlopen"] = dlopen
 
 
 def _record_mapped_files(log: str) -> None:
@@ -72,7 +110,7 @@ def _record_mapped_files(log: str) -> None:
         from ...._load import this_loader
 
         _record(log, "mapped", this_loader().mapped())
-    except Exception:  # the watcher may have gone, and the program must not hear of it
+    except Exception:  # the program must not hear of our faults
         pass
 
 
