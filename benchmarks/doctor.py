@@ -1,4 +1,4 @@
-"""`doctor` against the imports that it tries, in an environment of several frameworks."""
+"""`doctor` against the imports that it tries, and a watched command against the same alone."""
 
 import os
 import random
@@ -16,6 +16,10 @@ PACKAGES = (
 )  # fmt: skip
 # Triton and the bindings come with torch, and have verdicts too.
 MODULES = "torch, onnxruntime, cupy, ctranslate2, triton, cuda.bindings.driver"
+WATCH = "-m", "cuda_pathfinder", "doctor", "--", "./python"
+WORK = "import torch\nx = torch.ones(64, 64)\nfor _ in range(500_000): x @ x"
+FAILURE = "import torch; torch.ones(1).cuda()"
+NOISE = "import sys\nfor step in range(10**4): sys.stderr.write('loss 0.1234\\n' * 2000)"
 COMMANDS = {
     "`import torch`": ("-c", "import torch"),
     "All the imports, in one Python": ("-c", f"import {MODULES}"),
@@ -23,6 +27,12 @@ COMMANDS = {
     "`doctor --no-import`": ("-m", "cuda_pathfinder", "doctor", "--no-import"),
     "`doctor torch`": ("-m", "cuda_pathfinder", "doctor", "torch"),
     "`doctor --verify`": ("-m", "cuda_pathfinder", "doctor", "--verify"),
+    "A job that computes": ("-c", WORK),
+    "The same, watched": (*WATCH, "-c", WORK),
+    "A job that fails": ("-c", FAILURE),
+    "The failure, watched": (*WATCH, "-c", FAILURE),
+    "A job that prints 240 MB": ("-c", NOISE),
+    "The printing, watched": (*WATCH, "-c", NOISE),
 }
 MOST_ROUNDS = 7
 
@@ -46,7 +56,8 @@ def resident(pid: int) -> int:
 def cost(python: Path, arguments: tuple[str, ...]) -> Cost:
     before, start, peak = os.times(), time.perf_counter(), 0
     command = [str(python), *arguments]
-    with subprocess.Popen(command, env={}, cwd=python.parent, stdout=subprocess.DEVNULL) as process:
+    streams = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+    with subprocess.Popen(command, env={}, cwd=python.parent, **streams) as process:
         while process.poll() is None:
             peak = max(peak, resident(process.pid))
             time.sleep(0.01)

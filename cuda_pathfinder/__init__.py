@@ -167,6 +167,8 @@ def doctor(
     no_import: bool = False,
     deep: bool = False,
     lock: _Path | None = None,
+    command: Sequence[str] | None = None,
+    pid: int | None = None,
 ) -> Report:
     """Examine this environment or another, as the `doctor` command does with these options.
 
@@ -175,7 +177,9 @@ def doctor(
     with _process.import_lock:
         from ._tool.cli.from_python import make_report
     options = {"verify": verify, "timeout": timeout, "no_import": no_import, "deep": deep}
-    return make_report(packages, python, gpu, driver, strict, ignore, lock, **options)
+    return make_report(
+        packages, python, gpu, driver, strict, ignore, lock, command=command, pid=pid, **options
+    )
 
 
 def cuda_home() -> str:

@@ -25,7 +25,7 @@ FUNCTIONS = {
     "cuda_home": "",
     "doctor": (
         "*packages, python=None, gpu=(), driver=(), strict=False, ignore=(), verify=False, "
-        "timeout=60, no_import=False, deep=False, lock=None"
+        "timeout=60, no_import=False, deep=False, lock=None, command=None, pid=None"
     ),
     "driver_info": "",
     "explain": f"name, kind='library', {REQUEST}",

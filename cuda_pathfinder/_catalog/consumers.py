@@ -139,7 +139,8 @@ CONSUMERS = (
     Consumer(
         "tensorflow", "tensorflow tf-nightly tensorflow-cpu",
         opener="tensorflow/libtensorflow_framework.so.*",
-        opens="cudart cudnn cublas cublasLt cufft cusolver cusparse", rarely_used="cupti nccl",
+        opens="cudart cudnn cublas cublasLt cufft cusolver cusparse", wants="curand",
+        rarely_used="cupti nccl",
         sonames="tensorflow/include/third_party/gpus/cuda/cuda_config.h", refuses_older="cudnn",
         builds=Builds(
             "tensorflow", {12: "=={version}"}, since={12: (2, 15)}, extras=("and-cuda",),

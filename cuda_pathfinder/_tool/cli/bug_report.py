@@ -18,6 +18,7 @@ from cuda_pathfinder._versions import format_version
 from .doctor_text import count_causes, describe_verdict, list_setting
 from .examined import Environment
 from .terminal import say, say_paragraph
+from .watched import format_observation
 
 # Those that a search reads. CUDA_VISIBLE_DEVICES is left out, since it may hold a GPU's UUID.
 PATH_VARIABLES = {
@@ -61,6 +62,8 @@ def _format_findings(diagnosis: Diagnosis, wording: PublicWording) -> Iterator[s
     yield ""
     for node in diagnosis.nodes[1:] and diagnosis.nodes:
         yield f"{node.status:8} {', '.join(list_setting(node, wording.hide))}"
+    for paragraph in format_observation(diagnosis, wording):
+        yield from (*paragraph, "")
     for verdict in diagnosis.verdicts:
         yield f"{verdict.status:8} {wording.hide(verdict.label)}: {describe_verdict(verdict)}"
     for finding in sorted(diagnosis.checks, key=lambda check: WORST_FIRST.get(check.status, 2)):

@@ -21,9 +21,11 @@ from cuda_pathfinder._tool.hardware.given import parse_nodes
 from cuda_pathfinder._tool.lock.formats import read_lock
 
 from .bug_report import PATH_VARIABLES, print_markdown
+from .default_python import read_users_environ
 from .doctor_text import print_text
 from .examined import Environment, open_environment
 from .terminal import fields_of, print_json
+from .watched import fields_of_observation, observe
 
 QUIET_SECONDS = 1
 CLEAR_LINE = "\r" + " " * 60 + "\r"
@@ -35,7 +37,12 @@ def doctor(options: Namespace) -> int:
     request = make_request(options)
     if options.yes:
         raise UnknownNameError("--yes answers the question of --fix, and needs that flag")
-    environment = open_environment(options, with_imports=False)  # `examine` imports them
+    environment: Environment
+    if request.is_watching:
+        environ, keeps_stdout = read_users_environ(), options.json or options.markdown
+        environment, request = observe(request, options.python, environ, keeps_stdout)
+    else:
+        environment = open_environment(options, with_imports=False)  # `examine` imports them
     diagnosis = run_examination(environment, request)
     if options.json:
         _print_json(diagnosis, environment)
@@ -67,8 +74,9 @@ def make_request(options: Namespace) -> Request:
 
 
 def has_failed(diagnosis: Diagnosis, is_strict: bool) -> bool:
-    """Return whether a diagnosis has a problem, or under `--strict` a warning."""
-    return any(
+    """Return whether there is a problem, a failed command, or under `--strict` a warning."""
+    seen = diagnosis.request.observation
+    return bool(seen and seen.status) or any(
         finding.is_fault if is_strict else finding.status == "problem"
         for finding in diagnosis.checks
     )
@@ -131,7 +139,11 @@ def _print_json(diagnosis: Diagnosis, environment: Environment) -> None:
     }
     plan = diagnosis.installer.script(diagnosis.plan)
     nodes = list(map(_make_node_fields, diagnosis.nodes))
-    print_json(checks=checks, packages=packages, nodes=nodes, plan=plan, environment=fields)
+    seen = diagnosis.request.observation
+    observed = {"observed": fields_of_observation(diagnosis, seen)} if seen else {}
+    print_json(
+        checks=checks, packages=packages, nodes=nodes, plan=plan, environment=fields, **observed
+    )
 
 
 def _read_variables(environ: Mapping[str, str]) -> dict[str, str]:

@@ -12,19 +12,25 @@ from cuda_pathfinder._model import Hardware
 from cuda_pathfinder._tool.doctor.diagnosis import Diagnosis, PackageVerdict, find_worst_status
 from cuda_pathfinder._tool.doctor.finding import Finding
 from cuda_pathfinder._tool.doctor.grouping import Cause, group_by_cause, list_details
-from cuda_pathfinder._tool.doctor.render.sentences import describe, describe_fact
+from cuda_pathfinder._tool.doctor.render.sentences import Wording, describe, describe_fact
 from cuda_pathfinder._versions import format_version
 
 from .examined import Environment
 from .terminal import format_table, has_colour, print_raw
+from .watched import format_observation
 
 WIDTH = 100
 # A word that fits no line is cut, unless it is a path, which people copy.
 TOO_LONG = re.compile(r"(?<!\S)[^\s/\\]{80,}(?!\S)")
 WORDS = {"problem": "fails", "warning": "warning", "ok": "ok"}
 # What a verdict rests on is shown even where it is no fault.
-NOTED = "host-toolkit", "image-driver", "no-packages", "lock"
-TRIED = {"read": "not imported", "imported": "imported", "computed": "computed on the GPU"}
+NOTED = "host-toolkit", "image-driver", "no-packages", "lock", "compute.no-gpu", "needs.unknown"
+TRIED = {
+    "read": "not imported",
+    "failed": "cannot be imported",
+    "imported": "imported",
+    "computed": "computed on the GPU",
+}
 
 
 def print_text(diagnosis: Diagnosis, environment: Environment, verbose: bool) -> None:
@@ -50,18 +56,27 @@ def format_text(
     if len(diagnosis.nodes) > 1:
         rows = list(_tabulate_nodes(diagnosis, causes))
     notes = [
-        describe(found) for found in diagnosis.checks if found.topic in NOTED and not found.is_fault
+        describe(found)
+        for found in diagnosis.checks
+        if found.kind.startswith(NOTED) and not found.is_fault
     ]
     paragraphs = [
         head,
         format_table(rows, is_coloured=is_coloured),
+        *format_observation(diagnosis, Wording()),
         list(_format_causes(diagnosis, causes)),
         *(wrap("Note: ", note) for note in notes),
         list(_format_other_checks(diagnosis)) if verbose else [],
-        format_plan(diagnosis, "To fix, paste this or run `doctor --fix`:"),
+        format_plan(diagnosis, f"To fix, paste this{_name_other_way(diagnosis)}:"),
         wrap("", _summarise(diagnosis, causes, verbose)),
     ]
     return "\n\n".join("\n".join(lines) for lines in paragraphs if lines)
+
+
+def _name_other_way(diagnosis: Diagnosis) -> str:
+    if diagnosis.request.pid is not None:
+        return " and start the job again"
+    return " or run again with --fix" if diagnosis.request.command else " or run `doctor --fix`"
 
 
 def format_plan(diagnosis: Diagnosis, heading: str) -> list[str]:
@@ -110,7 +125,11 @@ def _make_row(verdict: PackageVerdict, causes: Sequence[Cause]) -> tuple[str, st
     if numbers:
         return WORDS[verdict.status], verdict.label, f"see {', '.join(numbers)}"
     # "ok" is only for what was tried.
-    return "read" if verdict.tried == "read" else "ok", verdict.label, describe_verdict(verdict)
+    return (
+        {"read": "read", "failed": "skipped"}.get(verdict.tried, "ok"),
+        verdict.label,
+        describe_verdict(verdict),
+    )
 
 
 def _tabulate_nodes(diagnosis: Diagnosis, causes: Sequence[Cause]) -> Iterator[list[str]]:
@@ -158,6 +177,11 @@ def _format_other_checks(diagnosis: Diagnosis) -> Iterator[str]:
 
 def _summarise(diagnosis: Diagnosis, causes: Sequence[Cause], verbose: bool) -> str:
     text = count_causes(causes).capitalize()
+    if diagnosis.request.observation:
+        endings = [
+            check for check in diagnosis.checks if check.id == "command" and not check.is_fault
+        ]
+        return ". ".join([*map(describe, endings), text])
     if affected := sum(verdict.status != "ok" for verdict in diagnosis.verdicts):
         text += f", in {affected} of {_count(len(diagnosis.verdicts), 'package')}"
     if diagnosis.verdicts and all(verdict.tried == "read" for verdict in diagnosis.verdicts):

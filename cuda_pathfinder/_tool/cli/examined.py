@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from _thread import RLock
 from argparse import Namespace
+from collections.abc import Mapping
 
 import cuda_pathfinder
 from cuda_pathfinder import _process
@@ -94,13 +95,15 @@ class Environment:
 class OtherEnvironment(Environment):
     """The Target and the finder of another Python, by way of a child process."""
 
-    def __init__(self, path: str | None, timeout: float | None) -> None:
+    def __init__(
+        self, path: str | None, timeout: float | None, environ: Mapping[str, str] | None = None
+    ) -> None:
         from cuda_pathfinder._finder import Finder
         from cuda_pathfinder._library import Results
         from cuda_pathfinder._tool.observe.other_python import OtherPython
 
         self.is_default = path is None
-        environ = default_python.read_users_environ()
+        environ = default_python.read_users_environ() if environ is None else environ
         chosen = default_python.find_default() if path is None else path
         self._python = python = OtherPython(chosen, environ, timeout)
         self._results = Results(Finder(python.target, python.loader, RLock(), RLock()))

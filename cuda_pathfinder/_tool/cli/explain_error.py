@@ -11,9 +11,9 @@ from cuda_pathfinder._tool.doctor.context import Request
 from cuda_pathfinder._tool.doctor.diagnosis import Diagnosis
 from cuda_pathfinder._tool.doctor.finding import Finding
 from cuda_pathfinder._tool.doctor.render.sentences import describe
-from cuda_pathfinder._tool.doctor.symptoms import Symptom, choose_symptoms, find_symptoms
+from cuda_pathfinder._tool.doctor.symptoms import Symptom, find_symptoms
 from cuda_pathfinder._tool.hardware.given import parse_nodes
-from cuda_pathfinder._tool.observe.errors import BLOCK_SIZE, ErrorReader
+from cuda_pathfinder._tool.observe.errors import BLOCK_SIZE, ErrorReader, choose_errors
 
 from .doctor import run_examination, to_check_result
 from .doctor_text import format_plan, wrap
@@ -37,7 +37,7 @@ def read_log(stream: BinaryIO) -> list[Symptom]:
     reader.feed(start)
     while data := stream.read(BLOCK_SIZE):
         reader.feed(data)
-    return choose_symptoms(reader.finish())
+    return list(map(Symptom, choose_errors(reader.finish())))
 
 
 def explain_error(
@@ -55,9 +55,8 @@ def explain_error(
         return [finding for finding in findings if finding in relevant]
 
     errors = [symptom.error for symptom in symptoms]
-    libraries = [error.subject for error in errors if error.subject]
     nodes = parse_nodes(options.gpu, options.driver)
-    request = Request(nodes=nodes, libraries=libraries, select=select)
+    request = Request(nodes=nodes, errors=errors, select=select)
     diagnosis = run_examination(environment, request)
     is_found = any(finding.is_fault for finding in diagnosis.checks)
     if options.json:

@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+import os
+import re
 import sys
 from argparse import Namespace
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import closing
 
-from cuda_pathfinder._errors import UnknownNameError
+from cuda_pathfinder._errors import PathfinderError, UnknownNameError
 from cuda_pathfinder._tool.doctor.context import Request
 from cuda_pathfinder._tool.doctor.diagnosis import Diagnosis
 from cuda_pathfinder._tool.doctor.finding import OF_THE_DRIVER
+from cuda_pathfinder._tool.env.toolkit import ROOT_VARIABLES, Toolkit
 from cuda_pathfinder._tool.fix.fixes import Fix, names_in
 from cuda_pathfinder._tool.fix.harm import Baseline, list_newly_broken, read_dry_run
 from cuda_pathfinder._tool.fix.installers.pip import Pip
@@ -18,14 +21,17 @@ from cuda_pathfinder._tool.fix.installers.script import PlanStep, write_command,
 from cuda_pathfinder._tool.fix.installers.tool import Command
 from cuda_pathfinder._tool.fix.safety.installed import Installed
 from cuda_pathfinder._tool.fix.transaction import Interrupted, Transaction, open_transaction
+from cuda_pathfinder._tool.observe.observation import Observation
 
 from . import default_python
 from .doctor import has_failed, make_request, run_examination
 from .doctor_text import print_text
 from .examined import OtherEnvironment
 from .terminal import complain, flush, say, say_paragraph
+from .watched import observe
 
 MOST_ROUNDS = 3
+MOST_RUNS = 8  # a command may show its faults only one at a time
 
 
 class FixFailed(Exception):
@@ -37,6 +43,14 @@ def fix(options: Namespace) -> int:
     request = make_request(options)
     is_this_python = options.python is None and not default_python.is_tool_environment()
     python = sys.executable if is_this_python else options.python
+    if request.pid is not None:
+        raise UnknownNameError(
+            "--fix would change the files of a job that is running. Stop it first"
+        )
+    first = None
+    if request.is_watching:  # the command shows which environment to fix
+        first = _watch(request, options, default_python.read_users_environ())
+        python = first[0]
     with closing(OtherEnvironment(python, options.timeout)) as environment:
         python, target = environment.launcher(), environment.target()
     try:
@@ -50,7 +64,11 @@ def fix(options: Namespace) -> int:
                 if not _confirm("Restore it?", options):
                     return 1
                 transaction.undo()
-            return Fixer(python, transaction, options, request).work()
+                if first:
+                    complain("run this again, since the command has met the unfinished fix")
+                    return 1
+            fixer = Fixer(python, transaction, options, request)
+            return fixer.fix_command(first[1]) if first else fixer.fix_environment()
     except Interrupted as signal:
         return 128 + int(signal.args[0])
 
@@ -64,31 +82,83 @@ class Fixer:
         self._python, self._transaction = python, transaction
         self._options, self._request = options, request
         self._environ = default_python.read_users_environ()
-        self._diagnosis = self._examine(request, is_shown=True)
-        self._is_external = Pip(self._environment.target()).has_external_marker()
+        self._environment = OtherEnvironment(python, options.timeout)
+        with closing(self._environment):
+            self._is_external = Pip(self._environment.target()).has_external_marker()
         self._done: list[Fix] = []
         self._dependents: list[str] = []  # packages that use no CUDA, but require one that changes
         self._problems_before: dict[str, set[str]] = {}
 
-    def work(self) -> int:
+    def fix_environment(self) -> int:
         """Run rounds until no command is left, commit if all is well, and return the status."""
-        try:
-            is_finished = self._run_rounds()
-            if self._done:
-                self._check_for_harm()
-        except (FixFailed, UnknownNameError) as reason:  # the second, if Python no longer starts
-            _tell(f"{reason}. Going back")
-            return 1
-        self._transaction.commit()
-        if not is_finished:
+        self._diagnosis = self._examine(self._request, is_shown=True)
+        if not self._try_rounds():
             return 1
         self._show_steps_left()
         return int(has_failed(self._diagnosis, self._options.strict))
 
+    def fix_command(self, first: Diagnosis) -> int:
+        """Do the same for a watched command, and end by saying whether it works."""
+        self._diagnosis, before = first, dict(self._environ)
+        if not self._try_rounds():
+            return 1
+        self._show_steps_left()
+        changed = {
+            name
+            for name in {*before, *self._environ}
+            if before.get(name) != self._environ.get(name)
+        }
+        if has_failed(self._diagnosis, False):
+            has_changed = self._done or changed
+            say_paragraph(
+                [
+                    "The command gets further, and still fails."
+                    if has_changed
+                    else "Nothing was changed."
+                ]
+            )
+        else:
+            say_paragraph(["The command now works." if self._done else "The command works."])
+        if changed:
+            kept = [
+                Fix(
+                    "set" if name in self._environ else "unset",
+                    variable=name,
+                    value=self._environ.get(name, ""),
+                )
+                for name in sorted(changed)
+            ]
+            lines = self._diagnosis.installer.script(kept)
+            say_paragraph(
+                ["It needs these variables, so keep them:", *(f"  {line}" for line in lines)]
+            )
+        return int(has_failed(self._diagnosis, self._options.strict))
+
+    def _try_rounds(self) -> bool:
+        """Run the rounds, commit unless they have failed, and return whether all were run."""
+        first = self._diagnosis
+        try:
+            is_finished = self._run_rounds()
+            if (
+                self._done
+                and first.request.observation
+                and has_failed(first, False)
+                and _summarise(first) == _summarise(self._diagnosis)
+            ):
+                raise FixFailed("the command fails just as before")
+            if self._done:
+                self._check_for_harm()
+        except (FixFailed, UnknownNameError) as reason:  # the second, if Python no longer starts
+            _tell(f"{reason}. Going back")
+            return False
+        self._transaction.commit()
+        return is_finished
+
     def _run_rounds(self) -> bool:
         """Carry out the plan of each examination, and return False if the user declines one."""
         earlier: list[list[Command]] = []
-        while len(earlier) < MOST_ROUNDS:
+        is_watching = self._request.is_watching
+        while len(earlier) < (MOST_RUNS if is_watching else MOST_ROUNDS):
             plan = self._diagnosis.plan
             steps = self._diagnosis.installer.list_steps(plan)
             commands = [c for step in steps for c in step.commands if self._may_run(step, c)]
@@ -96,12 +166,17 @@ class Fixer:
                 break
             earlier.append(commands)
             self._show_steps("--fix will run:", [PlanStep(commands)])
+            if is_watching:
+                say("Then it will run your command again.")
             if not _confirm("Run them?", self._options):
                 return False
-            self._run_round(plan, commands)
-            say_paragraph(["Examining again"])
+            self._run_round(plan, [command for command in commands if not command.for_the_shell])
+            say_paragraph(["Running the command again" if is_watching else "Examining again"])
             flush()
-            self._diagnosis = self._examine(self._request, is_shown=True)
+            if is_watching:
+                self._diagnosis = _watch(self._request, self._options, self._environ)[1]
+            else:
+                self._diagnosis = self._examine(self._request, is_shown=True)
         return True
 
     def _run_round(self, plan: Sequence[Fix], commands: Sequence[Command]) -> None:
@@ -128,10 +203,25 @@ class Fixer:
 
         for command in commands:
             self._run(command)
+        if any(change.action == "evaluate" for change in plan) and self._request.is_watching:
+            self._use_toolkit()
         replaced = self._baseline.find_replaced_installs(self._environment.target(), named)
         for name, paths in replaced.items():
             transaction.restore_only(paths)
             say(f"Kept your own install of {name}, which the installer would have replaced")
+
+    def _use_toolkit(self) -> None:
+        """Give the command the variables that `env` prints."""
+        with closing(OtherEnvironment(self._python, self._options.timeout, self._environ)) as fixed:
+            try:
+                toolkit = Toolkit(fixed.finder())
+            except PathfinderError as error:
+                raise FixFailed(str(error)) from None
+        self._environ.update(dict.fromkeys(ROOT_VARIABLES, toolkit.root))
+        for name, directories in toolkit.additions.items():
+            if directories:
+                entries = filter(None, [*directories, toolkit.resolved.target.environ.get(name)])
+                self._environ[name] = os.pathsep.join(entries)
 
     def _run(self, command: Command) -> str:
         """Run a command in view and return its output, or raise FixFailed."""
@@ -184,7 +274,7 @@ class Fixer:
 
     def _list_problems(self) -> dict[str, set[str]]:
         """Return the ids of the problems of each watched package, by the package's name."""
-        whole = self._request._replace(packages=(), ignore=())
+        whole = self._request._replace(packages=(), ignore=(), command=None)
         diagnoses = [self._diagnosis if whole == self._request else self._examine(whole)]
         installed = self._environment.target().distributions.by_name
         if dependents := [name for name in self._dependents if name in installed]:
@@ -196,8 +286,9 @@ class Fixer:
         }
 
     def _may_run(self, step: PlanStep, command: Command) -> bool:
-        is_for_the_user = step.needs_root or command.remark or command.for_the_shell
-        return not (is_for_the_user or self._is_external)
+        if command.for_the_shell:  # a watched command gets its variables from us
+            return self._request.is_watching
+        return not (step.needs_root or command.remark or self._is_external)
 
     def _show_steps_left(self) -> None:
         left = []
@@ -216,6 +307,24 @@ class Fixer:
 
     def _write_command(self, command: Command) -> str:
         return write_command(self._diagnosis.installer.shell, command)
+
+
+def _watch(
+    request: Request, options: Namespace, environ: Mapping[str, str]
+) -> tuple[str, Diagnosis]:
+    """Run a request's command and print the report. Return its Python and the diagnosis."""
+    environment, request = observe(request, options.python, environ)
+    with closing(environment):
+        diagnosis = run_examination(environment, request)
+        print_text(diagnosis, environment, options.verbose)
+    return environment.launcher(), diagnosis
+
+
+def _summarise(diagnosis: Diagnosis) -> object:
+    """Return how a command has ended, without the numbers that differ from run to run."""
+    seen = diagnosis.request.observation or Observation()
+    ending = re.sub(r"0x\w+|\d+", "", "".join(seen.ending[-1:])) if seen.status else ""
+    return seen.status, ending, [check.kind for check in diagnosis.checks if check.id == "command"]
 
 
 def _confirm(question: str, options: Namespace) -> bool:

@@ -11,18 +11,20 @@ from typing import Any
 from cuda_pathfinder import _process
 from cuda_pathfinder._errors import UnknownNameError
 from cuda_pathfinder._finder import Finder
-from cuda_pathfinder._model import Candidate, Probe, Settings
+from cuda_pathfinder._model import Probe, Settings
 from cuda_pathfinder._search import Inventory
 from cuda_pathfinder._target import Target
 from cuda_pathfinder._tool.doctor.context import Request
 from cuda_pathfinder._tool.doctor.render.report import Report
 from cuda_pathfinder._tool.hardware.given import parse_nodes
 from cuda_pathfinder._tool.lock.formats import read_lock
+from cuda_pathfinder._tool.observe.observation import LoadedLibrary, Observation
 from cuda_pathfinder._tool.observe.sandbox import Sandbox, SandboxLoader
 
 from .doctor import has_failed, run_examination, to_check_result, to_package_result
 from .doctor_text import format_text
 from .examined import Environment, OtherEnvironment
+from .watched import observe
 
 Words = str | int | Sequence[str | int]
 
@@ -68,16 +70,21 @@ def make_report(
     """Examine this process's environment or another's, and return what the command would say."""
     if not all(isinstance(name, str) for name in packages):
         raise UnknownNameError('doctor takes the names of packages, as in doctor("torch", "jax")')
+    if isinstance(options["command"], (str, bytes)):
+        raise UnknownNameError('a command is a list, as in doctor(command=["python", "train.py"])')
     request = Request(
         packages,
         lock=None if lock is None else read_lock(os.fspath(lock)),
         nodes=parse_nodes(_list_words(gpu), _list_words(driver)),
         ignore=_list_words(ignore),
-        loaded=_list_loaded() if python is None else (),
+        caller=_observe_caller() if python is None else None,
         **options,
     )
     environment: Environment
-    if python is None:
+    if request.is_watching:
+        chosen = None if python is None else os.fspath(python)
+        environment, request = observe(request._replace(caller=None), chosen, os.environ)
+    elif python is None:
         environment = RestartedEnvironment(request.timeout)
     else:
         environment = OtherEnvironment(os.fspath(python), request.timeout)
@@ -103,7 +110,13 @@ def _list_words(value: Words) -> list[str]:
     )
 
 
-def _list_loaded() -> list[Candidate]:
+def _observe_caller() -> Observation:
+    """Return what this process has loaded."""
     finder = _process.finder()
     with finder.lock:
-        return finder.state.list_loaded(Inventory(finder.target(), Settings(())))
+        copies = finder.state.list_loaded(Inventory(finder.target(), Settings(())))
+    loaded = [
+        LoadedLibrary(copy.soname, copy.path, is_replaced=not os.path.exists(copy.real))
+        for copy in copies
+    ]
+    return Observation(loaded=tuple(loaded), files=tuple(copy.path for copy in copies))

@@ -123,6 +123,12 @@ def _list_notes(resolved: ResolvedSet) -> Iterator[str]:
         if copy.artifact.kind == "library" and is_different(copy.cuda, setting):
             yield resolved.advice.explain_conflict(Conflict("against-setting", copy))[0]
 
+    # Only this package follows its own choice.
+    for ours in resolved.chosen.values():
+        link = resolved.target.loader.find(ours.soname, None) if ours.soname else None
+        if link and resolved.target.fs.real(link.path) != ours.real:
+            yield f"other programs may get another {ours.soname} from the loader: {link.path}"
+
 
 def _print_head(report: Report, environment: Environment, settings: Settings) -> None:
     release, driver = report["cuda_version"], report["driver"]

@@ -2,15 +2,25 @@
 
 from __future__ import annotations
 
+import dataclasses
 import os
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from copy import copy as shallow_copy
 from functools import cached_property
 from typing import NamedTuple, TypeVar, cast
 
 from cuda_pathfinder._catalog import LINKER, NVRTC, RUNTIME_HEADERS, Artifact, row
 from cuda_pathfinder._finder import Finder
-from cuda_pathfinder._model import Candidate, Conflict, Hardware, Probe, Requirement, replace
+from cuda_pathfinder._model import (
+    Binary,
+    Candidate,
+    Conflict,
+    Fault,
+    Hardware,
+    Probe,
+    Requirement,
+    replace,
+)
 from cuda_pathfinder._resolve import ResolutionContext, Resolver
 from cuda_pathfinder._target import Target
 from cuda_pathfinder._target.distributions import normalise
@@ -23,18 +33,23 @@ from cuda_pathfinder._tool.fix.safety.installed import Installed
 from cuda_pathfinder._tool.hardware.nodes import Node, find_common_hardware
 from cuda_pathfinder._tool.lock.environment import assume_programs
 from cuda_pathfinder._tool.lock.formats import Lock
+from cuda_pathfinder._tool.observe.errors import Error
 from cuda_pathfinder._tool.observe.importer import Trial
+from cuda_pathfinder._tool.observe.observation import Observation
 from cuda_pathfinder._tool.observe.runner import Runner
 from cuda_pathfinder._tool.resolved_set import ResolvedSet
-from cuda_pathfinder._versions import Version, is_different
-from cuda_pathfinder.integrations.programs import Outcome, Program
+from cuda_pathfinder._versions import Version, is_binary_name, is_different
+from cuda_pathfinder.integrations.programs import Program
 from cuda_pathfinder.integrations.programs.loader_path import LinkPlan
 from cuda_pathfinder.integrations.programs.reader import ProgramReader
 
 from .discovery import find_unlinked
+from .evidence import Evidence
 from .finding import (
+    Fact,
     Finding,
     Fixes,
+    Note,
 )
 from .package import InstalledPackage
 
@@ -44,11 +59,17 @@ T = TypeVar("T")
 JIT = (*map(row, ("nvrtc", "nvJitLink", "nvvm", "cudart")), row("cccl", "headers"))
 # A mix among these breaks every compile. The others matter only to the programs that use them.
 CORE = (NVRTC, LINKER, RUNTIME_HEADERS)
+OWN_CHOICES = ("path", "RPATH", "RUNPATH", "unknown")  # of the reasons why a copy was loaded
+CODE_SUFFIXES = (".py,", ".so", ".pyd", ".dll")  # as they stand in the lines of a RECORD
 EVALUATE_ENV = Fix(
     "evaluate",
     command=("env",),
     ours=True,
     purpose="Point build tools at the CUDA that Python gets",
+)
+# The planner takes this one even if the toolkit has no nvcc, since whoever offers it has checked.
+USE_TOOLKIT = dataclasses.replace(
+    EVALUATE_ENV, purpose="Give programs a toolkit of the chosen CUDA"
 )
 ENABLE = Fix(
     "run", command=("enable",), ours=True, purpose="Have this Python preload the right libraries"
@@ -63,14 +84,16 @@ class Request(NamedTuple):
     verify: bool = False  # hash every file of the wheels
     timeout: float = 60
     nodes: Sequence[Node] = ()  # judge for these, and leave the driver that is here alone
-    libraries: Sequence[str] = ()  # those that a program has failed to load
-    loaded: Sequence[Candidate] = ()  # in the process that has called `doctor()`
+    errors: Sequence[Error] = ()  # those that `explain` is asked about
+    caller: Observation | None = None  # of the process that has called `doctor()`
     ignore: Sequence[str] = ()  # globs for the ids of findings to leave out
     no_import: bool = False  # run no code of the environment's packages
     deep: bool = False  # run a computation on the GPU with each framework
     select: Callable[[Sequence[Finding]], list[Finding]] | None = None  # those to report and fix
     command: Sequence[str] | None = None  # to run once and watch
     pid: int | None = None  # of a running process to report on
+    observation: Observation | None = None  # of that command or process
+    own_variables: Collection[str] = ()  # those that the command sets itself
     lock: Lock | None = None  # judge its packages, and not the installed ones
 
     @property
@@ -79,16 +102,21 @@ class Request(NamedTuple):
         return find_common_hardware(self.nodes) if self.nodes else None
 
     @property
+    def is_watching(self) -> bool:
+        """Return whether the request is about a command or a running process."""
+        return self.command is not None or self.pid is not None
+
+    @property
     def may_import(self) -> bool:
         """Return whether the packages are imported, and their libraries loaded."""
-        return not (self.no_import or self.nodes or self.lock)
+        return not (self.no_import or self.observation or self.nodes or self.lock)
 
 
 class DoctorContext:
     """What a check may ask: the Target, its packages, the trials and the user's request.
 
     Without a `runner`, the checks that try things yield nothing. A wrong setting raises
-    ConfigError. An `overlay` takes the place of the finder's own Target.
+    ConfigError. An `overlay` takes the place of the finder's own Target, which `before` has.
     """
 
     def __init__(
@@ -97,7 +125,7 @@ class DoctorContext:
         request: Request,
         runner: Runner | None = None,
         overlay: Target | None = None,
-        is_disproved: Callable[[Target, Program, Outcome], bool] | None = None,
+        before: DoctorContext | None = None,
     ) -> None:
         self._finder = finder
         self.request = request
@@ -114,15 +142,45 @@ class DoctorContext:
             programs = list(assume_programs(self.target, programs))
         self._has_linked_packages = bool(programs)
         programs += list(find_unlinked(self.target, self.programs, programs))
-        self._is_disproved = runner.importer.disproves if runner else is_disproved
+        self._before = before
         self.packages = list(map(self.make_package, programs))
         self.named = {name: self._find_package(name.strip()) for name in request.packages}
         # The packages that get a verdict.
         self.asked = list(filter(None, self.named.values())) if self.named else self.packages
+        self.evidence: Evidence | None = None  # of a watched command or process
+        if seen := request.observation:
+            self.evidence = Evidence(seen, has_gpu=bool(self.resolver.hardware.gpus))
+            self.asked = self.asked if before else self.used
+
+    @cached_property
+    def used(self) -> list[InstalledPackage]:
+        """Return the packages that a watched command may have used, or else those asked about."""
+        if not (seen := self.request.observation):
+            return self.asked
+        files = set(map(self.target.fs.real, seen.files))
+        askers = {self.find_owner(entry.needed_by) for entry in seen.loaded}
+        askers |= {self.find_owner(entry.needed_by) for entry in seen.not_found}
+
+        def is_used(package: InstalledPackage) -> bool:
+            paths = {self.target.fs.real(binary.path) for binary in package.program.binaries}
+            # Nothing shows whether a package with no binary for CUDA was imported.
+            return not paths or bool(paths & files) or any(map(package.owns, askers))
+
+        return [] if seen.root else list(filter(is_used, self.packages))
 
     def make_package(self, program: Program) -> InstalledPackage:
-        """Return a program as a package, whose trial corrects what reading predicts for it."""
-        return InstalledPackage(program, self.resolver, self._is_disproved)
+        """Return a program as a package, which is judged by what it was seen to load."""
+        return InstalledPackage(program, self.resolver, self._find_observation)
+
+    def _find_observation(self, program: Program) -> Observation | None:
+        if self._before is None:
+            trial = self.find_trial(program)
+            return trial.observation if trial else self.request.observation
+        if not (seen := self._before._find_observation(program)):
+            return None
+        # After a plan the loader may find other copies, but a package's own choices stay.
+        chosen = [library for library in seen.loaded if library.why in OWN_CHOICES]
+        return dataclasses.replace(seen, loaded=tuple(chosen))
 
     def _adopt(self, resolver: Resolver) -> None:
         self.resolver = resolver
@@ -133,9 +191,8 @@ class DoctorContext:
     def for_overlay(self, target: Target) -> DoctorContext:
         """Return a context that asks about every package of an overlay, and runs nothing."""
         overlay = target.with_probe(Probe(None, target.probe.given, target.probe.answers))
-        is_disproved = self.runner.importer.has_disproved if self.runner else self._is_disproved
         request = self.request._replace(packages=())
-        return DoctorContext(self._finder, request, None, overlay, is_disproved)
+        return DoctorContext(self._finder, request, None, overlay, self)
 
     def for_major(self, major: int) -> DoctorContext:
         """Return a copy that resolves for a CUDA major, unless that is 0 or a setting names one."""
@@ -167,9 +224,48 @@ class DoctorContext:
         return self.runner.importer.wait_for(program) if self.runner else None
 
     def has_loaded(self, program: Program, path: str) -> bool:
-        """Return whether a package's import has loaded a binary, whatever reading says of it."""
-        trial = self.find_trial(program)
-        return trial is not None and self.target.fs.real(path) in trial.mapped
+        """Return whether a package was seen to load a binary, whatever reading says of it."""
+        trial, seen = self.find_trial(program), self.request.observation
+        mapped = trial.mapped if trial else seen.files if seen and not seen.status else ()
+        return self.target.fs.real(path) in mapped
+
+    def has_worked(self, package: InstalledPackage) -> bool:
+        """Return whether a package was imported without an error."""
+        return package.observation is not None and package.observation.status == 0
+
+    @cached_property
+    def _claimants(self) -> dict[str, list[str]]:
+        claimants: dict[str, list[str]] = {}
+        for wheel in self.installed.by_name.values():
+            for entry in self.target.metadata.record(wheel, *CODE_SUFFIXES) or ():
+                claimants.setdefault(os.path.join(wheel.site, entry.file), []).append(wheel.name)
+        return claimants
+
+    def list_claimants(self, path: str) -> list[str]:
+        """Return the distributions whose RECORD lists a file."""
+        return self._claimants.get(path) or self._claimants.get(self.target.fs.real(path), [])
+
+    def find_owner(self, path: str | None) -> str:
+        """Return the name of the package that a file belongs to, or "" if it belongs to none."""
+        name = next(iter(self.list_claimants(path)), "") if path else ""
+        return package.name if (package := self.package_of(name)) and name else name
+
+    def is_in_a_wheel(self, filename: str) -> bool:
+        """Return whether any distribution has a file of some name."""
+        return any(path.endswith(f"/{filename}") for path in self._claimants)
+
+    def describe_asker(self, path: str | None) -> Fact:
+        """Return the package that has asked for a library, or else the name of its file."""
+        if not path or "/_ctypes." in path or path.startswith("<"):
+            return Note("asker.unknown")
+        return self.find_owner(path) or os.path.basename(path)
+
+    def read_binary(self, path: str | None) -> Binary | None:
+        """Return the library at a path, or None if there is none that can be read."""
+        if not (path and is_binary_name(path)):
+            return None
+        image = self.target.loader.read_binary(path)
+        return None if isinstance(image, Fault) else Binary(path, image)
 
     def package_of(self, distribution: str) -> InstalledPackage | None:
         """Return the package that uses CUDA of which a distribution is a part."""

@@ -6,9 +6,11 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import Literal, NamedTuple
 
+from cuda_pathfinder._catalog import DRIVER
 from cuda_pathfinder._model import Hardware
 from cuda_pathfinder._tool.fix.fixes import Fix
 from cuda_pathfinder._tool.fix.installers import Installer
+from cuda_pathfinder._tool.observe.observation import Observation
 from cuda_pathfinder._versions import Version
 from cuda_pathfinder.integrations.sentences import wanted_name
 
@@ -16,10 +18,13 @@ from .context import DoctorContext, Request
 from .discovery import NVML
 from .finding import (
     OF_THE_DRIVER,
+    Fact,
     Finding,
 )
-from .package import InstalledPackage
+from .package import InstalledPackage, read_loaded
 from .startup_files import add_places
+
+Tried = Literal["read", "failed", "imported", "computed"]
 
 
 class PackageVerdict(NamedTuple):
@@ -30,7 +35,7 @@ class PackageVerdict(NamedTuple):
     cuda: Version  # what it is built for
     uses_cuda: bool
     findings: Sequence[Finding]
-    tried: Literal["read", "imported", "computed"] = "read"
+    tried: Tried = "read"
     libraries: Mapping[str, str] = {}  # the file that it gets for each name that it asks for
 
     @property
@@ -54,6 +59,7 @@ class Diagnosis(NamedTuple):
     request: Request = Request()
     hardware: Hardware = Hardware()
     driver_version: str | None = None  # "" if it is unknown, and None if there is no driver
+    askers: Mapping[str | None, Fact] = {}  # who is behind each `needed_by` of the observation
     versions: Mapping[str, str] = {}  # of every installed distribution
     nodes: Sequence[Diagnosis] = ()  # with `--gpu` or `--driver`, that of each kind of node
 
@@ -82,7 +88,8 @@ def make_diagnosis(
         add_places(context.target, finding) if finding.is_fault else finding for finding in findings
     ]
     verdicts = []
-    for package in context.asked:
+    # A watched command gets one verdict as a whole.
+    for package in context.asked if not context.evidence else ():
         program, uses_cuda = package.program, bool(package.program.groups)
         own = [
             finding
@@ -96,8 +103,11 @@ def make_diagnosis(
     driver = None if context.target.hardware.given else context.resolved.get("cuda")
     version = driver.version if driver else None
     versions = {name: found.version for name, found in sorted(context.installed.by_name.items())}
+    seen = context.request.observation or Observation()
+    paths = [entry.needed_by for entry in seen.loaded] + [miss.needed_by for miss in seen.not_found]
+    askers = {path: context.describe_asker(path) for path in paths}
     return Diagnosis(
-        findings, plan, installer, verdicts, context.request, hardware, version, versions
+        findings, plan, installer, verdicts, context.request, hardware, version, askers, versions
     )
 
 
@@ -121,17 +131,20 @@ def _affects(context: DoctorContext, finding: Finding, package: InstalledPackage
     program = package.program
     if finding.id == "driver-too-old":  # a package with a major of its own has its own finding
         return program.has_finder and not program.cuda
-    if finding.id in ("stub-driver", "wrong-driver") and context.target.interpreter.has_hooks:
-        return False
+    if finding.id in ("stub-driver", "wrong-driver"):
+        seen = read_loaded(context.inventory, package.observation or Observation())
+        if drivers := [copy.real for copy in seen.values() if copy.artifact is DRIVER]:
+            return context.target.fs.real(finding.path) in drivers
+        if context.target.interpreter.has_hooks:
+            return False
     needs = [need.artifact for group in program.groups for need in group.needs]
     return any(artifact is not NVML for artifact in needs)
 
 
-def _classify_trial(
-    context: DoctorContext, package: InstalledPackage
-) -> Literal["read", "imported", "computed"]:
-    """Return whether a package was only read, imported, or made to compute, with any result."""
-    importer = context.runner.importer if context.runner else None
-    if not (importer and importer.wait_for(package.program)):
+def _classify_trial(context: DoctorContext, package: InstalledPackage) -> Tried:
+    """Return whether a package was only read, failed to import, imported, or computed."""
+    if not (context.runner and (trial := context.find_trial(package.program))):
         return "read"
-    return "computed" if package.name in importer.computed else "imported"
+    if trial.error:
+        return "failed"
+    return "computed" if package.name in context.runner.importer.computed else "imported"

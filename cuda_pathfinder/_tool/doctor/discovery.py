@@ -83,11 +83,11 @@ def _uses_cuda(target: Target, binary: Binary, mentions_a_gpu: bool) -> bool:
     for name in binary.image.needed:
         if name in TORCH_FOR_CUDA or library_of(undo_auditwheel(name), windows=False):
             return True
-    if mentions_a_gpu and not target.windows and holds_text(target, binary.path, "libcuda"):
-        return True
     status = target.fs.status(binary.path)
     is_small = not isinstance(status, OSError) and status.st_size <= SMALL_BINARY
     is_scanned = binary.image.opens_libraries and (mentions_a_gpu or is_small)
+    if (mentions_a_gpu or is_scanned) and holds_text(target, binary.path, "libcuda"):
+        return not target.windows
     names = read_library_names(target.fs, binary) if is_scanned else []
     artifacts = filter(None, (library_of(name, target.windows) for name in names))
     return any(artifact.is_public and not artifact.is_part_of_driver for artifact in artifacts)

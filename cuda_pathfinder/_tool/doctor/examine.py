@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from contextlib import closing
+from functools import partial
 
 from cuda_pathfinder._errors import ConfigError, UnknownNameError
 from cuda_pathfinder._finder import Finder
@@ -11,10 +12,12 @@ from cuda_pathfinder._model import Probe
 from cuda_pathfinder._tool.fix.installers import Installer
 from cuda_pathfinder._tool.observe.runner import Runner
 
+from .causes import select_for_command
 from .checks import run_checks
 from .checks.layout import report_wrong_setting
 from .context import DoctorContext, Request
 from .diagnosis import Diagnosis, make_diagnosis
+from .finding import Finding
 from .plan import make_plan
 
 
@@ -37,12 +40,27 @@ def examine(
             context = DoctorContext(finder, request, runner)
         except ConfigError as error:  # no search can be made
             finding = report_wrong_setting(error)
-            return Diagnosis([finding], finding.fixes, Installer(finder.target()))
+            return Diagnosis([finding], finding.fixes, Installer(finder.target()), request=request)
         refuse_unknown_names(context)
         if request.may_import:  # the imports are the slowest, so they start first
             runner.importer.start(context.target, [package.program for package in context.asked])
+        if context.evidence:
+            select = partial(select_for_command, context, context.evidence)
+            context.request = request._replace(select=select)
         findings, plan = make_plan(context, run_checks(context))
+        findings = [_leave_to_command(finding, request.own_variables) for finding in findings]
+        plan = [fix for fix in plan if fix.variable not in request.own_variables]
         return make_diagnosis(context, findings, plan)
+
+
+def _leave_to_command(finding: Finding, variables: Collection[str]) -> Finding:
+    """Return a finding without its fixes for some variables, which a command would override."""
+    for fix in finding.fixes:
+        if fix.variable in variables:
+            finding = finding.with_note(
+                f"command-must-{fix.action}", name=fix.variable, value=fix.value
+            )
+    return finding.with_fixes(fix for fix in finding.fixes if fix.variable not in variables)
 
 
 def _has_torch(finder: Finder) -> bool:

@@ -11,10 +11,15 @@ from typing import Literal, TypeAlias
 from cuda_pathfinder._model import Candidate, Fault, Origin, Rejection, Release, Requirement
 from cuda_pathfinder._records import Gpu
 from cuda_pathfinder._tool.fix.fixes import Fix
+from cuda_pathfinder._tool.observe.messages import Message
 from cuda_pathfinder._versions import Version
+
+from .evidence import Evidence
 
 # The ids of the findings that concern every package which uses the GPU.
 OF_THE_DRIVER = ("driver", "driver-too-old", "stub-driver", "wrong-driver", "gpu", "load:cuda")
+# The ids that start so hold a program's own words, which the user may know the fault by.
+QUOTING = ("import:", "compute:", "kernels-off:", "command")
 
 Status = Literal["ok", "warning", "problem", "skipped"]
 Fixes = list[Fix | None]  # None stands where no fix is known, and is left out of the plan
@@ -49,7 +54,7 @@ class Note:
 # is a name or a path, and never a sentence. A tuple is a version, and a list is an enumeration.
 Fact: TypeAlias = (
     "str | float | Version | Candidate | Fault | Origin | Release | Gpu | Quote | Rejected | Note"
-    " | Sequence[Fact]"
+    " | Message | Sequence[Fact]"
 )
 
 
@@ -74,6 +79,9 @@ class Finding:
     is_optional: bool = False  # no program suffers, so the fixes are shown and left out of the plan
     is_ok_if_pinned: bool = False  # it counts as ok if a package's requirements forbid the fixes
     is_always_shown: bool = False  # even if only some packages are asked about
+    is_observed: bool = False  # it is about a file that a process was seen to load
+    evidence: Evidence | None = None  # where it quotes a failure: what was seen of that
+    explains: Evidence | None = None  # the failure that it was found from
 
     @property
     def topic(self) -> str:

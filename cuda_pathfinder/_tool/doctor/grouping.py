@@ -7,12 +7,10 @@ from typing import NamedTuple
 
 from .diagnosis import Diagnosis, PackageVerdict, find_worst_status
 from .finding import (
+    QUOTING,
     Finding,
     Status,
 )
-
-# These hold a package's own words, which the user may know the fault by.
-QUOTING = ("import:", "compute:", "kernels-off:")
 
 
 class Cause(NamedTuple):

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable
 from functools import cached_property
 from typing import Any, Literal
 
-from cuda_pathfinder._catalog import Artifact
+from cuda_pathfinder._catalog import Artifact, library_of
 from cuda_pathfinder._catalog.packages import MAJORS
-from cuda_pathfinder._model import replace
+from cuda_pathfinder._model import Candidate, Origin, replace
 from cuda_pathfinder._resolve import Resolver
-from cuda_pathfinder._target import Target
+from cuda_pathfinder._search import LOADED, Inventory
+from cuda_pathfinder._tool.observe.observation import LoadedLibrary, Observation, identify_library
 from cuda_pathfinder._tool.packages.device_code import Kernels, read_kernels
 from cuda_pathfinder._versions import Version, is_different
 from cuda_pathfinder.integrations.programs import Group, Outcome, Program
@@ -24,22 +26,31 @@ from .finding import (
 )
 
 OutcomeStatus = Literal["ok", "served", "unseen", "wrong", "missing", "optional"]
+Observer = Callable[[Program], Observation | None]
+ORIGINS = {
+    "LD_PRELOAD": Origin("system-loader", "variable", "LD_PRELOAD"),
+    "LD_LIBRARY_PATH": Origin("system-loader", "variable", "LD_LIBRARY_PATH"),
+    "ld.so.cache": Origin("system-loader", "cache"),
+    "default directory": Origin("system-loader", "default-directory"),
+}
 
 
 class InstalledPackage:
     """A package that uses CUDA. It is judged as if it ran in a process of its own."""
 
     def __init__(
-        self,
-        program: Program,
-        resolver: Resolver,
-        is_disproved: Callable[[Target, Program, Outcome], bool] | None = None,
+        self, program: Program, resolver: Resolver, observe: Observer = lambda _: None
     ) -> None:
         self.program = program
         self.name = program.package_name
         self.label = f"{self.name} {program.version}".strip()
         self._resolver = resolver
-        self._is_disproved = is_disproved
+        self._observe = observe
+
+    @cached_property
+    def observation(self) -> Observation | None:
+        """Return what a process with this package was seen to do, once that has ended."""
+        return self._observe(self.program)
 
     def report(self, kind: str, status: Status, **fields: Any) -> Finding:
         """Return a finding about this package. The fields are those of `finding.report`."""
@@ -53,13 +64,13 @@ class InstalledPackage:
 
     @cached_property
     def groups(self) -> list[tuple[Group, list[Outcome]]]:
-        """Return each group of libraries that it needs, with the copies that it would get."""
-        simulation, groups = Simulation(self._resolver, thorough=True), []
-        for group, outcomes in simulation.simulate_program(self.program):
-            if not group.is_backend:  # most backends lack something, and need not wait for that
-                outcomes = list(map(self._correct, outcomes))
-            groups.append((group, outcomes))
-        return groups
+        """Return each group of libraries that it needs, with the copies that it gets.
+
+        A copy that it was seen to load stands. The others are predicted.
+        """
+        seen = read_loaded(self._resolver.inventory, self.observation or Observation())
+        simulation = Simulation(self._resolver, thorough=True, seen=list(seen.values()))
+        return simulation.simulate_program(self.program)
 
     def needs_loader_path(self, outcome: Outcome) -> bool:
         """Return whether `enable` may not help with a need, since only C code asks for it."""
@@ -94,21 +105,15 @@ class InstalledPackage:
                     found.setdefault(outcome, group.cuda or self.program.cuda)
         return found
 
-    def is_disproved(self, outcome: Outcome) -> bool:
-        """Return whether its import loaded a library that we predicted it would not get."""
-        need = outcome.need
-        if (
-            not (self._is_disproved and outcome.matters and need.soname)
-            or need.artifact.is_part_of_driver
-        ):
-            return False
-        return self._is_disproved(self._resolver.target, self.program, outcome)
-
-    def _correct(self, outcome: Outcome) -> Outcome:
-        if not self.is_disproved(outcome):
-            return outcome
-        copy = outcome.rescue or outcome.default
-        return Outcome(replace(outcome.need, optional=not copy), copy, parent=outcome.parent)
+    def lacks(self, name: str) -> bool:
+        """Return whether it is known to need a library of this file name, and not to get it."""
+        artifact, has_hooks = identify_library(name), self._resolver.target.interpreter.has_hooks
+        return any(
+            outcome.matters
+            and (outcome.need.soname in (name, "") and outcome.need.artifact is artifact)
+            and not (has_hooks and outcome.rescue)
+            for outcome in self.outcomes
+        )
 
     @cached_property
     def is_self_contained(self) -> bool:
@@ -160,3 +165,21 @@ class InstalledPackage:
         """Return whether a distribution is a part of it. JAX, for one, comes as several."""
         consumer = self.program.consumer
         return distribution == self.name or bool(consumer and consumer_of(distribution) is consumer)
+
+
+def read_loaded(inventory: Inventory, observation: Observation) -> dict[LoadedLibrary, Candidate]:
+    """Return what is known of each CUDA library that was loaded, if we can still read its file."""
+    copies = {}
+    for library in observation.loaded if not observation.root else ():
+        artifact = library_of(os.path.basename(library.path), inventory.target.windows)
+        if artifact and not library.is_replaced and inventory.target.fs.exists(library.path):
+            origin = ORIGINS.get(library.why, LOADED)
+            if library.why in ("RPATH", "RUNPATH"):
+                neighbour = os.path.basename(library.needed_by or "")
+                origin = Origin("system-loader", "rpath", neighbour=neighbour)
+            copy = inventory.read_copy(artifact, library.path, origin)
+            # It has loaded, so a dependency that seems to be missing was found after all.
+            copies[library] = (
+                replace(copy, fault=None) if copy.fault and copy.fault.soname else copy
+            )
+    return copies

@@ -7,11 +7,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
-from cuda_pathfinder._tool.observe.errors import Error, read_errors
-from cuda_pathfinder._tool.observe.messages import MESSAGES, NAMED_COMPONENT, Message
+from cuda_pathfinder._tool.observe.errors import Error, choose_errors, read_errors
+from cuda_pathfinder._tool.observe.messages import MESSAGES, Message
 
-from .finding import Finding
-from .grouping import QUOTING
+from .finding import QUOTING, Finding
 from .messages import FINDINGS
 
 WITH_OUTPUT = (*QUOTING, "load:", "compile:")  # these findings quote an error that was met
@@ -67,17 +66,4 @@ def find_symptoms(text: str) -> list[Symptom]:
     if number := re.fullmatch(r"(?:(?:cuda|curesult|error|code):?\s+)*(\d{1,4})", lower):
         rows = [row for row in MESSAGES if row.code and row.code == int(number[1])]
         return [Symptom(Error(row, f"{row.names.split()[0]} ({row.code})")) for row in rows]
-    return choose_symptoms(read_errors(text))
-
-
-def choose_symptoms(errors: Sequence[Error]) -> list[Symptom]:
-    """Return the most specific of some errors, and then the missing libraries that are not CUDA's.
-
-    A known sentence says more than a bare name does, and a name says more than a vague sentence.
-    """
-    foreign = [error for error in errors if error.is_foreign]
-    named = [error for error in errors if error.message is NAMED_COMPONENT]
-    vague = [error for error in errors if error.message.is_vague]
-    specific = [error for error in errors if error not in (*foreign, *named, *vague)]
-    named = [error for error in named if not any(other.text in error.text for other in vague)]
-    return list(map(Symptom, [*(specific or named or vague[:1]), *foreign]))
+    return list(map(Symptom, choose_errors(read_errors(text))))

@@ -6,7 +6,6 @@ The tables are in `_catalog/releases.py`, and torch's row among the other framew
 
 from __future__ import annotations
 
-import os
 from collections.abc import Collection
 from typing import NamedTuple
 
@@ -131,12 +130,6 @@ def is_cpu_build(target: Target) -> bool:
     read_value = target.distributions.read_value
     cuda, *others = (read_value(TORCH.built_for, name) for name in ("cuda", "hip", "xpu"))
     return cuda == "None" and set(others) <= {"None", ""}
-
-
-def loads_its_wheels(target: Target) -> bool:
-    """Return whether torch looks for NVIDIA's wheels along sys.path where the loader finds none."""
-    files = (os.path.join(site, "torch", "__init__.py") for site in target.distributions.sites)
-    return any("_preload_cuda_deps" in target.fs.text(file, 0) for file in files)
 
 
 def find_fitting_torch(target: Target, hardware: Hardware) -> tuple[TorchBuild, Version] | None:

@@ -7,7 +7,7 @@ far too slow, so a pattern runs only where the block has all the plain words tha
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
 from string import ascii_letters
@@ -140,6 +140,19 @@ def read_errors(text: str) -> list[Error]:
     reader = ErrorReader()
     reader.feed(text.encode(errors="replace"))
     return reader.finish()
+
+
+def choose_errors(errors: Sequence[Error]) -> list[Error]:
+    """Return the most specific of some errors, and then the missing libraries that are not CUDA's.
+
+    A known sentence says more than a bare name does, and a name says more than a vague sentence.
+    """
+    foreign = [error for error in errors if error.is_foreign]
+    named = [error for error in errors if error.message is NAMED_COMPONENT]
+    vague = [error for error in errors if error.message.is_vague]
+    specific = [error for error in errors if error not in (*foreign, *named, *vague)]
+    named = [error for error in named if not any(other.text in error.text for other in vague)]
+    return [*(specific or named or vague[:1]), *foreign]
 
 
 class Block:

@@ -195,7 +195,9 @@ def make_trial(answer: Answer, steps: Steps, recorder: Recorder | None = None) -
         recorder.seen.add_file(LoadedLibrary(os.path.basename(path), path))
     status = child.status if child and not child.is_alive else int(bool(error))
     no_gpu, output = answer.get("no_gpu", ""), ErrorReader()
-    output.feed("\n".join([stdout, stderr, *unloadable.values(), no_gpu, error]).encode(errors="replace"))
+    output.feed(
+        "\n".join([stdout, stderr, *unloadable.values(), no_gpu, error]).encode(errors="replace")
+    )
     return Trial(
         error,
         answer.get("type", ""),

@@ -168,7 +168,9 @@ class LoaderLog:
         why: Why = "LD_PRELOAD" if is_preloaded else "path"
         if "/" in needed_by:  # the program itself is named as its command has named it
             needed_by = self._make_absolute(needed_by)
-        self._searches[pid] = Search(os.path.basename(name), needed_by, os.path.dirname(name), name, why)
+        self._searches[pid] = Search(
+            os.path.basename(name), needed_by, os.path.dirname(name), name, why
+        )
         if len(self._searches) > MOST_OPEN_SEARCHES:
             self._give_up(next(iter(self._searches)))
 

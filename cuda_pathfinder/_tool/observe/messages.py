@@ -53,7 +53,7 @@ BEFORE_THE_NAME = (
 )  # fmt: skip
 DAMAGE = ("file too short", "invalid elf header", "wrong elf class", "cannot read file data")
 
-NO_DRIVER = "driver gpu stub-driver wrong-driver file:cuda load:cuda"
+NO_DRIVER = "driver gpu stub-driver wrong-driver mapped:cuda file:cuda load:cuda"
 NO_GPU = f"{NO_DRIVER} driver-too-old cpu-build:* needs:* loader-path:* links:* import:*"
 OLD_DRIVER = "driver-too-old kernels:*=driver"
 PROGRAMS_OWN = "That is a fault of the program, and not of how CUDA is installed."
@@ -109,6 +109,10 @@ UNMET_VERSION = Message(
     "libstdc++ often comes from conda.",
     "*={}", r"version (glibc(?:xx)?_[\w.]{1,20}|cxxabi_[\d.]{1,10}) not found",
     fix="Upgrade libstdc++ (conda's `libstdcxx`). For GLIBC, use a newer system.")
+DAMAGED_FILE = Message(
+    "A library's file is damaged, as by an interrupted install, or is for another machine.",
+    "*={} wheel:*", " | ".join(f"{SHARED_OBJECT}: {damage}" for damage in DAMAGE),
+    fix="Reinstall the package that the file belongs to.")
 OLD_BINDINGS = Message(
     "cuda-bindings is older than the release that the package was built with.",
     "feature:*", r"does not export expected c function (\w{1,80})"
@@ -139,11 +143,7 @@ MESSAGES = (
         "of another version.",
         "needs:* file:*", r"dll load failed | winerror (?:126|127|193)\b"
         r" | loadlibrary failed with error 126", fix=GET_LIBRARY),
-    Message(
-        "A library's file is damaged, as by an interrupted install, or is for another machine.",
-        "*={} wheel:*",
-        " | ".join(f"{SHARED_OBJECT}: {damage}" for damage in DAMAGE),
-        fix="Reinstall the package that the file belongs to."),
+    DAMAGED_FILE,
     Message(
         "The library asks for an executable stack, which glibc refuses from 2.41 on.",
         "*={}", rf"{SHARED_OBJECT}: cannot enable executable stack"
@@ -193,7 +193,8 @@ MESSAGES = (
     Message(
         "The program got a stub, a file that is only for linking, in place of the driver. A "
         "toolkit's `stubs` directory is on the loader's path.",
-        "stub-driver file:cuda", r"driver is a stub library | libnvidia-ml\.so in gdk package",
+        "stub-driver mapped:cuda file:cuda",
+        r"driver is a stub library | libnvidia-ml\.so in gdk package",
         34, "CUDA_ERROR_STUB_LIBRARY cudaErrorStubLibrary",
         fix="Take the `stubs` directory off LD_LIBRARY_PATH."),
     Message(
@@ -338,7 +339,7 @@ MESSAGES = (
     Message(
         "A build or a compiler finds no CUDA toolkit, or not its headers. NVIDIA's wheels are not "
         "laid out as one, which is what `env` is for.",
-        "*=nvcc stale-variable compile:* release",
+        "*=nvcc build:* stale-variable compile:* release",
         r"cuda_home environment variable is not set | nvcc:? (?:command |was )?not found"
         r" | no such file or directory: \S{0,200}nvcc | could not find (?:nvcc|cudatoolkit)"
         r" | no cmake_cuda_compiler | cuda\w{0,20}\.h: no such file"
@@ -367,7 +368,8 @@ MESSAGES = (
         r" | but jax was built against version | jax plugin configuration error"
         r" | unable to use cuda because of the following"
         r" | unable to load cu\w{1,10}\. is it installed",
-        fix="Install JAX's CUDA extra, and take other toolkits off LD_LIBRARY_PATH.", gives_up=True),
+        fix="Install JAX's CUDA extra, and take other toolkits off LD_LIBRARY_PATH.",
+        gives_up=True),
     Message(
         "bitsandbytes has no binary for torch's CUDA release, or cannot load it.",
         "*=bitsandbytes", r"cuda setup failed | bitsandbytes library load error"

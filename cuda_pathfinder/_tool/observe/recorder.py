@@ -5,12 +5,12 @@ from __future__ import annotations
 import os
 import sys
 from collections import deque
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
 from .errors import ErrorReader, read_errors
-from .loader_log import MOST_ENTRIES, LoaderLog, Sightings, remember
+from .loader_log import MOST_ENTRIES, LoaderLog, Sightings
 from .observation import Gap, Observation
 
 if sys.platform == "linux":

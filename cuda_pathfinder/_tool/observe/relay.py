@@ -13,7 +13,7 @@ from pathlib import Path
 from types import FrameType
 from typing import Any
 
-from .errors import Error, ErrorReader
+from .errors import ErrorReader
 
 if sys.platform != "win32":
     import fcntl

@@ -12,7 +12,7 @@ from cuda_pathfinder._model import Candidate
 from .child import facts
 from .importer import Importer, Trial, make_trial
 from .scratch import Scratch, anchor_search_paths
-from .steps import Answer, Steps
+from .steps import Steps
 
 
 class Runner:

@@ -254,6 +254,7 @@ def _read_short_lines(stream: IO[bytes]) -> Iterator[str]:
 
 
 def _describe_status(status: int) -> str:
+    """Return words for how a process has ended."""
     with suppress(ValueError):
         if status < 0:
             return f"it crashed with {signal.Signals(-status).name}"

@@ -30,7 +30,14 @@ class Simulation:
     program has not asked for our help. `seen` are the copies that a real run was seen to get.
     """
 
-    def __init__(self, resolver: Resolver, *, thorough: bool, only_usable: bool = False, seen: Sequence[Candidate] = ()) -> None:
+    def __init__(
+        self,
+        resolver: Resolver,
+        *,
+        thorough: bool,
+        only_usable: bool = False,
+        seen: Sequence[Candidate] = (),
+    ) -> None:
         self._resolver = resolver
         self._seen = seen
         self._linkage = Linkage(resolver.inventory)

@@ -6,6 +6,7 @@ import textwrap
 import pytest
 from support import files
 from support.doctor import checks, findings, gpu, pick, record, use_own_python, wheels
+from support.gpus import nvml
 from support.host import write
 from support.programs import extension, package
 
@@ -89,11 +90,12 @@ def test_a_missing_requirement_is_installed(machine):
 
 
 def test_what_torch_only_brings_along_may_lack_setuptools(machine):
-    add(machine, "fast", "raise ModuleNotFoundError(\"No module named 'setuptools'\")")
+    add(machine, "fast", "raise ModuleNotFoundError('gone', name='setuptools')")
     assert pick(checks(machine), "import:fast", "problem").fix.endswith(' "setuptools"')
     machine.distribution("torch", "2.5.1", requires=["fast"])
     assert pick(checks(machine), "import:fast", "skipped").fix.endswith(' "setuptools"')
     pick(checks(machine, "fast"), "import:fast", "problem")
+    assert verdicts(machine)["fast"] == ("ok", "failed")
 
 
 @pytest.mark.parametrize("after_torch", [False, True])
@@ -358,3 +360,50 @@ def test_deep_checks_the_result_and_the_device(machine, backend, result, status,
     (found,) = [each for each in report["checks"] if each["id"] == "compute:jax"]
     assert (found["status"], report["packages"][0]["tried"]) == (status, "computed")
     assert words in found["message"]
+
+
+def test_a_stub_fails_only_the_package_that_takes_it(machine):
+    for name, library in ("bare", "libcuda.so"), ("versioned", "libcuda.so.1"):
+        add(machine, name, f"import ctypes; ctypes.CDLL({library!r})")
+    stubs = machine.write("stubs/libcuda.so", files.stub_driver()).parent
+    machine.set(LD_LIBRARY_PATH=f"{stubs}:{machine.environ['LD_LIBRARY_PATH']}")
+    assert verdicts(machine) == {"bare": ("problem", "imported"), "versioned": ("ok", "imported")}
+
+
+def test_a_framework_is_asked_for_its_gpu_and_what_it_then_lacks_is_found(machine):
+    nvml(machine, ("NVIDIA H100", 90))
+    source = """
+        import ctypes, types
+        JitBackend = types.SimpleNamespace(CUDA=1)
+        def has_backend(backend):
+            try: return ctypes.CDLL("libcublas.so.12")
+            except OSError: return False
+    """
+    add(machine, "drjit", source)
+    report = findings(machine)
+    assert "not known" not in pick(report, "compute:drjit", "problem", "sees no GPU").message
+    assert "nvidia-cublas-cu12" in pick(report, "needs:drjit", "problem").fix
+
+
+def test_the_files_of_a_package_that_cannot_be_imported_are_checked(machine):
+    binary = add(machine, "fast", "from . import part")
+    part, edited = write(binary.with_name("part.py")), write(binary.with_name("edited.py"))
+    record(machine.site, "fast", binary, edited, part)
+    edited.write_text("# the user's own change")
+    part.unlink()
+    assert "fast==1.0" in pick(findings(machine), "wheel:fast", "problem", "part.py is missing").fix
+
+
+def test_a_copy_from_outside_that_hides_the_environments_own(machine):
+    add(machine, "fast")
+    machine.site = machine.root / "outside"
+    add(machine, "fast", runpath=None)
+    machine.path[:] = [str(machine.site)]
+    report = findings(machine)
+    assert "PYTHONPATH" in pick(report, "hidden:fast", "warning", machine.site).fix
+    assert not pick(report, "needs:fast", "problem").fix
+
+
+def test_an_unmet_pin_of_a_package_that_works_is_a_warning(machine):
+    add(machine, "fast", requires=["nvidia-cuda-runtime-cu12==12.4.127"])
+    pick(findings(machine), "requirements:fast", "warning")

@@ -4,7 +4,6 @@ import os
 
 import pytest
 from support import files, real
-from support.doctor import pip
 from support.host import ALL
 from support.index import TORCH, Environment, extension
 
@@ -31,7 +30,8 @@ def test_a_library_that_is_opened_and_is_nowhere(env):
     env.add("codec-cu12", "1.0", {"codec/_C.so": opener("libnvjpeg.so.12")})
     report = env.doctor()
     assert report.findings["opens:codec-cu12"].status == "warning"
-    assert pip("install", "nvidia-nvjpeg-cu12") in report.commands
+    (fix,) = report.findings["opens:codec-cu12"].fixes
+    assert (fix.packages[0].name, report.commands) == ("nvidia-nvjpeg-cu12", [])
 
 
 def test_the_name_may_be_the_only_sign_that_a_package_uses_cuda(env):
@@ -39,7 +39,6 @@ def test_the_name_may_be_the_only_sign_that_a_package_uses_cuda(env):
     env.add("signals", "1.0", {"signals/_C.so": data})
     report = env.doctor()
     assert report.verdicts == {"signals": "warning"}
-    assert pip("install", "nvidia-cufft-cu12") in "".join(report.commands)
 
 
 @pytest.mark.parametrize(
@@ -65,7 +64,8 @@ def test_a_name_that_is_no_sign_of_a_lack(env, names, others):
 @pytest.mark.real
 def test_the_real_nvimgcodec_wants_nvjpeg(env):
     env.host.path.append(str(real.target("nvidia-nvimgcodec-cu12==0.9.0.20")))
-    assert pip("install", "nvidia-nvjpeg-cu12") in env.doctor().commands
+    (finding,) = env.doctor().findings.values()
+    assert finding.fixes[0].packages[0].name == "nvidia-nvjpeg-cu12"
 
 
 # cuDNN's parts

@@ -72,15 +72,11 @@ def test_a_package_that_looks_in_the_wheels_needs_no_enable(env):
     assert env.assert_fixed() == [pip("install", "nvidia-cublas-cu12==12.4.127")]
 
 
-@pytest.mark.parametrize(
-    ("source", "requires", "plan"),
-    [
-        (b"ctypes.CDLL(path, ctypes.RTLD_GLOBAL)", ["nvidia-cublas"], []),
-        (b"ctypes.CDLL(path, ctypes.RTLD_GLOBAL)", [], [ENABLE]),
-        (b"ctypes.CDLL(_C.__file__)", ["nvidia-cublas"], [ENABLE]),
-    ],
-)
-def test_a_package_that_loads_its_wheels_itself_needs_no_enable(env, source, requires, plan):
+@pytest.mark.parametrize("source", [b"", b"# TODO: ctypes.CDLL(path, ctypes.RTLD_GLOBAL)"])
+@pytest.mark.parametrize(("requires", "plan"), [(["nvidia-cublas"], []), ([], [ENABLE])])
+def test_only_a_run_tells_whether_a_package_loads_the_wheel_it_requires(
+    env, source, requires, plan
+):
     paths = {"search/_C.abi3.so": extension("libcublas.so.13"), "search/loader.py": source}
     paths["search_gpu.libs/libblas.so.3"] = files.elf("libblas.so.3")
     env.install("nvidia-cublas").add("search-gpu", "1.0", paths, requires)

@@ -62,13 +62,6 @@ def test_no_variable_displaces_another_packages_own_copy(env):
     assert str(kit) not in commands
 
 
-def test_an_enabled_package_that_opens_its_library_with_ctypes_is_fine(env):
-    env.host.stand_in = True
-    loader = {"sim/__init__.py": b"ctypes.CDLL(here + '/plugins/libgpu.so')"}
-    env.install("nvidia-cublas").add("sim", "1.0", PLUGIN | loader)
-    assert env.doctor().findings == {}
-
-
 def test_a_name_that_no_copy_answers_to_is_no_finding(env):
     env.install("nvidia-cuda-runtime").add("sim", "1.0", OPENER)
     assert env.doctor().findings == {}

@@ -3,7 +3,6 @@
 import json
 import os
 import shlex
-import sys
 
 import pytest
 from support import files, real
@@ -11,8 +10,6 @@ from support.doctor import checks, pick
 from support.host import write
 from support.index import Environment
 from support.programs import extension, package
-
-from cuda_pathfinder._tool.doctor.render.sentences import describe
 
 SYSTEM = "usr/lib/x86_64-linux-gnu"
 CUDART, IN_THE_WHEEL = "libcudart.so.13", "$ORIGIN/../nvidia/cu13/lib"
@@ -22,10 +19,6 @@ CUDART, IN_THE_WHEEL = "libcudart.so.13", "$ORIGIN/../nvidia/cu13/lib"
 def env(host):
     host.write(f"{SYSTEM}/libc.so.6", files.elf("libc.so.6", needed=()))
     return Environment(host).install("nvidia-cuda-runtime")
-
-
-def linked_to(*names):
-    return extension(CUDART, *names, runpath=IN_THE_WHEEL)
 
 
 def compile_library(path, source, *flags):
@@ -51,102 +44,41 @@ def add_built_against(env, soname, *versions, also=()):
     built = compile_library(
         new.with_name("_C.so"), source, new, cudart, *also, f"-Wl,-rpath,{IN_THE_WHEEL}"
     )
-    env.add("experts", "1.0", {"experts/_C.so": built.read_bytes()})
+    paths = {"experts/_C.so": built.read_bytes(), "experts/__init__.py": b"from . import _C"}
+    env.add("experts", "1.0", paths)
     return new
 
 
 @pytest.mark.parametrize(
     ("manager", "command"),
-    [("apt-get", "apt-get install -y libgomp1"), ("dnf", "dnf install -y libgomp")],
+    [("apt-get", "apt-get install -y libnuma1"), ("dnf", "dnf install -y numactl-libs")],
 )
 def test_a_library_that_a_slim_image_leaves_out(env, manager, command):
-    env.host.write(f"usr/bin/{manager}")
-    env.add("serve", "1.0", {"serve/_C.so": linked_to("libgomp.so.1", "libtopology.so.1")})
-    env.add("other", "1.0", {"other/libgomp.so.1": files.elf("libgomp.so.1")})
-    report = env.doctor()
-    assert report.verdicts == {"serve": "problem"}
-    assert report.findings["links:serve"].facts["libraries"] == ["libgomp.so.1", "libtopology.so.1"]
-    assert command in "\n".join(report.commands)
+    host = env.host
+    host.write(f"usr/bin/{manager}")
+    package(host, "serve", CUDART, runpath=IN_THE_WHEEL)
+    error = "libnuma.so.1: cannot open shared object file: No such file or directory"
+    write(host.site / "serve/__init__.py", f"raise ImportError({error!r})")
+    assert f"sudo {command}" in pick(checks(host), "links:serve", "problem", "libnuma.so.1").fix
+    host.write(".dockerenv")
+    assert "sudo" not in pick(checks(host), "links:serve", "problem").fix
 
 
-def test_a_container_without_sudo_is_not_told_to_use_it(env):
-    env.host.write("usr/bin/apt-get")
-    env.add("serve", "1.0", {"serve/_C.so": linked_to("libgomp.so.1")})
-    assert "sudo apt-get" in "".join(env.doctor().commands)
-    env.host.write(".dockerenv")
-    assert "sudo" not in "".join(env.doctor().commands)
+@pytest.mark.parametrize("version", ["GLIBC_2.99", "GLIBC_ABI_FUTURE"])
+def test_nobody_is_told_to_replace_glibc(env, version):
+    add_built_against(env, "libc.so.6", "GLIBC_2.17", version)
+    assert not pick(checks(env.host), "links:experts", "problem", version, "newer system").fix
 
 
-def test_what_a_bundled_library_links_to_counts(env):
-    paths = {
-        "serve/_C.so": extension(CUDART, "libown.so", runpath=f"$ORIGIN:{IN_THE_WHEEL}"),
-        "serve/libown.so": files.elf("libown.so", ["libnuma.so.1"]),
-    }
-    env.add("serve", "1.0", paths)
-    assert env.doctor().findings["links:serve"].mentions("libnuma.so.1")
-
-
-def test_a_library_of_another_wheel_is_taken_to_be_loaded_first(env):
-    env.add("memory", "1.0", {"memory/_C.so": linked_to("libpool.so")})
-    env.add("libpool", "1.0", {"libpool/lib64/libpool.so": files.elf("libpool.so")})
-    assert env.doctor().findings == {}
-
-
-@pytest.mark.parametrize(
-    ("source", "found"), [(b"", []), (b"from . import _sox\n", ["links:audio"])]
-)
-def test_one_part_of_several_counts_only_if_it_is_imported(env, source, found):
-    paths = {"audio/_C.so": linked_to(), "audio/_sox.so": linked_to("libsox.so")}
-    env.add("audio", "1.0", {**paths, "audio/__init__.py": source})
-    assert list(env.doctor().findings) == found
-
-
-def test_a_module_for_another_python_does_not_count(env):
-    other = {
-        "many/_C.cpython-27mu.so": b"",
-        "many/_C.cpython-36m-x86_64.so": linked_to("libold.so"),
-    }
-    ours = f"many/_C.cpython-3{sys.version_info[1]}-x86_64.so"
-    env.add("many", "1.0", {**other, ours: linked_to(), "many/__init__.py": b"from . import _C"})
-    assert "links:many" not in env.doctor().findings
-
-
-def test_a_glibc_that_is_too_old(env):
-    add_built_against(env, "libc.so.6", "GLIBC_2.17", "GLIBC_2.38")
-    versioned(env.host.root / SYSTEM / "libc.so.6", "GLIBC_2.4", "GLIBC_2.17")
-    report = env.doctor()
-    message = describe(report.findings["links:experts"])
-    assert "needs GLIBC_2.38" in message
-    assert "ends at GLIBC_2.17. Use a newer system" in message
-    assert report.commands == []
-
-
-def test_an_old_libstdcxx_on_the_loader_path(env):
-    new = add_built_against(env, "libstdc++.so.6", "GLIBCXX_3.4.29", "GLIBCXX_3.4.30")
-    env.host.write(f"{SYSTEM}/libstdc++.so.6", new.read_bytes())
-    old = versioned(env.host.root / "matlab/libstdc++.so.6", "GLIBCXX_3.4.29")
-    env.host.set(LD_LIBRARY_PATH=old.parent)
-    report = env.doctor()
-    assert report.commands == ["unset LD_LIBRARY_PATH"]
-    # The real loader does not search this host's system directory unless it is told to.
-    env.host.set(LD_LIBRARY_PATH=new.parent)
-    env.assert_packages_load()
-
-
-def test_a_directory_stays_on_the_loader_path_if_only_it_has_another_library(env):
+@pytest.mark.parametrize("is_needed", [False, True])
+def test_an_old_libstdcxx_leaves_the_loader_path_unless_its_directory_is_needed(env, is_needed):
     vendor = compile_library(env.host.root / "matlab/libvendor.so.1", "")
-    new = add_built_against(env, "libstdc++.so.6", "GLIBCXX_3.4.30", also=[vendor])
+    new = add_built_against(env, "libstdc++.so.6", "GLIBCXX_3.4.30", also=[vendor] * is_needed)
     env.host.write(f"{SYSTEM}/libstdc++.so.6", new.read_bytes())
-    versioned(vendor.with_name("libstdc++.so.6"), "GLIBCXX_3.4.29")
-    env.host.set(LD_LIBRARY_PATH=vendor.parent)
-    report = env.doctor()
-    assert (report.verdicts["experts"], report.commands) == ("problem", [])
-
-
-def test_nobody_is_told_to_replace_glibc(env):
-    add_built_against(env, "libc.so.6", "GLIBC_2.17", "GLIBC_ABI_DT_RELR")
-    versioned(env.host.root / SYSTEM / "libc.so.6", "GLIBC_2.17")
-    assert env.doctor().findings["links:experts"].notes[-1].kind == "needs-newer-system"
+    old = versioned(vendor.with_name("libstdc++.so.6"), "GLIBCXX_3.4.29")
+    env.host.set(LD_LIBRARY_PATH=old.parent)
+    found = pick(checks(env.host), "links:experts", "problem", f"{old} ends at GLIBCXX_3.4.29")
+    assert found.fix == (None if is_needed else "unset LD_LIBRARY_PATH")
 
 
 def test_a_failed_import_names_what_a_module_without_cuda_lacks(env):
@@ -165,7 +97,6 @@ def test_an_import_that_loads_the_library_itself_has_the_last_word(env):
     package(host, "vendor", CUDART, "libvendor.so.1", runpath=IN_THE_WHEEL)
     source = f"import ctypes\nctypes.CDLL({str(library)!r})\nfrom . import _C\n"
     write(host.site / "vendor/__init__.py", source)
-    pick(checks(host, "--no-import"), "links:vendor", "problem")
     assert "links:vendor" not in [each.id for each in checks(host)]
 
 

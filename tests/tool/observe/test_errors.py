@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from cuda_pathfinder._tool.observe import errors
-from cuda_pathfinder._tool.observe.errors import ErrorReader, find_missing_library, read_errors
+from cuda_pathfinder._tool.observe.errors import ErrorReader, read_errors
 from cuda_pathfinder._tool.observe.messages import MISSING_LIBRARY, NAMED_COMPONENT
 
 CUBLAS = "OSError: libcublas.so.12: cannot open shared object file: No such file or directory"
@@ -121,8 +121,3 @@ def test_the_filter_of_words_hides_no_reported_error(monkeypatch):
     filtered = read_errors("\n".join(lines))
     monkeypatch.setattr(errors.Block, "may_match", lambda self, pattern: True)
     assert filtered == read_errors("\n".join(lines))
-
-
-def test_the_missing_library_of_a_loaders_error():
-    assert find_missing_library("'/x/_C.so: cannot open shared object file'") == "_C.so"
-    assert find_missing_library("undefined symbol: x") is None

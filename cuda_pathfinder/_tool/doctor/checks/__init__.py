@@ -3,31 +3,31 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from fnmatch import fnmatchcase
 
+from ..causes import link_failures
 from ..context import DoctorContext
 from ..finding import OF_THE_DRIVER, Finding
-from ..guesses.failed_imports import add_causes
 from . import (
     bitsandbytes,
     build_tools,
-    calling_process,
     cpu_builds,
     cudnn,
     driver,
     imports,
     kernels,
     layout,
+    loaded,
     lock,
     majors,
-    mapped,
-    named,
+    missing,
     needs,
     nodes,
     nvcc,
+    observed,
     opened,
     requirements,
-    system_libraries,
     torch_extensions,
     trials,
     unfinished_fix,
@@ -60,7 +60,7 @@ CHECKS: tuple[Check, ...] = (
     needs.check_needs,
     needs.check_other_finder,
     needs.check_optional_needs,
-    named.check_named_libraries,
+    missing.check_named,
     torch_extensions.check_torch_extensions,
     cudnn.check_foreign_parts,
     requirements.check_requirements,
@@ -69,11 +69,12 @@ CHECKS: tuple[Check, ...] = (
     nodes.check_image_driver,
     nodes.check_for_packages,
     nodes.check_host_toolkit,
-    system_libraries.check_system_libraries,
+    imports.check_hidden,
     imports.check_imports,
     imports.check_computations,
-    mapped.check_first_imports,
-    calling_process.check_restart,
+    imports.check_first_imports,
+    loaded.check_restart,
+    observed.check_command,
 )
 # Those that names and versions are enough for.
 LOCK_CHECKS: tuple[Check, ...] = (
@@ -91,12 +92,12 @@ LOCK_CHECKS: tuple[Check, ...] = (
 # Findings are sorted by the first of these globs that matches their kind, so that a cause comes
 # before its effects. Those of equal urgency also enter the plan in this order.
 REPORT_ORDER = """
-    unfinished-fix.* processor.* no-packages.*
+    unfinished-fix.* processor.* no-packages.* hidden.*
     requirements.other-major* requirements.other-compiler requirements.overlapping-builds release.*
     kernels.* cpu-build.* requirements.absent* needs.* loader-path.* torch-build.* opens.* binary.*
     settings.* file.* *.conflict split-family.* build-nvcc.* triton-tools.* *-variable.*
     stale-cache.* driver.missing *-driver.* requirements.* load.* feature.* compile.* link.* driver*
-    gpu.* launch.* host-* wheel* links.* import.* *
+    gpu.* launch.* host-* wheel* links.* mapped.* build.* import.* *
 """
 # The findings with these ids are shown even where only some packages are asked about.
 ABOUT_EVERY_PACKAGE = ("settings", "processor", *OF_THE_DRIVER)
@@ -110,11 +111,14 @@ def run_checks(context: DoctorContext) -> list[Finding]:
     """
     context = context.for_major(majors.find_next_major(context))
     checks = LOCK_CHECKS if context.request.lock else CHECKS
+    if context.evidence and not context.evidence.may_be_cudas:  # there is nothing to explain
+        checks = (observed.check_command,)
     results = [(check, finding) for check in checks for finding in check(context)]
     unique: dict[object, Finding] = {}
     for _, finding in sorted(results, key=lambda result: _rank(*result)):
-        unique.setdefault((finding.status, finding.identity), finding)
-    explained = add_causes(context, list(unique.values()))
+        first = unique.setdefault(key := (finding.status, finding.identity), finding)
+        unique[key] = replace(first, explains=first.explains or finding.explains)
+    explained = link_failures(context, list(unique.values()))
     return [finding for finding in explained if _is_asked_for(context, finding)]
 
 
@@ -128,6 +132,8 @@ def _is_asked_for(context: DoctorContext, finding: Finding) -> bool:
     patterns = " ".join(context.request.ignore).replace(",", " ").split()
     if any(fnmatchcase(finding.id, pattern) for pattern in patterns):
         return False
+    if context.evidence and context.is_overlay:  # a command's plan is not to complete the toolkit
+        return bool(finding.explains or context.package_of(finding.package))
     if not context.named or finding.is_always_shown or finding.id in ABOUT_EVERY_PACKAGE:
         return True
     return any(context.is_about(finding, package) for package in context.asked)

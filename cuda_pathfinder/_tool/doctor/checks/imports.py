@@ -1,68 +1,189 @@
-"""Checks of what came of running the packages: their imports, and --deep."""
+"""Checks of what came of running the packages: their imports, --import and --deep."""
 
 from __future__ import annotations
 
 import os
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 
+from cuda_pathfinder._catalog import DRIVER
+from cuda_pathfinder._catalog.consumers import BINDINGS
+from cuda_pathfinder._catalog.features import BINDING_MODULES, release_of
+from cuda_pathfinder._catalog.packages import MAJORS
+from cuda_pathfinder._target.distributions import normalise
+from cuda_pathfinder._tool.fix.fixes import Fix
+from cuda_pathfinder._tool.observe.child.facts import find_user_base
 from cuda_pathfinder._tool.observe.computations import COMPUTATIONS
+from cuda_pathfinder._tool.observe.errors import read_errors
 from cuda_pathfinder._tool.observe.importer import Trial
-from cuda_pathfinder._tool.observe.loading import LONGEST_LINE
-from cuda_pathfinder._versions import parse_version
+from cuda_pathfinder._tool.observe.loading import FROM_THE_LOADER, LONGEST_LINE
+from cuda_pathfinder._tool.observe.messages import OLD_BINDINGS
+from cuda_pathfinder._versions import format_version, parse_version
 
 from ..context import DoctorContext
-from ..finding import (
-    Finding,
-    Quote,
-    report,
-)
-from ..guesses.failed_imports import guess_fix, is_about_disabled_kernels, rate_unloadable
-from ..package import InstalledPackage
+from ..evidence import Evidence, name_exception
+from ..finding import Finding, Quote, Status, report
+from ..package import InstalledPackage, read_loaded
 from .cpu_builds import is_cpu_build_intended
+from .loaded import judge_copy, judge_loaded
+from .observed import judge_failure
+
+# A line that has one word of each of these says that a package goes on without its kernels.
+KERNELS = re.compile(
+    r"\b(cuda|gpus?|kernels?|extensions?|ops|native|_C)\b|\.so\b|cpu[- ]only|to (the )?cpu",
+    re.IGNORECASE,
+)
+TURNED_OFF = re.compile(
+    r"(can't|cannot|could not|couldn't|failed to|unable to|skipping) (be )?(load|import)"
+    r"|\bdisabl(ed|ing)\b|turned off|fall(s|ing)?[ -]?back|unavailable|without (gpu|cuda)"
+    r"|(not|n't) (be )?(available|installed|compiled|built|used|loaded)",
+    re.IGNORECASE,
+)
+HARMLESS = re.compile(r"\bload CPU\b|warn\(")  # the latter is the source line under a warning
 
 
 def check_imports(context: DoctorContext) -> Iterator[Finding]:
-    """Yield how each package's import went, and what it printed."""
+    """Yield how each package's import went, what it printed, and whether it sees a GPU."""
     for package in context.asked:
         if not (trial := context.find_trial(package.program)):
             continue
+        yield from _judge_copies(context, package, trial)
         if trial.error:
-            yield _report_import_error(context, package, trial)
+            finding = _supply_module(context, _report_import_error(package, trial), package, trial)
+            yield from _explain(context, finding, trial, package)
             continue
-        yield _judge_binaries(context, package, trial)
+        yield from _judge_binaries(context, package, trial)
         yield from _check_output(package, trial)
+        if trial.no_gpu and context.resolver.hardware.gpus and package.program.groups:
+            finding = package.report("compute.no-gpu", "problem", error=Quote(trial.no_gpu))
+            yield from _explain(context, finding, trial, package)
         for feature, reason in trial.broken.items():
-            version = package.program.version
-            newer = f">{version},<{parse_version(version)[0] + 1}"
-            kind, name = "feature.broken-binding", package.name
-            fixes = [context.install_package(name, newer)]
-            yield report(kind, "problem", feature, package=name, error=Quote(reason)).with_fixes(
-                fixes
-            )
+            version, name = package.program.version, package.name
+            fix = context.install_package(name, f">{version},<{parse_version(version)[0] + 1}")
+            kind, error = "feature.broken-binding", Quote(reason)
+            yield report(kind, "problem", feature, package=name, error=error).with_fixes([fix])
 
 
-def _report_import_error(
+def check_first_imports(context: DoctorContext) -> Iterator[Finding]:
+    """Yield a finding for each module of --import that failed, and for what the others loaded."""
+    trials = context.runner.first_imports if context.runner else {}
+    for module, trial in trials.items():
+        if trial.error:
+            error = Quote(trial.error, trial.type)
+            finding = report("import.module-fails", "problem", module, error=error)
+            finding = _upgrade_bindings(context, finding, trial)
+            yield from map(Finding.as_always_shown, _explain(context, finding, trial, None))
+    # One process imports them all, so the last has seen the most.
+    for trial in [trial for trial in trials.values() if not trial.error][-1:]:
+        yield from judge_loaded(context, trial.observation)
+
+
+def _explain(
+    context: DoctorContext, failure: Finding, trial: Trial, package: InstalledPackage | None
+) -> Iterator[Finding]:
+    """Yield a failure with its evidence, and what the trial was seen to lack."""
+    evidence = _read_evidence(failure, trial)
+    yield replace(failure, evidence=evidence)
+    if failure.status == "problem":
+        yield from judge_failure(context, evidence, package)
+
+
+def _read_evidence(failure: Finding, trial: Trial) -> Evidence:
+    """Return what a trial has shown, as if it had ended with the error that a finding quotes."""
+    ending = f"GPU: {failure.quoted}" if failure.topic == "compute" else failure.quoted
+    status = trial.observation.status or 1
+    return Evidence(replace(trial.observation, status=status, ending=(ending,)), has_gpu=True)
+
+
+def _judge_copies(
     context: DoctorContext, package: InstalledPackage, trial: Trial
-) -> Finding:
+) -> Iterator[Finding]:
+    """Yield the wrong copies that a trial has loaded. If it has worked, only a driver counts."""
+    predicted = {
+        outcome.default.real for outcome in package.outcomes if outcome.matters and outcome.default
+    }
+    for library, copy in read_loaded(context.inventory, trial.observation).items():
+        if (trial.error or copy.artifact is DRIVER) and copy.real not in predicted:
+            finding = judge_copy(context, trial.observation, library, copy)
+            if (finding.status, finding.kind) == ("problem", "mapped.broken"):
+                yield replace(finding, package=package.name)
+
+
+def _report_import_error(package: InstalledPackage, trial: Trial) -> Finding:
     text = trial.error
     if trial.type in ("Crashed", "Died", "Hung", "SystemExit"):
         text += "".join(f", after printing: {line}" for line in _list_lines(trial.stderr)[-1:])
-    finding = package.report("import.fails", "problem", error=Quote(text, trial.type))
-    return guess_fix(context.current, finding, package, trial.type)
+    return package.report("import.fails", "problem", error=Quote(text, trial.type))
 
 
-def _judge_binaries(context: DoctorContext, package: InstalledPackage, trial: Trial) -> Finding:
-    """Return the finding for a package that imports, by the binaries that were loaded then."""
+def _supply_module(
+    context: DoctorContext, failure: Finding, package: InstalledPackage, trial: Trial
+) -> Finding:
+    """Return a failed import with the fix that installs the module that it lacks, if one does."""
+    name, installed = normalise(trial.module), context.installed
+    if name in ("cuda", "cuda-bindings") and not context.target.distributions.build_of(BINDINGS):
+        major = (context.resolved.release or MAJORS[-1:])[0]
+        return failure.with_fixes([context.install_package("cuda-bindings", f"=={major}.*")])
+    if name == "setuptools":  # old releases count on every venv to have it
+        # torch requires Triton, and imports it only to compile.
+        if not context.named and "torch" in installed.askers(package.name):
+            failure = replace(failure, status="skipped")
+        return failure.with_fixes([context.install_package(name, "")])
+    for demand in installed.demands(name):
+        if package.owns(demand.needed_by.name) and name not in installed.by_name:
+            fix = context.install_package(name, demand.specifier)
+            return failure.with_note("requires-absent", name=name).with_fixes([fix])
+    return _upgrade_bindings(context.current, failure, trial)
+
+
+def _upgrade_bindings(context: DoctorContext, failure: Finding, trial: Trial) -> Finding:
+    """Return a failed import with a newer cuda-bindings as its fix, if it lacks a function."""
+    functions = [
+        error.subject for error in trial.observation.errors if error.message is OLD_BINDINGS
+    ]
+    if not (functions and (bindings := context.target.distributions.build_of(BINDINGS))):
+        return failure
+    specifier = f">{bindings.version},<{bindings.cuda[0] + 1}"
+    for library in BINDING_MODULES:
+        if since := release_of(library, functions[0], "bindings"):
+            specifier = f">={format_version(since)},<{since[0] + 1}"
+    failure = failure.with_note("newer-bindings", installed=bindings.version)
+    return failure.with_fixes([context.install_package("cuda-bindings", specifier)])
+
+
+def _judge_binaries(
+    context: DoctorContext, package: InstalledPackage, trial: Trial
+) -> Iterator[Finding]:
+    """Yield the findings for a package that imports, by the binaries that were loaded then."""
     owners = [group.owner for group in package.program.groups if not group.is_backend]
     has_loaded_any = any(context.has_loaded(package.program, path) for path in owners if path)
     for path, error in trial.unloadable.items():
-        if status := rate_unloadable(context, path, error, has_loaded_any):
-            library = os.path.basename(path)
-            return package.report(
-                "import.binary-fails", status, library=library, error=Quote(error)
-            )
-    return package.report("import.works", "ok")
+        if status := _rate_unloadable(context, path, error, has_loaded_any):
+            library, quote = os.path.basename(path), Quote(error)
+            finding = package.report("import.binary-fails", status, library=library, error=quote)
+            yield from _explain(context, finding, trial, package)
+            return
+    yield package.report("import.works", "ok")
+
+
+def _rate_unloadable(
+    context: DoctorContext, path: str, error: str, has_loaded_any: bool
+) -> Status | None:
+    """Return the status for a binary that did not load, or None where that proves nothing.
+
+    The package's own code may prepare for a library, by loading others first or defining symbols.
+    """
+    for lacking in read_errors(error):
+        if lacking.is_missing_file or (
+            lacking.is_foreign and context.is_in_a_wheel(lacking.subject)
+        ):
+            return None  # `check_needs` judges CUDA's libraries
+    is_a_module = not os.path.basename(path).startswith("lib") and not path.endswith(".dll")
+    if is_a_module and not has_loaded_any:
+        return "problem"
+    is_sure = FROM_THE_LOADER.search(error) and (is_a_module or "undefined symbol" not in error)
+    return "warning" if is_sure or error.startswith("it crashed with") else None
 
 
 def _check_output(package: InstalledPackage, trial: Trial) -> Iterator[Finding]:
@@ -70,8 +191,9 @@ def _check_output(package: InstalledPackage, trial: Trial) -> Iterator[Finding]:
     printed = _list_lines(trial.stdout)
     for line in (*_list_lines(trial.stderr), *printed):
         words = re.sub(r"^\S+:\d+: \w*Warning: ", "", line)
-        if is_about_disabled_kernels(words):
-            yield package.report("kernels-off.said", "warning", output=Quote(words))
+        if KERNELS.search(words) and TURNED_OFF.search(words) and not HARMLESS.search(words):
+            finding = package.report("kernels-off.said", "warning", output=Quote(words))
+            yield replace(finding, evidence=_read_evidence(finding, trial))
             return
     # A line with its own version is a greeting, which its authors have meant.
     version = package.program.version.partition("+")[0]
@@ -97,8 +219,33 @@ def check_computations(context: DoctorContext) -> Iterator[Finding]:
             yield package.report("compute.needs-torch", "skipped")
         elif is_for_the_cpu and is_cpu_build_intended(context):
             yield package.report("compute.cpu-build", "skipped")
-        elif error := context.runner.importer.compute(program):
-            quote = Quote(error, error.partition(": ")[0] if "Error: " in error else "")
-            yield package.report("compute.fails", "problem", error=quote)
+        elif (trial := context.runner.importer.compute(program)).error:
+            quote = Quote(trial.error, name_exception([trial.error]))
+            finding = package.report("compute.fails", "problem", error=quote)
+            yield from _explain(context, finding, trial, package)
         else:
             yield package.report("compute.works", "ok")
+
+
+def check_hidden(context: DoctorContext) -> Iterator[Finding]:
+    """Yield a finding for each package that hides the environment's own copy from outside."""
+    target, is_inside = context.target, context.advice.is_in_the_environment
+    if len(set(target.interpreter.prefixes)) == 1 and not target.distributions.conda_prefix:
+        return  # the user site is meant to hide the packages of the system's Python
+    for package in context.asked:
+        first = context.installed.by_name.get(package.name)
+        if first is None or is_inside(first.site):
+            continue
+        sites = filter(is_inside, target.distributions.sites)
+        listed = [wheel for site in sites for wheel in target.distributions.in_site(site, ("",))]
+        if not (own := next((wheel for wheel in listed if wheel.name == first.name), None)):
+            continue
+        entries = target.environ.get("PYTHONPATH", "").split(os.pathsep)
+        kept = [entry for entry in entries if target.fs.real(entry) != target.fs.real(first.site)]
+        kind, fix = "hidden.user-site", Fix("set", variable="PYTHONNOUSERSITE", value="1")
+        if kept != entries:
+            kind, value = "hidden.python-path", os.pathsep.join(kept)
+            fix = Fix("set" if value else "unset", variable="PYTHONPATH", value=value)
+        elif not first.site.startswith(target.interpreter.call(find_user_base)):
+            continue
+        yield package.report(kind, "warning", path=first.site, own=own.version).with_fixes([fix])

@@ -23,6 +23,15 @@ from ..loader_cache import LDCONFIG, find_uncached, has_own_copy
 # These show which release is in use. nvJitLink does not, since its newest version is installed
 # beside any release of its major.
 TELL_THE_RELEASE = (NVRTC, row("cudart"), RUNTIME_HEADERS)
+BARE_ENVIRONMENT = {
+    "cuda-pathfinder-kit",
+    "packaging",
+    "platformdirs",
+    "pip",
+    "setuptools",
+    "tomli",
+    "wheel",
+}
 
 
 def report_wrong_setting(error: ConfigError) -> Finding:
@@ -43,6 +52,8 @@ def check_release(context: DoctorContext) -> Iterator[Finding]:
         # If only packages need CUDA, the verdict of each says what that one lacks.
         is_needed = context.is_wanted(NVRTC) and not _needs_only_the_driver(context)
         fixes = context.install(JIT, resolved.release[:1]) if is_needed else []
+        # An environment that is in use, with no package for CUDA, has not asked for a toolkit.
+        is_needed &= bool(context.packages) or context.installed.by_name.keys() <= BARE_ENVIRONMENT
         yield report("release.none", "problem" if is_needed else "skipped").with_fixes(fixes)
 
 

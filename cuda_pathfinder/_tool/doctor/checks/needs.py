@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from cuda_pathfinder._catalog import LINKER, NVRTC, NVVM, Artifact
+from cuda_pathfinder._catalog.consumers import TORCH
 from cuda_pathfinder._gpu.fit import fits
+from cuda_pathfinder._tool.fix.installers import own_package
+from cuda_pathfinder._tool.observe.observation import Observation
 from cuda_pathfinder._versions import is_different
 from cuda_pathfinder.integrations.programs import Outcome, Program
 from cuda_pathfinder.integrations.sentences import wanted_name
@@ -19,7 +23,6 @@ from ..finding import (
     Status,
     problem_if,
 )
-from ..guesses.source_text import is_loaded_by, opens_its_plugins
 from ..package import InstalledPackage
 from ..preloading import enable_if_possible, expose_copies, note_obstacle
 from ..supply import bring_into_sight, find_unopened, list_uncached, supply_missing
@@ -116,14 +119,43 @@ def _is_here_for_the_cpu(context: DoctorContext, package: InstalledPackage) -> b
 def _check_unseen(context: DoctorContext, package: InstalledPackage) -> Iterator[Finding]:
     """Yield the findings for libraries that are there, and that the loader would not take."""
     has_hooks = context.target.interpreter.has_hooks
-    for unseen in _group_by_culprit(_list_unseen(context, package)):
+    outcomes = _list_unseen(package, package.outcomes)
+    unknown = [outcome for outcome in outcomes if _may_load_itself(context, package, outcome)]
+    if unknown:
+        yield _report_outcomes(package, "needs.unknown", "skipped", unknown)
+    for unseen in _group_by_culprit(outcome for outcome in outcomes if outcome not in unknown):
         of_plugins = list(filter(package.needs_loader_path, unseen))  # no hook sees C open those
         others = [outcome for outcome in unseen if outcome not in of_plugins]
         if others and not has_hooks:
             finding = _report_unseen(package, "needs", "problem", others)
             yield note_obstacle(context, finding).with_fixes(expose_copies(context, others))
-        if of_plugins and not (has_hooks and opens_its_plugins(context, package)):
+        if of_plugins:
             yield _report_for_c(context, package, of_plugins, "problem")
+
+
+def _may_load_itself(context: DoctorContext, package: InstalledPackage, outcome: Outcome) -> bool:
+    """Return whether a package's own code may load a copy first, and no run has shown otherwise.
+
+    That is likely where it requires the copy's wheel or our package, or another binary finds it.
+    """
+    program, soname, seen = package.program, outcome.need.soname, package.observation
+    if seen and (seen.status or context.evidence):
+        return False
+    misses = [miss for miss in seen.not_found if miss.name == soname] if seen else []
+    if any(not os.path.basename(miss.needed_by or "").startswith("lib") for miss in misses):
+        return False  # an extension module has failed to load
+    wheel = outcome.rescue.package if outcome.rescue else ""
+    if (
+        program.consumer not in (None, TORCH)
+        or outcome.default
+        or outcome.need.artifact.is_part_of_driver
+    ):
+        return False
+    askers = context.installed.askers(wheel) | context.installed.askers(own_package.NAME)
+    if package.name in askers or (program.after and program.after.distribution in askers):
+        return True
+    siblings = [binary for binary in program.binaries if soname in binary.image.needed]
+    return any(context.target.loader.find(soname, binary) for binary in siblings)
 
 
 def _report_unseen(
@@ -146,8 +178,9 @@ def check_optional_needs(context: DoctorContext) -> Iterator[Finding]:
             unseen.setdefault(rescue.program, []).extend(rescue.outcomes)
     for program, outcomes in unseen.items():
         package = context.make_package(program)
-        left = [outcome for outcome in outcomes if not is_loaded_by(context, package, outcome)]
-        left = [outcome for outcome in left if not package.is_disproved(outcome)]
+        loaded = {library.name for library in (package.observation or Observation()).loaded}
+        left = [o for o in _list_unseen(package, outcomes) if o.need.soname not in loaded]
+        left = [outcome for outcome in left if not _may_load_itself(context, package, outcome)]
         for alike in _group_by_culprit(left):
             yield _report_for_c(context, package, alike, "warning")
 
@@ -160,9 +193,10 @@ def _group_by_culprit(outcomes: Iterable[Outcome]) -> list[list[Outcome]]:
     return list(groups.values())
 
 
-def _list_unseen(context: DoctorContext, package: InstalledPackage) -> list[Outcome]:
-    unseen = [outcome for outcome in package.outcomes if outcome.matters and outcome.rescue]
-    return [outcome for outcome in unseen if not is_loaded_by(context, package, outcome)]
+def _list_unseen(package: InstalledPackage, outcomes: Iterable[Outcome]) -> list[Outcome]:
+    """Return the outcomes that have a copy out of sight. A finder loads a library's links first."""
+    unseen = [outcome for outcome in outcomes if outcome.matters and outcome.rescue]
+    return [outcome for outcome in unseen if not (package.program.has_finder and outcome.parent)]
 
 
 def _report_for_c(

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator
 
-from cuda_pathfinder._catalog import Artifact, row
+from cuda_pathfinder._catalog import Artifact
 from cuda_pathfinder._catalog.packages import major_by_name
 from cuda_pathfinder._gpu.fit import fits
 from cuda_pathfinder._model import Requirement
@@ -17,13 +17,10 @@ from cuda_pathfinder.integrations.programs import Group, Program
 from cuda_pathfinder.integrations.programs.groups import guess_opened
 
 from ..context import DoctorContext
+from ..evidence import OPTIONAL_LIBRARIES
 from ..finding import (
     Finding,
 )
-
-# A package looks for these to profile, to span several GPUs or to read files faster, and does its
-# ordinary work without them.
-FOR_EXTRAS = frozenset(map(row, ("cupti", "nvtx", "nccl", "nvshmem_host", "cufile", "cudla")))
 
 
 def check_opened(context: DoctorContext) -> Iterator[Finding]:
@@ -42,7 +39,7 @@ def check_opened(context: DoctorContext) -> Iterator[Finding]:
         names = [group.needs[0].soname for group in absent]
         finding = package.report("opens.absent", "warning", library=names[0], libraries=names)
         fixes = [_install(context, program, group) for group in absent]
-        yield finding.with_fixes(fixes)
+        yield finding.with_fixes(fixes).as_optional()  # only a run could tell whether it does
 
 
 def _is_a_library_of_nvidias(program: Program) -> bool:
@@ -63,7 +60,7 @@ def _list_absent(context: DoctorContext, program: Program) -> list[Group]:
     alternatives: dict[Artifact, list[Group]] = {}
     for group in guess_opened(context.inventory, own):
         artifact = group.needs[0].artifact
-        if not (artifact.is_part_of_driver or artifact in FOR_EXTRAS | bundled | linked):
+        if not (artifact.is_part_of_driver or artifact in OPTIONAL_LIBRARIES | bundled | linked):
             alternatives.setdefault(artifact, []).append(group)
 
     absent = []

@@ -30,7 +30,6 @@ from ..finding import (
     Quote,
     problem_if,
 )
-from ..guesses.failed_imports import OF_A_TORCH_MISMATCH
 from ..moves import give_torch_a_gpu
 from ..package import InstalledPackage
 from .majors import is_built_for_wrong_major
@@ -59,8 +58,7 @@ def _check_extension(
     # The C++ interface changes with each release, also where no symbol shows it.
     if not mismatch and (not pin or _has_loaded(context, program)):
         return
-    trial = context.find_trial(program)
-    is_sure = bool(mismatch or (trial and OF_A_TORCH_MISMATCH.search(trial.error)))
+    is_sure = bool(mismatch or (package.observation and package.observation.status))
     kind = "torch-build.pinned" if pin else "torch-build.other"
     finding = package.report(kind, problem_if(is_sure), pin=pin, torch=torch.version)
     finding = replace(finding, notes=(mismatch,) if mismatch else ())

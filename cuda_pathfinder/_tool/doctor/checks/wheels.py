@@ -100,8 +100,8 @@ def _check_wheel(
         is_contested = any(vars(claim) != vars(entry) for claim in claims.values())
         is_newer = _read_mtime(target, path) > _read_mtime(target, record_path)
         with_hash = is_suspect or is_contested or is_newer
-        if (is_nvidias or claims) and (damage := _find_damage(target, path, entry, with_hash)):
-            writers = [other for other in claims if not _find_damage(target, path, claims[other])]
+        if (is_nvidias or claims) and (damage := find_damage(target, path, entry, with_hash)):
+            writers = [other for other in claims if not find_damage(target, path, claims[other])]
             if not writers:
                 damaged.append((path, damage))
             elif is_binary_name(file) or library_of(os.path.basename(file), target.windows):
@@ -114,7 +114,7 @@ def _check_wheel(
     return finding.with_fixes([_reinstall(context, wheel)])
 
 
-def _find_damage(
+def find_damage(
     target: Target, path: str, entry: RecordEntry, with_hash: bool = True
 ) -> Note | None:
     """Return how a file differs from its line of a RECORD, or None if it does not."""

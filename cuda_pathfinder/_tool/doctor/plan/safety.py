@@ -13,7 +13,7 @@ from cuda_pathfinder._tool.fix.availability import rivals_of, stem_of
 from cuda_pathfinder._tool.fix.fixes import Fix, Wanted, names_in, packages_in
 from cuda_pathfinder._tool.fix.safety import Unsafe, narrow
 
-from ..context import DoctorContext
+from ..context import EVALUATE_ENV, DoctorContext
 
 # These require each other in any version, so installing one of them moves no other package.
 TOOLKIT_WHEELS = {
@@ -32,7 +32,7 @@ class Safety:
 
     def make_safe(self, fixes: list[Fix]) -> list[Fix]:
         """Return the fixes with the steps and the bounds that make them safe, or raise Unsafe."""
-        if any(fix.action == "evaluate" for fix in fixes) and not self._will_have_nvcc(fixes):
+        if EVALUATE_ENV in fixes and not self._will_have_nvcc(fixes):
             raise Unsafe("unsafe.no-nvcc")
         has = self._installed.has
         brought = [Wanted(name) for fix in fixes for name in fix.brings]

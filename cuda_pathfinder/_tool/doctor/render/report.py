@@ -28,7 +28,7 @@ class PackageResult(Record):
     cuda_version: tuple[int, ...] | None
     status: Literal["ok", "warning", "problem"]
     findings: tuple[str, ...]
-    tried: Literal["read", "imported", "computed"]
+    tried: Literal["read", "failed", "imported", "computed"]
 
 
 class Report(Record):

@@ -9,6 +9,7 @@ from cuda_pathfinder._explain.copies import describe_copy, describe_origin
 from cuda_pathfinder._explain.sentences import describe_fault, describe_rejection, describe_release
 from cuda_pathfinder._model import Candidate, Fault, Origin, Release
 from cuda_pathfinder._records import Gpu
+from cuda_pathfinder._tool.observe.messages import Message
 from cuda_pathfinder._tool.sentences import join_names
 from cuda_pathfinder._versions import format_version
 from cuda_pathfinder.integrations.sentences import describe_gpus
@@ -45,6 +46,8 @@ class Wording(Formatter):
             case list():
                 names = [self.format_field(item) for item in value]
                 return ", ".join(names) if format_spec or not names else join_names(names)
+            case Message():
+                return f"{value.meaning} {value.fix}".strip().rstrip(".")
             case Gpu():
                 return self.format_field([value])
             case tuple():

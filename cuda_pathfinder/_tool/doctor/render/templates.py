@@ -68,17 +68,31 @@ FINDINGS = {
     "needs.not-cuda": (
         "{subject} is not a CUDA library, so only packages that use CUDA were checked"
     ),
-    "needs.named-met": "A program that asks the loader for {library} gets it",
-    "needs.named-missing": (
-        "A program that asks the loader for {library} fails, as it is not installed"
+    "needs.unknown": (
+        "{package} may load {libraries} by itself, which the loader does not find. Only a run can "
+        "tell"
     ),
-    "needs.named-unseen": "The loader does not find {library}, although {copy} is installed",
-    "needs.named-wrong-copy": "A program that asks the loader for {library} gets the wrong copy",
+    "needs.named-met": "A program that asks the loader for {library} gets it",
+    "needs.named-missing": "{asker} asks the loader for {library}, which is not installed",
+    "needs.named-by-path": "{asker} opens {path}, which does not exist",
+    "needs.named-unseen": (
+        "{asker} asks the loader for {library}, which it does not find, although {copy} is "
+        "installed"
+    ),
+    "needs.named-wrong-copy": "{asker} asks the loader for {library}, and gets the wrong copy",
+    "build.missing": "The build needs {subject}, and no installed part of CUDA supplies it",
+    "build.unseen": "The build cannot see {subject}, although {found} is installed",
+    "hidden.user-site": (
+        "{package} in the user site, {path}, hides this environment's own {subject} {own}"
+    ),
+    "hidden.python-path": (
+        "{package} in {path}, on PYTHONPATH, hides this environment's own {subject} {own}"
+    ),
     "loader-path.unseen": "{package} cannot see {libraries}, although a usable copy is installed",
     "loader-path.wrong-copy": "{package} needs {libraries}, but gets the wrong copy",
     "opens.absent": "{package} may open {libraries}, but no copy is installed",
-    "links.absent": "{package} needs {libraries}, which the loader does not find",
-    "links.too-old": "{package} needs a newer {libraries} than the loader gives it",
+    "links.absent": "{asker} needs {library}, which the loader does not find",
+    "links.too-old": "{asker} needs a newer {library} than the loader gives it",
     "binary.none": "{package} has no binary for torch's CUDA {cuda} ({library})",
     "binary.unknown-override": (
         "{package} has no kernels, because {variable}='{value}' names none of its binaries "
@@ -250,9 +264,18 @@ FINDINGS = {
     "compute.fails": "{package} does not compute on the GPU: {error}",
     "compute.needs-torch": "{package} needs torch for CUDA to launch a kernel",
     "compute.cpu-build": "{package} is the build for the CPU",
-    "mapped.none": "The import loaded no CUDA library",
+    "compute.no-gpu": "{package} imports, but sees no GPU: {error}",
+    # What a process was seen to do
+    "command.works": "The command works",
+    "command.runs": "The process is running",
+    "command.fails": "The command has failed with {how}",
+    "command.gives-up": "The command has gone on without the GPU, and said: {output}",
+    "mapped.none": "No CUDA library was loaded",
     "mapped.sound": "{copy} is loaded",
-    "mapped.broken": "{path} is loaded, and {fault}",
+    "mapped.broken": "{asker} gets {path} ({why}), which cannot be used: {reason}",
+    "mapped.older": "{asker} gets {copy} by {why}, and {reason}",
+    "mapped.elsewhere": "{path} is loaded, and cannot be used: {reason}",
+    "mapped.replaced": "{path} is loaded, and {reason}. Only a restart loads the new one",
     "mapped-twice.loaded": "{copy} and {other} are both loaded",
     "unfinished-fix.found": (
         "A fix was left unfinished, so the environment may be half changed. Run `doctor --fix`, "
@@ -276,6 +299,12 @@ NOTES = {
         "On a data-centre GPU, NVIDIA's cuda-compat on the image's loader path may serve too"
     ),
     "no-options": "No extra or optional group was included",
+    "last-error": "Its last error is: {error}",
+    "usually": "{meaning}",
+    "not-cudas": "Nothing that was seen points to CUDA",
+    "not-named": "The error does not name that library, so the cause may be another",
+    "command-must-set": "The command sets {name} itself, so change it there, to '{value}'",
+    "command-must-unset": "The command sets {name} itself, so remove that from it",
     "used-instead": "{other} is used instead",
     "pinned": "{name} asks for it",
     "by-extra": "Its extra {extra} asks for that",
@@ -365,6 +394,10 @@ NOTES = {
     "lack.named-compiler": "CC='{value}' names no program",
     "lack.c-headers": "{compiler} has no {header}",
     "lack.python-headers": "there is no {header} in {directory}",
+    "asker.unknown": "The program",
+    "ended.status": "exit status {number}",
+    "ended.signal": "signal {number} ({name})",
+    "loaded.hides": "that hides this environment's newer {other}",
     "loaded.replaced": "that file has been replaced or removed since",
     "loaded.unusable": "{name} cannot use it: {reason}",
     "option.cuda": "CUDA {cuda}",

@@ -74,6 +74,13 @@ def find_site_packages() -> str:
     return sysconfig.get_path("purelib")
 
 
+def find_user_base() -> str:
+    """Return the directory that holds the user site, such as ~/.local."""
+    import site
+
+    return site.getuserbase()
+
+
 def find_include_directory() -> str:
     """Return the directory where a build looks for Python.h."""
     import sysconfig

@@ -1,0 +1,121 @@
+"""Links each failure that was observed to the findings that explain it.
+
+A finding that quotes a failure carries its `Evidence`. The other findings come from checks that
+know nothing of that failure, and they explain it only if the program has met what they describe.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from cuda_pathfinder._tool.observe.observation import Gap
+
+from .context import DoctorContext
+from .evidence import Evidence
+from .finding import Finding
+from .symptoms import Symptom
+
+# These say what the loader would do. Where its log is there, that tells better.
+PREDICTIONS = ("needs", "loader-path", "opens", "stub-driver", "wrong-driver", "file")
+ABOUT_NEEDS = ("needs", "loader-path", "requirements")
+
+
+def link_failures(context: DoctorContext, findings: Sequence[Finding]) -> list[Finding]:
+    """Return the findings, in which the failure of each trial names its cause."""
+    hidden = {finding.package: finding for finding in findings if finding.topic == "hidden"}
+    linked = []
+    for finding in findings:
+        if finding.is_fault and (hider := hidden.get(finding.package, finding)) is not finding:
+            # An installer would change the environment's copy, which is not the one at fault.
+            finding = replace(finding.with_fixes([]), cause=hider.id)
+        elif finding.topic == "hidden":
+            own = [other for other in findings if other.package == finding.package]
+            finding = finding.as_optional(all(other.status != "problem" for other in own))
+        elif finding.evidence and finding.package and finding.is_fault and not finding.fixes:
+            finding = _link_trial(context, finding, finding.evidence, findings)
+        linked.append(finding)
+    return linked
+
+
+def _link_trial(
+    context: DoctorContext, failure: Finding, evidence: Evidence, findings: Sequence[Finding]
+) -> Finding:
+    package = context.package_of(failure.package)
+    names = {failure.package, "torch" if package and package.program.after else failure.package}
+    suspects = [
+        finding
+        for finding in findings
+        if finding.package in names or not context.package_of(finding.package)
+    ]
+    if cause := next(iter(_find_causes(context, evidence, suspects)), None):
+        is_intended = failure.kind == "compute.no-gpu" and cause.status == "warning"
+        status = "warning" if is_intended else failure.status
+        return replace(failure, cause=cause.cause or cause.id, status=status)
+    if failure.kind == "compute.no-gpu":  # the driver starts, and nothing is known to be wrong
+        failure = replace(failure, status="skipped")
+    return failure if failure.topic == "kernels-off" else failure.with_note("cause-unknown")
+
+
+def select_for_command(
+    context: DoctorContext, evidence: Evidence, findings: Sequence[Finding]
+) -> list[Finding]:
+    """Return how a watched command or process did, and only those findings that it has met."""
+    ending = next((finding for finding in findings if finding.topic == "command"), None)
+    causes = _find_causes(context, evidence, findings)
+    causes += [finding for finding in findings if finding.id in {cause.cause for cause in causes}]
+    selected = []
+    for finding in findings:
+        if finding in causes and finding.is_fault:
+            selected.append(replace(finding, status="problem"))
+        elif finding.is_fault and finding.is_observed and evidence.observation.status is None:
+            selected.append(finding)
+        elif finding.is_fault and finding.is_observed:  # it was there, and did no harm this time
+            selected.append(replace(finding, status="warning").as_optional())
+    if ending is None:  # it is ignored
+        return selected
+    if causes:
+        ending = replace(ending, cause=causes[0].cause or causes[0].id)
+    elif ending.is_fault and not (evidence.errors or evidence.has_crashed):
+        ending = replace(ending, status="skipped").with_note("not-cudas")
+    elif ending.is_fault:
+        ending = _add_usual_meaning(ending, evidence)
+    return [*selected, ending]
+
+
+def _add_usual_meaning(ending: Finding, evidence: Evidence) -> Finding:
+    """Return a failure that has no known cause, with what its error usually means."""
+    ending = ending.with_note("cause-unknown")
+    for error in evidence.exact_errors[:1]:
+        if not error.message.findings:  # the error says it all, as when the memory is full
+            ending = replace(ending, notes=())
+        ending = ending.with_note("usually", meaning=error.message)
+    return ending
+
+
+def _find_causes(
+    context: DoctorContext, evidence: Evidence, findings: Sequence[Finding]
+) -> list[Finding]:
+    """Return the findings that explain a failure, the most direct first."""
+    faults = [finding for finding in findings if finding.is_fault and not finding.evidence]
+    causes = [finding for finding in faults if finding.explains is evidence]
+    if not evidence.may_be_cudas:
+        return causes
+    for package in context.asked:
+        if any(package.lacks(miss.name) for miss in evidence.misses):
+            of_needs = [finding for finding in faults if finding.topic in ABOUT_NEEDS]
+            causes += [finding for finding in of_needs if package.owns(finding.package)]
+    if any(miss.name.startswith("libcuda.so") for miss in evidence.misses):
+        causes += [finding for finding in faults if finding.id == "driver"]
+
+    files = set(map(context.target.fs.real, evidence.observation.files))
+    met = [fault for fault in faults if fault.path and context.target.fs.real(fault.path) in files]
+    confirmed = [finding for error in evidence.errors for finding in Symptom(error).select(faults)]
+    if Gap.NO_LOADER_LOG not in evidence.observation.gaps:
+        confirmed = [found for found in confirmed if found in met or found.topic not in PREDICTIONS]
+    exact = evidence.exact_errors
+    is_explained = causes or confirmed or not any(error.message.findings for error in exact)
+    if exact and is_explained:
+        return causes + confirmed
+    # No error points at these, so only what is sure to fail counts.
+    return causes + [finding for finding in met if finding.status == "problem"] + confirmed

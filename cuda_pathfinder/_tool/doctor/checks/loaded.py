@@ -1,0 +1,170 @@
+"""Judges the CUDA libraries that a process was seen to load."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from cuda_pathfinder import _model
+from cuda_pathfinder._catalog import DRIVER
+from cuda_pathfinder._catalog.packages import CUDNN
+from cuda_pathfinder._model import Candidate, Requirement
+from cuda_pathfinder._resolve.rules import find_conflicts
+from cuda_pathfinder._search.identity import check_file
+from cuda_pathfinder._tool.fix.fixes import Fix
+from cuda_pathfinder._tool.observe.observation import LoadedLibrary, Observation, identify_library
+from cuda_pathfinder._versions import is_older
+from cuda_pathfinder.integrations.programs import Group, Outcome, Program
+
+from ..context import DoctorContext
+from ..finding import Fact, Finding, Note, Rejected, problem_if, report
+from ..package import InstalledPackage, read_loaded
+from ..supply import bring_into_sight
+from .layout import note_conflict
+
+
+def check_restart(context: DoctorContext) -> Iterator[Finding]:
+    """Yield a problem for each wrong copy that the caller of `doctor()` cannot get rid of."""
+    caller = context.request.caller
+    if not (context.runner and caller) or context.request.elsewhere:
+        return
+    reasons = {
+        finding.path: finding.facts.get("reason") or finding.facts["conflict"]
+        for finding in judge_loaded(context, caller)
+        if finding.kind in ("mapped.broken", "mapped.replaced", "linker-too-old.conflict")
+    }
+    for package in context.asked:
+        for outcome in InstalledPackage(
+            package.program, context.resolver, lambda _: caller
+        ).outcomes:
+            if outcome.rejection and outcome.default and outcome.default.path in caller.files:
+                rejected = Rejected(outcome.rejection, outcome.default, outcome.need)
+                facts: dict[str, Fact] = {"name": package.label, "reason": rejected}
+                reasons.setdefault(outcome.default.path, Note("loaded.unusable", facts))
+    for path, reason in reasons.items():
+        yield report("restart.wrong-copy", "problem", path=path, reason=reason).as_always_shown()
+
+
+def judge_loaded(context: DoctorContext, observation: Observation) -> Iterator[Finding]:
+    """Yield a finding for each loaded copy, and for each pair that does not go together."""
+    copies = read_loaded(context.inventory, observation)
+    findings = [
+        *_judge_unreadable(context, observation),
+        *_judge_pairs(context, [*copies.values()]),
+    ]
+    findings += [judge_copy(context, observation, library, copies[library]) for library in copies]
+    if not observation.loaded:
+        findings.append(report("mapped.none", "ok"))
+    return (replace(finding, is_observed=True, is_always_shown=True) for finding in findings)
+
+
+def _judge_unreadable(context: DoctorContext, observation: Observation) -> Iterator[Finding]:
+    """Yield the findings for files that are no longer there, or are in another container."""
+    for library in observation.loaded:
+        artifact, path = identify_library(library.path), library.path
+        if artifact and library.is_replaced:
+            reason = Note("loaded.replaced")
+            yield report("mapped.replaced", "warning", artifact.name, path=path, reason=reason)
+        elif artifact and observation.root:
+            _, fault = check_file(context.target, observation.root + path, artifact)
+            if fault:
+                yield report("mapped.elsewhere", "problem", artifact.name, path=path, reason=fault)
+
+
+def judge_copy(
+    context: DoctorContext, observation: Observation, library: LoadedLibrary, copy: Candidate
+) -> Finding:
+    """Return whether a loaded copy will do for the binary that has asked for it."""
+    name, binary = copy.artifact.name, context.read_binary(library.needed_by)
+    need = Requirement(copy.artifact, soname=library.name, needed_by=binary)
+    # An older copy that a variable puts before the environment's own is never what was meant.
+    if library.why in ("LD_LIBRARY_PATH", "LD_PRELOAD") and not copy.origin.own:
+        for own in context.copies(copy.artifact):
+            if (
+                own.origin.own
+                and own.answers_to(library.name)
+                and is_older(copy.numbers, own.numbers[:2])
+            ):
+                need = _model.replace(need, oldest=own.numbers[:2])
+    program = Program(name, [Group([need], copy.cuda[:1])])
+    package = InstalledPackage(program, context.resolver, lambda _: observation)
+    outcome = package.groups[0][1][0]
+    if not (outcome.rejection and outcome.default and outcome.default.real == copy.real):
+        return report("mapped.sound", "ok", name, copy=copy)
+
+    loaded = read_loaded(context.inventory, observation).values()
+    has_other_driver = copy.artifact is DRIVER and any(
+        other.artifact is DRIVER and other.real != copy.real and not other.fault for other in loaded
+    )
+    finding = report(
+        "mapped.broken",
+        problem_if(not has_other_driver),
+        name,
+        package=context.find_owner(library.needed_by),
+        copy=copy,
+        variable=copy.origin.variable,
+        cause=copy.directory,
+        asker=context.describe_asker(library.needed_by),
+        why=copy.origin,
+        reason=Rejected(outcome.rejection, copy, need),
+    )
+    if outcome.rejection.code == "older-than-required" and outcome.rescue:
+        reason = Note("loaded.hides", {"other": outcome.rescue})
+        finding = replace(finding, kind="mapped.older", facts={**finding.facts, "reason": reason})
+    return finding.with_fixes([_avoid(context, library, copy, package, outcome)])
+
+
+def _avoid(
+    context: DoctorContext,
+    library: LoadedLibrary,
+    copy: Candidate,
+    package: InstalledPackage,
+    outcome: Outcome,
+) -> Fix | None:
+    """Return the fix after which a program gets a better copy than the one that it has loaded."""
+    if library.why == "LD_PRELOAD":
+        entries = re.split("[ :]", context.target.environ.get("LD_PRELOAD", ""))
+        kept = ":".join(entry for entry in entries if os.path.basename(entry) != library.name)
+        return Fix("set" if kept else "unset", variable="LD_PRELOAD", value=kept)
+    if copy.fault and copy.package:
+        return context.advice.repair(copy)
+    # Other packages may need the rest of that directory, so the better copy goes before it.
+    is_searched = library.why != "path" and not copy.artifact.is_part_of_driver
+    better = bring_into_sight(context, package, outcome) if is_searched else None
+    return better or context.drop_from_loader_path(copy.directory)
+
+
+def _judge_pairs(context: DoctorContext, loaded: Sequence[Candidate]) -> Iterator[Finding]:
+    copies = [copy for copy in loaded if copy.artifact.is_public and not copy.fault]
+    drop, has_a_mix = context.drop_from_loader_path, False
+    for index, copy in enumerate(copies):
+        for conflict in find_conflicts(copy, copies[index + 1 :]):
+            # Two majors may well live side by side, so they get one warning in all.
+            is_a_mix = conflict.kind == "mixed-majors"
+            if not (is_a_mix and has_a_mix):
+                status, note = problem_if(not is_a_mix), note_conflict(context, conflict)
+                kind = f"{conflict.kind}.conflict"
+                finding = report(kind, status, copy=conflict.copy, conflict=note)
+                yield finding.with_fixes([context.resolve(conflict)])
+            has_a_mix |= is_a_mix
+        # WSL's driver in `lib` opens the one in `drivers`.
+        wsl = copy.artifact.is_part_of_driver and context.target.hardware.wsl_directory(
+            copy.artifact
+        )
+        for other in copies[:index]:
+            are_wsls = wsl and copy.real.startswith(wsl) and other.real.startswith(wsl)
+            if other.artifact is copy.artifact and not (
+                are_wsls or copy.is_of_another_major(other)
+            ):
+                fix = drop(copy.directory) or drop(other.directory)
+                yield report("mapped-twice.loaded", "warning", copy=copy, other=other).with_fixes(
+                    [fix]
+                )
+
+    cudnn = {copy.real_directory: copy for copy in loaded if copy.artifact.package is CUDNN}
+    if len(cudnn) > 1 and len({copy.soname.rpartition(".so")[2] for copy in cudnn.values()}) == 1:
+        directories, last = sorted(cudnn), [*cudnn.values()][-1]
+        finding = report("split-family.loaded", "problem", path=last.path, directories=directories)
+        yield finding.with_fixes([next(filter(None, map(drop, directories)), None)])

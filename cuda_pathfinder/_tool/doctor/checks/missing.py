@@ -1,0 +1,206 @@
+"""Explains why a program did not find a CUDA library, a header or a tool, and how it would."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+
+from cuda_pathfinder import _model
+from cuda_pathfinder._catalog import PARTS, Artifact, find_row, library_of, row
+from cuda_pathfinder._gpu.fit import fits
+from cuda_pathfinder._model import Requirement
+from cuda_pathfinder._tool.env import selection
+from cuda_pathfinder._tool.fix.fixes import Fix
+from cuda_pathfinder._tool.observe.errors import Error
+from cuda_pathfinder._tool.observe.observation import MissingLibrary, identify_library
+from cuda_pathfinder._versions import Version, abi_of, is_binary_name
+from cuda_pathfinder.integrations.programs import Group, Program
+from cuda_pathfinder.integrations.programs.groups import GroupReader, find_major
+
+from ..context import USE_TOOLKIT, DoctorContext
+from ..evidence import Evidence
+from ..finding import Finding, Fixes, report
+from ..package import InstalledPackage
+from ..preloading import expose_copies
+from ..supply import bring_into_sight, supply_missing
+from .needs import note_wrong_copies
+
+SAYS_IT_IS_MISSING = re.compile(
+    r"no such|not (be )?(found|find|set|exist|installed|recognized)|can(no)?t (find|open)"
+    r"|couldnt find|unable to (find|locate)|missing|not open",
+    re.IGNORECASE,
+)
+
+
+def check_named(context: DoctorContext) -> Iterator[Finding]:
+    """Yield, for `explain`, whether a program here would get what some errors name."""
+    yield from judge_tools(context, context.request.errors)
+    for error in context.request.errors:
+        name = error.subject
+        if error.is_foreign and is_binary_name(name):
+            yield report("needs.not-cuda", "skipped", name)
+        elif finding := _judge_miss(context, MissingLibrary(name), None):
+            # If the installed packages get it by their own paths, the error is probably not theirs.
+            outcomes = [outcome for package in context.packages for outcome in package.outcomes]
+            is_had = any(outcome.is_fine and name in outcome.need.soname for outcome in outcomes)
+            yield replace(finding, status="skipped") if is_had and finding.is_fault else finding
+
+
+def judge_misses(
+    context: DoctorContext, evidence: Evidence, package: InstalledPackage | None
+) -> Iterator[Finding]:
+    """Yield a finding for each library whose absence counts. A program may try several names."""
+    alternatives: dict[Artifact | None, list[MissingLibrary]] = {}
+    for miss in evidence.misses:
+        alternatives.setdefault(identify_library(miss.name), []).append(miss)
+    for misses in alternatives.values():
+        best = max(misses, key=lambda miss: _rank(context, miss))
+        if (finding := _judge_miss(context, best, package)) and finding.is_fault:
+            yield finding if evidence.is_named(best) else finding.with_note("not-named")
+
+
+def _rank(context: DoctorContext, miss: MissingLibrary) -> tuple[bool, ...]:
+    """Return a key that is largest for the name that is the simplest to supply."""
+    artifact = identify_library(miss.name)
+    if artifact is None:
+        return ()
+    major = artifact.major_in(miss.name)
+    is_installed = any(copy.answers_to(miss.name) for copy in context.copies(artifact))
+    suits = not major or fits((major,), context.resolver.hardware)
+    is_of_our_major = (major,) == context.resolved.release[:1]
+    return not miss.directory, is_installed, suits, is_of_our_major, bool(abi_of(miss.name))
+
+
+def _judge_miss(
+    context: DoctorContext, miss: MissingLibrary, tried: InstalledPackage | None
+) -> Finding | None:
+    """Return the finding for a library that is asked for, unless another check has one."""
+    name = miss.name
+    artifact = library_of(name, context.target.windows) or (
+        find_row(name) if name.isalpha() else None
+    )
+    if artifact is PARTS["cudnn_*"]:  # a part is installed and loaded with its front library
+        artifact, name = row("cudnn"), re.sub(r"_[a-z_]+", "", name, count=1)
+    if artifact is None or artifact.kind != "library":
+        return None
+    if artifact.is_part_of_driver and artifact not in context.resolved.chosen:
+        return None
+    if any(package.lacks(name) for package in ([tried] if tried else context.used)):
+        return None
+
+    owner = tried.name if tried else context.find_owner(miss.needed_by)
+    asker = context.describe_asker(miss.needed_by)
+    finding = report(
+        "needs.named-missing",
+        "problem",
+        owner or miss.name,
+        package=owner,
+        library=name,
+        asker=asker,
+    )
+    package = context.package_of(owner)
+    release = (package and package.program.cuda) or context.resolved.release[:1]
+    if miss.directory:
+        return replace(finding, kind="needs.named-by-path", path=os.path.join(miss.directory, name))
+    if abi_of(name) or name.endswith(".dll"):
+        need = Requirement(artifact, soname=name, needed_by=context.read_binary(miss.needed_by))
+        return _judge_soname(context, finding, need, release, miss.needed_by)
+
+    # Wheels have no file without a version in its name, and the tree of `env` has.
+    link = USE_TOOLKIT if "." in name else None
+    if not (copy := context.resolved.chosen.get(artifact)):
+        install = context.advice.install(artifact, release)
+        return finding.with_fixes([install, install and link])
+    if not link or context.target.loader.find(name, None):
+        return None
+    finding = replace(finding, kind="needs.named-unseen", facts={"asker": asker, "copy": copy})
+    return finding.with_fixes([None if artifact.is_part_of_driver else link])
+
+
+def _judge_soname(
+    context: DoctorContext, finding: Finding, need: Requirement, release: Version, asker: str | None
+) -> Finding:
+    """Return the finding for a versioned name, by what the loader gives for it and its links."""
+    binary, has_hooks = need.needed_by, context.target.interpreter.has_hooks
+    groups = [Group([need], find_major([need]) or release)]
+    if binary and need.is_linked:  # the loader has stopped at the first of the links that it lacks
+        groups = GroupReader(context.inventory, ()).read_links(binary) or groups
+    # The hooks see an import and a call of ctypes, but not what C code opens.
+    is_by_python = bool(asker) and not (binary and "/_ctypes." not in binary.path)
+    is_by_import = bool(binary and need.is_linked and b"\0PyInit_" in binary.image.strings)
+    is_observed = bool(asker or context.evidence)  # `explain` knows of no asker
+    # With no driver they supply little, so as not to change what a program on the CPU does.
+    can_hooks_help = not has_hooks and context.resolved.get("cuda") is not None
+    is_for_hooks = not is_observed or (can_hooks_help and (is_by_python or is_by_import))
+    groups = [_model.replace(group, is_plugin=not is_for_hooks) for group in groups]
+    program = InstalledPackage(Program(need.soname, groups, groups[0].cuda), context.resolver)
+
+    unseen = [outcome for outcome in program.outcomes if outcome.matters and outcome.rescue]
+    if program.missing:
+        major = find_major([need])
+        if major and not fits(major, context.resolver.hardware):
+            return finding.with_note("unfit-build", major=major[0])
+        return note_wrong_copies(finding, program.missing).with_fixes(
+            supply_missing(context, program)
+        )
+    if not unseen or (has_hooks and is_for_hooks):
+        return replace(finding, kind="needs.named-met", status="ok")
+    kind = "needs.named-wrong-copy" if unseen[0].default else "needs.named-unseen"
+    finding = replace(finding, kind=kind, facts={**finding.facts, "copy": unseen[0].rescue or ""})
+    if is_for_hooks:
+        return note_wrong_copies(finding, unseen).with_fixes(expose_copies(context, unseen))
+    fixes = [bring_into_sight(context, program, outcome) for outcome in unseen]
+    return note_wrong_copies(finding, unseen).with_fixes(fixes)
+
+
+def judge_tools(context: DoctorContext, errors: Iterable[Error]) -> Iterator[Finding]:
+    """Yield a finding for each program, header, `-l` or CUDA_HOME that a build could not see."""
+    for error in errors:
+        name, component = error.subject, error.component
+        if not (component and SAYS_IT_IS_MISSING.search(error.text)):
+            continue
+        if name.isupper():  # a variable, which has to name a toolkit with a compiler
+            component = selection.NVCC
+        is_for_a_build = component.kind in ("binary", "headers") or name.startswith("-l")
+        if not is_for_a_build or _is_in_sight(context, component, name):
+            continue
+        copy = context.resolved.chosen.get(component)
+        if component.is_part_of_driver and not copy:  # which has a finding of its own
+            continue
+        kind = "build.unseen" if copy else "build.missing"
+        finding = report(kind, "problem", name, found=copy or "")
+        if fixes := _supply_tool(context, component):
+            yield finding.with_fixes(fixes)
+        else:
+            yield finding.with_note("get-toolkit", major=context.resolved.release[:1])
+
+
+def _is_in_sight(context: DoctorContext, component: Artifact, name: str) -> bool:
+    """Return whether the variables of the examined Python lead a build to something."""
+    target = context.target
+    if name.isupper():
+        return bool(target.find_program(f"{target.environ.get(name.upper())}/bin/nvcc"))
+    if component.kind == "binary":
+        return target.is_on_path(component.file)
+    variable, files = "CPATH", [name]
+    if name.startswith("-l"):
+        variable, files = "LIBRARY_PATH", [f"lib{name[2:]}.so", f"lib{name[2:]}.a"]
+    directories = filter(None, target.environ.get(variable, "").split(os.pathsep))
+    return any(target.fs.exists(f"{place}/{file}") for place in directories for file in files)
+
+
+def _supply_tool(context: DoctorContext, component: Artifact) -> Fixes:
+    """Return the fixes after which a build sees a component, or none if it cannot be had."""
+    copy, release = context.resolved.chosen.get(component), context.resolved.release
+    members = selection.select_members(context.resolved)
+    fixes: Fixes = []
+    if component is selection.NVCC and not selection.has_a_compiler(context.resolved):
+        fixes += selection.install_matching_set(context.advice, members, release) or [None]
+    elif not (copy in members or component.is_part_of_driver):
+        fixes.append(context.advice.install(component, release))
+    elif copy and component.kind == "headers":  # a plain C compiler does not read CUDA_HOME
+        entries = filter(None, (copy.path, context.target.environ.get("CPATH")))
+        fixes.append(Fix("set", variable="CPATH", value=os.pathsep.join(entries)))
+    return [*fixes, USE_TOOLKIT] if all(fixes) else []

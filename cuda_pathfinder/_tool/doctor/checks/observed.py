@@ -1,0 +1,105 @@
+"""Judges an Observation, whether of a trial import, a watched command or a running process."""
+
+from __future__ import annotations
+
+import os
+import signal
+from collections.abc import Iterator
+from dataclasses import replace
+
+from cuda_pathfinder._tool.observe.messages import DAMAGED_FILE
+from cuda_pathfinder._versions import is_binary_name
+
+from ..context import CODE_SUFFIXES, DoctorContext
+from ..evidence import Evidence, name_exception
+from ..finding import Finding, Note, Quote, report
+from ..package import InstalledPackage
+from .loaded import judge_loaded
+from .missing import judge_misses, judge_tools
+from .system_libraries import judge_system_libraries
+from .wheels import find_damage
+
+
+def check_command(context: DoctorContext) -> Iterator[Finding]:
+    """Yield how the watched command or process did, and what it has met."""
+    if not (evidence := context.evidence):
+        return
+    yield from judge_failure(context, evidence)
+    if context.is_overlay:  # whose programs would load other files
+        return
+    yield from judge_loaded(context, evidence.observation)
+    status, ending = evidence.observation.status, evidence.observation.ending
+    if status:
+        error = Quote("".join(ending[-1:]), name_exception(ending))
+        finding = report("command.fails", "problem", how=_note_status(status))
+        finding = finding.with_note("last-error", error=error) if ending else finding
+    elif evidence.has_given_up:
+        said = next(error.text for error in evidence.observation.errors if error.message.gives_up)
+        finding = report("command.gives-up", "problem", output=Quote(said))
+    else:
+        finding = report("command.runs" if status is None else "command.works", "ok")
+    yield replace(finding, evidence=evidence)
+
+
+def _note_status(status: int) -> Note:
+    if status < 0 and -status in signal.valid_signals():
+        return Note(
+            "ended.signal", {"number": -status, "name": Quote(signal.strsignal(-status) or "")}
+        )
+    return Note("ended.status", {"number": status})
+
+
+def judge_failure(
+    context: DoctorContext, evidence: Evidence, package: InstalledPackage | None = None
+) -> Iterator[Finding]:
+    """Yield what a program that has failed was lacking. `package` is the one that was tried."""
+    findings = list(judge_misses(context, evidence, package))
+    if evidence.may_be_cudas:
+        findings += judge_tools(context, evidence.observation.errors)
+    if evidence.observation.status and not context.is_overlay:
+        findings += judge_system_libraries(context, evidence, package)
+        findings += _verify_files(context, evidence, package)
+    return (replace(finding, explains=evidence) for finding in findings)
+
+
+def _verify_files(
+    context: DoctorContext, evidence: Evidence, package: InstalledPackage | None
+) -> Iterator[Finding]:
+    """Yield a finding for each wheel of which a file differs from the RECORD.
+
+    That covers the files of a package that cannot be imported, and the binaries that the loader
+    has opened. Only after a crash are those hashed.
+    """
+    opened = set(evidence.observation.files)
+    is_suspect = evidence.has_crashed or any(
+        error.message is DAMAGED_FILE for error in evidence.exact_errors
+    )
+    owners = set(map(context.find_owner, opened)) if is_suspect else set()
+    for wheel in context.installed.by_name.values():
+        is_tried = package is not None and package.owns(wheel.name)
+        # conda edits files as it installs them, and leaves the RECORD as it was.
+        if not (is_tried or wheel.name in owners) or context.target.metadata.is_from_conda(wheel):
+            continue
+        for entry in context.target.metadata.record(wheel, *CODE_SUFFIXES) or ():
+            file, path = entry.file, os.path.join(wheel.site, entry.file)
+            if not (path in opened or (is_tried and not file.startswith(".."))):
+                continue
+            damage = find_damage(context.target, path, entry, is_suspect and path in opened)
+            # A Python file that differs may hold the user's own edits, which must not be lost.
+            if not damage or (damage.kind != "damage.missing" and not is_binary_name(file)):
+                continue
+            if damage.kind == "damage.missing" or context.list_claimants(path) == [wheel.name]:
+                name, version = wheel.name, wheel.version
+                finding = report(
+                    "wheel.damaged",
+                    "problem",
+                    name,
+                    package=name,
+                    version=version,
+                    path=path,
+                    damage=damage,
+                )
+                yield finding.with_fixes(
+                    [context.advice.reinstall_wheel(wheel.site, name, version)]
+                )
+                break

@@ -1,0 +1,120 @@
+"""Decides which parts of an Observation bear on how a program ended.
+
+Healthy programs look for libraries in vain, and print errors that do no harm. So none of that
+counts unless the program has failed, and its failure may be CUDA's.
+"""
+
+from __future__ import annotations
+
+import builtins
+import re
+from collections.abc import Sequence
+from functools import cached_property
+
+from cuda_pathfinder._catalog import row
+from cuda_pathfinder._tool.observe.errors import EXCEPTION, Error, choose_errors
+from cuda_pathfinder._tool.observe.messages import GPU_GIVEN_UP, NAMED_COMPONENT
+from cuda_pathfinder._tool.observe.observation import MissingLibrary, Observation, identify_library
+
+# Programs look for these to profile, to span several GPUs, to read files faster or to offer another
+# backend, and do their ordinary work without them.
+OPTIONAL_NAMES = "cupti nvtx nccl nvshmem_host cufile cudla nvinfer nvinfer_plugin nvonnxparser"
+OPTIONAL_LIBRARIES = frozenset(map(row, OPTIONAL_NAMES.split()))
+GPU_WORDS = re.compile(
+    r"cuda|gpu|nvidia|nccl|nv(?:cc|rtc|vm|ml|jit)|cu(?:dnn|blas|fft|rand|sparse|solver|init)"
+    r"|lib(?:cu|nv)\w+\.so|\bptx",
+    re.IGNORECASE,
+)
+# Of Python's own exceptions, these are what a missing or wrong library usually turns into.
+OPEN_EXCEPTIONS = "Exception RuntimeError OSError ImportError AssertionError AttributeError".split()  # noqa: SIM905
+CRASHES = (4, 7, 11)  # SIGILL, SIGBUS and SIGSEGV on Linux
+CRASH_WORDS = re.compile(r"SIG(?:ILL|BUS|SEGV)|Segmentation fault|Bus error|Illegal instruction")
+STOPS = (1, 2, 9, 13, 15)  # the signals by which a user, a pipe or a scheduler ends a job
+
+
+class Evidence:
+    """The parts of one Observation that count. `has_gpu` says whether there is a GPU to give up."""
+
+    def __init__(self, observation: Observation, has_gpu: bool) -> None:
+        self.observation = observation
+        status, errors = observation.status, observation.errors
+        self.has_given_up = status == 0 and has_gpu and any(e.message.gives_up for e in errors)
+        signal = abs(status or 0) % 128 if status and not 0 < status < 128 else 0
+        # A directory's name says nothing of the error, and neither does that of a missing module.
+        lines = [line for line in observation.ending if not line.startswith("ModuleNotFoundError")]
+        self._ending = re.sub(r"\S*[/\\]", "", "\n".join(lines))
+        self.has_crashed = signal in CRASHES or bool(status and CRASH_WORDS.search(self._ending))
+        self._names_the_gpu = self.has_given_up or bool(GPU_WORDS.search(self._ending))
+
+        exception = name_exception(observation.ending)
+        is_plain = hasattr(builtins, exception) and exception not in OPEN_EXCEPTIONS
+        is_programs_own = signal in STOPS or (is_plain and not self._names_the_gpu)
+        self.may_be_cudas = self.has_given_up or bool(status and not is_programs_own)
+
+    @cached_property
+    def errors(self) -> list[Error]:
+        """Return the errors that count. An unknown one that names the GPU counts as a vague one."""
+        printed = self.observation.errors if self.may_be_cudas else ()
+        errors = choose_errors([error for error in printed if not self._is_harmless(error)])
+        if self.may_be_cudas and self._names_the_gpu and not errors:
+            return [Error(GPU_GIVEN_UP, "")]
+        return errors
+
+    @property
+    def exact_errors(self) -> list[Error]:
+        """Return those errors that count and are known sentences with one meaning."""
+        known = [error for error in self.errors if error.message is not NAMED_COMPONENT]
+        return [error for error in known if not error.message.is_vague]
+
+    @cached_property
+    def misses(self) -> list[MissingLibrary]:
+        """Return the libraries whose absence may have caused the failure.
+
+        Those that the errors name come first. Where they name none, a miss counts if the failure
+        is about the GPU, or if it followed the miss at once.
+        """
+        misses = self.observation.not_found if self.may_be_cudas else ()
+        if named := list(filter(self.is_named, misses)):
+            return named
+        return list(filter(self._is_suspect, misses))
+
+    def is_named(self, miss: MissingLibrary) -> bool:
+        """Return whether an error that counts names the library of a miss."""
+        artifact = identify_library(miss.name)
+        errors = [error for error in self.observation.errors if not self._is_harmless(error)]
+        return any(error.component is artifact for error in errors)
+
+    def _is_suspect(self, miss: MissingLibrary) -> bool:
+        artifact = identify_library(miss.name)
+        loaded = [identify_library(library.name) for library in self.observation.loaded]
+        if (
+            not artifact
+            or artifact in loaded
+            or (artifact.is_part_of_driver and artifact.name != "cuda")
+        ):
+            return False
+        if artifact in OPTIONAL_LIBRARIES:
+            return miss.is_last and not self.errors
+        # An exact error that the program has ended with says which libraries can be at fault.
+        fatal = [
+            error.message
+            for error in self.exact_errors
+            if error.message.gives_up or not error.message.findings or self._is_fatal(error)
+        ]
+        if fatal:
+            return any(kind.gives_up or f"={artifact.name}" in kind.findings for kind in fatal)
+        return self._names_the_gpu or miss.is_last
+
+    def _is_fatal(self, error: Error) -> bool:
+        return error.text.rpartition("/")[2] in self._ending
+
+    def _is_harmless(self, error: Error) -> bool:
+        """Return whether an error is about a library that programs do without, and is not fatal."""
+        is_optional = error.is_foreign or error.component in OPTIONAL_LIBRARIES
+        is_noise = error.message.is_vague and not error.message.findings
+        return is_noise or (is_optional and error.subject not in self._ending)
+
+
+def name_exception(ending: Sequence[str]) -> str:
+    """Return the class of the exception that a program has ended with, or "" if there is none."""
+    return ending[-1].partition(":")[0] if ending and EXCEPTION.match(ending[-1]) else ""

@@ -1,0 +1,223 @@
+"""`doctor -- COMMAND` and `doctor --pid`: the report is about what the program did."""
+
+import json
+import subprocess
+import sys
+from types import SimpleNamespace
+
+import pytest
+from support import files
+from support.doctor import checks, gpu, pick, record, toolkit, use_own_python, wheels
+from support.gpus import nvml
+from support.host import write
+from support.programs import package
+
+LOAD = "import ctypes; ctypes.CDLL({!r})\n".format
+PROBE = "import ctypes\ntry: ctypes.CDLL({!r})\nexcept OSError: pass\n".format
+OPEN_FROM_C = "import ctypes; libc = ctypes.CDLL(None); assert libc.dlopen(b{!r}, 2)\n".format
+
+
+@pytest.fixture
+def machine(host):
+    use_own_python(host)
+    wheels(host, "12.9.86")
+    host.set(LD_LIBRARY_PATH=gpu(host).parent)
+    return host
+
+
+def command(host, code):
+    return "--", host.python, host.write("program.py", code)
+
+
+def watch(host, code, status=1):
+    return read_report(host, *command(host, code), status=status)
+
+
+def read_report(host, *arguments, status=1):
+    report = json.loads(host.cli("doctor", "--json", *arguments, status=status).stdout)
+    report["checks"] = [SimpleNamespace(**check) for check in report["checks"]]
+    report["problems"] = [check.id for check in report["checks"] if check.status == "problem"]
+    return SimpleNamespace(**report)
+
+
+def add_module(host, name, source):
+    host.distribution(name, "1.0")
+    record(host.site, name, write(host.site / name / "__init__.py", source))
+
+
+def stub_first(host, name="libcuda.so.1"):
+    stub = host.write(f"stubs/{name}", files.stub_driver())
+    host.set(LD_LIBRARY_PATH=f"{stub.parent}:{host.environ['LD_LIBRARY_PATH']}")
+    return stub
+
+
+def test_a_miss_is_told_with_the_package_that_called_ctypes(machine):
+    add_module(machine, "app", LOAD("libcublas.so.12"))
+    report = watch(machine, "import app")
+    (miss,) = report.observed["not_found"]
+    assert (miss["name"], miss["package"]) == ("libcublas.so.12", "app")
+    assert "nvidia-cublas-cu12" in pick(report.checks, "needs:app", "problem", "app asks").fix
+
+
+def test_our_code_is_not_in_the_programs_traceback(machine):
+    arguments = command(machine, LOAD("libcublas.so.12"))
+    alone = subprocess.run(arguments[1:], capture_output=True, text=True).stderr
+    assert machine.cli("doctor", *arguments, status=1).stderr == alone
+
+
+def test_the_plan_is_only_for_what_the_command_met(machine):
+    package(machine, "other", "libcufft.so.11")
+    machine.set(CUDA_HOME="/gone")
+    plan = str(watch(machine, LOAD("libcublas.so.12")).plan)
+    assert "cublas" in plan
+    assert "cufft" not in plan
+    assert "CUDA_HOME" not in plan
+
+
+@pytest.mark.parametrize(
+    "ending",
+    [
+        "raise KeyError('rate')",
+        "open('/data/cuda-runs/x.csv')",
+        "import pycuda_x",
+        "import os; os.kill(os.getpid(), 15)",
+        "raise RuntimeError('CUDA out of memory')",
+        "import fast; raise RuntimeError('shapes differ')",
+    ],
+)
+def test_a_harmless_miss_beside_another_failure_gets_no_plan(machine, ending):
+    package(machine, "fast", "libcudart.so.12", runpath="$ORIGIN/../nvidia/cuda_runtime/lib")
+    report = watch(machine, PROBE("libcublas.so.12") + ending)
+    assert report.observed["not_found"]
+    assert report.plan == []
+
+
+@pytest.mark.parametrize("ending", ["assert False", "raise ValueError('no GPU backend')"])
+def test_a_miss_that_the_error_does_not_name(machine, ending):
+    report = watch(machine, PROBE("libcublas.so.11") + PROBE("libcublas.so.12") + ending)
+    found = pick(report.checks, "needs:libcublas.so.12", "problem", "may be another")
+    assert "nvidia-cublas-cu12" in found.fix
+    assert "cu11" not in str(report.plan)
+
+
+def test_a_command_that_works_has_no_problem_and_no_plan(machine):
+    stub_first(machine)
+    report = watch(machine, PROBE("libcublas.so.12") + LOAD("libcuda.so.1"), status=0)
+    assert (report.problems, report.plan) == ([], [])
+    pick(report.checks, "mapped:cuda", "warning", "link stub")
+
+
+def test_a_command_that_gives_up_the_gpu(machine):
+    stub = stub_first(machine)
+    nvml(machine, ("NVIDIA H100", 90))
+    warning = "import warnings; warnings.warn('No GPU found, falling back to CPU')"
+    report = watch(machine, LOAD("libcuda.so.1") + warning)
+    assert report.observed["status"] == 0
+    pick(report.checks, "stub-driver", "problem", stub)
+    pick(report.checks, "command", "problem", "without the GPU")
+
+
+def test_a_stub_that_the_command_did_not_take_is_not_blamed(machine):
+    stub_first(machine, "libcuda.so")
+    report = watch(machine, LOAD("libcuda.so.1") + "raise RuntimeError('CUDA error: whatever')")
+    assert (report.problems, report.plan) == (["command"], [])
+
+
+def test_an_old_copy_that_no_error_names(machine):
+    old = toolkit(machine, "old", "12.1.105") / "lib64"
+    machine.set(LD_LIBRARY_PATH=old)
+    report = watch(machine, LOAD("libnvrtc.so.12") + "raise RuntimeError('compilation failed')")
+    found = pick(report.checks, "mapped:nvrtc", "problem", old, "newer")
+    assert f"nvidia/cuda_nvrtc/lib:{old}" in found.fix
+
+
+def test_a_variable_that_the_command_sets_is_changed_there(machine):
+    stubs = machine.write("stubs/libcuda.so.1", files.stub_driver()).parent
+    _, *program = command(machine, LOAD("libcuda.so.1") + "assert False")
+    report = read_report(
+        machine, "--", "/usr/bin/env", f"LD_LIBRARY_PATH={stubs}", *program, status=1
+    )
+    assert report.plan == []
+    assert "sets LD_LIBRARY_PATH itself" in str(report.checks)
+
+
+def test_the_environment_is_that_of_the_commands_python(machine):
+    python, machine.python = machine.python, sys.executable
+    report = read_report(machine, "--", python, "-c", LOAD("libnvrtc.so.12"), status=1)
+    assert report.environment["prefix"] == str(machine.prefix)
+
+
+@pytest.mark.parametrize(
+    ("error", "name"),
+    [
+        ("/usr/bin/ld: cannot find -lnvrtc: No such file or directory", "-lnvrtc"),
+        ("k.c:1:10: fatal error: cuda_runtime.h: No such file or directory", "cuda_runtime.h"),
+        ("OSError: libnvrtc.so: cannot open shared object file", "libnvrtc.so"),
+    ],
+)
+def test_what_a_build_cannot_see_gets_env(machine, error, name):
+    report = watch(machine, f"import sys; sys.exit({error!r})")
+    assert any(problem.endswith(f":{name}") for problem in report.problems)
+    assert "cuda_pathfinder env" in report.plan[-1]
+
+
+def test_the_files_of_a_command_that_crashes_are_verified(machine):
+    binary = package(
+        machine, "fast", "libcudart.so.12", runpath="$ORIGIN/../nvidia/cuda_runtime/lib"
+    )
+    record(machine.site, "fast", binary)
+    write(binary, binary.read_bytes()[:-1] + b"\xff")
+    report = watch(machine, "import fast, ctypes; ctypes.string_at(0)")
+    assert "fast==1.0" in pick(report.checks, "wheel:fast", "problem", "other contents").fix
+
+
+def test_a_bug_report_has_nothing_of_the_command(machine):
+    code = PROBE("/opt/acme/libcublas.so.12") + LOAD("libcuda.so.1") + "raise OSError('hunter2')"
+    arguments = *command(machine, code), "--token=hunter2"
+    report = machine.cli("doctor", "--markdown", *arguments, status=1).stdout
+    assert "libcuda.so.1" in report
+    assert [word for word in ("hunter2", "acme", "--token") if word in report] == []
+
+
+def test_fix_gives_the_command_its_variables_and_names_them(machine):
+    code = OPEN_FROM_C("libnvrtc.so.12") + "print('it ran')"
+    machine.set(LD_LIBRARY_PATH="")
+    output = machine.cli("doctor", "--fix", "--yes", *command(machine, code)).stdout
+    assert "it ran" in output
+    assert "now works" in output
+
+
+def test_fix_is_undone_if_the_command_fails_as_before(machine):
+    code = PROBE("libnvrtc.so.12") + "raise RuntimeError('no licence')"
+    done = machine.cli("doctor", "--fix", "--yes", *command(machine, code), status=1)
+    assert "fails just as before" in done.stderr
+    assert not list(machine.site.glob("*pathfinder*.pth"))
+
+
+def test_a_running_process_whose_library_has_been_replaced(machine):
+    library = machine.library("own", "libcudart.so.12", "12.9.79").resolve()
+    code = LOAD(str(library)) + "print(flush=True); input()"
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen([machine.python, "-c", code], **pipes) as job:
+        job.stdout.readline()
+        library.unlink()
+        pick(checks(machine, "--pid", job.pid), "mapped:cudart", "warning", "replaced")
+        assert job.poll() is None
+        job.communicate(b"\n")
+    assert "not running" in machine.cli("doctor", "--pid", job.pid, status=2).stderr
+
+
+@pytest.mark.parametrize(
+    "arguments", [["--"], ["torch", "--", "x"], ["--pid=1", "--", "x"], ["--fix", "--pid=1"]]
+)
+def test_arguments_that_do_not_go_together(host, arguments):
+    assert "Traceback" not in host.cli("doctor", *arguments, status=2).stderr
+
+
+def test_from_python(machine):
+    printed = machine.code("""
+        import json, sys
+        report = cp.doctor(command=[sys.executable, "-c", "raise SystemExit(3)"])
+        print(json.dumps([report.ok, report.plan, "exit status 3" in report.text]))
+    """)
+    assert json.loads(printed) == [False, [], True]
