@@ -56,8 +56,9 @@ def resident(pid: int) -> int:
 def cost(python: Path, arguments: tuple[str, ...]) -> Cost:
     before, start, peak = os.times(), time.perf_counter(), 0
     command = [str(python), *arguments]
-    streams = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-    with subprocess.Popen(command, env={}, cwd=python.parent, **streams) as process:
+    silence = subprocess.DEVNULL
+    process = subprocess.Popen(command, env={}, cwd=python.parent, stdout=silence, stderr=silence)
+    with process:
         while process.poll() is None:
             peak = max(peak, resident(process.pid))
             time.sleep(0.01)
