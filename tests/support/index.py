@@ -284,7 +284,9 @@ class Environment:
         report = make_diagnosis(context, *make_plan(context, run_checks(context)))
         findings = [each for each in report.checks if each.status in ("problem", "warning")]
         return SimpleNamespace(
-            findings={each.id: each for each in findings if each.id != "driver"},
+            findings={
+                each.id: each for each in findings if each.id not in ("driver", "no-packages")
+            },
             verdicts={each.name: each.status for each in report.verdicts},
             plan=report.plan,
             commands=shorten_keep_shared(split_chains(report.installer.script(report.plan))),

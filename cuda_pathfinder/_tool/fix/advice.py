@@ -8,7 +8,7 @@ from itertools import filterfalse
 from operator import attrgetter
 
 from cuda_pathfinder._catalog import LINKER, NVRTC, NVVM, Artifact, library_of, packages, row
-from cuda_pathfinder._catalog.packages import Package, major_by_name
+from cuda_pathfinder._catalog.packages import MAJORS, Package, major_by_name
 from cuda_pathfinder._catalog.releases import DROPPED_EARLY
 from cuda_pathfinder._explain.sentences import describe_conflict
 from cuda_pathfinder._explain.suggestions import blame_stray_copy, choose_major_to_install
@@ -76,7 +76,10 @@ class Advice:
 
     def install(self, artifact: Artifact, release: Version, specifier: str = "") -> Fix | None:
         """Return the fix that installs an artifact for a CUDA release, if pip or conda has it."""
-        package, release = artifact.package, release or choose_major_to_install(self._resolver)
+        package = artifact.package
+        if not release:  # libcudnn.so.8, for one, is not made for the newest major
+            majors = [(major,) for major in MAJORS if _has_a_version(artifact, major, specifier)]
+            release = choose_major_to_install(self._resolver, max(majors, default=()))
         has_minors = package.numbered_like_cuda or package in FOLLOW_THE_DRIVER
         if has_minors and len(release) == 1 and not specifier:
             release = self._choose_minor(artifact, release)

@@ -283,3 +283,14 @@ def test_the_installer_finds_an_extensions_release(env, version, requirement, ha
     env.add("xformers", version, {"xformers/_C.so": built(NEW_ERROR)}, [requirement])
     command = pip("install", f"xformers!={version}", "torch==2.5.1")
     assert env.doctor().commands == [command] * has_a_command
+
+
+def test_conda_holds_torch_for_one_command_only(env):
+    add_bitsandbytes(env, "0.49.2", "118")
+    for name in "torch", "bitsandbytes":
+        env.host.write(env.installed[name].info / "INSTALLER", "conda\n")
+    env.host.write(env.host.prefix / "conda-meta/pytorch-2.5.1-cuda124_py311_0.json")
+    (command,) = env.doctor().commands
+    pins = "CONDA_PINNED_PACKAGES=pytorch=2.5.1 MAMBA_PINNED_PACKAGES=pytorch=2.5.1"
+    assert command.startswith(f"env {pins} conda install")
+    assert command.endswith('conda-forge "bitsandbytes>=0.50"')

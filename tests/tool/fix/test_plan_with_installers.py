@@ -371,22 +371,23 @@ def test_variables_that_keep_uv_from_installing_do_not_stop_a_plan(host, mirror,
     assert "onnxruntime-gpu" in (terminal.cwd / "uv.lock").read_text()
 
 
-@pytest.mark.parametrize("is_local", [False, True], ids=["from an index", "a local build"])
-@choose(with_pip, with_uv, with_a_uv_project)
-def test_a_working_torch_is_held_and_not_pinned(host, mirror, make, is_local):
+@choose(with_pip, with_uv, with_a_uv_project, with_poetry, with_pdm)
+def test_a_working_torch_is_held_and_not_pinned(host, mirror, make):
     """The newest bitsandbytes requires a newer torch, as the real one does."""
     for version, build, torch in ("0.49", 118, "2"), ("0.50", 124, "2"), ("0.51", 124, "2.6"):
         paths = {f"bitsandbytes/libbitsandbytes_cuda{build}.so": extension("libcudart.so.12")}
         build_wheel(mirror.root / "simple", "bitsandbytes", version, paths, [f"torch>={torch}"])
     terminal = make(host, ["torch<2.6", "bitsandbytes==0.49"], mirror)
     manifest = terminal.cwd / "pyproject.toml"
-    if make is with_a_uv_project:
+    if manifest.exists():
         write(manifest, manifest.read_text().replace("torch<2.6", "torch"))
-    elif is_local:
+    else:  # a build that no index has
         build_wheel(host.root, "torch", "2.5.1+mine", *INDEX["torch"]["2.5.1"])
         (wheel,) = host.root.glob("torch/*.whl")
         terminal.run(find_uv_bin(), "pip", "install", "--python", terminal.python, wheel)
     before = terminal.list_versions()
-    terminal.carry_out("paste", "--gpu", "A100", "--driver", "550")
-    assert terminal.list_versions() == before | {"bitsandbytes": "0.50"}
+    assert "torch==2.5.1" in terminal.carry_out("paste", "--gpu", "A100", "--driver", "550")
+    is_left_to_the_user = make in (with_poetry, with_pdm)
+    expected = "0.49" if is_left_to_the_user else "0.50"
+    assert terminal.list_versions() == before | {"bitsandbytes": expected}
     assert not manifest.exists() or '"torch"' in manifest.read_text()

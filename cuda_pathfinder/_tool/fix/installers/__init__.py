@@ -32,7 +32,6 @@ TOOLS = (Pixi, UvProject, Poetry, Pdm, Conda, Uv, Pip)
 READ_ONLY = "This environment is read-only. Where it is built, run:"
 ON_THE_HOST = "On the host, and not in this container, run:"
 SYNC_UNDOES_ENABLE = "If `{} {}` rebuilds the environment, that undoes `enable`: repeat it."
-CANNOT_HOLD = "{} can hold a package only by pinning it in the manifest. Check that it keeps {}."
 
 
 class Installer:
@@ -85,9 +84,6 @@ class Installer:
         notes = [fix.note for fix in fixes if fix.note]
         if self.project and any(fix.is_enable for fix in fixes):
             notes.append(SYNC_UNDOES_ENABLE.format(self.name, self.project.sync_verb))
-        held = dict.fromkeys(str(package) for fix in fixes for package in fix.keeps)
-        if held and self.project and not self.project.can_hold:
-            notes.append(CANNOT_HOLD.format(self.name, ", ".join(held)))
         return PlanStep(
             commands,
             list(summarise(self._target, fixes)),

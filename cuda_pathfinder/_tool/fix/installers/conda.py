@@ -15,6 +15,7 @@ from .tool import Command, Tool, list_requirements, python_of
 PROGRAMS = ("conda", "mamba", "micromamba")
 # conda's shell function is on no PATH, but leaves the name of its program in a variable.
 VARIABLES = ("CONDA_EXE", "MAMBA_EXE")
+PIN_VARIABLES = ("CONDA_PINNED_PACKAGES", "MAMBA_PINNED_PACKAGES")  # each reads only its own
 MAKER_IN_HISTORY = r"(?m)^# cmd: (?:.*?[/\\])?(conda|mamba|micromamba)\b[^/\\ ]* "
 ONLY_CONDA = "Only conda has this. In a conda environment, run:"
 DOWNLOAD = "{conda} create -y -p {prefix} -c conda-forge --download-only --no-deps"
@@ -58,7 +59,7 @@ class Conda(Tool):
         # conda would keep a version on its command line for good, and a variable only this once.
         torch = self.target.distributions.conda_versions(prefix).get("pytorch")
         if torch and any(held.name == "torch" for held in fix.keeps) and not self.target.windows:
-            words = "env", f"CONDA_PINNED_PACKAGES=pytorch={torch}", *words
+            words = "env", *(f"{name}=pytorch={torch}" for name in PIN_VARIABLES), *words
         yield Command(words, packages, has_dry_run=fix.action != "remove")
 
     def _list_makers(self, prefix: str) -> list[str]:

@@ -9,6 +9,7 @@ import os
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 
+from cuda_pathfinder._catalog.packages import major_by_name
 from cuda_pathfinder._target.filesystem import absolute
 
 from ..fixes import Fix, Wanted
@@ -30,6 +31,10 @@ BY_HAND = (
     "Edit it and sync, or sync with another extra, so as to:"
 )
 INDEX_BY_HAND = "Only the manifest can tie a package to an index here. Edit it and sync, so as to:"
+HOLD_BY_HAND = (
+    "This tool could replace a working package, unless the manifest pins that. "
+    "Edit it and sync, and then loosen the pins again, so as to:"
+)
 UNPARSED = "{} cannot be parsed: {}. Correct it, and then:"
 
 
@@ -128,8 +133,9 @@ class ProjectTool(Tool):
             return
         for fix in edits:
             verb = "remove" if fix.action == "remove" else "require"
+            held = fix.keeps if remark == HOLD_BY_HAND else ()
             words = ("from", fix.index, verb) if fix.index else (verb,)
-            yield Command(words, list_requirements(fix), remark)
+            yield Command(words, list_requirements(fix, *held), remark)
 
     def describe_obstacle(self, edits: Sequence[Fix]) -> str:
         """Return why no command can make some edits of the manifest, or "" if one can."""
@@ -142,11 +148,24 @@ class ProjectTool(Tool):
         ]:
             places = dict.fromkeys(map(self._describe_place, obstacles))
             return BY_HAND.format(", and ".join(places))
+        if not self.can_hold and any(map(self._may_unlock_held, edits)):
+            return HOLD_BY_HAND
         indexed = [package for fix in edits if fix.index for package in fix.packages]
         for section, _, _ in manifest.list_edits("install", indexed):
             if section.member or not self.takes_an_index:
                 return INDEX_BY_HAND
         return ""
+
+    def _may_unlock_held(self, fix: Fix) -> bool:
+        """Return whether a fix asks for some other release of an installed package, and holds one.
+
+        The tool would take the newest, and give up any locked version that does not suit it.
+        """
+        return bool(fix.keeps) and any(
+            wanted.name in self.target.distributions.by_name
+            and not (wanted.specifier.startswith("=") or major_by_name(wanted.name))
+            for wanted in fix.packages
+        )
 
     def list_manifests(self) -> list[str]:
         """Return the paths of the manifests that the commands may edit."""
