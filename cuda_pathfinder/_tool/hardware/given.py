@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from dataclasses import replace
 
 from cuda_pathfinder._errors import UnknownNameError
@@ -29,7 +28,9 @@ INDEX_OR_MEMORY = re.compile(r"\d|1[0-5]|\d+ MiB")  # other columns, in a row wi
 # What `nvidia-smi -L` prints around a name, and its line for a MIG slice.
 AROUND_A_LISTED_NAME = re.compile(r"^GPU \d+: | \(UUID: \S+\)|^ +MIG .*")
 # 2xA100, A100 x2, A100:2, and Slurm's gpu:a100:2.
-COUNT = re.compile(r"^(\d{1,3} ?[x\u00d7*] ?|gpu:)|(:|( |(?<=\d))[x\u00d7*] ?)\d{1,3}$", re.I)
+COUNT = re.compile(r"^(\d{1,3} ?[x\u00d7*] ?|gpu:)|(:|( |(?<=\d))[x\u00d7*] ?)\d{1,2}$", re.I)
+# After a model, this may be a memory size, a temperature or a CUDA release, and not another GPU.
+DOUBTFUL_COLUMN = re.compile(r", +(\d+|1[1-3]\.\d)(?=,|$)")
 # In the table of plain nvidia-smi, a name stands between an index and the persistence mode.
 TABLE_ROW = re.compile(r"\| +\d+ +(\S.{0,60}?) +(?:On|Off|N/A|WDDM|TCC|MCDM) +\|")
 CUT_WORD = re.compile(r"\w*\.\.\.$")
@@ -136,15 +137,15 @@ def _parse_fields(fields: list[str], line: str) -> list[Gpu]:
     names = [field for field in fields if field.startswith(BRANDS)]
     if len(names) == 1:
         fields = [field for field in fields if not INDEX_OR_MEMORY.fullmatch(field)]
-        # The column compute_cap serves for a model that we do not know, too.
-        if len(fields) == 2 and (number := parse_architecture(fields[1])) and "." in fields[1]:
-            with suppress(UnknownNameError):
-                known = parse_gpus(names[0])
-                return known if known[0].architecture == number else [*known, Gpu("", number)]
-            return [Gpu(names[0], number)]
-    gpus = [gpu for field in fields for gpu in parse_gpus(COUNT.sub("", field))]
+    try:
+        gpus = [gpu for field in fields for gpu in parse_gpus(COUNT.sub("", field))]
+    except UnknownNameError:
+        number = parse_architecture(fields[-1]) if "." in fields[-1] else None
+        if not (number and len(fields) == 2 and fields[:1] == names):
+            raise
+        return [Gpu(names[0], number)]  # a model that we do not know, and its compute_cap
     models = {gpu.architecture for gpu in gpus if gpu.name}
-    for word in re.findall(r", +(\d+)(?=,|$)", line.strip()):  # as nvidia-smi separates columns
+    for word in DOUBTFUL_COLUMN.findall(line.strip()):
         if models and word in fields and parse_architecture(word) not in models:
             raise make_ambiguous_number_error(line, word)
     return [gpu for gpu in gpus if gpu.name or gpu.architecture not in models]

@@ -15,7 +15,9 @@ from cuda_pathfinder.integrations.sentences import format_sm
 
 # The GPUs that come only with an ARM processor, besides Jetson's.
 WITH_ARM = re.compile(r"\b(GH200|GB[23]00|GB10|DGX SPARK|T4G)\b", re.IGNORECASE)
-# Only data-centre GPUs accept a driver library that is newer than the kernel module.
+# A driver library that is newer than the kernel module works on a data-centre GPU, and fails on a
+# GeForce. Of the cards for workstations, some accept it.
+GEFORCE = re.compile(r"GeForce|GTX|TITAN|\b(RTX ?)?[2-5]0[5-9]0")
 DATA_CENTRE_ARCHITECTURES = parse_architectures("60 70 80 90 100 103")
 DATA_CENTRE_MODELS = re.compile(
     r"\b(Tesla|Server|K[248]0|M[46]0|P40?|T4G?|A(2|10[GM]?|16|40)|L[24]|L20|L40[SG]?)\b",
@@ -78,8 +80,7 @@ class Node:
             return not is_older(version, own)
         if self.is_for_a_data_centre:
             return True
-        is_named = all(gpu.name and gpu.architecture not in TEGRA for gpu in self.gpus)
-        return False if self.gpus and is_named else None
+        return False if any(GEFORCE.search(gpu.name) for gpu in self.gpus) else None
 
 
 def find_common_hardware(nodes: Sequence[Node]) -> Hardware:

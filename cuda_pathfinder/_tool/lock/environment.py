@@ -41,6 +41,7 @@ class Selection:
     versions: Mapping[str, str]  # of the packages that bear on CUDA
     unpinned: Sequence[str]  # the lock gives these no version, or more than one
     open_options: Sequence[str]  # these extras and groups would change `versions`
+    is_supported: bool  # whether the lock was made for this platform
 
 
 def select_packages(lock: Lock, python: Interpreter) -> Selection:
@@ -54,6 +55,7 @@ def _select(lock: Lock, marker_items: tuple[tuple[str, str], ...]) -> Selection:
     markers = dict(marker_items)
     with refusing_bad_input(lock.path):
         default = set(lock.list_pins(Choice(markers)))
+        is_supported = any(map(Choice(markers).meets, lock.platforms or [""]))
         changes = {
             option: default.symmetric_difference(lock.list_pins(Choice(markers, option)))
             for option in dict.fromkeys(lock.options)
@@ -67,6 +69,7 @@ def _select(lock: Lock, marker_items: tuple[tuple[str, str], ...]) -> Selection:
         ),
         sorted({pin.name for pin in default if counts[pin.name] != 1}),
         [option for option, pins in changes.items() if any(map(is_about_cuda, pins))],
+        is_supported,
     )
 
 

@@ -72,6 +72,7 @@ class Lock:
     list_pins: Callable[[Choice], Iterator[Pin]]
     options: Sequence[str] = ()  # its extras, and the groups that are not installed by default
     requires_python: str = ""
+    platforms: Sequence[str] = ()  # markers, one of which must hold if there are any
 
 
 def read_lock(path: str) -> Lock:
@@ -94,16 +95,17 @@ def _make_no_pins_error(path: str) -> UnknownNameError:
 
 
 def _read_toml(path: str, lock: Table) -> Lock:
-    python, metadata = lock.get("requires-python", ""), lock.get("metadata", {})
+    python = str(lock.get("requires-python", ""))
+    platforms = lock.get("environments") or lock.get("supported-markers", ())
     if str(lock.get("lock-version", "")).startswith("1."):
         options = [*lock.get("extras", ()), *lock.get("dependency-groups", ())]
-        return Lock(path, partial(_list_pylock_pins, lock), options, python)
-    if "python-versions" in metadata:
+        return Lock(path, partial(_list_pylock_pins, lock), options, python, platforms)
+    if "python-versions" in lock.get("metadata", ()):
         groups = [group for package in lock["package"] for group in package.get("groups", ())]
         return Lock(path, partial(_list_poetry_pins, lock), [*lock.get("extras", ()), *groups])
     if lock.get("version") == 1:
         options = [option for root in _list_uv_roots(lock) for option in _read_uv_options(root)]
-        return Lock(path, partial(_list_uv_pins, lock), options, python)
+        return Lock(path, partial(_list_uv_pins, lock), options, python, platforms)
     if "project" in lock or "tool" in lock:
         raise _make_no_pins_error(path)
     raise ValueError("it is no pylock.toml of version 1, uv.lock of version 1 or poetry.lock")

@@ -132,6 +132,8 @@ def test_drivers_go_with_their_gpus():
     [
         ("H100 80", "80 in 'H100 80' is ambiguous"),
         ("NVIDIA A100-SXM4-40GB, 70", "70 in .* is ambiguous"),
+        ("A100:535", "no known GPU"),
+        ("NVIDIA A100, 12.1", "12.1 in .* is ambiguous"),
         ("A100 535", "a driver as in"),
         ("A100, 535, B200, 580", "which driver goes with which GPU"),
         ("T4 Blackwell", "no known GPU"),

@@ -174,13 +174,22 @@ def test_uv_follows_markers_extras_and_conflicts(host):
     assert selection.open_options == ["new"]
 
 
-def test_a_lock_for_another_python_or_with_two_versions_says_so(host):
+def test_a_lock_for_another_system_or_with_two_versions_says_so(host):
     packages = [{"name": "torch", "version": version} for version in ("2.5.1", "2.16.0")]
     tables = ", ".join(json.dumps(package).replace(":", "=") for package in packages)
     lock = f'lock-version = "1.0"\nrequires-python = ">=4"\npackages = [{tables}]'
+    lock += "\nenvironments = [\"sys_platform == 'win32'\"]"
     report = checks(host, "--lock", host.write("pylock.toml", lock))
+    pick(report, "lock:platform", "warning", "Linux")
     pick(report, "lock:python", "warning", ">=4")
     pick(report, "lock:unpinned", "warning", "torch")
+
+
+def test_a_public_report_names_no_private_package_of_a_lock(host):
+    lock = host.write("requirements.txt", "acme-kernels-cu13==1.0\nacme-tools\ntorch==2.5.1")
+    text = host.cli("doctor", "--markdown", "--lock", lock, *NODES, status=1).stdout
+    assert "torch 2.5.1" in text
+    assert "acme" not in text
 
 
 def test_from_python_and_from_stdin(host):

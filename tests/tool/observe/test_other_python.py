@@ -96,6 +96,8 @@ def test_the_environment_in_doctors_json(host, active):
         "installer": "pip",
         "driver": {"version": "580.95.05", "cuda_version": [13, 0]},
         "gpus": [],
+        "variables": {},
+        "distributions": {},
     }
     elsewhere = active.json("doctor", "--gpu", "sm_120", "--driver", "570")["environment"]
     assert elsewhere["driver"] == {"version": None, "cuda_version": [12, 8]}

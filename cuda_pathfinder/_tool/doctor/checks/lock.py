@@ -46,6 +46,8 @@ def check_choice(context: DoctorContext) -> Iterator[Finding]:
                 wanted=lock.requires_python,
             )
         )
+    if not selection.is_supported:
+        findings.append(report("lock.other-platform", "warning", "platform", processor=python.arch))
     if options := list(selection.open_options):
         findings.append(report("lock.open-options", "warning", "options", options=options))
     if names := list(selection.unpinned):

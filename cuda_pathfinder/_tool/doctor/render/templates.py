@@ -182,6 +182,7 @@ FINDINGS = {
         "The lock is for Python {wanted}, so its packages for Python {python} may be the wrong "
         "ones. Name a Python that suits it with --python"
     ),
+    "lock.other-platform": "The lock was not made for this Python on Linux and {processor}",
     "lock.open-options": (
         "The answer depends on extras or groups that change the CUDA packages: {options:,}. To "
         "judge one, export the lock with it, as in `uv export --extra NAME`"
