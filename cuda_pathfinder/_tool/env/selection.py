@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Collection
 
 from cuda_pathfinder._catalog import RUNTIME_HEADERS, row
@@ -39,9 +40,9 @@ def select_members(resolved: ResolvedSet) -> list[Candidate]:
 def _is_left_out(copy: Candidate, resolved: ResolvedSet) -> bool:
     """Return whether a copy would do harm in a toolkit, whatever else that holds."""
     artifact, runtime = copy.artifact, resolved.chosen.get(RUNTIME_HEADERS)
-    may_be_second_crt = artifact is CRT and runtime and runtime.path != copy.path
-    if runtime and may_be_second_crt and resolved.target.fs.exists(f"{runtime.path}/{CRT.file}"):
-        return True
+    has_own_crt = runtime and resolved.target.fs.exists(os.path.join(runtime.path, CRT.file))
+    if artifact is CRT and runtime and has_own_crt and runtime.path != copy.path:
+        return True  # The runtime's headers must keep the crt that came with them.
     # nvimgcodec finds its codecs by paths that start from its own, which a link would lead astray.
     is_immovable = artifact is row("nvimgcodec")
     is_of_another_major = is_different(copy.cuda[:1], resolved.release)

@@ -49,9 +49,15 @@ class Toolkit:
             libraries = [] if target.windows else [f"{root}/lib64"]
             stubs, extra_stubs = [f"{root}/{tree_plan.STUBS}"] if link_names else [], []
         self.root = _check_separators(root)
+        self.additions = self._list_additions(libraries, stubs, extra_stubs)
 
-        programs = [] if root == target.fs.at("/usr") else [os.path.join(root, "bin")]
-        drivers = filter(None, map(resolved.chosen.get, LINK_NAMES))
+    def _list_additions(
+        self, libraries: list[str], stubs: list[str], extra_stubs: list[str]
+    ) -> dict[str, list[str]]:
+        """Return the directories for each search path. `extra_stubs` lie outside the root."""
+        target = self.resolved.target
+        programs = [] if self.root == target.fs.at("/usr") else [os.path.join(self.root, "bin")]
+        drivers = filter(None, map(self.resolved.chosen.get, LINK_NAMES))
         unseen = [copy.directory for copy in drivers if copy.origin.route == "driver-directory"]
         on_linux = {
             "PATH": programs,
@@ -59,7 +65,7 @@ class Toolkit:
             "LIBRARY_PATH": libraries + stubs + extra_stubs,  # A build may give -lcurand and no -L.
             "CMAKE_LIBRARY_PATH": extra_stubs,  # CMake finds the stubs under the root by itself.
         }
-        self.additions = {"PATH": programs + libraries} if target.windows else on_linux
+        return {"PATH": programs + libraries} if target.windows else on_linux
 
     def _check_members(self) -> None:
         """Raise if a setting is wrong, or if there is nothing to make a toolkit of."""
@@ -96,8 +102,8 @@ class Toolkit:
         target = self.resolved.target
         stubs = [Path(file).parent for file in names.values() if Path(file).is_relative_to(root)]
         own = [str(directory) for directory in stubs if directory.name == "stubs"]
-        paths = map("/".join, product([*own, *system_directories(target)], names))
-        present = set(map(os.path.basename, filter(target.fs.exists, paths)))
+        pairs = product([*own, *system_directories(target)], names)
+        present = {name for directory, name in pairs if target.fs.exists(f"{directory}/{name}")}
         if lacking := {name: file for name, file in names.items() if name not in present}:
             try:
                 tree_root = self._build_tree(tree_plan.lay_out_stubs(lacking))

@@ -2,35 +2,47 @@
 
 from __future__ import annotations
 
+import fnmatch
 import os
+import re
 import stat
 from functools import cached_property
-from typing import Literal
 
 from cuda_pathfinder._target import Target
 from cuda_pathfinder._target.filesystem import WSL_DRIVER
 
 NVIDIA_VENDOR, DISPLAY_CLASS = "0x10de", "0x03"
 CONTROL, UVM = "/dev/nvidiactl", "/dev/nvidia-uvm"
-Container = Literal["kubernetes", "apptainer", "podman", "docker"]
 # An image that Docker has built may keep Docker's mark, so that comes last.
-CONTAINER_MARKS: dict[Container, str] = {
+CONTAINER_MARKS = {
     "apptainer": "/.singularity.d",
     "podman": "/run/.containerenv",
     "docker": "/.dockerenv",
 }
 MODULE_FILES = (b"/nvidia.ko", b"/nvidia-current.ko", b"/nvidia-current-open.ko")  # Debian renames
+WSL_MARKS = ("/dev/dxg", WSL_DRIVER)
 TEGRA_MARKS = ("/etc/nv_tegra_release", "/dev/nvmap")
 PROGRAM_DIRECTORIES = ("/usr/bin", "/usr/sbin", "/sbin")
 LONGEST_PROCESS_NAME = 15
 
 
 class Devices:
-    """Devices reads /dev, /sys and /proc. Its paths are the machine's own, without the root."""
+    """Reads /dev, /sys and /proc. Its paths are the machine's own, without the Target's root."""
 
     def __init__(self, target: Target) -> None:
-        self._target = target
         self._fs = target.fs
+        self.kernel = self._read("/proc/sys/kernel/osrelease")
+        self.has_kernel_headers = self.exists(f"/lib/modules/{self.kernel}/build")
+        # DKMS keeps the module's source, and can build it for any kernel.
+        self.dkms_has_the_module = bool(fnmatch.filter(self._list("/var/lib/dkms"), "nvidia*"))
+        names = filter(re.compile(r"nvidia\d+").fullmatch, self._list("/dev"))
+        self.gpu_files = [f"/dev/{name}" for name in names]
+        self.is_wsl = "microsoft" in self.kernel.lower() or any(map(self.exists, WSL_MARKS))
+        self.is_tegra = any(map(self.exists, TEGRA_MARKS))
+        runtimes = ["kubernetes"] if "KUBERNETES_SERVICE_HOST" in target.environ else []
+        runtimes += [name for name, mark in CONTAINER_MARKS.items() if self.exists(mark)]
+        self.container = next(iter(runtimes), None)  # the runtime that this process is under
+        self.is_container = bool(runtimes)
 
     def exists(self, path: str) -> bool:
         return bool(self._fs.identity(self._fs.at(path)))
@@ -43,7 +55,7 @@ class Devices:
 
     @cached_property
     def slots(self) -> dict[str, str]:
-        """This maps each NVIDIA GPU on the PCI bus to the kernel driver that holds it, if any."""
+        """Return the kernel driver that holds each NVIDIA GPU on the PCI bus, or "" for none."""
         slots = {}
         for slot in self._list("/sys/bus/pci/devices"):
             device = f"/sys/bus/pci/devices/{slot}"
@@ -58,11 +70,6 @@ class Devices:
     def holders(self) -> list[str]:
         return list(self.slots.values())
 
-    @cached_property
-    def gpu_files(self) -> list[str]:
-        names = [name for name in self._list("/dev") if name.startswith("nvidia")]
-        return [f"/dev/{name}" for name in names if name.removeprefix("nvidia").isdecimal()]
-
     @property
     def uuids(self) -> list[str]:
         """Return the UUIDs of the GPUs, as far as the kernel module tells them."""
@@ -73,7 +80,7 @@ class Devices:
 
     @cached_property
     def closed(self) -> str:
-        """This is a device file that CUDA needs and that this process may not open, if any."""
+        """Return a device file that CUDA needs and that this process may not open, or ""."""
 
         def is_closed(path: str) -> bool:
             return self.exists(path) and not self._fs.allows(self._fs.at(path), os.R_OK | os.W_OK)
@@ -102,45 +109,11 @@ class Devices:
         status = self._fs.status(self._fs.at(path))
         return not isinstance(status, OSError) and status.st_mode & bits == bits
 
-    @property
-    def kernel(self) -> str:
-        return self._read("/proc/sys/kernel/osrelease")
-
     @cached_property
     def module_is_installed(self) -> bool | None:
-        """Whether the running kernel has NVIDIA's module. None if it lists none, as in an image."""
+        """Return whether the kernel has NVIDIA's module, or None if it lists no modules at all."""
         listing = self._fs.read(self._fs.at(f"/lib/modules/{self.kernel}/modules.dep"))
         return any(name in listing for name in MODULE_FILES) if listing else None
-
-    @property
-    def dkms_has_the_module(self) -> bool:
-        """Whether DKMS has the module's source, to build it for any kernel."""
-        return any(name.startswith("nvidia") for name in self._list("/var/lib/dkms"))
-
-    @property
-    def has_kernel_headers(self) -> bool:
-        return self.exists(f"/lib/modules/{self.kernel}/build")
-
-    @property
-    def is_wsl(self) -> bool:
-        marks = "/dev/dxg", WSL_DRIVER
-        return "microsoft" in self.kernel.lower() or any(map(self.exists, marks))
-
-    @property
-    def is_tegra(self) -> bool:
-        """Whether this is a Tegra chip, whose GPU is on no bus and has other device files."""
-        return any(map(self.exists, TEGRA_MARKS))
-
-    @cached_property
-    def container(self) -> Container | None:
-        """This is the runtime of the container that this process is in, or None."""
-        if "KUBERNETES_SERVICE_HOST" in self._target.environ:
-            return "kubernetes"
-        return next((name for name, mark in CONTAINER_MARKS.items() if self.exists(mark)), None)
-
-    @property
-    def is_container(self) -> bool:
-        return self.container is not None
 
     @property
     def lacks_sudo(self) -> bool:

@@ -14,7 +14,7 @@ from .fatbin import Code
 
 
 class GpuVerdict(NamedTuple):
-    """The code of a package that one GPU would run, if it has any."""
+    """The piece of a package's code that one GPU would run, if there is one."""
 
     gpu: Gpu
     match: Match
