@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 
 from cuda_pathfinder._catalog import DRIVER, Artifact, library_of, row
 from cuda_pathfinder._catalog.consumers import LLAMA_CPP, TORCH
-from cuda_pathfinder._catalog.packages import major_of_wheel
+from cuda_pathfinder._catalog.packages import is_standalone_wheel, major_of_wheel
 from cuda_pathfinder._model import Binary, Fault, Requirement, replace
 from cuda_pathfinder._target import Target
 from cuda_pathfinder._target.distributions import Distribution
@@ -68,7 +68,9 @@ def _read_signs(target: Target, distribution: Distribution, program: Program) ->
 
     groups = list(_read_bindings(target, distribution)) if mentions_a_gpu else []
     may_hide_a_sign = mentions_a_gpu and any(list_damaged(target, program))
-    if may_hide_a_sign or (own and re.search(r"-(cu\d+|cuda\d*x?|gpu)\b", distribution.name)):
+    # The name of one of NVIDIA's own libraries, such as nvidia-nvtx-cu12, is no such sign.
+    name = "" if is_standalone_wheel(distribution.name) else distribution.name
+    if may_hide_a_sign or (own and re.search(r"-(cu\d+|cuda\d*x?|gpu)\b", name)):
         groups.append(_make_group(target, DRIVER))
     elif target.metadata.requires(distribution, own_package.NAME):
         groups.append(Group())  # Only its code tells what it loads.

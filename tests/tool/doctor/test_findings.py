@@ -675,3 +675,11 @@ def test_a_module_that_loads_cudnn_from_two_directories(host):
     report = findings(host, *loads(host, front, part))
     found = pick(report, "split-family", "problem", f"{front.parent} and {part.parent}")
     assert found.fix == "unset LD_LIBRARY_PATH"
+
+
+def test_a_name_for_the_gpu_earns_a_verdict_unless_it_is_that_of_nvidias_library(host):
+    for name, file in ("nvidia_nvtx_cu12", "nvidia/nvtx/libnvToolsExt.so.1"), ("a_cu12", "a/b.so"):
+        host.distribution(name, "12.4.127")
+        record(host.site, name, host.write(host.site / file, files.elf(file.rpartition("/")[2])))
+    report = host.json("doctor", "--no-import", status=None)
+    assert [package["name"] for package in report["packages"]] == ["a-cu12"]
