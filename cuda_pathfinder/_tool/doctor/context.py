@@ -7,7 +7,7 @@ import os
 from collections.abc import Callable, Collection, Iterable, Sequence
 from copy import copy as shallow_copy
 from functools import cached_property
-from typing import NamedTuple, TypeVar, cast
+from typing import NamedTuple
 
 from cuda_pathfinder._catalog import LINKER, NVRTC, RUNTIME_HEADERS, Artifact, row
 from cuda_pathfinder._finder import Finder
@@ -52,8 +52,6 @@ from .finding import (
     Note,
 )
 from .package import InstalledPackage
-
-T = TypeVar("T")
 
 # What a JIT compiler needs.
 JIT = (*map(row, ("nvrtc", "nvJitLink", "nvvm", "cudart")), row("cccl", "headers"))
@@ -186,7 +184,6 @@ class DoctorContext:
         self.resolver = resolver
         self.resolved = ResolvedSet(resolver)
         self.advice = self.resolved.advice
-        self._results: dict[object, object] = {}
 
     def for_overlay(self, target: Target) -> DoctorContext:
         """Return a context that asks about every package of an overlay, and runs nothing."""
@@ -212,12 +209,6 @@ class DoctorContext:
         plan = LinkPlan()
         plan.add_installed(self.inventory, has_hooks=True)
         return plan
-
-    def once(self, run: Callable[[DoctorContext], T]) -> T:
-        """Return `run(self)`, which is called only the first time, for checks that share work."""
-        if run not in self._results:
-            self._results[run] = run(self)
-        return cast(T, self._results[run])
 
     def find_trial(self, program: Program) -> Trial | None:
         """Return what has come of a package's import, once it has ended, if there is one."""

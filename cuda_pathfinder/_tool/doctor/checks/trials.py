@@ -8,7 +8,7 @@ from dataclasses import replace
 from cuda_pathfinder import _model
 from cuda_pathfinder._catalog import DRIVER, LINKER, NVRTC, NVVM, RUNTIME_HEADERS, Artifact, row
 from cuda_pathfinder._catalog.features import FEATURES
-from cuda_pathfinder._model import Candidate
+from cuda_pathfinder._model import Candidate, cached
 from cuda_pathfinder._resolve.rules import find_conflicts
 from cuda_pathfinder._tool.observe.runner import Runner
 from cuda_pathfinder._tool.observe.steps import Answer
@@ -26,12 +26,13 @@ USED_BY_THE_TRIALS = {*ESSENTIALS, *(row(feature.library) for feature in FEATURE
 
 def check_trials(context: DoctorContext) -> list[Finding]:
     """Return whether each library loads, and whether those that compile and run kernels work."""
-    trials = context.once(run_trials)
+    trials = run_trials(context)
     return trials.findings if trials else []
 
 
+@cached
 def run_trials(context: DoctorContext) -> LibraryTrials | None:
-    """Run the trials, unless the environment is only a prediction or is for another machine."""
+    """Run the trials once, unless the environment is a prediction or is for another machine."""
     if context.runner and not context.request.elsewhere:
         return LibraryTrials(context, context.runner)
     return None

@@ -7,15 +7,16 @@ import hashlib
 import os
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
-from functools import cache, partial
+from functools import partial
 from itertools import chain
 from typing import BinaryIO
 
 from cuda_pathfinder._catalog import ARTIFACTS, library_of
 from cuda_pathfinder._catalog.packages import NCCL, is_standalone_wheel, major_of_wheel
 from cuda_pathfinder._gpu.fit import fits
+from cuda_pathfinder._model import cached
 from cuda_pathfinder._target import Target
 from cuda_pathfinder._target.distributions import OF_INTEREST, Distribution
 from cuda_pathfinder._target.metadata import RecordEntry
@@ -71,7 +72,7 @@ def _list_suspects(context: DoctorContext) -> set[str]:
     """Return the packages of the files that are broken, or that took part in a failed trial."""
     copies = [copy for artifact in ARTIFACTS for copy in context.copies(artifact)[:1]]
     broken = {copy.package for copy in copies if context.resolver.fault(copy)}
-    trials = context.once(run_trials)
+    trials = run_trials(context)
     return broken | trials.suspects if trials else broken
 
 
@@ -125,14 +126,15 @@ def find_damage(
         return Note("damage.size", {"actual": status.st_size, "recorded": int(entry.size[:20])})
     if not (with_hash and entry.digest.startswith("sha256=")):
         return None
-    if isinstance(digest := target.once(_make_hasher)(path), OSError):
+    if isinstance(digest := _hash(target, path), OSError):
         return Note("damage.unreadable", {"error": Quote(str(digest.strerror))})
     return None if digest == entry.digest.rstrip("=") else Note("damage.contents")
 
 
-def _make_hasher(target: Target) -> Callable[[str], str | Exception]:
-    """Return a function that hashes a file only once, however many wheels claim it."""
-    return cache(partial(target.fs.parse, reader=_hash_as_in_record))
+@cached
+def _hash(target: Target, path: str) -> str | Exception:
+    """Return a file's hash, which is computed only once however many wheels claim the file."""
+    return target.fs.parse(path, _hash_as_in_record)
 
 
 def _hash_as_in_record(file: BinaryIO, size: int) -> str:
