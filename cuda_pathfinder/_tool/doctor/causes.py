@@ -64,11 +64,13 @@ def select_for_command(
     ending = next((finding for finding in findings if finding.topic == "command"), None)
     causes = _find_causes(context, evidence, findings)
     causes += [finding for finding in findings if finding.id in {cause.cause for cause in causes}]
-    selected = []
+    selected, is_running = [], evidence.observation.status is None
     for finding in findings:
         if finding in causes and finding.is_fault:
-            selected.append(replace(finding, status="problem"))
-        elif finding.is_fault and finding.is_observed and evidence.observation.status is None:
+            is_named = evidence.errors or finding.explains
+            cause = finding if is_named else finding.with_note("not-named")
+            selected.append(replace(cause, status="problem"))
+        elif is_running and finding.kind in ("mapped.broken", "mapped.elsewhere"):
             selected.append(finding)
         elif finding.is_fault and finding.is_observed:  # it was there, and did no harm this time
             selected.append(replace(finding, status="warning").as_optional())
@@ -78,6 +80,8 @@ def select_for_command(
         ending = replace(ending, cause=causes[0].cause or causes[0].id)
     elif ending.is_fault and not (evidence.errors or evidence.has_crashed):
         ending = replace(ending, status="skipped").with_note("not-cudas")
+    elif evidence.has_given_up and not evidence.exact_errors:  # it may mean one operation only
+        ending = replace(ending, status="warning")
     elif ending.is_fault:
         ending = _add_usual_meaning(ending, evidence)
     return [*selected, ending]
@@ -85,10 +89,9 @@ def select_for_command(
 
 def _add_usual_meaning(ending: Finding, evidence: Evidence) -> Finding:
     """Return a failure that has no known cause, with what its error usually means."""
-    ending = ending.with_note("cause-unknown")
+    if not evidence.is_self_explaining:
+        ending = ending.with_note("cause-unknown")
     for error in evidence.exact_errors[:1]:
-        if not error.message.findings:  # the error says it all, as when the memory is full
-            ending = replace(ending, notes=())
         ending = ending.with_note("usually", meaning=error.message)
     return ending
 
@@ -113,9 +116,7 @@ def _find_causes(
     confirmed = [finding for error in evidence.errors for finding in Symptom(error).select(faults)]
     if Gap.NO_LOADER_LOG not in evidence.observation.gaps:
         confirmed = [found for found in confirmed if found in met or found.topic not in PREDICTIONS]
-    exact = evidence.exact_errors
-    is_explained = causes or confirmed or not any(error.message.findings for error in exact)
-    if exact and is_explained:
+    if evidence.is_self_explaining or (evidence.exact_errors and (causes or confirmed)):
         return causes + confirmed
     # No error points at these, so only what is sure to fail counts.
     return causes + [finding for finding in met if finding.status == "problem"] + confirmed

@@ -51,6 +51,11 @@ class Evidence:
         is_programs_own = signal in STOPS or (is_plain and not self._names_the_gpu)
         self.may_be_cudas = self.has_given_up or bool(status and not is_programs_own)
 
+    @property
+    def is_self_explaining(self) -> bool:
+        """Return whether the error is no fault of the installation, as a full GPU memory is not."""
+        return any(not error.message.findings for error in self.exact_errors)
+
     @cached_property
     def errors(self) -> list[Error]:
         """Return the errors that count. An unknown one that names the GPU counts as a vague one."""
@@ -73,7 +78,9 @@ class Evidence:
         Those that the errors name come first. Where they name none, a miss counts if the failure
         is about the GPU, or if it followed the miss at once.
         """
-        misses = self.observation.not_found if self.may_be_cudas else ()
+        misses = (
+            self.observation.not_found if self.may_be_cudas and not self.is_self_explaining else ()
+        )
         if named := list(filter(self.is_named, misses)):
             return named
         return list(filter(self._is_suspect, misses))
@@ -99,7 +106,7 @@ class Evidence:
         fatal = [
             error.message
             for error in self.exact_errors
-            if error.message.gives_up or not error.message.findings or self._is_fatal(error)
+            if error.message.gives_up or self._is_fatal(error)
         ]
         if fatal:
             return any(kind.gives_up or f"={artifact.name}" in kind.findings for kind in fatal)

@@ -159,6 +159,10 @@ class Block:
     """A piece of output, in the forms in which it is searched."""
 
     def __init__(self, data: bytes) -> None:
+        if (
+            data.count(b"+") > len(data) // 200
+        ):  # base64, whose random words would be slow to search
+            data = re.sub(rb"[A-Za-z0-9+/]{60,}", _drop_unless_path, data)
         for pattern, replacement in REWRITES:
             data = re.sub(pattern, replacement, data)
         self._data = data.replace(b"\r", b"\n")
@@ -200,6 +204,11 @@ class Block:
         lines = [line for line in self._distinct_lines if longest in line]
         # In a very long line, it is quicker to look for the name itself.
         return any(len(line) > OVERLAP or FAILURE.search(line.decode()) for line in lines)
+
+
+def _drop_unless_path(run: re.Match[bytes]) -> bytes:
+    """Return a long run of letters if it has as many slashes as a path has, or else a space."""
+    return run[0] if run[0].count(b"/") > len(run[0]) // 16 else b" "
 
 
 @cache

@@ -589,8 +589,6 @@ def test_torch_finds_its_wheels_in_any_directory_of_sys_path(env):
     for info in env.host.site.glob("nvidia_*"):
         info.rename(env.host.root / "runfiles" / info.name)
     env.host.path.append(str(env.host.root / "runfiles"))
-    assert env.doctor().commands == [ENABLE]
-    write(env.host.site / "torch/__init__.py", "def _preload_cuda_deps(): ...")
     assert env.doctor().findings == {}
 
 

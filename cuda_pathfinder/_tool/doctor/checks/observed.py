@@ -54,7 +54,7 @@ def judge_failure(
 ) -> Iterator[Finding]:
     """Yield what a program that has failed was lacking. `package` is the one that was tried."""
     findings = list(judge_misses(context, evidence, package))
-    if evidence.may_be_cudas:
+    if evidence.may_be_cudas and not evidence.is_self_explaining:
         findings += judge_tools(context, evidence.observation.errors)
     if evidence.observation.status and not context.is_overlay:
         findings += judge_system_libraries(context, evidence, package)
