@@ -64,6 +64,8 @@ def select_for_command(
     ending = next((finding for finding in findings if finding.topic == "command"), None)
     causes = _find_causes(context, evidence, findings)
     causes += [finding for finding in findings if finding.id in {cause.cause for cause in causes}]
+    findings = [finding for finding in findings if not _is_repeated(finding, causes)]
+    causes = [cause for cause in causes if cause in findings]
     selected, is_running = [], evidence.observation.status is None
     for finding in findings:
         if finding in causes and finding.is_fault:
@@ -87,6 +89,14 @@ def select_for_command(
     return [*selected, ending]
 
 
+def _is_repeated(finding: Finding, causes: Sequence[Finding]) -> bool:
+    """Return whether one of the causes tells of the same wrong copy, and has a better fix."""
+    same = [cause for cause in causes if cause.path == finding.path and cause is not finding]
+    if finding.kind == "linker-too-old.conflict":
+        return any(cause.topic in ("mapped", *PREDICTIONS) for cause in same)
+    return finding.topic == "mapped" and any(cause.topic in PREDICTIONS for cause in same)
+
+
 def _add_usual_meaning(ending: Finding, evidence: Evidence) -> Finding:
     """Return a failure that has no known cause, with what its error usually means."""
     if not evidence.is_self_explaining:
@@ -105,7 +115,7 @@ def _find_causes(
     if not evidence.may_be_cudas:
         return causes
     for package in context.asked:
-        if any(package.lacks(miss.name) for miss in evidence.misses):
+        if any(package.lacks(miss.name, context.had_hooks) for miss in evidence.misses):
             of_needs = [finding for finding in faults if finding.topic in ABOUT_NEEDS]
             causes += [finding for finding in of_needs if package.owns(finding.package)]
     if any(miss.name.startswith("libcuda.so") for miss in evidence.misses):

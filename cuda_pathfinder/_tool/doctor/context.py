@@ -141,6 +141,7 @@ class DoctorContext:
         self._has_linked_packages = bool(programs)
         programs += list(find_unlinked(self.target, self.programs, programs))
         self._before = before
+        self.had_hooks: bool = (before or self).target.interpreter.has_hooks  # before any plan
         self.packages = list(map(self.make_package, programs))
         self.named = {name: self._find_package(name.strip()) for name in request.packages}
         # The packages that get a verdict.

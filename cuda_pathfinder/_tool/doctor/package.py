@@ -105,9 +105,12 @@ class InstalledPackage:
                     found.setdefault(outcome, group.cuda or self.program.cuda)
         return found
 
-    def lacks(self, name: str) -> bool:
-        """Return whether it is known to need a library of this file name, and not to get it."""
-        artifact, has_hooks = identify_library(name), self._resolver.target.interpreter.has_hooks
+    def lacks(self, name: str, has_hooks: bool) -> bool:
+        """Return whether it is known to need a library of this file name, and not to get it.
+
+        A run that `has_hooks` should have got any usable copy, so reading explains no such miss.
+        """
+        artifact = identify_library(name)
         return any(
             outcome.matters
             and (outcome.need.soname in (name, "") and outcome.need.artifact is artifact)

@@ -57,6 +57,8 @@ def test_a_miss_is_told_with_the_package_that_called_ctypes(machine):
     (miss,) = report.observed["not_found"]
     assert (miss["name"], miss["package"]) == ("libcublas.so.12", "app")
     assert "nvidia-cublas-cu12" in pick(report.checks, "needs:app", "problem", "app asks").fix
+    assert "enable" in str(report.plan)
+    assert "LD_LIBRARY_PATH" not in str(report.plan)
 
 
 def test_our_code_is_not_in_the_programs_traceback(machine):
@@ -129,6 +131,15 @@ def test_an_old_copy_that_no_error_names(machine):
     report = watch(machine, LOAD("libnvrtc.so.12") + "raise RuntimeError('compilation failed')")
     found = pick(report.checks, "mapped:nvrtc", "problem", old, "newer")
     assert f"nvidia/cuda_nvrtc/lib:{old}" in found.fix
+
+
+def test_a_wrong_copy_is_told_once_with_one_fix(machine):
+    machine.wheels("12.9.86", ["cusparse"])
+    old = toolkit(machine, "old", "12.1.105", ["nvJitLink"]) / "lib64"
+    machine.set(LD_LIBRARY_PATH=old)
+    cusparse = machine.site / "nvidia/cusparse/lib/libcusparse.so.12"
+    report = watch(machine, LOAD("libnvJitLink.so.12") + LOAD(str(cusparse)) + "assert False")
+    assert report.problems == ["mapped:nvJitLink", "command"]
 
 
 def test_a_variable_that_the_command_sets_is_changed_there(machine):

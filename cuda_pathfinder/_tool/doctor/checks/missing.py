@@ -87,7 +87,9 @@ def _judge_miss(
         return None
     if artifact.is_part_of_driver and artifact not in context.resolved.chosen:
         return None
-    if any(package.lacks(name) for package in ([tried] if tried else context.used)):
+    if any(
+        package.lacks(name, context.had_hooks) for package in ([tried] if tried else context.used)
+    ):
         return None
 
     owner = tried.name if tried else context.find_owner(miss.needed_by)
@@ -132,7 +134,7 @@ def _judge_soname(
     is_by_import = bool(binary and need.is_linked and b"\0PyInit_" in binary.image.strings)
     is_observed = bool(asker or context.evidence)  # `explain` knows of no asker
     # With no driver they supply little, so as not to change what a program on the CPU does.
-    can_hooks_help = not has_hooks and context.resolved.get("cuda") is not None
+    can_hooks_help = not context.had_hooks and context.resolved.get("cuda") is not None
     is_for_hooks = not is_observed or (can_hooks_help and (is_by_python or is_by_import))
     groups = [_model.replace(group, is_plugin=not is_for_hooks) for group in groups]
     program = InstalledPackage(Program(need.soname, groups, groups[0].cuda), context.resolver)
