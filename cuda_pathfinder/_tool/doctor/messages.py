@@ -46,6 +46,7 @@ FINDINGS = {
     "noise": "A package prints on stdout as it is imported.",
     "compute": "Whether a framework sees a GPU, and computes the right result on it.",
     "feature": "A library or binding lacks a feature that its version promises.",
+    "unfinished-fix": "A `doctor --fix` was killed, and the next one restores the environment.",
     "restart": "The process that has called doctor() has loaded a wrong copy, and must restart.",
     "command": "How a watched command has ended, or that a process is running.",
     "build": "A build cannot see a program, a header, a library to link or CUDA_HOME.",

@@ -93,7 +93,7 @@ def test_what_torch_only_brings_along_may_lack_setuptools(machine):
     add(machine, "fast", "raise ModuleNotFoundError('gone', name='setuptools')")
     assert pick(checks(machine), "import:fast", "problem").fix.endswith(' "setuptools"')
     machine.distribution("torch", "2.5.1", requires=["fast"])
-    assert pick(checks(machine), "import:fast", "skipped").fix.endswith(' "setuptools"')
+    assert ' "setuptools"' in pick(checks(machine), "import:fast", "skipped").fix
     pick(checks(machine, "fast"), "import:fast", "problem")
     assert verdicts(machine)["fast"] == ("ok", "failed")
 

@@ -230,7 +230,10 @@ def check_computations(context: DoctorContext) -> Iterator[Finding]:
 def check_hidden(context: DoctorContext) -> Iterator[Finding]:
     """Yield a finding for each package that hides the environment's own copy from outside."""
     target, is_inside = context.target, context.advice.is_in_the_environment
-    if len(set(target.interpreter.prefixes)) == 1 and not target.distributions.conda_prefix:
+    is_virtual = any(
+        target.fs.exists(f"{prefix}/pyvenv.cfg") for prefix in target.interpreter.prefixes
+    )
+    if not (is_virtual or target.distributions.conda_prefix):
         return  # the user site is meant to hide the packages of the system's Python
     for package in context.asked:
         first = context.installed.by_name.get(package.name)
