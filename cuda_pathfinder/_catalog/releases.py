@@ -74,6 +74,16 @@ MODELS: dict[Architecture, str] = {
     (3, 5): r"k[24]0[cmx]?",
 }
 
+# The GPUs that come only with an ARM processor, besides Jetson's.
+MODELS_WITH_ARM = r"(?i)\b(GH200|GB[23]00|GB10|DGX SPARK|T4G)\b"
+# A driver library that is newer than the kernel module works on a data-centre GPU, and fails on a
+# GeForce. Of the cards for workstations, some accept it.
+GEFORCE_MODELS = r"GeForce|GTX|TITAN|\b(RTX ?)?[2-5]0[5-9]0"
+DATA_CENTRE_ARCHITECTURES = parse_architectures("60 70 80 90 100 103")
+DATA_CENTRE_MODELS = (
+    r"(?i)\b(Tesla|Server|K[248]0|M[46]0|P40?|T4G?|A(2|10[GM]?|16|40)|L[24]|L20|L40[SG]?)\b"
+)
+
 # A library that dropped old GPUs before CUDA did: in which major, from which of its own versions,
 # and the oldest GPU that is left. libcudnn_ops has sm_50 in 9.10.2, and starts at sm_75 in 9.11.0.
 DROPPED_EARLY: dict[tuple[p.Package, int], tuple[Version, Architecture]] = {

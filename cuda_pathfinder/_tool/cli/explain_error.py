@@ -120,7 +120,7 @@ def _format_symptom(symptom: Symptom, diagnosis: Diagnosis) -> Iterator[str]:
         yield from _format_field("here", f"{describe(finding)} [{finding.id}]")
     if not causes and symptom.error.message.findings:
         yield from _format_field("here", "It could not be confirmed on this machine.")
-    if not causes and (usual_fix := _describe_usual_fix(symptom)):
+    if not any(finding.fixes for finding in causes) and (usual_fix := _describe_usual_fix(symptom)):
         yield from _format_field("try", usual_fix)
     for finding in _select(symptom, diagnosis.checks):
         fix = diagnosis.installer.line(finding.fixes)

@@ -6,23 +6,18 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from cuda_pathfinder._catalog.releases import TEGRA, parse_architectures
+from cuda_pathfinder._catalog.releases import (
+    DATA_CENTRE_ARCHITECTURES,
+    DATA_CENTRE_MODELS,
+    GEFORCE_MODELS,
+    MODELS_WITH_ARM,
+    TEGRA,
+)
 from cuda_pathfinder._gpu.fit import release_of_branch
 from cuda_pathfinder._model import Hardware
 from cuda_pathfinder._records import Gpu
 from cuda_pathfinder._versions import Version, is_older, parse_version
 from cuda_pathfinder.integrations.sentences import format_sm
-
-# The GPUs that come only with an ARM processor, besides Jetson's.
-WITH_ARM = re.compile(r"\b(GH200|GB[23]00|GB10|DGX SPARK|T4G)\b", re.IGNORECASE)
-# A driver library that is newer than the kernel module works on a data-centre GPU, and fails on a
-# GeForce. Of the cards for workstations, some accept it.
-GEFORCE = re.compile(r"GeForce|GTX|TITAN|\b(RTX ?)?[2-5]0[5-9]0")
-DATA_CENTRE_ARCHITECTURES = parse_architectures("60 70 80 90 100 103")
-DATA_CENTRE_MODELS = re.compile(
-    r"\b(Tesla|Server|K[248]0|M[46]0|P40?|T4G?|A(2|10[GM]?|16|40)|L[24]|L20|L40[SG]?)\b",
-    re.IGNORECASE,
-)
 
 
 @dataclass(frozen=True)
@@ -59,7 +54,9 @@ class Node:
     @property
     def processor(self) -> str:
         """Return its processor as Linux names it, if a saved report or its GPU tells."""
-        is_arm = any(gpu.architecture in TEGRA or WITH_ARM.search(gpu.name) for gpu in self.gpus)
+        is_arm = any(
+            gpu.architecture in TEGRA or re.search(MODELS_WITH_ARM, gpu.name) for gpu in self.gpus
+        )
         return "aarch64" if is_arm else self.reported_processor
 
     @property
@@ -67,7 +64,7 @@ class Node:
         """Return whether all its GPUs are known to be of NVIDIA's line for data centres."""
         return bool(self.gpus) and all(
             (gpu.architecture in DATA_CENTRE_ARCHITECTURES and "TITAN" not in gpu.name)
-            or DATA_CENTRE_MODELS.search(gpu.name)
+            or re.search(DATA_CENTRE_MODELS, gpu.name)
             for gpu in self.gpus
         )
 
@@ -80,7 +77,7 @@ class Node:
             return not is_older(version, own)
         if self.is_for_a_data_centre:
             return True
-        return False if any(GEFORCE.search(gpu.name) for gpu in self.gpus) else None
+        return False if any(re.search(GEFORCE_MODELS, gpu.name) for gpu in self.gpus) else None
 
 
 def find_common_hardware(nodes: Sequence[Node]) -> Hardware:

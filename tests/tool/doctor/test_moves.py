@@ -169,3 +169,16 @@ def test_env_is_not_prescribed_where_it_would_take_nvcc_away(host):
     env.install(TORCH13)
     host.wheels("13.0.88", ["nvcc"])
     assert env.doctor().commands[-1:] == ['eval "$(python -m cuda_pathfinder env)"']
+
+
+def test_a_package_that_needs_another_torch_is_not_held(host):
+    env = Environment(host).install(TORCH12, "cupy-cuda13x")
+    paths = {"bitsandbytes/libbitsandbytes_cuda124.so": extension()}
+    env.add("bitsandbytes", "0.50.0", paths, ["torch>=2.4"])
+    assert env.doctor().commands[0].endswith(f'"{TORCH12}" "bitsandbytes==0.50.0"')
+    env.add("bitsandbytes", "0.51.0", paths, ["torch>=2.6"])
+    assert env.doctor().commands[0].endswith(f'"{TORCH12}"')
+
+
+def test_an_old_soname_comes_from_the_major_that_has_it(host):
+    assert advice(host, "libcudnn.so.8").endswith('"nvidia-cudnn-cu12==8.*"')

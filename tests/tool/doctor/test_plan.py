@@ -551,7 +551,8 @@ def test_an_nvvm_that_does_not_know_the_gpu(host):
 
 def test_a_missing_compiler_comes_in_the_drivers_minor(host):
     env = numba(Environment(host, driver=(12, 4)), "nvidia-cuda-nvrtc-cu12==12.9.86")
-    assert env.assert_fixed() == [pip("install", "nvidia-cuda-nvcc-cu12==12.4.*")]
+    wanted = "nvidia-cuda-nvcc-cu12==12.4.*", "nvidia-cuda-nvrtc-cu12==12.4.*"
+    assert env.assert_fixed() == [pip("install", *wanted)]
 
 
 def test_a_build_is_not_removed_for_one_that_cannot_be_installed(host):
@@ -640,6 +641,7 @@ def test_the_report_leads_with_the_packages_and_ends_with_the_verdict(two_packag
 def test_one_package_is_looked_at_alone(two_packages):
     report = two_packages.json("doctor", "Torch")
     assert report["plan"] == []
+    assert "libcublas.so.13" in report["packages"][0].pop("libraries")
     assert report["packages"] == [
         {
             "name": "torch",

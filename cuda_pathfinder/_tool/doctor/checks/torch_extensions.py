@@ -62,20 +62,16 @@ def _check_extension(
     kind = "torch-build.pinned" if pin else "torch-build.other"
     finding = package.report(kind, problem_if(is_sure), pin=pin, torch=torch.version)
     finding = replace(finding, notes=(mismatch,) if mismatch else ())
-    if (
-        package.name in COMPANIONS
-        and context.resolver.hardware.gpus
-        and is_cpu_build(context.target)
-    ):
+    is_a_companion = package.name in COMPANIONS
+    if is_a_companion and context.resolver.hardware.gpus and is_cpu_build(context.target):
         finding = give_torch_a_gpu(context, finding)  # which takes its companions along
     if not finding.fixes:
         finding = finding.with_fixes([replace_extension(context.target, package.name)])
-    if not (finding.fixes and package.name in COMPANIONS):
+    if not (finding.fixes and is_a_companion):
         cuda = installed_cuda(context.target)
         options = [Note("option.cuda" if cuda else "option.no-cuda", {"cuda": cuda})]
-        options += (
-            [Note("option.abi", {"value": symbols.has_cxx11_abi})] if symbols.is_readable else []
-        )
+        if symbols.is_readable:
+            options.append(Note("option.abi", {"value": symbols.has_cxx11_abi}))
         finding = finding.with_note("build-against-torch", torch=torch.version, options=options)
     yield finding
 

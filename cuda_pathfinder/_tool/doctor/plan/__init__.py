@@ -70,10 +70,9 @@ class Plan:
         return results
 
     def _add(self, finding: Finding) -> Finding:
-        offers = [list(finding.fixes), list(finding.fallback)]
+        offers = (finding.fixes, finding.moves_to), (finding.fallback, 0)
         refusals, unfixed = [], replace(finding, fixes=())
-        for fixes in filter(None, offers):
-            moves_to = finding.moves_to if fixes is offers[0] else 0
+        for fixes, moves_to in ((list(fixes), major) for fixes, major in offers if fixes):
             if self._is_obsolete(finding, fixes, moves_to):
                 return unfixed
             try:
@@ -131,7 +130,7 @@ class Plan:
         }
         newest_release = max((fix.release for fix in self.taken), default=())
         leaving, fixes = self._context.installed.find_leaving(self.taken), []
-        for fix in self._safety.release_changed(self.taken):
+        for fix in self._safety.drop_needless_holds(self.taken):
             packages = fix.packages
             if fix.action == "install" and fix.source == "pip":
                 packages = tuple(replace(old, specifier=narrowest[old.name]) for old in packages)

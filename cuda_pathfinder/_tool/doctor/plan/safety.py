@@ -50,9 +50,9 @@ class Safety:
         leaving = self._installed.find_leaving([*self._taken, *fixes])
         safe = [narrow(self._installed, fix, self._taken, leaving) for fix in fixes]
         safe = [replace(fix, keeps=(*fix.keeps, *self._list_held(fix))) for fix in safe]
-        return [*self.release_changed(safe), *self._restore_shared_files(safe)]
+        return [*self.drop_needless_holds(safe), *self._restore_shared_files(safe)]
 
-    def release_changed(self, fixes: Sequence[Fix]) -> list[Fix]:
+    def drop_needless_holds(self, fixes: Sequence[Fix]) -> list[Fix]:
         """Return the fixes without their holds on packages that they or the plan change."""
         changes = [fix for fix in (*self._taken, *fixes) if fix.action != "reinstall"]
         changed = [wanted.name for fix in changes for wanted in fix.packages]
@@ -70,17 +70,18 @@ class Safety:
         if fix.action != "install" or all(wanted.name in TOOLKIT_WHEELS for wanted in fix.packages):
             return
         installed = self._installed
-        wheels = filter(major_by_name, installed.required)
-        pins = [demand for name in wheels for demand in installed.demands(name) if demand.specifier]
+        names = [*filter(major_by_name, installed.required), "torch"]
+        pins = [demand for name in names for demand in installed.demands(name) if demand.specifier]
         for package in self._context.packages:
             consumer, there = package.program.consumer, installed.by_name.get(package.name)
-            is_torchs = consumer and consumer.module in COME_WITH_TORCH
-            if not there or (is_torchs and "torch" in installed.by_name):
-                continue
+            own = [(pin.requirement.name, pin.specifier) for pin in pins if pin.needed_by == there]
+            matters = consumer or any(name != "torch" for name, _ in own)
+            is_torchs = (
+                consumer and consumer.module in COME_WITH_TORCH and installed.has("torch", "")
+            )
             # To name one whose pin is broken already would undo whatever has broken it.
-            own = [pin for pin in pins if pin.needed_by == there]
-            is_whole = all(installed.has(pin.requirement.name, pin.specifier) for pin in own)
-            if (consumer or own) and is_whole and not self._find_outside(there.name):
+            is_whole = all(installed.has(*pin) for pin in own)
+            if there and matters and is_whole and not (is_torchs or self._find_outside(there.name)):
                 yield Wanted(there.name, f"=={there.version}")
 
     def _will_have_nvcc(self, fixes: Sequence[Fix]) -> bool:
