@@ -182,13 +182,22 @@ def write_large_locks(directory: Path) -> list[Path]:
     return [directory / name for name in texts]
 
 
+def measure_cpu_time(python: Path, *arguments: str) -> float:
+    """Return the seconds of CPU time that a process takes."""
+    before = os.times()
+    whole_process(python, *arguments)
+    after = os.times()
+    user = after.children_user - before.children_user
+    return user + after.children_system - before.children_system
+
+
 def report_speed(scratch: Path, rounds: int) -> None:
-    """Print the time of the whole command for a large lock and two nodes."""
+    """Print the CPU time of the whole command for a large lock and two nodes."""
     python, locks = installed(scratch / "env"), write_large_locks(scratch)
     command = "-m", "cuda_pathfinder", "doctor", "--gpu=A100, 535", "--gpu=H100, 580", "--lock"
-    samplers = {lock.name: partial(whole_process, python, *command, str(lock)) for lock in locks}
-    milliseconds = medians(samplers, min(rounds, 5))
-    print("| 3,000 packages in | Size | Time |\n|---|---|---|")
+    samplers = {lock.name: partial(measure_cpu_time, python, *command, str(lock)) for lock in locks}
+    seconds = medians(samplers, min(rounds, 5))
+    print("| 3,000 packages in | Size | CPU time |\n|---|---|---|")
     for lock in locks:
-        size, seconds = lock.stat().st_size / 1e6, milliseconds[lock.name] / 1000
-        print(f"| `{lock.name}` | {size:.0f} MB | {seconds:.2f} s |")
+        size = lock.stat().st_size / 1e6
+        print(f"| `{lock.name}` | {size:.0f} MB | {seconds[lock.name]:.2f} s |")

@@ -17,7 +17,7 @@ from cuda_pathfinder.integrations.sentences import describe_gpus
 from .doctor_text import wrap
 from .terminal import print_json, say, say_paragraph
 
-FINDING, VERSION = "finding", "version of"
+FINDING, VERSION, ENDING = "finding", "version of", "the command's"
 EXPLAINS, FAULTS, OTHERS = HEADINGS = "Likely causes", "Findings", "Other differences"
 IS_FAULT = re.compile(r"\b(problem|warning): ")
 SITE_PACKAGES = re.compile(r"\$PREFIX/lib(64)?/python[\d.]+t?/(site|dist)-packages")
@@ -115,7 +115,7 @@ def _read_observed(observed: dict[str, Any] | None) -> Topics:
     for library in [*observed["loaded"], *observed["not_found"]]:
         paths[library["name"]].add(library.get("path", "not found"))
     libraries = {name: ", ".join(sorted(found)) for name, found in paths.items()}
-    return {"the command's": {"exit status": observed["status"]}, "the command gets": libraries}
+    return {ENDING: {"exit status": observed["status"]}, "the command gets": libraries}
 
 
 def _compare(first: SavedReport, second: SavedReport) -> Iterator[Difference]:
@@ -138,7 +138,7 @@ def _compare(first: SavedReport, second: SavedReport) -> Iterator[Difference]:
 
 def _choose_heading(difference: Difference, faults: str) -> str:
     """Return where a difference is listed. It explains a finding that names it or a value of it."""
-    if difference.topic == FINDING:
+    if difference.topic in (FINDING, ENDING):
         return FAULTS if difference.is_fault else OTHERS
     signs = [difference.name, *f"{difference.a}, {difference.b}".split(", ")]
     if difference.topic == VERSION:  # a bare number may be any package's

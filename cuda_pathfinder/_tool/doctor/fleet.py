@@ -97,7 +97,7 @@ def _merge(lists: Sequence[Sequence[Finding]]) -> list[Finding]:
 def examine_lock(finder: Finder, request: Request) -> Diagnosis:
     """Judge a lock's packages for the given nodes, or else for the hardware of this machine."""
     assert request.lock
-    if request.deep or request.modules or request.command or request.pid:
+    if request.deep or request.modules:
         raise UnknownNameError("--lock installs nothing, so there is nothing to run or to import")
     with closing(Runner(finder, request.timeout, print)) as runner:
         finder.probe = Probe(runner.ask_driver, request.elsewhere)

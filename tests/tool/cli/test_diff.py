@@ -74,16 +74,15 @@ def test_a_report_of_the_first_release_is_compared_by_what_it_has(host):
 
 
 def test_the_libraries_of_a_watched_command(host):
-    def write(name, **observed):
-        report = json.loads(OLD_REPORT.read_text()) | {"observed": observed}
-        return host.write(name, json.dumps(report))
-
-    library = {"name": "libcudnn.so", "needed_by": None}
-    good = write("a.json", status=0, loaded=[library | {"path": "/opt/libcudnn.so"}], not_found=[])
-    bad = write("b.json", status=1, loaded=[], not_found=[library])
-    differences = host.json("diff", good, bad, status=1)["differences"]
-    values = [(found["a"], found["b"]) for found in differences]
-    assert values == [("0", "1"), ("/opt/libcudnn.so", "not found")]
+    use_own_python(host)
+    library = host.write("opt/lib/libcudnn.so.9", files.elf("libcudnn.so.9"))
+    command = "--", host.python, "-c", "import ctypes; ctypes.CDLL('libcudnn.so.9')"
+    bad = save(host, "b.json", *command)
+    host.set(LD_LIBRARY_PATH=library.parent)
+    differences = host.json("diff", save(host, "a.json", *command), bad, status=1)["differences"]
+    values = {found["name"]: (found["a"], found["b"], found["explains"]) for found in differences}
+    assert values["libcudnn.so.9"] == (str(library), "not found", True)
+    assert values["exit status"] == ("0", "1", False)
 
 
 @pytest.mark.parametrize(
