@@ -27,6 +27,7 @@ FUNCTIONS = {
         nvJitLinkGetErrorLogSize nvJitLinkGetLinkedCubin nvJitLinkGetLinkedCubinSize
         nvJitLinkVersion nvJitLinkGetLinkedLTOIR nvJitLinkGetLinkedLTOIRSize""",
 }
+ALONE = "include-system-site-packages = false\n"
 LAUNCH = """cuDevicePrimaryCtxRetain cuCtxSetCurrent cuModuleLoadData cuModuleGetFunction
     cuMemAlloc_v2 cuLaunchKernel"""
 # The program's handle is the first byte of its source, and a "#" does not compile.
@@ -101,7 +102,7 @@ def gpu(host, version="580.95.05", release=13000, name="NVIDIA H100", arch=90, *
 def use_own_python(host):
     """Run the commands in a virtual environment at the host's prefix, which a fix can aim at."""
     real = os.path.realpath(sys.executable)
-    write(host.prefix / "pyvenv.cfg", f"home = {os.path.dirname(real)}\n")
+    write(host.prefix / "pyvenv.cfg", f"home = {os.path.dirname(real)}\n{ALONE}")
     host.python = host.prefix / "bin/python"
     host.python.parent.mkdir()
     host.python.symlink_to(real)

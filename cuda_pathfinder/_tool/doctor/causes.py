@@ -126,6 +126,9 @@ def _find_causes(
     confirmed = [finding for error in evidence.errors for finding in Symptom(error).select(faults)]
     if Gap.NO_LOADER_LOG not in evidence.observation.gaps:
         confirmed = [found for found in confirmed if found in met or found.topic not in PREDICTIONS]
+    if evidence.observation.loaded and not evidence.exact_errors:
+        # Some package does use CUDA, so another's build for the CPU is probably meant.
+        confirmed = [f for f in confirmed if (f.topic, f.status) != ("cpu-build", "warning")]
     if evidence.is_self_explaining or (evidence.exact_errors and (causes or confirmed)):
         return causes + confirmed
     # No error points at these, so only what is sure to fail counts.

@@ -157,13 +157,16 @@ class DoctorContext:
         if not (seen := self.request.observation):
             return self.asked
         files = set(map(self.target.fs.real, seen.files))
-        askers = {self.find_owner(entry.needed_by) for entry in seen.loaded}
-        askers |= {self.find_owner(entry.needed_by) for entry in seen.not_found}
+        askers = [entry.needed_by for entry in seen.loaded] + [m.needed_by for m in seen.not_found]
+        active = set(map(self.find_owner, [*seen.files, *askers]))
+        compiled = {names[0] for path, names in self._claimants.items() if is_binary_name(path)}
 
         def is_used(package: InstalledPackage) -> bool:
             paths = {self.target.fs.real(binary.path) for binary in package.program.binaries}
-            # Nothing shows whether a package with no binary for CUDA was imported.
-            return not paths or bool(paths & files) or any(map(package.owns, askers))
+            if paths & files or any(map(package.owns, active)):
+                return True
+            # Nothing shows whether a package that is all Python was imported.
+            return not (paths or any(map(package.owns, compiled)))
 
         return [] if seen.root else list(filter(is_used, self.packages))
 
@@ -220,10 +223,6 @@ class DoctorContext:
         trial, seen = self.find_trial(program), self.request.observation
         mapped = trial.mapped if trial else seen.files if seen and not seen.status else ()
         return self.target.fs.real(path) in mapped
-
-    def has_worked(self, package: InstalledPackage) -> bool:
-        """Return whether a package was imported without an error."""
-        return package.observation is not None and package.observation.status == 0
 
     @cached_property
     def _claimants(self) -> dict[str, list[str]]:

@@ -39,7 +39,7 @@ class Evidence:
         self.observation = observation
         status, errors = observation.status, observation.errors
         self.has_given_up = status == 0 and has_gpu and any(e.message.gives_up for e in errors)
-        signal = abs(status or 0) % 128 if status and not 0 < status < 128 else 0
+        signal = _find_signal(status or 0)
         # A directory's name says nothing of the error, and neither does that of a missing module.
         lines = [line for line in observation.ending if not line.startswith("ModuleNotFoundError")]
         self._ending = re.sub(r"\S*[/\\]", "", "\n".join(lines))
@@ -78,9 +78,9 @@ class Evidence:
         Those that the errors name come first. Where they name none, a miss counts if the failure
         is about the GPU, or if it followed the miss at once.
         """
-        misses = (
-            self.observation.not_found if self.may_be_cudas and not self.is_self_explaining else ()
-        )
+        if not self.may_be_cudas or self.is_self_explaining:
+            return []
+        misses = self.observation.not_found
         if named := list(filter(self.is_named, misses)):
             return named
         return list(filter(self._is_suspect, misses))
@@ -110,7 +110,9 @@ class Evidence:
         ]
         if fatal:
             return any(kind.gives_up or f"={artifact.name}" in kind.findings for kind in fatal)
-        return self._names_the_gpu or miss.is_last
+        # Frameworks probe for many add-ons, and most errors that name the GPU are a program's own.
+        is_basic = artifact.package.toolkit or artifact.name.startswith(("cuda", "cudnn"))
+        return miss.is_last or (self._names_the_gpu and bool(is_basic))
 
     def _is_fatal(self, error: Error) -> bool:
         return error.text.rpartition("/")[2] in self._ending
@@ -120,6 +122,11 @@ class Evidence:
         is_optional = error.is_foreign or error.component in OPTIONAL_LIBRARIES
         is_noise = error.message.is_vague and not error.message.findings
         return is_noise or (is_optional and error.subject not in self._ending)
+
+
+def _find_signal(status: int) -> int:
+    """Return the signal that has ended a process, or 0. A shell reports it as 128 more."""
+    return -status if status < 0 else max(status - 128, 0)
 
 
 def name_exception(ending: Sequence[str]) -> str:

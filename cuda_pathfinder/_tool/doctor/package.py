@@ -52,6 +52,11 @@ class InstalledPackage:
         """Return what a process with this package was seen to do, once that has ended."""
         return self._observe(self.program)
 
+    @property
+    def has_worked(self) -> bool:
+        """Return whether it was seen to run without an error."""
+        return self.observation is not None and self.observation.status == 0
+
     def report(self, kind: str, status: Status, **fields: Any) -> Finding:
         """Return a finding about this package. The fields are those of `finding.report`."""
         version = self.program.version

@@ -1,4 +1,4 @@
-"""What a program was seen to do. It is data, and the same from each of three sources.
+"""What a program was seen to do. It is plain data, and the same from each of three sources.
 
 | Source | Call |
 |---|---|

@@ -125,6 +125,15 @@ def test_a_stub_that_the_command_did_not_take_is_not_blamed(machine):
     assert (report.problems, report.plan) == (["command"], [])
 
 
+def test_a_programs_own_error_about_the_gpu_gets_no_plan(machine):
+    nvml(machine, ("NVIDIA H100", 90))
+    machine.distribution("jax", "0.7.2")
+    write(machine.site / "jax/__init__.py")
+    package(machine, "fast", "libcudart.so.12", runpath="$ORIGIN/../nvidia/cuda_runtime/lib")
+    error = "raise RuntimeError('found two devices, cuda:0 and cpu')"
+    assert watch(machine, PROBE("libcutensor.so.2") + f"import jax, fast; {error}").plan == []
+
+
 def test_an_old_copy_that_no_error_names(machine):
     old = toolkit(machine, "old", "12.1.105") / "lib64"
     machine.set(LD_LIBRARY_PATH=old)

@@ -52,7 +52,7 @@ def _report_unmet(context: DoctorContext, demand: Demand) -> Iterator[Finding]:
     is_serious = not demand.extra or package is None or package.needs_wheel(name)
     finding = report(
         "requirements.other-version" if there else "requirements.not-installed",
-        problem_if(is_serious and not (there and package and context.has_worked(package))),
+        problem_if(is_serious and not (there and package and package.has_worked)),
         needed_by.name,
         package=package.name if package else needed_by.name,
         needed_by=f"{needed_by.name} {needed_by.version}",
