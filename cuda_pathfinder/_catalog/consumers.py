@@ -27,8 +27,10 @@ class Builds:
     ) -> None:
         self.name = name  # {major} stands for the CUDA major
         self.versions = versions  # a specifier by CUDA major; {version} is the installed package's
-        self.since = since or {}  # its first version with a build for a major
-        self.oldest_python = oldest_python or {}  # the oldest Python with a wheel for a major
+        # its first version with a build for a major
+        self.since: dict[int, tuple[int, ...]] = since or {}
+        # the oldest Python with a wheel for a major
+        self.oldest_python: dict[int, tuple[int, ...]] = oldest_python or {}
         self.extras = extras  # the extras that install the CUDA libraries; they may hold {major}
         self.brings = brings  # those libraries whose -cu12 and -cu13 wheels write the same files
         self.replaces = replaces  # a pattern for the distributions of its other builds

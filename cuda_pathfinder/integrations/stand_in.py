@@ -35,6 +35,7 @@ _NOT_LISTED_BY_NVIDIA = {
     "library": ("nvrtc-builtins", "nvtx"),
     "headers": ("cuda", "crt", "cupti", "nvtx", "nvml"),
     "binary": ("cicc", "tileiras"),
+    "static": ("culibos", "nvptxcompiler"),
 }
 
 

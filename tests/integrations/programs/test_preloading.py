@@ -411,7 +411,7 @@ def test_a_package_that_imports_torch_has_torchs_libraries(host):
         ("nothing", 2, "no such package is installed"),
         ("nvrct", 2, "Did you mean 'nvrtc'"),
         ("./nothing", 2, "no such file"),
-        ("./notes.txt", 2, "is no binary"),
+        ("./notes.txt", 2, "is not a binary"),
     ],
 )
 def test_a_wrong_target_gets_a_clear_error(host, target, status, words):
