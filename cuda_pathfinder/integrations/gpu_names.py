@@ -15,7 +15,7 @@ from .._records import Gpu
 VARIANT = r"\d+(gb?|[abcq])|sxm\d|hbm\de?|nvl\d+|\dg\.\d+gb"
 NUMBER = r"(?:(?:sm|compute)[_-]?)?([0-9]{1,2})\.?([0-9])[af]?(?:\+ptx)?"
 # A family's name may follow a model of that family. These are the majors of its architectures.
-FAMILIES = {
+FAMILIES: dict[str, tuple[int, ...]] = {
     "kepler": (3,), "maxwell": (5,), "pascal": (6,), "volta": (7,), "turing": (7,), "ampere": (8,),
     "ada": (8,), "hopper": (9,), "blackwell": (10, 11, 12),
 }  # fmt: skip
