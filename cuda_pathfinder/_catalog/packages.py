@@ -36,12 +36,6 @@ class Package:
         self.wheel = wheel  # its directory in site-packages, besides the shared nvidia/cuNN
         vars(self).update(fields)
 
-    def wheel_directory(self, major: int) -> str:
-        """Return the directory in site-packages that its wheel for a major writes to."""
-        if not self.wheel or (self.toolkit and major >= FIRST_WITHOUT_SUFFIX):
-            return f"nvidia/cu{major}"
-        return self.wheel.replace("*", str(major))
-
     def pip_name(self, major: int) -> str:
         """Return the name that the wheel has in a CUDA major, or "" if there is no wheel."""
         name = self.pip
@@ -171,8 +165,8 @@ TENSORRT, TENSORRT_LEAN, TENSORRT_DISPATCH = (
 NSIGHT_COMPUTE = _product("", "nsight-compute", "nvidia/nsight_compute")
 NSIGHT_SYSTEMS = _product("", "", "nvidia/nsight_systems")
 
-_PACKAGES = [row for row in list(globals().values()) if isinstance(row, Package)]
-_BY_PIP_NAME = {row.pip: row for row in _PACKAGES if not row.standalone}
+PACKAGES = [row for row in list(globals().values()) if isinstance(row, Package)]
+_BY_PIP_NAME = {row.pip: row for row in PACKAGES if not row.standalone}
 
 
 def major_of_wheel(name: str, version: str) -> int | None:
@@ -188,17 +182,6 @@ def major_of_wheel(name: str, version: str) -> int | None:
     if package.numbered_like_cuda and number.isdecimal():
         return int(number)
     return FIRST_WITHOUT_SUFFIX  # cuFFT 12 and cuRAND 10, for example, belong to CUDA 13
-
-
-def major_by_name(name: str) -> int | None:
-    """Return the CUDA major of a wheel whose version is not known."""
-    return major_of_wheel(name, str(FIRST_WITHOUT_SUFFIX))
-
-
-def is_standalone_wheel(name: str) -> bool:
-    """Return whether a wheel of NVIDIA's works beside any CUDA major."""
-    standalone = [package for package in _PACKAGES if package.standalone]
-    return any(package.pip_name(major) == name for package in standalone for major in MAJORS)
 
 
 def normalise(name: str) -> str:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import sys
 
-from .._model import Frozen, LoaderPaths, Probe, cached, cached_property, replace
+from .._model import Frozen, LoaderPaths, Probe, cached, cached_property
 from .._system import calls
 from .filesystem import FileSystem, absolute
 
@@ -18,7 +18,6 @@ if TYPE_CHECKING:
     from .distributions import Distributions
     from .hardware import HardwareFacts
     from .loader import LoaderSearch
-    from .metadata import Metadata
 
     T = TypeVar("T")
 
@@ -96,7 +95,7 @@ class Target:
         self.windows: bool = interpreter.system == "win32"
         self.fs: FileSystem = fs or FileSystem("/", self.windows)
         self.probe: Probe = probe or Probe()
-        self._loader_paths = loader_paths
+        self.loader_paths: LoaderPaths = loader_paths
         self._list_mapped = list_mapped
         # Our hooks act in programs that never called us. Those must not hang on a dead mount.
         self.fs.is_impatient |= interpreter.has_hooks
@@ -115,10 +114,10 @@ class Target:
         if self.windows:
             from .dll_search import DllSearch
 
-            return DllSearch(self, self._loader_paths, self._list_mapped)
+            return DllSearch(self, self.loader_paths, self._list_mapped)
         from .loader import LoaderSearch
 
-        return LoaderSearch(self, self._loader_paths, self._list_mapped)
+        return LoaderSearch(self, self.loader_paths, self._list_mapped)
 
     @cached_property
     def distributions(self) -> Distributions:
@@ -126,13 +125,6 @@ class Target:
         from .distributions import Distributions
 
         return Distributions(self.fs, self.interpreter)
-
-    @cached_property
-    def metadata(self) -> Metadata:
-        """Return the part that tells what each distribution requires, and which files it has."""
-        from .metadata import Metadata
-
-        return Metadata(self)
 
     @cached_property
     def hardware(self) -> HardwareFacts:
@@ -151,17 +143,6 @@ class Target:
         entries = self.environ.get("PATH", "").split(os.pathsep)
         return [absolute(entry.strip('"')) for entry in entries if entry]
 
-    def is_on_path(self, program: str) -> bool:
-        """Return whether a shell would find a program."""
-        return self.find_program(program) is not None
-
-    def find_program(self, program: str) -> str | None:
-        """Return the file that a shell would run for a name or a path, or None."""
-        names = [f"{program}.exe", f"{program}.bat"] if self.windows else [program]
-        entries = [absolute(".")] if "/" in program else self.path_entries()
-        paths = (os.path.join(entry, name) for entry in entries for name in names)
-        return next(filter(self.fs.identity, paths), None) if program else None
-
     def read_our_variables(self) -> dict[str, str]:
         """Return the CUDA_PATHFINDER_* variables that are set and not empty."""
         names = [name for name in self.environ if name.startswith(PREFIX)]
@@ -173,43 +154,12 @@ class Target:
         python = self.interpreter
         return dict(variables), python.path, python.prefixes, python.system, python.has_hooks
 
-    def with_environ(self, changes: Mapping[str, str | None]) -> Target:
-        """Return the environment of a process that starts with other variables. None unsets one."""
-        merged = {**self.environ, **changes}
-        environ = {name: value for name, value in merged.items() if value is not None}
-        paths = self._loader_paths
-        if "LD_LIBRARY_PATH" in changes and not self.windows:
-            paths = self.loader.paths_with(environ.get("LD_LIBRARY_PATH", ""))
-        return self._changed(environ=environ, loader_paths=paths, list_mapped=list)
-
-    def with_files(self, fs: FileSystem) -> Target:
-        """Return the environment of a new process that sees other files."""
-        interpreter = replace(self.interpreter, modules={})
-        return self._changed(interpreter=interpreter, fs=fs, list_mapped=list)
-
-    def with_hooks(self) -> Target:
-        """Return this environment as it is after `enable`."""
-        return self._changed(interpreter=replace(self.interpreter, has_hooks=True))
-
-    def with_probe(self, probe: Probe) -> Target:
-        """Return this environment with another way to ask the driver."""
-        return self._changed(probe=probe)
-
-    def in_child(self, call: Callable[..., Any], list_mapped: Callable[[], list[str]]) -> Target:
-        """Return this environment as a child process has it, given the means to ask that."""
-        interpreter = replace(self.interpreter, call_in_child=call)
-        return self._changed(interpreter=interpreter, list_mapped=list_mapped)
-
-    def for_native_program(self) -> Target:
-        """Return this environment as a program other than Python meets it."""
-        paths = replace(self._loader_paths, program_rpath=())
-        return self._changed(loader_paths=paths, list_mapped=list)
-
-    def _changed(self, **changes: Any) -> Target:
+    def replace(self, **changes: Any) -> Target:
+        """Return a new Target with some of the constructor's arguments changed."""
         parts: dict[str, Any] = {
             "interpreter": self.interpreter,
             "environ": self.environ,
-            "loader_paths": self._loader_paths,
+            "loader_paths": self.loader_paths,
             "list_mapped": self._list_mapped,
             "fs": self.fs,
             "probe": self.probe,

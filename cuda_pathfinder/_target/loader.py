@@ -10,7 +10,7 @@ import stat
 
 from .._formats import FormatError, elf
 from .._formats.ld_cache import LoaderCache
-from .._model import Binary, Fault, Link, Origin, Place, cached, cached_property, replace
+from .._model import Binary, Fault, Link, Origin, Place, cached, cached_property
 from .filesystem import SEP, absolute
 
 TYPE_CHECKING = False
@@ -38,14 +38,14 @@ class LoaderSearch:
         self, target: Target, paths: LoaderPaths, list_mapped: Callable[[], Sequence[str]]
     ) -> None:
         self.paths = paths
-        self.cache_path = target.fs.at("/etc/ld.so.cache")
+        self.cache_path: str = target.fs.at("/etc/ld.so.cache")
         self.cache: LoaderCache | FormatError | None = None  # read on first use
         self._list_mapped = list_mapped
         self._target = target
         self._fs = fs = target.fs
         # /lib is /usr/lib on most distributions.
         defaults = {fs.identity(path) or path: path for path in paths.defaults}
-        self.defaults = [Place(directory, DEFAULT) for directory in defaults.values()]
+        self.defaults: list[Place] = [Place(directory, DEFAULT) for directory in defaults.values()]
 
     @cached_property
     def mapped(self) -> Sequence[str]:
@@ -166,14 +166,6 @@ class LoaderSearch:
         known = self.paths.exact and not any("$" in self.expand(entry, "") for entry in entries)
         return known and (needed_by.parent is None or self.is_certain(needed_by.parent))
 
-    def paths_with(self, library_path: str) -> LoaderPaths:
-        """Return the directories of a Python that starts with another LD_LIBRARY_PATH."""
-        paths = self.paths
-        entries = [self.expand(entry, "") for entry in loader_path_entries(library_path) if entry]
-        own = [directory for directory in paths.python if directory not in paths.variable]
-        before = [directory for directory in paths.python if directory in paths.program_rpath]
-        return replace(paths, python=[*before, *entries, *own], variable=entries)
-
     def read_binary(self, path: str, kind: str = "library") -> Image | Fault:
         """Return the image or the fault of a library, or with the kind "binary", of a program."""
         return self.read_file(path, kind) or Fault("other-format", path, "a script")
@@ -233,11 +225,6 @@ class LoaderSearch:
             sort = "dangling" if gone else "looping"
             return Fault("unreadable", path, f"a {sort} link to {target}")
         return Fault("unreadable", path, "gone" if gone else f"unreadable: {error.strerror}")
-
-
-def loader_path_entries(value: str) -> list[str]:
-    """Split LD_LIBRARY_PATH as glibc does, at a semicolon too."""
-    return value.replace(";", ":").split(":")
 
 
 def _place_of(path: str, origin: Origin) -> Place:

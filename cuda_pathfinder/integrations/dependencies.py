@@ -19,6 +19,7 @@ from .programs.linkage import Linkage
 from .programs.reader import ProgramReader
 from .programs.simulation import Simulation, can_work
 from .sentences import describe_default, owner_name, wanted_name
+from .variants import for_native_program
 
 PackageOrPath = str | os.PathLike[str]
 
@@ -33,7 +34,7 @@ class Forecast:
         resolver = finder.resolver(self.inventory)
         self.resolver: Resolver = resolver
         if self.program.is_native:
-            self.inventory = Inventory(target.for_native_program(), self.inventory.settings)
+            self.inventory = Inventory(for_native_program(target), self.inventory.settings)
             self.program = ProgramReader(self.inventory).read_file(self.program.name)
             resolver = Resolver(self.inventory, Commitments())
         self.simulation: Simulation = Simulation(resolver, thorough=True)

@@ -11,6 +11,7 @@ from .._target import Target, debug
 from .link_directory import split_loader_path
 from .programs.loader_path import LinkPlan
 from .sentences import describe_rescue
+from .variants import with_environ
 
 
 def plan_links_for_python() -> dict[str, str]:
@@ -32,7 +33,7 @@ def make_target_without_links(finder: Finder, environ: Mapping[str, str]) -> Tar
     _, entries = split_loader_path(environ.get("LD_LIBRARY_PATH", ""))
     loader_path = ":".join(entry or "." for entry in entries)
     removed: dict[str, str | None] = dict.fromkeys(target.environ)
-    return target.with_environ({**removed, **environ, "LD_LIBRARY_PATH": loader_path})
+    return with_environ(target, {**removed, **environ, "LD_LIBRARY_PATH": loader_path})
 
 
 def report_links(plan: LinkPlan) -> dict[str, str]:

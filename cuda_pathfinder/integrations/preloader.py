@@ -20,6 +20,7 @@ from .programs.quick_check import DRIVER_NAMES
 from .programs.reader import ProgramReader
 from .programs.simulation import Simulation, can_work
 from .sentences import describe_rescue
+from .variants import with_environ, with_probe
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -93,7 +94,7 @@ class Preloader:
     def _preload(self, read_groups: GroupSource, has_failed: bool) -> list[Outcome]:
         finder = self._finder
         # Querying the driver loads it and NVML. That is allowed only once the program needs help.
-        target = finder.target().with_probe(Probe(answers=finder.probe.answers))
+        target = with_probe(finder.target(), Probe(answers=finder.probe.answers))
         with finder.lock:
             self._keep_own_copies(read_groups, target)
             inventory = finder.inventory(target, check=False)  # A bad pin is not an error here.
@@ -160,7 +161,7 @@ class Preloader:
         links, others = split_loader_path(":".join(finder.state.loader.paths.variable))
         if not links:
             return
-        without_links = target.with_environ({"LD_LIBRARY_PATH": ":".join(others)})
+        without_links = with_environ(target, {"LD_LIBRARY_PATH": ":".join(others)})
         inventory = finder.inventory(without_links, check=False)
         simulation = Simulation(finder.resolver(inventory), thorough=False)
 
@@ -191,7 +192,7 @@ for _module in (
     "_resolve.tiebreak",
     "_settings",
     "_target.loader",
-    "_target.metadata",
+    "integrations.metadata",
 ):
     import_own(_module)
 the_preloader: Preloader = Preloader(_process.finder())

@@ -19,6 +19,7 @@ from cuda_pathfinder._tool.doctor.diagnosis import make_diagnosis
 from cuda_pathfinder._tool.doctor.plan import make_plan
 from cuda_pathfinder._tool.fix.installers import Installer
 from cuda_pathfinder._tool.fix.keep_shared import keep_shared_files
+from cuda_pathfinder._tool.wheel_names import wheel_directory
 
 from . import files
 from .host import WHEELS, contents, write
@@ -104,7 +105,7 @@ def _publish_jax(major):
         own = [each for each in artifact.sonames if (major,) in artifact.majors_with(each)]
         soname = (own or artifact.sonames)[0]
         wheels.append(artifact.package.pip_name(major))
-        places.append(artifact.package.wheel_directory(major))
+        places.append(wheel_directory(artifact.package, major))
         releases = [each for each in (*BUILDS, *RELEASES[major]) if each.startswith(str(major))]
         paths = {f"{places[-1]}/lib/{soname}": files.elf(soname, text=str(major).encode())}
         for version in ["9.10.2"] if artifact.name == "cudnn" else releases:

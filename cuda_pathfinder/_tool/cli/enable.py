@@ -13,6 +13,7 @@ from cuda_pathfinder._errors import PathfinderError
 from cuda_pathfinder._target import Target
 from cuda_pathfinder._tool.observe.child.facts import find_site_packages, run_import
 from cuda_pathfinder.integrations import hook
+from cuda_pathfinder.integrations.variants import with_environ
 
 from .default_python import is_temporary
 from .examined import open_environment
@@ -133,7 +134,7 @@ def _find_obstacle(target: Target) -> str | None:
     if obstacle := own_package.describe_obstacle(target):
         return f"{obstacle}. `doctor` has a fix that needs no hooks"
     # A copy on today's PYTHONPATH would not help a program that starts without that variable.
-    environ = target.with_environ({"PYTHONPATH": None}).environ
+    environ = with_environ(target, {"PYTHONPATH": None}).environ
     try:
         Sandbox(target.interpreter.command, environ, 60).call(run_import, hook.__name__)
     except ChildError as error:

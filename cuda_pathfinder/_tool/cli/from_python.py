@@ -20,6 +20,7 @@ from cuda_pathfinder._tool.hardware.given import parse_nodes
 from cuda_pathfinder._tool.lock.formats import read_lock
 from cuda_pathfinder._tool.observe.observation import LoadedLibrary, Observation
 from cuda_pathfinder._tool.observe.sandbox import Sandbox, SandboxLoader
+from cuda_pathfinder.integrations.variants import paths_with, with_environ, with_probe
 
 from .doctor import has_failed, run_examination, to_check_result, to_package_result
 from .doctor_text import format_text
@@ -40,15 +41,15 @@ class RestartedEnvironment(Environment):
         self._finder.copy_settings(_process.finder())
 
     def _make_target(self, probe: Probe) -> Target:
-        target = _process.finder().target().with_probe(probe).with_environ({})
+        target = with_environ(with_probe(_process.finder().target(), probe), {})
         if target.windows:
             return target
         # The loader has read LD_LIBRARY_PATH once, and what a notebook sets later does nothing.
         at_start = target.loader.paths.variable
-        now = target.loader.paths_with(target.environ.get("LD_LIBRARY_PATH", "")).variable
+        now = paths_with(target.loader, target.environ.get("LD_LIBRARY_PATH", "")).variable
         if _list_identities(target, now) == _list_identities(target, at_start):
             return target
-        return target.with_environ({"LD_LIBRARY_PATH": ":".join(at_start) or None})
+        return with_environ(target, {"LD_LIBRARY_PATH": ":".join(at_start) or None})
 
     def finder(self) -> Finder:
         return self._finder

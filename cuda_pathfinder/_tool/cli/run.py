@@ -16,6 +16,7 @@ from cuda_pathfinder._target import Target
 from cuda_pathfinder._tool.sentences import describe_too_old
 from cuda_pathfinder.integrations.hook import STARTUP
 from cuda_pathfinder.integrations.restart import read_initial_environ
+from cuda_pathfinder.integrations.variants import with_environ
 
 from .examined import open_environment
 from .run_links import NATIVE_MAGIC, find_loader_path, read_head
@@ -40,7 +41,7 @@ def run(options: Namespace) -> int:
     is_elsewhere = target.interpreter.examined_from is not None
     if is_elsewhere:
         changes = _list_activating_variables(target)
-        target, environ = target.with_environ(changes), environ | changes
+        target, environ = with_environ(target, changes), environ | changes
 
     names_this_python = is_elsewhere and arguments[0] in ("python", "python3")
     if names_this_python or _is_for_python(arguments[0], target):

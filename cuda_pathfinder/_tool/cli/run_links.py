@@ -27,6 +27,7 @@ from cuda_pathfinder.integrations.link_directory import (
 from cuda_pathfinder.integrations.programs import Program
 from cuda_pathfinder.integrations.programs.elf_tables import library_names
 from cuda_pathfinder.integrations.programs.quick_check import QuickCheck, may_be_cuda
+from cuda_pathfinder.integrations.variants import for_native_program
 
 if TYPE_CHECKING:
     from cuda_pathfinder._finder import Finder
@@ -127,7 +128,7 @@ def _make_directories(
     from cuda_pathfinder.integrations.programs.reader import ProgramReader
 
     target, plan = make_target_without_links(finder, environ), LinkPlan()
-    inventory = finder.inventory(target.for_native_program(), check=False)
+    inventory = finder.inventory(for_native_program(target), check=False)
     natives = list(map(ProgramReader(inventory).read_file, programs))
     for program in natives:
         plan.add(inventory, program)

@@ -25,7 +25,6 @@ from cuda_pathfinder._resolve import ResolutionContext, Resolver
 from cuda_pathfinder._target import Target
 from cuda_pathfinder._target.distributions import normalise
 from cuda_pathfinder._target.filesystem import absolute
-from cuda_pathfinder._target.loader import loader_path_entries
 from cuda_pathfinder._tool.env.selection import has_a_compiler
 from cuda_pathfinder._tool.env.tree import is_in_a_tree
 from cuda_pathfinder._tool.fix.fixes import Fix, Wanted
@@ -39,9 +38,11 @@ from cuda_pathfinder._tool.observe.observation import Observation
 from cuda_pathfinder._tool.observe.runner import Runner
 from cuda_pathfinder._tool.resolved_set import ResolvedSet
 from cuda_pathfinder._versions import Version, is_binary_name, is_different
+from cuda_pathfinder.integrations.metadata import metadata_of
 from cuda_pathfinder.integrations.programs import Program
 from cuda_pathfinder.integrations.programs.loader_path import LinkPlan
 from cuda_pathfinder.integrations.programs.reader import ProgramReader
+from cuda_pathfinder.integrations.variants import loader_path_entries, with_probe
 
 from .discovery import find_unlinked
 from .evidence import Evidence
@@ -191,7 +192,7 @@ class DoctorContext:
 
     def for_overlay(self, target: Target) -> DoctorContext:
         """Return a context that asks about every package of an overlay, and runs nothing."""
-        overlay = target.with_probe(Probe(None, target.probe.given, target.probe.answers))
+        overlay = with_probe(target, Probe(None, target.probe.given, target.probe.answers))
         request = self.request._replace(packages=())
         return DoctorContext(self._finder, request, None, overlay, self)
 
@@ -228,7 +229,7 @@ class DoctorContext:
     def _claimants(self) -> dict[str, list[str]]:
         claimants: dict[str, list[str]] = {}
         for wheel in self.installed.by_name.values():
-            for entry in self.target.metadata.record(wheel, *CODE_SUFFIXES) or ():
+            for entry in metadata_of(self.target).record(wheel, *CODE_SUFFIXES) or ():
                 claimants.setdefault(os.path.join(wheel.site, entry.file), []).append(wheel.name)
         return claimants
 
@@ -314,7 +315,9 @@ class DoctorContext:
     def install_package(self, name: str, specifier: str, extras: Iterable[str] = ()) -> Fix:
         """Return the fix that installs a Python package, from conda if that is its source."""
         there = self.installed.by_name.get(name)
-        is_condas = self.target.metadata.is_from_conda(there) if there else self.advice.uses_conda
+        is_condas = (
+            metadata_of(self.target).is_from_conda(there) if there else self.advice.uses_conda
+        )
         if is_condas and not name.startswith("nvidia-"):
             return Fix("install", (Wanted(name, specifier),), "conda")
         return Fix("install", (Wanted(name, specifier, tuple(sorted(extras))),))

@@ -8,14 +8,16 @@ from collections.abc import Iterator, Sequence
 
 from cuda_pathfinder._catalog import DRIVER, Artifact, library_of, row
 from cuda_pathfinder._catalog.consumers import LLAMA_CPP, TORCH
-from cuda_pathfinder._catalog.packages import is_standalone_wheel, major_of_wheel
+from cuda_pathfinder._catalog.packages import major_of_wheel
 from cuda_pathfinder._model import Binary, Fault, Requirement, replace
 from cuda_pathfinder._target import Target
 from cuda_pathfinder._target.distributions import Distribution
 from cuda_pathfinder._tool.fix.installers import own_package
 from cuda_pathfinder._tool.packages.binary_details import holds_text
 from cuda_pathfinder._tool.packages.torch.companions import is_cpu_extension
+from cuda_pathfinder._tool.wheel_names import is_standalone_wheel
 from cuda_pathfinder._versions import Version
+from cuda_pathfinder.integrations.metadata import metadata_of
 from cuda_pathfinder.integrations.programs import Group, Program
 from cuda_pathfinder.integrations.programs.contents import consumer_of
 from cuda_pathfinder.integrations.programs.groups import read_library_names, undo_auditwheel
@@ -39,7 +41,7 @@ def find_unlinked(
         program = reader.read_distribution(distribution)
         if groups := _read_signs(target, distribution, program):
             links_to_torch = not program.links.isdisjoint(TORCH_FOR_CUDA)
-            extends_torch = links_to_torch or target.metadata.requires(distribution, "torch")
+            extends_torch = links_to_torch or metadata_of(target).requires(distribution, "torch")
             torch = reader.read_consumer(TORCH, only_core=True) if extends_torch else None
             yield replace(program, groups=groups, cuda=groups[0].cuda, after=torch)
         elif name == LLAMA_CPP or is_cpu_extension(program):  # Its other build uses CUDA.
@@ -49,7 +51,7 @@ def find_unlinked(
 def list_damaged(target: Target, program: Program) -> Iterator[Fault]:
     """Yield the faults of a package's binaries that are unreadable and have changed in size."""
     if program.skipped and (distribution := target.distributions.by_name.get(program.distribution)):
-        record = target.metadata.record(distribution, ".so", ".pyd", ".dll") or ()
+        record = metadata_of(target).record(distribution, ".so", ".pyd", ".dll") or ()
         sizes = {_locate(distribution, entry.file): entry.size for entry in record}
         for fault in program.skipped:
             status, size = target.fs.status(fault.file), sizes.get(fault.file)
@@ -59,7 +61,7 @@ def list_damaged(target: Target, program: Program) -> Iterator[Fault]:
 
 def _read_signs(target: Target, distribution: Distribution, program: Program) -> list[Group]:
     """Return a group of needs for each sign that a distribution uses the driver or NVML."""
-    description = target.metadata.read(distribution, "METADATA", 0)
+    description = metadata_of(target).read(distribution, "METADATA", 0)
     mentions_a_gpu = bool(re.search(r"cuda|gpu|nvidia", description, re.IGNORECASE))
     own = [binary for binary in program.binaries if not _is_vendored(distribution, binary.path)]
     if users := [binary for binary in own if _uses_cuda(target, binary, mentions_a_gpu)]:
@@ -72,7 +74,7 @@ def _read_signs(target: Target, distribution: Distribution, program: Program) ->
     name = "" if is_standalone_wheel(distribution.name) else distribution.name
     if may_hide_a_sign or (own and re.search(r"-(cu\d+|cuda\d*x?|gpu)\b", name)):
         groups.append(_make_group(target, DRIVER))
-    elif target.metadata.requires(distribution, own_package.NAME):
+    elif metadata_of(target).requires(distribution, own_package.NAME):
         groups.append(Group())  # Only its code tells what it loads.
     return groups
 
@@ -104,7 +106,7 @@ def _find_bundled_major(program: Program) -> Version:
 
 def _read_bindings(target: Target, distribution: Distribution) -> Iterator[Group]:
     """Yield a group for each Python file that calls the driver or NVML through ctypes."""
-    for entry in target.metadata.record(distribution, "cuda", "nvml") or ():
+    for entry in metadata_of(target).record(distribution, "cuda", "nvml") or ():
         if BINDING_FILE.search(entry.file) and not BORROWED_FILE.search(entry.file):
             source = target.fs.text(path := _locate(distribution, entry.file), 0)
             for artifact, first_call in (DRIVER, "cuInit"), (NVML, "nvmlInit"):

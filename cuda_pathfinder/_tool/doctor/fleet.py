@@ -6,6 +6,7 @@ import os
 from collections.abc import Callable, Sequence
 from contextlib import closing
 from dataclasses import replace
+from functools import partial
 from threading import RLock
 
 from cuda_pathfinder import _model
@@ -20,6 +21,7 @@ from cuda_pathfinder._tool.hardware.nodes import Node, find_common_hardware
 from cuda_pathfinder._tool.lock.environment import make_target
 from cuda_pathfinder._tool.observe.runner import Runner
 from cuda_pathfinder._versions import abi_of
+from cuda_pathfinder.integrations.variants import with_probe
 
 from .checks import run_checks
 from .checks.nodes import find_image_driver
@@ -107,7 +109,10 @@ def examine_lock(finder: Finder, request: Request) -> Diagnosis:
     python = _model.replace(python, arch=processor or python.arch)
     target = make_target(request.lock, python, Probe(None, hardware))
     context = DoctorContext(
-        Finder(target.with_probe, finder.state.loader, RLock(), RLock()), request, None, target
+        Finder(partial(with_probe, target), finder.state.loader, RLock(), RLock()),
+        request,
+        None,
+        target,
     )
     refuse_unknown_names(context)
     findings = []

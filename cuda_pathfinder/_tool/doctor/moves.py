@@ -24,6 +24,7 @@ from cuda_pathfinder._tool.fix.torch_builds import (
 )
 from cuda_pathfinder._tool.gpu_fit import release_for
 from cuda_pathfinder._versions import parse_version
+from cuda_pathfinder.integrations.metadata import metadata_of
 
 from .context import JIT, DoctorContext
 from .finding import Finding, Fixes
@@ -146,7 +147,9 @@ def swap_build(context: DoctorContext, package: InstalledPackage, major: int) ->
     if is_too_early or context.target.interpreter.version < builds.oldest_python.get(major, ()):
         return []
     installed = context.installed.by_name
-    if package.name in installed and context.target.metadata.is_from_conda(installed[package.name]):
+    if package.name in installed and metadata_of(context.target).is_from_conda(
+        installed[package.name]
+    ):
         wanted = Wanted(builds.conda, ANY_CUDA_BUILD) if builds.conda else Wanted(package.name)
         return [Fix("install", (wanted,), "conda", (major,))]
 

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from cuda_pathfinder._target.loader import loader_path_entries
 from cuda_pathfinder._tool.fix.fixes import Fix
 from cuda_pathfinder._tool.fix.installers.own_package import describe_obstacle, is_installed
 from cuda_pathfinder.integrations.programs import Outcome
+from cuda_pathfinder.integrations.variants import loader_path_entries, with_environ
 
 from .context import ENABLE, DoctorContext
 from .finding import (
@@ -60,7 +60,7 @@ def _has_a_wrong_copy(context: DoctorContext, entry: str, unseen: Sequence[Outco
 
 def _is_enough(context: DoctorContext, path: Sequence[str], unseen: Sequence[Outcome]) -> bool:
     """Return whether a loader path meets some needs, and leaves no other need newly unmet."""
-    after = context.for_overlay(context.target.with_environ({VARIABLE: ":".join(path) or None}))
+    after = context.for_overlay(with_environ(context.target, {VARIABLE: ":".join(path) or None}))
     return _list_unmet(after) <= _list_unmet(context) - set(map(_key_of, unseen))
 
 

@@ -9,6 +9,7 @@ from cuda_pathfinder._catalog.packages import MAJORS, NCCL
 from cuda_pathfinder._model import Candidate
 from cuda_pathfinder._tool.fix.availability import rivals_of, specifier_for
 from cuda_pathfinder._tool.fix.fixes import Fix
+from cuda_pathfinder._tool.wheel_names import wheel_directory
 from cuda_pathfinder._versions import Version, format_version, parse_version
 from cuda_pathfinder.integrations.programs import Outcome
 
@@ -141,7 +142,7 @@ def _would_see(
     if fix.source == "conda" or package.program.has_finder or needed_by is None:
         return True
     major = (_find_release(context, package, outcome) or MAJORS[-1:])[0]
-    ending = os.path.normpath(f"{wheel.wheel_directory(major)}/lib")
+    ending = os.path.normpath(f"{wheel_directory(wheel, major)}/lib")
     return any(
         place.directory.endswith(ending) for place in context.target.loader.listed(needed_by)
     )

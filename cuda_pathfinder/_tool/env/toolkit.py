@@ -16,6 +16,7 @@ from cuda_pathfinder._search.layouts import system_directories
 from cuda_pathfinder._target.filesystem import absolute
 from cuda_pathfinder._tool.resolved_set import ESSENTIALS, ResolvedSet
 from cuda_pathfinder._versions import format_version
+from cuda_pathfinder.integrations.variants import with_environ
 
 from . import selection, tree, tree_plan
 from .link_names import LINK_NAMES, find_link_names
@@ -131,7 +132,7 @@ def _resolve_without_trees(finder: Finder) -> ResolvedSet:
         entries = target.environ.get(name, "").split(os.pathsep)
         if any(map(tree.is_in_a_tree, entries)):
             changes[name] = os.pathsep.join(filterfalse(tree.is_in_a_tree, entries))
-    return ResolvedSet(finder.resolver(finder.inventory(target.with_environ(changes))))
+    return ResolvedSet(finder.resolver(finder.inventory(with_environ(target, changes))))
 
 
 def _choose_parent(directory: str | None) -> str:

@@ -8,7 +8,7 @@ from itertools import filterfalse
 from operator import attrgetter
 
 from cuda_pathfinder._catalog import LINKER, NVRTC, NVVM, Artifact, library_of, packages, row
-from cuda_pathfinder._catalog.packages import MAJORS, Package, major_by_name
+from cuda_pathfinder._catalog.packages import MAJORS, Package
 from cuda_pathfinder._catalog.releases import DROPPED_EARLY
 from cuda_pathfinder._explain.sentences import describe_conflict
 from cuda_pathfinder._explain.suggestions import blame_stray_copy, choose_major_to_install
@@ -16,6 +16,7 @@ from cuda_pathfinder._gpu.fit import targets_all
 from cuda_pathfinder._model import Candidate, Conflict, Fault
 from cuda_pathfinder._resolve import Resolver
 from cuda_pathfinder._tool.gpu_fit import newest_for_driver
+from cuda_pathfinder._tool.wheel_names import major_by_name
 from cuda_pathfinder._versions import Version, format_version, parse_version
 
 from . import availability

@@ -8,6 +8,7 @@ from itertools import product
 from cuda_pathfinder._catalog import ARTIFACTS, Artifact
 from cuda_pathfinder._catalog import packages as p
 from cuda_pathfinder._catalog.releases import FIRST_RELEASES, RELEASES, REMOVED_IN, VERSIONS
+from cuda_pathfinder._tool.wheel_names import major_by_name, wheel_directory
 from cuda_pathfinder._versions import Version, abi_of, is_older
 
 ONLY_FOR_AARCH64 = (p.CUDLA, p.NVPL)
@@ -76,7 +77,7 @@ def _locate_library(artifact: Artifact, major: int) -> object:
         return major
     soname = dict(zip(p.MAJORS, artifact.abi, strict=False)).get(major, artifact.abi[-1:])
     has_a_soname_for_each = package.toolkit and len(artifact.abi) > 1
-    return package.directories or package.wheel_directory(major), has_a_soname_for_each and soname
+    return package.directories or wheel_directory(package, major), has_a_soname_for_each and soname
 
 
 def stem_of(name: str) -> str:
@@ -86,7 +87,7 @@ def stem_of(name: str) -> str:
 
 def may_share_files(name: str, other: str) -> bool:
     """Return whether two wheels are different builds of one package, which write the same files."""
-    if p.major_by_name(name):
+    if major_by_name(name):
         return other in rivals_of(name)
     return name != other and stem_of(name) == stem_of(other)
 

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from cuda_pathfinder._target import Target
 from cuda_pathfinder._target.distributions import Distribution, normalise
+from cuda_pathfinder.integrations.metadata import metadata_of
 
 from .availability import stem_of
 from .safety.installed import Installed
@@ -103,13 +104,13 @@ def read_dry_run(output: str) -> dict[str, str]:
 
 def _read_origin(target: Target, package: Distribution) -> tuple[str, bool] | None:
     """Return the URL of a direct install and whether it is editable, or None for any other."""
-    if target.metadata.is_from_conda(package):  # which names the directory it was built in
+    if metadata_of(target).is_from_conda(package):  # which names the directory it was built in
         return None
     try:
-        url = json.loads(target.metadata.read(package, "direct_url.json"))["url"]
+        url = json.loads(metadata_of(target).read(package, "direct_url.json"))["url"]
     except (ValueError, KeyError, TypeError):
         return None
-    return url, target.metadata.is_editable(package)
+    return url, metadata_of(target).is_editable(package)
 
 
 def _list_files(package: Distribution) -> set[str]:

@@ -20,7 +20,9 @@ from cuda_pathfinder._model import Fault
 from cuda_pathfinder._target import Target
 from cuda_pathfinder._target.distributions import Distribution
 from cuda_pathfinder._target.filesystem import SEP, FileSystem
+from cuda_pathfinder._tool.wheel_names import wheel_directory
 from cuda_pathfinder._versions import Version, format_version, is_different, parse_version
+from cuda_pathfinder.integrations.metadata import metadata_of
 
 from .availability import conda_packages_of, is_made, versions_of
 from .fixes import Fix, Wanted
@@ -161,13 +163,13 @@ def _remove_wheel(target: Target, fs: OverlayFileSystem, wheel: Distribution) ->
     fs.hide(wheel.dist_info)
     for name in target.fs.names(wheel.dist_info):
         fs.hide(os.path.join(wheel.dist_info, name))
-    for entry in target.metadata.record(wheel) or ():
+    for entry in metadata_of(target).record(wheel) or ():
         fs.hide(os.path.join(wheel.site, *entry.file.split("/")))
 
 
 def _reinstall_wheel(target: Target, fs: OverlayFileSystem, wheel: Distribution) -> None:
     """Make its damaged files whole. The others stay, since they tell more than assumed ones."""
-    record = target.metadata.record(wheel) or ()
+    record = metadata_of(target).record(wheel) or ()
     sizes = {os.path.join(wheel.site, *entry.file.split("/")): entry.size for entry in record}
     paths = sizes or _files_of_wheel(target, wheel.site, wheel.name, wheel.version)
     for path in paths:
@@ -208,7 +210,7 @@ def _files_of_wheel(target: Target, site: str, name: str, version: str) -> Itera
         if package.directories:
             directory = package.directories[-1 if target.windows else 0]
         else:
-            directory = f"{package.wheel_directory(major)}/{_directory_of(target, artifact)}"
+            directory = f"{wheel_directory(package, major)}/{_directory_of(target, artifact)}"
         for file in _file_names(target, artifact, release):
             yield os.path.join(site, *f"{directory}/{file}".split("/"))
 

@@ -25,6 +25,7 @@ from cuda_pathfinder._model import Hardware
 from cuda_pathfinder._target import Target
 from cuda_pathfinder._tool.gpu_fit import runs_cubin
 from cuda_pathfinder._versions import Version, format_version, is_older, parse_version
+from cuda_pathfinder.integrations.metadata import metadata_of
 
 from .fixes import Fix, Wanted
 from .specifiers import is_met_by
@@ -158,7 +159,7 @@ def next_release_of_cuda(target: Target, hardware: Hardware, major: Version) -> 
 def install_build(target: Target, build: TorchBuild, release: Version) -> Fix:
     """Return the fix that installs a build, of torch and of the companions that are there."""
     installed = target.distributions.by_name
-    if target.metadata.is_from_conda(installed["torch"]):
+    if metadata_of(target).is_from_conda(installed["torch"]):
         return Fix("install", (Wanted("pytorch-gpu"),), "conda", build.cuda[:1])
     companions = [name for name in COMPANIONS if name in installed]
     left = [name for name in companions if (name, build.name) in COMPANIONS_NOT_BUILT]

@@ -11,7 +11,7 @@ from functools import lru_cache
 
 from cuda_pathfinder._catalog import DRIVER, row
 from cuda_pathfinder._catalog.consumers import TORCH
-from cuda_pathfinder._catalog.packages import MAJORS, RUNTIME, is_standalone_wheel, major_by_name
+from cuda_pathfinder._catalog.packages import MAJORS, RUNTIME
 from cuda_pathfinder._catalog.releases import CUDA_OF_PYPI_TORCH
 from cuda_pathfinder._model import LoaderPaths, Probe, Requirement, replace
 from cuda_pathfinder._target import Interpreter, Target
@@ -21,6 +21,7 @@ from cuda_pathfinder._tool.fix.overlay import OverlayFileSystem, assume_wheel
 from cuda_pathfinder._tool.fix.specifiers import is_met_by
 from cuda_pathfinder._tool.fix.torch_builds import is_cpu_build
 from cuda_pathfinder._tool.saved_files import refusing_bad_input
+from cuda_pathfinder._tool.wheel_names import is_standalone_wheel, major_by_name
 from cuda_pathfinder._versions import Version, format_version, parse_version
 from cuda_pathfinder.integrations.programs import Group, Program
 from cuda_pathfinder.integrations.programs.contents import consumer_of, list_distributions

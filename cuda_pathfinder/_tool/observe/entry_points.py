@@ -11,6 +11,7 @@ from cuda_pathfinder._target import Target
 from cuda_pathfinder._target.distributions import Distribution, normalise
 from cuda_pathfinder._tool.fix.availability import stem_of
 from cuda_pathfinder._versions import is_binary_name
+from cuda_pathfinder.integrations.metadata import metadata_of
 from cuda_pathfinder.integrations.programs import Program
 
 SHARED_NAMESPACES = ("nvidia", "cuda")  # some wheels give them an empty __init__.py
@@ -82,7 +83,7 @@ def _choose_modules(
 
 def _list_top_modules(target: Target, distribution: Distribution) -> list[str]:
     """Return the modules and the outermost regular packages that a distribution has installed."""
-    metadata = target.metadata
+    metadata = metadata_of(target)
     record = metadata.record(distribution, ".py,")
     if record is None or metadata.is_editable(distribution):
         return metadata.modules(distribution)

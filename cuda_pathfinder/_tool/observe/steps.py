@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from threading import RLock
 from typing import Any
 
@@ -16,6 +16,7 @@ from cuda_pathfinder._gpu.queries import QUESTIONS
 from cuda_pathfinder._library import Results
 from cuda_pathfinder._model import Probe
 from cuda_pathfinder._target import Target
+from cuda_pathfinder.integrations.variants import in_child, with_probe
 
 from . import toolchain
 from .sandbox import Child, ChildError, Sandbox, SandboxLoader
@@ -62,8 +63,8 @@ class Steps:
         child = self.sandbox.start()
         if child not in self._results:
             loader = SandboxLoader(self.sandbox, self._target.loader.paths)
-            there = self._target.in_child(self.sandbox.call, loader.mapped)
-            finder = Finder(there.with_probe, loader, RLock(), RLock())
+            there = in_child(self._target, self.sandbox.call, loader.mapped)
+            finder = Finder(partial(with_probe, there), loader, RLock(), RLock())
             finder.probe = Probe(answers=self._driver_answers)
             finder.copy_settings(self._configured_finder)
             finder.is_quiet = True  # a conflict has a finding of its own

@@ -5,8 +5,10 @@ from __future__ import annotations
 import re
 import subprocess
 from contextlib import suppress
+from functools import partial
 
 from cuda_pathfinder._target import Target
+from cuda_pathfinder._tool.path_lookup import find_program
 from cuda_pathfinder._versions import Version, parse_version
 
 from .scratch import Scratch
@@ -20,7 +22,7 @@ TIMEOUT = 10
 
 def demangle(target: Target, symbol: str) -> str:
     """Return a C++ symbol as its source spells it, or unchanged if no tool for that is there."""
-    tool = next(filter(None, map(target.find_program, DEMANGLERS)), None)
+    tool = next(filter(None, map(partial(find_program, target), DEMANGLERS)), None)
     if not (tool and symbol.startswith("_Z")):
         return symbol
     return LONG_STRING.sub("std::string", _ask(target, tool, symbol).strip()) or symbol

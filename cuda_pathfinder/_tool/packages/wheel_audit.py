@@ -13,7 +13,7 @@ from packaging.markers import UndefinedComparison, UndefinedEnvironmentName
 from packaging.requirements import InvalidRequirement, Requirement
 
 from cuda_pathfinder._catalog import ARTIFACTS, Artifact, row
-from cuda_pathfinder._catalog.packages import FIRST_WITHOUT_SUFFIX, MAJORS, major_by_name
+from cuda_pathfinder._catalog.packages import FIRST_WITHOUT_SUFFIX, MAJORS
 from cuda_pathfinder._formats import damaged
 from cuda_pathfinder._target.distributions import normalise
 from cuda_pathfinder._tool.fix import availability
@@ -24,6 +24,7 @@ from cuda_pathfinder._tool.fix.specifiers import (
     intersect,
 )
 from cuda_pathfinder._tool.fix.torch_builds import PINNED_LIBRARIES, TORCH_BUILDS
+from cuda_pathfinder._tool.wheel_names import major_by_name
 from cuda_pathfinder._versions import format_version
 
 from .device_code import find_library

@@ -8,6 +8,7 @@ from ..._catalog import Artifact, library_of, row
 from ..._catalog.packages import MAJORS
 from ..._model import Binary, Fault, Requirement, replace
 from ..._versions import Version, is_binary_name, is_older, is_soname, parse_version
+from ..metadata import metadata_of
 from . import Group
 from .contents import find_files
 from .groups import find_major, read_library_names
@@ -106,7 +107,7 @@ class ConsumerNeeds:
 
     def _find_oldest_version(self, name: str) -> Version:
         wheel = row(name).package.pip
-        metadata = self._inventory.target.metadata
+        metadata = metadata_of(self._inventory.target)
         bounds = (metadata.oldest_allowed(package, wheel) for package in self._distributions)
         return next(filter(None, bounds), ())
 

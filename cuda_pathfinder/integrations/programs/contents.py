@@ -8,6 +8,7 @@ from ..._catalog.consumers import CONSUMERS
 from ..._system import locate_module
 from ..._target.distributions import normalise
 from ..._versions import is_binary_name, parse_version
+from ..metadata import metadata_of
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -37,7 +38,7 @@ def _glob(fs: FileSystem, top: str, pattern: str) -> list[str]:
 
 def list_recorded_binaries(target: Target, distribution: Distribution) -> list[str] | None:
     """Return the libraries that a distribution has installed, or None if it has no RECORD."""
-    record = target.metadata.record(distribution, ".so", ".pyd", ".dll")
+    record = metadata_of(target).record(distribution, ".so", ".pyd", ".dll")
     if record is None:
         return None
     names = [row.file for row in record if is_binary_name(row.file) and row.file[:2] != ".."]
@@ -50,7 +51,7 @@ def list_unrecorded(target: Target) -> Iterator[str]:
         if not site.endswith("-packages"):
             continue
         installed = target.distributions.in_site(site, ("",))
-        records = (target.metadata.read(package, "RECORD", 0) for package in installed)
+        records = (metadata_of(target).read(package, "RECORD", 0) for package in installed)
         tops = {line.partition("/")[0].partition(",")[0] for line in "".join(records).splitlines()}
         names = set(target.fs.names(site)).difference(tops, NO_BINARIES_INSIDE, ["nvidia"])
         packages = sorted(name for name in names if not name.endswith(".libs"))
@@ -59,7 +60,7 @@ def list_unrecorded(target: Target) -> Iterator[str]:
 
 def find_owning_distribution(target: Target, file: str) -> Distribution | None:
     """Return the installed distribution that a file belongs to, or None."""
-    metadata, directories = target.metadata, os.path.dirname(file).split(os.sep)
+    metadata, directories = metadata_of(target), os.path.dirname(file).split(os.sep)
     # A distribution is usually named after its directory, so few RECORD files are read.
     likely = set(map(normalise, directories))
     installed = target.distributions.by_name

@@ -13,6 +13,7 @@ from ..._resolve.major import FOR_A_PACKAGE, list_majors
 from ..._target.distributions import normalise
 from ..._target.filesystem import absolute
 from ..._versions import Version, is_binary_name
+from ..metadata import metadata_of
 from . import Group, Program
 from .consumer_needs import ConsumerNeeds
 from .contents import (
@@ -79,7 +80,7 @@ class ProgramReader:
     def read_distribution(self, distribution: Distribution) -> Program:
         """Return a distribution with the needs that its links show, which may be none."""
         paths = self._list_binaries(distribution)
-        if not paths and self._target.metadata.is_editable(distribution):
+        if not paths and metadata_of(self._target).is_editable(distribution):
             paths = self._list_editable_binaries(distribution)
         return self._make_program(_find_import_name(distribution, paths), distribution, paths)
 
@@ -147,13 +148,13 @@ class ProgramReader:
         paths = list_recorded_binaries(self._target, distribution)
         if paths is not None:
             return paths
-        modules = self._target.metadata.modules(distribution)
+        modules = metadata_of(self._target).modules(distribution)
         tops = [os.path.join(distribution.site, module) for module in modules]
         return [path for top in tops for path in walk_binaries(self._fs, top)]
 
     def _list_editable_binaries(self, distribution: Distribution) -> list[str]:
         """Return the binaries of an editable install, which its RECORD does not list."""
-        modules = self._target.metadata.modules(distribution)
+        modules = metadata_of(self._target).modules(distribution)
         found = [list_module_binaries(self._target, name) for name in modules]
         return [path for paths in found for path in paths or ()]
 
@@ -237,7 +238,7 @@ class ProgramReader:
         return next(major for major in (*present, *majors) if major in majors)
 
     def _requires(self, distribution: Distribution | None, name: str) -> bool:
-        return bool(distribution and self._target.metadata.requires(distribution, name))
+        return bool(distribution and metadata_of(self._target).requires(distribution, name))
 
     def _read_binaries(self, paths: Iterable[str]) -> tuple[list[Binary], list[Fault]]:
         binaries, skipped = [], []

@@ -14,6 +14,7 @@ from ..._catalog.packages import MAJORS
 from ..._model import Candidate, Requirement, cached
 from ..._resolve import Resolver
 from ..._target import Target
+from ..metadata import metadata_of
 from .contents import find_owning_distribution
 
 
@@ -72,7 +73,7 @@ def _list_all_requirements(target: Target, file: str) -> set[str]:
     selected = [(distribution.name, "")] if distribution else []
     for name, extra in selected:
         installed = target.distributions.by_name.get(name)
-        for required, line in target.metadata.requirements(installed) if installed else ():
+        for required, line in metadata_of(target).requirements(installed) if installed else ():
             requirement, _, marker = line.replace("'", '"').partition(";")
             is_other_extra = "extra" in marker and f'"{extra}"' not in marker
             if is_other_extra or _is_for_another_system(marker, target.windows):

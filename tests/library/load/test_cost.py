@@ -34,8 +34,7 @@ FROM_PYTHON = {"__future__", "_ctypes", "gc"}
 COLD = """_tool _errors _explain _features _gpu _library _records
     _settings integrations _catalog.registration _catalog.build_files _catalog.consumers
     _formats.linkable _formats.pe
-    _load.windows _resolve.tiebreak _search.typed_paths _target.dll_search _target.hardware
-    _target.metadata"""
+    _load.windows _resolve.tiebreak _search.typed_paths _target.dll_search _target.hardware"""
 
 
 def imported_by(host, program):

@@ -6,6 +6,8 @@ import pytest
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
+from cuda_pathfinder.integrations.metadata import metadata_of
+
 FILES = {
     "folded": (
         "METADATA",
@@ -36,6 +38,6 @@ def test_requirements_are_read_as_importlib_reads_them(host, file, text):
     directory = host.site / ("app-1.0.dist-info" if file == "METADATA" else "app-1.0.egg-info")
     host.write(directory / file, text.encode())
     target = host.target()
-    ours = target.metadata.requirements(target.distributions.by_name["app"])
+    ours = metadata_of(target).requirements(target.distributions.by_name["app"])
     theirs = [" ".join(line.split()) for line in metadata.Distribution.at(directory).requires]
     assert [parse(line) for _, line in ours] == list(map(parse, theirs)) != []

@@ -10,6 +10,7 @@ from support.host import write
 
 from cuda_pathfinder._target import Target
 from cuda_pathfinder._versions import parse_version
+from cuda_pathfinder.integrations.variants import with_environ
 
 SONAME = "libnvjpeg.so.13"
 COMPARE = f"""
@@ -75,7 +76,7 @@ def test_glibcs_legacy_subdirectories(host, first):
 def test_origin_in_the_variable_is_the_executables_directory(host, token):
     origin = os.path.dirname(os.path.realpath(host.python))
     value = f"{token}/{os.path.relpath(host.root / 'b', origin)}:{host.root}/a"
-    planned = Target.current().with_environ({"LD_LIBRARY_PATH": value})
+    planned = with_environ(Target.current(), {"LD_LIBRARY_PATH": value})
     assert os.path.dirname(planned.loader.find(SONAME, None).path) == str(host.root / "b")
     host.set(LD_LIBRARY_PATH=value)
     assert picked(host, host.run("-c", COMPARE).stdout) == "b"

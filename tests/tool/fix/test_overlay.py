@@ -14,10 +14,12 @@ from cuda_pathfinder._tool.fix.availability import is_made
 from cuda_pathfinder._tool.fix.fixes import Fix, Wanted
 from cuda_pathfinder._tool.fix.overlay import apply_packages
 from cuda_pathfinder._tool.resolved_set import ResolvedSet
+from cuda_pathfinder.integrations.metadata import metadata_of
+from cuda_pathfinder.integrations.variants import with_files
 
 
 def with_packages(target, fixes):
-    return target.with_files(apply_packages(target, fixes))
+    return with_files(target, apply_packages(target, fixes))
 
 
 def fix(action, name, specifier="", **more):
@@ -98,7 +100,10 @@ def test_nothing_is_known_of_a_planned_framework_but_its_version(host):
     target = with_packages(host.target(), [fix("install", "torch", "==2.11.0+cu130")])
     torch = target.distributions.by_name["torch"]
     assert torch.version == "2.11.0+cu130"
-    assert (target.metadata.requirements(torch), target.metadata.record(torch)) == ([], None)
+    assert (metadata_of(target).requirements(torch), metadata_of(target).record(torch)) == (
+        [],
+        None,
+    )
     assert target.fs.names(str(host.site / "torch")) == []
 
 

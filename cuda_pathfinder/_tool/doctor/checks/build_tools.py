@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator
+from functools import partial
 
 from cuda_pathfinder._gpu.fit import targets_all, untargeted
 from cuda_pathfinder._target import Target
@@ -12,6 +13,7 @@ from cuda_pathfinder._tool.fix.fixes import Fix, Wanted
 from cuda_pathfinder._tool.fix.torch_builds import installed_cuda
 from cuda_pathfinder._tool.observe.child import facts
 from cuda_pathfinder._tool.observe.tools import ask_nvcc_release
+from cuda_pathfinder._tool.path_lookup import find_program, is_on_path
 from cuda_pathfinder._versions import Version, format_version, is_different
 
 from ..context import EVALUATE_ENV, DoctorContext
@@ -63,9 +65,9 @@ def check_build_nvcc(context: DoctorContext) -> Iterator[Finding]:
 def _find_build_nvcc(target: Target, variable: str) -> str | None:
     """Return the nvcc that torch.utils.cpp_extension would call, if there is one."""
     home = target.environ.get(variable)
-    if not home and (on_path := target.find_program("nvcc")):
+    if not home and (on_path := find_program(target, "nvcc")):
         home = os.path.dirname(os.path.dirname(on_path))
-    return target.find_program(f"{home or target.fs.at('/usr/local/cuda')}/bin/nvcc")
+    return find_program(target, f"{home or target.fs.at('/usr/local/cuda')}/bin/nvcc")
 
 
 def _find_release(context: DoctorContext, nvcc: str) -> Version:
@@ -107,8 +109,8 @@ def check_triton_tools(context: DoctorContext) -> Iterator[Finding]:
 def _check_compiler(target: Target) -> tuple[Note, Fixes] | None:
     """Return the note and the fixes for a C compiler that is missing."""
     chosen = target.environ.get("CC")
-    has_default = any(map(target.is_on_path, COMPILERS))
-    if has_default if chosen is None else target.find_program(chosen):
+    has_default = any(map(partial(is_on_path, target), COMPILERS))
+    if has_default if chosen is None else find_program(target, chosen):
         return None
     fixes: Fixes = [] if has_default else list(install_from_system(target, [GCC, C_HEADERS]))
     if not (has_default or fixes) and target.distributions.conda_prefix:
@@ -124,7 +126,7 @@ def _check_c_headers(target: Target) -> tuple[Note, Fixes] | None:
     Debian's gcc only recommends them, and images are built with --no-install-recommends.
     """
     names = [target.environ["CC"]] if "CC" in target.environ else COMPILERS
-    compiler = next(filter(None, map(target.find_program, names)), "")
+    compiler = next(filter(None, map(partial(find_program, target), names)), "")
     is_the_systems = os.path.dirname(compiler) == target.fs.at("/usr/bin")
     if not is_the_systems or _has_header(target, target.fs.at("/usr/include"), "stdlib.h"):
         return None

@@ -11,6 +11,7 @@ from cuda_pathfinder._gpu.fit import fits
 from cuda_pathfinder._tool.fix.fixes import Fix, Wanted
 from cuda_pathfinder._tool.fix.torch_builds import installed_cuda, is_cpu_build
 from cuda_pathfinder._tool.packages.torch.companions import is_cpu_extension, replace_extension
+from cuda_pathfinder.integrations.metadata import metadata_of
 
 from ..context import DoctorContext
 from ..finding import (
@@ -78,7 +79,7 @@ def _check_llama(context: DoctorContext, package: InstalledPackage) -> Iterator[
     finding = package.report("cpu-build.cpu", "warning")
     if prefix := target.distributions.conda_prefix:
         records = target.fs.glob("conda-meta/llama.cpp-*-cpu*", prefix)
-        if records and target.metadata.is_from_conda(context.installed.by_name[package.name]):
+        if records and metadata_of(target).is_from_conda(context.installed.by_name[package.name]):
             fix = Fix("install", (Wanted("llama.cpp", ANY_CUDA_BUILD),), "conda")
             yield finding.with_fixes([fix])
             return

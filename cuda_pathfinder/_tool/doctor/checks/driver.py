@@ -14,10 +14,10 @@ from cuda_pathfinder._records import Gpu
 from cuda_pathfinder._resolve import ResolutionContext
 from cuda_pathfinder._resolve.rules import DRIVER_PREFERENCES, usable
 from cuda_pathfinder._search.strategies import DRIVER_ORDER
-from cuda_pathfinder._target.loader import loader_path_entries
 from cuda_pathfinder._tool.fix.fixes import Fix
 from cuda_pathfinder._tool.observe.steps import Answer
 from cuda_pathfinder._versions import Version, is_older, parse_version
+from cuda_pathfinder.integrations.variants import loader_path_entries, with_environ
 
 from ..context import DoctorContext
 from ..driver_faults import DriverEvidence, add_cause, find_cause, report_no_driver
@@ -181,6 +181,6 @@ def _switch_driver(context: DoctorContext, wrong: Candidate, right: Candidate | 
 
 def _predict_driver(context: DoctorContext, loader_path: list[str]) -> str:
     """Return the real path of the driver, if LD_LIBRARY_PATH had these entries."""
-    then = context.target.with_environ({"LD_LIBRARY_PATH": ":".join(loader_path)})
+    then = with_environ(context.target, {"LD_LIBRARY_PATH": ":".join(loader_path)})
     link = then.loader.find(DRIVER.sonames[0], None)
     return then.fs.real(link.path) if link else ""

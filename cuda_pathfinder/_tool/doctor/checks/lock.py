@@ -7,7 +7,7 @@ from dataclasses import replace
 from itertools import combinations
 
 from cuda_pathfinder._catalog.consumers import BINDINGS, TORCH
-from cuda_pathfinder._catalog.packages import NCCL, is_standalone_wheel
+from cuda_pathfinder._catalog.packages import NCCL
 from cuda_pathfinder._catalog.releases import TARGETS
 from cuda_pathfinder._gpu.fit import can_target, driver_runs
 from cuda_pathfinder._records import Gpu
@@ -16,6 +16,7 @@ from cuda_pathfinder._tool.fix.specifiers import is_met_by
 from cuda_pathfinder._tool.fix.torch_builds import installed_cuda
 from cuda_pathfinder._tool.lock.environment import is_about_cuda, select_packages
 from cuda_pathfinder._tool.lock.formats import Pin
+from cuda_pathfinder._tool.wheel_names import is_standalone_wheel
 from cuda_pathfinder._versions import format_version
 from cuda_pathfinder.integrations.programs.contents import consumer_of
 

@@ -15,6 +15,7 @@ from cuda_pathfinder._tool.env import selection
 from cuda_pathfinder._tool.fix.fixes import Fix
 from cuda_pathfinder._tool.observe.errors import Error
 from cuda_pathfinder._tool.observe.observation import MissingLibrary, identify_library
+from cuda_pathfinder._tool.path_lookup import find_program, is_on_path
 from cuda_pathfinder._versions import Version, abi_of, is_binary_name
 from cuda_pathfinder.integrations.programs import Group, Program
 from cuda_pathfinder.integrations.programs.groups import GroupReader, find_major
@@ -183,9 +184,9 @@ def _is_in_sight(context: DoctorContext, component: Artifact, name: str) -> bool
     """Return whether the variables of the examined Python lead a build to something."""
     target = context.target
     if name.isupper():
-        return bool(target.find_program(f"{target.environ.get(name.upper())}/bin/nvcc"))
+        return bool(find_program(target, f"{target.environ.get(name.upper())}/bin/nvcc"))
     if component.kind == "binary":
-        return target.is_on_path(component.file)
+        return is_on_path(target, component.file)
     variable, files = "CPATH", [name]
     if name.startswith("-l"):
         variable, files = "LIBRARY_PATH", [f"lib{name[2:]}.so", f"lib{name[2:]}.a"]

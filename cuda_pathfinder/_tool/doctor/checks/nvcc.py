@@ -11,6 +11,7 @@ from cuda_pathfinder._model import Candidate
 from cuda_pathfinder._tool.env.selection import NVCC, PARTS, describe_mismatch, install_matching_set
 from cuda_pathfinder._tool.fix.fixes import Fix
 from cuda_pathfinder._tool.observe.runner import run_nvcc
+from cuda_pathfinder._tool.path_lookup import is_on_path
 from cuda_pathfinder.integrations.programs.contents import consumer_of
 
 from ..context import DoctorContext
@@ -45,7 +46,9 @@ def _experiment(context: DoctorContext, nvcc: Candidate) -> Finding:
     conclude = partial(report, subject="nvcc", copy=nvcc, mismatch=quoted)
 
     is_host_named = any(map(target.environ.get, HOST_VARIABLES))
-    is_host_on_path = all(map(target.is_on_path, ["cl"] if target.windows else ["gcc", "g++"]))
+    is_host_on_path = all(
+        map(partial(is_on_path, target), ["cl"] if target.windows else ["gcc", "g++"])
+    )
     if not (is_host_named or is_host_on_path):  # Many have nvcc's wheel only for its ptxas.
         finding = conclude("compile.no-host-compiler", "skipped")
         return finding.with_note("compiler-mismatch", mismatch=quoted) if mismatch else finding

@@ -9,6 +9,7 @@ from dataclasses import replace
 
 from cuda_pathfinder._tool.observe.messages import DAMAGED_FILE
 from cuda_pathfinder._versions import is_binary_name
+from cuda_pathfinder.integrations.metadata import metadata_of
 
 from ..context import CODE_SUFFIXES, DoctorContext
 from ..evidence import Evidence, name_exception
@@ -78,9 +79,11 @@ def _verify_files(
     for wheel in context.installed.by_name.values():
         is_tried = package is not None and package.owns(wheel.name)
         # conda edits files as it installs them, and leaves the RECORD as it was.
-        if not (is_tried or wheel.name in owners) or context.target.metadata.is_from_conda(wheel):
+        if not (is_tried or wheel.name in owners) or metadata_of(context.target).is_from_conda(
+            wheel
+        ):
             continue
-        for entry in context.target.metadata.record(wheel, *CODE_SUFFIXES) or ():
+        for entry in metadata_of(context.target).record(wheel, *CODE_SUFFIXES) or ():
             file, path = entry.file, os.path.join(wheel.site, entry.file)
             if not (path in opened or (is_tried and not file.startswith(".."))):
                 continue

@@ -6,12 +6,12 @@ import os
 from collections.abc import Iterator
 
 from cuda_pathfinder._catalog import Artifact
-from cuda_pathfinder._catalog.packages import major_by_name
 from cuda_pathfinder._gpu.fit import fits
 from cuda_pathfinder._model import Requirement
 from cuda_pathfinder._tool.fix.availability import specifier_for
 from cuda_pathfinder._tool.fix.fixes import Fix
 from cuda_pathfinder._tool.packages.device_code import find_library
+from cuda_pathfinder._tool.wheel_names import major_by_name
 from cuda_pathfinder._versions import is_soname
 from cuda_pathfinder.integrations.programs import Group, Program
 from cuda_pathfinder.integrations.programs.groups import guess_opened

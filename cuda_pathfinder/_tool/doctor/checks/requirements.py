@@ -4,9 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from cuda_pathfinder._catalog.packages import major_by_name, major_of_wheel
+from cuda_pathfinder._catalog.packages import major_of_wheel
 from cuda_pathfinder._tool.fix.safety.installed import Demand
 from cuda_pathfinder._tool.fix.specifiers import is_below
+from cuda_pathfinder._tool.wheel_names import major_by_name
+from cuda_pathfinder.integrations.metadata import metadata_of
 
 from ..context import DoctorContext
 from ..finding import (
@@ -67,7 +69,7 @@ def _report_unmet(context: DoctorContext, demand: Demand) -> Iterator[Finding]:
 
 def _is_supplied_otherwise(context: DoctorContext, demand: Demand) -> bool:
     """Return whether conda, whose libraries have no dist-info, or a toolkit stands in for it."""
-    if context.advice.uses_conda or context.target.metadata.is_from_conda(demand.needed_by):
+    if context.advice.uses_conda or metadata_of(context.target).is_from_conda(demand.needed_by):
         return True
     package = context.package_of(demand.needed_by.name)
     if not (package and demand.requirement.name.startswith(("nvidia-", "cuda-toolkit"))):

@@ -12,6 +12,7 @@ from cuda_pathfinder._tool.observe.messages import UNMET_VERSION
 from cuda_pathfinder._tool.packages.binary_details import DefinedVersions
 from cuda_pathfinder._versions import parse_version
 from cuda_pathfinder.integrations.programs.contents import has_torch_among
+from cuda_pathfinder.integrations.variants import with_environ
 
 from ..context import DoctorContext
 from ..evidence import Evidence
@@ -96,7 +97,7 @@ def _drop_old_copy(
     directory, soname = os.path.split(path)
     if not (drop := context.drop_from_loader_path(directory)):
         return None
-    find = context.target.with_environ({drop.variable: drop.value or None}).loader.find
+    find = with_environ(context.target, {drop.variable: drop.value or None}).loader.find
     # The directory may be all that supplies another library.
     others = [file for file in evidence.observation.files if os.path.dirname(file) == directory]
     if not all(find(os.path.basename(file), None) for file in others):

@@ -14,15 +14,16 @@ from itertools import chain
 from typing import BinaryIO
 
 from cuda_pathfinder._catalog import ARTIFACTS, library_of
-from cuda_pathfinder._catalog.packages import NCCL, is_standalone_wheel, major_of_wheel
+from cuda_pathfinder._catalog.packages import NCCL, major_of_wheel
 from cuda_pathfinder._gpu.fit import fits
 from cuda_pathfinder._model import cached
 from cuda_pathfinder._target import Target
 from cuda_pathfinder._target.distributions import OF_INTEREST, Distribution
-from cuda_pathfinder._target.metadata import RecordEntry
 from cuda_pathfinder._tool.fix.availability import stem_of
 from cuda_pathfinder._tool.fix.fixes import Fix
+from cuda_pathfinder._tool.wheel_names import is_standalone_wheel
 from cuda_pathfinder._versions import is_binary_name, parse_version
+from cuda_pathfinder.integrations.metadata import RecordEntry
 from cuda_pathfinder.integrations.programs.contents import consumer_of
 
 from ..context import DoctorContext

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
-from cuda_pathfinder._catalog.packages import major_by_name
 from cuda_pathfinder._gpu.fit import driver_runs
-from cuda_pathfinder._target.loader import loader_path_entries
 from cuda_pathfinder._tool.fix.fixes import Fix, names_in, packages_in
 from cuda_pathfinder._tool.fix.safety import Unsafe
+from cuda_pathfinder._tool.wheel_names import major_by_name
+from cuda_pathfinder.integrations.variants import loader_path_entries
 
 from ..context import DoctorContext
 from ..finding import Finding, Note

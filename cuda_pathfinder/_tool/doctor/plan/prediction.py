@@ -11,6 +11,7 @@ from cuda_pathfinder._tool.fix.fixes import Fix, Wanted, names_in
 from cuda_pathfinder._tool.fix.overlay import apply_packages
 from cuda_pathfinder._tool.fix.torch_builds import with_its_wheels
 from cuda_pathfinder._versions import is_different
+from cuda_pathfinder.integrations.variants import with_environ, with_files, with_hooks
 
 from ..checks import run_checks
 from ..context import DoctorContext
@@ -46,10 +47,10 @@ def predict_findings(context: DoctorContext, fixes: Sequence[Fix]) -> list[Findi
 
 def _apply(target: Target, fixes: Sequence[Fix]) -> Target:
     whole = [replace(fix, packages=(*fix.packages, *map(Wanted, fix.brings))) for fix in fixes]
-    target = target.with_files(apply_packages(target, map(with_its_wheels, whole)))
+    target = with_files(target, apply_packages(target, map(with_its_wheels, whole)))
     values = {fix.variable: fix.value if fix.action == "set" else None for fix in fixes}
-    target = target.with_environ({name: value for name, value in values.items() if name})
-    return target.with_hooks() if any(fix.is_enable for fix in fixes) else target
+    target = with_environ(target, {name: value for name, value in values.items() if name})
+    return with_hooks(target) if any(fix.is_enable for fix in fixes) else target
 
 
 def _is_unread(package: InstalledPackage, planned: Sequence[str]) -> bool:

@@ -7,11 +7,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from cuda_pathfinder._catalog import ARTIFACTS
-from cuda_pathfinder._catalog.packages import MAJORS, major_by_name
+from cuda_pathfinder._catalog.packages import MAJORS
 from cuda_pathfinder._tool.env.selection import NVCC, has_a_compiler
 from cuda_pathfinder._tool.fix.availability import rivals_of, stem_of
 from cuda_pathfinder._tool.fix.fixes import Fix, Wanted, names_in, packages_in
 from cuda_pathfinder._tool.fix.safety import Unsafe, narrow
+from cuda_pathfinder._tool.wheel_names import major_by_name
 
 from ..context import EVALUATE_ENV, DoctorContext
 

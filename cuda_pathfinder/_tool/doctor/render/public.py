@@ -16,13 +16,14 @@ from itertools import groupby
 
 from cuda_pathfinder._catalog import ARTIFACTS, library_of
 from cuda_pathfinder._catalog.consumers import CONSUMERS
-from cuda_pathfinder._catalog.packages import major_by_name
 from cuda_pathfinder._model import Candidate, Fault, Origin, Release
 from cuda_pathfinder._target import Target
 from cuda_pathfinder._target.distributions import Distribution
 from cuda_pathfinder._tool.fix.installers import own_package
 from cuda_pathfinder._tool.observe.loading import CANNOT_OPEN
+from cuda_pathfinder._tool.wheel_names import major_by_name
 from cuda_pathfinder._versions import format_version
+from cuda_pathfinder.integrations.metadata import metadata_of
 from cuda_pathfinder.integrations.programs.contents import consumer_of
 
 from ..finding import Fact, Quote, Rejected
@@ -178,7 +179,7 @@ class PublicWording(Wording):
 
 def _is_from_an_index(target: Target, distribution: Distribution) -> bool:
     """Return whether an installer has put a distribution into the environment from an index."""
-    real, metadata = target.fs.real, target.metadata
+    real, metadata = target.fs.real, metadata_of(target)
     prefixes = tuple(os.path.join(real(prefix), "") for prefix in target.interpreter.prefixes)
     if not real(distribution.site).startswith(prefixes):
         return False
@@ -190,6 +191,6 @@ def _is_from_an_index(target: Target, distribution: Distribution) -> bool:
 
 def _list_names(target: Target, distribution: Distribution) -> Iterator[str]:
     """Yield a distribution's name, its version, and each part of the paths of its binaries."""
-    yield from (distribution.name, distribution.version, *target.metadata.modules(distribution))
-    for entry in target.metadata.record(distribution, ".so", ".pyd", ".dll") or ():
+    yield from (distribution.name, distribution.version, *metadata_of(target).modules(distribution))
+    for entry in metadata_of(target).record(distribution, ".so", ".pyd", ".dll") or ():
         yield from entry.file.split("/")

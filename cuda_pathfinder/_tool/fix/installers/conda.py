@@ -8,6 +8,7 @@ import re
 from collections.abc import Iterator
 
 from cuda_pathfinder._target import Target
+from cuda_pathfinder._tool.path_lookup import is_on_path
 
 from ..fixes import Fix
 from .tool import Command, Tool, list_requirements, python_of
@@ -73,7 +74,7 @@ class Conda(Tool):
         names = [*self._list_makers(prefix), *PROGRAMS]
         files = [self.target.environ.get(variable, "") for variable in VARIABLES]
         for name in names:
-            if self.target.is_on_path(name):
+            if is_on_path(self.target, name):
                 return name
             for file in files:
                 if os.path.basename(file).removesuffix(".exe") == name and fs.identity(file):

@@ -15,6 +15,7 @@ from cuda_pathfinder._target.distributions import Distributions
 from cuda_pathfinder._tool.redaction import redact
 from cuda_pathfinder._tool.sentences import describe_too_old
 from cuda_pathfinder._versions import format_version, parse_version
+from cuda_pathfinder.integrations.metadata import metadata_of
 
 from ..fixes import Fix, Wanted
 from .pip import Pip
@@ -85,9 +86,9 @@ def _read_source(target: Target, own: Interpreter) -> str:
     if installed is None:
         return ""
     is_this_copy = target.fs.identity(installed.site) == target.fs.identity(OUR_SITE)
-    if not (is_this_copy or target.metadata.is_editable(installed)):
+    if not (is_this_copy or metadata_of(target).is_editable(installed)):
         return ""
-    if record := target.metadata.read(installed, "direct_url.json"):
+    if record := metadata_of(target).read(installed, "direct_url.json"):
         try:
             reference = _spell_url(target, json.loads(record))
         except (ValueError, KeyError, TypeError):
@@ -98,7 +99,7 @@ def _read_source(target: Target, own: Interpreter) -> str:
         return f" @ {wheel.as_uri()}"
     # An index has neither conda's packages nor somebody's own builds, such as 0.3.dev1+g1a2b3c.
     is_a_release = installed.version == format_version(parse_version(installed.version))
-    is_from_an_index = is_a_release and not target.metadata.is_from_conda(installed)
+    is_from_an_index = is_a_release and not metadata_of(target).is_from_conda(installed)
     return f"=={installed.version}" if is_from_an_index else ""
 
 

@@ -7,7 +7,7 @@ import hashlib
 import os
 from collections.abc import Iterator, Mapping
 
-from cuda_pathfinder._catalog.packages import major_by_name
+from cuda_pathfinder._tool.wheel_names import major_by_name
 
 from ..fixes import Fix, Wanted
 from .manifest import Declaration, Section, Table, read_table, settings_of

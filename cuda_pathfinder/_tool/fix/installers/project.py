@@ -9,8 +9,8 @@ import os
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 
-from cuda_pathfinder._catalog.packages import major_by_name
 from cuda_pathfinder._target.filesystem import absolute
+from cuda_pathfinder._tool.wheel_names import major_by_name
 
 from ..fixes import Fix, Wanted
 from . import shells

@@ -9,6 +9,7 @@ from glob import escape, glob
 from itertools import chain
 
 from cuda_pathfinder._target.distributions import normalise
+from cuda_pathfinder._tool.path_lookup import is_on_path
 
 from ..fixes import Fix, Wanted
 from .manifest import (
@@ -41,8 +42,8 @@ class Uv(Tool):
 
     def is_in_use(self) -> bool:
         if re.search(r"(?m)^uv *=", self.read_venv_configuration()):
-            return not self.has_module("pip") or self.target.is_on_path("uv")
-        return self.is_virtual() and not self.has_module("pip") and self.target.is_on_path("uv")
+            return not self.has_module("pip") or is_on_path(self.target, "uv")
+        return self.is_virtual() and not self.has_module("pip") and is_on_path(self.target, "uv")
 
 
 class UvProject(ProjectTool):

@@ -9,8 +9,8 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from itertools import product
 
-from cuda_pathfinder._catalog.packages import major_by_name
 from cuda_pathfinder._tool.sentences import REFUSALS
+from cuda_pathfinder._tool.wheel_names import major_by_name
 
 from ..availability import stem_of
 from ..fixes import Fix, Wanted, packages_in

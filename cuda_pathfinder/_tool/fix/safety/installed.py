@@ -10,10 +10,10 @@ from typing import NamedTuple
 from packaging.markers import UndefinedComparison, UndefinedEnvironmentName
 from packaging.requirements import InvalidRequirement, Requirement
 
-from cuda_pathfinder._catalog.packages import major_by_name
 from cuda_pathfinder._target import Target
 from cuda_pathfinder._target.distributions import Distribution, normalise
-from cuda_pathfinder._target.metadata import RecordEntry
+from cuda_pathfinder._tool.wheel_names import major_by_name
+from cuda_pathfinder.integrations.metadata import RecordEntry, metadata_of
 
 from ..fixes import Fix, names_in, packages_in
 from ..installers import Installer
@@ -61,12 +61,12 @@ class Installed:
     @cached_property
     def required(self) -> set[str]:
         """Return the name in every requirement of every distribution."""
-        read = self._target.metadata.requirements
+        read = metadata_of(self._target).requirements
         return {name for package in self.by_name.values() for name, _ in read(package)}
 
     def _list_lines(self, name: str) -> Iterator[tuple[Distribution, str]]:
         """Yield the requirements that name a distribution. Parsing is slow, so few files are."""
-        metadata = self._target.metadata
+        metadata = metadata_of(self._target)
         for distribution in self.by_name.values():
             if metadata.may_require(distribution, name):
                 lines = metadata.requirements(distribution)
@@ -122,7 +122,7 @@ class Installed:
         if not demand.extra:
             return True
         name = demand.requirement.name
-        lines = self._target.metadata.requirements(demand.needed_by)
+        lines = metadata_of(self._target).requirements(demand.needed_by)
         rest = [
             line
             for other, line in lines
@@ -191,6 +191,6 @@ class Installed:
 
     def _read_record(self, distribution: Distribution) -> RecordedFiles | None:
         """Return the files that a distribution has written, or None if it has no RECORD to read."""
-        if (entries := self._target.metadata.record(distribution)) is None:
+        if (entries := metadata_of(self._target).record(distribution)) is None:
             return None
         return {entry.file: entry for entry in entries if not HARMLESS_FILE.search(entry.file)}

@@ -18,6 +18,7 @@ from cuda_pathfinder._tool.fix.torch_builds import (
     specify_companion,
 )
 from cuda_pathfinder._versions import Version, format_version, is_different, parse_version
+from cuda_pathfinder.integrations.metadata import metadata_of
 from cuda_pathfinder.integrations.programs import Program
 from cuda_pathfinder.integrations.programs.contents import has_torch_among
 
@@ -67,7 +68,7 @@ def replace_extension(target: Target, name: str) -> Fix | None:
     package, known = installed[name], target.once(Installed)
     demands = [demand for demand in known.demands("torch") if demand.needed_by == package]
     is_from_an_index = not (
-        "+" in package.version or target.metadata.read(package, "direct_url.json")
+        "+" in package.version or metadata_of(target).read(package, "direct_url.json")
     )
     if not is_from_an_index or all(known.has("torch", demand.specifier) for demand in demands):
         return None
@@ -80,7 +81,7 @@ def _replace_companion(target: Target, name: str, release: Version) -> Fix | Non
     if not (specifier := specify_companion(name, release)):
         return None
     is_right_release = is_met_by(specifier, installed[name].version)
-    if target.metadata.is_from_conda(installed["torch"]):
+    if metadata_of(target).is_from_conda(installed["torch"]):
         # conda is content with any build of the right release.
         wanted = CONDA_BUILD_FOR_CUDA if is_right_release and cuda else specifier
         return Fix("install", (Wanted(name, wanted),), "conda", keeps=hold_torch(target))

@@ -5,9 +5,9 @@ from __future__ import annotations
 import os
 
 from .._model import Frozen, cached
+from .._target import Target
+from .._target.distributions import Distribution, normalise
 from .._versions import Version, parse_version
-from . import Target
-from .distributions import Distribution, normalise
 
 LARGEST_RECORD = 1 << 24
 DIGITS = "0123456789"
@@ -23,7 +23,7 @@ class RecordEntry(Frozen):
 
 
 class Metadata:
-    """The part of a Target that reads the files in each .dist-info directory."""
+    """Reads the files in the .dist-info directories of one Target."""
 
     def __init__(self, target: Target) -> None:
         self._fs = target.fs
@@ -88,6 +88,11 @@ class Metadata:
                     if clause.strip().startswith((">=", "==", "~=")):
                         return parse_version(clause.strip(" >=~"))
         return ()
+
+
+def metadata_of(target: Target) -> Metadata:
+    """Return the one reader of a Target's metadata."""
+    return target.once(Metadata)
 
 
 def _unquote(field: str) -> str:
