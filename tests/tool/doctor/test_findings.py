@@ -333,7 +333,7 @@ def test_a_driver_too_old_moves_the_consumers_and_the_setting_too(host):
     package(host, "cupy-cuda13x", "14.0.0", "cupy")
     gpu(host, "570.86.10", release=12080)
     host.set(CUDA_PATHFINDER_CUDA=13)
-    install = pip("install", *JIT_128, "cuda-bindings==12.*", "cupy-cuda12x")
+    install = pip("install", *JIT_128, "cupy-cuda12x", "cuda-bindings==12.*")
     unset, swap = finding(host, "driver-too-old", "problem").fix.split("; ")
     assert unset == "unset CUDA_PATHFINDER_CUDA"
     assert shorten_keep_shared(swap.split(" && ")) == [
