@@ -566,7 +566,7 @@ def test_a_requirement_behind_an_extra_that_another_version_does_not_meet(host):
     requires = ['nvidia-cuda-runtime==13.0.96; extra == "cudart"']
     host.distribution("cuda_toolkit", "13.0.2", requires=requires)
     package(host, "nvmath-python", "1.0", "nvmath", requires=["cuda-toolkit[cudart]==13.0.2"])
-    found = finding(host, "requirements:nvmath-python", "problem", "13.0.88 is installed")
+    found = finding(host, "requirements:nvmath-python", "warning", "13.0.88 is installed")
     assert found.fix == pip("install", "nvidia-cuda-runtime==13.0.96")
 
 
