@@ -23,7 +23,7 @@ def target(self, probe=None, original=OtherPython.target):
     root, real = os.environ["TEST_MACHINE_ROOT"], original(self, probe)
     defaults = [root + each.removeprefix(root) for each in self.loader.paths.defaults]
     self.loader.paths = replace(self.loader.paths, defaults=defaults)
-    return real._changed(fs=FileSystem(root), loader_paths=self.loader.paths)
+    return real.replace(fs=FileSystem(root), loader_paths=self.loader.paths)
 
 OtherPython.target = target
 SandboxLoader.open_by_name = lambda self, name: False
