@@ -15,7 +15,7 @@ from typing import NamedTuple
 from support import real
 from support.host import PROJECT
 
-from cuda_pathfinder._catalog import library_of
+from cuda_pathfinder._catalog import find_library_row
 
 CUDA_11 = "nvidia-cuda-runtime-cu11==11.8.89 nvidia-cublas-cu11==11.11.3.6"
 NVJPEG = "nvidia-nvjpeg-cu12==12.4.0.76 nvidia-cuda-runtime-cu12==12.9.79"
@@ -68,7 +68,7 @@ class Ending(NamedTuple):
     loader_path: str
 
     def list_libraries(self) -> set[str]:
-        rows = (library_of(os.path.basename(file), windows=False) for file in self.files)
+        rows = (find_library_row(os.path.basename(file), windows=False) for file in self.files)
         return {row.name for row in rows if row}
 
     def describe_change(self, alone: "Ending") -> str:
@@ -131,7 +131,7 @@ def hide_libraries(prefix: Path) -> Path:
     directory = prefix / "toolkit/lib64"
     directory.mkdir(parents=True)
     for file in list(real.site_of(prefix).glob("nvidia/*/lib/lib*.so*")):
-        row = library_of(file.name, windows=False)
+        row = find_library_row(file.name, windows=False)
         if row and row.package.toolkit:
             file.rename(directory / file.name)
     return directory.parent

@@ -5,13 +5,13 @@ from __future__ import annotations
 import sys
 from time import monotonic
 
-from ._catalog import find_row, library_of
+from ._catalog import find_library_row, find_row
 from ._model import Commitments, Fault, Origin, Probe, Requirement, Settings
 from ._resolve import ResolutionContext, Resolver
 from ._search import LOADED, Inventory
 from ._search.strategies import DEFAULT_ORDER, STAND_IN_ORDER
 from ._system import attempt
-from ._target.filesystem import SEP, current_stamp
+from ._target.filesystem import SEP, read_current_stamp
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -118,7 +118,7 @@ class Finder:
     def open(self, name: str, version: object = None, cuda: object = None) -> tuple[Candidate, int]:
         """Load a library, and return the copy and its handle."""
         (copy,) = self.answer([self.require(name, "library", version, cuda)], to_load=True)
-        return copy, self.state.handles[copy.real]
+        return copy, self.state.handles[copy.real_path]
 
     def locate(
         self, name: str, kind: str = "library", version: object = None, cuda: object = None
@@ -207,7 +207,7 @@ class Finder:
         copy = state.answers.get(request)
         if copy is None or to_load:
             return request in state.loaded
-        if copy.real in state.opened:
+        if copy.real_path in state.opened:
             return True
         if has_changed(copy):
             return False
@@ -216,7 +216,10 @@ class Finder:
         generation = state.loader.generation()
         if self._confirmed.get(request) != generation:
             loaded = state.list_loaded(self.inventory())
-            if any(other.artifact is copy.artifact and other.real != copy.real for other in loaded):
+            if any(
+                other.artifact is copy.artifact and other.real_path != copy.real_path
+                for other in loaded
+            ):
                 return False
             self._confirmed[request] = generation
         return True
@@ -245,7 +248,9 @@ class Finder:
         inputs = target.inputs()
         if recent and recent[1] == inputs and monotonic() < recent[2] and recent[0].is_current():
             resolver, resolution = resolve(recent[0])
-            unopened = [copy for copy in resolution.picks if copy.real not in self.state.opened]
+            unopened = [
+                copy for copy in resolution.picks if copy.real_path not in self.state.opened
+            ]
             if resolution.is_trouble_free and not any(map(has_changed, unopened)):
                 self._recent = recent
                 return resolver, resolution
@@ -293,7 +298,7 @@ class ProcessState:
         self.forget(has_changed)
         answers, given = {}, []
         for (artifact, specifier, cuda, soname), copy in self.answers.items():
-            is_loaded, is_plain = copy.real in self.opened, not (specifier or cuda or soname)
+            is_loaded, is_plain = copy.real_path in self.opened, not (specifier or cuda or soname)
             if is_plain and (is_loaded or artifact not in inventory.settings.pins):
                 answers[artifact] = copy
             # Later answers must match this copy's major, unless the caller asked for a particular
@@ -310,16 +315,19 @@ class ProcessState:
         ours = {copy.file for copy in self.opened.values()}
         others = []
         for path in self.loader.mapped():
-            artifact = library_of(path.rpartition(SEP)[2], inventory.target.windows)
+            artifact = find_library_row(path.rpartition(SEP)[2], inventory.target.windows)
             if artifact and path not in ours:
                 origin = BY_NAME if artifact in self.by_name else LOADED
                 others.append(inventory.read_loaded(artifact, path, self.loader.head(path), origin))
-        return [*self.opened.values(), *(copy for copy in others if copy.real not in self.opened)]
+        return [
+            *self.opened.values(),
+            *(copy for copy in others if copy.real_path not in self.opened),
+        ]
 
     def forget(self, is_stale: Callable[[Candidate], bool]) -> None:
         """Drop the answers that are stale, unless they are loaded."""
         for request, copy in list(self.answers.items()):
-            if copy.real not in self.opened and is_stale(copy):
+            if copy.real_path not in self.opened and is_stale(copy):
                 del self.answers[request]
 
     def open(self, copy: Candidate) -> int:
@@ -328,9 +336,9 @@ class ProcessState:
             self.loader.add_alias(copy.rival.path.rpartition(SEP)[2], copy.file)
         deep, only_if_loaded = copy.artifact.deep_bound, copy.origin is LOADED
         handle = self.loader.open(copy.file, deep=deep, only_if_loaded=only_if_loaded)
-        self.refused.pop(copy.real, None)
-        self.opened.setdefault(copy.real, copy)
-        return self.handles.setdefault(copy.real, handle)
+        self.refused.pop(copy.real_path, None)
+        self.opened.setdefault(copy.real_path, copy)
+        return self.handles.setdefault(copy.real_path, handle)
 
     def open_planned(
         self, plan: Callable[[], Sequence[Candidate]], refused: dict[str, Fault]
@@ -342,29 +350,29 @@ class ProcessState:
         """
         while True:
             for copy in plan():
-                if copy.real in self.opened:
+                if copy.real_path in self.opened:
                     continue
                 if isinstance(error := attempt(self.open, copy), OSError):
                     break
                 if copy.origin is not LOADED:
-                    self.orphans.add(copy.real)
+                    self.orphans.add(copy.real_path)
             else:
                 return None
-            if copy.real in refused:
-                return refused[copy.real]
-            refused[copy.real] = Fault("refused", copy.file, str(error))
-            self.forget(lambda answer: answer.real in refused)
+            if copy.real_path in refused:
+                return refused[copy.real_path]
+            refused[copy.real_path] = Fault("refused", copy.file, str(error))
+            self.forget(lambda answer: answer.real_path in refused)
 
     def commit(self, resolution: Resolution, is_loaded: bool) -> None:
         """Record the answers of a resolution, so that later requests get the same ones."""
         for need, copy in resolution.answers.items():
             request = to_request(need)
-            self.answers[request] = self.opened[copy.real] if is_loaded else copy
+            self.answers[request] = self.opened[copy.real_path] if is_loaded else copy
             if is_loaded:
                 self.loaded[request] = self.answers[request]
         # A library that was asked for by its soname does not set the process's major.
         if is_loaded and not any(need.soname for need in resolution.answers):
-            self.orphans -= {copy.real for copy in resolution.picks}
+            self.orphans -= {copy.real_path for copy in resolution.picks}
 
     def ask_driver(self, question: str, libraries: Sequence[Candidate]) -> Sequence[object]:
         """Load some libraries and run a query on the last one. Return () if that fails."""
@@ -383,7 +391,7 @@ def to_request(need: Requirement) -> Request:
 
 def has_changed(copy: Candidate) -> bool:
     """Return whether a copy's file has been rewritten or removed since it was read."""
-    return copy.stamp is not None and current_stamp(copy.file) != copy.stamp
+    return copy.stamp is not None and read_current_stamp(copy.file) != copy.stamp
 
 
 def _list_names_to_try(resolver: Resolver, need: Requirement) -> list[str]:
@@ -395,7 +403,7 @@ def _list_names_to_try(resolver: Resolver, need: Requirement) -> list[str]:
     if artifact.is_part_of_driver:
         return names
     major = ResolutionContext(resolver, need).release.cuda[:1]
-    fitting = [name for name in names if artifact.major_in(name) in (None, *major)]
+    fitting = [name for name in names if artifact.read_major_from(name) in (None, *major)]
     return fitting if need.cuda else list(dict.fromkeys(fitting + names))
 
 

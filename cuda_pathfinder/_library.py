@@ -30,7 +30,7 @@ class Library(Found):
     _results: Results
 
     def __init__(self, copy: Candidate, results: Results) -> None:
-        handle = results.finder.state.handles[copy.real]
+        handle = results.finder.state.handles[copy.real_path]
         vars(self).update(vars(to_found(copy)), handle=handle, _copy=copy, _results=results)
 
     def __reduce__(self) -> tuple[object, ...]:
@@ -131,7 +131,7 @@ class Results:
         need = Requirement(self.finder.require(name).artifact, soname=soname)
         (copy,) = self.finder.answer([need], to_load=True, like=path)
         with self.finder.lock:
-            self.finder.state.orphans.discard(copy.real)  # it sets the major, as any load does
+            self.finder.state.orphans.discard(copy.real_path)  # it sets the major, as any load does
         return self.library(copy)
 
     def explain(
@@ -142,10 +142,10 @@ class Results:
         with self.finder.lock:
             from ._explain.explanation import Explanation
 
-            return Explanation(self.finder.resolver(), need).checked_trace()
+            return Explanation(self.finder.resolver(), need).trace_or_raise()
 
     def library(self, copy: Candidate) -> Library:
         """Return the Library for a loaded copy. Every call gives the same object."""
-        if copy.real not in self._libraries:
-            self._libraries.setdefault(copy.real, Library(copy, self))
-        return self._libraries[copy.real]
+        if copy.real_path not in self._libraries:
+            self._libraries.setdefault(copy.real_path, Library(copy, self))
+        return self._libraries[copy.real_path]

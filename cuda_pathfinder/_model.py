@@ -151,7 +151,7 @@ class Requirement(Frozen):
         if self.is_full_name and self.soname.startswith(copy.soname.partition(".so")[0] + ".so."):
             # A wheel's file is named only for its soname, so there the version has to tell.
             version = abi_of(self.soname)
-            is_that_file = os.path.basename(copy.real) == self.soname
+            is_that_file = os.path.basename(copy.real_path) == self.soname
             return is_that_file or copy.numbers[: len(version)] == version
         return not self.soname or copy.answers_to(self.soname)
 
@@ -223,7 +223,7 @@ class Candidate(Frozen):
     artifact: Artifact
     origin: Origin
     file: str
-    real: str  # the path with every symbolic link resolved
+    real_path: str  # the path with every symbolic link resolved
     stamp: object = None  # a value that changes when the file is rewritten
     fault: Fault | None = None
     soname: str = ""
@@ -254,7 +254,7 @@ class Candidate(Frozen):
 
     @property
     def real_directory(self) -> str:
-        return self.real.rpartition(os.sep)[0]
+        return self.real_path.rpartition(os.sep)[0]
 
     @property
     def major(self) -> int | None:

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import os
 
-from ._catalog import ARTIFACTS, Artifact, find_row, library_of
+from ._catalog import ARTIFACTS, Artifact, find_library_row, find_row
 from ._catalog.spelling import lookup
 from ._errors import ConfigError, UnknownNameError
 from ._model import Requirement, Setting, Settings, replace
 from ._search.strategies import DEFAULT_ORDER, STRATEGIES
 from ._search.typed_paths import may_await_registration
-from ._target import PREFIX, is_on, tidy
+from ._target import PREFIX, is_on, strip_quotes
 from ._target.filesystem import absolute
 from ._versions import Version, abi_of, format_version, is_soname, parse_version
 
@@ -82,7 +82,7 @@ def parse_request(name: str, kind: str, version: object, cuda: object) -> Requir
     """Return the requirement for a caller's arguments, or raise if one is wrong."""
     specifier = None if version is None else _parse_specifier(version)
     release = () if cuda is None else parse_release(cuda, "cuda=")
-    if kind == "library" and (artifact := library_of(str(name), os.name == "nt")):
+    if kind == "library" and (artifact := find_library_row(str(name), os.name == "nt")):
         # libcublas.so asks for any copy, libcublas.so.12 for that soname, and
         # libcublas.so.12.9.1.4 for that version.
         soname = name if abi_of(name) else ""
@@ -93,7 +93,7 @@ def parse_request(name: str, kind: str, version: object, cuda: object) -> Requir
 
 def parse_release(value: object, source: str) -> Version:
     """Return the release for 12, "12.9" or (12, 9). A float is refused, since 12.10 == 12.1."""
-    text = format_version(value) if isinstance(value, tuple) else tidy(str(value))
+    text = format_version(value) if isinstance(value, tuple) else strip_quotes(str(value))
     release = parse_version(text)
     is_exact = format_version(release) == text and not isinstance(value, float)
     if not (is_exact and len(release) in (1, 2) and 0 < release[0] < 100):
@@ -113,7 +113,7 @@ def _parse_specifier(version: object) -> SpecifierSet:
 
 
 def _parse_policy(value: object, source: str) -> str:
-    policy = tidy(str(value)).lower()
+    policy = strip_quotes(str(value)).lower()
     if policy not in POLICIES:
         raise _make_error(source, value, f"one of {', '.join(POLICIES)}")
     return policy
@@ -122,7 +122,7 @@ def _parse_policy(value: object, source: str) -> str:
 def _parse_order(value: object, source: str) -> tuple[str, ...]:
     known = {name.lower(): name for name in STRATEGIES}
     parts = value if isinstance(value, (list, tuple)) else str(value).split(",")
-    names = [name for part in parts if (name := tidy(str(part)).lower())]
+    names = [name for part in parts if (name := strip_quotes(str(part)).lower())]
     if not names or not all(name in known for name in names):
         raise _make_error(source, value, f"some or all of {','.join(DEFAULT_ORDER)}")
     return tuple(dict.fromkeys(known[name] for name in names))

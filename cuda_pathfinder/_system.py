@@ -45,7 +45,7 @@ def attempt(call: Callable[..., T], *arguments: object) -> T | OSError:
         return error.with_traceback(None)
 
 
-def answers_in_time(path: str) -> bool:
+def is_responsive(path: str) -> bool:
     """Return False if looking at a path hangs, as it does on a dead network mount.
 
     Such a call cannot be interrupted, so a thread makes it.

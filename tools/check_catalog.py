@@ -19,7 +19,7 @@ from typing import TYPE_CHECKING, cast
 from packaging.utils import canonicalize_name
 
 import cuda_pathfinder
-from cuda_pathfinder._catalog import ARTIFACTS, Artifact, library_of
+from cuda_pathfinder._catalog import ARTIFACTS, Artifact, find_library_row
 from cuda_pathfinder._catalog.packages import MAJORS, major_of_wheel
 from cuda_pathfinder._formats import elf
 from cuda_pathfinder._versions import is_soname
@@ -41,7 +41,7 @@ print(real_calls.answer(name, library.cdll) or "")
 
 def file_of(row: Artifact, files: list[str]) -> str | None:
     if row.kind == "library":
-        names = [file for file in files if library_of(os.path.basename(file), False) is row]
+        names = [file for file in files if find_library_row(os.path.basename(file), False) is row]
         return max(names, key=lambda file: is_soname(os.path.basename(file)), default=None)
     (name,) = row.file_names(windows=False)
     return next((file for file in files if file.endswith(f"/{name}")), None)
@@ -62,7 +62,7 @@ def disagreements(row: Artifact, file: str, major: int, site: str) -> Iterator[s
     )
     if image.soname not in expected and row.name != "nvrtc-builtins":  # whose soname has the minor
         yield f"its soname is {image.soname}, not {' or '.join(expected)}"
-    needed = [other for name in image.needed if (other := library_of(name, False))]
+    needed = [other for name in image.needed if (other := find_library_row(name, False))]
     yield from (
         f"it links to {other.name}, which the row does not list"
         for other in needed
@@ -74,7 +74,7 @@ def links_to_the_driver(file: str) -> bool:
     with open(file, "rb") as stream:
         image = elf.read(stream, os.path.getsize(file))
     return any(
-        other.is_part_of_driver for name in image.needed if (other := library_of(name, False))
+        other.is_part_of_driver for name in image.needed if (other := find_library_row(name, False))
     )
 
 

@@ -106,15 +106,15 @@ class Artifact:
         """Return False if the artifact is known to be no part of a CUDA major."""
         return dict(zip(MAJORS, self.abi, strict=False)).get(major) != "-"
 
-    def majors_with(self, soname: str) -> list[tuple[int]]:
+    def list_majors_with(self, soname: str) -> list[tuple[int]]:
         """Return the CUDA majors that have a soname, oldest first, or [] if it does not tell."""
-        if major := self.major_in(soname):
+        if major := self.read_major_from(soname):
             return [(major,)]
         number = abi_of(soname)[:1]
         abis = zip(MAJORS, self.abi, strict=True) if len(self.abi) == len(MAJORS) else ()
         return [(major,) for major, abi in abis if number and parse_version(abi)[:1] == number]
 
-    def major_in(self, filename: str) -> int | None:
+    def read_major_from(self, filename: str) -> int | None:
         """Return the CUDA major that a file name shows, or None.
 
         For example, libcusparse.so.12 shows none, because it exists in both CUDA 12 and 13.
@@ -246,7 +246,7 @@ def row(name: str, kind: str = LIBRARY) -> Artifact:
     return find_row(name, kind) or PARTS[name]
 
 
-def library_of(filename: str, windows: bool) -> Artifact | None:
+def find_library_row(filename: str, windows: bool) -> Artifact | None:
     """Return the library that a file name belongs to, in any past or future release, or None."""
     if windows:
         stem, _, extension = filename.lower().rpartition(".")

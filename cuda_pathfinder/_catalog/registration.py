@@ -9,7 +9,7 @@ from contextlib import suppress
 from typing import Any
 
 from .._errors import ConfigError, UnknownNameError
-from . import ARTIFACTS, LIBRARIES, LIBRARY, Artifact, find_row, index, library_of
+from . import ARTIFACTS, LIBRARIES, LIBRARY, Artifact, find_library_row, find_row, index
 from .packages import MAJORS, Package, normalise
 from .spelling import list_kinds_with, lookup
 
@@ -131,7 +131,7 @@ def _check_is_free(name: str, file: str) -> None:
             f"cannot register {name!r}: the catalogue has that name, of the kind {kinds[0]!r}"
         )
     namesakes = [row for row in LIBRARIES if row.dll.lower() == file.lower()]
-    if owner := library_of(f"lib{file}.so", windows=False) or next(iter(namesakes), None):
+    if owner := find_library_row(f"lib{file}.so", windows=False) or next(iter(namesakes), None):
         raise ConfigError(f"cannot register {name!r}: the file {file!r} belongs to {owner.name}")
 
 

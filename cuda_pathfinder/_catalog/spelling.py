@@ -25,7 +25,7 @@ def list_kinds_with(name: object) -> list[str]:
     return sorted(kinds, key=lambda kind: kind == "headers")
 
 
-def of_any_kind(name: str) -> list[Artifact]:
+def look_up_in_any_kind(name: str) -> list[Artifact]:
     """Return the rows of a name, or raise for the kind that a typo is likeliest to be of."""
     kinds = (
         list_kinds_with(name)

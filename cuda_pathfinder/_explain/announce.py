@@ -48,7 +48,7 @@ def warn_of_conflicts(
     unused = [copy for copy in unused if not resolver.is_in_use(copy)]
     for conflict in resolution.conflicts:
         is_about_majors = conflict.kind in ("mixed-majors", "against-setting")
-        topic = "majors" if is_about_majors else (conflict.kind, conflict.copy.real)
+        topic = "majors" if is_about_majors else (conflict.kind, conflict.copy.real_path)
         if topic in warned or conflict.copy in unused or conflict.other in unused:
             continue
         warned.add(topic)

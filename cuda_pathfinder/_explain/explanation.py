@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 
-from .._catalog import library_of
+from .._catalog import find_library_row
 from .._catalog.packages import MAJORS
 from .._errors import ConfigError, IncompatibleError, LoadError, NotFoundError, PathfinderError
 from .._model import (
@@ -49,7 +49,7 @@ class Explanation:
         self.winner = self.resolution.answers.get(need)
         self._context = ResolutionContext(resolver, need)
 
-    def checked_trace(self) -> Trace:
+    def trace_or_raise(self) -> Trace:
         """Return the trace, or raise ConfigError if a setting is wrong."""
         if self.winner:
             check_release(self.resolution.release)
@@ -123,7 +123,11 @@ class Explanation:
 
     def _explain_loser(self, copy: Candidate, is_after_winner: bool) -> tuple[Verdict, str]:
         winner = self.winner
-        if winner and copy.real == winner.real and (is_after_winner or self._context.earlier):
+        if (
+            winner
+            and copy.real_path == winner.real_path
+            and (is_after_winner or self._context.earlier)
+        ):
             return "shadowed", "the same file as the chosen one"
         if rejection := _find_rejection(copy, self._context, winner, is_after_winner):
             return "rejected", describe_rejection(rejection, copy, self.need)
@@ -164,7 +168,7 @@ class Explanation:
         for _, fault in broken:
             cause = fault.root_cause
             if cause.pin and cause.code == "empty-pin":
-                lacking = library_of(cause.soname, self.resolver.target.windows)
+                lacking = find_library_row(cause.soname, self.resolver.target.windows)
                 what = lacking.name if lacking else cause.soname
                 return _build_pin_error(cause.pin, f"{what} for {artifact.name}")
         problem = f"{broken[0][0].path}: {describe_fault(broken[0][1])}" if broken else ""
@@ -190,7 +194,7 @@ class Explanation:
         rejected: dict[str, str] = {}
         for copy, rejection in self.rejections:
             reason = describe_rejection(rejection, copy, self.need)
-            rejected.setdefault(copy.real, f"rejected {copy.path}: {reason}")
+            rejected.setdefault(copy.real_path, f"rejected {copy.path}: {reason}")
         skipped = []
         for entry in self._list_entries():
             if isinstance(entry, Candidate):
@@ -246,7 +250,7 @@ class Explanation:
             copy, fault = fault.copy or copy, fault.cause
         if fault.code == "not-executable":
             return "To repair it, give the file permission to be executed."
-        lacking = library_of(fault.soname, self.resolver.target.windows)
+        lacking = find_library_row(fault.soname, self.resolver.target.windows)
         if fault.soname and not lacking:
             return make_printable(f"Install the system's package for {fault.soname}.")
         if lacking and lacking.is_part_of_driver:

@@ -10,7 +10,7 @@ from .._catalog.packages import MAJORS
 from .._gpu.fit import find_fitting_major
 from .._model import Conflict, replace
 from .._resolve import Resolver
-from .._resolve.major import FOR_A_FIX, list_majors
+from .._resolve.major import SOURCES_FOR_FIXES, list_majors
 from .._versions import Version, format_version
 from .copies import make_printable
 from .sentences import describe_conflict
@@ -44,7 +44,7 @@ def blame_stray_copy(resolver: Resolver, conflict: Conflict) -> tuple[Conflict, 
 
     An installed framework says more about what the user intends than a library that is loaded.
     """
-    majors = () if resolver.settings.cuda else list_majors(resolver, FOR_A_FIX)
+    majors = () if resolver.settings.cuda else list_majors(resolver, SOURCES_FOR_FIXES)
     release = next(iter(majors), None) or resolver.release.cuda
     copy, other = conflict.copy, conflict.other
     if conflict.kind != "mixed-majors" or other is None:

@@ -59,7 +59,7 @@ def damaged(how: str) -> FormatError:
     return FormatError("damaged", f"damaged: {how}")
 
 
-def not_a(expected: str, head: bytes) -> FormatError:
+def make_format_error(expected: str, head: bytes) -> FormatError:
     """Return the error for a file of another format, given its first bytes."""
     if head and all(32 <= byte < 127 or byte in b"\t\r\n" for byte in head):
         return FormatError("other-format", f"a text file, not {expected}")

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import os
 
-from . import TABLE_LIMIT, FormatError, Image, damaged, not_a, read_at, require
+from . import TABLE_LIMIT, FormatError, Image, damaged, make_format_error, read_at, require
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -38,7 +38,7 @@ class Elf:
         self.size = size
         head = file.read(HEADER_SIZE)
         if head[:4] != b"\x7fELF":
-            raise not_a("an ELF file", head)
+            raise make_format_error("an ELF file", head)
         require(len(head), HEADER_SIZE)
         if head[4] == 1:
             raise FormatError("foreign", "32-bit")

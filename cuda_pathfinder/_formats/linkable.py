@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from . import not_a, read_at, require
+from . import make_format_error, read_at, require
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -15,7 +15,7 @@ def check_archive(file: BinaryIO, size: int) -> None:
     """Raise FormatError unless the file is a complete static library."""
     head = file.read(8)
     if head != b"!<arch>\n":
-        raise not_a("a static library", head)
+        raise make_format_error("a static library", head)
     offset = 8
     for _ in range(MOST_PARTS):
         length = read_at(file, size, offset + 48, 10).strip() if offset + 60 <= size else b""
@@ -30,7 +30,7 @@ def check_bitcode(file: BinaryIO, size: int) -> None:
     """Raise FormatError unless the file is complete LLVM bitcode."""
     head = file.read(4)
     if head not in (b"BC\xc0\xde", b"\xde\xc0\x17\x0b"):  # bare, and in its wrapper
-        raise not_a("LLVM bitcode", head)
+        raise make_format_error("LLVM bitcode", head)
     offset = 4
     for _ in range(MOST_PARTS):
         block = read_at(file, size, offset, 8) if offset + 8 <= size else b""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from _struct import iter_unpack, unpack, unpack_from
 
-from . import FormatError, Image, damaged, not_a, read_at, require
+from . import FormatError, Image, damaged, make_format_error, read_at, require
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -25,7 +25,7 @@ class Headers:
     def __init__(self, file: BinaryIO, size: int) -> None:
         head = file.read(64)
         if head[:2] != b"MZ":
-            raise not_a("a PE file", head)
+            raise make_format_error("a PE file", head)
         require(len(head), 64)
         (start,) = unpack_from("<I", head, 60)
         signature, self.machine, count, optional_size, self.flags, magic = unpack(

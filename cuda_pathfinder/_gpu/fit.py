@@ -31,14 +31,14 @@ def can_target(release: Version, gpu: Architecture) -> bool:
     return bool(names & TARGETS[since])
 
 
-def untargeted(release: Version, hardware: Hardware) -> list[Gpu]:
+def list_unsupported_gpus(release: Version, hardware: Hardware) -> list[Gpu]:
     """Return the GPUs that a release cannot compile for."""
     return [gpu for gpu in hardware.gpus if not can_target(release, gpu.architecture)]
 
 
-def targets_all(release: Version, hardware: Hardware) -> bool:
+def can_target_all(release: Version, hardware: Hardware) -> bool:
     """Return whether a release compiles for every GPU."""
-    return not untargeted(release, hardware)
+    return not list_unsupported_gpus(release, hardware)
 
 
 def driver_runs(release: Version, hardware: Hardware) -> bool:
@@ -48,7 +48,7 @@ def driver_runs(release: Version, hardware: Hardware) -> bool:
 
 def fits(release: Version, hardware: Hardware) -> bool:
     """Return whether a release suits the driver and every GPU."""
-    return driver_runs(release, hardware) and targets_all(release, hardware)
+    return driver_runs(release, hardware) and can_target_all(release, hardware)
 
 
 def find_fitting_major(hardware: Hardware, wanted: Version = ()) -> Version:

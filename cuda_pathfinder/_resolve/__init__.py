@@ -38,7 +38,7 @@ class Resolver:
         self._release = release
         # A library that is loaded has all of its dependencies, so they are not checked again.
         self._faults: dict[str, Fault | None] = {
-            copy.file: copy.fault or process.refused.get(copy.real) for copy in process.loaded
+            copy.file: copy.fault or process.refused.get(copy.real_path) for copy in process.loaded
         }
 
     def for_release(self, release: Release | None) -> Resolver:
@@ -65,7 +65,7 @@ class Resolver:
 
     def is_in_use(self, copy: Candidate) -> bool:
         """Return whether the process has loaded a copy, or returned it to a caller."""
-        return any(other.real == copy.real for other in self.in_use)
+        return any(other.real_path == copy.real_path for other in self.in_use)
 
     def copies(
         self, artifact: Artifact, major: int | None = None, on_path: bool = True
@@ -75,7 +75,7 @@ class Resolver:
             yield from (copy for copy in self.process.loaded if copy.artifact is artifact)
         yield from self.inventory.copies(artifact, major=major, on_path=on_path)
 
-    def sound(self, copies: Iterable[Candidate]) -> Iterator[Candidate]:
+    def filter_usable(self, copies: Iterable[Candidate]) -> Iterator[Candidate]:
         """Yield the copies that have no fault."""
         return (copy for copy in copies if not self.fault(copy))
 
@@ -86,7 +86,7 @@ class Resolver:
         """
         if copy.file not in self._faults:
             self._faults[copy.file] = None  # set first, since libraries may need each other
-            fault = copy.fault or self.process.refused.get(copy.real)
+            fault = copy.fault or self.process.refused.get(copy.real_path)
             for need in copy.needs:
                 if not (fault or need.optional):
                     fault = self._check_dependency(need, copy)
@@ -101,7 +101,7 @@ class Resolver:
             if not self.fault(copy):
                 return None
             broken = broken or copy
-        if pin and not any(self.sound(self.copies(artifact))):
+        if pin and not any(self.filter_usable(self.copies(artifact))):
             return Fault("empty-pin", parent.file, soname=need.soname, pin=pin)
         is_confined = pin or (self.settings.root and artifact.package.toolkit)
         if not is_confined and self._is_found_by_loader(need, parent):
@@ -120,8 +120,8 @@ class Resolver:
         if not need.is_linked:
             return False
         loaded = (copy for copy in self.process.loaded if copy.answers_to(need.soname))
-        taken = next(loaded, None) or self.inventory.loader_gives(need)
-        fault = taken and (self.process.refused.get(taken.real) or taken.fault)
+        taken = next(loaded, None) or self.inventory.find_loaders_choice(need)
+        fault = taken and (self.process.refused.get(taken.real_path) or taken.fault)
         # A missing dependency of that file does not count: an earlier link may have loaded it.
         if fault and not fault.soname:
             return False
@@ -130,14 +130,14 @@ class Resolver:
     def _list_providers(self, need: Requirement, parent: Candidate) -> Iterator[Candidate]:
         """Yield the copies with a dependency's soname, those beside its parent first."""
         if need.artifact not in self.settings.pins:
-            if own := self.own_part(need, parent):
+            if own := self.find_own_part(need, parent):
                 yield own
                 return
             beside = self.inventory.beside(parent, need.artifact)
             yield from (copy for copy in beside if copy.answers_to(need.soname))
         yield from (copy for copy in self.copies(need.artifact) if copy.answers_to(need.soname))
 
-    def own_part(self, need: Requirement, library: Candidate) -> Candidate | None:
+    def find_own_part(self, need: Requirement, library: Candidate) -> Candidate | None:
         """Return the private part that lies beside a library, or None.
 
         Every build of cuDNN has parts of the same names, so only their directory tells them apart.
@@ -173,9 +173,9 @@ class Resolver:
         for strategy in self.inventory.order(RUNTIME_HEADERS) if strategies is None else strategies:
             for artifact in (*LANDMARKS, RUNTIME_HEADERS):
                 copies = self.inventory.copies(artifact, strategy=strategy, on_path=on_path)
-                yield from filter(can_set_major, self.sound(copies))
+                yield from filter(can_set_major, self.filter_usable(copies))
 
-    def newest_major_of(self, driver: Candidate, wanted: int) -> int | None:
+    def find_newest_major(self, driver: Candidate, wanted: int) -> int | None:
         """Return the newest CUDA major, up to `wanted`, that a driver runs."""
         branch = driver.numbers[0] if driver.numbers else 0
         if branch and (wanted in OLDEST_DRIVER or branch <= max(OLDEST_DRIVER.values())):
@@ -229,7 +229,7 @@ class Resolver:
                 needed = need_context.find_best([])
             if needed and (need.soname or not needed.is_of_another_major(copy)):
                 self._pick(needed, need_context, picks, seen)
-        picks[copy.real] = copy, context
+        picks[copy.real_path] = copy, context
 
     def _find_conflicts(
         self, copy: Candidate, context: ResolutionContext, earlier: list[Candidate]
@@ -248,7 +248,9 @@ class Resolver:
         departs = rules.one_major(copy, context)
         ours = [*(self.in_use if departs else process.given), *earlier]
         ours = [
-            other for other in ours if other in process.given or other.real not in process.orphans
+            other
+            for other in ours
+            if other in process.given or other.real_path not in process.orphans
         ]
         ours.sort(key=lambda other: bool(other.artifact.follows))  # name nvrtc, not its builtins
         for conflict in find_conflicts(copy, ours):
@@ -289,7 +291,7 @@ class ResolutionContext:
             return Release(self.need.cuda, "caller")
         if parent and parent.cuda and parent.cuda[:1] != setting[:1]:
             return Release(parent.cuda[:1], "parent", parent)
-        if self.need.soname and (majors := self.artifact.majors_with(self.need.soname)):
+        if self.need.soname and (majors := self.artifact.list_majors_with(self.need.soname)):
             usual = self.resolver.release
             return usual if usual.cuda[:1] in majors else Release(majors[-1], "caller")
         return self.resolver.release
@@ -324,17 +326,17 @@ class ResolutionContext:
             yield self.earlier
         seen = set()
         for copy in self.resolver.copies(self.artifact, major, self.on_path):
-            seen.add(copy.real)
+            seen.add(copy.real_path)
             yield copy
         inventory = self.resolver.inventory
         # The system's directories are never listed, so a full name must be asked for there.
         if self.need.is_full_name and "system-loader" in inventory.order(self.artifact):
-            named = inventory.loader_gives(self.need)
-            if named and named.real not in seen:
+            named = inventory.find_loaders_choice(self.need)
+            if named and named.real_path not in seen:
                 yield named
         if self.artifact not in self.resolver.settings.pins and (anchor := self.anchor):
             companions = inventory.beside(anchor, self.artifact)
-            yield from (copy for copy in companions if copy.real not in seen)
+            yield from (copy for copy in companions if copy.real_path not in seen)
 
     def preview(self, artifact: Artifact, cuda: Version = ()) -> Candidate | None:
         """Return the copy that a later request for another artifact would get."""
@@ -354,7 +356,9 @@ class ResolutionContext:
         for on_path in False, True:
             if not on_path or self._should_search_path:
                 copies = resolver.copies(LINKER, like.major, on_path)
-                yield from resolver.sound(copy for copy in copies if copy.major == like.major)
+                yield from resolver.filter_usable(
+                    copy for copy in copies if copy.major == like.major
+                )
 
     @cached_property
     def _should_search_path(self) -> bool:
@@ -410,12 +414,12 @@ class ResolutionContext:
         resolver, need = self.resolver, self.need
         if any(copy.artifact is need.artifact for copy in resolver.process.loaded):
             return None
-        default = resolver.inventory.loader_gives(need)
+        default = resolver.inventory.find_loaders_choice(need)
         all_rules = (*rules.HARD_RULES, *self.preferences)
         is_pinned = need.artifact in resolver.settings.pins
         if default and not is_pinned and not self.first_rejection(all_rules, default):
             return None
         better = self.find_best([])
-        if better is None or (default and default.real == better.real):
+        if better is None or (default and default.real_path == better.real_path):
             return None
         return better

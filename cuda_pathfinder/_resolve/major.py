@@ -38,11 +38,11 @@ def components_in_use(resolver: Resolver) -> list[Release]:
     process = resolver.process
     for copy in filter(can_set_major, process.given):
         return [Release(copy.cuda[:1], "in-use", copy)]
-    loaded = [copy for copy in process.loaded if copy.real not in process.orphans]
+    loaded = [copy for copy in process.loaded if copy.real_path not in process.orphans]
     if loaded := list(filter(can_set_major, loaded)):
         return [Release(copy.cuda[:1], "loaded", copy) for copy in loaded]
     pinned = [copy for artifact in resolver.settings.pins for copy in resolver.copies(artifact)]
-    return [Release(copy.cuda[:1], "pinned", copy) for copy in resolver.sound(pinned)]
+    return [Release(copy.cuda[:1], "pinned", copy) for copy in resolver.filter_usable(pinned)]
 
 
 def installed_consumer(resolver: Resolver) -> list[Release]:
@@ -94,9 +94,9 @@ def runtime_copies(resolver: Resolver) -> list[Release]:
 BINDING_SOURCES = (imported_consumer, components_in_use, installed_consumer)
 PROCESS_SOURCES = (*BINDING_SOURCES, own_packages, home_variables, machine_installs)
 # For choosing a fix, a library that happens to be loaded does not outweigh an installed package.
-FOR_A_FIX = (imported_consumer, installed_consumer)
+SOURCES_FOR_FIXES = (imported_consumer, installed_consumer)
 # For choosing among the builds of a package that has one for each major.
-FOR_A_PACKAGE = (own_packages, runtime_copies)
+SOURCES_FOR_BUILDS = (own_packages, runtime_copies)
 
 
 def list_majors(resolver: Resolver, sources: Iterable[MajorSource]) -> Iterator[Version]:

@@ -68,8 +68,8 @@ def is_sure_to_meet(specifier: SpecifierSet, version: Version) -> bool:
 
 def same_build_as_library(candidate: Candidate, context: ResolutionContext) -> Rejection | None:
     """Reject a part from another build than its library's, since parts call private functions."""
-    own = context.parent and context.resolver.own_part(context.need, context.parent)
-    if own and own.real != candidate.real:
+    own = context.parent and context.resolver.find_own_part(context.need, context.parent)
+    if own and own.real_path != candidate.real_path:
         return Rejection("other-build", context.parent)
     return None
 
@@ -80,7 +80,11 @@ def only_copy_of_its_soname(candidate: Candidate, context: ResolutionContext) ->
         return None
     for loaded in context.resolver.process.loaded:
         if not loaded.fault and loaded.answers_to(candidate.soname):
-            return None if loaded.real == candidate.real else Rejection("soname-taken", loaded)
+            return (
+                None
+                if loaded.real_path == candidate.real_path
+                else Rejection("soname-taken", loaded)
+            )
     return None
 
 
@@ -96,7 +100,7 @@ def driver_runs_the_release(candidate: Candidate, context: ResolutionContext) ->
     wanted = context.need.cuda[0]
     if not is_driver and wanted not in OLDEST_DRIVER:
         return None
-    newest = context.resolver.newest_major_of(candidate, wanted)
+    newest = context.resolver.find_newest_major(candidate, wanted)
     return Rejection("old-driver") if newest and newest < wanted else None
 
 
@@ -133,8 +137,8 @@ def goes_with_loaded_parts(candidate: Candidate, context: ResolutionContext) -> 
         return None
     resolver = context.resolver
     for loaded in resolver.process.loaded:
-        own = resolver.own_part(Requirement(loaded.artifact, soname=loaded.soname), candidate)
-        if own and own.real != loaded.real:
+        own = resolver.find_own_part(Requirement(loaded.artifact, soname=loaded.soname), candidate)
+        if own and own.real_path != loaded.real_path:
             return Rejection("parts-loaded", loaded)
     return None
 
@@ -196,7 +200,7 @@ def _reject_displacement(candidate: Candidate, context: ResolutionContext) -> Re
     if context.resolver.is_in_use(candidate) or not candidate.artifact.is_public:
         return None
     own = context.resolver.find_own_copy(candidate.artifact, candidate.major)
-    if own is None or own.real == candidate.real:
+    if own is None or own.real_path == candidate.real_path:
         return None
     if is_older(candidate.numbers, own.numbers) or is_older(candidate.cuda, own.cuda):
         return Rejection("older-than-own", own)
@@ -213,7 +217,11 @@ def same_install(candidate: Candidate, context: ResolutionContext) -> Rejection 
         return None
     for copy in resolver.inventory.beside(anchor, candidate.artifact):
         if not copy.is_of_another_major(anchor) and not context.first_rejection(HARD_RULES, copy):
-            return None if copy.real == candidate.real else Rejection("other-install", anchor)
+            return (
+                None
+                if copy.real_path == candidate.real_path
+                else Rejection("other-install", anchor)
+            )
     return None
 
 
@@ -222,8 +230,8 @@ def suits_kernel_module(candidate: Candidate, context: ResolutionContext) -> Rej
     if context.resolver.is_in_use(candidate):
         return None
     hardware = context.resolver.target.hardware
-    if wsl := hardware.wsl_directory(candidate.artifact):
-        return None if candidate.real.startswith(wsl) else Rejection("not-wsl")
+    if wsl := hardware.find_wsl_directory(candidate.artifact):
+        return None if candidate.real_path.startswith(wsl) else Rejection("not-wsl")
     if is_older(candidate.numbers, parse_version(hardware.kernel_module)):
         return Rejection("older-than-module", version=hardware.kernel_module)
     return None

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from .._catalog import DRIVER, LINKER, NVRTC, NVVM, row
 from .._catalog.releases import DRIVER_BRANCHES
-from .._gpu.fit import release_of_branch, targets_all
+from .._gpu.fit import can_target_all, release_of_branch
 from .._gpu.visible import select_visible
 from .._model import Hardware, Requirement, replace
 from .._versions import is_older
@@ -56,13 +56,13 @@ def _find_newest_major(resolver: Resolver, wanted: int) -> int | None:
     if given := resolver.target.hardware.given:
         return min(wanted, given.driver[0]) if given.driver else None
     driver = resolver.preview(DRIVER, on_path=False)
-    return resolver.newest_major_of(driver, wanted) if driver else None
+    return resolver.find_newest_major(driver, wanted) if driver else None
 
 
 def _compiles_for(gpus: Hardware, major: int, copies: Collection[Candidate]) -> bool:
     """Return whether any installed minor of a major compiles for every GPU."""
     installed = [copy.cuda for copy in copies if copy.major == major] or [(major,)]
-    return any(targets_all(release, gpus) for release in installed)
+    return any(can_target_all(release, gpus) for release in installed)
 
 
 def _count_toolchains(copies: Collection[Candidate], major: int) -> int:

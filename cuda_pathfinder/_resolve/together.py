@@ -25,7 +25,7 @@ def resolve_together(resolver: Resolver, needs: list[Requirement]) -> Resolution
         rejections[need] = list(resolution.rejections[need])
         conflicts += resolution.conflicts
         for copy in resolution.picks:
-            picks.setdefault(copy.real, copy)
+            picks.setdefault(copy.real_path, copy)
         # The next one is resolved as if this one were loaded.
         given = [*process.given, *resolution.answers.values()]
         process = replace(process, given=given, loaded=[*process.loaded, *resolution.picks])
@@ -40,7 +40,7 @@ def _has_all(resolver: Resolver, needs: list[Requirement], major: int) -> bool:
         for wheel_major in set(resolver.target.distributions.wheel_majors())
     )
     for artifact in artifacts:
-        copies = resolver.sound(resolver.copies(artifact, major, not wheels_suffice))
+        copies = resolver.filter_usable(resolver.copies(artifact, major, not wheels_suffice))
         if not any(copy.major in (major, None) for copy in copies):
             return False
     return True

@@ -6,7 +6,7 @@ import os
 
 from .._catalog import LIBRARIES
 from .._model import Binary, Candidate, Gap, Origin, Place, replace
-from .._target.filesystem import SEP, absolute, current_stamp
+from .._target.filesystem import SEP, absolute, read_current_stamp
 from .._versions import parse_version
 from .identity import check_file, identify
 from .links import LinkWalker
@@ -44,8 +44,8 @@ class Inventory:
         fs, distributions = self.target.fs, self.target.distributions
         prefixes = tuple(self.target.interpreter.prefixes)
         for site in distributions.sites:
-            matters = site.startswith(prefixes) or distributions.in_site(site)
-            if matters and current_stamp(site) != fs.stamp(site):
+            breaks_program = site.startswith(prefixes) or distributions.in_site(site)
+            if breaks_program and read_current_stamp(site) != fs.stamp(site):
                 return False
         return True
 
@@ -151,7 +151,7 @@ class Inventory:
                 yield place
                 continue
             for name in names:
-                if major and artifact.major_in(name) not in (major, None):
+                if major and artifact.read_major_from(name) not in (major, None):
                     continue
                 # Toolkits reach one directory by many links, and one file by many names.
                 entry = fs.identity(place.directory), name
@@ -200,7 +200,7 @@ class Inventory:
             return replace(copy, fault=None) if copy.fault and copy.fault.soname else copy
         # An upgrade has replaced the file, so only its name tells anything.
         sonames = [soname for soname in artifact.sonames if _is_spelling_of(name, soname)]
-        major = artifact.major_in(name)
+        major = artifact.read_major_from(name)
         return Candidate(
             artifact, origin, path, f"{path} (replaced)",
             soname=sonames[0] if len(sonames) == 1 else name,
@@ -208,7 +208,7 @@ class Inventory:
             install=os.path.dirname(path),
         )  # fmt: skip
 
-    def loader_gives(self, need: Requirement) -> Candidate | None:
+    def find_loaders_choice(self, need: Requirement) -> Candidate | None:
         """Return the copy that the system's loader would take without our help, or None."""
         link = self.target.loader.find(need.soname, need.needed_by)
         if link is None:

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import os
 
-from .._catalog import NVRTC, RUNTIME_HEADERS, library_of, row
+from .._catalog import NVRTC, RUNTIME_HEADERS, find_library_row, row
 from .._catalog.packages import MAJORS
 from .._model import Fault, Frozen, cached
-from .._target.distributions import OF_INTEREST
+from .._target.distributions import CUDA_PREFIXES
 from .._target.filesystem import SEP
 from .._versions import abi_of, decode_release, format_version, is_different, parse_version
 from .layouts import find_root, find_site_of_wheel, own_directories, split_major
@@ -44,7 +44,7 @@ def check_file(target: Target, path: str, artifact: Artifact) -> tuple[Image | N
     if isinstance(result, Fault):
         return None, result
     if result and not target.windows:
-        owner = library_of(result.soname, False)
+        owner = find_library_row(result.soname, False)
         has_similar_name = not result.soname or result.soname.startswith(f"lib{artifact.file}")
         if owner is not artifact and (owner or not has_similar_name):
             return None, Fault("other-library", path, f"another library: {result.soname}")
@@ -129,9 +129,9 @@ def _major_in_names(
     majors = []
     if image and (artifact.needs or artifact.opens or artifact.registration):
         for name in image.needed:
-            if linked := library_of(name, target.windows):
-                majors.append(linked.major_in(name) or 0)
-    return max(majors, default=0) or artifact.major_in(soname)
+            if linked := find_library_row(name, target.windows):
+                majors.append(linked.read_major_from(name) or 0)
+    return max(majors, default=0) or artifact.read_major_from(soname)
 
 
 def _release_beside(
@@ -155,7 +155,7 @@ def _identify_by_wheel(
     # Only from CUDA 13 on do the toolkit's wheels lie in a directory that names their major.
     possible = MAJORS[:2] if package.toolkit else MAJORS
     majors = {package.pip_name(number): number for number in ([major] if major else possible)}
-    starts = ("",) if package.directories else OF_INTEREST
+    starts = ("",) if package.directories else CUDA_PREFIXES
     installed = target.distributions.in_site(site, starts)
     owners = [wheel for wheel in installed if wheel.name in majors]
     if len(owners) > 1:  # they write the same file, and the one installed last has won

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 
-from .._catalog import DRIVER, library_of, row
+from .._catalog import DRIVER, find_library_row, row
 from .._formats.elf import C_RUNTIME
 from .._model import Binary, Fault, Link, Requirement
 from .._target.filesystem import SEP
@@ -47,7 +47,7 @@ class LinkWalker:
             for name in binary.image.needed:
                 if name in seen or name.startswith(C_RUNTIME):
                     continue
-                artifact = None if "/" in name else library_of(name, self._target.windows)
+                artifact = None if "/" in name else find_library_row(name, self._target.windows)
                 if artifact and not preload_only_if_missing:
                     needs.append(Requirement(artifact, soname=name, needed_by=binary))
                 elif not self._is_loaded(name):

@@ -5,7 +5,7 @@ from __future__ import annotations
 from .._catalog import LANDMARKS
 from .._formats import FormatError
 from .._model import Gap, Origin, Place, cached, replace
-from .._target import tidy
+from .._target import strip_quotes
 from .._target.filesystem import SEP, WSL_DRIVER
 from .._versions import is_soname
 from .layouts import (
@@ -84,14 +84,14 @@ def loader_finds(target: Target, artifact: Artifact) -> Places:
     """Yield what dlopen or LoadLibrary would pick by name."""
     if artifact.kind != "library":
         return
-    for place in loader_offers(target, artifact):
+    for place in list_loader_places(target, artifact):
         if isinstance(place, Place) and _is_left_to_conda(target, place.directory, artifact):
             yield Gap("system-loader", "left-to-conda", place.directory)
         else:
             yield place
 
 
-def loader_offers(target: Target, artifact: Artifact) -> Places:
+def list_loader_places(target: Target, artifact: Artifact) -> Places:
     """Yield every copy of a library in the loader's directories and cache, of any release.
 
     The copies that a program would get by their soname come first, in the loader's order.
@@ -149,7 +149,7 @@ def _find_loader_toolkits(target: Target) -> dict[str, Origin]:
     chosen: dict[str, Origin] = {}
     by_default: dict[str, Origin] = {}
     for landmark in LANDMARKS:
-        for place in loader_offers(target, landmark):
+        for place in list_loader_places(target, landmark):
             if not isinstance(place, Place):
                 continue
             way = place.origin
@@ -226,7 +226,9 @@ def from_variables(
 ) -> Places:
     """Yield the places in the installs that some variables name."""
     names = list(filter(None, variables))
-    values = {name: target.environ[name] for name in names if tidy(target.environ.get(name, ""))}
+    values = {
+        name: target.environ[name] for name in names if strip_quotes(target.environ.get(name, ""))
+    }
     if not values and strategy == "CUDA_HOME":
         yield Gap(strategy, "unset", subject=", ".join(names))
     for variable, value in values.items():
@@ -247,9 +249,9 @@ def conda_environments(target: Target, artifact: Artifact) -> Places:
     if own := target.distributions.conda_prefix:
         origins[own] = Origin("conda", "own-conda", own=True)
     if value := target.environ.get("CONDA_PREFIX"):
-        from .typed_paths import paths_in
+        from .typed_paths import find_paths_in
 
-        for prefix in paths_in(target, value):
+        for prefix in find_paths_in(target, value):
             origins.setdefault(prefix, Origin("conda", "variable", "CONDA_PREFIX"))
     for prefix, origin in origins.items():
         yield from list_places_in_install(

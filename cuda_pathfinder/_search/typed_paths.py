@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import os
 
-from .._catalog import LIBRARY, library_of
+from .._catalog import LIBRARY, find_library_row
 from .._catalog.spelling import find_closest, list_names_of_kind
 from .._model import Gap, Origin, Place
-from .._target import tidy
+from .._target import strip_quotes
 from .._target.filesystem import absolute
 from .._versions import is_binary_name
 from .layouts import (
@@ -29,14 +29,16 @@ if TYPE_CHECKING:
     from .layouts import Places
 
 
-def paths_in(target: Target, value: str) -> list[str]:
+def find_paths_in(target: Target, value: str) -> list[str]:
     """Return the existing paths that a value names.
 
     The value is read as it is, then without quotes and spaces around it, and then as a list. The
     first reading that names anything is used.
     """
-    entries = tidy(value).replace(";", os.pathsep).replace("\n", os.pathsep).split(os.pathsep)
-    for reading in [value], [tidy(value)], list(map(tidy, entries)):
+    entries = (
+        strip_quotes(value).replace(";", os.pathsep).replace("\n", os.pathsep).split(os.pathsep)
+    )
+    for reading in [value], [strip_quotes(value)], list(map(strip_quotes, entries)):
         paths = [absolute(_expand_home(target, path)) for path in reading if path]
         if paths := [path for path in paths if _exists(target.fs, path)]:
             return paths
@@ -58,7 +60,7 @@ def _expand_home(target: Target, path: str) -> str:
 
 def find_roots_in(target: Target, value: str) -> list[str]:
     """Return the installs that the value of a variable such as CUDA_HOME names."""
-    return [root for path in paths_in(target, value) for root in _roots_meant_by(target, path)]
+    return [root for path in find_paths_in(target, value) for root in _roots_meant_by(target, path)]
 
 
 def _roots_meant_by(target: Target, path: str) -> list[str]:
@@ -97,12 +99,12 @@ def find_roots_of_nvcc(target: Target, nvcc: str) -> list[str]:
 def list_places_of_pin(target: Target, pin: Setting, artifact: Artifact) -> Places:
     """Yield the places for a pin, which names a file, a directory that holds it, or an install."""
     origin = Origin("pin", "variable", pin.name)
-    paths = paths_in(target, pin.value)
+    paths = find_paths_in(target, pin.value)
     if not paths:
         yield Gap("pin", "no-file", pin.value)
     for path in paths:
         directory, name = os.path.split(path)
-        if not target.fs.is_directory(path) or library_of(name, target.windows):
+        if not target.fs.is_directory(path) or find_library_row(name, target.windows):
             yield Place(directory, origin, [name])
             continue
         yield Place(path, origin)
@@ -112,7 +114,7 @@ def list_places_of_pin(target: Target, pin: Setting, artifact: Artifact) -> Plac
 
 def list_places_of_root(target: Target, root: Setting, artifact: Artifact) -> Places:
     """Yield the places in the install that the root setting names."""
-    for path in paths_in(target, root.value):
+    for path in find_paths_in(target, root.value):
         yield from _in_any_install(target, path, artifact, Origin("pin", "variable", root.name))
 
 
@@ -132,12 +134,12 @@ def may_await_registration(target: Target, name: str, value: str) -> bool:
     to nothing.
     """
     files = []
-    for path in paths_in(target, value):
+    for path in find_paths_in(target, value):
         if not target.fs.is_directory(path):
             files.append(os.path.basename(path))
         for below in "", "lib64", "lib", "bin":
             files += target.fs.names(os.path.join(path, below))
-    rows = {file: library_of(file, target.windows) for file in filter(is_binary_name, files)}
+    rows = {file: find_library_row(file, target.windows) for file in filter(is_binary_name, files)}
     unknown = [file.lower().replace("-", "_") for file, row in rows.items() if row is None]
     if any(_is_named_for(file, name) for file in unknown):
         return True

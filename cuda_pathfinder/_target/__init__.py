@@ -146,7 +146,7 @@ class Target:
     def read_our_variables(self) -> dict[str, str]:
         """Return the CUDA_PATHFINDER_* variables that are set and not empty."""
         names = [name for name in self.environ if name.startswith(PREFIX)]
-        return {name: self.environ[name] for name in names if tidy(self.environ[name])}
+        return {name: self.environ[name] for name in names if strip_quotes(self.environ[name])}
 
     def inputs(self) -> object:
         """Return a value that changes when the variables, sys.path or the hooks change."""
@@ -173,11 +173,11 @@ def debug(message: str) -> None:
         print(f"cuda_pathfinder: {message}", file=sys.stderr)
 
 
-def tidy(value: str) -> str:
+def strip_quotes(value: str) -> str:
     """Remove the quotes and white space that shells and .env files leave around a value."""
     return value.strip(" \t\r\n\"'")
 
 
 def is_on(value: str) -> bool:
     """Return whether the value of a variable means yes."""
-    return tidy(value).lower() not in ("", "0", "false", "no", "off")
+    return strip_quotes(value).lower() not in ("", "0", "false", "no", "off")

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from .filesystem import FileSystem
 
 # The prefixes of NVIDIA's wheels, and of the packages that decide the CUDA major.
-OF_INTEREST = ("nv", "cu", "torch-", "numba_cuda-")
+CUDA_PREFIXES = ("nv", "cu", "torch-", "numba_cuda-")
 # The modules and distributions of those packages. Without them, their table is not imported.
 DECIDER_NAMES = ("cupy", "cuda.bindings", "cuda-bindings", "cuda-python", "torch")
 CONDA_RELEASE_PACKAGES = ("cuda-version", "cudatoolkit", "cuda-cudart", "cuda-nvrtc")
@@ -46,7 +46,7 @@ class Distributions:
         # The interpreter's own conda environment, activated or not.
         self.conda_prefix = next(filter(self.is_conda, interpreter.prefixes), None)
 
-    def in_site(self, site: str, starts: tuple[str, ...] = OF_INTEREST) -> list[Distribution]:
+    def in_site(self, site: str, starts: tuple[str, ...] = CUDA_PREFIXES) -> list[Distribution]:
         """Return the distributions in one directory whose names have one of the prefixes `starts`.
 
         A name can occur twice, because `pip install --target` leaves older versions behind.

@@ -9,7 +9,7 @@ from _io import FileIO
 
 from .._formats import FormatError
 from .._model import cached
-from .._system import answers_in_time, attempt, calls
+from .._system import attempt, calls, is_responsive
 from .._versions import parse_version
 
 TYPE_CHECKING = False
@@ -92,7 +92,7 @@ class FileSystem:
 
     def is_reachable(self, path: str) -> bool:
         """Return False for a path on a dead network mount, if this process is not to wait."""
-        return not self.is_impatient or path in self._statuses or answers_in_time(path)
+        return not self.is_impatient or path in self._statuses or is_responsive(path)
 
     def allows(self, path: str, mode: int) -> bool:
         """Return whether this user may read, write or run a file, as `os.access` does."""
@@ -155,11 +155,13 @@ class FileSystem:
     def libraries(self, directory: str) -> dict[Artifact, list[str]]:
         """Return the file names of each of the catalogue's libraries in a directory."""
         # The hooks use a FileSystem in programs that never need the catalogue.
-        from .._catalog import library_of
+        from .._catalog import find_library_row
 
         index: dict[Artifact, list[str]] = {}
         for name in self.names(directory):
-            if (self.windows or ".so" in name) and (artifact := library_of(name, self.windows)):
+            if (self.windows or ".so" in name) and (
+                artifact := find_library_row(name, self.windows)
+            ):
                 index.setdefault(artifact, []).append(name)
         return index
 
@@ -216,7 +218,7 @@ class FileSystem:
         return None
 
 
-def current_stamp(path: str) -> object:
+def read_current_stamp(path: str) -> object:
     """Return a file's stamp as it is now, to compare with one that was remembered."""
     return _stamp_of(attempt(calls.stat, path))
 

@@ -62,7 +62,7 @@ class HardwareFacts:
         models = [fs.text(f"{gpus}/{slot}/information", 128) for slot in fs.names(gpus)]
         return bool(models) and all("GeForce" in model for model in models)
 
-    def wsl_directory(self, artifact: Artifact) -> str | None:
+    def find_wsl_directory(self, artifact: Artifact) -> str | None:
         """Return the directory that holds WSL's own copy of a driver file, or None outside WSL."""
         fs, directory = self._fs, self._fs.at(WSL_DRIVER)
         if artifact not in fs.libraries(directory) and artifact.file not in fs.names(directory):

@@ -12,7 +12,7 @@ from cuda_pathfinder._catalog.releases import (
     TEGRA,
     Architecture,
 )
-from cuda_pathfinder._gpu.fit import find_fitting_major, targets_all
+from cuda_pathfinder._gpu.fit import can_target_all, find_fitting_major
 from cuda_pathfinder._model import Hardware
 from cuda_pathfinder._records import Gpu
 from cuda_pathfinder._versions import Version, is_older
@@ -49,7 +49,7 @@ def newest_for_driver(major: int, hardware: Hardware) -> Version:
     compiled = [release for release in minors if not is_older(hardware.driver, release)]
     # The newest major will get minors that the table lacks.
     has_newer_minors = compiled != minors or hardware.driver == RELEASES[-1]
-    if compiled and has_newer_minors and targets_all(compiled[-1], hardware):
+    if compiled and has_newer_minors and can_target_all(compiled[-1], hardware):
         return compiled[-1]
     return (major,)
 

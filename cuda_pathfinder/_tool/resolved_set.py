@@ -12,7 +12,7 @@ from cuda_pathfinder._model import Candidate, Conflict, Requirement
 from cuda_pathfinder._resolve import Resolver
 from cuda_pathfinder._resolve.rules import find_conflicts
 from cuda_pathfinder._search.strategies import HOME_VARIABLES, from_variables
-from cuda_pathfinder._target import tidy
+from cuda_pathfinder._target import strip_quotes
 from cuda_pathfinder._tool.fix.advice import Advice
 
 # What compiling and running a kernel takes. Reports name these even when they are missing.
@@ -94,7 +94,9 @@ class ResolvedSet:
         copies: list[Candidate] = []
         for strategy in self.inventory.order(RUNTIME_HEADERS):
             for artifact in SIGNS_OF_AN_INSTALL:
-                copies += self.resolver.sound(self.inventory.copies(artifact, strategy=strategy))
+                copies += self.resolver.filter_usable(
+                    self.inventory.copies(artifact, strategy=strategy)
+                )
         copies += [copy for copy in self.chosen.values() if copy.artifact.package.toolkit]
         firsts: dict[tuple[str, int | None], Candidate] = {}
         for copy in sorted(copies, key=lambda copy: not copy.cuda):
@@ -109,9 +111,13 @@ class ResolvedSet:
         names = [name for name in self.inventory.order(RUNTIME_HEADERS) if name in HOME_VARIABLES]
         names += HOME_VARIABLES if "CUDA_HOME" in names else ()
         environ = self.target.environ
-        return {name: list(self._list_under(name)) for name in names if tidy(environ.get(name, ""))}
+        return {
+            name: list(self._list_under(name))
+            for name in names
+            if strip_quotes(environ.get(name, ""))
+        }
 
     def _list_under(self, variable: str) -> Iterator[Candidate]:
         for artifact in SIGNS_OF_AN_INSTALL:
             places = from_variables(self.target, artifact, [variable])
-            yield from self.resolver.sound(self.inventory.at(places, artifact))
+            yield from self.resolver.filter_usable(self.inventory.at(places, artifact))

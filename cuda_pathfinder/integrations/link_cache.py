@@ -13,7 +13,7 @@ import stat
 import sys
 from _thread import get_ident
 
-from .._system import _silent, answers_in_time, attempt, calls
+from .._system import _silent, attempt, calls, is_responsive
 from .link_directory import compute_digest, make_links, make_user_directory
 
 # The state of each path, by the system call that was made and the path.
@@ -60,7 +60,7 @@ def _read_if_current(file: str) -> str | None:
 def _observe(call: str, path: str) -> object:
     """Return a value that changes whenever a system call on a path could give another result."""
     if call == MOUNT_TEST:
-        return answers_in_time(path)
+        return is_responsive(path)
     if call == "readlink":
         return str(attempt(os.readlink, path))
     status = attempt(os.lstat if call == "lstat" else os.stat, path)

@@ -11,7 +11,7 @@ import os
 import sys
 
 from .._system import is_interruption
-from .._target.filesystem import current_stamp
+from .._target.filesystem import read_current_stamp
 from .hook import PACKAGES_THAT_OPEN_FROM_C, ignore_own_error, import_own
 from .programs.quick_check import QuickCheck, may_be_cuda
 
@@ -106,7 +106,7 @@ def _read_inputs() -> object:
     """Return a value that changes with sys.path, the variables and the installed wheels."""
     sites = [entry for entry in sys.path if str(entry).endswith("-packages")]
     variables = getattr(os.environ, "_data", os.environ)  # Undecoded bytes are far quicker.
-    return list(sys.path), list(map(current_stamp, sites)), dict(variables)
+    return list(sys.path), list(map(read_current_stamp, sites)), dict(variables)
 
 
 def _may_need_help(name: str) -> bool:

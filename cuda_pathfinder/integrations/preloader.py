@@ -101,7 +101,9 @@ class Preloader:
             groups = [group for group in read_groups(inventory) if not group.is_backend]
             planned = self._load_groups(inventory, groups, has_failed) if groups else []
         opened = finder.state.opened
-        helped = [outcome for outcome in planned if outcome.copy and outcome.copy.real in opened]
+        helped = [
+            outcome for outcome in planned if outcome.copy and outcome.copy.real_path in opened
+        ]
         for outcome in helped:
             self._add_alias(outcome.need.soname, outcome.rescue)
         for line in map(describe_rescue, helped):
@@ -135,15 +137,15 @@ class Preloader:
                 probe.ask = finder.probe.ask  # The program needs help, so we may query the driver.
                 return plan()
             loaded = (
-                [copy.real for copy in finder.state.list_loaded(inventory)]
+                [copy.real_path for copy in finder.state.list_loaded(inventory)]
                 if distrusts_prediction
                 else []
             )
             for outcome in outcomes:
                 if outcome.copy:
-                    self._covered.add(outcome.copy.real)
+                    self._covered.add(outcome.copy.real_path)
                     is_changed = outcome.rescue or (
-                        distrusts_prediction and outcome.copy.real not in loaded
+                        distrusts_prediction and outcome.copy.real_path not in loaded
                     )
                     if is_changed and outcome.copy in picks:
                         planned[outcome] = None
@@ -168,7 +170,7 @@ class Preloader:
         def is_displaced(outcome: Outcome) -> bool:
             link = target.loader.find(outcome.need.soname, outcome.need.needed_by)
             own = outcome.default if outcome.is_own else None
-            return bool(own and link and target.fs.real(link.path) != own.real)
+            return bool(own and link and target.fs.real(link.path) != own.real_path)
 
         for group in read_groups(inventory):
             outcomes = [] if group.is_backend else simulation.simulate_group(group)

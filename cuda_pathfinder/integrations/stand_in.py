@@ -343,7 +343,7 @@ def _translate_origin(copy: Candidate) -> str:
     if origin.strategy == "conda" and is_library:
         # CuPy takes "conda" to mean "under CONDA_PREFIX", and crashes otherwise.
         prefix = os.environ.get("CONDA_PREFIX")
-        is_inside = prefix and copy.real.startswith(os.path.join(os.path.realpath(prefix), ""))
+        is_inside = prefix and copy.real_path.startswith(os.path.join(os.path.realpath(prefix), ""))
         return "conda" if is_inside else "system-search"
     if origin.strategy in ("site-packages", "conda"):
         return origin.strategy

@@ -102,7 +102,7 @@ def _publish_jax(major):
     wheels = [wheel_name("cudart", major), wheel_name("cublas", major), f"nvidia-nccl-cu{major}"]
     places = [directory("cudart", major), directory("cublas", major)]
     for artifact in map(row, ("cudnn", "cufft", "cupti", "cusparse", "cusolver")):
-        own = [each for each in artifact.sonames if (major,) in artifact.majors_with(each)]
+        own = [each for each in artifact.sonames if (major,) in artifact.list_majors_with(each)]
         soname = (own or artifact.sonames)[0]
         wheels.append(artifact.package.pip_name(major))
         places.append(wheel_directory(artifact.package, major))

@@ -12,7 +12,7 @@ import sys
 from itertools import filterfalse
 
 from cuda_pathfinder._errors import UnknownNameError
-from cuda_pathfinder._target import tidy
+from cuda_pathfinder._target import strip_quotes
 from cuda_pathfinder._target.filesystem import FileSystem, absolute
 
 ACTIVE_VARIABLES = ("VIRTUAL_ENV", "CONDA_PREFIX")  # a virtual environment may be on top of conda's
@@ -45,7 +45,7 @@ def _is_in_uv_cache(prefix: str, part: str) -> bool:
 
 def find_active() -> str:
     """Return the directory of the virtual or conda environment that is active, or ""."""
-    values = (tidy(os.environ.get(name, "")) for name in ACTIVE_VARIABLES)
+    values = (strip_quotes(os.environ.get(name, "")) for name in ACTIVE_VARIABLES)
     return next((value for value in values if value and not _is_in_tool_environment(value)), "")
 
 

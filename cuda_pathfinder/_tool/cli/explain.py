@@ -83,7 +83,7 @@ def _explain_component(
     options: Namespace, environment: Environment, requirement: Requirement
 ) -> int:
     explanation = Explanation(environment.finder().resolver(), requirement)
-    trace = explanation.checked_trace()
+    trace = explanation.trace_or_raise()
     found, name, kind = trace.found, requirement.artifact.name, requirement.artifact.kind
     if options.json:
         print_json(name=name, kind=kind, **fields_of(trace), environment=environment.fields())

@@ -117,7 +117,7 @@ def _observe_caller() -> Observation:
     with finder.lock:
         copies = finder.state.list_loaded(Inventory(finder.target(), Settings(())))
     loaded = [
-        LoadedLibrary(copy.soname, copy.path, is_replaced=not os.path.exists(copy.real))
+        LoadedLibrary(copy.soname, copy.path, is_replaced=not os.path.exists(copy.real_path))
         for copy in copies
     ]
     return Observation(loaded=tuple(loaded), files=tuple(copy.path for copy in copies))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from cuda_pathfinder._catalog import DRIVER, library_of
+from cuda_pathfinder._catalog import DRIVER, find_library_row
 from cuda_pathfinder._errors import ConfigError
 from cuda_pathfinder._explain.copies import make_printable
 from cuda_pathfinder._explain.explanation import Explanation
@@ -52,7 +52,7 @@ def _suggest_repair(resolver: Resolver, copy: Candidate, fault: Fault) -> str | 
         fault = fault.cause
     if not fault.soname:
         return None
-    lacking = library_of(fault.soname, resolver.target.windows)
+    lacking = find_library_row(fault.soname, resolver.target.windows)
     if lacking and lacking.is_part_of_driver:
         return _explain_missing_driver(resolver)
     return make_printable(f"Install the system's package for {fault.soname}.")

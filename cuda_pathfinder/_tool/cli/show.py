@@ -9,7 +9,7 @@ from itertools import chain, product
 
 from cuda_pathfinder._catalog import ARTIFACTS, Artifact, row
 from cuda_pathfinder._catalog.features import FEATURES, LAYERS
-from cuda_pathfinder._catalog.spelling import of_any_kind
+from cuda_pathfinder._catalog.spelling import look_up_in_any_kind
 from cuda_pathfinder._errors import ConfigError
 from cuda_pathfinder._explain.copies import to_found
 from cuda_pathfinder._features.capabilities import capability
@@ -45,7 +45,7 @@ AFTER_A_MISS = (
 def show(options: Namespace) -> int:
     """Print what is found and where, and what is missing."""
     environment = open_environment(options)
-    asked = [of_any_kind(name) for name in options.names]
+    asked = [look_up_in_any_kind(name) for name in options.names]
     resolved = ResolvedSet(environment.finder().resolver(), list(chain(*asked)) or ARTIFACTS)
     broken = resolved.find_broken()
     for artifact in resolved.chosen:
@@ -126,7 +126,7 @@ def _list_notes(resolved: ResolvedSet) -> Iterator[str]:
     # Only this package follows its own choice.
     for ours in resolved.chosen.values():
         link = resolved.target.loader.find(ours.soname, None) if ours.soname else None
-        if link and resolved.target.fs.real(link.path) != ours.real:
+        if link and resolved.target.fs.real(link.path) != ours.real_path:
             yield f"other programs may get another {ours.soname} from the loader: {link.path}"
 
 

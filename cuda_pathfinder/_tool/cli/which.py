@@ -5,8 +5,8 @@ from __future__ import annotations
 import sys
 from argparse import Namespace
 
-from cuda_pathfinder._catalog import library_of
-from cuda_pathfinder._catalog.spelling import of_any_kind
+from cuda_pathfinder._catalog import find_library_row
+from cuda_pathfinder._catalog.spelling import look_up_in_any_kind
 from cuda_pathfinder._errors import ConfigError, PathfinderError
 from cuda_pathfinder._explain.explanation import Explanation
 from cuda_pathfinder._finder import Finder
@@ -52,6 +52,6 @@ def _describe_with_command(error: PathfinderError, finder: Finder, need: Require
 
 def infer_kind(options: Namespace, finder: Finder) -> str:
     """Return the kind that `--kind` names, or else the likeliest for the name."""
-    if options.kind or library_of(options.name, finder.target().windows):
+    if options.kind or find_library_row(options.name, finder.target().windows):
         return str(options.kind or "library")
-    return of_any_kind(options.name)[0].kind
+    return look_up_in_any_kind(options.name)[0].kind

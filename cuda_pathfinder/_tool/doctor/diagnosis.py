@@ -117,7 +117,7 @@ def _list_libraries(context: DoctorContext, package: InstalledPackage) -> dict[s
     for outcome in package.outcomes:
         if copy := (outcome.rescue if has_hooks else None) or outcome.default:
             paths[wanted_name(outcome)] = (
-                os.path.normpath(copy.file) if copy.in_wheel else copy.real
+                os.path.normpath(copy.file) if copy.in_wheel else copy.real_path
             )
     return paths
 
@@ -133,7 +133,7 @@ def _affects(context: DoctorContext, finding: Finding, package: InstalledPackage
         return program.has_finder and not program.cuda
     if finding.id in ("stub-driver", "wrong-driver"):
         seen = read_loaded(context.inventory, package.observation or Observation())
-        if drivers := [copy.real for copy in seen.values() if copy.artifact is DRIVER]:
+        if drivers := [copy.real_path for copy in seen.values() if copy.artifact is DRIVER]:
             return context.target.fs.real(finding.path) in drivers
         if context.target.interpreter.has_hooks:
             return False

@@ -6,7 +6,7 @@ import os
 import re
 from collections.abc import Iterator, Sequence
 
-from cuda_pathfinder._catalog import DRIVER, Artifact, library_of, row
+from cuda_pathfinder._catalog import DRIVER, Artifact, find_library_row, row
 from cuda_pathfinder._catalog.consumers import LLAMA_CPP, TORCH
 from cuda_pathfinder._catalog.packages import major_of_wheel
 from cuda_pathfinder._model import Binary, Fault, Requirement, replace
@@ -19,7 +19,7 @@ from cuda_pathfinder._tool.wheel_names import is_standalone_wheel
 from cuda_pathfinder._versions import Version
 from cuda_pathfinder.integrations.metadata import metadata_of
 from cuda_pathfinder.integrations.programs import Group, Program
-from cuda_pathfinder.integrations.programs.contents import consumer_of
+from cuda_pathfinder.integrations.programs.contents import find_consumer
 from cuda_pathfinder.integrations.programs.groups import read_library_names, undo_auditwheel
 from cuda_pathfinder.integrations.programs.reader import ProgramReader
 
@@ -36,7 +36,7 @@ def find_unlinked(
     """Yield the packages, besides `linked`, that bundle their CUDA or open the driver by name."""
     known = {program.distribution for program in linked} | {own_package.NAME, "cuda-pathfinder"}
     for name, distribution in sorted(target.distributions.by_name.items()):
-        if name in known or consumer_of(name) or major_of_wheel(name, distribution.version):
+        if name in known or find_consumer(name) or major_of_wheel(name, distribution.version):
             continue
         program = reader.read_distribution(distribution)
         if groups := _read_signs(target, distribution, program):
@@ -85,7 +85,7 @@ def _uses_cuda(target: Target, binary: Binary, mentions_a_gpu: bool) -> bool:
     Most packages do not mention a GPU in their description, and their large files are not scanned.
     """
     for name in binary.image.needed:
-        if name in TORCH_FOR_CUDA or library_of(undo_auditwheel(name), windows=False):
+        if name in TORCH_FOR_CUDA or find_library_row(undo_auditwheel(name), windows=False):
             return True
     status = target.fs.status(binary.path)
     is_small = not isinstance(status, OSError) and status.st_size <= SMALL_BINARY
@@ -93,14 +93,16 @@ def _uses_cuda(target: Target, binary: Binary, mentions_a_gpu: bool) -> bool:
     if (mentions_a_gpu or is_scanned) and holds_text(target, binary.path, "libcuda"):
         return not target.windows
     names = read_library_names(target.fs, binary) if is_scanned else []
-    artifacts = filter(None, (library_of(name, target.windows) for name in names))
+    artifacts = filter(None, (find_library_row(name, target.windows) for name in names))
     return any(artifact.is_public and not artifact.is_part_of_driver for artifact in artifacts)
 
 
 def _find_bundled_major(program: Program) -> Version:
     """Return the CUDA major of the runtime that auditwheel has copied into a package, or ()."""
     names = [undo_auditwheel(os.path.basename(binary.path)) for binary in program.binaries]
-    majors = [row("cudart").major_in(name) for name in names if name.startswith("libcudart.")]
+    majors = [
+        row("cudart").read_major_from(name) for name in names if name.startswith("libcudart.")
+    ]
     return tuple(filter(None, majors[:1]))
 
 
@@ -117,7 +119,7 @@ def _read_bindings(target: Target, distribution: Distribution) -> Iterator[Group
 def _make_group(target: Target, artifact: Artifact, owner: str = "", cuda: Version = ()) -> Group:
     soname = f"{artifact.dll}.dll" if target.windows else artifact.sonames[0]
     need = Requirement(artifact, soname=soname, optional=True)
-    return Group([need], cuda, owner=owner, is_for_the_gpu=True)
+    return Group([need], cuda, owner=owner, needs_driver=True)
 
 
 def _is_vendored(distribution: Distribution, path: str) -> bool:

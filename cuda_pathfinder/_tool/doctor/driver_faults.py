@@ -131,7 +131,7 @@ def _list_library_causes(evidence: DriverEvidence) -> list[Cause]:
     """List the ways in which the driver's library may be the wrong one."""
     driver, has_better = evidence.driver, evidence.better is not None
     is_mismatched = evidence.code in (MISMATCH, NO_FORWARD_COMPATIBILITY)
-    is_compat = bool(driver and re.search(r"/(cuda-)?compat/", driver.real))
+    is_compat = bool(driver and re.search(r"/(cuda-)?compat/", driver.real_path))
     library, module = driver.numbers if driver else (), parse_version(evidence.module)
     may_differ = not (library and module) or is_different(library, module)
     return [

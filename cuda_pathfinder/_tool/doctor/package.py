@@ -7,7 +7,7 @@ from collections.abc import Callable
 from functools import cached_property
 from typing import Any, Literal
 
-from cuda_pathfinder._catalog import Artifact, library_of
+from cuda_pathfinder._catalog import Artifact, find_library_row
 from cuda_pathfinder._catalog.packages import MAJORS
 from cuda_pathfinder._model import Candidate, Origin, replace
 from cuda_pathfinder._resolve import Resolver
@@ -16,7 +16,7 @@ from cuda_pathfinder._tool.observe.observation import LoadedLibrary, Observation
 from cuda_pathfinder._tool.packages.device_code import Kernels, read_kernels
 from cuda_pathfinder._versions import Version, is_different
 from cuda_pathfinder.integrations.programs import Group, Outcome, Program
-from cuda_pathfinder.integrations.programs.contents import consumer_of
+from cuda_pathfinder.integrations.programs.contents import find_consumer
 from cuda_pathfinder.integrations.programs.simulation import Simulation
 
 from .finding import (
@@ -88,7 +88,7 @@ class InstalledPackage:
             return "wrong"  # it may do without a library, but hardly with a bad one
         if outcome.is_fine:
             return "ok"
-        if group.is_backend or not outcome.matters:
+        if group.is_backend or not outcome.breaks_program:
             return "optional"
         if outcome.rescue and has_hooks and not group.needs_loader_path(outcome):
             return "served"
@@ -117,7 +117,7 @@ class InstalledPackage:
         """
         artifact = identify_library(name)
         return any(
-            outcome.matters
+            outcome.breaks_program
             and (outcome.need.soname in (name, "") and outcome.need.artifact is artifact)
             and not (has_hooks and outcome.rescue)
             for outcome in self.outcomes
@@ -149,7 +149,7 @@ class InstalledPackage:
             need, parent = outcome.need, outcome.parent
             # A finder may come up with a library of another major, whose needs are its own.
             is_foreign = parent and self.program.has_finder and is_different(parent.cuda, cuda)
-            is_lacking = need.soname and outcome.matters and not outcome.copy
+            is_lacking = need.soname and outcome.breaks_program and not outcome.copy
             if is_lacking and not (is_foreign or need.artifact.is_part_of_driver):
                 missing.append(outcome)
         return missing
@@ -172,14 +172,16 @@ class InstalledPackage:
     def owns(self, distribution: str) -> bool:
         """Return whether a distribution is a part of it. JAX, for one, comes as several."""
         consumer = self.program.consumer
-        return distribution == self.name or bool(consumer and consumer_of(distribution) is consumer)
+        return distribution == self.name or bool(
+            consumer and find_consumer(distribution) is consumer
+        )
 
 
 def read_loaded(inventory: Inventory, observation: Observation) -> dict[LoadedLibrary, Candidate]:
     """Return what is known of each CUDA library that was loaded, if we can still read its file."""
     copies = {}
     for library in observation.loaded if not observation.root else ():
-        artifact = library_of(os.path.basename(library.path), inventory.target.windows)
+        artifact = find_library_row(os.path.basename(library.path), inventory.target.windows)
         if artifact and not library.is_replaced and inventory.target.fs.exists(library.path):
             origin = ORIGINS.get(library.why, LOADED)
             if library.why in ("RPATH", "RUNPATH"):

@@ -35,7 +35,7 @@ def _list_files(
     yield from list_stubs(copy.real_directory for copy in members if copy.artifact in BESIDE_STUBS)
     if real := resolved.chosen.get(library):
         yield real.file  # This is named for its soname, which outlasts an upgrade of the driver.
-    faults = {copy.real: copy.fault for copy in inventory.copies(library)}
+    faults = {copy.real_path: copy.fault for copy in inventory.copies(library)}
     yield from (path for path, fault in faults.items() if fault and fault.code == "stub")
     entries = inventory.entries(RUNTIME)
     yield from list_stubs(entry.directory for entry in entries if not isinstance(entry, Gap))

@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from cuda_pathfinder._catalog import RUNTIME_HEADERS, library_of
+from cuda_pathfinder._catalog import RUNTIME_HEADERS, find_library_row
 from cuda_pathfinder._model import Candidate
 from cuda_pathfinder._target import Target
 from cuda_pathfinder._target.filesystem import FileSystem
@@ -38,7 +38,9 @@ def lay_out(target: Target, copies: list[Candidate], stubs: Tree) -> Tree:
     # equals the runtime's headers come first, and then the other essential components.
     ranked = sorted(copies, key=lambda copy: copy.artifact not in ESSENTIALS)
     ranked.sort(key=lambda copy: copy.artifact is not RUNTIME_HEADERS)
-    chosen = [(place, copy.real) for copy in ranked for place in _list_places(copy, target.windows)]
+    chosen = [
+        (place, copy.real_path) for copy in ranked for place in _list_places(copy, target.windows)
+    ]
     beside = [link for copy in ranked for link in _list_neighbours(copy, target)]
     links = dict(reversed([*chosen, *beside]))
     if not target.windows:
@@ -50,7 +52,7 @@ def lay_out(target: Target, copies: list[Candidate], stubs: Tree) -> Tree:
         "version.txt": f"CUDA Version {version}\n",  # CMake knows a toolkit without nvcc by this.
         "version.json": json.dumps({"cuda": {"name": "CUDA SDK", "version": version}}) + "\n",
     }
-    identity = [f"{copy.real} {copy.version}" for copy in copies]
+    identity = [f"{copy.real_path} {copy.version}" for copy in copies]
     return Tree(f"cuda-{format_version(release) or 'toolkit'}", links, texts, identity)
 
 
@@ -82,13 +84,13 @@ def _list_places(copy: Candidate, windows: bool) -> list[str]:
         return [f"{directories[0]}/{artifact.file if artifact.kind == 'headers' else copy.name}"]
     if artifact.inside == "nvvm":
         directories.append("nvvm/bin" if windows else "nvvm/lib64")
-    names = copy.soname, os.path.basename(copy.real)
+    names = copy.soname, os.path.basename(copy.real_path)
     return [f"{directory}/{name}" for directory in directories for name in names]
 
 
 def _list_neighbours(copy: Candidate, target: Target) -> Iterator[tuple[str, str]]:
     """Yield the place and the path of each file that comes with a copy."""
-    source = str(Path(copy.real).parents[copy.artifact.file.count("/")])
+    source = str(Path(copy.real_path).parents[copy.artifact.file.count("/")])
     for name in sorted(target.fs.names(source)):
         if _is_companion(copy, name, target):
             place = f"{_choose_directory(copy, target.windows)}/{name}"
@@ -104,7 +106,7 @@ def _is_companion(copy: Candidate, name: str, target: Target) -> bool:
         is_dedicated = artifact.name in ("cudart", "cccl") and copy.install != target.fs.at("/usr")
         is_dedicated |= copy.path.endswith(os.path.join("CUPTI", "include"))
         return copy.in_wheel or is_dedicated or name.lower().startswith(artifact.name.lower())
-    other = library_of(name, target.windows)
+    other = find_library_row(name, target.windows)
     if name == "stubs" or (other and other.is_public):  # Those are chosen one by one.
         return False
     is_of_the_runtime = artifact.name == "cudart" and name.startswith("libculibos.")

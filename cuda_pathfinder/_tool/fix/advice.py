@@ -7,12 +7,12 @@ from functools import cached_property
 from itertools import filterfalse
 from operator import attrgetter
 
-from cuda_pathfinder._catalog import LINKER, NVRTC, NVVM, Artifact, library_of, packages, row
+from cuda_pathfinder._catalog import LINKER, NVRTC, NVVM, Artifact, find_library_row, packages, row
 from cuda_pathfinder._catalog.packages import MAJORS, Package
 from cuda_pathfinder._catalog.releases import DROPPED_EARLY
 from cuda_pathfinder._explain.sentences import describe_conflict
 from cuda_pathfinder._explain.suggestions import blame_stray_copy, choose_major_to_install
-from cuda_pathfinder._gpu.fit import targets_all
+from cuda_pathfinder._gpu.fit import can_target_all
 from cuda_pathfinder._model import Candidate, Conflict, Fault
 from cuda_pathfinder._resolve import Resolver
 from cuda_pathfinder._tool.gpu_fit import newest_for_driver
@@ -116,8 +116,8 @@ class Advice:
                 releases += [copy.cuda] if copy and len(copy.cuda) > 1 else []
         if artifact.package in FOLLOW_THE_DRIVER:
             fitting = newest_for_driver(major[0], hardware)
-            if targets_all(fitting, hardware):  # then another fix replaces a minor that does not
-                releases = [minor for minor in releases if targets_all(minor, hardware)]
+            if can_target_all(fitting, hardware):  # then another fix replaces a minor that does not
+                releases = [minor for minor in releases if can_target_all(minor, hardware)]
             if not releases:
                 return next_release_of_cuda(self._target, hardware, major) or fitting
             if artifact in (NVRTC, NVVM) and len(fitting) > 1:
@@ -160,10 +160,10 @@ class Advice:
         """Return the fix for a copy that cannot be used: supply what it lacks, or reinstall it."""
         fault = fault or self._resolver.fault(copy)
         if fault and fault.code == "not-executable":  # as CUDA 12's compute-sanitizer wheel is
-            return Fix("run", command=("chmod", "+x", copy.real), purpose="Let it be run")
+            return Fix("run", command=("chmod", "+x", copy.real_path), purpose="Let it be run")
         if not (fault and fault.soname):
             return self.reinstall(copy)
-        lacking = library_of(fault.soname, self._target.windows)
+        lacking = find_library_row(fault.soname, self._target.windows)
         if lacking is None or lacking.is_part_of_driver:  # neither pip nor conda has it
             return None
         if lacking.package is copy.artifact.package:

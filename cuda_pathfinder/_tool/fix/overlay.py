@@ -12,7 +12,7 @@ import stat
 from collections.abc import Callable, Collection, Iterable, Iterator
 from typing import BinaryIO, TypeVar
 
-from cuda_pathfinder._catalog import ARTIFACTS, Artifact, library_of
+from cuda_pathfinder._catalog import ARTIFACTS, Artifact, find_library_row
 from cuda_pathfinder._catalog.packages import MAJORS
 from cuda_pathfinder._catalog.releases import RELEASES
 from cuda_pathfinder._formats import FormatError, Image
@@ -182,7 +182,7 @@ def _is_damaged(target: Target, path: str, size: str) -> bool:
     status = target.fs.status(path)
     if isinstance(status, OSError) or size not in ("", str(status.st_size)):
         return True
-    is_a_library = library_of(os.path.basename(path), target.windows) is not None
+    is_a_library = find_library_row(os.path.basename(path), target.windows) is not None
     return is_a_library and isinstance(target.loader.read_binary(path), Fault)
 
 
@@ -262,5 +262,5 @@ def _file_names(target: Target, artifact: Artifact, release: Version) -> list[st
         dll = f"{artifact.dll}64_{numbers.replace('.', '')}.dll"
         return [dll if target.windows else f"lib{artifact.file}.so.{numbers}"]
     names = artifact.file_names(target.windows)
-    of_the_major = [name for name in names if release[:1] in artifact.majors_with(name)]
+    of_the_major = [name for name in names if release[:1] in artifact.list_majors_with(name)]
     return (of_the_major or names)[:1]

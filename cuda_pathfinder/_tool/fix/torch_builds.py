@@ -20,7 +20,7 @@ from cuda_pathfinder._catalog.releases import (
     TORCH_RELEASES,
     parse_architectures,
 )
-from cuda_pathfinder._gpu.fit import driver_runs, fits, targets_all
+from cuda_pathfinder._gpu.fit import can_target_all, driver_runs, fits
 from cuda_pathfinder._model import Hardware
 from cuda_pathfinder._target import Target
 from cuda_pathfinder._tool.gpu_fit import runs_cubin
@@ -101,7 +101,7 @@ def select_build(
         build, release = choice
         return (
             build.cuda[0] > MAJORS[0],
-            targets_all(build.cuda, hardware),
+            can_target_all(build.cuda, hardware),
             release[:2] == torch[:2],
             min(release[:2], torch[:2]),
             COMPANIONS_NOT_BUILT.isdisjoint((name, build.name) for name in others),

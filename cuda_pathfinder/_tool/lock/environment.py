@@ -24,7 +24,7 @@ from cuda_pathfinder._tool.saved_files import refusing_bad_input
 from cuda_pathfinder._tool.wheel_names import is_standalone_wheel, major_by_name
 from cuda_pathfinder._versions import Version, format_version, parse_version
 from cuda_pathfinder.integrations.programs import Group, Program
-from cuda_pathfinder.integrations.programs.contents import consumer_of, list_distributions
+from cuda_pathfinder.integrations.programs.contents import find_consumer, list_distributions
 
 from .formats import Choice, Lock, Pin
 
@@ -77,7 +77,7 @@ def _select(lock: Lock, marker_items: tuple[tuple[str, str], ...]) -> Selection:
 def is_about_cuda(pin: Pin) -> bool:
     """Return whether a package's name or version shows that it uses CUDA or is a part of it."""
     is_nvidias = pin.name.startswith("nvidia-")
-    return bool(is_nvidias or consumer_of(pin.name) or FOR_CUDA.search(" ".join(pin)))
+    return bool(is_nvidias or find_consumer(pin.name) or FOR_CUDA.search(" ".join(pin)))
 
 
 def _matters(pin: Pin, names: Collection[str]) -> bool:
@@ -132,7 +132,7 @@ def assume_programs(target: Target, known: Sequence[Program]) -> Iterator[Progra
         yield program if program.groups or cuda is None else _with_needs(program, cuda)
     for name, wheel in sorted(target.distributions.by_name.items()):
         sign = FOR_CUDA.search(f"{name} {wheel.version}")
-        if sign and not (consumer_of(name) or major_by_name(name) or is_standalone_wheel(name)):
+        if sign and not (find_consumer(name) or major_by_name(name) or is_standalone_wheel(name)):
             program = Program(name, distribution=name, version=wheel.version)
             yield _with_needs(program, parse_version(sign[1] or ""))
 
@@ -162,6 +162,6 @@ def _with_needs(program: Program, cuda: Version) -> Program:
         for artifact in map(
             row, [*(program.consumer.opens or USUALLY_LINKED), *program.consumer.wants]
         ):
-            sonames = [name for name in artifact.sonames if cuda in artifact.majors_with(name)]
+            sonames = [name for name in artifact.sonames if cuda in artifact.list_majors_with(name)]
             needs.append(Requirement(artifact, soname=(sonames or artifact.sonames)[0]))
-    return replace(program, groups=[Group(needs, cuda, is_for_the_gpu=True)], cuda=cuda)
+    return replace(program, groups=[Group(needs, cuda, needs_driver=True)], cuda=cuda)

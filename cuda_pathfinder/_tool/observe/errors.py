@@ -12,7 +12,14 @@ from dataclasses import dataclass
 from functools import cache, cached_property
 from string import ascii_letters
 
-from cuda_pathfinder._catalog import ARTIFACTS, RUNTIME_HEADERS, Artifact, find_row, library_of, row
+from cuda_pathfinder._catalog import (
+    ARTIFACTS,
+    RUNTIME_HEADERS,
+    Artifact,
+    find_library_row,
+    find_row,
+    row,
+)
 from cuda_pathfinder._search.strategies import HOME_VARIABLES
 
 from .loading import LONGEST_LINE
@@ -297,7 +304,7 @@ def _list_name_patterns(components: tuple[Artifact, ...]) -> list[tuple[Artifact
 def _find_library(name: str) -> Artifact | None:
     """Return the catalogue's row for a library's file name, or for a bare name such as nvrtc."""
     if "." in name:
-        return library_of(name, windows=name.lower().endswith(".dll"))
+        return find_library_row(name, windows=name.lower().endswith(".dll"))
     return find_row(name)
 
 
@@ -306,7 +313,7 @@ def _find_cuda_major(text: str) -> int | None:
     majors = set(map(int, re.findall(r"__nvJitLink[A-Za-z]+_(\d+)_\d", text)))
     for name in re.findall(r"[\w-]+\.(?:so[.\d]*\d|dll)", text):
         library = _find_library(name)
-        if library and (major := library.major_in(name)):
+        if library and (major := library.read_major_from(name)):
             majors.add(major)
     return majors.pop() if len(majors) == 1 else None
 

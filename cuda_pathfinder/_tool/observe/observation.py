@@ -16,7 +16,7 @@ from dataclasses import dataclass
 from enum import Enum
 from typing import Literal
 
-from cuda_pathfinder._catalog import Artifact, library_of
+from cuda_pathfinder._catalog import Artifact, find_library_row
 
 from .errors import Error
 
@@ -87,4 +87,4 @@ class Observation:
 def identify_library(path: str) -> Artifact | None:
     """Return the catalogue's row for a library, even for a copy that a wheel has renamed."""
     name = re.sub(r"-[0-9a-f]{8,}(?=\.)", "", os.path.basename(path))
-    return library_of(name, windows=name.lower().endswith(".dll"))
+    return find_library_row(name, windows=name.lower().endswith(".dll"))

@@ -13,7 +13,7 @@ from typing import Any
 from cuda_pathfinder._catalog.consumers import CONSUMERS
 from cuda_pathfinder._errors import PathfinderError, UnknownNameError
 from cuda_pathfinder._model import Fault, LoaderPaths, Probe
-from cuda_pathfinder._target import Interpreter, Target, tidy
+from cuda_pathfinder._target import Interpreter, Target, strip_quotes
 from cuda_pathfinder._target.filesystem import absolute
 from cuda_pathfinder._tool.sentences import describe_too_old
 
@@ -127,7 +127,7 @@ def find_interpreter(path: str, environ: Mapping[str, str]) -> str:
     Through its link, a virtual environment's Python is its base, which has other packages.
     """
     if not os.path.lexists(path):
-        path = os.path.expanduser(tidy(path))
+        path = os.path.expanduser(strip_quotes(path))
     if not path:
         raise _refuse('""', "give the path of a Python, or of an environment's directory")
     if os.path.isdir(path):

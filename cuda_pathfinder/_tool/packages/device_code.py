@@ -6,7 +6,7 @@ import os
 from collections.abc import Iterable
 from typing import Literal, NamedTuple
 
-from cuda_pathfinder._catalog import Artifact, library_of
+from cuda_pathfinder._catalog import Artifact, find_library_row
 from cuda_pathfinder._catalog.releases import OTHER_NAMES, Architecture
 from cuda_pathfinder._model import Binary
 from cuda_pathfinder._target.filesystem import FileSystem
@@ -64,7 +64,9 @@ def _is_its_own(binary: Binary, program: Program) -> bool:
     """Return whether a binary is neither NVIDIA's nor a build for a major that goes unused."""
     if find_library(os.path.basename(binary.path)):
         return False
-    majors = {row.major_in(name) for name in binary.image.needed if (row := find_library(name))}
+    majors = {
+        row.read_major_from(name) for name in binary.image.needed if (row := find_library(name))
+    }
     majors.discard(None)
     return not (majors and program.cuda) or program.cuda[0] in majors
 
@@ -72,7 +74,7 @@ def _is_its_own(binary: Binary, program: Program) -> bool:
 def find_library(filename: str) -> Artifact | None:
     """Return the library that a file is, on Linux or Windows, even if auditwheel renamed it."""
     name = undo_auditwheel(filename) or filename
-    return library_of(name, windows=name.lower().endswith(".dll"))
+    return find_library_row(name, windows=name.lower().endswith(".dll"))
 
 
 Fit = Literal["cubin", "ptx", "unknown", "old-driver", "none"]

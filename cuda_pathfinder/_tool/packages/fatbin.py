@@ -12,7 +12,7 @@ from itertools import count
 from struct import Struct
 from typing import BinaryIO, Literal, NamedTuple
 
-from cuda_pathfinder._formats import FormatError, damaged, not_a, pe, read_at
+from cuda_pathfinder._formats import FormatError, damaged, make_format_error, pe, read_at
 from cuda_pathfinder.integrations.programs.elf_tables import find_section
 
 MAGIC, VERSION = 0xBA55ED50, 1
@@ -64,7 +64,7 @@ def _find_sections(file: BinaryIO, size: int) -> list[tuple[int, int]]:
             if name == b".nv_fatb"  # PE cuts a section's name to eight bytes.
         ]
     if head != b"\x7fELF\x02\x01":
-        raise not_a("a PE file or a 64-bit little-endian ELF file", head)
+        raise make_format_error("a PE file or a 64-bit little-endian ELF file", head)
     section = find_section(file, size, ".nv_fatbin")
     return [(section[0], sum(section))] if section else []
 

@@ -80,16 +80,16 @@ class WheelAudit:
     def _choose_major(self, uses: Sequence[Use]) -> int | None:
         """Return the CUDA major that its links show, or else its name, requirements or texts."""
         sources = (
-            [use.artifact.major_in(use.soname) for use in uses if use.is_linked],
+            [use.artifact.read_major_from(use.soname) for use in uses if use.is_linked],
             list(map(int, MAJOR_IN_A_NAME.findall(f"{normalise(self.name)} {self.version}"))),
             [major_by_name(requirement.name) for requirement, _ in self._requirements],
-            [use.artifact.major_in(use.soname) for use in uses],
+            [use.artifact.read_major_from(use.soname) for use in uses],
         )
         return next((max(filter(None, majors)) for majors in sources if any(majors)), None)
 
     def _list_majors(self, use: Use) -> list[int]:
         """Return the CUDA majors that a library may be of, oldest first."""
-        majors = [major for (major,) in use.artifact.majors_with(use.soname)] or list(MAJORS)
+        majors = [major for (major,) in use.artifact.list_majors_with(use.soname)] or list(MAJORS)
         majors = [major for major in majors if _has_the_soname(use, major)] or majors
         return [self.major] if self.major in majors else majors
 

@@ -26,7 +26,7 @@ class Group(Frozen):
     owner: str = ""  # A file in the package that needs them.
     is_backend: bool = False  # The package also works without this group.
     is_guess: bool = False  # A binary only holds the name as text, and may never open it.
-    is_for_the_gpu: bool = False  # They are opened only for a GPU, so they need a driver.
+    needs_driver: bool = False  # They are opened only for a GPU, so they need a driver.
     is_plugin: bool = False  # The owner is not an extension module, so C code may open it.
 
     def needs_loader_path(self, outcome: Outcome) -> bool:
@@ -107,7 +107,7 @@ class Outcome(Frozen):
         )
 
     @property
-    def matters(self) -> bool:
+    def breaks_program(self) -> bool:
         """Return whether this outcome would break an ordinary program that we do not help."""
         need = self.need
         is_unversioned_driver = need.artifact.is_part_of_driver and need.soname.endswith(".so")

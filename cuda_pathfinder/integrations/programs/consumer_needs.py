@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 
-from ..._catalog import Artifact, library_of, row
+from ..._catalog import Artifact, find_library_row, row
 from ..._catalog.packages import MAJORS
 from ..._model import Binary, Fault, Requirement, replace
 from ..._versions import Version, is_binary_name, is_older, is_soname, parse_version
@@ -93,7 +93,7 @@ class ConsumerNeeds:
                 rarely_used=name in self._consumer.rarely_used,
             )
             needs.append(need)
-        return Group(needs, cuda or find_major(needs), is_for_the_gpu=True)
+        return Group(needs, cuda or find_major(needs), needs_driver=True)
 
     def _find_files(self, patterns: str) -> list[str]:
         return find_files(self._inventory.target, patterns.split())
@@ -142,7 +142,7 @@ class ConsumerNeeds:
     def _read_held_sonames(self, binary: Binary) -> dict[Artifact | None, str]:
         """Return, for each library, the first of its sonames that a binary holds as text."""
         sonames = filter(is_soname, reversed(read_library_names(self._fs, binary)))
-        return {library_of(soname, self._windows): soname for soname in sonames}
+        return {find_library_row(soname, self._windows): soname for soname in sonames}
 
 
 def _find_abi(artifact: Artifact, cuda: Version) -> str:

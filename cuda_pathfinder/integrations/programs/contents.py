@@ -78,7 +78,7 @@ def find_owning_distribution(target: Target, file: str) -> Distribution | None:
     return None
 
 
-def consumer_of(distribution: str) -> Consumer | None:
+def find_consumer(distribution: str) -> Consumer | None:
     """Return the row of the consumer table that a distribution belongs to, or None."""
     name = _strip_major(distribution)
     return next((consumer for consumer in CONSUMERS if name in consumer.distributions), None)
@@ -91,7 +91,7 @@ def list_distributions(target: Target, consumer: Consumer) -> list[Distribution]
         return consumer.distributions.index(_strip_major(distribution.name)), distribution.name
 
     installed = target.distributions.by_name.values()
-    return sorted((found for found in installed if consumer_of(found.name) is consumer), key=rank)
+    return sorted((found for found in installed if find_consumer(found.name) is consumer), key=rank)
 
 
 def _strip_major(distribution: str) -> str:

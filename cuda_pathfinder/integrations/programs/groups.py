@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 
-from ..._catalog import DRIVER, Artifact, library_of, row
+from ..._catalog import DRIVER, Artifact, find_library_row, row
 from ..._model import Binary, Origin, Requirement
 from ..._search.links import LinkWalker
 from ..._versions import Version, abi_of, parse_version
@@ -34,7 +34,7 @@ class GroupReader:
 
     def read_links(self, root: Binary) -> list[Group]:
         """Return the needs of a binary and of the other libraries that it links to."""
-        if artifact := library_of(os.path.basename(root.path), self._windows):
+        if artifact := find_library_row(os.path.basename(root.path), self._windows):
             copy = self._inventory.read_copy(
                 artifact, root.path, Origin("system-loader", "by-name")
             )
@@ -45,7 +45,7 @@ class GroupReader:
         groups = [Group(needs, find_major(needs), owner=root.path)] if needs else []
         for binary in walked:
             if parts := self._require_parts(binary):
-                groups.append(Group(parts, is_for_the_gpu=True))
+                groups.append(Group(parts, needs_driver=True))
         return groups
 
     def _require_driver(self, binaries: Iterable[Binary]) -> list[Requirement]:
@@ -60,7 +60,7 @@ class GroupReader:
     def _require_parts(self, binary: Binary) -> list[Requirement]:
         """Return the parts that a cuDNN renamed by auditwheel opens. Wheels may omit those."""
         soname = undo_auditwheel(os.path.basename(binary.path))
-        library = library_of(soname, self._windows)
+        library = find_library_row(soname, self._windows)
         if not (library and library.parts.endswith("*")):
             return []
         for copy in self._inventory.copies(library):
@@ -77,7 +77,7 @@ class GroupReader:
 
     def read_name(self, name: str, caller: str) -> list[Group]:
         """Return the needs of opening a name, be it a CUDA library or one that uses CUDA."""
-        artifact = library_of(name, self._windows)
+        artifact = find_library_row(name, self._windows)
         # Preloading cannot help a name such as libcublas.so, since it matches no soname.
         if artifact and (abi_of(name) or artifact.is_part_of_driver or name in artifact.sonames):
             needs = [Requirement(artifact, soname=name)]
@@ -100,7 +100,7 @@ class GroupReader:
         """Return a group for each name by which a binary may open the driver or NVML."""
         groups, find = [], self._target.loader.find
         for name in DRIVER_NAMES:
-            artifact = library_of(name, windows=False)
+            artifact = find_library_row(name, windows=False)
             # A healthy container has libcuda.so.1 but no libcuda.so, which is not a fault.
             is_wanted = abi_of(name) or find(name, needed_by) or not find(f"{name}.1", needed_by)
             if artifact and is_wanted and not self._windows:
@@ -120,7 +120,7 @@ def undo_auditwheel(filename: str) -> str:
 
 def find_major(needs: Iterable[Requirement]) -> Version:
     """Return the newest CUDA major that the sonames of some needs show, or ()."""
-    majors = [need.artifact.major_in(need.soname) or 0 for need in needs]
+    majors = [need.artifact.read_major_from(need.soname) or 0 for need in needs]
     return (max(majors),) if any(majors) else ()
 
 
@@ -135,7 +135,7 @@ def guess_opened(inventory: Inventory, binaries: Iterable[Binary]) -> Iterator[G
             continue
         sonames: dict[Artifact, list[str]] = {}
         for name in read_library_names(inventory.target.fs, binary):
-            if (artifact := library_of(name, windows=False)) and artifact.is_public:
+            if (artifact := find_library_row(name, windows=False)) and artifact.is_public:
                 sonames.setdefault(artifact, []).append(name)
         for artifact, names in sonames.items():
             # The binary tries the names in turn, and may fall back to a copy of its own.

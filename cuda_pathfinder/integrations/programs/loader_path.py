@@ -45,7 +45,7 @@ class LinkPlan:
         for group, outcomes in simulation.simulate_program(program):
             for outcome in outcomes:
                 if outcome.copy and outcome.is_own:
-                    self._own.add((outcome.need.soname, outcome.copy.real))
+                    self._own.add((outcome.need.soname, outcome.copy.real_path))
             if program.has_finder or not can_work(group, outcomes):
                 continue
             changed = list(filter(_can_be_helped_by_link, outcomes))
@@ -87,7 +87,7 @@ def _list_unseen_copies(inventory: Inventory) -> Iterator[Candidate]:
             continue
         for copy in inventory.copies(artifact):
             link = target.loader.find(copy.soname, None)
-            if not link or target.fs.real(link.path) != copy.real:
+            if not link or target.fs.real(link.path) != copy.real_path:
                 yield copy
 
 
@@ -96,12 +96,12 @@ def _list_files(inventory: Inventory, picks: Sequence[Candidate]) -> dict[str, s
 
     When a library is loaded through a link, its $ORIGIN is the link's directory.
     """
-    files = {copy.soname: copy.real for copy in picks}
+    files = {copy.soname: copy.real_path for copy in picks}
     for copy in picks:
         if copy.artifact in (DRIVER, row("nvml")):
-            files[copy.soname.removesuffix(".1")] = copy.real
+            files[copy.soname.removesuffix(".1")] = copy.real_path
         if copy.rival:
-            files[os.path.basename(copy.rival.path)] = copy.real
+            files[os.path.basename(copy.rival.path)] = copy.real_path
         for path in _list_companions(inventory, copy):
             files.setdefault(os.path.basename(path), inventory.target.fs.real(path))
     return files

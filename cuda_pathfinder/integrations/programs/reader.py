@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import os
 
-from ..._catalog import library_of
+from ..._catalog import find_library_row
 from ..._catalog.consumers import CONSUMERS, TORCH, Consumer
 from ..._catalog.packages import major_of_wheel
 from ..._model import Binary, Commitments, Fault, cached, replace
 from ..._resolve import Resolver
-from ..._resolve.major import FOR_A_PACKAGE, list_majors
+from ..._resolve.major import SOURCES_FOR_BUILDS, list_majors
 from ..._target.distributions import normalise
 from ..._target.filesystem import absolute
 from ..._versions import Version, is_binary_name
@@ -17,7 +17,7 @@ from ..metadata import metadata_of
 from . import Group, Program
 from .consumer_needs import ConsumerNeeds
 from .contents import (
-    consumer_of,
+    find_consumer,
     find_files,
     has_torch_among,
     list_distributions,
@@ -55,7 +55,7 @@ class ProgramReader:
         programs = list(filter(None, map(self.read_consumer, CONSUMERS)))
         for _, distribution in sorted(self._distributions.items()):
             is_nvidia_wheel = major_of_wheel(distribution.name, distribution.version)
-            if (is_nvidia_wheel and not with_guesses) or consumer_of(distribution.name):
+            if (is_nvidia_wheel and not with_guesses) or find_consumer(distribution.name):
                 continue
             names = map(
                 os.path.basename, self._list_binaries(distribution) if is_nvidia_wheel else ()
@@ -87,7 +87,7 @@ class ProgramReader:
     def read_package(self, name: str) -> Program | None:
         """Return the package of an import name or a distribution's name, or None."""
         consumer = next((row for row in CONSUMERS if row.module == name), None)
-        if consumer := consumer or consumer_of(normalise(name)):
+        if consumer := consumer or find_consumer(normalise(name)):
             return self.read_consumer(consumer)
         distribution = self._distributions.get(normalise(name))
         imported = list_module_binaries(self._target, name)
@@ -162,7 +162,9 @@ class ProgramReader:
         """Add the names that binaries may open. For CUDA's libraries, the catalogue has those."""
         windows = self._target.windows
         unknown = [
-            binary for binary in binaries if not library_of(os.path.basename(binary.path), windows)
+            binary
+            for binary in binaries
+            if not find_library_row(os.path.basename(binary.path), windows)
         ]
         return replace(program, groups=[*program.groups, *guess_opened(self._inventory, unknown)])
 
@@ -213,7 +215,7 @@ class ProgramReader:
         # Plugins may rely on a library being loaded before them, so linked libraries come first.
         for binary in sorted(binaries, key=lambda binary: binary.path in core or binary in roots):
             filename = os.path.basename(binary.path)
-            is_bundled = filename in reached or library_of(filename, self._target.windows)
+            is_bundled = filename in reached or find_library_row(filename, self._target.windows)
             if binary.path in core or not is_bundled:
                 is_plugin = binary.path not in core and not _is_extension_module(binary)
                 links = self._groups.read_links(binary)
@@ -234,7 +236,7 @@ class ProgramReader:
         if len(majors) < 2:
             return max(majors, default=())
         present = [after.cuda] if after else []
-        present += list_majors(Resolver(self._inventory, Commitments()), FOR_A_PACKAGE)
+        present += list_majors(Resolver(self._inventory, Commitments()), SOURCES_FOR_BUILDS)
         return next(major for major in (*present, *majors) if major in majors)
 
     def _requires(self, distribution: Distribution | None, name: str) -> bool:

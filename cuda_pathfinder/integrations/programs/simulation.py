@@ -69,8 +69,8 @@ class Simulation:
             outcome = self._decide(ResolutionContext(resolver, need, parent), group, root)
             found[outcome] = None
             copy = outcome.copy
-            if copy and copy.real not in visited:
-                visited.add(copy.real)
+            if copy and copy.real_path not in visited:
+                visited.add(copy.real_path)
                 further = _list_certain_needs(copy, need.optional, need.rarely_used)
                 queue += [(further_need, copy, root) for further_need in further]
         return list(found)
@@ -107,20 +107,22 @@ class Simulation:
                 return copy
         if self._has_finder and not context.parent and need.artifact is not DRIVER:
             return context.find_best([])
-        return next(self._find_stray_parts(context), None) or resolver.inventory.loader_gives(need)
+        return next(
+            self._find_stray_parts(context), None
+        ) or resolver.inventory.find_loaders_choice(need)
 
     def _find_stray_parts(self, context: ResolutionContext) -> Iterator[Candidate]:
         """Yield the copies of a part, such as libcudnn_ops, that would come from another build."""
         need, library, resolver = context.need, context.parent, self._resolver
-        own = library and resolver.own_part(need, library)
+        own = library and resolver.find_own_part(need, library)
         if not (library and own):
             return
         if own.rival:
             yield resolver.inventory.read_copy(need.artifact, own.rival.path, own.rival.origin)
-        siblings = [resolver.own_part(sibling, library) for sibling in library.needs]
+        siblings = [resolver.find_own_part(sibling, library) for sibling in library.needs]
         for opener in need.needed_by, *(sibling.binary for sibling in siblings if sibling):
-            copy = resolver.inventory.loader_gives(replace(need, needed_by=opener))
-            if copy and copy.real != own.real:
+            copy = resolver.inventory.find_loaders_choice(replace(need, needed_by=opener))
+            if copy and copy.real_path != own.real_path:
                 yield copy
 
     def _reject(self, copy: Candidate, context: ResolutionContext) -> Rejection | None:
@@ -200,16 +202,21 @@ class Simulation:
         seen = set()
 
         def visit(copy: Candidate) -> None:
-            seen.add(copy.real)
+            seen.add(copy.real_path)
             for need in copy.needs:
                 decided = self._decided.get(need.soname.lower())
-                if need.is_linked and decided and decided.copy and decided.copy.real not in seen:
+                if (
+                    need.is_linked
+                    and decided
+                    and decided.copy
+                    and decided.copy.real_path not in seen
+                ):
                     visit(decided.copy)
-            order[copy.real] = copy
+            order[copy.real_path] = copy
 
         copies = [outcome.copy for outcome in outcomes if outcome.copy]
         for copy in sorted(copies, key=lambda copy: copy.artifact is not DRIVER):
-            if copy.real not in seen:
+            if copy.real_path not in seen:
                 visit(copy)
         return list(order.values())
 
@@ -217,7 +224,7 @@ class Simulation:
 def can_work(group: Group, outcomes: Sequence[Outcome]) -> bool:
     """Return whether a group gets every essential library, with our help."""
     drivers = [outcome for outcome in outcomes if outcome.need.artifact is DRIVER]
-    if group.is_for_the_gpu and not any(driver.copy for driver in drivers):
+    if group.needs_driver and not any(driver.copy for driver in drivers):
         return False
     return all(outcome.copy or outcome.need.optional for outcome in outcomes)
 
@@ -239,8 +246,8 @@ def _list_certain_needs(
 def _is_worse_part(copy: Candidate, context: ResolutionContext) -> bool:
     """Return whether a part is from an older or unknown build, or from another CUDA major."""
     library = context.parent
-    own = library and context.resolver.own_part(context.need, library)
-    if not (library and own) or own.real == copy.real:
+    own = library and context.resolver.find_own_part(context.need, library)
+    if not (library and own) or own.real_path == copy.real_path:
         return False
     # One version has a build for each CUDA major. Where no major shows, their sizes still differ.
     fs = context.resolver.target.fs

@@ -38,7 +38,7 @@ class SupplyRule:
             # A program may try its own plugins in turn, as it tries the names of CUDA's libraries.
             if root.is_linked and not os.path.basename(owner).startswith("lib"):
                 return True
-            can_run = self._resolver.newest_major_of(driver, copy.major) in (None, copy.major)
+            can_run = self._resolver.find_newest_major(driver, copy.major) in (None, copy.major)
             if can_run or not root.is_linked:
                 return can_run
         if not is_missing:

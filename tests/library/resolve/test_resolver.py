@@ -51,7 +51,7 @@ class Facts:
 
     def __init__(self, *copies, installed=None, module="", **settings):
         self.all, self.installed = copies, installed or {}
-        hardware = SimpleNamespace(kernel_module=module, wsl_directory=lambda artifact: None)
+        hardware = SimpleNamespace(kernel_module=module, find_wsl_directory=lambda artifact: None)
         self.target = SimpleNamespace(distributions=self, hardware=hardware)
         self.settings = Settings(DEFAULT_ORDER, **settings)
         self.handed_over = []
@@ -68,7 +68,7 @@ class Facts:
     def beside(self, anchor, artifact):
         return (each for each in self.copies(artifact) if each.install == anchor.install)
 
-    def loader_gives(self, need):
+    def find_loaders_choice(self, need):
         return next(self.copies(need.artifact, strategy="system-loader"), None)
 
     def can_load_without_preloading(self, copy):
@@ -119,7 +119,7 @@ def test_the_first_copy_wins_and_no_later_one_is_looked_at():
 def test_a_requirement_is_never_given_up():
     broken = copy("cudart", "12.9.1", "variable", fault=Fault("truncated", "x"))
     refused, other = copy("cudart", "12.8.1", "home"), copy("cudart", "13.0.1")
-    refusals = {refused.real: Fault("refused", refused.file)}
+    refusals = {refused.real_path: Fault("refused", refused.file)}
     facts = Facts(broken, refused, other)
     answer, resolution = resolve(facts, "cudart", {"cuda": (12,)}, refused=refusals)
     assert (answer, resolution.picks) == (None, [])
@@ -248,7 +248,7 @@ def test_a_link_is_left_to_the_loader_only_where_that_gets_a_good_copy(bad):
 
     def answer(settings=None, **process):
         facts = Facts(cublas, **settings or {})
-        facts.loader_gives, facts.can_load_without_preloading = (
+        facts.find_loaders_choice, facts.can_load_without_preloading = (
             lambda need: light,
             lambda copy: True,
         )
@@ -256,7 +256,7 @@ def test_a_link_is_left_to_the_loader_only_where_that_gets_a_good_copy(bad):
 
     troubles = {
         "a loaded stub": {"loaded": [replace(light, fault=Fault("stub", light.file))]},
-        "refused": {"refused": {light.real: Fault("refused", light.file)}},
+        "refused": {"refused": {light.real_path: Fault("refused", light.file)}},
         "outside the root": {"settings": {"root": Setting("/wheel", "root")}},
     }
     assert (answer(), answer(**troubles[bad])) == (cublas, None)

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 
-from cuda_pathfinder._catalog import library_of
+from cuda_pathfinder._catalog import find_library_row
 from cuda_pathfinder._model import Binary
 from cuda_pathfinder._tool.fix.fixes import Fix
 from cuda_pathfinder._tool.fix.torch_builds import hold_torch, installed_cuda, installed_release
@@ -75,7 +75,7 @@ def _check_override(
     if value not in choices:
         return report("binary.unknown-override", choices=choices)
     binary, target = binaries[int(value)], context.target
-    links = [name for name in binary.image.needed if library_of(name, target.windows)]
+    links = [name for name in binary.image.needed if find_library_row(name, target.windows)]
     lacking = [name for name in links if not target.loader.find(name, binary)]
     if not lacking or value.startswith(str(cuda[0])):  # torch loads those of its own major
         return None

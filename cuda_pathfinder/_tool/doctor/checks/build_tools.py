@@ -6,7 +6,7 @@ import os
 from collections.abc import Iterator
 from functools import partial
 
-from cuda_pathfinder._gpu.fit import targets_all, untargeted
+from cuda_pathfinder._gpu.fit import can_target_all, list_unsupported_gpus
 from cuda_pathfinder._target import Target
 from cuda_pathfinder._tool.env.selection import NVCC, install_matching_set
 from cuda_pathfinder._tool.fix.fixes import Fix, Wanted
@@ -40,10 +40,14 @@ def check_build_nvcc(context: DoctorContext) -> Iterator[Finding]:
     nvcc = _find_build_nvcc(target, variable) if cuda else None
     if not (nvcc and (release := _find_release(context, nvcc))):
         return
-    gpus = [] if target.environ.get("TORCH_CUDA_ARCH_LIST") else list(untargeted(release, hardware))
+    gpus = (
+        []
+        if target.environ.get("TORCH_CUDA_ARCH_LIST")
+        else list(list_unsupported_gpus(release, hardware))
+    )
     if is_different(release[:1], cuda):
         kind = "build-nvcc.other-major"
-    elif gpus and targets_all(cuda[:1], hardware):  # or else torch itself has to go
+    elif gpus and can_target_all(cuda[:1], hardware):  # or else torch itself has to go
         kind = "build-nvcc.unknown-gpu"
     else:
         return
@@ -72,7 +76,7 @@ def _find_build_nvcc(target: Target, variable: str) -> str | None:
 
 def _find_release(context: DoctorContext, nvcc: str) -> Version:
     real = context.target.fs.real(nvcc)
-    known = [copy.cuda for copy in context.copies(NVCC) if copy.real == real and copy.cuda[1:]]
+    known = [copy.cuda for copy in context.copies(NVCC) if copy.real_path == real and copy.cuda[1:]]
     return known[0] if known else ask_nvcc_release(context.target, nvcc)
 
 
@@ -81,9 +85,9 @@ def _find_fitting_toolkit(context: DoctorContext, cuda: Version) -> str | None:
     fs, hardware = context.target.fs, context.resolver.hardware
     copies = [copy for copy in context.copies(NVCC) if not (copy.fault or copy.in_wheel)]
     for copy in sorted(copies, key=lambda copy: copy.cuda != cuda):
-        home = os.path.dirname(os.path.dirname(copy.real))
+        home = os.path.dirname(os.path.dirname(copy.real_path))
         has_headers = fs.exists(os.path.join(home, "include", "cuda_runtime.h"))
-        if has_headers and copy.cuda[:1] == cuda[:1] and targets_all(copy.cuda, hardware):
+        if has_headers and copy.cuda[:1] == cuda[:1] and can_target_all(copy.cuda, hardware):
             return home
     return None
 

@@ -24,7 +24,7 @@ def check_foreign_parts(context: DoctorContext) -> Iterator[Finding]:
     loader finds no copy.
     """
     used = [outcome.copy for package in context.asked for outcome in package.outcomes]
-    copies = {copy.real: copy for copy in used if copy and copy.artifact is CUDNN}
+    copies = {copy.real_path: copy for copy in used if copy and copy.artifact is CUDNN}
     for cudnn in copies.values() or [context.resolved.get("cudnn")]:
         if cudnn and (stray := next(_find_foreign_parts(context, cudnn), None)):
             yield _report(context, cudnn, stray)
@@ -44,7 +44,7 @@ def _find_foreign_parts(context: DoctorContext, cudnn: Candidate) -> Iterator[Ca
             need = Requirement(PARTS, soname=name, needed_by=Binary(path, image))
             # cuDNN holds a part's name without the version, which it adds as it opens the part.
             is_named = holds_text(target, path, name.partition(".so")[0] + ".so")
-            stray = context.inventory.loader_gives(need) if is_named else None
+            stray = context.inventory.find_loaders_choice(need) if is_named else None
             if stray and (len(stray.numbers) < 2 or is_different(stray.numbers, cudnn.numbers)):
                 yield stray
 

@@ -8,7 +8,7 @@ from dataclasses import replace
 from cuda_pathfinder import _model
 from cuda_pathfinder._catalog import DRIVER, row
 from cuda_pathfinder._catalog.releases import RELEASES
-from cuda_pathfinder._gpu.fit import targets_all
+from cuda_pathfinder._gpu.fit import can_target_all
 from cuda_pathfinder._model import Candidate, Hardware, Requirement
 from cuda_pathfinder._records import Gpu
 from cuda_pathfinder._resolve import ResolutionContext
@@ -44,7 +44,11 @@ def check_driver_files(context: DoctorContext) -> Iterator[Finding]:
         yield report_no_driver(context.target)
     for copy in copies:
         rejection = rules.first_rejection((usable, *DRIVER_PREFERENCES), copy)
-        if not rejection or copy.origin.strategy == "pin" or (chosen and copy.real == chosen.real):
+        if (
+            not rejection
+            or copy.origin.strategy == "pin"
+            or (chosen and copy.real_path == chosen.real_path)
+        ):
             continue
         is_first = copy is copies[0] and (copy.name in DRIVER.sonames or chosen is None)
         if not (is_first or copy.origin.variable == "LD_LIBRARY_PATH"):
@@ -80,7 +84,7 @@ def judge_age(context: DoctorContext, copy: Candidate | None, supports: Version)
         copy for copy in compilers if copy.major == supports[0] and is_older(supports, copy.cuda)
     ]
     # A compiler or a driver that does not know the GPU is a worse fault, with a finding of its own.
-    if newer and targets_all(newer[0].cuda, hardware) and targets_all(supports, hardware):
+    if newer and can_target_all(newer[0].cuda, hardware) and can_target_all(supports, hardware):
         kind = "driver-older-than-compiler.ptx"
         finding = report(kind, "warning", driver=driver, supports=supports, copy=newer[0])
         fixes = context.install([copy.artifact for copy in newer], _find_known_minor(supports))
@@ -99,7 +103,7 @@ def _report_too_old(context: DoctorContext, driver: Note, hardware: Hardware) ->
     finding = report(kind, "problem", driver=driver, supports=supports, major=used, reason=reason)
     fixes, major = move_environment(context, hardware)
     finding = finding.with_fixes(fixes, moves_to=major)
-    if targets_all((used,), hardware):
+    if can_target_all((used,), hardware):
         advice = "upgrade-driver-or-move" if major else "upgrade-driver"
         return finding.with_note(advice, newer_driver=note_driver_for(used), major=major)
     finding = finding.with_note("upgrade-is-no-help", major=used)
@@ -141,17 +145,21 @@ def judge_start(context: DoctorContext, driver: Candidate, answer: Answer) -> Fi
 def _find_better_driver(context: DoctorContext, driver: Candidate) -> Candidate | None:
     """Return another copy: WSL's own, that of the kernel module's version, or else any."""
     inventory, hardware = context.inventory, context.target.hardware
-    wsl, module = hardware.wsl_directory(DRIVER), parse_version(hardware.kernel_module)
+    wsl, module = hardware.find_wsl_directory(DRIVER), parse_version(hardware.kernel_module)
 
     def suits(copy: Candidate) -> bool:
-        return copy.real.startswith(wsl) if wsl else not module or copy.numbers == module
+        return copy.real_path.startswith(wsl) if wsl else not module or copy.numbers == module
 
     if (wsl or module) and suits(driver):
         return None
     # By strategy, since a pin would hide them.
     copies = [copy for name in DRIVER_ORDER for copy in inventory.copies(DRIVER, strategy=name)]
-    others = [copy for copy in copies if copy.real != driver.real and copy.name in DRIVER.sonames]
-    sound = list(context.resolver.sound(others))
+    others = [
+        copy
+        for copy in copies
+        if copy.real_path != driver.real_path and copy.name in DRIVER.sonames
+    ]
+    sound = list(context.resolver.filter_usable(others))
     # A container's runtime may mount the host's library under its bare soname.
     unversioned = [] if wsl else [copy for copy in sound if not copy.numbers]
     return next(iter([*filter(suits, sound), *unversioned]), None)
@@ -166,14 +174,14 @@ def _switch_driver(context: DoctorContext, wrong: Candidate, right: Candidate | 
         return drop
     before = context.target.environ.get("LD_LIBRARY_PATH", "")
     kept = list(filter(None, loader_path_entries(drop.value if drop else before)))
-    if _predict_driver(context, kept) == right.real:
+    if _predict_driver(context, kept) == right.real_path:
         return drop
     # A loader path outranks the wheels' RUNPATHs, so a directory with more of CUDA stays off it.
     is_alone = all(
         artifact.is_part_of_driver for artifact in context.target.fs.libraries(right.directory)
     )
     entries = list(dict.fromkeys([right.directory, *kept]))
-    if is_alone and _predict_driver(context, entries) == right.real:
+    if is_alone and _predict_driver(context, entries) == right.real_path:
         return Fix.of_loader_path(entries)
     preloads = filter(None, (right.path, context.target.environ.get("LD_PRELOAD")))
     return Fix("set", variable="LD_PRELOAD", value=":".join(preloads))

@@ -101,10 +101,12 @@ def _judge_copies(
 ) -> Iterator[Finding]:
     """Yield the wrong copies that a trial has loaded. If it has worked, only a driver counts."""
     predicted = {
-        outcome.default.real for outcome in package.outcomes if outcome.matters and outcome.default
+        outcome.default.real_path
+        for outcome in package.outcomes
+        if outcome.breaks_program and outcome.default
     }
     for library, copy in read_loaded(context.inventory, trial.observation).items():
-        if (trial.error or copy.artifact is DRIVER) and copy.real not in predicted:
+        if (trial.error or copy.artifact is DRIVER) and copy.real_path not in predicted:
             finding = judge_copy(context, trial.observation, library, copy)
             if (finding.status, finding.kind) == ("problem", "mapped.broken"):
                 yield replace(finding, package=package.name)

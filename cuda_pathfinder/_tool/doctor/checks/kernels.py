@@ -10,7 +10,7 @@ from cuda_pathfinder._catalog import LINKER, NVVM
 from cuda_pathfinder._catalog.consumers import TORCH
 from cuda_pathfinder._catalog.packages import OLDEST_DRIVER
 from cuda_pathfinder._catalog.releases import DRIVER_BRANCHES, DROPPED_EARLY, LAST_CHECKED, RELEASES
-from cuda_pathfinder._gpu.fit import driver_runs, fits, targets_all, untargeted
+from cuda_pathfinder._gpu.fit import can_target_all, driver_runs, fits, list_unsupported_gpus
 from cuda_pathfinder._model import Candidate, Hardware
 from cuda_pathfinder._records import Gpu
 from cuda_pathfinder._target import Target
@@ -73,7 +73,7 @@ def judge_kernels(package: InstalledPackage, hardware: Hardware) -> list[Finding
     """Return a finding for each model of GPU, or one for a driver that is too old for all."""
     if not driver_runs(package.program.cuda, hardware):
         major = package.program.cuda[0]
-        would_upgrade_help = targets_all((major,), hardware)
+        would_upgrade_help = can_target_all((major,), hardware)
         kind = (
             "kernels.old-driver-for-major" if would_upgrade_help else "kernels.unfit-driver-and-gpu"
         )
@@ -177,8 +177,8 @@ def _check_libraries(context: DoctorContext, package: InstalledPackage) -> Itera
     nvvm, linker = map(context.resolved.chosen.get, (NVVM, LINKER))
     if not (nvvm and nvvm.cuda and NVVM in package.needs and fits(nvvm.cuda[:1], hardware)):
         return
-    if gpus := list(untargeted(nvvm.cuda, hardware)):
-        old = [NVVM, LINKER] if linker and not targets_all(linker.cuda, hardware) else [NVVM]
+    if gpus := list(list_unsupported_gpus(nvvm.cuda, hardware)):
+        old = [NVVM, LINKER] if linker and not can_target_all(linker.cuda, hardware) else [NVVM]
         finding = package.report("kernels.old-nvvm", _rate(gpus, hardware), copy=nvvm, gpus=gpus)
         yield finding.with_fixes(
             context.install(old, nvvm.cuda[:1]) if release_for(hardware) else []
@@ -187,7 +187,7 @@ def _check_libraries(context: DoctorContext, package: InstalledPackage) -> Itera
 
 def judge_nvrtc(context: DoctorContext, nvrtc: Candidate, hardware: Hardware) -> Finding | None:
     """Return the finding for an nvrtc that does not know a GPU."""
-    if not (nvrtc.cuda and (gpus := list(untargeted(nvrtc.cuda, hardware)))):
+    if not (nvrtc.cuda and (gpus := list(list_unsupported_gpus(nvrtc.cuda, hardware)))):
         return None
     status, move = _rate(gpus, hardware), move_environment(context, hardware)
     finding = report("launch.old-nvrtc", status, package=nvrtc.package, copy=nvrtc, gpus=gpus)

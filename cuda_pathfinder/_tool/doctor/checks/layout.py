@@ -7,10 +7,17 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 
-from cuda_pathfinder._catalog import ARTIFACTS, NVRTC, RUNTIME_HEADERS, Artifact, library_of, row
+from cuda_pathfinder._catalog import (
+    ARTIFACTS,
+    NVRTC,
+    RUNTIME_HEADERS,
+    Artifact,
+    find_library_row,
+    row,
+)
 from cuda_pathfinder._errors import ConfigError
 from cuda_pathfinder._model import Candidate, Conflict, Fault
-from cuda_pathfinder._search.typed_paths import paths_in
+from cuda_pathfinder._search.typed_paths import find_paths_in
 from cuda_pathfinder._target import PREFIX
 from cuda_pathfinder._tool.fix.fixes import Fix
 from cuda_pathfinder._tool.resolved_set import ESSENTIALS
@@ -85,7 +92,7 @@ def check_broken_files(context: DoctorContext) -> Iterator[Finding]:
         for copy in context.copies(artifact):
             # The loader steps over a cached path that is gone, and the cache has its own check.
             is_skipped = copy.origin.route == "cache" and not context.target.fs.exists(copy.path)
-            if chosen and copy.real == chosen.real:
+            if chosen and copy.real_path == chosen.real_path:
                 break
             if not is_skipped and (fault := context.resolver.fault(copy)):
                 yield _report_broken(context, copy, fault)
@@ -95,7 +102,7 @@ def check_broken_files(context: DoctorContext) -> Iterator[Finding]:
 def _report_broken(context: DoctorContext, copy: Candidate, fault: Fault) -> Finding:
     artifact, root = copy.artifact, fault.root_cause
     finding = report("file.broken", "skipped", artifact.name, copy=copy, fault=fault)
-    lacking = root.code == "missing-need" and library_of(root.soname, context.target.windows)
+    lacking = root.code == "missing-need" and find_library_row(root.soname, context.target.windows)
     if lacking and (lacking.is_part_of_driver or not context.is_wanted(artifact)):
         # The driver has a finding of its own, and so has each package that needs this library.
         return finding
@@ -167,9 +174,11 @@ def check_stray_parts(context: DoctorContext) -> Iterator[Finding]:
         # A toolkit's library gets on with the parts of any copy of its release.
         is_tolerant = whole.artifact.package.numbered_like_cuda and len(whole.cuda) > 1
         for need in whole.needs:
-            own = None if need.artifact.rarely_opened else context.resolver.own_part(need, whole)
-            stray = own and context.inventory.loader_gives(need)
-            if not (own and stray) or stray.real == own.real:
+            own = (
+                None if need.artifact.rarely_opened else context.resolver.find_own_part(need, whole)
+            )
+            stray = own and context.inventory.find_loaders_choice(need)
+            if not (own and stray) or stray.real_path == own.real_path:
                 continue
             fix = context.drop_from_loader_path(stray.directory)
             if fix and not (is_tolerant and stray.cuda == whole.cuda):
@@ -186,7 +195,7 @@ def check_variables(context: DoctorContext) -> Iterator[Finding]:
         path, unset = context.target.environ[name], Fix("unset", variable=name)
         warn = partial(report, status="warning", variable=name, path=path)
         if not toolkit:
-            case = "empty" if paths_in(context.target, path) else "gone"
+            case = "empty" if find_paths_in(context.target, path) else "gone"
             yield warn(f"stale-variable.{case}").with_fixes([unset])
         elif used and _is_of_another_release(toolkit, used):
             # `env` sets the variables that build tools read, and CUDA_ROOT is not one of them.

@@ -91,12 +91,13 @@ def judge_copy(
     program = Program(name, [Group([need], copy.cuda[:1])])
     package = InstalledPackage(program, context.resolver, lambda _: observation)
     outcome = package.groups[0][1][0]
-    if not (outcome.rejection and outcome.default and outcome.default.real == copy.real):
+    if not (outcome.rejection and outcome.default and outcome.default.real_path == copy.real_path):
         return report("mapped.sound", "ok", name, copy=copy)
 
     loaded = read_loaded(context.inventory, observation).values()
     has_other_driver = copy.artifact is DRIVER and any(
-        other.artifact is DRIVER and other.real != copy.real and not other.fault for other in loaded
+        other.artifact is DRIVER and other.real_path != copy.real_path and not other.fault
+        for other in loaded
     )
     finding = report(
         "mapped.broken",
@@ -150,11 +151,11 @@ def _judge_pairs(context: DoctorContext, loaded: Sequence[Candidate]) -> Iterato
                 yield finding.with_fixes([context.resolve(conflict)])
             has_a_mix |= is_a_mix
         # WSL's driver in `lib` opens the one in `drivers`.
-        wsl = copy.artifact.is_part_of_driver and context.target.hardware.wsl_directory(
+        wsl = copy.artifact.is_part_of_driver and context.target.hardware.find_wsl_directory(
             copy.artifact
         )
         for other in copies[:index]:
-            are_wsls = wsl and copy.real.startswith(wsl) and other.real.startswith(wsl)
+            are_wsls = wsl and copy.real_path.startswith(wsl) and other.real_path.startswith(wsl)
             if other.artifact is copy.artifact and not (
                 are_wsls or copy.is_of_another_major(other)
             ):

@@ -18,7 +18,7 @@ from cuda_pathfinder._tool.lock.environment import is_about_cuda, select_package
 from cuda_pathfinder._tool.lock.formats import Pin
 from cuda_pathfinder._tool.wheel_names import is_standalone_wheel
 from cuda_pathfinder._versions import format_version
-from cuda_pathfinder.integrations.programs.contents import consumer_of
+from cuda_pathfinder.integrations.programs.contents import find_consumer
 
 from ..context import DoctorContext
 from ..finding import Finding, Status, problem_if, report
@@ -116,6 +116,6 @@ def _would_overwrite(first: str, second: str) -> bool:
         return True
     # tensorrt only requires tensorrt-cu12. The builds of frameworks have a check of their own.
     is_exempt = (
-        stem_of(first) in (first, second) or consumer_of(first) or is_standalone_wheel(first)
+        stem_of(first) in (first, second) or find_consumer(first) or is_standalone_wheel(first)
     )
     return not is_exempt and may_share_files(first, second)

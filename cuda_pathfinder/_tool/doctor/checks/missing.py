@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from cuda_pathfinder import _model
-from cuda_pathfinder._catalog import PARTS, Artifact, find_row, library_of, row
+from cuda_pathfinder._catalog import PARTS, Artifact, find_library_row, find_row, row
 from cuda_pathfinder._gpu.fit import fits
 from cuda_pathfinder._model import Requirement
 from cuda_pathfinder._tool.env import selection
@@ -67,7 +67,7 @@ def _rank(context: DoctorContext, miss: MissingLibrary) -> tuple[bool, ...]:
     artifact = identify_library(miss.name)
     if artifact is None:
         return ()
-    major = artifact.major_in(miss.name)
+    major = artifact.read_major_from(miss.name)
     is_installed = any(copy.answers_to(miss.name) for copy in context.copies(artifact))
     suits = not major or fits((major,), context.resolver.hardware)
     is_of_our_major = (major,) == context.resolved.release[:1]
@@ -79,7 +79,7 @@ def _judge_miss(
 ) -> Finding | None:
     """Return the finding for a library that is asked for, unless another check has one."""
     name = miss.name
-    artifact = library_of(name, context.target.windows) or (
+    artifact = find_library_row(name, context.target.windows) or (
         find_row(name) if name.isalpha() else None
     )
     if artifact is PARTS["cudnn_*"]:  # a part is installed and loaded with its front library
@@ -140,7 +140,7 @@ def _judge_soname(
     groups = [_model.replace(group, is_plugin=not is_for_hooks) for group in groups]
     program = InstalledPackage(Program(need.soname, groups, groups[0].cuda), context.resolver)
 
-    unseen = [outcome for outcome in program.outcomes if outcome.matters and outcome.rescue]
+    unseen = [outcome for outcome in program.outcomes if outcome.breaks_program and outcome.rescue]
     if program.missing:
         major = find_major([need])
         if major and not fits(major, context.resolver.hardware):

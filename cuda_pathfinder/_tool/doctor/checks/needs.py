@@ -109,7 +109,7 @@ def note_wrong_copies(finding: Finding, outcomes: Iterable[Outcome]) -> Finding:
 def _is_here_for_the_cpu(context: DoctorContext, package: InstalledPackage) -> bool:
     """Return whether a package can do without CUDA, and there is no sign of a GPU or of CUDA."""
     groups = [group for group in package.program.groups if not (group.is_backend or group.is_guess)]
-    if package.program.has_finder or not all(group.is_for_the_gpu for group in groups):
+    if package.program.has_finder or not all(group.needs_driver for group in groups):
         return False
     if context.target.hardware.given or context.resolved.get("cuda") or context.resolved.release:
         return False
@@ -195,7 +195,7 @@ def _group_by_culprit(outcomes: Iterable[Outcome]) -> list[list[Outcome]]:
 
 def _list_unseen(package: InstalledPackage, outcomes: Iterable[Outcome]) -> list[Outcome]:
     """Return the outcomes that have a copy out of sight. A finder loads a library's links first."""
-    unseen = [outcome for outcome in outcomes if outcome.matters and outcome.rescue]
+    unseen = [outcome for outcome in outcomes if outcome.breaks_program and outcome.rescue]
     return [outcome for outcome in unseen if not (package.program.has_finder and outcome.parent)]
 
 

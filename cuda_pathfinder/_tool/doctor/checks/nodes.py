@@ -9,7 +9,7 @@ from typing import Any
 
 from cuda_pathfinder._catalog import DRIVER
 from cuda_pathfinder._catalog.releases import LAST_CHECKED, RELEASES
-from cuda_pathfinder._gpu.fit import targets_all
+from cuda_pathfinder._gpu.fit import can_target_all
 from cuda_pathfinder._model import Candidate
 from cuda_pathfinder._target import Target
 from cuda_pathfinder._target.filesystem import WSL_DRIVER, absolute
@@ -34,7 +34,7 @@ def check_cuda_release(context: DoctorContext) -> Iterator[Finding]:
     if hardware.driver:
         age, nodes = judge_age(context, None, hardware.driver), context.request.nodes
         # A compat driver is the way out for someone who builds images and cannot upgrade nodes.
-        may_help = age.status == "problem" and targets_all(context.resolved.release, hardware)
+        may_help = age.status == "problem" and can_target_all(context.resolved.release, hardware)
         if may_help and any(node.is_for_a_data_centre for node in nodes):
             age = age.with_note("compat-would-help")
         yield age
@@ -89,7 +89,7 @@ def check_image_driver(context: DoctorContext) -> Iterator[Finding]:
         return
     reals = [find_image_driver(context.target, name) for name in DRIVER_NAMES]
     for copy in context.copies(DRIVER):
-        if copy.real in reals:
+        if copy.real_path in reals:
             findings = [_judge_image_driver(context, copy, node) for node in nodes]
             is_needed = any(finding.status == "ok" for finding in findings)
             fixes = [] if is_needed else [context.stop_using(copy)]
@@ -101,7 +101,7 @@ def _judge_image_driver(context: DoctorContext, copy: Candidate, node: Node) -> 
     if fault := context.resolver.fault(copy):
         topic = "stub-driver" if fault.code == "stub" else "wrong-driver"
         return report(f"{topic}.in-image", "problem", cause=copy.directory, fault=fault, **facts)
-    version = abi_of(os.path.basename(copy.real))
+    version = abi_of(os.path.basename(copy.real_path))
     is_accepted = node.accepts_driver(version)
     if is_accepted is None:
         return report("image-driver.unknown", "skipped", **facts)

@@ -12,7 +12,7 @@ from cuda_pathfinder._tool.env.selection import NVCC, PARTS, describe_mismatch, 
 from cuda_pathfinder._tool.fix.fixes import Fix
 from cuda_pathfinder._tool.observe.runner import run_nvcc
 from cuda_pathfinder._tool.path_lookup import is_on_path
-from cuda_pathfinder.integrations.programs.contents import consumer_of
+from cuda_pathfinder.integrations.programs.contents import find_consumer
 
 from ..context import DoctorContext
 from ..finding import Finding, Quote, Status, problem_if, report
@@ -70,7 +70,7 @@ def _experiment(context: DoctorContext, nvcc: Candidate) -> Finding:
     if mismatch and (error := find_error(CCCL, "-E")):
         # A framework such as JAX requires nvcc's wheel for ptxas, and compiles no C++.
         askers = context.installed.askers(nvcc.package)
-        status: Status = "skipped" if askers and all(map(consumer_of, askers)) else "warning"
+        status: Status = "skipped" if askers and all(map(find_consumer, askers)) else "warning"
         return conclude("compile.no-cccl", status, error=error).with_fixes(fixes)
     return conclude("compile.nvcc-works", "ok")
 

@@ -105,7 +105,7 @@ class LibraryTrials:
             finding = self._blame(finding, copy)
             return finding.with_fixes(upgrade_links(self._context, copy) or finding.fixes)
         self._loaded[copy.artifact] = copy
-        if reason := answer["refused"].get(copy.real):
+        if reason := answer["refused"].get(copy.real_path):
             other, error = answer["path"], Quote(reason)
             finding = report("load.refused", "warning", name, copy=copy, other=other, error=error)
             return self._blame(finding, copy)

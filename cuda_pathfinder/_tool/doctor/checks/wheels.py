@@ -13,18 +13,18 @@ from functools import partial
 from itertools import chain
 from typing import BinaryIO
 
-from cuda_pathfinder._catalog import ARTIFACTS, library_of
+from cuda_pathfinder._catalog import ARTIFACTS, find_library_row
 from cuda_pathfinder._catalog.packages import NCCL, major_of_wheel
 from cuda_pathfinder._gpu.fit import fits
 from cuda_pathfinder._model import cached
 from cuda_pathfinder._target import Target
-from cuda_pathfinder._target.distributions import OF_INTEREST, Distribution
+from cuda_pathfinder._target.distributions import CUDA_PREFIXES, Distribution
 from cuda_pathfinder._tool.fix.availability import stem_of
 from cuda_pathfinder._tool.fix.fixes import Fix
 from cuda_pathfinder._tool.wheel_names import is_standalone_wheel
 from cuda_pathfinder._versions import is_binary_name, parse_version
 from cuda_pathfinder.integrations.metadata import RecordEntry
-from cuda_pathfinder.integrations.programs.contents import consumer_of
+from cuda_pathfinder.integrations.programs.contents import find_consumer
 
 from ..context import DoctorContext
 from ..discovery import list_damaged
@@ -57,11 +57,11 @@ def check_wheels(context: DoctorContext) -> Iterator[Finding]:
 
 def _list_wheels(context: DoctorContext) -> list[Distribution]:
     """Return NVIDIA's libraries, and the packages of which one directory has several builds."""
-    list_site = partial(context.target.distributions.in_site, starts=(*OF_INTEREST, "tensorrt"))
+    list_site = partial(context.target.distributions.in_site, starts=(*CUDA_PREFIXES, "tensorrt"))
     listed = chain.from_iterable(map(list_site, context.target.distributions.sites))
     nvidias = sorted(filter(_is_nvidias, listed), key=lambda wheel: (wheel.name, wheel.version))
     families = {
-        wheel: (wheel.site, consumer_of(name) or stem_of(name))
+        wheel: (wheel.site, find_consumer(name) or stem_of(name))
         for name, wheel in context.installed.by_name.items()
         if not _is_nvidias(wheel)
     }
@@ -106,7 +106,7 @@ def _check_wheel(
             writers = [other for other in claims if not find_damage(target, path, claims[other])]
             if not writers:
                 damaged.append((path, damage))
-            elif is_binary_name(file) or library_of(os.path.basename(file), target.windows):
+            elif is_binary_name(file) or find_library_row(os.path.basename(file), target.windows):
                 overwritten = path, writers[0]  # An overwritten header would harm no program.
     if not damaged:
         return _report_overwritten(context, wheel, *overwritten) if overwritten else None
@@ -196,7 +196,7 @@ def _rank(context: DoctorContext, wheel: Distribution) -> tuple[int, bool, bool]
         return True, is_required, (major,) == context.resolved.release[:1]
     main = find_main_major(context) or next(iter(context.resolved.release), None)
     is_of_the_major = bool(re.search(rf"-cu(da)?{main}", name))
-    if consumer := consumer_of(name):
+    if consumer := find_consumer(name):
         return "cuda" in name or name == consumer.distributions[0], is_required, is_of_the_major
     # faiss-gpu comes before faiss, and xgboost before xgboost-cpu.
     return -1 if "cpu" in name.split("-") else name != stem_of(name), is_required, is_of_the_major

@@ -76,13 +76,18 @@ class Safety:
         for package in self._context.packages:
             consumer, there = package.program.consumer, installed.by_name.get(package.name)
             own = [(pin.requirement.name, pin.specifier) for pin in pins if pin.needed_by == there]
-            matters = consumer or any(name != "torch" for name, _ in own)
+            breaks_program = consumer or any(name != "torch" for name, _ in own)
             is_torchs = (
                 consumer and consumer.module in COME_WITH_TORCH and installed.has("torch", "")
             )
             # To name one whose pin is broken already would undo whatever has broken it.
             is_whole = all(installed.has(*pin) for pin in own)
-            if there and matters and is_whole and not (is_torchs or self._find_outside(there.name)):
+            if (
+                there
+                and breaks_program
+                and is_whole
+                and not (is_torchs or self._find_outside(there.name))
+            ):
                 yield Wanted(there.name, f"=={there.version}")
 
     def _will_have_nvcc(self, fixes: Sequence[Fix]) -> bool:

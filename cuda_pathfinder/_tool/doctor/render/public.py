@@ -14,7 +14,7 @@ import signal
 from collections.abc import Iterable, Iterator
 from itertools import groupby
 
-from cuda_pathfinder._catalog import ARTIFACTS, library_of
+from cuda_pathfinder._catalog import ARTIFACTS, find_library_row
 from cuda_pathfinder._catalog.consumers import CONSUMERS
 from cuda_pathfinder._model import Candidate, Fault, Origin, Release
 from cuda_pathfinder._target import Target
@@ -24,7 +24,7 @@ from cuda_pathfinder._tool.observe.loading import CANNOT_OPEN
 from cuda_pathfinder._tool.wheel_names import major_by_name
 from cuda_pathfinder._versions import format_version
 from cuda_pathfinder.integrations.metadata import metadata_of
-from cuda_pathfinder.integrations.programs.contents import consumer_of
+from cuda_pathfinder.integrations.programs.contents import find_consumer
 
 from ..finding import Fact, Quote, Rejected
 from ..system_packages import PACKAGE_OF_LIBRARY
@@ -89,7 +89,7 @@ class PublicWording(Wording):
             is_public = distribution.name not in private and _is_from_an_index(target, distribution)
             if is_public or distribution.name == own_package.NAME:
                 self._public_names.update(_list_names(target, distribution))
-            elif not (consumer_of(distribution.name) or major_by_name(distribution.name)):
+            elif not (find_consumer(distribution.name) or major_by_name(distribution.name)):
                 private.update(self._list_private_names(target, distribution))
         spellings = [re.sub(r"\\?[-_.]", "[-_.]?", re.escape(name)) for name in private if name]
         pattern = "|".join(sorted(spellings, key=len, reverse=True)) or "(?!)"
@@ -131,7 +131,9 @@ class PublicWording(Wording):
         yield distribution.name
         for name in _list_names(target, distribution):
             stem = name.partition(".")[0]
-            if not (self._is_common(stem) or stem.isdecimal() or library_of(name, target.windows)):
+            if not (
+                self._is_common(stem) or stem.isdecimal() or find_library_row(name, target.windows)
+            ):
                 yield stem
 
     def _recognise(self, quote: Quote) -> Iterator[str]:
