@@ -36,7 +36,7 @@ if TYPE_CHECKING:
     _Release = int | str | tuple[int, ...] | None
     _Path = str | os.PathLike[str]
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 __all__ = [
     "Capability",
     "CheckResult",

@@ -22,22 +22,30 @@ from cuda_pathfinder._search import strategies
 from cuda_pathfinder._settings import PARSERS
 from cuda_pathfinder._tool.cli.parser import build_parser
 from cuda_pathfinder._tool.doctor.messages import FINDINGS
+from cuda_pathfinder._tool.doctor.render import templates
 from cuda_pathfinder._versions import format_version
 
 PATHS = [PROJECT / "README.md", *sorted(PROJECT.glob("docs/**/*.md"))]
 PAGES = {path.stem: path.read_text() for path in PATHS}
 SOURCE = {path: path.read_text() for path in PROJECT.glob("cuda_pathfinder/**/*.py")}
 REFERENCE = [path.stem for path in PATHS if path.parent.name == "docs"]
+MOST_WORDS = 15_000
 
 
 def blocks(page, language):
     return re.findall(rf"```{language}\n(.*?)```", PAGES[page], re.DOTALL)
 
 
+def block(page, words):
+    """The one block of shell commands on a page that has these words."""
+    (found,) = [code for code in blocks(page, "sh") if words in code]
+    return found
+
+
 # The other blocks of the README and of the guides need faulty machines, and have tests below.
 EXAMPLES = [
     pytest.param(language, code, id=f"{page}-{language}-{number}")
-    for language, pages in {"python": sorted(set(PAGES) - {"jupyter"}), "sh": REFERENCE}.items()
+    for language, pages in {"python": sorted(set(PAGES) - {"diagnose"}), "sh": REFERENCE}.items()
     for page in pages
     for number, code in enumerate(blocks(page, language))
 ]
@@ -65,10 +73,19 @@ def spans(cell):
     return re.findall("`([^`]+)`", cell)
 
 
+def test_the_manual_is_short():
+    assert sum(len(text.split()) for text in PAGES.values()) <= MOST_WORDS
+
+
+def test_the_changelog_starts_with_this_version():
+    headings = re.findall("^## (.*)", (PROJECT / "CHANGELOG.md").read_text(), re.MULTILINE)
+    assert headings[0] == cuda_pathfinder.__version__
+
+
 def test_the_catalogue():
     listed = [
         (spans(kind)[0], name)
-        for kind, names, _ in table("catalogue", "Kind")
+        for kind, names in table("catalogue", "Kind")
         for name in spans(names)
     ]
     assert sorted(listed) == sorted((row.kind, row.name) for row in ARTIFACTS)
@@ -91,10 +108,8 @@ def test_the_features():
 
 
 def test_the_packages_that_open_libraries_from_c():
-    listed = {spans(row[0])[0]: list(map(spans, row[1:4])) for row in table("programs", "Package")}
-    assert listed == {
-        each.module: [each.opens, each.wants, each.rarely_used] for each in CONSUMERS if each.opener
-    }
+    (listed,) = [row[0] for row in table("run", "What needs the library") if "`torch`" in row[0]]
+    assert set(spans(listed)) == {consumer.module for consumer in CONSUMERS if consumer.opener}
 
 
 def test_the_order_the_variables_and_the_settings():
@@ -102,7 +117,7 @@ def test_the_order_the_variables_and_the_settings():
         tuple(spans(row[0])[0] for row in table("search", "Strategy")) == strategies.DEFAULT_ORDER
     )
     assert ", ".join(f"`{name}`" for name in strategies.STAND_IN_ORDER) in " ".join(
-        PAGES["integrations"].split()
+        PAGES["stand-in"].split()
     )
     variables = {
         *strategies.HOME_VARIABLES,
@@ -122,26 +137,25 @@ def test_every_public_name_and_flag_is_described():
         assert [word for word in words if f"`{word}" not in PAGES["commands"]] == []
 
 
-def test_the_messages_and_findings_are_the_real_ones():
-    everything = "".join(SOURCE.values())
-    assert [
-        text
-        for row in table("troubleshooting", "Message")
-        for text in spans(row[0])
-        if text not in everything
-    ] == []
-    checks = "".join(
-        text for path, text in SOURCE.items() if {"doctor", "observe", "_resolve"} & {*path.parts}
-    )
-    listed = {
-        name.partition(":")[0] for row in table("troubleshooting", "Id") for name in spans(row[0])
-    }
-    assert [name for name in listed if f'"{name}' not in checks] == []
+def test_the_findings_are_the_real_ones():
+    entries = re.findall("^- (.*?`): ", PAGES["findings"], re.MULTILINE)
+    listed = {name.partition(":")[0] for entry in entries for name in spans(entry)}
     assert listed == set(FINDINGS)  # which `explain ID` takes
-    assert set(re.findall(r'Finding\(\s*f?"([a-z-]+)', checks)) <= listed
+    # No check reports a conflict with the `cuda` setting, since that is a wrong setting.
+    assert listed == {kind.partition(".")[0] for kind in templates.FINDINGS} - {"against-setting"}
 
 
-@pytest.mark.parametrize("path", PATHS, ids=PAGES)
+def test_the_architecture_names_real_files_and_names():
+    roots = PROJECT, PROJECT / "cuda_pathfinder", PROJECT / "cuda_pathfinder/_tool"
+    names = spans(re.sub("```.*?```", "", PAGES["architecture"], flags=re.DOTALL))
+    paths = [name for name in names if re.fullmatch(r"[\w./]+(/|\.py|\.toml)", name)]
+    assert [path for path in paths if not any((root / path).exists() for root in roots)] == []
+    source = "".join(SOURCE.values())
+    defined = {*re.findall(r"^(?:class )?([A-Z]\w+)", source, re.MULTILINE), "TEST_CACHE"}
+    assert {name for name in names if re.fullmatch(r"[A-Z]\w+", name)} - defined == set()
+
+
+@pytest.mark.parametrize("path", [*PATHS, PROJECT / "CHANGELOG.md"], ids=lambda path: path.stem)
 def test_links_lead_somewhere(path):
     for file, anchor in re.findall(r"\]\(([^)#]+)#?([^)]*)\)", path.read_text()):
         headings = re.findall(r"^#+ (.*)", (path.parent / file).read_text(), re.MULTILINE)
@@ -197,11 +211,19 @@ def test_no_command_takes_this_package_from_an_index():
 
 
 @pytest.mark.system
-def test_the_readmes_first_command(host, git_url):
+def test_the_command_for_uvx(host, git_url):
     host.site = real.site_of(bare_venv(host.prefix))
     programs.package(host, "app", "libnvrtc.so.12")
-    command = blocks("README", "sh")[0].replace("git+URL", git_url)
+    command = blocks("diagnose", "sh")[0].replace("git+URL", git_url)
     assert '"nvidia-cuda-nvrtc-cu12==12.*"' in paste(host, command, 1, activate(host))
+
+
+@pytest.mark.real
+def test_the_readmes_load(host):
+    cases.use_venv(host, *real.CU135.values())
+    printed = host.code(blocks("README", "python")[0])
+    printed = re.sub(r"/\S*/site-packages", "/app/.venv/lib/python3.11/site-packages", printed)
+    assert printed == blocks("README", "text")[0].strip()
 
 
 @pytest.mark.frameworks
@@ -211,13 +233,13 @@ def test_the_readmes_report(host):
     host.python = prefix / "bin/python"
     host.set(LD_LIBRARY_PATH=old / "lib64")
     host.write("home/.bashrc", f"export LD_LIBRARY_PATH={old}/lib64\n")
-    command, _, shown = blocks("README", "text")[0].removeprefix("$ ").partition("\n")
+    host.write("train.py", "import torch")
+    command, _, shown = blocks("README", "text")[1].removeprefix("$ ").partition("\n")
     printed = paste(host, command, status=1)
     printed = printed.replace(str(prefix), "/app/.venv").replace(str(host.root), "")
-    # The lengths of the paths decide where lines break.
-    assert (
-        re.sub(r"3\.1\d[.\d]*", "", printed).split() == re.sub(r"3\.1\d[.\d]*", "", shown).split()
-    )
+    # The lengths of the paths decide where lines break, and "..." stands for lines left out.
+    parts = [re.escape(" ".join(part.split())) for part in shown.split("...\n")]
+    assert re.fullmatch(".*".join(parts), " ".join(printed.split())), printed
 
 
 # The guides, each on a machine that has its fault
@@ -241,7 +263,7 @@ class cuda:
     host.torch("13.0")
     write(host.site / "torch/__init__.py", source)
     host.set(LD_LIBRARY_PATH=host.write("stubs/libcuda.so.1", files.stub_driver()).parent)
-    examine, run = blocks("torch", "sh")
+    examine, run = block("diagnose", "doctor torch"), block("run", "import torch")
     assert "[stub-driver]" in paste(host, examine, status=1)
     assert paste(host, run.removeprefix("cuda-pathfinder run ")) == "False\n"
     assert paste(host, run) == "True\n"
@@ -251,15 +273,23 @@ def test_the_guide_to_an_import_that_fails(host):
     doctor.use_own_python(host)
     add_unseen_library(host)
     host.wheels("12.9.86", ["cublas"])
-    explain_error, explain_files, fix = blocks("import-error", "sh")
-    assert "[needs:yourpackage]" in paste(host, explain_error, status=1)
-    assert "unseen" in paste(host, explain_files, status=1)
-    assert paste(host, fix).count("trained") == 2
+    assert "[needs:yourpackage]" in paste(host, block("diagnose", "doctor --"), status=1)
+    assert "[needs:yourpackage]" in paste(host, block("diagnose", "explain -"), status=1)
+    assert "unseen" in paste(host, block("diagnose", "explain yourpackage"), status=1)
+    assert paste(host, block("run", "run train.py")) == "trained\n"
+    assert paste(host, block("run", "enable")).endswith("trained\n")
+
+
+def test_the_guide_to_fixing(host):
+    doctor.use_own_python(host)
+    add_unseen_library(host)
+    command = block("fix", "--fix").replace("--fix", "--fix --yes")
+    assert "The command now works." in paste(host, command)
 
 
 def test_the_guide_to_jupyter(host):
     add_unseen_library(host)
-    examine, first_cell = blocks("jupyter", "python")
+    examine, first_cell = blocks("diagnose", "python")
     assert "yourpackage" in host.code(f"{examine}print(report._repr_html_())")
     assert host.code(f"{first_cell}import train") == "trained"
 
@@ -268,14 +298,14 @@ def test_the_guide_to_jupyter(host):
 def test_the_guide_to_a_dockerfile(host, git_url):
     host.site = real.site_of(real.new_venv(host.prefix, "pip"))
     add_unseen_library(host)
-    (dockerfile,) = blocks("docker-and-ci", "dockerfile")
+    (dockerfile,) = blocks("images", "dockerfile")
     script = dockerfile.replace("RUN ", "").replace("git+URL", git_url) + "python train.py"
     assert paste(host, script, environ=activate(host)).endswith("trained\n")
 
 
 def test_the_guide_to_ci(host):
     doctor.wheels(host, "12.9.86")
-    (command,) = blocks("docker-and-ci", "sh")
+    (command,) = blocks("images", "sh")
     paste(host, command, status=1)  # for the lack of a driver
     doctor.gpu(host)
     paste(host, command)

@@ -234,7 +234,7 @@ def test_the_tables_agree():
 
 
 def test_the_manuals_table_of_targets():
-    page, before = (PROJECT / "docs/gpus.md").read_text(), frozenset()
+    page, before = (PROJECT / "docs/guides/gpu.md").read_text(), frozenset()
     for release, targets in TARGETS.items():
         changes = [sorted(targets - before), sorted(before - targets)]
         gains, losses = (" ".join(f"{a}{b}" for a, b in each) or "none" for each in changes)
