@@ -14,6 +14,7 @@ from itertools import filterfalse
 from cuda_pathfinder._errors import UnknownNameError
 from cuda_pathfinder._target import strip_quotes
 from cuda_pathfinder._target.filesystem import FileSystem, absolute
+from cuda_pathfinder.integrations.restart import read_initial_environ
 
 ACTIVE_VARIABLES = ("VIRTUAL_ENV", "CONDA_PREFIX")  # a virtual environment may be on top of conda's
 NOT_RUN = "so its Python is not run. If you trust it, name it with --python"
@@ -65,9 +66,19 @@ def find_default() -> str:
     )
 
 
+def read_environ_as_given() -> dict[str, str]:
+    """Return this process's variables, without the LC_CTYPE that Python sets in the C locale."""
+    environ, initial = dict(os.environ), read_initial_environ()
+    if "LC_CTYPE" in initial:
+        environ["LC_CTYPE"] = initial["LC_CTYPE"]
+    elif initial:
+        environ.pop("LC_CTYPE", None)
+    return environ
+
+
 def read_users_environ() -> dict[str, str]:
     """Return this process's variables, without the entry that uvx has put on PATH."""
-    environ = dict(os.environ)
+    environ = read_environ_as_given()
     if "PATH" in environ and is_tool_environment():
         entries = filterfalse(_is_in_tool_environment, environ["PATH"].split(os.pathsep))
         environ["PATH"] = os.pathsep.join(entries)

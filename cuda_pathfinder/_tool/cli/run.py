@@ -15,9 +15,9 @@ from cuda_pathfinder._errors import PathfinderError, UnknownNameError
 from cuda_pathfinder._target import Target
 from cuda_pathfinder._tool.sentences import describe_too_old
 from cuda_pathfinder.integrations.hook import STARTUP
-from cuda_pathfinder.integrations.restart import read_initial_environ
 from cuda_pathfinder.integrations.variants import with_environ
 
+from .default_python import read_environ_as_given
 from .examined import open_environment
 from .run_links import NATIVE_MAGIC, find_loader_path, read_head
 from .terminal import complain
@@ -36,7 +36,7 @@ def run(options: Namespace) -> int:
     target = environment.target()
     if os.pathsep in STARTUP or not os.path.isdir(STARTUP):
         raise PathfinderError(f"run cannot put {STARTUP} on PYTHONPATH; use enable or activate()")
-    environ = _read_environ_as_given()
+    environ = read_environ_as_given()
     environ["PYTHONPATH"] = os.pathsep.join(filter(None, (STARTUP, environ.get("PYTHONPATH"))))
     is_elsewhere = target.interpreter.examined_from is not None
     if is_elsewhere:
@@ -68,16 +68,6 @@ def run(options: Namespace) -> int:
         reason = "its interpreter does not exist" if is_there else error.strerror
         complain(f"cannot run {arguments[0]}: {reason}")
         return CANNOT_EXECUTE
-
-
-def _read_environ_as_given() -> dict[str, str]:
-    """Return this process's variables, without the LC_CTYPE that Python sets in the C locale."""
-    environ, initial = dict(os.environ), read_initial_environ()
-    if "LC_CTYPE" in initial:
-        environ["LC_CTYPE"] = initial["LC_CTYPE"]
-    elif initial:
-        environ.pop("LC_CTYPE", None)
-    return environ
 
 
 def _list_activating_variables(target: Target) -> dict[str, str]:

@@ -199,6 +199,23 @@ print(output.read(), time.monotonic() - start < 200)
 """
 
 
+def test_windows_doctor_watches_a_command(host):
+    dependencies = real.target("packaging", "platformdirs")
+    error = "Could not locate cublas64_12.dll"
+    program = f"import sys; print(input(), sys.argv[1:], flush=True); sys.exit({error!r})"
+    script = f"""
+        import subprocess, sys
+        command = [sys.executable, "-c", {program!r}, "a b"]
+        doctor = [sys.executable, "-m", "cuda_pathfinder", "doctor", "--json", "--", *command]
+        done = subprocess.run(doctor, input="typed", text=True, stderr=subprocess.PIPE)
+        print(done.returncode, done.stderr.splitlines()[0])
+    """
+    output = windows(host, host.write("watch.py", script), path=[dependencies])
+    report, end = json.JSONDecoder().raw_decode(output)
+    assert output[end:].strip() == "1 typed ['a b']"
+    assert [miss["name"] for miss in report["observed"]["not_found"]] == ["cublas64_12.dll"]
+
+
 def test_windows_has_no_loader_log_and_ends_grandchildren(host):
     output = windows(host, host.write("watch.py", WATCHES))
     assert output.splitlines() == ["1 cublas64_12.dll 1 True Gap.NO_LOADER_LOG", "b'' True"]

@@ -126,6 +126,53 @@ with open("own", "w") as file:
     assert texts == ["DATA\nMORE\n", "DATA\n", "DATA\n"]
 
 
+@pytest.mark.parametrize("closing", ["os.closerange(3, 2000)", "Daemon().close_all()"])
+def test_a_daemon_that_opens_many_files_gets_no_log_in_them(lab, closing):
+    code = f"""
+        import contextlib, os
+        class Daemon:
+            close = os.close
+            def close_all(self):
+                for descriptor in range(3, 2000):
+                    with contextlib.suppress(OSError):
+                        self.close(descriptor)
+        os.dup2(0, 1001)
+        {closing}
+        assert not os.path.exists("/proc/self/fd/1001")
+        os.mkdir("data")
+        files = [open(f"data/{{number}}", "w") for number in range(1100)]
+        {LOAD}
+    """
+    seen = lab.watch(code, "ulimit -Sn 2000; python program.py")
+    assert (seen.status, list(reasons(seen))) == (0, [RUNTIME])
+    assert [path for path in (lab.root / "data").iterdir() if path.read_text()] == []
+
+
+DESCRIBES_ITSELF = """
+import os, resource, signal, sys
+own = ("PYTHONPATH", "_CUDA_PATHFINDER_SCRATCH", "_")
+print(sorted(item for item in os.environ.items() if item[0] not in own))
+print(sys.argv, sys.orig_argv, sys.path, sys.flags, sys.executable, sys.stdout.encoding)
+print([line for line in open("/proc/self/status") if line.startswith(("Name", "Umask", "SigIgn"))])
+print(signal.pthread_sigmask(0, []), resource.getrlimit(resource.RLIMIT_NOFILE), os.getcwd())
+print(sys.stdin.read(), os.read(7, 5), [os.open(".", 0) for _ in range(6)])
+"""
+
+
+@pytest.mark.parametrize("start", ["python program.py '' 'a b'", "python -uO -m program"])
+def test_a_program_finds_the_same_under_doctor_as_alone(lab, start):
+    write(lab.root / "program.py", DESCRIBES_ITSELF)
+    environ = lab.environ | {"PYTHONPATH": str(PROJECT), "PYTHONDONTWRITEBYTECODE": "1"}
+
+    def run(watcher):
+        script = f"umask 027; trap '' HUP; echo input | {watcher} {start} 7<program.py"
+        return subprocess.run(["bash", "-c", script], env=environ, capture_output=True).stdout
+
+    alone = run("")
+    assert alone.endswith(b"[3, 4, 5, 6, 8, 9]\n")
+    assert run(f"{sys.executable} -m cuda_pathfinder doctor --").startswith(alone)
+
+
 @pytest.mark.parametrize(
     "start", ["ulimit -n 64; python", "python <&-", "LD_DEBUG=unused-x python"]
 )

@@ -3,7 +3,8 @@
 glibc logs what it loads if a process starts with LD_DEBUG. That is not safe to set for a whole
 command: the log takes the lowest free descriptor, which a shell's `exec 3>file` or a Python's
 `os.closerange` hands to one of the user's files, and the log's lines then end up in that file. So
-only a Python gets the variable, by starting itself again with all its low descriptors taken.
+only a Python gets the variable, by starting itself again with all its low descriptors taken. The
+log then gets a high one, which `LogKeeper` keeps open.
 """
 
 from __future__ import annotations
@@ -25,6 +26,29 @@ ENDS = ("PATH", "HOME", "_ROOT", "_PREFIX")
 GO_BETWEENS = ("/ctypes/", "/cuda_pathfinder/", "/cuda/pathfinder/")
 
 
+class LogKeeper:
+    """Replaces `os.close` and `os.closerange` with functions that leave the log's descriptor open.
+
+    A daemon closes all its descriptors. The loader would go on writing to the log's number, which
+    one of the program's own files may get later. These are methods because, like the built-in
+    functions, a method gets no extra argument when a program stores it in a class.
+    """
+
+    def __init__(self, log: int) -> None:
+        self._log, self._close, self._closerange = log, os.close, os.closerange
+        vars(os).update(close=self.close, closerange=self.closerange)
+
+    def close(self, fd: int) -> None:
+        """Close a descriptor. For the log's, fail as for any that is not open."""
+        self._close(-1 if fd == self._log else fd)
+
+    def closerange(self, low: int, high: int) -> None:
+        """Close the descriptors in a range, except the log's."""
+        for start, end in (low, min(high, self._log)), (max(low, self._log + 1), high):
+            if start < end:
+                self._closerange(start, end)
+
+
 def start(directory: str) -> None:
     """Describe this Python in a log in a directory, and have the loader write there too."""
     log = os.path.join(directory, f"log.{os.getpid()}")
@@ -36,7 +60,7 @@ def start(directory: str) -> None:
         _record_callers_of_ctypes(log)
         return
     atexit.register(_record_mapped_files, log)  # for where no restart takes place
-    if _can_restart():
+    if os.access(log, os.W_OK) and _can_restart():  # or else the loader would log to stdout
         _restart(directory, log)
 
 
@@ -161,6 +185,7 @@ def _finish_restart(log: str, placeholders: list[int]) -> None:
     process_name = os.fsencode(os.environ.pop(NAME_VARIABLE, ""))
     for descriptor in _find_descriptors(log):
         os.set_inheritable(descriptor, False)
+        LogKeeper(descriptor)
         if sys.platform == "linux":  # forks share the lock, so it tells when the last has ended
             fcntl.flock(descriptor, fcntl.LOCK_SH)
     with open("/proc/self/comm", "wb") as file:
