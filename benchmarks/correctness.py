@@ -1,4 +1,9 @@
-"""What each package does on the tests' real machines. They were chosen for being hard."""
+"""What each package does on the tests' real machines. They were chosen for being hard.
+
+On each machine, a process compiles with nvrtc and nvvm and links with nvJitLink, using one
+package's answers. The files are real, except for the driver. A toolkit is made of the files of
+wheels, laid out as NVIDIA's installer does it.
+"""
 
 import json
 import os

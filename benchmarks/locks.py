@@ -1,4 +1,8 @@
-"""`doctor --lock` against `doctor` on what the lock installs, and its time for a large lock."""
+"""`doctor --lock` against `doctor` on what the lock installs, and its time for a large lock.
+
+Real tools write the locks. Each lock is installed, and the two verdicts are compared for each node.
+The large lock is made up, with 20 wheels for each package.
+"""
 
 import json
 import os

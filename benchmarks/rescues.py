@@ -1,4 +1,8 @@
-"""Real programs on faulty machines: alone, with NVIDIA's package, and under `run`."""
+"""Real programs on faulty machines: alone, with NVIDIA's package, and under `run`.
+
+The programs and NVIDIA's libraries are real, and the driver is a mock. A program therefore works if
+it has got its libraries and the right driver.
+"""
 
 from pathlib import Path
 

@@ -1,4 +1,9 @@
-"""What finding and loading cost, beside NVIDIA's package."""
+"""What finding and loading cost, beside NVIDIA's package.
+
+Each call is the first in a fresh process, with the import included and every check on. The
+environment has the CUDA 13.5 wheels. CI does not check these times, but
+tests/library/load/test_cost.py limits the imports and the calls to the file system.
+"""
 
 import os
 from functools import partial

@@ -2,6 +2,10 @@
 
 A package works if it ends as it does on the healthy machine, has the same CUDA libraries, and has
 opened no bad driver. glibc's own log tells what it has loaded, since it may crash on the mock.
+
+Each package runs alone, under `run` and after `enable`, on a healthy machine and on three faulty
+ones. The first has NVIDIA's stubs on the loader path, the second has a driver that is older than
+the kernel module, and the third has the libraries in a toolkit that the loader does not know.
 """
 
 import os

@@ -1,4 +1,9 @@
-"""The finder, which answers a process's requests and keeps its answers consistent."""
+"""The finder, which answers a process's requests and keeps its answers consistent.
+
+One reading of the disk serves the answers that follow within `INVENTORY_LIFETIME`. It is dropped
+sooner if the variables, `sys.path` or one of its directories change, or if the answer would be a
+miss, a conflict or a file that has changed. Nothing is cached on disk.
+"""
 
 from __future__ import annotations
 

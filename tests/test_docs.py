@@ -141,7 +141,7 @@ def test_the_findings_are_the_real_ones():
     entries = re.findall("^- (.*?`): ", PAGES["findings"], re.MULTILINE)
     listed = {name.partition(":")[0] for entry in entries for name in spans(entry)}
     assert listed == set(FINDINGS)  # which `explain ID` takes
-    # No check reports a conflict with the `cuda` setting, since that is a wrong setting.
+    # No check reports a conflict with the `cuda` setting, which `show` and a load warn about.
     assert listed == {kind.partition(".")[0] for kind in templates.FINDINGS} - {"against-setting"}
 
 

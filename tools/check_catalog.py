@@ -4,6 +4,10 @@
 
 It reads the wheels' own RECORD files, so it does not depend on the search that it checks.
 Each library is loaded in a child process, which then makes its call in real_calls.py.
+
+Rows that have no wheel, such as the driver's, come from NVIDIA's package or from a real toolkit. So
+do most Windows names. Two reports are faults of the wheels themselves: CUDA 12's compute-sanitizer
+is not executable, and CUDA 11's runtime wheel has no static libraries.
 """
 
 from __future__ import annotations

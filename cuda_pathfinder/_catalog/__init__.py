@@ -2,6 +2,10 @@
 
 The libraries are here. The other kinds are in `build_files`, which a load does not import.
 tools/check_catalog.py compares both tables with NVIDIA's wheels.
+
+A new library also needs a call in tools/real_calls.py, and its name in docs/catalogue.md and
+tests/test_public_surface.py. The name must start with one of the `PREFIXES` in
+integrations/programs/quick_check.py.
 """
 
 from __future__ import annotations

@@ -1,6 +1,12 @@
 """Predicts which file the system's loader would take for a name, so that we can check it first.
 
 A trial load could not tell us: it changes later answers, and crashes on a truncated file.
+
+tests/library/target/test_link_graphs.py compares the prediction with the real loader. It leaves out
+$PLATFORM, cache entries for particular processors, and the legacy subdirectories `xeon_phi` and
+`atomics`. `haswell` and `avx512_1` have not been compared on an Intel processor. The default
+directories hold thousands of files, so they are asked only for known sonames, and a future major
+there is found through ld.so.cache.
 """
 
 from __future__ import annotations

@@ -1,4 +1,4 @@
-"""Lays out doctor's report for people: the packages, each cause once, the plan, and the verdict."""
+"""Lays out doctor's report for people: the packages, the causes, the plan, details, the verdict."""
 
 from __future__ import annotations
 
@@ -63,11 +63,11 @@ def format_text(
     paragraphs = [
         head,
         format_table(rows, is_coloured=is_coloured),
-        *format_observation(diagnosis, Wording()),
         list(_format_causes(diagnosis, causes)),
         *(wrap("Note: ", note) for note in notes),
-        list(_format_other_checks(diagnosis)) if verbose else [],
         format_plan(diagnosis, f"To fix, paste this{_name_other_way(diagnosis)}:"),
+        *format_observation(diagnosis, Wording()),
+        list(_format_other_checks(diagnosis)) if verbose else [],
         wrap("", _summarise(diagnosis, causes, verbose)),
     ]
     return "\n\n".join("\n".join(lines) for lines in paragraphs if lines)

@@ -43,13 +43,13 @@ JSON = {"--json": switch("print one JSON object")}
 REPORT = {
     **PYTHON,
     "--import": {**repeatable("MODULE", "import this module first"), "dest": "imports"},
-    "--stand-in": switch("answer as for a program that has called activate()"),
+    "--stand-in": switch("answer as if the program had called activate()"),
     **JSON,
 }
-KIND = {"--kind": {"choices": KINDS, "help": "choose among the components of one name"}}
+KIND = {"--kind": {"choices": KINDS, "help": "say which kind you mean, if several share the name"}}
 NODES = {
-    "--gpu": repeatable("LIST", "judge for other machines: 'A100, 535', T4,H100 or a saved report"),
-    "--driver": repeatable("LIST", "judge for other drivers, such as 570,580"),
+    "--gpu": repeatable("LIST", "check for other GPUs: 'A100, 535', T4,H100 or a saved report"),
+    "--driver": repeatable("LIST", "check for other drivers, such as 570,580"),
 }
 # A command takes at most one of these flags.
 EXCLUSIVE = ("--json", "--markdown", "--fix")
@@ -61,7 +61,7 @@ PROGRAM = Command(
         "doctor": "check whether your packages will use the GPU",
         "doctor -- python train.py": "watch a program, and learn why it fails",
         "explain - < log.txt": "explain the errors in a log",
-        "run train.py": "run a program with a working CUDA",
+        "run train.py": "run a program with the right CUDA libraries",
     },
     success="there is no problem",
     failure="there is a problem, or something that you asked for is missing",
@@ -93,7 +93,7 @@ COMMANDS = {
         },
         {
             "explain nvrtc": "see why this copy of a library is used",
-            "explain torch": "see which libraries a package needs, and gets",
+            "explain torch": "see which libraries a package needs, and which copies it gets",
             "explain - < log.txt": "look for the cause of the errors in a log",
             "explain 803": "look up one of CUDA's error codes",
             "explain dist/NAME.whl": "check that a wheel declares what it links to",
@@ -129,7 +129,7 @@ COMMANDS = {
                 "help": "give up on an import or another step after this long (default: 60)",
             },
             **NODES,
-            "--lock": {"metavar": "FILE", "help": "judge a lock file without installing anything"},
+            "--lock": {"metavar": "FILE", "help": "check a lock file without installing anything"},
             "--yes": switch("with --fix, do not ask first"),
             "--strict": switch("exit with status 1 for a warning too"),
             "--ignore": repeatable("PATTERN", "leave out the findings whose id matches a glob"),
@@ -176,7 +176,7 @@ COMMANDS = {
         failure="no toolkit was found, or its tree of links cannot be built",
     ),
     "run": Command(
-        "run one command with a working CUDA",
+        "run one command with the right CUDA libraries",
         {
             **PYTHON,
             "program": {
@@ -194,7 +194,7 @@ COMMANDS = {
         failure="the program failed; any other exit status of the program is passed on too",
     ),
     "enable": Command(
-        "give every Python program of this environment a working CUDA",
+        "give every Python program in this environment the right CUDA libraries",
         PYTHON,
         {"enable": "add start-up files to site-packages"},
         success="the environment is enabled",

@@ -23,16 +23,18 @@ from .terminal import flush, format_table
 
 GAPS = {
     Gap.NO_LOADER_LOG: (
-        "Not seen: a process had no log of the loader, as a native program has none, so what it "
-        "loaded briefly or looked for in vain may be missing here."
+        "Not seen: one of the processes, such as a native program, had no loader log. Libraries "
+        "that it loaded only briefly, or did not find, may be missing from this report."
     ),
     Gap.LOG_CUT_SHORT: "Not seen: a part of the loader's log, which grew too fast to be read.",
-    Gap.STARTED_EARLIER: "Not seen: what the process has printed, or has looked for in vain.",
+    Gap.STARTED_EARLIER: (
+        "Not seen: what the process has printed, and the libraries that it did not find."
+    ),
 }
 WHY = {"path": "by its path", "unknown": ""}
 ELSEWHERE = (
-    "The process sees other files than this one does, as in a container, so only the libraries "
-    "that it has loaded were read. Run `doctor --pid` in there for the rest."
+    "The process has its own file system, as in a container, so only the libraries that it has "
+    "loaded were checked. Run `doctor --pid` in there for the rest."
 )
 
 
@@ -120,7 +122,7 @@ def format_observation(diagnosis: Diagnosis, wording: Wording) -> Iterator[list[
     ]
     for heading, rows in (
         ("CUDA libraries that it loaded:", loaded),
-        ("It looked in vain for:", missing),
+        ("Libraries that it looked for and did not find:", missing),
     ):
         if rows:
             yield [heading, *format_table(dict.fromkeys(rows), is_coloured=False)]

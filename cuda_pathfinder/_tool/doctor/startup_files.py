@@ -1,4 +1,9 @@
-"""Finds the line that sets a variable, in the files that a shell reads before Python starts."""
+"""Finds the line that sets a variable, in the files that a shell reads before Python starts.
+
+It reads the loaded environment modules, the activation scripts, the start-up files of bash, zsh,
+fish and csh, and the files that those source directly. It runs none of them, so it misses a value
+that a command computes.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,9 @@
-"""Decides which files a fix can change, and so which ones a transaction saves."""
+"""Decides which files a fix can change, and so which ones a transaction saves.
+
+In a virtual or conda environment, those are the top directories in which a package has a file. In a
+system Python or the user site, they are site-packages and the files elsewhere that a RECORD lists.
+A project adds its lock file, and the manifests of its workspace.
+"""
 
 from __future__ import annotations
 

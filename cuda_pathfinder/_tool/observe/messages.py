@@ -82,18 +82,20 @@ def _spell_missing(*names: str) -> str:
 
 # fmt: off
 MISSING_DRIVER = Message(
-    "NVIDIA's driver is not installed, or lies where the loader does not look, or the "
+    "NVIDIA's driver is not installed, or is in a place where the loader does not look, or the "
     "container was started without GPUs. No wheel has the driver.",
     "driver file:cuda file:nvml load:cuda needs:*=libcuda.so needs:*=libnvidia-ml",
     _spell_missing(*DRIVER_FILES) + r" | nvml shared library not found", fix=GET_DRIVER)
 MISSING_LIBRARY = Message(
-    "The system's loader finds no file of that name, or of one that it links to. The library "
-    "is not installed, is of another CUDA major, or lies where the program does not look.",
+    "The system's loader finds no file for that library, or for one that it links to. The library "
+    "is not installed, is for another CUDA major, or is in a place where the program does not "
+    "look.",
     "*={}", _spell_missing(SHARED_OBJECT, DLL, *BARE_NAMES),
     fix=GET_LIBRARY)
 # The reader gives this for a name of the catalogue in a line that tells of a failure.
 NAMED_COMPONENT = Message(
-    "The error names a part of CUDA. It may be missing, or lie where the program does not look.",
+    "The error names a part of CUDA. It may be missing, or in a place where the program does not "
+    "look.",
     "*={}", "", fix=GET_TOOLKIT)
 GPU_GIVEN_UP = Message(
     "The framework has no GPU to use. The driver does not start, the package is a build for "
@@ -110,7 +112,7 @@ UNMET_VERSION = Message(
     "*={}", r"version (glibc(?:xx)?_[\w.]{1,20}|cxxabi_[\d.]{1,10}) not found",
     fix="Upgrade libstdc++ (conda's `libstdcxx`). For GLIBC, use a newer system.")
 DAMAGED_FILE = Message(
-    "A library's file is damaged, as by an interrupted install, or is for another machine.",
+    "A library's file is damaged, often by an interrupted install, or is for another processor.",
     "*={} wheel:*", " | ".join(f"{SHARED_OBJECT}: {damage}" for damage in DAMAGE),
     fix="Reinstall the package that the file belongs to.")
 OLD_BINDINGS = Message(
@@ -130,17 +132,17 @@ MESSAGES = (
         fix=GET_DRIVER),
     Message(
         "Docker cannot give a container GPUs, since the host lacks NVIDIA's Container Toolkit. "
-        "That is not examined here.",
+        "doctor cannot check that.",
         "", r"could not select device driver .{0,12}with capabilities: \[\[.{0,30}gpu"
         r" | unknown or invalid runtime name: nvidia",
         fix="Install NVIDIA's Container Toolkit on the host, and restart Docker."),
     MISSING_LIBRARY,
     Message(
-        "The loader finds no file of CUDA's runtime.", "*=cudart",
+        "The loader finds no file for CUDA's runtime library, cudart.", "*=cudart",
         r"cuda runtime library (?:was )?not found", fix=GET_LIBRARY),
     Message(
-        "A DLL that the module links to is not where Python looks, which is not on PATH, or is "
-        "of another version.",
+        "A DLL that the module links to is missing or has the wrong version. Python does not look "
+        "for it on PATH.",
         "needs:* file:*", r"dll load failed | winerror (?:126|127|193)\b"
         r" | loadlibrary failed with error 126", fix=GET_LIBRARY),
     DAMAGED_FILE,
@@ -150,8 +152,8 @@ MESSAGES = (
         r" | cannot enable executable stack",
         fix="Upgrade the package, or run `patchelf --clear-execstack` on the file."),
     Message(
-        "A library needs a newer nvJitLink than the one that the loader took, which is mostly a "
-        "toolkit's on LD_LIBRARY_PATH.",
+        "A library needs a newer nvJitLink than the one that the loader took. The old copy usually "
+        "comes from a toolkit on LD_LIBRARY_PATH.",
         "*=nvJitLink", r"symbol:? __nvjitlink\w{1,40} | version libnvjitlink\.so",
         fix=DROP_OLD_COPY),
     Message(
@@ -168,18 +170,19 @@ MESSAGES = (
         fix="Install the extension's release for this torch, or build it again."),
     UNMET_VERSION,
     Message(
-        "A library that was loaded is older than the one that its user was built with. Two CUDA "
-        "installs are usually mixed.",
+        "A library that was loaded is older than the one that the program was built with. Usually, "
+        "two CUDA installs are mixed.",
         "needs:* split-family wheel:* mixed-majors",
         r"undefined symbol:? _{0,2}(?:cu|nv)(?!jitlink)\w{1,80}"
         r" | version(?! libnvjitlink) lib(?:cu|nv)\w{1,20}\.so\.\d{1,3}\b", fix=DROP_OLD_COPY),
 
     # CUDA's own errors
     Message(
-        "A call was given an argument that is out of range. That is mostly a fault of the program.",
+        "A call was given an argument that is out of range. That is usually a fault of the "
+        "program.",
         "", r"cuda error: invalid argument", 1, "CUDA_ERROR_INVALID_VALUE cudaErrorInvalidValue"),
     Message(
-        "The GPU's memory is full, of this program's data or of another's. CUDA itself works.",
+        "The GPU's memory is full, with data from this program or another one. CUDA itself works.",
         "", r"cuda (?:error:? )?out of memory | cublas_status_alloc_failed",
         2, "CUDA_ERROR_OUT_OF_MEMORY cudaErrorMemoryAllocation",
         fix="Use smaller batches, or end other processes that `nvidia-smi` lists."),
@@ -224,11 +227,12 @@ MESSAGES = (
         "gpu", r"invalid device ordinal", 101, "CUDA_ERROR_INVALID_DEVICE cudaErrorInvalidDevice",
         fix="Use a GPU's number among the visible ones, which are counted from 0."),
     Message(
-        "The driver cannot read the GPU code. It mostly comes from a newer CUDA than the driver's.",
+        "The driver cannot read the GPU code. The code usually comes from a newer CUDA than the "
+        "driver supports.",
         "kernels:* launch driver-too-old driver-older-than-compiler", r"kernel image is invalid",
         200, "CUDA_ERROR_INVALID_IMAGE cudaErrorInvalidKernelImage", fix=UPGRADE_DRIVER),
     Message(
-        "The package has no code for this GPU. It takes another build of the package.",
+        "The package has no code for this GPU. You need another build of the package.",
         "kernels:* launch", r"no kernel image is available | invalid device function"
         r" | is not compatible with the current pytorch | pytorch no longer supports this gpu",
         209, "CUDA_ERROR_NO_BINARY_FOR_GPU cudaErrorNoKernelImageForDevice",
@@ -247,15 +251,15 @@ MESSAGES = (
         "driver-older-than-compiler kernels:* linker-too-old compile:nvcc link:*",
         r"ptx was compiled with an unsupported toolchain | unsupported \.version \d",
         222, "CUDA_ERROR_UNSUPPORTED_PTX_VERSION cudaErrorUnsupportedPtxVersion",
-        fix="Upgrade what reads the PTX, or use the compiler of an older CUDA release."),
+        fix="Upgrade that driver, linker or ptxas, or use the compiler of an older CUDA release."),
     Message(
-        "The system refused the driver a call, as a sandbox or a container's profile may.",
+        "A system call of the driver was refused, usually by a sandbox or a container.",
         "gpu", r"os call failed or operation not supported",
         304, "CUDA_ERROR_OPERATING_SYSTEM cudaErrorOperatingSystem",
         fix="Allow the sandbox or the container to use /dev/nvidia*."),
     Message(
-        "A function or kernel was not found by its name. As CUDA starts, that points to a driver "
-        "whose files do not belong together.",
+        "A function or kernel was not found by its name. If this happens while CUDA starts, the "
+        "driver's files probably come from different versions.",
         "gpu wrong-driver kernels:*", r"named symbol not found",
         500, "CUDA_ERROR_NOT_FOUND cudaErrorSymbolNotFound",
         fix="Reinstall the driver, and reboot."),
@@ -266,14 +270,14 @@ MESSAGES = (
         f"An assertion in a kernel failed, often for an index out of range. {PROGRAMS_OWN}", "",
         r"device-side assert triggered", 710, "CUDA_ERROR_ASSERT cudaErrorAssert"),
     Message(
-        "A kernel failed as it ran. That is mostly a fault of the program.", "launch",
+        "A kernel failed as it ran. That is usually a fault of the program.", "launch",
         r"unspecified launch failure", 719, "CUDA_ERROR_LAUNCH_FAILED cudaErrorLaunchFailure"),
     Message(
-        "The driver or the GPU does not support the call, as a virtual GPU often does not.",
+        "The driver or the GPU does not support the call. This is common on virtual GPUs.",
         "gpu launch", r"cuda error: operation not supported",
         801, "CUDA_ERROR_NOT_SUPPORTED cudaErrorNotSupported"),
     Message(
-        "A machine with NVSwitch is not ready, mostly because the fabric manager is not running.",
+        "A machine with NVSwitch is not ready, usually because the fabric manager is not running.",
         "gpu=802", r"system not yet initialized",
         802, "CUDA_ERROR_SYSTEM_NOT_READY cudaErrorSystemNotReady",
         fix="Start the fabric manager of the driver's version."),
@@ -291,8 +295,8 @@ MESSAGES = (
         804, "CUDA_ERROR_COMPAT_NOT_SUPPORTED_ON_DEVICE cudaErrorCompatNotSupportedOnDevice",
         fix=REBOOT),
     Message(
-        "The driver failed and did not say why. As CUDA starts, that is mostly a missing or stuck "
-        "nvidia-uvm module, as after a suspend.",
+        "The driver failed and did not say why. If this happens while CUDA starts, the nvidia-uvm "
+        "module is usually missing, or stuck after a suspend.",
         "gpu", r"cuda(?: error)?:? unknown error | gpu(?: error)?:? unknown error",
         999, "CUDA_ERROR_UNKNOWN cudaErrorUnknown",
         fix="Load the nvidia-uvm module again, or reboot."),
@@ -306,8 +310,8 @@ MESSAGES = (
         r" | dnn library initialization failed | cannot load symbol cudnn\w{1,40}",
         fix=DROP_OLD_COPY),
     Message(
-        "NVML does not start, as after an upgrade of the driver without a reboot, or in a "
-        "container that has lost its GPUs.",
+        "NVML does not start. That happens when the driver was upgraded without a reboot, or when "
+        "a container has lost its GPUs.",
         f"{NO_DRIVER} *=nvml", r"failed to initialize nvml(?!: driver/) | cant initialize nvml"
         r" | nvmlinit_v2_\(\) internal assert", fix="Restart the container, or reboot."),
     Message(
@@ -320,7 +324,8 @@ MESSAGES = (
         r"nvjitlink_error_\w{1,30} | error_nvvm_compile | may need newer version of nvjitlink",
         fix="Upgrade nvJitLink to the compiler's release."),
     Message(
-        "nvrtc cannot find the library of its built-in headers, which lies beside it.",
+        "nvrtc cannot find the library of its built-in headers, which should be in the same "
+        "directory.",
         "*=nvrtc", r"nvrtc_error_builtin_operation_failure", fix=GET_LIBRARY),
     Message(
         "The compiler does not know this GPU: its CUDA release is too old, or has dropped it.",
@@ -332,13 +337,13 @@ MESSAGES = (
         r"unsupported (?:gnu|clang|microsoft visual studio) version",
         fix="Install an older C++ compiler, and name it in NVCC_CCBIN."),
     Message(
-        "The nvcc that builds the extension is of another CUDA major than torch.",
+        "The nvcc that builds the extension is for another CUDA major than torch.",
         "*=nvcc shadowed-variable", r"mismatches the version that was used to compile pytorch"
         r" | does not match the version torch was compiled with [\d.]{1,6}, unable",
         fix="Point CUDA_HOME at a toolkit of torch's CUDA major."),
     Message(
-        "A build or a compiler finds no CUDA toolkit, or not its headers. NVIDIA's wheels are not "
-        "laid out as one, which is what `env` is for.",
+        "A build or a compiler finds no CUDA toolkit, or cannot find its headers. NVIDIA's wheels "
+        "are not laid out as a toolkit, but `env` can make one from them.",
         "*=nvcc build:* stale-variable compile:* release",
         r"cuda_home environment variable is not set | nvcc:? (?:command |was )?not found"
         r" | no such file or directory: \S{0,200}nvcc | could not find (?:nvcc|cudatoolkit)"
@@ -363,7 +368,7 @@ MESSAGES = (
         "TensorFlow lacks a CUDA library or cannot see it, and falls back to the CPU.",
         "*=tensorflow", r"cannot dlopen some gpu libraries", fix=GET_LIBRARY, gives_up=True),
     Message(
-        "JAX lacks a CUDA library, or has got an older one than it was built with.",
+        "JAX lacks a CUDA library, or has loaded an older one than it was built with.",
         f"*=jax {NO_DRIVER}", r"unable to initialize backend cuda | outdated cuda installation"
         r" | but jax was built against version | jax plugin configuration error"
         r" | unable to use cuda because of the following"
@@ -386,7 +391,8 @@ MESSAGES = (
         "needs:*", r"undefined symbol: \w{1,80}", is_vague=True,
         fix="Reinstall or rebuild the package against the installed library."),
     Message(
-        "A package's own binary could not be loaded, mostly for lack of a library that it needs.",
+        "A package's own binary could not be loaded, usually because a library that it needs is "
+        "missing.",
         "needs:*", r"failed to load (?:the )?(?:shared|native) librar(?:y|ies)"
         r" | unable to load (?:the )?(?:shared|native) librar(?:y|ies)",
         is_vague=True, fix=GET_LIBRARY),

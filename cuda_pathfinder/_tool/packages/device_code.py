@@ -1,4 +1,9 @@
-"""Reads the GPU code of a package or a binary, and finds the piece that suits a GPU."""
+"""Reads the GPU code of a package or a binary, and finds the piece that suits a GPU.
+
+A cubin runs on GPUs of its own major, from its own minor on. PTX runs on its own GPU and on newer
+ones. Code with the suffix `a` runs only on that very GPU, and code with `f` only on its family. One
+entry that fits is enough, because libraries have kernels that only some GPUs launch.
+"""
 
 from __future__ import annotations
 
