@@ -7,12 +7,16 @@ directory.
 
 import json
 import os
+import re
 import subprocess
 import sys
+import sysconfig
+import venv
+from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
 
 import pytest
+from filelock import FileLock, Timeout
 from support.host import write
 from test_whole_loads import SYSTEM_CUDNN, directory_of
 
@@ -63,15 +67,8 @@ PROGRAMS = {
 }
 # Each fault, and a package that it is sure to break.
 FAULTS = {"none": None, "stub": "torch", "stubs": "drjit", "compat": "torch", "cudnn": "torch"}
-
-
-class Machine(NamedTuple):
-    """The machine with one fault, and the report of plain doctor on it."""
-
-    fault: str
-    directory: Path  # which is first on LD_LIBRARY_PATH
-    environ: dict
-    report: dict
+# JAX would take most of the GPU's memory, and tinygrad would bypass the driver's library.
+SETTINGS = {"XLA_PYTHON_CLIENT_PREALLOCATE": "false", "DEV": "CUDA"}
 
 
 def make_fault(fault, scratch):
@@ -82,6 +79,8 @@ def make_fault(fault, scratch):
     if fault == "compat":
         patterns = ["/usr/local/cuda*/compat", "/usr/local/cuda*/compat/*"]
         return Path(directory_of("libcuda.so.1", patterns))
+    if any(scratch.iterdir()):  # another test has made it
+        return scratch
     if fault == "stub":
         write(scratch / "libcuda.so.1", (stubs / "libcuda.so").read_bytes())
     if fault == "cudnn":
@@ -98,49 +97,70 @@ def run_doctor(environ, saved_as, *arguments):
     return json.loads(done.stdout)
 
 
-def run_program(program, environ, plan=()):
+def run_program(program, environ, python=sys.executable, plan=()):
     """Run a program in a shell, after pasting a plan there."""
-    # The faults are in a variable, and the environment that runs the tests must not be changed.
-    assert all(line.startswith(("export ", "unset ", "eval ", "#")) for line in plan), plan
-    command = ["bash", "-c", "\n".join([*plan, 'exec "$0" "$1"']), sys.executable, program]
+    command = ["bash", "-c", "\n".join([*plan, 'exec "$0" "$1"']), python, program]
     return subprocess.run(command, capture_output=True, text=True, env=environ)
+
+
+def run_after_plan(program, environ, plan, prefix):
+    """Follow a plan in a new environment that sees this one's packages, and spare this one."""
+    assert "install" not in str(plan), "the fault is in a variable, and no package is lacking"
+    venv.create(prefix, symlinks=True)
+    site = next(prefix.glob("lib/python*/site-packages"))
+    write(site / "zz_base.pth", f"import site; site.addsitedir({sysconfig.get_path('purelib')!r})")
+    python = str(prefix / "bin/python")
+    lines = [re.sub(r"\S+(?= -m cuda_pathfinder)", python, line) for line in plan]
+    return run_program(program, environ, python, lines)
 
 
 def list_problems(report):
     return [check for check in report["checks"] if check["status"] == "problem"]
 
 
-@pytest.fixture(scope="module", params=FAULTS)
-def machine(request, tmp_path_factory):
-    fault = request.param
-    directory = make_fault(fault, tmp_path_factory.mktemp("libraries"))
-    entries = filter(None, [str(directory), os.environ.get("LD_LIBRARY_PATH")])
-    environ = {**os.environ, "LD_LIBRARY_PATH": ":".join(entries)}
-    # JAX would take most of the GPU's memory, and tinygrad would bypass the driver's library.
-    environ |= {"XLA_PYTHON_CLIENT_PREALLOCATE": "false", "DEV": "CUDA"}
-    report = run_doctor(environ, tmp_path_factory.mktemp(f"plain-{fault}") / "report.json")
-    return Machine(fault, directory, environ, report)
+@pytest.fixture
+def shared(tmp_path_factory, fault):
+    """A directory for one fault, which all of xdist's workers share."""
+    base = tmp_path_factory.getbasetemp()
+    directory = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / fault
+    (directory / "libraries").mkdir(parents=True, exist_ok=True)
+    return directory
 
 
+@pytest.mark.parametrize("fault", FAULTS)
 @pytest.mark.parametrize("package", PROGRAMS)
-def test_both_verdicts_agree_with_the_program(machine, package, tmp_path):
+def test_both_verdicts_agree_with_the_program(package, fault, shared, tmp_path):
+    with FileLock(shared / "libraries.lock"):
+        directory = make_fault(fault, shared / "libraries")
+    entries = filter(None, [str(directory), os.environ.get("LD_LIBRARY_PATH")])
+    environ = {**os.environ, **SETTINGS, "LD_LIBRARY_PATH": ":".join(entries)}
+
+    # Plain doctor is slow, so the first test to come runs it, and the others go on meanwhile.
+    saved = shared / "plain.json"
+    with suppress(Timeout), FileLock(shared / "plain.lock", timeout=0):
+        if not saved.exists():
+            run_doctor(environ, saved)
     program = write(tmp_path / "program.py", PROGRAMS[package])
-    alone = run_program(program, machine.environ)
-    (tmp_path / f"alone-{machine.fault}-{package}-{alone.returncode}.txt").write_text(alone.stderr)
-    watched = run_doctor(machine.environ, tmp_path / "report.json", "--", sys.executable, program)
-    verdict = next(found for found in machine.report["packages"] if found["name"] == package)
+    alone = run_program(program, environ)
+    (shared / f"{package}.txt").write_text(f"{alone.stderr}\nexit status {alone.returncode}")
+    watched = run_doctor(environ, shared / f"{package}.json", "--", sys.executable, program)
+    with FileLock(shared / "plain.lock"):
+        plain = json.loads(saved.read_text())
+    verdict = next(found for found in plain["packages"] if found["name"] == package)
 
     if alone.returncode == 0:
-        assert FAULTS[machine.fault] != package, "this machine does not have the fault"
+        assert FAULTS[fault] != package, "this machine does not have the fault"
         assert verdict["status"] != "problem", verdict
         assert (watched["observed"]["status"], list_problems(watched)) == (0, [])
         assert watched["plan"] == []
         return
 
-    assert machine.fault != "none", alone.stderr
+    assert fault != "none", alone.stderr
     assert verdict["status"] == "problem", alone.stderr
-    own = [check for check in list_problems(machine.report) if check["id"] in verdict["findings"]]
-    for problems, plan in (own, machine.report["plan"]), (list_problems(watched), watched["plan"]):
-        assert any(str(machine.directory) in problem["message"] for problem in problems), problems
-        fixed = run_program(program, machine.environ, plan)
+    own = [check for check in list_problems(plain) if check["id"] in verdict["findings"]]
+    for problems in own, list_problems(watched):
+        paths = [Path(problem["path"]) for problem in problems if problem["path"]]
+        assert directory.resolve() in [path.parent.resolve() for path in paths], problems
+    for number, plan in enumerate({tuple(plain["plan"]), tuple(watched["plan"])}):
+        fixed = run_after_plan(program, environ, plan, tmp_path / f"env{number}")
         assert fixed.returncode == 0, f"{plan}\n{fixed.stderr}"
