@@ -338,12 +338,23 @@ class DoctorContext:
     def stop_using(self, copy: Candidate) -> Fix | None:
         """Return the fix that takes a copy out of the search, if a variable brought it in."""
         variable = copy.origin.variable
+        if fix := self.stop_preloading(copy):
+            return fix
         if variable == "LD_LIBRARY_PATH":
             directory = copy.install if copy.origin.route == "toolkit" else copy.directory
             return self.drop_from_loader_path(directory)
         if variable != "PATH" and variable in self.target.environ:
             return Fix("unset", variable=variable)
         return None
+
+    def stop_preloading(self, copy: Candidate | None) -> Fix | None:
+        """Return the fix that takes a copy off LD_PRELOAD, where it would beat any other."""
+        entries = self.target.environ.get("LD_PRELOAD", "").replace(":", " ").split()
+        names = {copy.real_path, copy.name, copy.soname} if copy else set()
+        kept = [entry for entry in entries if names.isdisjoint([entry, self.target.fs.real(entry)])]
+        if kept == entries:
+            return None
+        return Fix("set" if kept else "unset", variable="LD_PRELOAD", value=":".join(kept))
 
     def drop_from_loader_path(self, directory: str) -> Fix | None:
         """Return the fix that takes a directory, or else all below it, off LD_LIBRARY_PATH."""

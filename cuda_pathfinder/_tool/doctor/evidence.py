@@ -11,7 +11,7 @@ import re
 from collections.abc import Sequence
 from functools import cached_property
 
-from cuda_pathfinder._catalog import row
+from cuda_pathfinder._catalog import DRIVER, row
 from cuda_pathfinder._tool.observe.errors import EXCEPTION, Error, choose_errors
 from cuda_pathfinder._tool.observe.messages import GPU_GIVEN_UP, NAMED_COMPONENT
 from cuda_pathfinder._tool.observe.observation import MissingLibrary, Observation, identify_library
@@ -29,6 +29,7 @@ GPU_WORDS = re.compile(
 OPEN_EXCEPTIONS = "Exception RuntimeError OSError ImportError AssertionError AttributeError".split()  # noqa: SIM905
 CRASHES = (4, 7, 11)  # SIGILL, SIGBUS and SIGSEGV on Linux
 CRASH_WORDS = re.compile(r"SIG(?:ILL|BUS|SEGV)|Segmentation fault|Bus error|Illegal instruction")
+ABORT = 6
 STOPS = (1, 2, 9, 13, 15)  # the signals by which a user, a pipe or a scheduler ends a job
 
 
@@ -67,21 +68,24 @@ class Evidence:
 
     @property
     def exact_errors(self) -> list[Error]:
-        """Return those errors that count and are known sentences with one meaning."""
-        known = [error for error in self.errors if error.message is not NAMED_COMPONENT]
+        """Return the errors that count and have one known meaning, the fatal ones first."""
+        errors = sorted(self.errors, key=self._is_fatal, reverse=True)
+        known = [error for error in errors if error.message is not NAMED_COMPONENT]
         return [error for error in known if not error.message.is_vague]
 
     @cached_property
     def misses(self) -> list[MissingLibrary]:
         """Return the libraries whose absence may have caused the failure.
 
-        Those that the errors name come first. Where they name none, a miss counts if the failure
-        is about the GPU, or if it followed the miss at once.
+        Those that the errors name come first. Where they name no part of CUDA, a miss counts if
+        the failure is about the GPU, or if it followed the miss at once.
         """
         if not self.may_be_cudas or self.is_self_explaining:
             return []
         misses = self.observation.not_found
-        if named := list(filter(self.is_named, misses)):
+        named = list(filter(self.is_named, misses))
+        blamed = [error.component for error in self.errors if self._is_fatal(error)]
+        if named or any(part and part.kind != "library" for part in blamed):
             return named
         return list(filter(self._is_suspect, misses))
 
@@ -94,12 +98,12 @@ class Evidence:
     def _is_suspect(self, miss: MissingLibrary) -> bool:
         artifact = identify_library(miss.name)
         loaded = [identify_library(library.name) for library in self.observation.loaded]
-        if (
-            not artifact
-            or artifact in loaded
-            or (artifact.is_part_of_driver and artifact.name != "cuda")
-        ):
+        if not artifact or (artifact.is_part_of_driver and artifact is not DRIVER):
             return False
+        if artifact in loaded:  # under another name, which is no help to C code that then aborts
+            return miss.is_last and _find_signal(self.observation.status or 0) == ABORT
+        if artifact is DRIVER:  # whatever the error says, nothing runs on a GPU without it
+            return miss.is_last or self._names_the_gpu
         if artifact in OPTIONAL_LIBRARIES:
             return miss.is_last and not self.errors
         # An exact error that the program has ended with says which libraries can be at fault.
@@ -115,7 +119,8 @@ class Evidence:
         return miss.is_last or (self._names_the_gpu and bool(is_basic))
 
     def _is_fatal(self, error: Error) -> bool:
-        return error.text.rpartition("/")[2] in self._ending
+        words = error.subject if error.message is NAMED_COMPONENT else error.text
+        return words.rpartition("/")[2] in self._ending
 
     def _is_harmless(self, error: Error) -> bool:
         """Return whether an error is about a library that programs do without, and is not fatal."""

@@ -53,6 +53,8 @@ def supply_missing(context: DoctorContext, package: InstalledPackage) -> Fixes:
     for outcome in package.missing:
         if outcome in uncached:
             fixes.append(LDCONFIG)
+        elif fix := context.stop_preloading(outcome.default):
+            fixes.append(fix)
         elif fix := _repair(context, outcome) or _install(context, package, outcome):
             fixes.append(fix)
             # A plugin gets its variable once the planner sees where the wheel will lie.

@@ -284,7 +284,7 @@ def _list_name_patterns(components: tuple[Artifact, ...]) -> list[tuple[Artifact
     """Return a pattern for each way in which an error may name a component."""
     patterns = [(RUNTIME_HEADERS, variable.lower()) for variable in HOME_VARIABLES]
     patterns.append((row("cudnn"), r"libcudnn_\w+\.so(?:\.\d+)*"))
-    patterns.append((row("cccl", "headers"), r"nv/target"))
+    patterns += [(row("cccl", "headers"), r"nv/target"), (RUNTIME_HEADERS, "cuda headers")]
     # The longest name comes first, so that cuda_runtime.h is not taken for a sibling of cuda.h.
     for component in sorted(components, key=lambda component: -len(component.file)):
         name = component.file.lower().replace(".", r"\.")
@@ -302,10 +302,10 @@ def _list_name_patterns(components: tuple[Artifact, ...]) -> list[tuple[Artifact
 
 
 def _find_library(name: str) -> Artifact | None:
-    """Return the catalogue's row for a library's file name, or for a bare name such as nvrtc."""
+    """Return the catalogue's row for a library's file name, or for a name like nvrtc or -lcuda."""
     if "." in name:
         return find_library_row(name, windows=name.lower().endswith(".dll"))
-    return find_row(name)
+    return find_row(name.removeprefix("-l"))
 
 
 def _find_cuda_major(text: str) -> int | None:

@@ -128,8 +128,10 @@ MESSAGES = (
         f"{NO_DRIVER} needs:*=libcuda.so", r"found no nvidia driver"
         r" | cuda driver library cannot be"
         r" | could not find cuda drivers | couldnt communicate with the nvidia driver"
-        r" | driver not loaded | cannot find -lcuda\b | nvidia-smi:? (?:command )?not found",
-        fix=GET_DRIVER),
+        r" | driver not loaded | nvidia-smi:? (?:command )?not found", fix=GET_DRIVER),
+    Message(
+        "The linker finds no libcuda.so. A container mostly has the driver only as libcuda.so.1.",
+        "build:* driver", r"cannot find (-lcuda)\b", fix=GET_TOOLKIT),
     Message(
         "Docker cannot give a container GPUs, since the host lacks NVIDIA's Container Toolkit. "
         "doctor cannot check that.",

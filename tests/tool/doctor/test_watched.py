@@ -181,6 +181,56 @@ def test_what_a_build_cannot_see_gets_env(machine, error, name):
     assert "cuda_pathfinder env" in report.plan[-1]
 
 
+def test_a_driver_that_lies_off_the_loaders_path_is_not_called_missing(host):
+    use_own_python(host)
+    mounted = gpu(host, directory="cuda/lib64").parent
+    host.set(CUDA_PATHFINDER_PIN_CUDA=mounted)
+    report = watch(host, PROBE("libcuda.so.1") + "raise RuntimeError('Found no NVIDIA driver')")
+    pick(report.checks, "needs:libcuda.so.1", "problem", mounted)
+    assert report.plan
+
+
+def test_an_abort_for_want_of_the_drivers_bare_name(machine):
+    directory = machine.environ["LD_LIBRARY_PATH"]
+    report = watch(machine, LOAD("libcuda.so.1") + PROBE("libcuda.so") + "import os; os.abort()")
+    assert f"ln -s libcuda.so.1 {directory}/libcuda.so" in str(report.plan)
+
+
+def test_linking_to_the_driver_with_no_toolkit_installs_what_env_needs(host):
+    use_own_python(host)
+    host.set(LD_LIBRARY_PATH=gpu(host).parent)
+    plan = host.cli("explain", "ld: cannot find -lcuda", status=None).stdout
+    assert "nvidia-cuda-runtime" in plan.rpartition(" env")[0], plan
+
+
+def test_a_list_in_cuda_home(machine):
+    home = toolkit(machine, "cuda", "12.9.86")
+    machine.set(CUDA_HOME=f":{home}")
+    report = watch(machine, "import os; open(os.environ['CUDA_HOME'] + '/bin/nvcc')")
+    assert report.plan[0] == f"export CUDA_HOME={home}"
+
+
+def test_a_preloaded_copy_that_lacks_a_symbol_is_taken_off_ld_preload(machine):
+    old = toolkit(machine, "old", "12.1.105", ["nvJitLink"]) / "lib64/libnvJitLink.so.12"
+    package(machine, "app", "libnvJitLink.so.12", imports=["__nvJitLinkCreate_12_9"])
+    machine.set(LD_PRELOAD=old)
+    report = watch(machine, "import app")
+    assert report.plan == ["unset LD_PRELOAD"]
+
+
+@pytest.mark.parametrize(
+    ("error", "name"),
+    [
+        ("Failed to find CUDA headers. Install them or set CUDA_PATH", "cuda_runtime.h"),
+        ("libdevice not found at ./libdevice.10.bc", "libdevice.10.bc"),
+    ],
+)
+def test_a_file_that_the_error_names_is_blamed_and_no_earlier_miss(machine, error, name):
+    report = watch(machine, PROBE("libcublas.so.12") + f"raise RuntimeError({error!r})")
+    assert report.problems == [f"build:{name}", "command"]
+    assert "cublas" not in str(report.plan)
+
+
 def test_the_files_of_a_command_that_crashes_are_verified(machine):
     binary = package(
         machine, "fast", "libcudart.so.12", runpath="$ORIGIN/../nvidia/cuda_runtime/lib"

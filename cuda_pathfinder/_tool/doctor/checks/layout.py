@@ -197,6 +197,9 @@ def check_variables(context: DoctorContext) -> Iterator[Finding]:
         if not toolkit:
             case = "empty" if find_paths_in(context.target, path) else "gone"
             yield warn(f"stale-variable.{case}").with_fixes([unset])
+        elif os.pathsep in path:  # as `export CUDA_HOME=$CUDA_HOME:/opt/cuda` leaves it
+            fix = Fix("set", variable=name, value=toolkit[0].install)
+            yield warn("stale-variable.list").with_fixes([fix])
         elif used and _is_of_another_release(toolkit, used):
             # `env` sets the variables that build tools read, and CUDA_ROOT is not one of them.
             fix = unset if name == "CUDA_ROOT" else EVALUATE_ENV

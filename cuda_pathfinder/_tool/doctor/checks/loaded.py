@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import os
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
@@ -126,9 +124,7 @@ def _avoid(
 ) -> Fix | None:
     """Return the fix after which a program gets a better copy than the one that it has loaded."""
     if library.why == "LD_PRELOAD":
-        entries = re.split("[ :]", context.target.environ.get("LD_PRELOAD", ""))
-        kept = ":".join(entry for entry in entries if os.path.basename(entry) != library.name)
-        return Fix("set" if kept else "unset", variable="LD_PRELOAD", value=kept)
+        return context.stop_preloading(copy)
     if copy.fault and copy.package:
         return context.advice.repair(copy)
     # Other packages may need the rest of that directory, so the better copy goes before it.

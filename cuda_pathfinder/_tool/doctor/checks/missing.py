@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from cuda_pathfinder import _model
 from cuda_pathfinder._catalog import PARTS, Artifact, find_library_row, find_row, row
 from cuda_pathfinder._gpu.fit import fits
-from cuda_pathfinder._model import Requirement
+from cuda_pathfinder._model import Candidate, Requirement
 from cuda_pathfinder._tool.env import selection
 from cuda_pathfinder._tool.fix.fixes import Fix
 from cuda_pathfinder._tool.observe.errors import Error
@@ -30,7 +30,7 @@ from .needs import note_wrong_copies
 
 SAYS_IT_IS_MISSING = re.compile(
     r"no such|not (be )?(found|find|set|exist|installed|recognized)|can(no)?t (find|open)"
-    r"|couldnt find|unable to (find|locate)|missing|not open",
+    r"|couldnt find|(unable|failed) to (find|locate)|missing|not open",
     re.IGNORECASE,
 )
 
@@ -119,7 +119,17 @@ def _judge_miss(
     if not link or context.target.loader.find(name, None):
         return None
     finding = replace(finding, kind="needs.named-unseen", facts={"asker": asker, "copy": copy})
-    return finding.with_fixes([None if artifact.is_part_of_driver else link])
+    fix = _name_driver(context, copy, name) if artifact.is_part_of_driver else link
+    return finding.with_fixes([fix])
+
+
+def _name_driver(context: DoctorContext, copy: Candidate, name: str) -> Fix:
+    """Return the fix after which the loader finds a driver's library under its bare name."""
+    target, path = context.target, os.path.join(copy.directory, name)
+    if target.fs.exists(path):  # as on WSL, where ld.so.cache lists only the soname
+        return Fix.of_loader_path([copy.directory, target.environ.get("LD_LIBRARY_PATH")])
+    command = ("ln", "-s", copy.soname, path)
+    return Fix("run", command=command, needs_root=True, purpose=f"Give the driver the name {name}")
 
 
 def _judge_soname(
@@ -158,15 +168,18 @@ def _judge_soname(
     return note_wrong_copies(finding, unseen).with_fixes(fixes)
 
 
-def judge_tools(context: DoctorContext, errors: Iterable[Error]) -> Iterator[Finding]:
-    """Yield a finding for each program, header, `-l` or CUDA_HOME that a build could not see."""
+def judge_tools(context: DoctorContext, errors: Sequence[Error]) -> Iterator[Finding]:
+    """Yield a finding for each program, file, `-l` or CUDA_HOME that a build could not see."""
     for error in errors:
         name, component = error.subject, error.component
         if not (component and SAYS_IT_IS_MISSING.search(error.text)):
             continue
+        name = component.file if " " in name else name  # as for "CUDA headers"
         if name.isupper():  # a variable, which has to name a toolkit with a compiler
+            if any(other.text == error.text and not other.subject.isupper() for other in errors):
+                continue  # the line says what is missing, and only suggests the variable
             component = selection.NVCC
-        is_for_a_build = component.kind in ("binary", "headers") or name.startswith("-l")
+        is_for_a_build = component.kind in ("binary", "headers", "bitcode") or name.startswith("-l")
         if not is_for_a_build or _is_in_sight(context, component, name):
             continue
         copy = context.resolved.chosen.get(component)
@@ -174,7 +187,10 @@ def judge_tools(context: DoctorContext, errors: Iterable[Error]) -> Iterator[Fin
             continue
         kind = "build.unseen" if copy else "build.missing"
         finding = report(kind, "problem", name, found=copy or "")
-        if fixes := _supply_tool(context, component):
+        if component.kind == "bitcode":  # each compiler has a setting of its own for that
+            install = None if copy else context.advice.install(component, context.resolved.release)
+            yield finding.with_note("name-toolkit").with_fixes([install])
+        elif fixes := _supply_tool(context, component):
             yield finding.with_fixes(fixes)
         else:
             yield finding.with_note("get-toolkit", major=context.resolved.release[:1])
@@ -201,7 +217,10 @@ def _supply_tool(context: DoctorContext, component: Artifact) -> Fixes:
     fixes: Fixes = []
     if component is selection.NVCC and not selection.has_a_compiler(context.resolved):
         fixes += selection.install_matching_set(context.advice, members, release) or [None]
-    elif not (copy in members or component.is_part_of_driver):
+    elif component.is_part_of_driver:  # `env` has the link name, once it has a toolkit to make
+        if not any(member.artifact.package.toolkit for member in members):
+            fixes.append(context.advice.install(row("cudart"), release))
+    elif copy not in members:
         fixes.append(context.advice.install(component, release))
     elif copy and component.kind == "headers":  # a plain C compiler does not read CUDA_HOME
         entries = filter(None, (copy.path, context.target.environ.get("CPATH")))

@@ -70,6 +70,8 @@ def _check_missing(context: DoctorContext, package: InstalledPackage) -> Finding
     uncached = list_uncached(context, package)
     others = [outcome for outcome in package.missing if outcome not in uncached]
     kind = "needs.missing" if others else "needs.uncached"
+    if others and all(context.stop_preloading(outcome.default) for outcome in others):
+        kind = "needs.preloaded"
     finding = _report_outcomes(package, kind, status, others or uncached)
     if others and uncached:
         finding = finding.with_note("also-uncached", names=list(map(wanted_name, uncached)))

@@ -27,6 +27,9 @@ def is_predictable(context: DoctorContext, fixes: Sequence[Fix]) -> bool:
     # For another CUDA, conda's solver replaces every package that is built for this one.
     if any(is_different(fix.release, release) for fix in fixes):
         return False
+    # The examined Python has loaded what is on LD_PRELOAD, and an overlay cannot unload that.
+    if "LD_PRELOAD" in context.target.environ and any(f.variable == "LD_PRELOAD" for f in fixes):
+        return False
     return any(fix.packages or fix.variable or fix.is_enable for fix in fixes)
 
 

@@ -72,6 +72,7 @@ FINDINGS = {
         "{package} may load {libraries} by itself, which the loader does not find. Only a run can "
         "tell"
     ),
+    "needs.preloaded": "{package} needs {libraries}, but LD_PRELOAD gives it the wrong copy",
     "needs.named-met": "A program that asks the loader for {library} gets it",
     "needs.named-missing": "{asker} asks the loader for {library}, which is not installed",
     "needs.named-by-path": "{asker} opens {path}, which does not exist",
@@ -117,6 +118,7 @@ FINDINGS = {
     ),
     "split-family.loaded": "The loaded parts of cuDNN are in {directories}",
     "stale-variable.gone": "{variable} is '{path}', which does not exist",
+    "stale-variable.list": "{variable} is '{path}', but build tools read it as one directory",
     "stale-variable.empty": "{variable} is '{path}', which holds no CUDA",
     "shadowed-variable.other": (
         "{variable} is '{path}', but Python gets {used}, so build tools use another CUDA"
@@ -301,7 +303,11 @@ NOTES = {
     ),
     "no-options": "No extra or optional group was included",
     "last-error": "Its last error is: {error}",
-    "usually": "{meaning}",
+    "usually": "Such an error usually means this: {meaning}",
+    "name-toolkit": (
+        "Give the program a toolkit's directory, such as the CUDA_HOME of `cuda-pathfinder env`. "
+        "Most read that variable, and XLA reads XLA_FLAGS=--xla_gpu_cuda_data_dir=DIRECTORY"
+    ),
     "not-cudas": "Nothing that was seen points to CUDA",
     "not-named": "The error does not name that library, so the cause may be another",
     "command-must-set": "The command sets {name} itself, so change it there, to '{value}'",
