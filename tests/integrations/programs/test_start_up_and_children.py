@@ -71,7 +71,8 @@ def test_a_python_is_helped_whatever_state_it_inherits(host, setup):
 
 
 @pytest.mark.parametrize("method", ["fork", "spawn", "forkserver"])
-def test_the_workers_of_a_pool_are_helped(host, method):
+def test_the_workers_of_a_pool_are_helped(host, method, tmp_path_factory):
+    host.set(TMPDIR=tmp_path_factory.mktemp("short"))  # a socket's path has at most 107 bytes
     pool = f"multiprocessing.get_context({method!r}).Pool(3)"
     program = f"import multiprocessing, os\nwith {pool} as pool:\n"
     program += f"    print(pool.map(exec, [{OPEN_CUBLAS!r}]), pool.map(os.system, ['true']))"

@@ -87,7 +87,7 @@ def test_the_active_environment_is_examined_served_and_repaired(
     assert report["environment"]["prefix"] == str(host.prefix)
     statuses = {each["id"]: each["status"] for each in report["checks"]}
     assert (statuses["needs:app"], statuses["link:nvrtc"]) == ("problem", "ok")
-    assert ("frames" in done.stdout) == (kind == "3.8")
+    assert ("requirements:frames" in statuses) == (kind == "3.8")
 
     assert "libnvrtc.so.12" in call(python, "-c", "import app").stderr
     assert kit("enable").returncode == 1
