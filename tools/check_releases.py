@@ -2,10 +2,10 @@
 
     python tools/check_releases.py
 
-It asks pip's index for versions, and downloads no wheel. Two facts are only inside wheels: torch's
-builds, and the GPUs that nvrtc knows. To compare those too, first install the newest `torch` and
-`nvidia-cuda-nvrtc` beside this package. The names of GPU models and the download sizes are not
-compared. Once the tables agree, set their LAST_CHECKED.
+It asks pip for versions and uv for requirements, and downloads no wheel. Two facts are only inside
+wheels: torch's builds, and the GPUs that nvrtc knows. To compare those too, first install the
+newest `torch` and `nvidia-cuda-nvrtc` beside this package. The names of GPU models and the download
+sizes are not compared. Once the tables agree, set their LAST_CHECKED.
 """
 
 from __future__ import annotations
@@ -16,7 +16,7 @@ import json
 import re
 import subprocess
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -84,6 +84,22 @@ def compare_torch() -> Iterator[str]:
                 yield f"{name} {wanted}, for torch {format_version(version)}, is not published"
 
 
+def compare_pypi_torch(versions: Iterable[Version]) -> Iterator[str]:
+    """Yield each version of torch whose wheel on PyPI requires another CUDA than the table says."""
+    for version in versions:
+        command = [sys.executable, "-m", "uv", "pip", "compile", "-", "--no-annotate"]
+        command += ["--python-version", f"3.{releases.TORCH_RELEASES[version[:2]][1]}"]
+        command += ["--python-platform", "x86_64-manylinux_2_39"]
+        wanted = f"torch=={format_version(version)}"
+        done = subprocess.run(command, input=wanted, capture_output=True, text=True)
+        if not (runtime := re.search(r"(?m)^nvidia-cuda-runtime(?:-cu\d+)?==(.+)", done.stdout)):
+            raise SystemExit(f"uv finds no CUDA runtime for {wanted}\n{done.stderr}")
+        actual = parse_version(runtime[1])[:2]
+        listed = [cuda for last, cuda in releases.CUDA_OF_PYPI_TORCH.items() if version[:2] <= last]
+        if listed[:1] != [actual]:
+            yield f"CUDA_OF_PYPI_TORCH should give {actual} for {wanted}"
+
+
 def compare_torch_builds(source: str) -> Iterator[str]:
     """Yield each build that the source of torch.cuda lists, and that we lack or have otherwise."""
     if not (table := re.search(r"(?ms)^PYTORCH_RELEASES_CODE_CC\b[^=]*= (\{.*?^\})", source)):
@@ -111,6 +127,8 @@ def compare_gpus(nvrtc: ctypes.CDLL, release: Version) -> Iterator[str]:
 def main() -> int:
     print(f"The tables were last checked on {releases.LAST_CHECKED}")
     differences = [*compare_cuda(), *compare_products(), *compare_torch()]
+    last_patches = [(*release, row[0]) for release, row in releases.TORCH_RELEASES.items()]
+    differences += compare_pypi_torch(last_patches)
     if (torch := find_spec("torch")) and torch.origin:
         source = (Path(torch.origin).parent / "cuda/__init__.py").read_text("utf-8")
         differences += compare_torch_builds(source)

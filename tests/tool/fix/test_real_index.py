@@ -16,6 +16,8 @@ from support.index import split_chains
 from support.mirror import Terminal
 from uv import find_uv_bin
 
+from cuda_pathfinder._catalog.releases import CUDA_OF_PYPI_TORCH
+
 pytestmark = [pytest.mark.real, pytest.mark.frameworks]
 TORCH_12, TORCH_13 = frameworks.TORCH_12, frameworks.TORCH_13
 
@@ -71,6 +73,13 @@ def test_the_torch_for_an_old_driver_or_gpu_exists_with_its_companions(host):
         ("T4", "470", "2.7.1"),
     ]:
         assert dry_run(terminal, gpu, driver)["torch"] == torch
+
+
+def test_the_table_has_the_cuda_of_torch_on_pypi(monkeypatch):
+    compare = runpy.run_path(str(PROJECT / "tools/check_releases.py"))["compare_pypi_torch"]
+    assert list(compare([(2, 5, 1), (2, 16, 0)])) == []
+    monkeypatch.setitem(CUDA_OF_PYPI_TORCH, (2, 6), (12, 1))
+    assert list(compare([(2, 5, 1)])) == ["CUDA_OF_PYPI_TORCH should give (12, 4) for torch==2.5.1"]
 
 
 def test_the_table_has_the_builds_that_torchs_source_lists():
