@@ -16,7 +16,7 @@ from cuda_pathfinder._catalog import ARTIFACTS, Artifact, find_library_row
 from cuda_pathfinder._catalog.packages import MAJORS
 from cuda_pathfinder._catalog.releases import RELEASES
 from cuda_pathfinder._formats import FormatError, Image
-from cuda_pathfinder._model import Fault
+from cuda_pathfinder._model import Fault, cached
 from cuda_pathfinder._target import Target
 from cuda_pathfinder._target.distributions import Distribution
 from cuda_pathfinder._target.filesystem import SEP, FileSystem
@@ -40,12 +40,12 @@ class OverlayFileSystem(FileSystem):
         super().__init__(base.root, base.windows)
         self._base = base
         self._arch = arch
+        self.unreadable = base.unreadable
         self.is_impatient = base.is_impatient
         # Each key is a path whose directory has its links resolved.
         self._hidden: set[str] = set()
-        self._sizes: dict[str, int] = {}  # of the assumed files
-        self._contents: dict[str, bytes] = {}  # of the few of them whose contents are known
-        self._entries: dict[str, set[str]] = {}  # of the directories above them
+        self._files: dict[str, tuple[int, bytes]] = {}  # the size, and the contents if known
+        self._entries: dict[str, set[str]] = {}  # of the directories above those files
 
     def hide(self, path: str) -> None:
         """Take away a file or a directory. Like `assume`, this must precede any reading."""
@@ -54,7 +54,7 @@ class OverlayFileSystem(FileSystem):
     def assume(self, path: str, size: int = 1, contents: bytes = b"") -> None:
         """Add a file that is whole, and the directories above it."""
         path = self._key(path)
-        self._sizes[path], self._contents[path] = size, contents
+        self._files[path] = size, contents
         while (parent := os.path.dirname(path)) != path:
             self._hidden.discard(path)
             self._entries.setdefault(parent, set()).add(os.path.basename(path))
@@ -73,11 +73,13 @@ class OverlayFileSystem(FileSystem):
         real = self.real(path)
         if real in self._hidden:
             return FileNotFoundError()
-        if real in self._sizes:
-            return _make_status(real, stat.S_IFREG, self._sizes[real])
-        if real in self._entries and not self._base.exists(path):
-            return _make_status(real, stat.S_IFDIR, 0)
-        return self._base.status(path)
+        if real not in self._files and (real not in self._entries or self._base.exists(path)):
+            return self._base.status(path)
+        kind, size = (
+            (stat.S_IFREG, self._files[real][0]) if real in self._files else (stat.S_IFDIR, 0)
+        )
+        fields = kind | 0o755, hash(real), -1, 1, 0, 0, size, 0, 0, 0
+        return os.stat_result(fields, {"st_mtime_ns": 0})
 
     def has_entry(self, path: str) -> bool:
         """Return whether there is an entry of this name, if only a dangling link."""
@@ -85,43 +87,26 @@ class OverlayFileSystem(FileSystem):
 
     def link_target(self, path: str) -> str:
         """Return what a symbolic link holds, unless it has been hidden or replaced."""
-        is_changed = self.is_hidden(path) or self._key(path) in self._sizes
+        is_changed = self.is_hidden(path) or self._key(path) in self._files
         return "" if is_changed else self._base.link_target(path)
 
+    @cached
     def names(self, directory: str) -> Collection[str]:
         """Return the entries of a directory, in no order."""
-        key = self.identity(directory)
-        if key not in self._names:
-            real = self.real(directory)
-            names = {*self._base.names(directory), *self._entries.get(real, ())}
-            self._names[key] = [name for name in names if real + SEP + name not in self._hidden]
-            self.unreadable.update(self._base.unreadable)
-        return self._names[key]
-
-    def subdirectories(self, directory: str) -> list[str]:
-        """Return the names of the directories in a directory, without those that are links."""
-        real, below = self.real(directory), self._base.subdirectories(directory)
-        names = self.names(directory)
-        return [name for name in names if name in below or real + SEP + name in self._entries]
+        real = self.real(directory)
+        names = {*self._base.names(directory), *self._entries.get(real, ())}
+        return [name for name in names if real + SEP + name not in self._hidden]
 
     def parse(self, path: str, reader: Callable[[BinaryIO, int], T]) -> T | FormatError | OSError:
         """Return what a reader makes of a file. An assumed one without contents cannot be read."""
-        if contents := self._contents.get(self.real(path)):
-            return reader(io.BytesIO(contents), len(contents))
-        if self.real(path) in self._sizes or not self.exists(path):
-            return FileNotFoundError()
-        return self._base.parse(path, reader)
+        if self.real(path) not in self._files and self.exists(path):
+            return self._base.parse(path, reader)
+        _, contents = self._files.get(self.real(path), (0, b""))
+        return reader(io.BytesIO(contents), len(contents)) if contents else FileNotFoundError()
 
     def assumed_image(self, path: str) -> Image | None:
         """Return a whole image that links to nothing, if the file is only assumed."""
-        if self.real(path) in self._sizes:
-            return Image(self._arch, shared=True)
-        return self._base.assumed_image(path) if self.exists(path) else None
-
-
-def _make_status(path: str, kind: int, size: int) -> os.stat_result:
-    fields = kind | 0o755, hash(path), -1, 1, 0, 0, size, 0, 0, 0
-    return os.stat_result(fields, {"st_mtime_ns": 0})
+        return Image(self._arch, shared=True) if self.real(path) in self._files else None
 
 
 def apply_packages(target: Target, fixes: Iterable[Fix]) -> OverlayFileSystem:
@@ -161,8 +146,6 @@ def assume_wheel(target: Target, fs: OverlayFileSystem, site: str, name: str, ve
 
 def _remove_wheel(target: Target, fs: OverlayFileSystem, wheel: Distribution) -> None:
     fs.hide(wheel.dist_info)
-    for name in target.fs.names(wheel.dist_info):
-        fs.hide(os.path.join(wheel.dist_info, name))
     for entry in metadata_of(target).record(wheel) or ():
         fs.hide(os.path.join(wheel.site, *entry.file.split("/")))
 
@@ -171,8 +154,7 @@ def _reinstall_wheel(target: Target, fs: OverlayFileSystem, wheel: Distribution)
     """Make its damaged files whole. The others stay, since they tell more than assumed ones."""
     record = metadata_of(target).record(wheel) or ()
     sizes = {os.path.join(wheel.site, *entry.file.split("/")): entry.size for entry in record}
-    paths = sizes or _files_of_wheel(target, wheel.site, wheel.name, wheel.version)
-    for path in paths:
+    for path in sizes or _files_of_wheel(target, wheel.site, wheel.name, wheel.version):
         size = sizes.get(path, "")
         if fs.is_hidden(path) or _is_damaged(target, path, size):
             fs.assume(path, int(size) if size.isdecimal() and len(size) < 20 else 1)
@@ -188,8 +170,11 @@ def _is_damaged(target: Target, path: str, size: str) -> bool:
 
 def _site_for_new_wheels(target: Target) -> str:
     sites, prefixes = target.distributions.sites, tuple(target.interpreter.prefixes[:1])
-    ranked = sorted(sites, key=lambda site: (site.endswith("-packages"), site.startswith(prefixes)))
-    return ranked[-1] if ranked else os.devnull
+    return max(
+        reversed(sites),
+        key=lambda site: (site.endswith("-packages"), site.startswith(prefixes)),
+        default=os.devnull,
+    )
 
 
 def _contents_of_wheel(name: str) -> tuple[list[Artifact], int]:
@@ -205,13 +190,13 @@ def _files_of_wheel(target: Target, site: str, name: str, version: str) -> Itera
     for artifact in artifacts:
         package = artifact.package
         release = parse_version(version)[:2] if package.numbered_like_cuda else (major,)
-        if not (release and package.wheel_for(release)):
-            continue
-        if package.directories:
-            directory = package.directories[-1 if target.windows else 0]
-        else:
-            directory = f"{wheel_directory(package, major)}/{_directory_of(target, artifact)}"
-        for file in _file_names(target, artifact, release):
+        usual = f"{wheel_directory(package, major)}/{_directory_of(target, artifact)}"
+        directory = (package.directories or [usual])[-1 if target.windows else 0]
+        if (
+            release
+            and package.wheel_for(release)
+            and (file := _name_file(target, artifact, release))
+        ):
             yield os.path.join(site, *f"{directory}/{file}".split("/"))
 
 
@@ -228,22 +213,19 @@ def _apply_conda_package(target: Target, fs: OverlayFileSystem, wanted: Wanted, 
         fs.assume(os.path.join(prefix, "conda-meta", f"{wanted.name}-{version}-0.json"))
     root = os.path.join(prefix, "Library") if target.windows else prefix
     for artifact in artifacts:
-        for file in _file_names(target, artifact, release):
-            path = os.path.join(root, _directory_of(target, artifact), *file.split("/"))
-            if _is_damaged(target, path, ""):
-                fs.assume(path)
+        file = _name_file(target, artifact, release)
+        path = os.path.join(root, _directory_of(target, artifact), *file.split("/"))
+        if file and _is_damaged(target, path, ""):
+            fs.assume(path)
 
 
 def _choose_version(artifacts: list[Artifact], major: int, specifier: str) -> str:
     """Return the version that an installer would take: the newest that is known to exist."""
-    if not artifacts:
-        return newest_version(specifier, [(LARGE,)])
-    if artifacts[0].package.numbered_like_cuda:
+    if artifacts and artifacts[0].package.numbered_like_cuda:
         return newest_version(specifier, [known for known in RELEASES if known[0] == major])
-    versions = versions_of(artifacts[0], major)
-    if not versions:
-        return newest_version(specifier, [(LARGE,)])
-    return newest_version(f"{specifier},<{format_version(versions[1])}", [])
+    if artifacts and (versions := versions_of(artifacts[0], major)):
+        return newest_version(f"{specifier},<{format_version(versions[1])}", [])
+    return newest_version(specifier, [(LARGE,)])
 
 
 def _directory_of(target: Target, artifact: Artifact) -> str:
@@ -251,16 +233,15 @@ def _directory_of(target: Target, artifact: Artifact) -> str:
     return "bin" if is_a_dll else DIRECTORIES.get(artifact.kind, "lib")
 
 
-def _file_names(target: Target, artifact: Artifact, release: Version) -> list[str]:
-    """Return the one name that an artifact has in a CUDA release, or none if it is not made."""
-    if not is_made(artifact, release, target.interpreter.arch):
-        return []
-    if target.windows and artifact.linux_only:
-        return []
+def _name_file(target: Target, artifact: Artifact, release: Version) -> str:
+    """Return the file name that an artifact has in a CUDA release, or "" if it is not made."""
+    is_for_the_system = not (target.windows and artifact.linux_only)
+    if not (is_for_the_system and is_made(artifact, release, target.interpreter.arch)):
+        return ""
     if artifact.name == "nvrtc-builtins":  # which is named for the very release
         numbers = format_version(release)
         dll = f"{artifact.dll}64_{numbers.replace('.', '')}.dll"
-        return [dll if target.windows else f"lib{artifact.file}.so.{numbers}"]
+        return dll if target.windows else f"lib{artifact.file}.so.{numbers}"
     names = artifact.file_names(target.windows)
     of_the_major = [name for name in names if release[:1] in artifact.list_majors_with(name)]
-    return (of_the_major or names)[:1]
+    return next(iter(of_the_major or names), "")
