@@ -26,7 +26,7 @@ def read_text(path: str) -> str:
 
 def parse_report(text: str) -> dict[str, Any]:
     """Return the object that `doctor --json` has printed, or raise ValueError."""
-    report: dict[str, Any] = json.loads(text)
+    report: dict[str, Any] = json.loads(text) if text.lstrip().startswith("{") else {}
     if not {"checks", "packages", "environment"} <= set(report):
         raise ValueError("it is not a report of `doctor --json`")
     if report["schema"] != 1:

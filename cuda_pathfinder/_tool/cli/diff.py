@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from argparse import Namespace
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import groupby
 from typing import Any, NamedTuple
 
@@ -17,25 +17,12 @@ from cuda_pathfinder.integrations.sentences import describe_gpus
 from .doctor_text import wrap
 from .terminal import print_json, say, say_paragraph
 
-FINDING, VERSION, ENDING = "finding", "version of", "the command's"
+FINDING, VERSION, VARIABLE, ENDING = "finding", "version of", "variable", "the command's"
 EXPLAINS, FAULTS, OTHERS = HEADINGS = "Likely causes", "Findings", "Other differences"
-IS_FAULT = re.compile(r"\b(problem|warning): ")
+FAULT = re.compile(r"\b(problem|warning): ")
 SITE_PACKAGES = re.compile(r"\$PREFIX/lib(64)?/python[\d.]+t?/(site|dist)-packages")
 
-Topics = dict[str, dict[str, str]]  # for each topic that a report has, values by name
-
-
-class SavedReport(NamedTuple):
-    """What a saved report says, as text that can be compared."""
-
-    topics: Topics
-    prefix: str
-    is_old: bool  # it comes from the first release, which worded its findings in other ways
-
-    def generalise(self, value: str) -> str:
-        """Return a value without the location of the environment."""
-        value = re.sub(rf"(?<![\w./-]){re.escape(self.prefix)}(?![\w-]|\.\w)", "$PREFIX", value)
-        return SITE_PACKAGES.sub("site-packages", value)
+Topics = dict[str, dict[str, set[str]]]  # for each topic that a report has, the values by name
 
 
 class Difference(NamedTuple):
@@ -49,7 +36,7 @@ class Difference(NamedTuple):
     @property
     def is_fault(self) -> bool:
         """Return whether this is a finding that is a problem or a warning in one of the reports."""
-        return self.topic == FINDING and bool(IS_FAULT.search(f"{self.a} {self.b}"))
+        return self.topic == FINDING and bool(FAULT.search(f"{self.a} {self.b}"))
 
 
 def diff(options: Namespace) -> int:
@@ -68,31 +55,30 @@ def diff(options: Namespace) -> int:
     say(f"A is {options.a}, and B is {options.b}.{'' if differences else ' Nothing differs.'}")
     for heading, group in groupby(differences, headings.get):
         say_paragraph([f"{heading}:", *(line for found in group for line in _format(found))])
-    if first.is_old or second.is_old:
+    if not (VARIABLE in first and VARIABLE in second):
         say_paragraph(["An older report has no variables, libraries or other packages to compare."])
+    if (ENDING in first) != (ENDING in second):
+        say_paragraph(["Only one report is of a command, so what that loaded was not compared."])
     return int(bool(differences))
 
 
-def _read_report(path: str) -> SavedReport:
-    text = read_text(path)
+def _read_report(path: str) -> Topics:
+    """Return what a report says, with $PREFIX for the location of its environment."""
     with refusing_bad_input(path):
-        report = parse_report(text)
-        environment = report["environment"]
-        topics = _read_machine(environment) | _read_observed(report.get("observed"))
-        versions = {package["name"]: package["version"] or "?" for package in report["packages"]}
-        topics[VERSION] = versions | environment.get("distributions", {})
-        for package in report["packages"]:
-            if "libraries" in package:
-                topics[f"{package['name']} gets"] = package["libraries"]
-        said = defaultdict(set)
-        for check in report["checks"]:
-            said[check["id"]].add(f"{check['status']}: {check['message']}")
-        topics[FINDING] = {name: "; ".join(sorted(texts)) for name, texts in said.items()}
-        topics = {topic: {k: str(v) for k, v in values.items()} for topic, values in topics.items()}
-        return SavedReport(topics, str(environment["prefix"]), "variables" not in environment)
+        report = parse_report(read_text(path))
+        prefix = rf"(?<![\w./-]){re.escape(report['environment']['prefix'])}(?![\w-]|\.\w)"
+        topics: Topics = {}
+        for topic, pairs in _list_topics(report):
+            topics[topic] = defaultdict(set)
+            for name, value in pairs:
+                text = re.sub(prefix, "$PREFIX", str(value))
+                topics[topic][name].add(SITE_PACKAGES.sub("site-packages", text))
+    return topics
 
 
-def _read_machine(environment: dict[str, Any]) -> Topics:
+def _list_topics(report: dict[str, Any]) -> Iterator[tuple[str, Iterable[tuple[str, object]]]]:
+    """Yield each topic of a report with its names and values. A name may come several times."""
+    environment = report["environment"]
     driver = environment["driver"] or {}
     cuda = driver.get("cuda_version") and f"CUDA {format_version(driver['cuda_version'])}"
     gpus = [Gpu(gpu["name"], tuple(gpu["architecture"])) for gpu in environment["gpus"]]
@@ -101,53 +87,51 @@ def _read_machine(environment: dict[str, Any]) -> Topics:
         "GPUs": ", ".join(sorted(describe_gpus(gpus))),
         "Python": f"{environment['python']}, {environment['wheel_tag']}",
     }
-    if "variables" not in environment:
-        return {"the": machine}
-    # An empty variable is not the same as none: CUDA_VISIBLE_DEVICES= hides every GPU.
-    variables = {name: value or "''" for name, value in environment["variables"].items()}
-    return {"the": machine, "variable": variables}
+    yield "the", machine.items()
+    if "variables" in environment:
+        # An empty variable is not the same as none: CUDA_VISIBLE_DEVICES= hides every GPU.
+        yield VARIABLE, [(name, text or "''") for name, text in environment["variables"].items()]
+    if observed := report.get("observed"):
+        files = [*observed["loaded"], *observed["not_found"]]
+        yield ENDING, [("exit status", observed["status"])]
+        yield "the command gets", [(file["name"], file.get("path", "not found")) for file in files]
+    versions = {package["name"]: package["version"] or "?" for package in report["packages"]}
+    yield VERSION, (versions | environment.get("distributions", {})).items()
+    for package in report["packages"]:
+        if "libraries" in package:
+            yield f"{package['name']} gets", package["libraries"].items()
+    checks = report["checks"]
+    yield FINDING, [(check["id"], f"{check['status']}: {check['message']}") for check in checks]
 
 
-def _read_observed(observed: dict[str, Any] | None) -> Topics:
-    if not observed:
-        return {}
-    paths = defaultdict(set)
-    for library in [*observed["loaded"], *observed["not_found"]]:
-        paths[library["name"]].add(library.get("path", "not found"))
-    libraries = {name: ", ".join(sorted(found)) for name, found in paths.items()}
-    return {ENDING: {"exit status": observed["status"]}, "the command gets": libraries}
-
-
-def _compare(first: SavedReport, second: SavedReport) -> Iterator[Difference]:
+def _compare(first: Topics, second: Topics) -> Iterator[Difference]:
     """Yield the differences in the topics that both reports have."""
-    is_mixed = first.is_old != second.is_old
-    for topic in filter(second.topics.__contains__, first.topics):
-        ours, theirs = first.topics[topic], second.topics[topic]
-        names = ours.keys() & theirs if is_mixed and topic == VERSION else ours.keys() | theirs
-        for name in sorted(names):
-            found = Difference(topic, name, ours.get(name, ""), theirs.get(name, ""))
-            if found.a == found.b or first.generalise(found.a) == second.generalise(found.b):
-                continue
+    # The first release saved no variables and few versions, and worded findings in other ways.
+    is_mixed = (VARIABLE in first) != (VARIABLE in second)
+    for topic in filter(second.__contains__, first):
+        for name in sorted(first[topic].keys() | second[topic]):
+            a, b = ("; ".join(sorted(report[topic][name])) for report in (first, second))
+            found = Difference(topic, name, a, b)
             if topic == FINDING and is_mixed:
-                is_news = set(IS_FAULT.findall(found.a)) != set(IS_FAULT.findall(found.b))
+                is_news = set(FAULT.findall(a)) != set(FAULT.findall(b))
             else:  # a check that passed in one report and was not made in the other tells nothing
-                is_news = topic != FINDING or found.is_fault or bool(found.a and found.b)
+                may_be_absent = topic == FINDING or (topic == VERSION and is_mixed)
+                is_news = a != b and (found.is_fault or bool(a and b) or not may_be_absent)
             if is_news:
                 yield found
 
 
 def _choose_heading(difference: Difference, faults: str) -> str:
     """Return where a difference is listed. It explains a finding that names it or a value of it."""
-    if difference.topic in (FINDING, ENDING):
+    topic, name, a, b = difference
+    if topic in (FINDING, ENDING):
         return FAULTS if difference.is_fault else OTHERS
-    signs = [difference.name, *f"{difference.a}, {difference.b}".split(", ")]
-    if difference.topic == VERSION:  # a bare number may be any package's
-        signs = signs[:1]
+    # A bare version may be any package's. A driver is named by its CUDA, and a path by one entry.
+    signs = [name, *([] if topic == VERSION else re.split("[,;] |:", f"{a}, {b}"))]
     patterns = (rf"(?<![\w-]){re.escape(sign)}(?![\w-])" for sign in signs if sign[2:])
     return EXPLAINS if any(re.search(pattern, faults) for pattern in patterns) else OTHERS
 
 
 def _format(difference: Difference) -> list[str]:
     topic, name, a, b = difference
-    lines = [f"  {topic} {name}"]
-    return [*lines, *wrap("    A: ", a or "none"), *wrap("    B: ", b or "none")]
+    return [f"  {topic} {name}", *wrap("    A: ", a or "none"), *wrap("    B: ", b or "none")]

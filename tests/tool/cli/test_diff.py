@@ -83,18 +83,21 @@ def test_the_libraries_of_a_watched_command(host):
     values = {found["name"]: (found["a"], found["b"], found["explains"]) for found in differences}
     assert values["libcudnn.so.9"] == (str(library), "not found", True)
     assert values["exit status"] == ("0", "1", False)
+    assert "Only one report" in host.cli("diff", save(host, "c.json"), bad, status=1).stdout
 
 
 @pytest.mark.parametrize(
     ("text", "words"),
     [
-        ("", "Expecting value"),
+        ("", "not a report"),
+        ("5", "not a report"),
+        ('{"checks": [', "Expecting value"),
         ("[1]", "not a report"),
         ('{"schema": 1, "error": "no such Python"}', "not a report"),
         (OLD_REPORT.read_text().replace('"schema": 1', '"schema": 2'), "schema is 2"),
         (OLD_REPORT.read_text().replace('"gpus"', '"cards"'), "missing"),
     ],
-    ids=["empty", "list", "error", "newer", "damaged"],
+    ids=["empty", "number", "cut", "list", "error", "newer", "damaged"],
 )
 def test_another_file_is_refused(host, text, words):
     error = host.cli("diff", OLD_REPORT, host.write("b.json", text), status=2).stderr
