@@ -63,7 +63,7 @@ MODELS: dict[Architecture, str] = {
     (8, 9): r"l40[sg]?|l20|l4|l2|(?:rtx ?)?40[5-9]0d?|rtx ?\d{3,4}(?: sff)? ?ada",
     (8, 7): r"orin",
     (8, 6): r"a10[gm]?|a40|a16|a2|(?:rtx ?)?30[5-9]0|rtx ?2050|(?:rtx ?)?a\d[05]00|rtx ?a[45]00",
-    (8, 0): r"a100x?|a800|a30x?",
+    (8, 0): r"a100[dx]?|a800|a30x?",
     (7, 5): r"t4g?|t[456]00|t[12][02]00|rtx ?20[6-8]0|gtx ?16[356]0|quadro rtx \d000|titan rtx",
     (7, 2): r"xavier",
     (7, 0): r"g?v100s?|titan v",

@@ -14,6 +14,10 @@ from .._records import Gpu
 # These words may follow a model. They name its memory, its socket or a slice of it.
 VARIANT = r"\d+(gb?|[abcq])|sxm\d|hbm\de?|nvl\d+|\dg\.\d+gb"
 NUMBER = r"(?:(?:sm|compute)[_-]?)?([0-9]{1,2})\.?([0-9])[af]?(?:\+ptx)?"
+# This is a model, in the group of its architecture, or else any other word.
+WORD = re.compile("".join(rf"\b({pattern})\b|" for pattern in MODELS.values()) + r"\S+")
+# The 80 in "H100 80 GB" is no architecture, and a word that nvidia-smi has cut may be any model.
+NO_PART_OF_A_NAME = r"\b\d+ gb\b|\w*\.\.\.$"
 # A family's name may follow a model of that family. These are the majors of its architectures.
 FAMILIES: dict[str, tuple[int, ...]] = {
     "kepler": (3,), "maxwell": (5,), "pascal": (6,), "volta": (7,), "turing": (7,), "ampere": (8,),
@@ -24,22 +28,21 @@ MAJORS_WITH_NEW_GPUS = range(10, 20)
 
 def parse_gpus(text: str) -> list[Gpu]:
     """Return the GPUs in a text such as "NVIDIA A100-SXM4-40GB", "T4 L4" or "8.0 sm_90"."""
-    gpus = []
-    rest = re.sub(r"(?<!sm)(?<!compute)[-_]|[\s()]+", " ", text.lower())
-    rest = re.sub(r"(?<=\d)(ti|super)\b", r" \1", " ".join(rest.split()))
-    rest = re.sub(r"\b\d+ gb\b", "", rest)  # The 80 in "H100 80 GB" is not an architecture.
-    for architecture, pattern in MODELS.items():
-        model = re.compile(rf"\b(?:{pattern})\b")
-        gpus += [Gpu(name.upper(), architecture) for name in model.findall(rest)]
-        rest = model.sub("", rest)
-    models = {gpu.architecture for gpu in gpus}
-    for word in rest.split():
-        number = parse_architecture(word)
-        if models and word.isdecimal():
-            raise make_ambiguous_number_error(text, word)
-        if number:
+    plain = re.sub(r"(?<!sm)(?<!compute)[-_]|[\s()]+", " ", text.lower())
+    plain = re.sub(r"(?<=\d)(ti|super)\b", r" \1", " ".join(plain.split()))
+    gpus, others = [], []
+    for word in WORD.finditer(re.sub(NO_PART_OF_A_NAME, "", plain)):
+        if word.lastindex:
+            gpus.append(Gpu(word[0].upper(), list(MODELS)[word.lastindex - 1]))
+        else:
+            others.append(word[0])
+    models = [gpu.architecture for gpu in gpus]
+    for other in others:
+        if models and other.isdecimal():
+            raise make_ambiguous_number_error(text, other)
+        if number := parse_architecture(other):
             gpus.append(Gpu("", number))
-        elif not any(_may_follow(word, model) for model in models):
+        elif not any(_may_follow(other, model) for model in models):
             raise make_unknown_gpu_error(text)
     if not gpus:
         raise make_unknown_gpu_error(text)
@@ -74,8 +77,9 @@ def make_ambiguous_number_error(text: str, number: str) -> UnknownNameError:
 
 def make_unknown_gpu_error(text: str) -> UnknownNameError:
     """Return the error for a text that names no GPU."""
+    fault = "is cut too short to tell the model" if text.endswith("...") else "is no known GPU"
     return UnknownNameError(
-        f"{text!r} is no known GPU. Give a compute capability, such as sm_120 or 8.9, "
+        f"{text!r} {fault}. Give a compute capability, such as sm_120 or 8.9, "
         "a model, such as H100 or RTX 4090, "
         "or what `nvidia-smi --query-gpu=name,compute_cap --format=csv` prints"
     )

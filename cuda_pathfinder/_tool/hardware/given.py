@@ -25,15 +25,17 @@ FILE_NAME = re.compile(r"-|[^\s,]*(/[^\s,]*|\.(json|txt|csv|log|out))")
 BRANDS = ("NVIDIA ", "Tesla ", "GeForce ", "Quadro ", "GRID ")  # how nvidia-smi starts a name
 COLUMNS = ("name", "compute_cap", "driver_version")  # of `nvidia-smi --query-gpu`
 INDEX_OR_MEMORY = re.compile(r"\d|1[0-5]|\d+ MiB")  # other columns, in a row with no header
-# What `nvidia-smi -L` prints around a name, and its line for a MIG slice.
-AROUND_A_LISTED_NAME = re.compile(r"^GPU \d+: | \(UUID: \S+\)|^ +MIG .*")
+# What `nvidia-smi -L` prints around a name, its line for a MIG slice, and Slurm's sockets.
+AROUND_A_LISTED_NAME = re.compile(r"^GPU \d+: | \(UUID: \S+\)|^ +MIG .*|\(S:[\d,-]+\)")
 # 2xA100, A100 x2, A100:2, and Slurm's gpu:a100:2.
 COUNT = re.compile(r"^(\d{1,3} ?[x\u00d7*] ?|gpu:)|(:|( |(?<=\d))[x\u00d7*] ?)\d{1,2}$", re.I)
 # After a model, this may be a memory size, a temperature or a CUDA release, and not another GPU.
 DOUBTFUL_COLUMN = re.compile(r", +(\d+|1[1-3]\.\d)(?=,|$)")
 # In the table of plain nvidia-smi, a name stands between an index and the persistence mode.
 TABLE_ROW = re.compile(r"\| +\d+ +(\S.{0,60}?) +(?:On|Off|N/A|WDDM|TCC|MCDM) +\|")
-CUT_WORD = re.compile(r"\w*\.\.\.$")
+
+
+Row = tuple[str, list[str], dict[str, str]]  # a line, its fields, and those fields by title
 
 
 def parse_nodes(gpu_values: Sequence[str], driver_values: Sequence[str]) -> list[Node]:
@@ -62,7 +64,7 @@ def _read_gpu_value(value: str) -> list[Node]:
             return [_read_report(text)]
         if "NVIDIA-SMI" in text:
             return list(map(_read_table, text.split("NVIDIA-SMI")[1:]))
-    if nodes := [node for row in _split_rows(text) for node in _read_row(row)]:
+    if nodes := [node for row in _split_rows(text) for node in _read_row(*row)]:
         return nodes
     raise make_unknown_gpu_error(value)
 
@@ -90,42 +92,38 @@ def _read_table(text: str) -> Node:
     names = TABLE_ROW.findall(text.partition("Processes:")[0])
     if not names:
         raise ValueError("that output of nvidia-smi lists no GPU")
-    gpus = dict.fromkeys(gpu for name in names for gpu in parse_gpus(CUT_WORD.sub("", name)))
+    gpus = dict.fromkeys(gpu for name in names for gpu in parse_gpus(name))
     versions = dict(re.findall(r"\b(Driver|KMD|CUDA)(?: UMD)? Version: ([\d.]+)", text))
     driver = _parse_driver(versions.get("Driver") or versions.get("KMD") or text.split()[0])
     return Node(tuple(gpus), driver, parse_version(versions.get("CUDA", "")))
 
 
-def _split_rows(text: str) -> Iterator[dict[str, str] | str]:
-    """Yield each line, or its fields by column if it is under a header of nvidia-smi's."""
+def _split_rows(text: str) -> Iterator[Row]:
+    """Yield the fields of each line, with the titles of a header of nvidia-smi's above it."""
     header: list[str] = []
     for line in text.splitlines():
-        fields = _split_fields(line)
+        parts = re.split("[,;\t]", AROUND_A_LISTED_NAME.sub("", line))
+        fields = [" ".join(part.split()).strip(" \"'\ufeff") for part in parts]
         titles = [field.lower().replace(" ", "_") for field in fields]
         if any(title in COLUMNS for title in titles):
             header = titles
         elif any(fields):
-            yield dict(zip(header, fields, strict=True)) if len(fields) == len(header) else line
+            by_title = dict(zip(header, fields, strict=True)) if len(fields) == len(header) else {}
+            yield line, list(filter(None, fields)), by_title
 
 
-def _split_fields(line: str) -> list[str]:
-    fields = re.split("[,;\t]", AROUND_A_LISTED_NAME.sub("", line))
-    return [" ".join(field.split()).strip(" \"'") for field in fields]
-
-
-def _read_row(row: dict[str, str] | str) -> list[Node]:
+def _read_row(line: str, fields: list[str], by_title: dict[str, str]) -> list[Node]:
     """Return a node for each GPU on a line, with the driver on that line if there is one."""
-    if isinstance(row, dict):
-        name, number = row.get("name", ""), parse_architecture(row.get("compute_cap", ""))
-        gpus = [Gpu(name, number)] if number else parse_gpus(name)
-        drivers = [row["driver_version"]] if row.get("driver_version") else []
+    if by_title:
+        name, number = by_title.get("name", ""), parse_architecture(by_title.get("compute_cap", ""))
+        gpus = [Gpu(name, number)] if number else parse_gpus(name or line)
+        drivers = list(filter(None, [by_title.get("driver_version")]))
     else:
-        fields = list(filter(None, _split_fields(row)))
         drivers = list(filter(DRIVER_VERSION.fullmatch, fields))
-        gpus = _parse_fields([field for field in fields if field not in drivers] or fields, row)
+        gpus = _parse_fields([field for field in fields if field not in drivers] or fields, line)
         if drivers and len(gpus) > 1 and drivers != fields[-1:]:
             raise UnknownNameError(
-                f"{row!r} does not tell which driver goes with which GPU. "
+                f"{line!r} does not tell which driver goes with which GPU. "
                 "Give each pair its own flag, as in --gpu 'A100, 535' --gpu 'B200, 580'"
             )
     versions = list(map(_parse_driver, drivers)) or [""]
@@ -152,13 +150,11 @@ def _parse_fields(fields: list[str], line: str) -> list[Gpu]:
 
 
 def _read_drivers(value: str) -> list[str]:
-    words = []
-    for row in _split_rows(value.replace("\ufeff", "")):
-        if isinstance(row, dict):
-            words.append(row.get("driver_version", ""))
-        else:
-            words += " ".join(_split_fields(row)).split()
-    return list(map(_parse_driver, words or [value]))
+    texts = [
+        by_title.get("driver_version", line) if by_title else " ".join(fields)
+        for line, fields, by_title in _split_rows(value)
+    ]
+    return list(map(_parse_driver, " ".join(texts).split() or [value]))
 
 
 def _parse_driver(word: str) -> str:

@@ -17,7 +17,7 @@ NAMES = {
     61: "NVIDIA GeForce GTX 1080 Ti, gtx1080ti, Tesla P40, TITAN Xp",
     70: "V100, Tesla V100-SXM2-32GB, Tesla V100S-PCIE-32GB, NVIDIA TITAN V",
     75: "t4, Tesla T4, NVIDIA GeForce RTX 2080 SUPER, Quadro RTX 6000, GeForce GTX 1650, SM-75",
-    80: "A100, NVIDIA A100-SXM4-40GB, NVIDIA A100 80GB PCIe MIG 1g.10gb, A30, GRID A100-40C",
+    80: "A100, NVIDIA A100-SXM4-40GB, NVIDIA A100 80GB PCIe MIG 1g.10gb, GRID A100-40C, A100D-4C",
     86: "NVIDIA A10G, A40, NVIDIA RTX A6000, A5000, NVIDIA GeForce RTX 3060 Laptop GPU, RTX A400",
     87: "Orin (nvgpu)",
     89: "RTX 4090, rtx4090, RTX_4090, 4090, RTX 6000Ada, L4, NVIDIA L40S, "
@@ -114,7 +114,8 @@ def labels(*gpus, drivers=()):
 
 
 @pytest.mark.parametrize(
-    "value", ["2xA100", "A100:2", "8 x A100", "A100 x4", "A100x8", "gpu:a100:2", "2*NVIDIA A100"]
+    "value",
+    ["2xA100", "A100:2", "8 x A100", "A100 x4", "A100x8", "gpu:a100:2(S:0,1)", "2*NVIDIA A100"],
 )
 def test_a_count_is_no_gpu(value):
     assert labels(value) == ["A100"]
@@ -124,6 +125,7 @@ def test_drivers_go_with_their_gpus():
     assert labels("A100, 535", "B200,r580.95.05") == ["A100, 535", "B200, 580.95.05"]
     assert labels("A100, 535", "T4,L4", drivers=["580"]) == ["A100, 535", "T4, 580", "L4, 580"]
     assert labels("A100, 535", drivers=["580"]) == ["A100, 535", "A100, 580"]
+    assert labels("T4 H100 V100") == ["T4", "H100", "V100"]
     assert labels("T4,H100, 570") == ["T4, 570", "H100, 570"]
 
 
@@ -162,7 +164,7 @@ def test_the_table_of_plain_nvidia_smi(host):
     two_machines = TABLE.format("NVIDIA A100-SXM...") + TABLE.format("NVIDIA GeForce RTX 3060 ...")
     saved = host.write("smi", two_machines.replace("\n", "\r\n").encode("utf-16"))
     assert labels(saved) == ["A100, 550.54.15", "RTX 3060, 550.54.15"]
-    with pytest.raises(UnknownNameError, match="query-gpu"):
+    with pytest.raises(UnknownNameError, match=r"cut too short.*query-gpu"):
         labels(TABLE.format("NVIDIA A10..."))  # an A10 or an A100
 
 
