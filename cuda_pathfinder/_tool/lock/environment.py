@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import os
 import re
-from collections import Counter
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from functools import lru_cache
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cache, lru_cache
+
+from packaging.markers import Marker
 
 from cuda_pathfinder._catalog import DRIVER, row
 from cuda_pathfinder._catalog.consumers import TORCH
@@ -16,7 +17,6 @@ from cuda_pathfinder._catalog.releases import CUDA_OF_PYPI_TORCH
 from cuda_pathfinder._model import LoaderPaths, Probe, Requirement, replace
 from cuda_pathfinder._target import Interpreter, Target
 from cuda_pathfinder._target.filesystem import FileSystem
-from cuda_pathfinder._tool.fix.availability import stem_of
 from cuda_pathfinder._tool.fix.overlay import OverlayFileSystem, assume_wheel
 from cuda_pathfinder._tool.fix.specifiers import is_met_by
 from cuda_pathfinder._tool.fix.torch_builds import is_cpu_build
@@ -26,81 +26,65 @@ from cuda_pathfinder._versions import Version, format_version, parse_version
 from cuda_pathfinder.integrations.programs import Group, Program
 from cuda_pathfinder.integrations.programs.contents import find_consumer, list_distributions
 
-from .formats import Choice, Lock, Pin
+from .formats import Lock
 
-LINUX = {"os_name": "posix", "sys_platform": "linux", "platform_system": "Linux"}
-# A build for CUDA says so in its name or its local version: cudf-cu12, faiss-gpu, 0.20.1+cu121.
-FOR_CUDA = re.compile(r"[-+](?:cu(?:da)?(1\d)\d?x?|gpu)\b")
+LINUX = (("os_name", "posix"), ("sys_platform", "linux"), ("platform_system", "Linux"))
+# A build for CUDA says so in its name or its local version: cudf-cu12, faiss-gpu, 2.1.2+pt25cu121.
+FOR_CUDA = re.compile(r"(?<=[-+\d])cu(?:da)?(1\d)|-gpu\b")
 USUALLY_LINKED = "cudart", "cublas"  # by a framework that opens no library by name
 FIRST_PYPI_TORCH_FOR_ARM_GPUS = (2, 11)
 
-
-@dataclass(frozen=True)
-class Selection:
-    """What a lock installs for Linux, one processor and one Python."""
-
-    versions: Mapping[str, str]  # of the packages that bear on CUDA
-    unpinned: Sequence[str]  # the lock gives these no version, or more than one
-    open_options: Sequence[str]  # these extras and groups would change `versions`
-    is_supported: bool  # whether the lock was made for this platform
+Variables = tuple[tuple[str, str | frozenset[str]], ...]  # of markers, in a form that can be cached
 
 
-def select_packages(lock: Lock, python: Interpreter) -> Selection:
-    """Return what a lock installs by default, and which of its options would matter."""
-    markers = {**python.markers, **LINUX, "platform_machine": python.arch}
-    return _select(lock, tuple(markers.items()))
+def list_variables(lock: Lock, python: Interpreter, option: str = "") -> Variables:
+    """Return what markers see on Linux, with a Python and at most one extra or group."""
+    groups = frozenset([option, *lock.default_groups])
+    chosen = ("extra", option), ("extras", frozenset([option])), ("dependency_groups", groups)
+    return *python.markers.items(), *LINUX, ("platform_machine", python.arch), *chosen
 
 
-@lru_cache(maxsize=4)  # each node asks, and most ask the same
-def _select(lock: Lock, marker_items: tuple[tuple[str, str], ...]) -> Selection:
-    markers = dict(marker_items)
+@cache
+def is_met(marker: str, variables: Variables) -> bool:
+    """Return whether a marker holds. An empty one always does."""
+    return not marker or Marker(marker).evaluate(dict(variables))
+
+
+@lru_cache(maxsize=256)  # each node asks, and most ask the same
+def select_versions(lock: Lock, variables: Variables) -> Mapping[str, str]:
+    """Return the version of each package that a lock installs, or "" if it has no single one."""
+    pending: list[str | tuple[str, ...]] = ["", str(dict(variables)["extra"])]
+    reached, versions = set(pending), defaultdict[str, set[str]](set)
     with refusing_bad_input(lock.path):
-        default = set(lock.list_pins(Choice(markers)))
-        is_supported = any(map(Choice(markers).meets, lock.platforms or [""]))
-        changes = {
-            option: default.symmetric_difference(lock.list_pins(Choice(markers, option)))
-            for option in dict.fromkeys(lock.options)
-        }
-    counts = Counter(pin.name for pin in default if pin.version)
-    return Selection(
-        dict(
-            pin
-            for pin in default
-            if counts[pin.name] == 1 and pin.version and _matters(pin, counts)
-        ),
-        sorted({pin.name for pin in default if counts[pin.name] != 1}),
-        [option for option, pins in changes.items() if any(map(is_about_cuda, pins))],
-        is_supported,
-    )
+        while pending:
+            for entry in lock.entries.get(pending.pop(), ()):
+                if all(is_met(marker, variables) for marker in entry.markers):
+                    versions[entry.name].update([entry.version] if entry.version else [])
+                    pending += set(entry.brings) - reached
+                    reached.update(entry.brings)
+    return {name: min(found) if len(found) == 1 else "" for name, found in sorted(versions.items())}
 
 
-def is_about_cuda(pin: Pin) -> bool:
+def is_about_cuda(name: str, version: str) -> bool:
     """Return whether a package's name or version shows that it uses CUDA or is a part of it."""
-    is_nvidias = pin.name.startswith("nvidia-")
-    return bool(is_nvidias or find_consumer(pin.name) or FOR_CUDA.search(" ".join(pin)))
-
-
-def _matters(pin: Pin, names: Collection[str]) -> bool:
-    """Return whether a package is about CUDA, or is one of two builds, as faiss is."""
-    builds = (f"{pin.name}-{kind}" for kind in ("cpu", "gpu"))
-    return (
-        is_about_cuda(pin) or stem_of(pin.name) != pin.name or any(name in names for name in builds)
-    )
+    is_known = name.startswith("nvidia-") or find_consumer(name)
+    return bool(is_known or FOR_CUDA.search(f"{name} {version}"))
 
 
 def make_target(lock: Lock, python: Interpreter, probe: Probe) -> Target:
-    """Return a machine that has nothing but the packages of a lock, in a folder of its name."""
-    prefix = os.path.abspath(lock.path)
+    """Return a machine that has nothing but a lock's packages for CUDA."""
+    prefix = os.path.abspath(lock.path)  # nothing lies under a file
     site = os.path.join(prefix, "site-packages")
     interpreter = Interpreter(
         "", python.version, [prefix], [site], "linux", python.arch, markers=python.markers
     )
     fs = OverlayFileSystem(FileSystem(prefix), python.arch)
     target = Target(interpreter, {}, LoaderPaths(), fs=fs, probe=probe)
-    versions = select_packages(lock, python).versions
+    versions = select_versions(lock, list_variables(lock, python))
     for name, version in versions.items():
-        assume_wheel(target, fs, site, name, version)
-    if "torch" in versions:
+        if version and is_about_cuda(name, version):
+            assume_wheel(target, fs, site, name, version)
+    if versions.get("torch"):
         cuda = _find_cuda_of_torch(versions, python.arch)
         text = f"cuda = {'None' if cuda is None else format_version(cuda)}"
         fs.assume(os.path.join(site, *TORCH.built_for.split("/")), contents=text.encode())
@@ -109,11 +93,11 @@ def make_target(lock: Lock, python: Interpreter, probe: Probe) -> Target:
 
 def _find_cuda_of_torch(versions: Mapping[str, str], processor: str) -> Version | None:
     """Return the CUDA that torch is built for, () if that is unknown, or None for a CPU build."""
-    release, local = parse_version(versions["torch"])[:2], versions["torch"].partition("+")[2]
-    if match := re.match(r"cu(\d\d)(\d)", local):
+    release, label = parse_version(versions["torch"])[:2], versions["torch"].partition("+")[2]
+    if match := re.fullmatch(r"cu(\d\d)(\d)(?!\.or).*", label):
         return int(match[1]), int(match[2])
-    if local:
-        return None if local.startswith("cpu") else ()
+    if label:
+        return None if re.match(r"cpu(?!\.or)", label) else ()
     if processor == "aarch64" and release < FIRST_PYPI_TORCH_FOR_ARM_GPUS:
         return None
     known = [cuda for last, cuda in CUDA_OF_PYPI_TORCH.items() if release <= last]
@@ -158,10 +142,8 @@ def _find_major(target: Target, program: Program) -> Version | None:
 def _with_needs(program: Program, cuda: Version) -> Program:
     """Return a program that needs the driver and, if it is a known framework, its libraries."""
     needs = [Requirement(DRIVER, soname=DRIVER.sonames[0], optional=True)]
-    if program.consumer and program.builds and cuda:
-        for artifact in map(
-            row, [*(program.consumer.opens or USUALLY_LINKED), *program.consumer.wants]
-        ):
+    if (consumer := program.consumer) and program.builds and cuda:
+        for artifact in map(row, [*(consumer.opens or USUALLY_LINKED), *consumer.wants]):
             sonames = [name for name in artifact.sonames if cuda in artifact.list_majors_with(name)]
             needs.append(Requirement(artifact, soname=(sonames or artifact.sonames)[0]))
     return replace(program, groups=[Group(needs, cuda, needs_driver=True)], cuda=cuda)

@@ -1,4 +1,4 @@
-"""Reads pylock.toml, uv.lock, poetry.lock and pinned requirements."""
+"""Reads pylock.toml, uv.lock, poetry.lock and pinned requirements into one form."""
 
 from __future__ import annotations
 
@@ -7,16 +7,13 @@ import re
 import shlex
 import sys
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache, partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 from urllib.parse import unquote
 
-from packaging.markers import Marker
 from packaging.requirements import Requirement
-from packaging.utils import canonicalize_name
-from packaging.version import Version
+from packaging.utils import canonicalize_name, canonicalize_version
 
 from cuda_pathfinder._errors import UnknownNameError
 from cuda_pathfinder._tool.fix.installers.manifest import Table
@@ -29,50 +26,58 @@ else:
 
 TOML_START = re.compile(r"^(\[\[packages?\]\]|lock-version ?=|version ?= ?\d+$)", re.MULTILINE)
 # The lists of files are most of a lock's size, and tell us nothing. Their lines are left empty.
-FILE_ENTRY = re.compile(r"^( +\{|sdist = \{|wheels = \[\{).*\bhash(es)? = .*\}[,\]]?$", re.M)
-WHEEL_NAME = re.compile(r"(\w+)-(\d[\w.+!]*)-[\w.-]+\.whl\b")
-COMMENT_OR_OPTION = re.compile(r"(^|\s)#.*|\s--(hash|config-settings|global-option)[= ].*")
+FILE_ENTRY = re.compile(
+    r"^(?: +\{.*\bhash(?:es)? = .*\},?|(?:sdist = \{.*\}|wheels = \[\{.*\}\]))$", re.MULTILINE
+)
+# In markers, uv calls the extra gpu of the project app 'extra-3-app-gpu'. 3 is the length of "app".
+UV_OPTION = re.compile(r"'(?:extra|group)-(\d+)-([\w.-]+)'")
+UV_IDENTITY = "version", "source"  # what tells two packages of one name apart
+
+# A comment, an option of one requirement, or the backslash that continues a line.
+IGNORED = re.compile(
+    r"(^|[ \t])#.*|[ \t]--(hash|config-settings|global-option)[= ].*|\\\n(?!\s*--)|\\$",
+    re.MULTILINE,
+)
 INCLUDE = re.compile(r"(?:-r|--requirement)[= ]*(.+)")
+INDEX_OPTIONS = "-i", "--index-url", "--extra-index-url", "-f", "--find-links"
 # An editable install, a URL, or a path. None of these states a name and a version.
 LOCATION = re.compile(r"-e|--editable|[./~$]|[\w+]+:|[\w.-]+[/\\]|\S+\.(whl|zip|tar\.gz)\b")
-UV_IDENTITY = "version", "source"  # what tells two packages of one name apart
+MARKER_OF_A_LOCATION = re.compile(r"(?: ;|; )(.*)")
+WHEEL_NAME = re.compile(r"(\w+)-(\d[\w.+!]*)-[\w.-]+\.whl\b")
 # On PyTorch's indexes, `torch==2.5.1` means the build that the index is named for.
-TORCH_INDEX = re.compile(r"^\s*-[^#\n]*/whl/(?:\w+/)?(cu\d+|cpu|rocm[\d.]+|xpu)/?\s", re.M)
+TORCH_INDEX = re.compile(r"/whl/(?:\w+/)?(cu\d+|cpu|rocm[\d.]+|xpu)\b")
 
 
-class Pin(NamedTuple):
-    """One package of a lock."""
+class Entry(NamedTuple):
+    """A package of a lock, which is installed where all of its markers hold."""
 
     name: str
     version: str  # "" if the lock does not fix it
+    markers: Sequence[str] = ()
+    brings: Sequence[tuple[str, ...]] = ()  # the keys of its dependencies in `Lock.entries`
 
 
-class Choice:
-    """One way to install a lock: for a platform and a Python, and with at most one option.
-
-    An option is an extra or a dependency group.
-    """
-
-    def __init__(self, markers: Mapping[str, str], option: str = "") -> None:
-        self._markers, self.option = markers, option
-
-    def meets(self, marker: str | None, **variables: Any) -> bool:
-        """Return whether a marker holds. `variables` tell of the option in the lock's own way."""
-        return not marker or _parse_marker(marker).evaluate({**self._markers, **variables})
-
-
-_parse_marker = cache(Marker)
+Entries = Mapping[str | tuple[str, ...], Sequence[Entry]]
 
 
 @dataclass(frozen=True, eq=False)
 class Lock:
-    """A lock file. Which packages it installs depends on a Choice."""
+    """A lock file of any format.
+
+    `entries` has the default packages under "", and those that an option adds under its name. An
+    option is an extra or a dependency group. Only uv.lock has further lists, with tuples as keys.
+    """
 
     path: str
-    list_pins: Callable[[Choice], Iterator[Pin]]
-    options: Sequence[str] = ()  # its extras, and the groups that are not installed by default
+    entries: Entries
     requires_python: str = ""
     platforms: Sequence[str] = ()  # markers, one of which must hold if there are any
+    default_groups: Sequence[str] = ()
+
+    @property
+    def options(self) -> list[str]:
+        """Return the names of its extras and dependency groups."""
+        return sorted(key for key in self.entries if key and isinstance(key, str))
 
 
 def read_lock(path: str) -> Lock:
@@ -80,143 +85,136 @@ def read_lock(path: str) -> Lock:
     text = read_text(path)
     with refusing_bad_input(path):
         if path.endswith((".toml", "uv.lock", "poetry.lock")) or TOML_START.search(text):
-            return _read_toml(path, tomllib.loads(FILE_ENTRY.sub("", text)))
-        entries = list(_read_requirements(path, text, []))
-    if not any(pin.version for pin, _ in entries):
-        raise _make_no_pins_error(path)
-    return Lock(path, lambda choice: (pin for pin, marker in entries if choice.meets(marker)))
-
-
-def _make_no_pins_error(path: str) -> UnknownNameError:
-    return UnknownNameError(
-        f"{path} pins no version, so what it would install is not known. "
-        f"Pin it with: uv pip compile {shlex.quote(path)} -o pylock.toml"
-    )
-
-
-def _read_toml(path: str, lock: Table) -> Lock:
-    python = str(lock.get("requires-python", ""))
-    platforms = lock.get("environments") or lock.get("supported-markers", ())
-    if str(lock.get("lock-version", "")).startswith("1."):
-        options = [*lock.get("extras", ()), *lock.get("dependency-groups", ())]
-        return Lock(path, partial(_list_pylock_pins, lock), options, python, platforms)
-    if "python-versions" in lock.get("metadata", ()):
-        groups = [group for package in lock["package"] for group in package.get("groups", ())]
-        return Lock(path, partial(_list_poetry_pins, lock), [*lock.get("extras", ()), *groups])
-    if lock.get("version") == 1:
-        options = [option for root in _list_uv_roots(lock) for option in _read_uv_options(root)]
-        return Lock(path, partial(_list_uv_pins, lock), options, python, platforms)
-    if "project" in lock or "tool" in lock:
-        raise _make_no_pins_error(path)
-    raise ValueError("it is no pylock.toml of version 1, uv.lock of version 1 or poetry.lock")
-
-
-def _list_pylock_pins(lock: Table, choice: Choice) -> Iterator[Pin]:
-    extras, groups = {choice.option}, {choice.option, *lock.get("default-groups", ())}
-    for package in lock["packages"]:
-        if choice.meets(package.get("marker"), extras=extras, dependency_groups=groups):
-            yield _make_pin(package["name"], package.get("version"), str(package.get("archive")))
-
-
-def _list_poetry_pins(lock: Table, choice: Choice) -> Iterator[Pin]:
-    """Yield Poetry's packages. Before Poetry 2, a package had no groups and no markers."""
-    in_the_extra = lock.get("extras", {}).get(choice.option, ())
-    for package in lock["package"]:
-        markers = package.get("markers")
-        if package.get("optional") and not (markers or package["name"] in in_the_extra):
-            continue
-        for group in {"main", choice.option}.intersection(package.get("groups", ["main"])):
-            marker = markers.get(group) if isinstance(markers, dict) else markers
-            if choice.meets(marker, extra=choice.option):
-                yield _make_pin(package["name"], package["version"])
-
-
-def _list_uv_roots(lock: Table) -> list[Table]:
-    """Return the projects of a workspace, or what stands for a script."""
-    manifest = lock.get("manifest", {})
-    projects = [
-        package
-        for package in lock.get("package", ())
-        if package["name"] in manifest.get("members", ()) or "." in package["source"].values()
-    ]
-    return projects or [{"name": "", "dependencies": manifest["requirements"]}]
-
-
-def _read_uv_options(package: Table) -> Table:
-    return {**package.get("dev-dependencies", {}), **package.get("optional-dependencies", {})}
-
-
-def _list_uv_pins(lock: Table, choice: Choice) -> Iterator[Pin]:
-    """Yield the packages that uv reaches from the roots. Its markers are on the dependencies."""
-    by_name = defaultdict(list)
-    for package in lock.get("package", ()):
-        by_name[package["name"]].append(package)
-    for root in _list_uv_roots(lock):
-        # Where options conflict, markers name the chosen one in this way.
-        kind = "extra" if choice.option in root.get("optional-dependencies", ()) else "group"
-        meets = partial(
-            choice.meets, extra=f"{kind}-{len(root['name'])}-{root['name']}-{choice.option}"
+            lock = _read_toml(path, text)
+        else:
+            lock = Lock(path, {"": list(_read_requirements(path, text))})
+    if not any(entry.version for entries in lock.entries.values() for entry in entries):
+        source = "requirements.in" if path == "-" else shlex.quote(path)
+        raise UnknownNameError(
+            f"{path} pins no version, so what it would install is not known. "
+            f"Pin it with: uv pip compile {source} -o pylock.toml"
         )
-        pending = [*root.get("dependencies", ()), *_read_uv_options(root).get(choice.option, ())]
-        followed = set()
-        while pending:
-            need = pending.pop()
-            if str(need) in followed or not meets(need.get("marker")):
-                continue
-            followed.add(str(need))
-            for package in by_name[need["name"]]:
-                is_meant = all(need[key] == package[key] for key in need.keys() & UV_IDENTITY)
-                if is_meant and any(map(meets, package.get("resolution-markers", [""]))):
-                    yield _make_pin(package["name"], package.get("version"))
-                    pending += package.get("dependencies", ())
-                    for extra in need.get("extra") or need.get("extras", ()):
-                        pending += _read_uv_options(package).get(extra, ())
+    return lock
 
 
-def _read_requirements(path: str, text: str, parents: list[str]) -> Iterator[tuple[Pin, str]]:
-    """Yield each requirement with its marker. `parents` are the files that have included this."""
-    if os.path.realpath(path) in parents:
-        return
-    index, has_jaxlib, line = TORCH_INDEX.search(text + "\n"), "jaxlib" in text, ""
-    for number, part in enumerate([*text.splitlines(), ""], 1):
-        line += part.removesuffix("\\")
-        if part.endswith("\\") and not part.lstrip().startswith("#"):
+def _read_toml(path: str, text: str) -> Lock:
+    text = UV_OPTION.sub(lambda match: repr(match[2][int(match[1]) + 1 :]), text)
+    table = tomllib.loads(FILE_ENTRY.sub("", text))
+    entries: Entries = {}
+    if str(table.get("lock-version")).startswith("1."):
+        entries = _read_pylock(table)
+    elif "python-versions" in table.get("metadata", ()):
+        entries = _read_poetry_lock(table)
+    elif table.get("version") == 1:
+        entries = _read_uv_lock(table)
+    elif not table.keys() & {"project", "tool", "dependency-groups"}:  # a pyproject.toml has these
+        raise ValueError("it is no pylock.toml of version 1, uv.lock of version 1 or poetry.lock")
+    python = str(table.get("requires-python", ""))
+    platforms = table.get("environments") or table.get("supported-markers", ())
+    return Lock(path, entries, python, platforms, table.get("default-groups", ()))
+
+
+def _read_pylock(table: Table) -> Entries:
+    """Return the packages of a pylock.toml. Its markers tell which ones an option adds."""
+    options = [*table.get("extras", ()), *table.get("dependency-groups", ())]
+    packages = [_read_package(package, package.get("marker", "")) for package in table["packages"]]
+    return {**dict.fromkeys(options, ()), "": packages}
+
+
+def _read_poetry_lock(table: Table) -> Entries:
+    """Return Poetry's packages. Before Poetry 2, a package had no groups and no markers."""
+    extras = table.get("extras", {})
+    entries: dict[str | tuple[str, ...], list[Entry]] = {extra: [] for extra in extras}
+    for package in table["package"]:
+        markers, options = package.get("markers", ""), package.get("groups", ["main"])
+        if package.get("optional") and not markers:
+            options = [extra for extra in extras if package["name"] in extras[extra]]
+        for option in options:
+            marker = markers.get(option, "") if isinstance(markers, dict) else markers
+            key = "" if option == "main" else option
+            entries.setdefault(key, []).append(_read_package(package, marker))
+    return entries
+
+
+def _read_uv_lock(table: Table) -> Entries:
+    """Return uv's packages, each under those that need it. Its markers are on the dependencies."""
+    manifest, packages = table.get("manifest", {}), table.get("package", ())
+    by_name = defaultdict(list)
+    for package in packages:
+        by_name[package["name"]].append(package)
+    # Only the lock of a script has these requirements, and it has no project.
+    of_a_script = list(_follow(manifest.get("requirements", ()), by_name))
+    entries: dict[str | tuple[str, ...], list[Entry]] = {"": of_a_script}
+    for package in packages:
+        name, source = package["name"], package["source"]
+        options = package.get("dev-dependencies", {}) | package.get("optional-dependencies", {})
+        for option, needs in {"": package.get("dependencies", ()), **options}.items():
+            entries[_make_key(package, option)] = found = list(_follow(needs, by_name))
+            if name in manifest.get("members", ()) or "." in source.values():
+                entries.setdefault(option, []).extend(found)
+    return entries
+
+
+def _follow(needs: Sequence[Table], by_name: Mapping[str, list[Table]]) -> Iterator[Entry]:
+    """Yield the packages that some dependencies in a uv.lock refer to."""
+    for need in needs:
+        extras = "", *need.get("extra", ()), *need.get("extras", ())
+        for package in by_name[need["name"]]:
+            if all(need[field] == package[field] for field in need.keys() & UV_IDENTITY):
+                fork = " or ".join(package.get("resolution-markers", ()))
+                entry = _read_package(package, need.get("marker", ""), fork)
+                yield entry._replace(brings=[_make_key(package, extra) for extra in extras])
+
+
+def _make_key(package: Table, option: str) -> tuple[str, ...]:
+    return package["name"], package.get("version", ""), *package["source"].values(), option
+
+
+def _read_package(package: Table, *markers: str) -> Entry:
+    """Return the entry for a package's table, which is much the same in all three formats."""
+    source = package.get("source") or package.get("archive") or package.get("index")
+    return _make_entry(package["name"], package.get("version", ""), markers, str(source))
+
+
+def _read_requirements(path: str, text: str) -> Iterator[Entry]:
+    lines = list(_list_lines(path, text, set()))
+    indexes = " ".join(line for _, _, line in lines if line.startswith(INDEX_OPTIONS))
+    has_jaxlib = any(line.startswith("jaxlib") for _, _, line in lines)
+    for file, number, line in lines:
+        if LOCATION.match(line):
+            yield _make_entry(f"line {number}", "", MARKER_OF_A_LOCATION.findall(line), line)
+        elif line and not line.startswith("-"):
+            with refusing_bad_input(f"{file}, line {number}"):
+                requirement = Requirement(line)
+            version = "".join(re.findall(r"(?:^|,)===?([^,*]+)(?:,|$)", str(requirement.specifier)))
+            markers = [str(requirement.marker or "")]
+            yield _make_entry(requirement.name, version, markers, requirement.url or indexes)
+            if requirement.name == "jax" and not has_jaxlib:  # what its extra brings is not listed
+                for major in re.findall(r"cuda(\d*)", " ".join(requirement.extras)):
+                    yield Entry(f"jax-cuda{major or 12}-plugin", version, markers)
+
+
+def _list_lines(path: str, text: str, included: set[str]) -> Iterator[tuple[str, int, str]]:
+    """Yield each line with its file and its number, and the lines of the files that it includes."""
+    for number, line in enumerate(map(str.strip, IGNORED.sub("", text).splitlines()), 1):
+        if not (include := INCLUDE.fullmatch(line)):
+            yield path, number, line
             continue
-        entry, line = COMMENT_OR_OPTION.sub("", line).strip(), ""
-        with refusing_bad_input(f"{path}, line {number}"):
-            if include := INCLUDE.fullmatch(entry):
-                if "://" in entry:
-                    raise ValueError("it includes a URL, and --lock uses no network")
-                other = os.path.join(os.path.dirname(path), include[1].strip("\"'"))
-                chain = [*parents, os.path.realpath(path)]
-                yield from _read_requirements(other, read_text(other), chain)
-            elif LOCATION.match(entry):
-                wheel = WHEEL_NAME.search(unquote(entry))
-                yield _make_pin(*wheel.groups()) if wheel else Pin(f"line {number}", ""), ""
-            elif entry and not entry.startswith("-"):
-                yield from _parse_requirement(entry, index[1] if index else "", has_jaxlib)
+        if "://" in line:
+            raise ValueError(f"line {number} includes a URL, and --lock uses no network")
+        other = os.path.realpath(os.path.join(os.path.dirname(path), include[1].strip("\"'")))
+        if other not in included:
+            included.add(other)
+            yield from _list_lines(other, read_text(other), included)
 
 
-def _parse_requirement(entry: str, torch_build: str, has_jaxlib: bool) -> Iterator[tuple[Pin, str]]:
-    """Yield a requirement's pin, with the build that an index or an extra chooses for it."""
-    requirement = Requirement(entry)
-    exact = [
-        clause.version
-        for clause in requirement.specifier
-        if clause.operator in ("==", "===") and "*" not in clause.version
-    ]
-    pin = _make_pin(requirement.name, exact[0] if exact else "", requirement.url or "")
-    if pin.name == "torch" and torch_build and exact and "+" not in pin.version:
-        pin = Pin(pin.name, f"{pin.version}+{torch_build}")
-    marker = str(requirement.marker or "")
-    yield pin, marker
-    if pin.name == "jax" and not has_jaxlib:  # the file does not list what its extras bring
-        for build in re.findall(r"cuda\d\d", " ".join(requirement.extras)):
-            yield Pin(f"jax-{build}-plugin", pin.version), marker
-
-
-def _make_pin(name: str, version: str | None, location: str = "") -> Pin:
-    """Return a pin. If no version is stated, the name of a wheel in its location may tell."""
-    if not version and (wheel := WHEEL_NAME.search(unquote(location))):
-        version = wheel[2]
-    return Pin(canonicalize_name(name, validate=True), str(Version(version)) if version else "")
+def _make_entry(name: str, version: str, markers: Sequence[str], source: str) -> Entry:
+    """Return an entry. Where a package comes from may tell its version, or the build of torch."""
+    if not version and (wheel := WHEEL_NAME.search(unquote(source))):
+        name, version = wheel.groups()
+    name = canonicalize_name(name)
+    if name == "torch" and version and "+" not in version:
+        # With several indexes the installer decides, and the label is one that names no build.
+        version += "+" + ".or.".join(sorted(set(TORCH_INDEX.findall(source))))
+    version = canonicalize_version(version.removesuffix("+"), strip_trailing_zero=False)
+    return Entry(name, version, markers)

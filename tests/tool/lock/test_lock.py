@@ -5,26 +5,39 @@ and `colour`.
 
 import json
 from pathlib import Path
+from threading import RLock
+from types import SimpleNamespace
 
 import pytest
+from support import files
 from support.doctor import checks, gpu, pick
 from support.gpus import nvml
 
 import cuda_pathfinder
 from cuda_pathfinder import UnknownNameError
+from cuda_pathfinder._finder import Finder
+from cuda_pathfinder._load import Loader
 from cuda_pathfinder._model import replace
 from cuda_pathfinder._target import Interpreter
-from cuda_pathfinder._tool.lock.environment import select_packages
+from cuda_pathfinder._tool.doctor.context import Request
+from cuda_pathfinder._tool.doctor.fleet import examine_lock
+from cuda_pathfinder._tool.hardware.given import parse_nodes
+from cuda_pathfinder._tool.lock.environment import list_variables, select_versions
 from cuda_pathfinder._tool.lock.formats import read_lock
 
 LOCKS = sorted(Path(__file__).with_name("locks").iterdir())
 PINNED = {"nvidia-cuda-nvrtc": "13.5.79", "nvidia-nvjitlink": "13.0.88"}
 NODES = "--gpu=V100, 535", "--gpu=A100, 535", "--gpu=B200, 580"
+INDEX = "https://download.pytorch.org/whl"
+PYLOCK = "lock-version = '1.0'\n[[packages]]\n"
 JAX_FAULTS = "kernels:jax", "lock:jax"  # the second is for the libraries that are not locked
 
 
-def select(path):
-    return select_packages(read_lock(str(path)), replace(Interpreter.current(), arch="x86_64"))
+def select(path, option=""):
+    """Return the versions of NVIDIA's packages and torch that a lock installs on x86-64."""
+    lock, python = read_lock(str(path)), replace(Interpreter.current(), arch="x86_64")
+    versions = select_versions(lock, list_variables(lock, python, option))
+    return {name: versions[name] for name in versions if name.startswith(("nvidia", "torch"))}
 
 
 def judge(host, requirements, *flags):
@@ -38,9 +51,9 @@ def judge(host, requirements, *flags):
 )
 def test_each_format_gives_the_packages_for_linux(tmp_path, lock, encoding, newline):
     (tmp_path / "saved").write_text(lock.read_text(), encoding, newline=newline)
-    selection = select(tmp_path / "saved")
-    assert (selection.versions, selection.unpinned) == (PINNED, [])
-    assert selection.open_options == (["cu12"] if lock.suffix == ".lock" else [])
+    assert select(tmp_path / "saved") == PINNED
+    if lock.suffix == ".lock":
+        assert select(tmp_path / "saved", "cu12") == PINNED | {"nvidia-cuda-nvrtc-cu12": "12.9.86"}
 
 
 def test_the_report_names_the_choice_the_fault_and_what_is_left_open(host):
@@ -49,18 +62,26 @@ def test_the_report_names_the_choice_the_fault_and_what_is_left_open(host):
     pick(report, "lock", "skipped", "Linux on x86_64", "No extra")
     pick(report, "lock", "skipped", "Only the installed files")
     assert "colour" not in pick(report, "lock:options", "warning", "cu12").message
-    assert not any(check.fix for check in report)
+    assert not any(check.fix or "site-packages" in check.message for check in report)
 
 
 @pytest.mark.parametrize(
     ("requirements", "faults"),
     [
         ("torch==2.5.1", [[], [], ["kernels:torch"]]),
-        ("torch==2.7.1+cu128", [[], [], []]),
+        ("torch==2.7.1+cu128", [["kernels:torch"], [], []]),
+        ("torch==2.6.0a0+ecf3bae.nv25.1", [["lock:torch"]] * 3),
+        (f"-i{INDEX}/cpu --extra-index-url={INDEX}/cu126 torch==2.7.1", [["lock:torch"]] * 3),
+        ("onnxruntime-gpu==1.18.0", [["lock:onnxruntime-gpu"]] * 3),
+        ("jax[cuda]==0.6.2", [["lock:jax"]] * 3),
+        ("legacy===dev torch==2.5.1", [[], [], ["kernels:torch"]]),
         ("torch==2.16.0", [["kernels:torch", "driver-too-old"]] * 2 + [[]]),
         ("torch==2.9.0+cpu", [["cpu-build:torch"]] * 3),
         ("-ihttps://download.pytorch.org/whl/cpu torch==2.9.0", [["cpu-build:torch"]] * 3),
-        ("torch@https://x.example/torch-2.7.1%2Bcu128-cp311-cp311-linux_x86_64.whl", [[], [], []]),
+        (
+            "torch@https://x.example/torch-2.7.1%2Bcu126-cp311-cp311-linux_x86_64.whl",
+            [[], [], ["kernels:torch"]],
+        ),
         ("jax==0.10.2", [["cpu-build:jax"]] * 3),
         ("jax==0.10.2 jax-cuda13-plugin==0.10.2", [[*JAX_FAULTS], [*JAX_FAULTS], ["lock:jax"]]),
         ("jax[cuda13]==0.10.2", [[*JAX_FAULTS], [*JAX_FAULTS], ["lock:jax"]]),
@@ -82,6 +103,10 @@ def test_each_node_gets_what_names_and_versions_tell(host, requirements, faults)
         ("nvidia-cudnn-cu12==9.10.2.21 nvidia-cudnn-cu13==9.19.0.56", ["wheel.overlap"]),
         ("cupy-cuda12x==14.2.0 cupy-cuda13x==14.2.0", ["requirements.overlapping-builds"]),
         ("torch==2.5.1 onnxruntime-gpu==1.32.0", ["requirements.other-major"]),
+        ("cupy==14.2.0 cupy-cuda13x==14.2.0", ["wheel.overlap"]),
+        ("torch==2.5.1+cu118 torchvision==0.20.1+cu121", ["requirements.other-major-than-torch"]),
+        ("torch==2.11.0 flash-attn==2.7.4+cu12torch2.6", ["requirements.other-major-than-torch"]),
+        ("torch==2.5.1 torch-scatter==2.1.2+pt25cu121", []),
         ("tensorrt==10.9.0 tensorrt-cu12==10.9.0", []),
         ("nvidia-nvtx==13.0.85 nvidia-nvtx-cu12==12.4.127", []),
     ],
@@ -140,7 +165,7 @@ def test_includes_are_followed_and_no_secret_is_shown(host):
         ("uv.lock", "version = 1\n<<<<<<< HEAD", "line 2"),
         ("uv.lock", "version = 2", "version 1"),
         ("uv.lock", "version = 1\n[[package]]\nversion = '1'", "missing"),
-        ("pylock.toml", "lock-version = '1.0'\n[[packages]]\nname = 'a'\nmarker = '?'", "Expected"),
+        ("pylock.toml", f"{PYLOCK}name = 'a'\nversion = '1'\nmarker = '?'", "Expected"),
     ],
 )
 def test_a_file_that_cannot_be_judged_is_refused_with_the_cause(host, name, text, words):
@@ -169,9 +194,69 @@ def test_uv_follows_markers_extras_and_conflicts(host):
     """
     for name, version in ("torch", "2.5.1"), ("torch", "2.16.0"), ("nvidia-cuda-nvrtc", "13.0.88"):
         lock += f'[[package]]\nname = "{name}"\nversion = "{version}"\nsource = {{}}\n'
-    selection = select(host.write("uv.lock", lock))
-    assert selection.versions == {"torch": "2.5.1", "nvidia-cuda-nvrtc": "13.0.88"}
-    assert selection.open_options == ["new"]
+    path = host.write("uv.lock", lock)
+    assert select(path) == {"torch": "2.5.1", "nvidia-cuda-nvrtc": "13.0.88"}
+    assert select(path, "new") == {"torch": "2.16.0", "nvidia-cuda-nvrtc": "13.0.88"}
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "torch"),
+    [
+        ("r.txt", "-r index.txt\ntorch==2.5.1", "2.5.1+cu121"),
+        (
+            "r.txt",
+            "# ends with \\\ntorch==2.5.1 \\\n  ; os_name == 'posix' \\\n --hash=a:0",
+            "2.5.1",
+        ),
+        ("r.txt", "torch==2.5.1\n./torch-2.6.0-py3-none-any.whl ; os_name == 'nt'", "2.5.1"),
+        (
+            "pylock.toml",
+            "lock-version = '1.0'\ndefault-groups = ['gpu']\n[[packages]]\nname = 'torch'\n"
+            f"version = '2.5.1'\nindex = '{INDEX}/cu124'\nmarker = '\"gpu\" in dependency_groups'",
+            "2.5.1+cu124",
+        ),
+        (
+            "script.py.lock",
+            "version = 1\nmanifest = { requirements = [{ name = 'torch' }] }\n"
+            "[[package]]\nname = 'torch'\nversion = '2.5.1'\nsource = {}",
+            "2.5.1",
+        ),
+    ],
+)
+def test_the_build_of_torch_follows_indexes_markers_and_groups(host, name, text, torch):
+    host.write("index.txt", f"--index-url \\\n  {INDEX}/cu121")
+    assert select(host.write(name, text)) == {"torch": torch}
+
+
+def test_a_build_of_torch_has_fewer_gpus_than_its_cuda(host):
+    nodes = judge(host, "torch==2.8.0", "--gpu=P100,V100,T4")["nodes"]
+    assert [node["status"] for node in nodes] == ["problem", "warning", "ok"]
+
+
+def test_neither_our_settings_nor_a_loaded_library_change_the_verdict(host):
+    lock = "nvidia-cuda-nvrtc==13.5.79 nvidia-nvjitlink==13.0.88"
+    clean = judge(host, lock, *NODES)["checks"]
+    host.wheels("12.9.86")
+    host.set(CUDA_PATHFINDER_CUDA="none such", CUDA_VISIBLE_DEVICES="")
+    old = host.write("opt/libnvJitLink.so.12", files.elf("libnvJitLink.so.12"))
+    assert judge(host, lock, *NODES)["checks"] == clean
+    request = Request(
+        nodes=parse_nodes(["H100"], []), lock=read_lock(str(host.root / "requirements.txt"))
+    )
+    loader = SimpleNamespace(mapped=lambda: [str(old)], head=lambda path: b"")
+    finder = Finder(lambda probe: host.target(), loader, RLock(), RLock())
+    faults = [found.kind for found in examine_lock(finder, request).checks if found.is_fault]
+    assert faults == ["linker-too-old.conflict"]
+
+
+def test_a_mac_judges_a_lock_for_x86_64(host):
+    host.system, host.arch = "darwin", "arm64"
+    lock = read_lock(str(host.write("requirements.txt", "torch==2.5.1")))
+    finder = Finder(lambda probe: host.target(), Loader(), RLock(), RLock())
+    checks = examine_lock(finder, Request(nodes=parse_nodes(["H100"], []), lock=lock)).checks
+    assert [check.facts["processor"] for check in checks if check.kind == "lock.choice"] == [
+        "x86_64"
+    ]
 
 
 def test_a_lock_for_another_system_or_with_two_versions_says_so(host):

@@ -64,17 +64,20 @@ CHECKS: tuple[Check, ...] = (
     torch_extensions.check_torch_extensions,
     cudnn.check_foreign_parts,
     requirements.check_requirements,
-    nodes.check_cuda_release,
-    nodes.check_nodes,
-    nodes.check_image_driver,
-    nodes.check_for_packages,
-    nodes.check_host_toolkit,
     imports.check_hidden,
     imports.check_imports,
     imports.check_computations,
     imports.check_first_imports,
     loaded.check_restart,
     observed.check_command,
+)
+# These are added for the machines of `--gpu` and `--driver`.
+NODE_CHECKS: tuple[Check, ...] = (
+    nodes.check_cuda_release,
+    nodes.check_nodes,
+    nodes.check_image_driver,
+    nodes.check_for_packages,
+    nodes.check_host_toolkit,
 )
 # Those that names and versions are enough for.
 LOCK_CHECKS: tuple[Check, ...] = (
@@ -85,9 +88,8 @@ LOCK_CHECKS: tuple[Check, ...] = (
     nodes.check_cuda_release,
     nodes.check_nodes,
     nodes.check_for_packages,
-    lock.check_choice,
+    lock.check_lock,
     lock.check_locked_packages,
-    lock.check_overlaps,
 )
 # Findings are sorted by the first of these globs that matches their kind, so that a cause comes
 # before its effects. Those of equal urgency also enter the plan in this order.
@@ -100,7 +102,16 @@ REPORT_ORDER = """
     gpu.* launch.* host-* wheel* links.* mapped.* build.* import.* *
 """
 # The findings with these ids are shown even where only some packages are asked about.
-ABOUT_EVERY_PACKAGE = ("settings", "processor", *OF_THE_DRIVER)
+ABOUT_EVERY_PACKAGE = (
+    "settings",
+    "processor",
+    "lock",
+    "lock:python",
+    "lock:platform",
+    "lock:options",
+    "lock:unpinned",
+    *OF_THE_DRIVER,
+)
 
 
 def run_checks(context: DoctorContext) -> list[Finding]:
@@ -110,7 +121,8 @@ def run_checks(context: DoctorContext) -> list[Finding]:
     is judged for the major of that build.
     """
     context = context.for_major(majors.find_next_major(context))
-    checks = LOCK_CHECKS if context.request.lock else CHECKS
+    for_nodes = NODE_CHECKS if context.target.hardware.given else ()
+    checks = LOCK_CHECKS if context.request.lock else (*CHECKS, *for_nodes)
     if context.evidence and not context.evidence.may_be_cudas:  # there is nothing to explain
         checks = (observed.check_command,)
     results = [(check, finding) for check in checks for finding in check(context)]

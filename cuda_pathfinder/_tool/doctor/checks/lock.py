@@ -2,20 +2,26 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import combinations
+from itertools import combinations, groupby
 
-from cuda_pathfinder._catalog.consumers import BINDINGS, TORCH
+from cuda_pathfinder._catalog.consumers import BINDINGS, CUPY, TORCH
 from cuda_pathfinder._catalog.packages import NCCL
-from cuda_pathfinder._catalog.releases import TARGETS
+from cuda_pathfinder._catalog.releases import TARGETS, parse_architectures
 from cuda_pathfinder._gpu.fit import can_target, driver_runs
 from cuda_pathfinder._records import Gpu
 from cuda_pathfinder._tool.fix.availability import may_share_files, stem_of
 from cuda_pathfinder._tool.fix.specifiers import is_met_by
-from cuda_pathfinder._tool.fix.torch_builds import installed_cuda
-from cuda_pathfinder._tool.lock.environment import is_about_cuda, select_packages
-from cuda_pathfinder._tool.lock.formats import Pin
+from cuda_pathfinder._tool.fix.torch_builds import COMPANIONS, TORCH_BUILDS, installed_cuda
+from cuda_pathfinder._tool.lock.environment import (
+    is_about_cuda,
+    is_met,
+    list_variables,
+    select_versions,
+)
+from cuda_pathfinder._tool.saved_files import refusing_bad_input
 from cuda_pathfinder._tool.wheel_names import is_standalone_wheel
 from cuda_pathfinder._versions import format_version
 from cuda_pathfinder.integrations.programs.contents import find_consumer
@@ -26,53 +32,83 @@ from ..package import InstalledPackage
 from ..supply import find_unopened
 from .kernels import note_fitting_build
 
+# The version of an extension may name the torch that it is built for: 2.7.4+cu12torch2.6.
+NAMES_A_TORCH = re.compile(r"\+.*(torch|pt)\d")
+VOLTA = (7, 0)  # some releases of torch's cu128 build have it, and our table lists what all have
 
-def check_choice(context: DoctorContext) -> Iterator[Finding]:
-    """Yield which part of the lock was judged, and what was left open."""
+
+def check_lock(context: DoctorContext) -> Iterator[Finding]:
+    """Yield what was judged and what was left open, and the wheels that write the same files."""
     lock, python = context.request.lock, context.target.interpreter
     assert lock
-    selection = select_packages(lock, python)
+    versions = select_versions(lock, list_variables(lock, python))
     choice = report("lock.choice", "skipped", processor=python.arch, python=python.version[:2])
-    findings = [
-        choice.with_note("no-options") if lock.options else choice,
-        report("lock.limits", "skipped"),
-    ]
-    if lock.requires_python and not is_met_by(lock.requires_python, format_version(python.version)):
-        findings.append(
-            report(
-                "lock.other-python",
-                "warning",
-                "python",
-                python=python.version,
-                wanted=lock.requires_python,
-            )
+    yield choice.with_note("no-options") if lock.options else choice
+    yield report("lock.limits", "skipped")
+
+    if not is_met_by(wanted := lock.requires_python, format_version(python.version)):
+        yield report("lock.other-python", "warning", "python", python=python.version, wanted=wanted)
+    with refusing_bad_input(lock.path):
+        if not any(
+            is_met(marker, list_variables(lock, python)) for marker in lock.platforms or [""]
+        ):
+            yield report("lock.other-platform", "warning", "platform", processor=python.arch)
+
+    def changes_cuda(option: str) -> bool:
+        changed = (
+            versions.items() ^ select_versions(lock, list_variables(lock, python, option)).items()
         )
-    if not selection.is_supported:
-        findings.append(report("lock.other-platform", "warning", "platform", processor=python.arch))
-    if options := list(selection.open_options):
-        findings.append(report("lock.open-options", "warning", "options", options=options))
-    if names := list(selection.unpinned):
-        about_cuda = [name for name in names if is_about_cuda(Pin(name, ""))]
+        return any(is_about_cuda(name, version) for name, version in changed)
+
+    if options := list(filter(changes_cuda, lock.options)):
+        yield report("lock.open-options", "warning", "options", options=options)
+    if unpinned := [name for name, version in versions.items() if not version]:
+        about_cuda = [name for name in unpinned if is_about_cuda(name, "")]
         status: Status = "warning" if about_cuda else "skipped"
-        findings.append(report("lock.unpinned", status, "unpinned", names=about_cuda or names))
-    yield from (finding.as_always_shown() for finding in findings)
+        yield report("lock.unpinned", status, "unpinned", names=about_cuda or unpinned)
+
+    for _, builds in groupby(sorted(versions, key=stem_of), stem_of):
+        for first, second in filter(_would_overwrite, combinations(builds, 2)):
+            # NCCL links to no CUDA library, so the copy that is left may serve both.
+            status, package = problem_if(not first.startswith(NCCL.pip)), context.package_of(first)
+            owner = package.name if package else second
+            yield report("wheel.overlap", status, second, package=owner, wheels=[first, second])
+
+
+def _would_overwrite(names: tuple[str, str]) -> bool:
+    """Return whether two wheels of one family are alternatives, and not parts of one install."""
+    first, second = names
+    if first == CUPY.module or any(name.endswith(("-gpu", "-cpu")) for name in names):
+        return True
+    # tensorrt only requires tensorrt-cu12. The builds of frameworks have a check of their own.
+    is_exempt = first == stem_of(first) or find_consumer(first) or is_standalone_wheel(first)
+    return not is_exempt and may_share_files(first, second)
 
 
 def check_locked_packages(context: DoctorContext) -> Iterator[Finding]:
-    """Yield the GPUs that a package's CUDA rules out, and the libraries that the lock lacks."""
-    hardware = context.resolver.hardware
+    """Yield what each package's CUDA rules out, and the libraries that the lock lacks for it."""
+    hardware, torch = context.resolver.hardware, installed_cuda(context.target)
     for package in context.asked:
         program = package.program
+        cuda = torch if program.consumer is TORCH else program.cuda
         if gpus := list_excluded_gpus(context, package):
-            cuda = installed_cuda(context.target) if program.consumer is TORCH else program.cuda
-            status = problem_if(len(gpus) == len(hardware.gpus))
-            finding = package.report("kernels.other-release", status, cuda=cuda, gpus=gpus)
+            is_certain = not (cuda == (12, 8) and gpus[0].architecture == VOLTA)
+            kind = "kernels.other-release" if is_certain else "kernels.some-releases"
+            status = problem_if(is_certain and len(gpus) == len(hardware.gpus))
+            finding = package.report(kind, status, cuda=cuda, gpus=gpus)
             yield replace(finding, notes=(note_fitting_build(program, hardware, context.target),))
+        if program.groups and not cuda and (program.builds or program.consumer is TORCH):
+            yield package.report("lock.unknown-cuda", "warning")
+        extends_torch = package.name in COMPANIONS or NAMES_A_TORCH.search(program.version)
+        if extends_torch and cuda and torch and cuda[0] != torch[0]:
+            kind = "requirements.other-major-than-torch"
+            yield package.report(kind, "problem", major=cuda[0], torch_major=torch[0])
+
         lacking = find_unopened(context, package, program.cuda or context.resolved.release)
         lacking += [outcome.need.artifact for outcome in package.missing]
         if names := list(dict.fromkeys(artifact.name for artifact in lacking)):
             yield package.report("lock.needs-toolkit", "warning", libraries=names)
-        elif program.groups and program.builds and program.builds.needs_preloading:
+        elif cuda and program.builds and program.builds.needs_preloading:
             yield package.report("lock.needs-preloading", "warning")
 
 
@@ -80,7 +116,7 @@ def list_excluded_gpus(context: DoctorContext, package: InstalledPackage) -> lis
     """Return the GPUs that a locked package cannot have code for, given its CUDA release.
 
     No package has code for a GPU that is too old for its CUDA. One that is too new runs PTX, and
-    only of torch do we know that it has none. A cubin also runs on later GPUs of its own major.
+    only of torch do we know that it has none.
     """
     program, hardware = package.program, context.resolver.hardware
     has_kernels = program.cuda and program.consumer is not BINDINGS
@@ -88,34 +124,13 @@ def list_excluded_gpus(context: DoctorContext, package: InstalledPackage) -> lis
         return []
     is_torch = program.consumer is TORCH
     release = installed_cuda(context.target) if is_torch else program.cuda
-    known = {gpu for gpus in TARGETS.values() for gpu in gpus}
-    targets = [gpu for gpu in known if can_target(release, gpu)]
+    known = frozenset().union(*TARGETS.values())
+    targets = {gpu for gpu in known if can_target(release, gpu)}
+    # A cubin also runs on the later GPUs of its own major.
+    too_new = {gpu for gpu in known if is_torch and gpu[0] > max(targets)[0]}
+    # The cubins for x86-64 start with the oldest GPU that a build of torch has.
+    builds = [build for build in TORCH_BUILDS if is_torch and build.cuda == release]
+    oldest = min(parse_architectures(builds[0].x86_64) if builds else targets, default=(0, 0))
     return [
-        gpu
-        for gpu in hardware.gpus
-        if gpu.architecture < min(targets, default=(0, 0))
-        or (is_torch and gpu.architecture in known and gpu.architecture[0] > max(targets)[0])
+        gpu for gpu in hardware.gpus if gpu.architecture < oldest or gpu.architecture in too_new
     ]
-
-
-def check_overlaps(context: DoctorContext) -> Iterator[Finding]:
-    """Yield a finding for each two locked wheels that write the same files."""
-    wheels = context.target.distributions.by_name
-    for first, second in combinations(sorted(wheels, key=stem_of), 2):
-        if stem_of(first) == stem_of(second) and _would_overwrite(first, second):
-            names, package = sorted((first, second)), context.package_of(first)
-            # NCCL links to no CUDA library, so the copy that is left may serve both.
-            status = problem_if(not first.startswith(NCCL.pip))
-            owner = package.name if package else names[1]
-            yield report("wheel.overlap", status, names[1], package=owner, wheels=names)
-
-
-def _would_overwrite(first: str, second: str) -> bool:
-    """Return whether two wheels of one family are alternatives, and not parts of one install."""
-    if first.endswith(("-gpu", "-cpu")) or second.endswith(("-gpu", "-cpu")):
-        return True
-    # tensorrt only requires tensorrt-cu12. The builds of frameworks have a check of their own.
-    is_exempt = (
-        stem_of(first) in (first, second) or find_consumer(first) or is_standalone_wheel(first)
-    )
-    return not is_exempt and may_share_files(first, second)

@@ -29,10 +29,9 @@ DRIVER_NAMES = "libcuda.so.1", "libcuda.so"
 
 def check_cuda_release(context: DoctorContext) -> Iterator[Finding]:
     """Yield whether the CUDA in use suits the given driver and GPUs. Nothing is loaded."""
-    if not (hardware := context.target.hardware.given):
-        return
+    hardware, nodes = context.resolver.hardware, context.request.nodes
     if hardware.driver:
-        age, nodes = judge_age(context, None, hardware.driver), context.request.nodes
+        age = judge_age(context, None, hardware.driver)
         # A compat driver is the way out for someone who builds images and cannot upgrade nodes.
         may_help = age.status == "problem" and can_target_all(context.resolved.release, hardware)
         if may_help and any(node.is_for_a_data_centre for node in nodes):
@@ -57,8 +56,13 @@ def check_nodes(context: DoctorContext) -> Iterator[Finding]:
         if node.processor not in ("", own):
             yield report("processor.other", "problem", own=own, processor=node.processor)
         if node.branch and not node.hardware.driver:
-            facts: dict[str, Any] = {"newest": RELEASES[-1], "date": LAST_CHECKED}
-            yield report("driver.unknown", "skipped", branch=node.branch, **facts)
+            yield report(
+                "driver.unknown",
+                "skipped",
+                branch=node.branch,
+                newest=RELEASES[-1],
+                date=LAST_CHECKED,
+            )
         for gpu in node.gpus if node.branch else ():
             first, last = branches_for(gpu.architecture)
             if first and node.branch < first:
@@ -85,12 +89,10 @@ def find_image_driver(target: Target, name: str = DRIVER_NAMES[0]) -> str:
 
 def check_image_driver(context: DoctorContext) -> Iterator[Finding]:
     """Yield whether a driver library on the image's own loader path works on each node."""
-    if not (nodes := context.request.nodes):
-        return
     reals = [find_image_driver(context.target, name) for name in DRIVER_NAMES]
     for copy in context.copies(DRIVER):
         if copy.real_path in reals:
-            findings = [_judge_image_driver(context, copy, node) for node in nodes]
+            findings = [_judge_image_driver(context, copy, node) for node in context.request.nodes]
             is_needed = any(finding.status == "ok" for finding in findings)
             fixes = [] if is_needed else [context.stop_using(copy)]
             yield from (finding.with_fixes(fixes) for finding in findings)
@@ -114,7 +116,7 @@ def _judge_image_driver(context: DoctorContext, copy: Candidate, node: Node) -> 
 def check_for_packages(context: DoctorContext) -> Iterator[Finding]:
     """Yield a finding if nothing here uses CUDA, since a gate on the wrong Python must not pass."""
     target = context.target
-    if context.packages or not target.hardware.given:
+    if context.packages:
         return
     others = [] if context.request.lock else _list_other_environments(target)
     # A program of the user's own may be what uses NVIDIA's wheels.
@@ -134,8 +136,6 @@ def _list_other_environments(target: Target) -> list[str]:
 
 def check_host_toolkit(context: DoctorContext) -> Iterator[Finding]:
     """Yield which answers for another machine rest on files outside this environment."""
-    if not context.request.nodes:
-        return
     used = {
         package.name: [outcome.copy for outcome in package.outcomes] for package in context.asked
     }

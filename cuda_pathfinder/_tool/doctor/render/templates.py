@@ -190,6 +190,9 @@ FINDINGS = {
         "judge one, export the lock with it, as in `uv export --extra NAME`"
     ),
     "lock.unpinned": "The lock has no single version for {names:,}, so that was not judged",
+    "lock.unknown-cuda": (
+        "The lock does not tell which CUDA {package} is built for, so it was not judged"
+    ),
     "lock.needs-toolkit": (
         "{package} needs {libraries}, which the lock lacks. It fails unless the node has a toolkit"
     ),
@@ -197,6 +200,9 @@ FINDINGS = {
         "{package} does not look in NVIDIA's wheels. It needs `enable`, or a toolkit on the node"
     ),
     "kernels.other-release": "{package} is built for CUDA {cuda}, which has no code for {gpus}",
+    "kernels.some-releases": (
+        "{package} is built for CUDA {cuda}, and only some releases of that build run on {gpus}"
+    ),
     "wheel.overlap": "{wheels} write the same files, so one overwrites the other",
     "host-toolkit.choice": (
         "The choice of CUDA rests on this host's {roots:,} ({libraries:,}), which the other "
