@@ -2,6 +2,9 @@
 
 `python tools/check_releases.py` compares them with the newest real packages. Anything past the end
 of a table is unknown. It is never called too old, and no fix names a version of it.
+
+A new CUDA major also needs `MAJORS` and `OLDEST_DRIVER` in `packages`, and a value in each
+library's `abi` that has one for every major.
 """
 
 from __future__ import annotations

@@ -13,8 +13,7 @@ FINDINGS = {
     "release.none": "No CUDA toolkit library was found",
     # What a package is built for, and what it requires
     "requirements.other-major-than-torch": (
-        "{package} is built for CUDA {major}, but the torch that it runs in is for "
-        "CUDA {torch_major}"
+        "{package} is built for CUDA {major}, but the installed torch is for CUDA {torch_major}"
     ),
     "requirements.overlapping-builds": "{builds} are installed over each other",
     "requirements.other-major": (
@@ -30,8 +29,8 @@ FINDINGS = {
     "cpu-build.cpu": "{package} is a build for the CPU, but this machine has a GPU",
     "cpu-build.no-plugin": "{package} has no CUDA plugin, but this machine has a GPU",
     "cpu-build.extension": "{package} is a build for the CPU, but torch is for CUDA {cuda}",
-    "torch-build.other": "{package} is built for another torch, and this is torch {torch}",
-    "torch-build.pinned": "{package} is built for torch {pin}, and this is torch {torch}",
+    "torch-build.other": "{package} is built for another torch than the installed {torch}",
+    "torch-build.pinned": "{package} is built for torch {pin}, but torch {torch} is installed",
     # GPU code
     "kernels.cubin": "{package} has a cubin for {gpu}: {code}",
     "kernels.ptx": (
@@ -51,7 +50,7 @@ FINDINGS = {
         "{package} is built for CUDA {major}, which needs {newer_driver}"
     ),
     "kernels.unfit-driver-and-gpu": (
-        "{package} is built for CUDA {major}, which suits neither the driver nor every GPU"
+        "{package} is built for CUDA {major}, which does not suit the driver or some of the GPUs"
     ),
     "kernels.dropped": "{package} gets {copy}, which has no code for {gpus}",
     "kernels.old-nvvm": "{package} gets {copy}, which does not compile for {gpus}",
@@ -69,8 +68,8 @@ FINDINGS = {
         "{subject} is not a CUDA library, so only packages that use CUDA were checked"
     ),
     "needs.unknown": (
-        "{package} may load {libraries} by itself, which the loader does not find. Only a run can "
-        "tell"
+        "The loader does not find {libraries}, but {package} may load that by itself. Only a run "
+        "can tell"
     ),
     "needs.preloaded": "{package} needs {libraries}, but LD_PRELOAD gives it the wrong copy",
     "needs.named-met": "A program that asks the loader for {library} gets it",
@@ -81,7 +80,7 @@ FINDINGS = {
         "installed"
     ),
     "needs.named-wrong-copy": "{asker} asks the loader for {library}, and gets the wrong copy",
-    "build.missing": "The build needs {subject}, and no installed part of CUDA supplies it",
+    "build.missing": "The build needs {subject}, which is not installed",
     "build.unseen": "The build cannot see {subject}, although {found} is installed",
     "hidden.user-site": (
         "{package} in the user site, {path}, hides this environment's own {subject} {own}"
@@ -101,7 +100,7 @@ FINDINGS = {
     ),
     "binary.unloadable-override": (
         "{package} has no kernels, because {variable}='{value}' names a binary that needs "
-        "{library}, and torch is for CUDA {cuda}"
+        "{library}, but torch is for CUDA {cuda}"
     ),
     # Files, variables and the loader's cache
     "file.broken": "{path} cannot be used: {fault}",
@@ -116,7 +115,9 @@ FINDINGS = {
     "split-family.foreign-part": (
         "{whole} has no {library}, and would get {path}, from another build"
     ),
-    "split-family.loaded": "The loaded parts of cuDNN are in {directories}",
+    "split-family.loaded": (
+        "The loaded parts of cuDNN come from different directories: {directories}"
+    ),
     "stale-variable.gone": "{variable} is '{path}', which does not exist",
     "stale-variable.list": "{variable} is '{path}', but build tools read it as one directory",
     "stale-variable.empty": "{variable} is '{path}', which holds no CUDA",
@@ -135,8 +136,9 @@ FINDINGS = {
     # The driver
     "driver.missing": "No driver was found, so nothing can run on a GPU",
     "driver.unknown": (
-        "Driver {branch} is newer than our tables, of {date}. It runs CUDA {newest} and older, and "
-        "whether it runs a later release is unknown. `nvidia-smi` on that machine shows its newest"
+        "Driver {branch} is newer than our tables, which date from {date}. It runs CUDA {newest} "
+        "and older, but whether it runs a later release is unknown. Run `nvidia-smi` on that "
+        "machine to find out"
     ),
     "driver.supports": "{driver} supports CUDA {supports}",
     "driver-too-old.major": (
@@ -168,13 +170,15 @@ FINDINGS = {
         "{copy} ({origin}) is newer than the node's driver {driver}, and only data-centre GPUs "
         "accept such a compat driver. Programs that get it fail with error 804"
     ),
-    "image-driver.counts": "The compat driver {copy} ({origin}) stands in for the node's own",
+    "image-driver.counts": (
+        "The compat driver {copy} ({origin}) is used instead of the node's own driver"
+    ),
     "image-driver.unknown": (
         "{copy} ({origin}) would hide the node's driver. Whether it works there is not known: it "
         "must be the same version, or a newer one on a data-centre GPU"
     ),
     "processor.other": "This Python and its packages are for {own}, but the node is {processor}",
-    "no-packages.found": "No package here is known to use CUDA, so none was judged",
+    "no-packages.found": "No package here is known to use CUDA, so none was checked",
     "lock.choice": "The lock was judged for Linux on {processor} and Python {python}",
     "lock.limits": (
         "It was judged by names and versions. Only the installed files can tell which GPUs each "
@@ -189,7 +193,9 @@ FINDINGS = {
         "The answer depends on extras or groups that change the CUDA packages: {options:,}. To "
         "judge one, export the lock with it, as in `uv export --extra NAME`"
     ),
-    "lock.unpinned": "The lock has no single version for {names:,}, so that was not judged",
+    "lock.unpinned": (
+        "These were not checked, because the lock has no single version for them: {names:,}"
+    ),
     "lock.unknown-cuda": (
         "The lock does not tell which CUDA {package} is built for, so it was not judged"
     ),
@@ -205,11 +211,11 @@ FINDINGS = {
     ),
     "wheel.overlap": "{wheels} write the same files, so one overwrites the other",
     "host-toolkit.choice": (
-        "The choice of CUDA rests on this host's {roots:,} ({libraries:,}), which the other "
+        "The choice of CUDA depends on this host's {roots:,} ({libraries:,}), which the other "
         "machine must have too"
     ),
     "host-toolkit.verdict": (
-        "The verdict on {name} rests on this host's {roots:,} ({libraries:,}), which the other "
+        "The verdict on {name} depends on this host's {roots:,} ({libraries:,}), which the other "
         "machine must have too"
     ),
     # Trials of the libraries
@@ -246,13 +252,13 @@ FINDINGS = {
     "launch.works": "A kernel ran on the GPU and gave the right result",
     "launch.no-driver": "There is no working driver",
     "launch.untried": "A launch needs nvrtc, a GPU and a driver that suits them",
-    "launch.elsewhere": "Nothing is loaded or run for another machine",
+    "launch.elsewhere": "No kernel is launched when checking for another machine",
     "launch.old-nvrtc": "{copy} does not compile for {gpus}",
     "launch.fails": "A kernel from {copy} does not run: {error}",
     # Tools that run later
     "build-nvcc.other-major": (
-        "A build of a torch extension would call {path} of CUDA {release}, which torch refuses, "
-        "since it is for CUDA {cuda}"
+        "A build of a torch extension would call {path} of CUDA {release}. torch is for CUDA "
+        "{cuda}, so it refuses that compiler"
     ),
     "build-nvcc.unknown-gpu": (
         "A build of a torch extension would call {path} of CUDA {release}, which does not compile "
@@ -267,7 +273,7 @@ FINDINGS = {
     "import.fails": "{package} cannot be imported: {error}",
     "import.module-fails": "{subject} cannot be imported: {error}",
     "import.binary-fails": "{package} cannot load {library}: {error}",
-    "kernels-off.said": "{package} goes on without some of its kernels, and says: {output}",
+    "kernels-off.said": "{package} continues without some of its kernels, and says: {output}",
     "noise.printed": "{package} prints on stdout as it is imported: {output}",
     "compute.works": "{package} computes the right result on the GPU",
     "compute.fails": "{package} does not compute on the GPU: {error}",
@@ -277,21 +283,21 @@ FINDINGS = {
     # What a process was seen to do
     "command.works": "The command works",
     "command.runs": "The process is running",
-    "command.fails": "The command has failed with {how}",
-    "command.gives-up": "The command has gone on without the GPU, and said: {output}",
+    "command.fails": "The command failed with {how}",
+    "command.gives-up": "The command continued without the GPU, and said: {output}",
     "mapped.none": "No CUDA library was loaded",
     "mapped.sound": "{copy} is loaded",
     "mapped.broken": "{asker} gets {path} ({why}), which cannot be used: {reason}",
     "mapped.older": "{asker} gets {copy} by {why}, and {reason}",
-    "mapped.elsewhere": "{path} is loaded, and cannot be used: {reason}",
-    "mapped.replaced": "{path} is loaded, and {reason}. Only a restart loads the new one",
+    "mapped.elsewhere": "{path} is loaded, but cannot be used: {reason}",
+    "mapped.replaced": "{path} is loaded, but {reason}. Restart the process to load the new one",
     "mapped-twice.loaded": "{copy} and {other} are both loaded",
     "unfinished-fix.found": (
         "A fix was left unfinished, so the environment may be half changed. Run `doctor --fix`, "
         "which first restores the files that are saved in {path}"
     ),
     "restart.wrong-copy": (
-        "This process has loaded {path}, and {reason}. No fix can replace a library that is "
+        "This process has loaded {path}, but {reason}. No fix can replace a library that is "
         "already loaded, so restart this process, or the notebook's kernel"
     ),
 }
@@ -305,19 +311,19 @@ NOTES = {
     "cause-unknown": "The cause is not known",
     "other-environment": "There is another environment in {venv}: name it with --python",
     "compat-would-help": (
-        "On a data-centre GPU, NVIDIA's cuda-compat on the image's loader path may serve too"
+        "On a data-centre GPU, NVIDIA's cuda-compat on the image's loader path may also work"
     ),
     "no-options": "No extra or optional group was included",
-    "last-error": "Its last error is: {error}",
+    "last-error": "Its last error was: {error}",
     "usually": "Such an error usually means this: {meaning}",
     "name-toolkit": (
         "Give the program a toolkit's directory, such as the CUDA_HOME of `cuda-pathfinder env`. "
         "Most read that variable, and XLA reads XLA_FLAGS=--xla_gpu_cuda_data_dir=DIRECTORY"
     ),
-    "not-cudas": "Nothing that was seen points to CUDA",
+    "not-cudas": "Nothing points to CUDA as the cause",
     "not-named": "The error does not name that library, so the cause may be another",
     "command-must-set": "The command sets {name} itself, so change it there, to '{value}'",
-    "command-must-unset": "The command sets {name} itself, so remove that from it",
+    "command-must-unset": "The command sets {name} itself, so remove that setting from the command",
     "used-instead": "{other} is used instead",
     "pinned": "{name} asks for it",
     "by-extra": "Its extra {extra} asks for that",
@@ -327,15 +333,15 @@ NOTES = {
         "It is built for CUDA {major}, which does not suit this driver or GPU: install its build "
         "for another CUDA"
     ),
-    "only-for-a-gpu": "It needs that only for a GPU",
-    "optional-part": "Only an optional part needs that",
-    "run-helps": "C code may ask for that, so `run` helps, and `enable` does not",
-    "enable-does-not-help": "C code may ask for that, so `enable` does not help",
+    "only-for-a-gpu": "It needs that library only when it uses a GPU",
+    "optional-part": "Only an optional part of the package needs that library",
+    "run-helps": "C code may open that library, so `run` helps, and `enable` does not",
+    "enable-does-not-help": "C code may open that library, so `enable` does not help",
     "get-build-for-torch": "Install or compile its build for CUDA {major} and torch {torch}",
     "get-cuda-build": "Install its build for that CUDA",
     "rebuild-with-cuda": "Build it again, with a CUDA toolkit and its nvcc on PATH",
     "lacks-torch-symbol": "{binary} needs {symbol}, which this torch lacks",
-    "other-cuda-than-torch": "It is for CUDA {own}, and torch is for CUDA {torchs}",
+    "other-cuda-than-torch": "It is for CUDA {own}, but torch is for CUDA {torchs}",
     "build-against-torch": (
         "It must be built against torch {torch} with {options}: install such a wheel, or build it "
         "here with --no-build-isolation and no cache"
@@ -348,32 +354,34 @@ NOTES = {
         "The {build} build of torch {release} would fit (https://download.pytorch.org/whl/{build})"
     ),
     "unknown-torch": (
-        "Which build would fit is unknown: our tables, of {date}, end with torch {newest}. It must "
-        "be for Python {python}, and CUDA {releases} suits this machine. "
+        "Which build would fit is unknown, because our tables date from {date} and end with torch "
+        "{newest}. Look for a build for Python {python} and CUDA {releases}. "
         "https://pytorch.org/get-started/locally/ lists the releases and the nightly builds"
     ),
     "unknown-gpu": (
-        "Which CUDA supports {gpus} is unknown: our tables, of {date}, end with CUDA {newest}. "
-        "`nvidia-smi` shows the newest CUDA that the driver runs, and `nvcc --list-gpu-code` the "
-        "GPUs of a toolkit"
+        "Which CUDA supports {gpus} is unknown, because our tables date from {date} and end with "
+        "CUDA {newest}. `nvidia-smi` shows the newest CUDA that the driver runs, and `nvcc "
+        "--list-gpu-code` lists the GPUs that a toolkit supports"
     ),
     "no-fitting-cuda": "No known release of CUDA suits both the driver and every GPU",
     "needs-build-for-cuda": "It needs a build for CUDA {releases}",
-    "needs-build-for-gpus": "It needs a build for {architectures}, which CUDA {releases} can make",
-    "version-too-new": "It needs {needed}, and {file} ends at {newest}",
+    "needs-build-for-gpus": (
+        "It needs a build for {architectures}, which CUDA {releases} can compile for"
+    ),
+    "version-too-new": "It needs {needed}, but {file} only provides up to {newest}",
     "version-absent": "It needs {needed}, which {file} lacks",
     "needs-newer-system": "Use a newer system or container, or a build for this one",
     "needs-newer-library": "Install a newer {name}, or a build for this one",
     "older-bitsandbytes": "Install an older bitsandbytes, or a torch for a newer CUDA",
     "get-toolkit": (
-        "To build one, set CUDA_HOME to a CUDA {cuda} toolkit. No wheel has its nvcc, but "
+        "To build extensions, set CUDA_HOME to a CUDA {cuda} toolkit. No wheel has its nvcc, but "
         "`conda create -p DIRECTORY -c conda-forge cuda-toolkit={cuda}` installs one without root"
     ),
     "get-python-with-headers": "Install a Python that has its headers",
     "get-whole-cudnn": "Remove that cuDNN from the system, or use one that has all its parts",
     "more-damage": "Other damaged files: {count}",
-    "shared-nccl": "Both are required, so the newer one has to serve both",
-    "remove-linux-driver": "Remove the Linux driver package that it came in",
+    "shared-nccl": "Both wheels are required, so their packages must share the newer NCCL",
+    "remove-linux-driver": "Remove the Linux driver package that installed it",
     "upgrade-driver": "Upgrade to {newer_driver}",
     "upgrade-driver-or-move": "Upgrade to {newer_driver}, or move to builds for CUDA {major}",
     "upgrade-is-no-help": (
@@ -383,7 +391,7 @@ NOTES = {
     "fix-on-the-host": (
         "This is a container, so fix it on the host and then start the container again"
     ),
-    "link-is-unused": "No installed package asks for that",
+    "link-is-unused": "No installed package needs that",
     "compiler-mismatch": "Also, {mismatch}",
     "newer-bindings": "It was built against a newer release than cuda-bindings {installed}",
     "requires-absent": "It requires {name}, which is not installed",
@@ -454,32 +462,31 @@ NOTES = {
         "`journalctl -u nvidia-fabricmanager` says why"
     ),
     "cause.no-fabric-manager": (
-        "GPUs with NVSwitches wait for the fabric manager, which is not running. Its package, "
+        "These GPUs use NVSwitch and need the fabric manager, which is not running. Its package, "
         "nvidia-fabricmanager, must be installed at the version of {module}"
     ),
     "cause.nouveau": (
-        "nouveau holds the GPU, so NVIDIA's kernel module cannot. Install the NVIDIA driver's "
-        "module if it is missing, blacklist nouveau, and reboot"
+        "nouveau holds the GPU, so NVIDIA's kernel module cannot use it. Install the NVIDIA "
+        "driver's module if it is missing, blacklist nouveau, and reboot"
     ),
     "cause.virtual-machine": (
-        "vfio-pci or pci-stub keeps the GPU for a virtual machine. Stop that machine before you "
-        "take the GPU from it. To keep it after a reboot, take its id out of the kernel's command "
-        "line and /etc/modprobe.d"
+        "vfio-pci or pci-stub reserves the GPU for a virtual machine. Stop that machine before you "
+        "take the GPU from it. To make the change permanent, remove the GPU's id from the "
+        "kernel's command line and /etc/modprobe.d"
     ),
     "cause.module-refuses-gpu": (
-        "Although {module} is loaded, it has not taken the GPU, which may be too old or too new "
-        "for it, or need the open module. The NVRM lines of `dmesg` say which"
+        "Although {module} is loaded, it has not taken the GPU. The GPU may be too old or too new "
+        "for it, or may need the open module. The NVRM lines of `dmesg` say which"
     ),
     "cause.not-installed": (
-        "No kernel module holds the GPU on the PCI bus. Install the NVIDIA driver"
+        "There is an NVIDIA GPU, but no kernel module is driving it. Install the NVIDIA driver"
     ),
     "cause.module-not-built": (
-        "No kernel module holds the GPU, because NVIDIA's was not built for kernel {kernel}. "
-        "Reinstall the NVIDIA driver with that kernel's headers"
+        "NVIDIA's kernel module was not built for kernel {kernel}. Reinstall the NVIDIA driver "
+        "with that kernel's headers"
     ),
     "cause.module-not-loaded": (
-        "No kernel module holds the GPU, because NVIDIA's is not loaded. With Secure Boot, it "
-        "loads only if it is signed"
+        "NVIDIA's kernel module is not loaded. With Secure Boot, it loads only if it is signed"
     ),
     "cause.container-without-gpus": (
         "The host has the NVIDIA driver, but this container was started without GPUs. Start it "
@@ -500,19 +507,19 @@ NOTES = {
     ),
     "cause.no-uvm-device": "/dev/nvidia-uvm is missing",
     "cause.control-group": (
-        "A control group forbids {closed}. Ask the scheduler for a GPU, or start the container "
-        "again with {with_gpus}"
+        "A control group forbids access to {closed}. Ask the scheduler for a GPU, or start the "
+        "container again with {with_gpus}"
     ),
     "cause.no-permission": (
-        "This user may not open {closed}. A new group counts from the next login"
+        "This user may not open {closed}. After you join a group, log in again"
     ),
     "cause.no-mig-instance": (
         "The GPU is in MIG mode and has no instance. Create one with `nvidia-smi mig -cgi PROFILE "
         "-C`, from the profiles of `nvidia-smi mig -lgip`, or turn MIG off"
     ),
     "cause.not-this-jobs-gpu": (
-        "CUDA_VISIBLE_DEVICES='{visible}' hides every GPU, because it names none of this job's. "
-        "{job}"
+        "CUDA_VISIBLE_DEVICES='{visible}' hides every GPU, because it names none of this job's "
+        "GPUs. {job}"
     ),
     "cause.no-such-gpu": (
         "CUDA_VISIBLE_DEVICES='{visible}' hides every GPU, because it is not a list of this "
@@ -522,7 +529,7 @@ NOTES = {
     "cause.hidden": "CUDA_VISIBLE_DEVICES='{visible}' hides every GPU",
     "cause.no-gpu-in-wsl": (
         "WSL shows no GPU. If the machine has one, install WSL 2 and the NVIDIA driver for "
-        "Windows, never one for Linux; a container also needs {with_gpus}"
+        "Windows. Do not install a Linux driver. A container also needs {with_gpus}"
     ),
     "cause.no-gpu": "No NVIDIA GPU was found",
     "cause.no-driver": "If this machine has an NVIDIA GPU, install the NVIDIA driver",
