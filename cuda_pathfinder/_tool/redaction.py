@@ -7,8 +7,9 @@ import re
 HIDDEN = "****"
 # A backslash or a double quote ends a URL, so that JSON is still JSON after redaction.
 URL = re.compile(r'(?<=\w://)[^\s"\\<>]+')
-# A token often stands in place of the user's name, so both go. The user `git` is no secret.
-CREDENTIALS = re.compile(r"(?:^|(?<=://))(?!git@)[^/?]*@")
+# A token often stands in place of the user's name, so both go. The user `git` is no secret. People
+# paste a password with its slashes unescaped, and then only a port tells a host from a user.
+CREDENTIALS = re.compile(r"(?:^|(?<=://))(?!git@)(?:[^/?]*|[\w.%@+-]{2,}:(?!\d*/)[^@]*)@")
 CONDA_TOKEN = re.compile(r"(?<=/t/)[\w-]{20,}")
 # The quote or the punctuation after a URL belongs to the sentence around it.
 QUERY = re.compile(r"(?<=\?).*[^'`)\],.:;]")

@@ -71,10 +71,6 @@ class Metadata:
         lines = lines or _convert_requires_txt(self.read(distribution, "requires.txt", 0))
         return list(map(_split_off_name, lines))
 
-    def may_require(self, distribution: Distribution, name: str) -> bool:
-        """Return whether a distribution has a requirement on another, under any extra or marker."""
-        return any(required == name for required, _ in self.requirements(distribution))
-
     def requires(self, distribution: Distribution, name: str) -> bool:
         """Return whether a distribution requires another, and not only under an extra."""
         lines = [line for required, line in self.requirements(distribution) if required == name]

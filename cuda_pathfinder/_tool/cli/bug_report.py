@@ -70,6 +70,7 @@ def _format_findings(diagnosis: Diagnosis, wording: PublicWording) -> Iterator[s
         name = ":".join(filter(None, (finding.topic, wording.hide(finding.subject))))
         yield f"{finding.status:8} {name}: {wording.describe(finding)}"
     # The plan's remarks are sentences, in which a private name cannot be told from other words.
-    commands = [line for line in diagnosis.installer.script(diagnosis.plan) if line[:1] != "#"]
+    lines = diagnosis.installer.script(diagnosis.plan)
+    commands = [line for line in lines if not line.startswith(("#", ": '#"))]  # the second is zsh's
     if commands:
         yield from ("", "To fix it:", *(f"  {wording.hide(command)}" for command in commands))

@@ -15,7 +15,7 @@ from cuda_pathfinder._tool.doctor.diagnosis import Diagnosis
 from cuda_pathfinder._tool.doctor.finding import OF_THE_DRIVER
 from cuda_pathfinder._tool.env.toolkit import ROOT_VARIABLES, Toolkit
 from cuda_pathfinder._tool.fix.fixes import Fix, names_in
-from cuda_pathfinder._tool.fix.harm import Baseline, list_newly_broken, read_dry_run
+from cuda_pathfinder._tool.fix.harm import ACTIONS, Baseline, list_newly_broken, read_dry_run
 from cuda_pathfinder._tool.fix.installers.pip import Pip
 from cuda_pathfinder._tool.fix.installers.script import PlanStep, write_command, write_script
 from cuda_pathfinder._tool.fix.installers.tool import Command
@@ -32,6 +32,10 @@ from .watched import observe
 
 MOST_ROUNDS = 3
 MOST_RUNS = 8  # a command may show its faults only one at a time
+UNFINISHED = (
+    "an earlier fix was left unfinished, so the environment is restored first. That also undoes "
+    "any later install. To keep the environment as it is now, delete {}"
+)
 
 
 class FixFailed(Exception):
@@ -49,26 +53,18 @@ def fix(options: Namespace) -> int:
         )
     first = None
     if request.is_watching:  # the command shows which environment to fix
-        first = _watch(request, options, default_python.read_users_environ())
-        python = first[0]
+        python, first = _watch(request, options, default_python.read_users_environ())
     with closing(OtherEnvironment(python, options.timeout)) as environment:
-        python, target = environment.launcher(), environment.target()
+        target = environment.target()
     try:
         with open_transaction(target, complain) as transaction:
             if transaction.store.has_journal():
-                complain(
-                    "an earlier fix was left unfinished, so the environment is restored first. "
-                    "That also undoes any later install. To keep the environment as it is now, "
-                    f"delete {transaction.store.path}"
-                )
+                complain(UNFINISHED.format(transaction.store.path))
                 if not _confirm("Restore it?", options):
                     return 1
                 transaction.undo()
-                if first:
-                    complain("run this again, since the command has met the unfinished fix")
-                    return 1
-            fixer = Fixer(python, transaction, options, request)
-            return fixer.fix_command(first[1]) if first else fixer.fix_environment()
+                first = None  # the command has met the unfinished fix
+            return Fixer(environment, transaction, options, request).run(first)
     except Interrupted as signal:
         return 128 + int(signal.args[0])
 
@@ -77,82 +73,38 @@ class Fixer:
     """Runs those commands of a plan that need neither root nor the user's shell."""
 
     def __init__(
-        self, python: str, transaction: Transaction, options: Namespace, request: Request
+        self,
+        environment: OtherEnvironment,
+        transaction: Transaction,
+        options: Namespace,
+        request: Request,
     ) -> None:
-        self._python, self._transaction = python, transaction
+        self._environment, self._transaction = environment, transaction
         self._options, self._request = options, request
         self._environ = default_python.read_users_environ()
-        self._environment = OtherEnvironment(python, options.timeout)
-        with closing(self._environment):
-            self._is_external = Pip(self._environment.target()).has_external_marker()
+        self._is_external = Pip(environment.target()).has_external_marker()
         self._done: list[Fix] = []
-        self._dependents: list[str] = []  # packages that use no CUDA, but require one that changes
-        self._problems_before: dict[str, set[str]] = {}
 
-    def fix_environment(self) -> int:
-        """Run rounds until no command is left, commit if all is well, and return the status."""
-        self._diagnosis = self._examine(self._request, is_shown=True)
-        if not self._try_rounds():
-            return 1
-        self._show_steps_left()
-        return int(has_failed(self._diagnosis, self._options.strict))
+    def run(self, first: Diagnosis | None) -> int:
+        """Run rounds until no command is left, commit if all is well, and return the status.
 
-    def fix_command(self, first: Diagnosis) -> int:
-        """Do the same for a watched command, and end by saying whether it works."""
-        self._diagnosis, before = first, dict(self._environ)
-        if not self._try_rounds():
-            return 1
-        self._show_steps_left()
-        changed = {
-            name
-            for name in {*before, *self._environ}
-            if before.get(name) != self._environ.get(name)
-        }
-        if has_failed(self._diagnosis, False):
-            has_changed = self._done or changed
-            say_paragraph(
-                [
-                    "The command gets further, and still fails."
-                    if has_changed
-                    else "Nothing was changed."
-                ]
-            )
-        else:
-            say_paragraph(["The command now works." if self._done else "The command works."])
-        if changed:
-            kept = [
-                Fix(
-                    "set" if name in self._environ else "unset",
-                    variable=name,
-                    value=self._environ.get(name, ""),
-                )
-                for name in sorted(changed)
-            ]
-            lines = self._diagnosis.installer.script(kept)
-            say_paragraph(
-                ["It needs these variables, so keep them:", *(f"  {line}" for line in lines)]
-            )
-        return int(has_failed(self._diagnosis, self._options.strict))
-
-    def _try_rounds(self) -> bool:
-        """Run the rounds, commit unless they have failed, and return whether all were run."""
-        first = self._diagnosis
+        `first` is the diagnosis to start from, if one has been shown already.
+        """
+        self._diagnosis = first = first or self._report()
         try:
             is_finished = self._run_rounds()
-            if (
-                self._done
-                and first.request.observation
-                and has_failed(first, False)
-                and _summarise(first) == _summarise(self._diagnosis)
-            ):
-                raise FixFailed("the command fails just as before")
             if self._done:
-                self._check_for_harm()
+                self._check_for_harm(first)
         except (FixFailed, UnknownNameError) as reason:  # the second, if Python no longer starts
             _tell(f"{reason}. Going back")
-            return False
+            return 1
         self._transaction.commit()
-        return is_finished
+        if not is_finished:
+            return 1
+        self._show_steps_left()
+        if self._request.is_watching:
+            self._show_outcome()
+        return int(has_failed(self._diagnosis, self._options.strict))
 
     def _run_rounds(self) -> bool:
         """Carry out the plan of each examination, and return False if the user declines one."""
@@ -172,18 +124,13 @@ class Fixer:
                 return False
             self._run_round(plan, [command for command in commands if not command.for_the_shell])
             say_paragraph(["Running the command again" if is_watching else "Examining again"])
-            flush()
-            if is_watching:
-                self._diagnosis = _watch(self._request, self._options, self._environ)[1]
-            else:
-                self._diagnosis = self._examine(self._request, is_shown=True)
+            self._diagnosis = self._report()
         return True
 
     def _run_round(self, plan: Sequence[Fix], commands: Sequence[Command]) -> None:
         target, transaction = self._environment.target(), self._transaction
-        transaction.save(target, plan)
-        if not self._done:
-            self._baseline = Baseline(target)
+        if commands:  # a plan that only sets variables changes no file
+            transaction.save(target, plan)
             by_hand = self._write_command(Command(("python", str(transaction.store.path))))
             say_paragraph([f"The old files are saved. If this is killed, undo it with: {by_hand}"])
         for change in plan:  # the old value of a variable may break the installer's own Python
@@ -193,12 +140,13 @@ class Fixer:
 
         dry_runs = [c._replace(words=(*c.words, "--dry-run")) for c in commands if c.has_dry_run]
         planned = read_dry_run("\n".join(map(self._run, dry_runs)))
-        named = names_in([*self._done, *plan], "install", "reinstall", "remove")
-        removed = names_in(plan, "remove")
-        if harm := self._baseline.find_harm_in_dry_run(target, planned, named, removed):
-            raise FixFailed(harm)
+        named = names_in([*self._done, *plan], *ACTIONS)
         if not self._done:
-            self._record_what_works({*planned, *named})
+            self._record_what_works(planned.union(named))
+        if direct := planned.intersection(self._baseline.direct).difference(named):
+            raise FixFailed(
+                f"the installer would replace your editable, local or URL install of {min(direct)}"
+            )
         self._done += plan
 
         for command in commands:
@@ -207,12 +155,13 @@ class Fixer:
             self._use_toolkit()
         replaced = self._baseline.find_replaced_installs(self._environment.target(), named)
         for name, paths in replaced.items():
-            transaction.restore_only(paths)
+            transaction.state.restore_only(paths)
             say(f"Kept your own install of {name}, which the installer would have replaced")
 
     def _use_toolkit(self) -> None:
         """Give the command the variables that `env` prints."""
-        with closing(OtherEnvironment(self._python, self._options.timeout, self._environ)) as fixed:
+        python = self._environment.launcher()
+        with closing(OtherEnvironment(python, self._options.timeout, self._environ)) as fixed:
             try:
                 toolkit = Toolkit(fixed.finder())
             except PathfinderError as error:
@@ -243,9 +192,16 @@ class Fixer:
             raise FixFailed("that command failed")
         return "\n".join(lines)
 
+    def _report(self) -> Diagnosis:
+        """Examine the environment or watch the command, and show the report."""
+        flush()
+        if self._request.is_watching:
+            return _watch(self._request, self._options, self._environ)[1]
+        return self._examine(self._request, is_shown=True)
+
     def _examine(self, request: Request, *, is_shown: bool = False) -> Diagnosis:
         # A process keeps what it has read and loaded, so each examination starts a new one.
-        self._environment = OtherEnvironment(self._python, self._options.timeout)
+        self._environment = OtherEnvironment(self._environment.launcher(), self._options.timeout)
         with closing(self._environment) as environment:
             if self._options.stand_in:
                 environment.activate()
@@ -256,20 +212,23 @@ class Fixer:
 
     def _record_what_works(self, changing: Collection[str]) -> None:
         """Try every package that uses CUDA, and every other that requires one that changes."""
-        installed = Installed(self._environment.target())
+        target = self._environment.target()
+        self._baseline, installed = Baseline(target), Installed(target)
         askers = {demand.needed_by.name for name in changing for demand in installed.demands(name)}
         judged = {verdict.name for verdict in self._diagnosis.verdicts}
         self._dependents = sorted(askers.difference(changing, judged))
         self._problems_before = self._list_problems()
 
-    def _check_for_harm(self) -> None:
-        """Raise FixFailed if something worked before the fix and does not now."""
+    def _check_for_harm(self, first: Diagnosis) -> None:
+        """Raise FixFailed if the fix has not helped the command, or has broken what worked."""
+        had_failed = first.request.observation and has_failed(first, False)
+        if had_failed and _summarise(first) == _summarise(self._diagnosis):
+            raise FixFailed("the command fails just as before")
         before, after = self._problems_before, self._list_problems()
         # A new build for the GPU is not blamed for the driver's faults, which no installer causes.
         if broken := list_newly_broken(before, after, excused=OF_THE_DRIVER):
             raise FixFailed(f"{', '.join(broken)} worked before the fix, and not after it")
-        now, removed = self._environment.target(), names_in(self._done, "remove")
-        if harm := self._baseline.find_harm(now, before, removed):
+        if harm := self._baseline.find_harm(self._environment.target(), before, self._done):
             raise FixFailed(harm)
 
     def _list_problems(self) -> dict[str, set[str]]:
@@ -300,6 +259,23 @@ class Fixer:
             reason = "does not touch an externally managed Python"
         if left:
             self._show_steps(f"--fix {reason}, so these are left to you:", left)
+
+    def _show_outcome(self) -> None:
+        """Say whether the watched command works, and which variables it needs for that."""
+        users, ours = default_python.read_users_environ(), self._environ
+        if not has_failed(self._diagnosis, False):
+            say_paragraph(["The command now works." if self._done else "The command works."])
+        elif self._done:
+            say_paragraph(["The command gets further, and still fails."])
+        else:
+            say_paragraph(["Nothing was changed."])
+        changes = [
+            Fix("set" if name in ours else "unset", variable=name, value=ours.get(name, ""))
+            for name in sorted({*users, *ours})
+            if users.get(name) != ours.get(name)
+        ]
+        if lines := [f"  {line}" for line in self._diagnosis.installer.script(changes)]:
+            say_paragraph(["It needs these variables, so keep them:", *lines])
 
     def _show_steps(self, heading: str, steps: Sequence[PlanStep]) -> None:
         lines = write_script(self._diagnosis.installer.shell, steps, is_annotated=True)

@@ -2,23 +2,24 @@
 
 from __future__ import annotations
 
-import json
 import os
 import re
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
 from cuda_pathfinder._target import Target
 from cuda_pathfinder._target.distributions import Distribution, normalise
-from cuda_pathfinder.integrations.metadata import metadata_of
 
 from .availability import stem_of
+from .fixes import Fix, names_in
+from .installers.tool import read_origins
 from .safety.installed import Installed
 from .undo.records import list_recorded_files
 
 # How the dry runs of uv and of pip name what they would install.
-UV_WOULD_INSTALL = re.compile(r"(?m)^ \+ ([\w.-]+)==(\S+)")
+UV_WOULD_INSTALL = re.compile(r"(?m)^ \+ ([\w.-]+)==")
 PIP_WOULD_INSTALL = re.compile(r"(?m)^Would install (\S+-\d.*)")
+ACTIONS = "install", "reinstall", "remove"  # those by which a plan names a package
 
 
 class Baseline:
@@ -29,49 +30,36 @@ class Baseline:
         self._versions = {name: package.version for name, package in installed.by_name.items()}
         self._unmet = _list_unmet_requirements(installed)
         self._top_level = {name for name in self._versions if not installed.demands(name)}
-        origins = {
-            name: _read_origin(target, package) for name, package in installed.by_name.items()
-        }
         # The editable, local and URL installs, which no index can bring back.
-        self._direct = {
-            name: (origin, _list_files(installed.by_name[name]))
-            for name, origin in origins.items()
-            if origin
-        }
-
-    def find_harm_in_dry_run(
-        self, target: Target, planned: Mapping[str, str], named: Collection[str], gone: list[str]
-    ) -> str:
-        """Return why the versions that the installer has planned must not be installed, or ""."""
-        if direct := sorted((self._direct.keys() & planned.keys()).difference(named)):
-            return f"the installer would replace your editable, local or URL install of {direct[0]}"
-        if broken := Installed(target).find_broken_by(planned, gone):
-            name = broken.requirement.name
-            return f"the installer would install {name} {planned[name]}, but {broken}"
-        return ""
+        self._origins = read_origins(target)
+        self._files = {name: _list_files(installed.by_name[name]) for name in self._origins}
+        self._egg_links = _list_egg_links(target)
+        self.direct = self._origins.keys() | self._egg_links
 
     def find_replaced_installs(self, now: Target, named: Collection[str]) -> dict[str, set[str]]:
         """Return the direct installs that are gone though no plan has named them.
 
         Each comes with its old files and with those of the release that has taken its place.
         """
-        replaced = {}
-        for name in self._direct.keys() - named:
-            (origin, files), current = self._direct[name], now.distributions.by_name.get(name)
-            if not current or _read_origin(now, current) != origin:
-                replaced[name] = files | _list_files(current) if current else files
-        return replaced
+        origins, installed = read_origins(now), now.distributions.by_name
+        return {
+            name: self._files[name] | (_list_files(installed[name]) if name in installed else set())
+            for name in self._origins.keys() - named
+            if origins.get(name) != self._origins[name]
+        }
 
-    def find_harm(self, now: Target, watched: Collection[str], removed: Iterable[str]) -> str:
+    def find_harm(self, now: Target, watched: Collection[str], done: Sequence[Fix]) -> str:
         """Return which watched package was lost or which requirement was broken, or ""."""
         installed = Installed(now)
         staying = set(map(stem_of, installed.by_name))  # another build of a package counts
-        lost = [name for name in self._top_level.difference(removed) if name in watched]
-        if lost := sorted(name for name in lost if stem_of(name) not in staying):
-            return f"the installer has removed {', '.join(lost)}"
+        expected = self._top_level.intersection(watched).difference(names_in(done, "remove"))
+        lost = {name for name in expected if stem_of(name) not in staying}
+        lost |= self._egg_links.difference(_list_egg_links(now), names_in(done, *ACTIONS))
+        if lost:
+            return f"the installer has removed {', '.join(sorted(lost))}"
         for name, required, text in sorted(_list_unmet_requirements(installed) - self._unmet):
             is_unchanged = installed.by_name[name].version == self._versions.get(name)
-            if is_unchanged or required in self._direct:
+            if is_unchanged or required in self._origins:
                 return f"{text}, which the fix has broken"
         return ""
 
@@ -94,23 +82,17 @@ def list_newly_broken(
     return broken
 
 
-def read_dry_run(output: str) -> dict[str, str]:
-    """Return the version of each wheel that pip or uv would install. Other tools keep a lock."""
-    pairs = UV_WOULD_INSTALL.findall(output)
-    for line in PIP_WOULD_INSTALL.findall(output):
-        pairs += [word.rpartition("-")[::2] for word in line.split()]
-    return {normalise(name): version for name, version in pairs}
+def read_dry_run(output: str) -> set[str]:
+    """Return the wheels that pip or uv would install."""
+    lines = PIP_WOULD_INSTALL.findall(output)
+    by_pip = [word.rpartition("-")[0] for line in lines for word in line.split()]
+    return set(map(normalise, [*by_pip, *UV_WOULD_INSTALL.findall(output)]))
 
 
-def _read_origin(target: Target, package: Distribution) -> tuple[str, bool] | None:
-    """Return the URL of a direct install and whether it is editable, or None for any other."""
-    if metadata_of(target).is_from_conda(package):  # which names the directory it was built in
-        return None
-    try:
-        url = json.loads(metadata_of(target).read(package, "direct_url.json"))["url"]
-    except (ValueError, KeyError, TypeError):
-        return None
-    return url, metadata_of(target).is_editable(package)
+def _list_egg_links(target: Target) -> set[str]:
+    """Return the editable installs that `setup.py develop` has made, which have no .dist-info."""
+    names = [name for site in target.distributions.sites for name in target.fs.names(site)]
+    return {normalise(Path(name).stem) for name in names if name.endswith(".egg-link")}
 
 
 def _list_files(package: Distribution) -> set[str]:

@@ -14,21 +14,19 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
+from .undo.records import read_rows
+
 
 def keep_shared_files(leaving: Sequence[Path]) -> None:
     """Remove from the RECORD in each directory the files that another package lists too."""
     for record in filter(Path.exists, (directory / "RECORD" for directory in leaving)):
-        others = record.parents[1].glob("*.dist-info/RECORD")
-        shared = {row[0] for path in others if path.parent not in leaving for row in _read(path)}
+        records = record.parents[1].glob("*.dist-info/RECORD")
+        others = [path for path in records if path.parent not in leaving]
+        shared = {row[0] for path in others for row in read_rows(path)}
         draft = record.with_name("RECORD.new")
         with draft.open("w", encoding="utf-8", errors="surrogateescape", newline="") as file:
-            csv.writer(file).writerows(row for row in _read(record) if row[0] not in shared)
+            csv.writer(file).writerows(row for row in read_rows(record) if row[0] not in shared)
         draft.replace(record)  # the old file may be a hard link to an installer's cache
-
-
-def _read(record: Path) -> list[list[str]]:
-    lines = record.read_text("utf-8", "surrogateescape").replace("\0", "").splitlines()
-    return list(filter(None, csv.reader(lines)))
 
 
 if __name__ == "__main__":

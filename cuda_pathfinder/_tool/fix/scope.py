@@ -70,7 +70,9 @@ def find_environment_scope(target: Target) -> Scope:
         scope.neighbours += [str(p) for p in Path(directory).glob("*") if os.access(p, os.R_OK)]
     if project:
         scope.manifests = list(map(os.path.realpath, project.list_manifests()))
-        scope.lock_files = [os.path.realpath(project.lock_path)]
+        scope.lock_files = [
+            os.path.realpath(Path(project.manifest_path).parent / project.lock_file)
+        ]
     return scope
 
 

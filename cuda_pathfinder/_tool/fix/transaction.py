@@ -17,8 +17,8 @@ import signal
 import subprocess
 import sys
 import zlib
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from contextlib import ExitStack, closing, contextmanager, suppress
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from subprocess import DEVNULL, PIPE, STDOUT
 from typing import Any
@@ -53,7 +53,9 @@ def open_transaction(target: Target, tell: Callable[[str], None]) -> Iterator[Tr
         for number in (getattr(signal, name) for name in SIGNALS if hasattr(signal, name)):
             if signal.getsignal(number) != signal.SIG_IGN:  # as it is under nohup
                 stack.callback(signal.signal, number, signal.signal(number, transaction.interrupt))
-        transaction.lock(stack)
+        stack.callback(transaction.store.close)
+        with suppress(OSError):  # which matters only if there is something to change
+            transaction.lock()
         try:
             try:
                 yield transaction
@@ -72,38 +74,31 @@ class Transaction:
         self.is_interruptible = True
         self.has_saved = False
         self._tell = tell
-        self._state = SavedState(str(store.path))
+        self.state = SavedState(directory=str(store.path))
         self._signal = 0
-        self._lock_error: OSError | None = None
 
-    def lock(self, stack: ExitStack) -> None:
-        """Hold the environment's lock until a stack is closed, or raise if another fix has it."""
-        try:
-            if not self.store.try_lock():
-                raise PathfinderError(
-                    "another `doctor --fix` is running in this environment. "
-                    "Wait for it to end, and run this again"
-                )
-            stack.enter_context(closing(self.store))
-        except OSError as error:  # which matters only if there is something to change
-            self._lock_error = error
+    def lock(self) -> None:
+        """Make sure that we hold the environment's lock, or raise if another fix has it."""
+        if not (self.store.is_locked or self.store.try_lock()):
+            raise PathfinderError(
+                "another `doctor --fix` is running in this environment. "
+                "Wait for it to end, and run this again"
+            )
 
     def save(self, target: Target, plan: Sequence[Fix]) -> None:
         """Save whatever a plan can change and is not saved yet, or raise PathfinderError."""
         sys.dont_write_bytecode = True  # or our own imports would change the environment
         try:
-            if self._lock_error:
-                raise self._lock_error
+            self.lock()
             if not self.has_saved:
-                self._state = self.store.start()
-                self._state.add(find_environment_scope(target))
-            state = self._state
-            for scope in find_other_scopes(target, plan, state.sites):
-                state.add(scope)
-            state.protect_from_writes(list_files_to_copy(target, plan, state.entries))
-            state.names += _list_names_in_manifest(plan, target.environ)
+                self.state = self.store.start()
+                self.state.add(find_environment_scope(target))
+            for scope in find_other_scopes(target, plan, self.state.sites):
+                self.state.add(scope)
+            self.state.protect_from_writes(list_files_to_copy(target, plan, self.state.entries))
+            self.state.names += _list_names_in_manifest(plan, target.environ)
             self.has_saved = True
-            state.write_journal()
+            self.state.write_journal()
         except (OSError, subprocess.CalledProcessError) as error:
             outcome = "" if self.store.has_journal() else ". Nothing was changed"
             raise PathfinderError(
@@ -120,8 +115,9 @@ class Transaction:
         job = Job() if sys.platform == "win32" else None
         start: Callable[..., subprocess.Popen[Any]] = job.start if job else subprocess.Popen
         variables = {**environ, **PLAIN_OUTPUT, MARKER: str(self.store.path)}
-        streams = {"stdin": DEVNULL, "stdout": PIPE, "stderr": STDOUT, "errors": "replace"}
-        with start(list(words), env=variables, **streams) as process:
+        with start(
+            list(words), env=variables, stdin=DEVNULL, stdout=PIPE, stderr=STDOUT, errors="replace"
+        ) as process:
             try:
                 for line in process.stdout or ():
                     show(line.rstrip())
@@ -131,10 +127,6 @@ class Transaction:
                 if job:
                     job.kill()
                     process.communicate()  # the output ends when the last of them has
-
-    def restore_only(self, paths: Collection[str]) -> None:
-        """Put some files back as they were, and leave the other changes in place."""
-        self._state.restore_only(paths)
 
     def commit(self) -> None:
         """Keep the changes."""
@@ -149,8 +141,7 @@ class Transaction:
             return
         was_interruptible, self.is_interruptible = self.is_interruptible, False
         try:
-            if self._lock_error:
-                raise self._lock_error
+            self.lock()
             self._tell(self.store.undo())
         except (OSError, ValueError) as error:
             raise PathfinderError(

@@ -231,7 +231,7 @@ def test_the_odd_package_is_swapped(env):
 def test_a_new_compiler_does_not_meet_the_linker_of_another_major(env):
     env.install("cupy-cuda13x", "nvidia-cublas", "nvidia-cuda-runtime", "nvidia-nccl-cu13")
     env.install("plots==13.0", "nvidia-nvjitlink-cu12")
-    wanted = "nvidia-cuda-nvrtc==13.*", "nvidia-nvjitlink==13.5.*"
+    wanted = "nvidia-cuda-nvrtc==13.*", "nvidia-nvjitlink==13.*"
     assert env.assert_fixed() == [pip("install", *wanted)]
 
 

@@ -94,18 +94,9 @@ def publish_a_linker_that_moves_requests(terminal, mirror):
     install(terminal, "client")
 
 
-def test_it_stops_if_the_dry_run_would_break_a_requirement(terminal, mirror):
+def test_it_goes_back_for_a_broken_requirement(terminal, mirror):
     publish_a_linker_that_moves_requests(terminal, mirror)
     before, output = read_files(terminal.prefix), terminal.carry_out("fix", *ELSEWHERE, status=1)
-    assert "would install requests 2.32.0, but client 1.0 requires requests<2.1" in output
-    assert read_files(terminal.prefix) == before
-
-
-def test_it_goes_back_for_a_requirement_that_no_dry_run_has_shown(terminal, mirror):
-    publish_a_linker_that_moves_requests(terminal, mirror)
-    before, quiet = read_files(terminal.prefix), f'#!/bin/sh\nexec {find_uv_bin()} -q "$@"\n'
-    terminal.host.write("bin/uv", quiet)
-    output = terminal.carry_out("fix", *ELSEWHERE, status=1)
     assert "client 1.0 requires requests<2.1, which the fix has broken" in output
     assert read_files(terminal.prefix) == before
 
@@ -209,6 +200,14 @@ def test_it_stops_rather_than_replace_a_local_install(terminal, mirror):
     terminal.environ["UV_NO_CACHE"] = "1"
     before, output = read_files(terminal.prefix), terminal.carry_out("fix", *ELSEWHERE, status=1)
     assert "would replace your editable, local or URL install of requests" in output
+    assert read_files(terminal.prefix) == before
+
+
+def test_it_goes_back_if_an_install_by_setup_py_develop_is_gone(terminal):
+    link = write(real.site_of(terminal.prefix) / "My_Lib.egg-link", "/checkout\n.")
+    wrap_uv(terminal, f"rm '{link}'")
+    before, output = read_files(terminal.prefix), terminal.carry_out("fix", *ELSEWHERE, status=1)
+    assert "the installer has removed my-lib" in output
     assert read_files(terminal.prefix) == before
 
 

@@ -133,6 +133,15 @@ def test_a_change_that_no_command_makes_safely_is_left_to_the_user(host, tool, m
     assert variable == "unset CUDA_HOME"
 
 
+@pytest.mark.parametrize("variable", ["UV_INDEX", "UV_DEFAULT_INDEX"])
+def test_uv_is_not_made_to_write_the_query_of_an_index_into_the_manifest(host, variable):
+    project(host, "uv")
+    host.set(**{variable: "https://index.test/simple?token=s3cret"})
+    lines = script(host, *SWAP)
+    assert "with its query" in lines[0]
+    assert {line[0] for line in lines} == {"#"}
+
+
 def test_a_pin_of_pixi_for_one_platform_is_left_to_the_user(host):
     pixi(host, "default")
     host.write("app/pixi.toml", '[target.linux-64.dependencies]\nlibcublas = "11.*"')
@@ -292,7 +301,7 @@ def test_nothing_is_removed_for_a_torch_that_is_left_to_the_user(host):
 def test_a_uv_project_is_told_that_a_sync_may_undo_enable(host):
     project(host, "uv")
     note, _ = script(host, Fix("run", command=("enable",), ours=True))
-    assert "If `uv sync` rebuilds the environment" in note
+    assert "If uv rebuilds the environment" in note
 
 
 @pytest.mark.parametrize(

@@ -3,10 +3,12 @@
 Nothing is activated. If the index is down or the fix does harm, all stays as it was.
 """
 
+import io
 import json
 import shutil
 import socket
 import sys
+import tarfile
 import textwrap
 from contextlib import contextmanager
 from pathlib import Path
@@ -18,6 +20,9 @@ from support.index import INDEX, TORCH, extension, split_chains
 from support.mirror import Terminal, build_wheel, publish_onnxruntime
 from support.real import CU130, CU135
 from uv import find_uv_bin
+
+from cuda_pathfinder._tool.fix.fixes import Fix, Wanted
+from cuda_pathfinder._tool.fix.installers import Installer
 
 pytestmark = pytest.mark.real
 OURS = "packaging", "platformdirs"
@@ -346,8 +351,14 @@ def test_a_swap_is_undone_even_where_the_new_build_was_written_into_the_old(host
     assert terminal.read_files() == before
 
 
-@choose(with_a_uv_project, with_poetry, with_pdm)
-def test_a_local_install_survives_a_projects_fix(host, mirror, make):
+@pytest.mark.parametrize(
+    ("make", "way"),
+    [
+        (with_a_uv_project, "paste"),
+        *(pytest.param(make, "fix", marks=pytest.mark.system) for make in (with_poetry, with_pdm)),
+    ],
+)
+def test_a_local_install_survives_a_projects_fix(host, mirror, make, way):
     publish_onnxruntime(mirror)
     build_wheel(mirror.root / "simple", "mylib", "1.0", {"mylib/__init__.py": b"WHO = 'index'"})
     build_wheel(host.root, "mylib", "1.1", {"mylib.pth": f"{host.root}/checkout".encode()})
@@ -355,7 +366,7 @@ def test_a_local_install_survives_a_projects_fix(host, mirror, make):
     terminal = make(host, ["mylib", "onnxruntime"], mirror)
     (wheel,) = host.root.glob("mylib/*.whl")
     terminal.run(find_uv_bin(), "pip", "install", "--python", terminal.python, wheel)
-    terminal.carry_out("fix", "--gpu", "H100")
+    terminal.carry_out(way, "--gpu", "H100")
     assert import_onnxruntime(terminal) == "onnxruntime-gpu"
     assert terminal.run(terminal.python, "-c", "import mylib; print(mylib.WHO)") == "checkout\n"
     assert terminal.list_versions()["mylib"] == "1.1"
@@ -391,3 +402,47 @@ def test_a_working_torch_is_held_and_not_pinned(host, mirror, make):
     expected = "0.49" if is_left_to_the_user else "0.50"
     assert terminal.list_versions() == before | {"bitsandbytes": expected}
     assert not manifest.exists() or '"torch"' in manifest.read_text()
+
+
+def publish_for_conda(channel, packages):
+    """Write a channel of empty packages, from the requirements of each name and version."""
+    index = {}
+    for (name, version), depends in packages.items():
+        record = {"name": name, "version": version, "build": "0", "build_number": 0}
+        record |= {"depends": depends, "subdir": "noarch"}
+        path = write(channel / f"noarch/{name}-{version}-0.tar.bz2")
+        with tarfile.open(path, "w:bz2") as archive:
+            paths = {"paths": [], "paths_version": 1}
+            for file, contents in {"index": record, "paths": paths}.items():
+                member, data = tarfile.TarInfo(f"info/{file}.json"), json.dumps(contents).encode()
+                member.size = len(data)
+                archive.addfile(member, io.BytesIO(data))
+        index[path.name] = record | {"size": path.stat().st_size}
+    write(channel / "noarch/repodata.json", json.dumps({"packages": index}))
+    write(channel / "linux-64/repodata.json", json.dumps({"packages": {}}))
+
+
+@pytest.mark.system
+@pytest.mark.parametrize("program", ["conda", "mamba", "micromamba"])
+def test_condas_solver_leaves_the_held_packages_as_they_are(host, program):
+    """Each later release of the extension requires a later release of one framework."""
+    packages = {(name, version): [] for name in ("pytorch", "jax") for version in "12"}
+    for version, depends in enumerate([[], [], ["jax >=2"], ["pytorch >=2"]], 1):
+        packages["extension", str(version)] = depends
+    publish_for_conda(host.root / "channels/conda-forge", packages)
+    path = shutil.which(program) if program == "micromamba" else None
+    terminal = Terminal(host, path or real.conda("conda", "mamba") / "bin" / program)
+    settings = {"channel_alias": (host.root / "channels").as_uri(), "register_envs": False}
+    settings |= {"channels": ["conda-forge"], "pkgs_dirs": [str(host.root / "pkgs")]}
+    terminal.environ["HOME"] = str(host.write("home/.condarc", json.dumps(settings)).parent)
+    host.prefix = host.root / "env"
+    terminal.run(program, "create", "-y", "-p", host.prefix, "pytorch=1", "jax=1", "extension=1")
+    write(host.prefix / "conda-meta/history")  # or conda would keep to the versions asked for
+
+    host.set(PATH=host.root / "bin")
+    held = Wanted("torch", "==1"), Wanted("jax", "==1")
+    for specifier in ">=2", ">=3":  # the second cannot be had
+        fix = Fix("install", (Wanted("extension", specifier),), "conda", keeps=held)
+        terminal.paste(Installer(host.target()).script([fix]))
+        records = sorted(path.stem for path in host.prefix.glob("conda-meta/*.json"))
+        assert records == ["extension-2-0", "jax-1-0", "pytorch-1-0"]

@@ -11,6 +11,7 @@ from cuda_pathfinder._tool.redaction import redact
     ("text", "expected"),
     [
         ("https://me:p@ss@a.test/simple", "https://****@a.test/simple"),
+        ("https://me:a/b?c@a.test/simple", "https://****@a.test/simple"),
         ("git+https://token@a.test/x.git@main", "git+https://****@a.test/x.git@main"),
         ("(`http://a.test/x.whl?key=1&sig=a/b`).", "(`http://a.test/x.whl?****`)."),
         ("'x @ https://a.test/x?k=me@b' y", "'x @ https://a.test/x?****' y"),
@@ -25,7 +26,12 @@ def test_a_secret_is_hidden_in_text_and_in_json(text, expected):
 
 @pytest.mark.parametrize(
     "text",
-    ["git+ssh://git@a.test/x@1a2b", "Is it at https://a.test/x? Ask me@a.test", "file:///a@b"],
+    [
+        "git+ssh://git@a.test/x@1a2b",
+        "Is it at https://a.test/x? Ask me@a.test",
+        "file:///a@b",
+        "https://a.test:8443/x.git@main",
+    ],
 )
 def test_text_with_no_secret_stays(text):
     assert redact(text) == text

@@ -311,13 +311,26 @@ class TestAfterAKill:
         assert manifest.read_text() == MANIFEST + WORKSPACE + edit
         assert not find_unfinished_fix(target)
 
-    def test_an_edit_that_cannot_be_told_apart_is_kept_in_a_copy(self, tmp_path):
+    @pytest.mark.parametrize(
+        ("old", "new"),
+        [('"b"', '"mine"'), ('2",', '2", "mine",'), ("# why", "# new-build 3 is too slow")],
+    )
+    def test_an_edit_that_cannot_be_told_apart_is_kept_in_a_copy(self, tmp_path, old, new):
         target, manifest = make_target(make_project(tmp_path)), tmp_path / "pyproject.toml"
         kill_after(target, lambda: change_the_pin(manifest))
-        edited = write(manifest, manifest.read_text().replace('"b"', '"mine"')).read_text()
+        edited = write(manifest, manifest.read_text().replace(old, new)).read_text()
         assert "pyproject.toml.before-undo" in recover(target)
         assert manifest.read_text() == MANIFEST + WORKSPACE
         assert (tmp_path / "pyproject.toml.before-undo").read_text() == edited
+
+    def test_a_requirement_that_was_moved_to_another_list_stays_there(self, tmp_path):
+        target, manifest = make_target(make_project(tmp_path)), tmp_path / "pyproject.toml"
+        append(manifest, '[dependency-groups]\ndev = ["c"]\ndocs = []\n')
+        moved = manifest.read_text().replace('["c"]\ndocs = []', '[]\ndocs = ["c"]')
+        kill_after(target, list)
+        write(manifest, moved)
+        assert AS_IT_WAS not in recover(target)
+        assert manifest.read_text() == moved
 
     def test_a_copy_of_the_environment_does_not_restore_the_original(self, tmp_path):
         prefix = make_environment(tmp_path / "env")

@@ -15,9 +15,7 @@ from cuda_pathfinder.integrations.variants import with_environ, with_files, with
 
 from ..checks import run_checks
 from ..context import DoctorContext
-from ..finding import (
-    Finding,
-)
+from ..finding import Finding
 from ..package import InstalledPackage
 
 

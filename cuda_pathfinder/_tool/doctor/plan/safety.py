@@ -76,7 +76,7 @@ class Safety:
         for package in self._context.packages:
             consumer, there = package.program.consumer, installed.by_name.get(package.name)
             own = [(pin.requirement.name, pin.specifier) for pin in pins if pin.needed_by == there]
-            breaks_program = consumer or any(name != "torch" for name, _ in own)
+            could_move = consumer or any(name != "torch" for name, _ in own)
             is_torchs = (
                 consumer and consumer.module in COME_WITH_TORCH and installed.has("torch", "")
             )
@@ -84,7 +84,7 @@ class Safety:
             is_whole = all(installed.has(*pin) for pin in own)
             if (
                 there
-                and breaks_program
+                and could_move
                 and is_whole
                 and not (is_torchs or self._find_outside(there.name))
             ):

@@ -51,7 +51,7 @@ USER_VARIABLES = "USER", "LOGNAME", "USERNAME", "SLURM_CLUSTER_NAME", "SLURM_JOB
 TOKEN = re.compile(r"""[a-z+]+://[^\s"']*|[\w.+-]+""")
 PUBLIC_URL = re.compile(r"https://download\.pytorch\.org/whl/(cu\d+|cpu)(/torch[a-z]*)?/?")
 # A word, or a whole version. A bare number of three digits or more may be a user's or a project's.
-WORD = re.compile(r"((?<![^\W_])v?\d+(?:\.\d+)+|[^\W_]+)")
+WORD = r"(?<![^\W_])v?\d+(?:\.\d+)+|[^\W_]+"
 VERSION = re.compile(r"v?\d+(\.\d+)+|\d\d?")
 IP_ADDRESS = re.compile(r"\d+(\.\d+){3}")
 # The parts of an error that are defined by CUDA, the loader or the system.
@@ -78,9 +78,7 @@ class PublicWording(Wording):
         catalogue += [name for consumer in CONSUMERS for name in consumer.distributions]
         words = " ".join([WORDS_OF_PATHS, WORDS_OF_COMMANDS, *catalogue]).lower()
         self._words = {*re.findall("[a-z]+", words), *re.findall("[a-z0-9]+", words)}
-        self._public_names = set(PACKAGE_OF_LIBRARY)
-        for package in PACKAGE_OF_LIBRARY.values():
-            self._public_names.update(package)
+        self._public_names = set(PACKAGE_OF_LIBRARY).union(*PACKAGE_OF_LIBRARY.values())
 
         # These are hidden even if they consist of common words, as "gpu-apps" does.
         private = {platform.node(), *(target.environ.get(name, "") for name in USER_VARIABLES)}
@@ -154,21 +152,19 @@ class PublicWording(Wording):
         is_in_a_path = match.string[: match.start()].endswith(("/", "\\"))
         if "://" in token or (is_in_a_path and IP_ADDRESS.fullmatch(token)):
             return self._choose_alias(token)
-        pieces = WORD.split(token)  # the words are at the odd places
-        is_private = [i % 2 == 1 and not self._is_common(piece) for i, piece in enumerate(pieces)]
-        for i in range(2, len(pieces) - 1, 2):  # acme-labs is one name
-            is_private[i] = is_private[i - 1] and is_private[i + 1]
-        shown = []
-        for is_hidden, run in groupby(range(len(pieces)), key=is_private.__getitem__):
-            text = "".join(pieces[i] for i in run)
-            shown.append(self._choose_alias(text) if is_hidden else text)
-        return "".join(shown)
+        shown = ""
+        pieces = re.findall(rf"([\W_]*)({WORD})?", token)  # each word, after its separator
+        for is_common, run in groupby(pieces, lambda piece: self._is_common(piece[1])):
+            (gap, first), *rest = run
+            words = first + "".join(map("".join, rest))  # acme-labs is one name
+            shown += gap + (words if is_common else self._choose_alias(words))
+        return shown
 
     def _is_common(self, word: str) -> bool:
         word = word.lower()
         stem = word.rstrip("0123456789")  # lib64, x86 and cu126 are common, and c123 is somebody
         is_numbered = stem in self._words and len(word) - len(stem) <= (3 if stem[1:] else 2)
-        is_ours = word in self._words or word in self._aliases.values()
+        is_ours = not word or word in self._words or word in self._aliases.values()
         return is_numbered or is_ours or bool(VERSION.fullmatch(word))
 
     def _choose_alias(self, name: str) -> str:

@@ -22,6 +22,7 @@ from .pip import Pip
 from .pixi import Pixi
 from .poetry import Poetry
 from .project import ProjectTool
+from .remarks import REMARKS
 from .script import PlanStep, write_line, write_script
 from .summary import summarise
 from .tool import Command, python_of, start_module
@@ -29,9 +30,6 @@ from .uv import Uv, UvProject
 
 # A fix goes to the first of these that is in use and handles it.
 TOOLS = (Pixi, UvProject, Poetry, Pdm, Conda, Uv, Pip)
-READ_ONLY = "This environment is read-only. Where it is built, run:"
-ON_THE_HOST = "On the host, and not in this container, run:"
-SYNC_UNDOES_ENABLE = "If `{} {}` rebuilds the environment, that undoes `enable`: repeat it."
 
 
 class Installer:
@@ -48,7 +46,9 @@ class Installer:
         self._others = [tool for tool in in_use if tool not in projects]
         self.project = min(projects, key=lambda project: project.distance, default=None)
         self._tools = list(filter(None, (self.project, *self._others)))
-        self._main = next(tool for tool in self._tools if tool.is_main())
+        # conda can install under any Python, but is the main tool only in its own environment.
+        conda_prefix = target.distributions.conda_prefix
+        self._main = next(t for t in self._tools if t.name != "conda" or t.prefix == conda_prefix)
         self.name, self.title = self._main.name, self._main.title
 
     def project_distributions(self) -> tuple[str, ...]:
@@ -83,7 +83,7 @@ class Installer:
         commands += _join(map(self._spell_other, others))
         notes = [fix.note for fix in fixes if fix.note]
         if self.project and any(fix.is_enable for fix in fixes):
-            notes.append(SYNC_UNDOES_ENABLE.format(self.name, self.project.sync_verb))
+            notes.append(f"If {self.name} rebuilds the environment, repeat `enable`.")
         return PlanStep(
             commands,
             list(summarise(self._target, fixes)),
@@ -113,7 +113,7 @@ class Installer:
         commands = [*_join(supplying), *self._keep_shared_files(fixes), *_join(removing)]
         commands = own_package.add_packing(self._target, commands)
         if commands and self._main.is_virtual() and own_package.find_read_only_site(self._target):
-            commands = [command._replace(remark=READ_ONLY) for command in commands]
+            commands = [command._replace(remark=REMARKS["read-only"]) for command in commands]
         return [*_join(by_hand), *commands]
 
     def _keep_shared_files(self, fixes: Sequence[Fix]) -> list[Command]:
@@ -130,22 +130,21 @@ class Installer:
         project, removals = self.project, [fix for fix in fixes if fix.action == "remove"]
         for fix in removals:
             yield from project.spell(fix) if project and project.handles(fix) else ()
-        if not (project and project.removes_from_environment):
+        if not isinstance(project, Pixi):  # whose `remove` also deletes the files
             for fix in removals:
                 yield from next(tool for tool in self._others if tool.handles(fix)).spell(fix)
 
     def _spell_other(self, fix: Fix) -> Command:
-        if fix.action == "set":
-            return Command(for_the_shell=shells.assign(self.shell, fix.variable, fix.value))
-        if fix.action == "unset":
-            return Command(for_the_shell=shells.unset(self.shell, fix.variable))
+        if fix.variable:
+            value = shells.quote(self.shell, fix.value)
+            return Command(for_the_shell=shells.spell(self.shell, fix.action, fix.variable, value))
         words = self._list_words(fix)
         if fix.action == "evaluate":
             text = shells.command(self.shell, words)
-            return Command(for_the_shell=shells.evaluate(self.shell, text))
+            return Command(for_the_shell=shells.spell(self.shell, "evaluate", value=text))
         if fix.needs_root and (fix.on_the_host or not Devices(self._target).lacks_sudo):
             words = "sudo", *words
-        return Command(words, remark=ON_THE_HOST if fix.on_the_host else "")
+        return Command(words, remark=REMARKS["on-the-host"] if fix.on_the_host else "")
 
     def _list_words(self, fix: Fix) -> tuple[str, ...]:
         """Return a fix's command. Ours run in our own Python if we cannot be installed there."""

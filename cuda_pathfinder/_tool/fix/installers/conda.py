@@ -5,21 +5,21 @@ from __future__ import annotations
 import json
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from cuda_pathfinder._target import Target
 from cuda_pathfinder._tool.path_lookup import is_on_path
 
 from ..fixes import Fix
+from .remarks import REMARKS
 from .tool import Command, Tool, list_requirements, python_of
 
 PROGRAMS = ("conda", "mamba", "micromamba")
 # conda's shell function is on no PATH, but leaves the name of its program in a variable.
 VARIABLES = ("CONDA_EXE", "MAMBA_EXE")
-PIN_VARIABLES = ("CONDA_PINNED_PACKAGES", "MAMBA_PINNED_PACKAGES")  # each reads only its own
+# Each program reads only its own variable, and has its own separator for the list.
+PIN_VARIABLES = {"CONDA_PINNED_PACKAGES": "&", "MAMBA_PINNED_PACKAGES": ","}
 MAKER_IN_HISTORY = r"(?m)^# cmd: (?:.*?[/\\])?(conda|mamba|micromamba)\b[^/\\ ]* "
-ONLY_CONDA = "Only conda has this. In a conda environment, run:"
-DOWNLOAD = "{conda} create -y -p {prefix} -c conda-forge --download-only --no-deps"
 REMOVE_ON_WINDOWS = "import shutil, sys; shutil.rmtree(sys.argv[1], True)"
 
 
@@ -28,12 +28,12 @@ class Conda(Tool):
 
     name = "conda"
     title = "a conda environment"
-    install = "{conda} install -y -p {prefix} -c conda-forge"
-    remove = "{conda} remove -y -p {prefix}"
-    reinstall = "{conda} install -y -p {prefix} -c conda-forge --force-reinstall"
-
-    def is_main(self) -> bool:
-        return self.prefix == self.target.distributions.conda_prefix
+    templates: Mapping[str, str] = {
+        "install": "{conda} install -y -p {prefix} -c conda-forge",
+        "remove": "{conda} remove -y -p {prefix}",
+        "reinstall": "{conda} install -y -p {prefix} -c conda-forge --force-reinstall",
+        "download": "{conda} create -y -p {prefix} -c conda-forge --download-only --no-deps",
+    }
 
     def handles(self, fix: Fix) -> bool:
         return fix.source == "conda"
@@ -42,42 +42,42 @@ class Conda(Tool):
         # Under a virtual environment, this is the prefix of its base.
         prefix, packages = self.target.distributions.conda_prefix, list_requirements(fix)
         if not prefix:
-            yield Command(self.fill("conda install -c conda-forge"), packages, ONLY_CONDA)
+            yield Command(
+                self.fill("conda install -c conda-forge"), packages, REMARKS["only-conda"]
+            )
             return
-        program = self._find_program(prefix)
+        history = self.target.fs.text(os.path.join(prefix, "conda-meta", "history"))
+        makers = re.findall(MAKER_IN_HISTORY, history)[:1]
+        program = self._find_program([*makers, *PROGRAMS])
         if fix.action == "reinstall":
             yield from delete_from_cache(self.target, fix)
         # mamba's reinstall fetches nothing, and fails on an empty cache after it has unlinked.
         # People also call it `conda`, so the program that made the environment counts too.
-        names = os.path.basename(program), *self._list_makers(prefix)
-        if fix.action == "reinstall" and any("mamba" in name for name in names):
+        if fix.action == "reinstall" and "mamba" in " ".join([os.path.basename(program), *makers]):
             scratch = os.path.join(prefix, ".download")
             unused = os.path.join(scratch, "env")  # conda makes none directly under another
             builds = tuple("=".join(build) for build in list_builds(self.target, fix))
-            yield Command(self.fill(DOWNLOAD, conda=program, prefix=unused), builds or packages)
+            download = self.fill(self.templates["download"], conda=program, prefix=unused)
+            yield Command(download, builds or packages)
             yield _delete(self.target, scratch)
-        words = self.fill(self.template_for(fix), conda=program, prefix=prefix)
+        words = self.fill(self.choose_template(fix), conda=program, prefix=prefix)
         # conda would keep a version on its command line for good, and a variable only this once.
-        torch = self.target.distributions.conda_versions(prefix).get("pytorch")
-        if torch and any(held.name == "torch" for held in fix.keeps) and not self.target.windows:
-            words = "env", *(f"{name}=pytorch={torch}" for name in PIN_VARIABLES), *words
-        yield Command(words, packages, has_dry_run=fix.action != "remove")
+        versions = self.target.distributions.conda_versions(prefix)
+        held = dict.fromkeys("pytorch" if kept.name == "torch" else kept.name for kept in fix.keeps)
+        pins = [f"{name}={versions[name]}" for name in held if name in versions]
+        if pins and not self.target.windows:
+            variables = [f"{name}={gap.join(pins)}" for name, gap in PIN_VARIABLES.items()]
+            words = "env", *variables, *words
+        yield Command(words, packages)
 
-    def _list_makers(self, prefix: str) -> list[str]:
-        """Return the program that made the environment, if its history names one."""
-        history = self.target.fs.text(os.path.join(prefix, "conda-meta", "history"))
-        return re.findall(MAKER_IN_HISTORY, history)[:1]
-
-    def _find_program(self, prefix: str) -> str:
-        """Return the program that made the environment, or else any that is at hand."""
-        fs = self.target.fs
-        names = [*self._list_makers(prefix), *PROGRAMS]
+    def _find_program(self, names: list[str]) -> str:
+        """Return the first of some programs that is at hand, or else the first name."""
         files = [self.target.environ.get(variable, "") for variable in VARIABLES]
         for name in names:
             if is_on_path(self.target, name):
                 return name
-            for file in files:
-                if os.path.basename(file).removesuffix(".exe") == name and fs.identity(file):
+            for file in filter(self.target.fs.identity, filter(None, files)):
+                if os.path.basename(file).removesuffix(".exe") == name:
                     return file
         return names[0]
 

@@ -57,19 +57,15 @@ def _declare_index(manifest: Path, url: str, tool: str) -> str:
 
 def _write_sources(command: Sequence[str], index: str, names: Sequence[str]) -> bool:
     """Have uv tie some packages to an index without locking, and return whether it has."""
-    options, requirements = _split_command(command)
+    # After `uv add` come the options, each with one value, and then the requirements.
+    options, requirements = list(command[:2]), command[2:]
+    while requirements[0].startswith("--"):
+        option, value, *requirements = requirements
+        options += [] if option == "--no-install-package" else [option, value]  # not with --frozen
     own = [text for text in requirements if re.split(r"[^\w.-]", text)[0] in names]
     # It writes a source only if it is given no other index.
     environ = {name: value for name, value in os.environ.items() if name not in INDEX_VARIABLES}
     return subprocess.call([*options, "--frozen", "--index", index, *own], env=environ) == 0
-
-
-def _split_command(command: Sequence[str]) -> tuple[Sequence[str], Sequence[str]]:
-    """Return the words before the requirements, and those. Each option has one value."""
-    end = 2
-    while command[end].startswith("--"):
-        end += 2
-    return command[:end], command[end:]
 
 
 if __name__ == "__main__":

@@ -171,9 +171,7 @@ def read_table(table: Table, section: Section) -> Iterator[Declaration]:
     An entry is a version, a table, or a list of tables for several platforms.
     """
     for name, entry in table.items():
-        if isinstance(entry, dict):
-            is_plain = entry.keys() <= {"version", "extras"}
-            extras = tuple(map(str, entry.get("extras", ())))
-            yield Declaration(normalise(name), section, extras, is_plain=is_plain)
-        else:
-            yield Declaration(normalise(name), section, is_plain=isinstance(entry, str))
+        settings = entry if isinstance(entry, dict) else {}
+        is_plain = not isinstance(entry, list) and settings.keys() <= {"version", "extras"}
+        extras = tuple(map(str, settings.get("extras", ())))
+        yield Declaration(normalise(name), section, extras, is_plain=is_plain)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import os
 from pathlib import Path
 from typing import Any
@@ -19,7 +18,7 @@ from cuda_pathfinder.integrations.metadata import metadata_of
 
 from ..fixes import Fix, Wanted
 from .pip import Pip
-from .tool import Command, start_module
+from .tool import Command, read_origin, start_module
 
 NAME = "cuda-pathfinder-kit"
 OUR_SITE = str(Path(__file__).parents[4])
@@ -27,9 +26,8 @@ OUR_SITE = str(Path(__file__).parents[4])
 
 def is_installed(target: Target) -> bool:
     """Return whether an environment has this package."""
-    if target.interpreter.examined_from is None or NAME in target.distributions.by_name:
-        return True
-    return Pip(target).has_module("cuda_pathfinder")
+    is_listed = target.interpreter.examined_from is None or NAME in target.distributions.by_name
+    return is_listed or Pip(target).has_module("cuda_pathfinder")
 
 
 def describe_obstacle(target: Target) -> str:
@@ -88,11 +86,8 @@ def _read_source(target: Target, own: Interpreter) -> str:
     is_this_copy = target.fs.identity(installed.site) == target.fs.identity(OUR_SITE)
     if not (is_this_copy or metadata_of(target).is_editable(installed)):
         return ""
-    if record := metadata_of(target).read(installed, "direct_url.json"):
-        try:
-            reference = _spell_url(target, json.loads(record))
-        except (ValueError, KeyError, TypeError):
-            return ""
+    if origin := read_origin(target, installed):
+        reference = _spell_url(target, origin)
         if redact(reference) == reference:
             return reference
         wheel = _locate_wheels() / f"{NAME.replace('-', '_')}-{installed.version}-py3-none-any.whl"
@@ -109,12 +104,12 @@ def _locate_wheels() -> Path:
 
 def _spell_url(target: Target, record: dict[str, Any]) -> str:
     """Return the direct reference for a direct_url.json (PEP 610), or "" if its file is gone."""
-    url = record["url"]
+    url = str(record.get("url", ""))
     path = unquote(urlsplit(url).path).removeprefix("/" if os.name == "nt" else "")
-    if url.startswith("file:") and not target.fs.exists(path):
+    if not url or (url.startswith("file:") and not target.fs.exists(path)):
         return ""
     if vcs := record.get("vcs_info"):
-        url = f"{vcs['vcs']}+{url}@{vcs['commit_id']}"
+        url = f"{vcs.get('vcs')}+{url}@{vcs.get('commit_id')}"
     if subdirectory := record.get("subdirectory"):
         url += f"#subdirectory={subdirectory}"
     return f" @ {url}"

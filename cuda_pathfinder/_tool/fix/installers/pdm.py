@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from .manifest import Declaration, Section, Table, read_lines, settings_of
 from .project import ProjectTool
@@ -15,12 +15,12 @@ class Pdm(ProjectTool):
     name = "pdm"
     title = "a PDM project"
     lock_file = "pdm.lock"
-    install = "pdm add --project {project}"
-    remove = "pdm remove --no-sync --project {project}"
+    templates: Mapping[str, str] = {
+        "install": "pdm add --project {project}",
+        "remove": "pdm remove --no-sync --project {project}",
+    }
+    section_options: Mapping[str, str] = {"group": "-dG", "extra": "-G"}
     blocking_variables = "PDM_FROZEN_LOCKFILE", "PDM_NO_LOCK"
-    has_dry_run = True
-    group_option = "-dG"
-    extra_option = "-G"
 
     def is_environment_of(self, project: str) -> bool:
         # `pdm use` notes the interpreter of an environment that may lie anywhere.

@@ -3,26 +3,27 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from cuda_pathfinder._target import Target
 from cuda_pathfinder._versions import parse_version
 
 from ..fixes import Fix
+from .remarks import REMARKS
 from .tool import Command, Tool
-
-EXTERNAL = "This Python is externally managed. In a virtual environment, run:"
 
 
 class Pip(Tool):
     """Writes commands for the environment's own pip, after `ensurepip` if it has none."""
 
     name = "pip"
-    install = "{python} -m pip install"
-    remove = "{python} -m pip uninstall -y"
-    reinstall = "{python} -m pip install --force-reinstall --no-deps"
-    over_unrecorded = "{python} -m pip install --ignore-installed --no-deps"
-    into_target = "{python} -m pip install --upgrade --no-deps --target {target}"
+    templates: Mapping[str, str] = {
+        "install": "{python} -m pip install",
+        "remove": "{python} -m pip uninstall -y",
+        "reinstall": "{python} -m pip install --force-reinstall --no-deps",
+        "unrecorded": "{python} -m pip install --ignore-installed --no-deps",
+        "target": "{python} -m pip install --upgrade --no-deps --target {target}",
+    }
 
     def __init__(self, target: Target) -> None:
         super().__init__(target)
@@ -35,9 +36,10 @@ class Pip(Tool):
     def spell(self, fix: Fix) -> Iterator[Command]:
         (command,) = super().spell(fix)
         if self.is_external and not fix.target:
-            yield command._replace(words=("python", *command.words[1:]), remark=EXTERNAL)
-            return
-        if self.is_virtual() and not self.has_module("pip"):
+            command = command._replace(
+                words=("python", *command.words[1:]), remark=REMARKS["external"]
+            )
+        elif self.is_virtual() and not self.has_module("pip"):
             yield Command(self.fill("{python} -m ensurepip"))
         yield command
 

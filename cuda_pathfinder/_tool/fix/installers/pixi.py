@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from cuda_pathfinder._catalog import ARTIFACTS
 from cuda_pathfinder._versions import parse_version
@@ -14,13 +14,10 @@ from ..fixes import Fix
 from .conda import delete_from_cache, list_builds
 from .manifest import Declaration, Manifest, Section, Table, load_toml, read_table, settings_of
 from .project import ProjectTool
+from .remarks import REMARKS
 from .tool import Command
 
-REQUIRE_CUDA = "pixi workspace system-requirements add --manifest-path {manifest} cuda {major}"
-SYNC = "pixi install --manifest-path {manifest} --environment {environment}"
 WITHOUT_SYSTEM_REQUIREMENTS = 0, 71  # from this version on, each platform declares its CUDA
-CUDA_BY_HAND = 'Add cuda = "{}" to your platform in the manifest\'s `platforms`, and then:'
-CLEAN_WHEEL_CACHE = "pixi clean cache --pypi --yes"
 
 
 class Pixi(ProjectTool):
@@ -29,23 +26,22 @@ class Pixi(ProjectTool):
     name = "pixi"
     title = "a pixi project"
     lock_file = "pixi.lock"
-    sync_verb = "install"
     blocking_variables = "PIXI_FROZEN", "PIXI_LOCKED", "PIXI_NO_INSTALL"
-    install = "pixi add --manifest-path {manifest}"
-    remove = "pixi remove --manifest-path {manifest}"
-    reinstall = "pixi reinstall --manifest-path {manifest} --environment {environment}"
-    group_option = extra_option = "--feature"
-    removes_from_environment = True
+    templates: Mapping[str, str] = {
+        "install": "pixi add --manifest-path {manifest}",
+        "remove": "pixi remove --manifest-path {manifest}",
+        "reinstall": "pixi reinstall --manifest-path {manifest} --environment {environment}",
+        "sync": "pixi install --manifest-path {manifest} --environment {environment}",
+        "require": "pixi workspace system-requirements add --manifest-path {manifest} cuda {major}",
+    }
+    section_options: Mapping[str, str] = {"group": "--feature", "extra": "--feature"}
 
     def is_in_use(self) -> bool:
         fs = self.target.fs
-        text = self.is_virtual() and fs.text(os.path.join(self.prefix, "conda-meta", "pixi"))
-        if not text:
-            return False
         try:
-            record = json.loads(text)
-            self.manifest_path = str(record["manifest_path"])
-            self._environment = str(record["environment_name"]) or "default"
+            record = json.loads(self.prefix and fs.text(f"{self.prefix}/conda-meta/pixi"))
+            self.manifest_path = self.values["manifest"] = str(record["manifest_path"])
+            self.values["environment"] = str(record["environment_name"]) or "default"
             self._version = parse_version(str(record.get("pixi_version", "")))
         except (ValueError, KeyError, TypeError):
             return False
@@ -56,33 +52,31 @@ class Pixi(ProjectTool):
 
     def spell(self, fix: Fix) -> Iterator[Command]:
         if fix.action == "reinstall":
-            if fix.source == "conda":
-                yield from delete_from_cache(self.target, fix)
-                yield self._download(fix)
-            elif not fix.from_cache:
-                yield Command(self.fill(CLEAN_WHEEL_CACHE))
-            yield Command(self.fill(self.reinstall), tuple(wanted.name for wanted in fix.packages))
+            yield from self._spell_reinstall(fix)
             return
         if self._lacks_system_requirement(fix):
-            yield Command(self.fill(REQUIRE_CUDA, major=str(fix.release[0])))
+            yield Command(self.fill(self.templates["require"], major=str(fix.release[0])))
         yield from super().spell(fix)
-        if self._environment != "default":  # `add` and `remove` update only that one
-            yield Command(self.fill(SYNC), comes_last=True)
+        if self.values["environment"] != "default":  # `add` and `remove` update only that one
+            yield Command(self.fill(self.templates["sync"]), comes_last=True)
 
-    def _download(self, fix: Fix) -> Command:
-        """Return a command that fills the cache, since `reinstall` unlinks before it fetches."""
-        specs = [f"--spec={'='.join(build)}" for build in list_builds(self.target, fix)]
-        return Command(("pixi", "exec", "--force-reinstall", *specs, "pixi", "--version"))
+    def _spell_reinstall(self, fix: Fix) -> Iterator[Command]:
+        if fix.source == "conda":
+            yield from delete_from_cache(self.target, fix)
+            # This fills the cache again, since `reinstall` unlinks before it fetches.
+            specs = [f"--spec={'='.join(build)}" for build in list_builds(self.target, fix)]
+            yield Command(("pixi", "exec", "--force-reinstall", *specs, "pixi", "--version"))
+        elif not fix.from_cache:
+            yield Command(("pixi", "clean", "cache", "--pypi", "--yes"))
+        names = tuple(wanted.name for wanted in fix.packages)
+        yield Command(self.fill(self.templates["reinstall"]), names)
 
     def describe_obstacle(self, edits: Sequence[Fix]) -> str:
         obstacle = super().describe_obstacle(edits)
         if obstacle or self._version < WITHOUT_SYSTEM_REQUIREMENTS:
             return obstacle
         majors = [fix.release[0] for fix in edits if self._lacks_system_requirement(fix)]
-        return CUDA_BY_HAND.format(max(majors)) if majors else ""
-
-    def fill(self, template: str, fix: Fix | None = None, **own_values: str) -> tuple[str, ...]:
-        return super().fill(template, fix, environment=self._environment, **own_values)
+        return REMARKS["pixi-cuda"].format(max(majors)) if majors else ""
 
     def _lacks_system_requirement(self, fix: Fix) -> bool:
         """Return whether the manifest does not let pixi take a fix's packages.
@@ -107,8 +101,8 @@ class Pixi(ProjectTool):
         }
         return any(package.name not in nvidia_names for package in fix.packages)
 
-    def template_for(self, fix: Fix) -> str:
-        return super().template_for(fix) + (" --pypi" if fix.source == "pip" else "")
+    def choose_template(self, fix: Fix) -> str:
+        return super().choose_template(fix) + (" --pypi" if fix.source == "pip" else "")
 
     def read_manifest(self, root: Table) -> Manifest:
         return super().read_manifest(self._wrap(root))

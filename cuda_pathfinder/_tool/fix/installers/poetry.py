@@ -14,8 +14,6 @@ from .manifest import Declaration, Section, Table, read_table, settings_of
 from .project import ProjectTool
 from .tool import Command, name_index
 
-SYNC = "poetry -C {project} install --no-root"
-
 
 class Poetry(ProjectTool):
     """Writes `poetry add`, `poetry install` and `poetry remove` commands."""
@@ -23,21 +21,22 @@ class Poetry(ProjectTool):
     name = "poetry"
     title = "a Poetry project"
     lock_file = "poetry.lock"
-    # By itself, `add` removes the old packages before it downloads the new ones.
-    install = "poetry -C {project} add --lock"
-    remove = "poetry -C {project} remove --lock"
-    sync_verb = "install"
-    has_dry_run = takes_an_index = True
+    templates: Mapping[str, str] = {
+        # By itself, `add` removes the old packages before it downloads the new ones.
+        "install": "poetry -C {project} add --lock",
+        "remove": "poetry -C {project} remove --lock",
+        "sync": "poetry -C {project} install --no-root",
+    }
     # It has no option for an extra: `remove` does not reach one, and `add` installs none.
-    group_option = "--group"
+    section_options: Mapping[str, str] = {"group": "--group"}
+    takes_an_index = True
 
     def is_environment_of(self, project: str) -> bool:
-        if super().is_environment_of(project):
-            return True
         # Outside the project, Poetry names an environment NAME-HASH-pyX.Y, by the project's path.
         path = os.fsencode(os.path.normcase(self.target.fs.real(project)))
         digest = base64.urlsafe_b64encode(hashlib.sha256(path).digest()).decode()
-        return f"-{digest[:8]}-py" in os.path.basename(self.prefix)
+        is_named_for_it = f"-{digest[:8]}-py" in os.path.basename(self.prefix)
+        return is_named_for_it or super().is_environment_of(project)
 
     def edit(self, fix: Fix, section: Section, edits: Mapping[Wanted, str]) -> Iterator[Command]:
         # For a bare name Poetry requires the newest release, which a framework's pin may forbid.
@@ -45,15 +44,12 @@ class Poetry(ProjectTool):
             package: f"{text}>=0" if fix.action == "install" and major_by_name(text) else text
             for package, text in edits.items()
         }
-        indexed = {package: edits[package] for package in edits if package.index}
-        if indexed:
+        if indexed := {package: edits[package] for package in edits if package.index}:
             (command,) = super().edit(fix, section, indexed)
             words = *command.words, "--source", name_index(next(iter(indexed)).index)
             yield self.tie_to_index(command._replace(words=words), list(indexed))
         if others := {package: edits[package] for package in edits if not package.index}:
-            (command,) = super().edit(fix, section, others)
-            # Its dry run would meet the pins of the torch that is still there.
-            yield command._replace(has_dry_run=command.has_dry_run and not indexed)
+            yield from super().edit(fix, section, others)
 
     def spell(self, fix: Fix) -> Iterator[Command]:
         yield from super().spell(fix)
@@ -61,14 +57,14 @@ class Poetry(ProjectTool):
             return
         sections = [section for section, _, _ in self.manifest.list_edits("install", fix.packages)]
         groups = ",".join(dict.fromkeys(part.name for part in sections if part.kind == "group"))
-        yield Command(self.fill(SYNC) + (("--with", groups) if groups else ()))
+        yield Command(self.fill(self.templates["sync"]) + (("--with", groups) if groups else ()))
 
-    def fill(self, template: str, fix: Fix | None = None, **own_values: str) -> tuple[str, ...]:
+    def fill(self, template: str, **more_values: str) -> tuple[str, ...]:
         environ = self.target.environ
         active = environ.get("VIRTUAL_ENV") or environ.get("CONDA_PREFIX")
         if active and not self.is_the_prefix(active) and not self.target.windows:
             template = "env VIRTUAL_ENV={prefix} " + template  # or it would change the active one
-        return super().fill(template, fix, **own_values)
+        return super().fill(template, **more_values)
 
     def read_own_tables(self, root: Table) -> Iterator[Declaration]:
         settings = settings_of(root, "poetry")

@@ -8,6 +8,7 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
+from pathlib import PurePath
 
 from cuda_pathfinder._target.filesystem import absolute
 from cuda_pathfinder._tool.wheel_names import major_by_name
@@ -23,34 +24,22 @@ from .manifest import (
     name_of,
     read_standard_tables,
 )
+from .remarks import REMARKS
 from .tool import Command, Tool, list_packages, list_requirements, start_module
 
 UNREADABLE = OSError, ValueError, TypeError, AttributeError, KeyError
-BY_HAND = (
-    "No command makes this change safely, since the manifest has {}. "
-    "Edit it and sync, or sync with another extra, so as to:"
-)
-INDEX_BY_HAND = "Only the manifest can tie a package to an index here. Edit it and sync, so as to:"
-HOLD_BY_HAND = (
-    "This tool could replace a working package, unless the manifest pins that. "
-    "Edit it and sync, and then loosen the pins again, so as to:"
-)
-UNPARSED = "{} cannot be parsed: {}. Correct it, and then:"
 
 
 class ProjectTool(Tool):
-    """A tool that manages a project. Its templates may hold {manifest} and {project}."""
+    """A tool that manages a project. Its templates may hold {project}, the directory."""
 
     lock_file: str  # beside pyproject.toml
-    sync_verb = "sync"  # the subcommand that installs what the lock file has
     # With one of these set, a command would skip the lock file or the install, and still succeed.
     blocking_variables: tuple[str, ...] = ()
     takes_an_index = False  # whether `edit` can tie a package to one
     can_hold = False  # whether `edit` can keep a package's version without writing it down
-    # These options name a section of the manifest. One that has no option is edited by hand.
-    group_option = ""
-    extra_option = ""
-    member_option = ""  # for a member of a workspace
+    # The option for each kind of section in the manifest. A kind with none is edited by hand.
+    section_options: Mapping[str, str]
 
     manifest_path = ""  # `is_in_use` sets these two
     distance = 0  # if two projects claim an environment, the nearer one wins
@@ -65,6 +54,7 @@ class ProjectTool(Tool):
             is_locked = fs.identity(path) and self.lock_file in fs.names(directory)
             if is_locked and self.is_environment_of(directory):
                 self.manifest_path, self.distance = path, distance
+                self.values["project"] = directory
                 return True
         return False
 
@@ -108,14 +98,13 @@ class ProjectTool(Tool):
 
     def edit(self, fix: Fix, section: Section, edits: Mapping[Wanted, str]) -> Iterator[Command]:
         """Yield the commands that add or remove the requirements of some packages in a section."""
-        words = self.fill(self.template_for(fix), fix)
-        if section.member:
-            words += self.member_option, section.member
-        if option := self._options().get(section.kind):
+        words = self.fill(self.choose_template(fix))
+        if section.member:  # only uv has workspaces
+            words += "--package", section.member
+        if option := self.section_options.get(section.kind):
             words += option, section.name
-        has_dry_run = self.has_dry_run and fix.action == "install"
         unset = tuple(name for name in self.blocking_variables if name in self.target.environ)
-        yield Command(words, tuple(edits.values()), unset=unset, has_dry_run=has_dry_run)
+        yield Command(words, tuple(edits.values()), unset=unset)
 
     def tie_to_index(self, command: Command, packages: Sequence[Wanted]) -> Command:
         """Return a command under the wrapper that declares the index of some packages, if any."""
@@ -124,7 +113,7 @@ class ProjectTool(Tool):
         names = ",".join(dict.fromkeys(package.name for package in packages))
         start = start_module(self.target, "installers.explicit_index")
         words = *start, self.manifest_path, packages[0].index, names, *command.words
-        return command._replace(words=words, has_dry_run=False)
+        return command._replace(words=words)
 
     def describe_edits_by_hand(self, fixes: Sequence[Fix]) -> Iterator[Command]:
         """Yield all the edits in words if one needs the user, since half a swap is harmful."""
@@ -133,7 +122,7 @@ class ProjectTool(Tool):
             return
         for fix in edits:
             verb = "remove" if fix.action == "remove" else "require"
-            held = fix.keeps if remark == HOLD_BY_HAND else ()
+            held = fix.keeps if remark == REMARKS["hold"] else ()
             words = ("from", fix.index, verb) if fix.index else (verb,)
             yield Command(words, list_requirements(fix, *held), remark)
 
@@ -141,20 +130,19 @@ class ProjectTool(Tool):
         """Return why no command can make some edits of the manifest, or "" if one can."""
         manifest = self.manifest
         if manifest.error:
-            return UNPARSED.format(self.manifest_path, manifest.error)
-        editable = [kind for kind, option in self._options().items() if option]
+            return REMARKS["unparsed"].format(self.manifest_path, manifest.error)
+        editable = self.section_options
         if obstacles := [
             found for fix in edits for found in manifest.find_obstacles(fix, editable)
         ]:
             places = dict.fromkeys(map(self._describe_place, obstacles))
-            return BY_HAND.format(", and ".join(places))
+            return REMARKS["declaration"].format(", and ".join(places))
         if not self.can_hold and any(map(self._may_unlock_held, edits)):
-            return HOLD_BY_HAND
+            return REMARKS["hold"]
         indexed = [package for fix in edits if fix.index for package in fix.packages]
-        for section, _, _ in manifest.list_edits("install", indexed):
-            if section.member or not self.takes_an_index:
-                return INDEX_BY_HAND
-        return ""
+        sections = [section for section, _, _ in manifest.list_edits("install", indexed)]
+        is_beyond_it = any(section.member or not self.takes_an_index for section in sections)
+        return REMARKS["index"] if is_beyond_it else ""
 
     def _may_unlock_held(self, fix: Fix) -> bool:
         """Return whether a fix asks for some other release of an installed package, and holds one.
@@ -171,24 +159,10 @@ class ProjectTool(Tool):
         """Return the paths of the manifests that the commands may edit."""
         return [self.manifest_path]
 
-    @property
-    def lock_path(self) -> str:
-        """Return the path of the lock file, which need not exist."""
-        return os.path.join(os.path.dirname(self.manifest_path), self.lock_file)
-
-    def fill(self, template: str, fix: Fix | None = None, **own_values: str) -> tuple[str, ...]:
-        path = self.manifest_path
-        return super().fill(
-            template, fix, manifest=path, project=os.path.dirname(path), **own_values
-        )
-
-    def _options(self) -> dict[str, str]:
-        return {"group": self.group_option, "extra": self.extra_option}
-
     def _describe_place(self, declaration: Declaration) -> str:
         kind, name, member = declaration.section
-        words = ["in", "the", "dependencies" if kind == "main" else kind, name]
-        words += ["of", member] if member else []
+        owner = ["of", member] if member else []
+        words = ["in", "the", "dependencies" if kind == "main" else kind, name, *owner]
         package = str(Wanted(declaration.name, extras=declaration.extras))
         shell = shells.default_shell(self.target)
         place = " ".join(shells.word(shell, word) for word in words if word)
@@ -199,6 +173,4 @@ class ProjectTool(Tool):
         # An editable install puts a project, or its src, on sys.path.
         sites = self.target.distributions.sites
         for directory in (os.path.dirname(self.prefix), absolute(os.curdir), *sites):
-            yield directory
-            while (parent := os.path.dirname(directory)) != directory:
-                yield (directory := parent)
+            yield from (directory, *map(str, PurePath(directory).parents))

@@ -28,11 +28,8 @@ class PlanStep(NamedTuple):
 
     def group_by_remark(self) -> dict[str, list[Command]]:
         """Return the commands that are shown as comments, under the reason for that."""
-        groups: dict[str, list[Command]] = {}
-        for command in self.commands:
-            if command.remark:
-                groups.setdefault(command.remark, []).append(command)
-        return groups
+        remarks = filter(None, (command.remark for command in self.commands))
+        return {remark: [c for c in self.commands if c.remark == remark] for remark in remarks}
 
 
 def write_command(shell: str, command: Command) -> str:
@@ -45,10 +42,9 @@ def write_command(shell: str, command: Command) -> str:
 
 def write_line(shell: str, steps: Sequence[PlanStep]) -> str:
     """Return some steps as one line, which ends with all their comments."""
-    chains, comments = [], []
+    chains = [_write_chain(shell, step.pasted) for step in steps if step.pasted]
+    comments = []
     for step in steps:
-        if step.pasted:
-            chains.append(_write_chain(shell, step.pasted))
         for remark, commands in step.group_by_remark().items():
             comments.append(f"{remark} {_write_chain(shell, commands)}")
         comments += step.notes
@@ -60,9 +56,7 @@ def write_script(shell: str, steps: Sequence[PlanStep], is_annotated: bool) -> l
     lines = []
     for step in steps:
         lines += [shells.comment(shell, text) for text in _list_comments(shell, step, is_annotated)]
-        texts = [write_command(shell, command) for command in step.pasted]
-        if texts:
-            lines += shells.chain(shell, texts, "\n" if is_annotated else " ").split("\n")
+        lines += filter(None, _write_chain(shell, step.pasted, is_annotated).split("\n"))
     return lines
 
 
@@ -79,5 +73,6 @@ def _list_comments(shell: str, step: PlanStep, is_annotated: bool) -> Iterator[s
         yield "This needs root and a reboot:" if step.needs_reboot else "This needs root:"
 
 
-def _write_chain(shell: str, commands: Sequence[Command]) -> str:
-    return shells.chain(shell, [write_command(shell, command) for command in commands], " ")
+def _write_chain(shell: str, commands: Sequence[Command], is_spread: bool = False) -> str:
+    texts = [write_command(shell, command) for command in commands]
+    return shells.chain(shell, texts, "\n" if is_spread else " ")

@@ -17,6 +17,27 @@ from cuda_pathfinder._target import Target
 SHELLS = {"zsh": "zsh", "fish": "fish", "pwsh": "powershell", "powershell": "powershell"}
 # Double quotes keep these characters as they are, in every shell that is supported.
 PLAIN_REQUIREMENT = r"[A-Za-z0-9][A-Za-z0-9_.,<>=~*+\[\]();' -]*"
+# The commands that change the shell itself. zsh has those of bash.
+SYNTAX = {
+    "bash": {
+        "set": "export {name}={value}",
+        "unset": "unset {name}",
+        "evaluate": 'eval "$({value})"',
+        "prepend": 'export {name}={value}"${{{name}:+:${name}}}"',
+    },
+    "fish": {
+        "set": "set -gx {name} {value}",
+        "unset": "set -e {name}",
+        "evaluate": "{value} | source",
+        "prepend": "set -gx --path {name} {value} (string match -v '' -- ${name})",
+    },
+    "powershell": {
+        "set": "$env:{name} = {value}",
+        "unset": "$env:{name} = $null",
+        "evaluate": "{value} | Out-String | Invoke-Expression",
+        "prepend": "$env:{name} = ({value} + '{separator}' + $env:{name}).TrimEnd('{separator}')",
+    },
+}
 
 
 def default_shell(target: Target) -> str:
@@ -88,23 +109,20 @@ def append_comment(shell: str, line: str, text: str) -> str:
     return gap.join(filter(None, (line, text and comment(shell, text))))
 
 
+def spell(shell: str, action: str, name: str = "", value: str = "", separator: str = "") -> str:
+    """Return a command from SYNTAX. The value is put in as it is, so it must be quoted already."""
+    template = SYNTAX.get(shell, SYNTAX["bash"])[action]
+    return template.format(name=name, value=value, separator=separator)
+
+
 def assign(shell: str, name: str, value: str) -> str:
     """Return the command that sets a variable."""
-    quoted = quote(shell, value)
-    if shell == "fish":
-        return f"set -gx {name} {quoted}"
-    if shell == "powershell":
-        return f"$env:{name} = {quoted}"
-    return f"export {name}={quoted}"
+    return spell(shell, "set", name, quote(shell, value))
 
 
 def unset(shell: str, name: str) -> str:
     """Return the command that unsets a variable."""
-    if shell == "fish":
-        return f"set -e {name}"
-    if shell == "powershell":
-        return f"$env:{name} = $null"
-    return f"unset {name}"
+    return spell(shell, "unset", name)
 
 
 def assign_path(shell: str, name: str, directories: Sequence[str], *, windows: bool) -> str:
@@ -116,40 +134,23 @@ def assign_path(shell: str, name: str, directories: Sequence[str], *, windows: b
 def prepend(shell: str, name: str, directories: Sequence[str], *, windows: bool) -> str:
     """Return the command that puts directories first on a search path, with no empty entry."""
     separator, entries = _search_path(shell, directories, windows)
-    if shell == "fish":
-        quoted = " ".join(quote(shell, entry) for entry in entries)
-        return f"set -gx --path {name} {quoted} (string match -v '' -- ${name})"
-    value = quote(shell, separator.join(entries))
-    if shell == "powershell":
-        return f"$env:{name} = ({value} + '{separator}' + $env:{name}).TrimEnd('{separator}')"
-    return f'export {name}={value}"${{{name}:+:${name}}}"'
-
-
-def evaluate(shell: str, command: str) -> str:
-    """Return the command that runs what another command prints."""
-    if shell == "fish":
-        return f"{command} | source"
-    if shell == "powershell":
-        return f"{command} | Out-String | Invoke-Expression"
-    return f'eval "$({command})"'
+    values = entries if shell == "fish" else [separator.join(entries)]  # fish takes a list
+    quoted = " ".join(quote(shell, value) for value in values)
+    return spell(shell, "prepend", name, quoted, separator)
 
 
 def _search_path(shell: str, directories: Sequence[str], windows: bool) -> tuple[str, list[str]]:
     """Return the separator and the entries of a search path, as this shell wants them."""
-    if not windows:
-        return ":", list(directories)
-    if shell == "powershell":
-        return ";", list(directories)
-    return ":", [_as_in_git_bash(directory) for directory in directories if directory]
+    if windows and shell != "powershell":
+        return ":", [_as_in_git_bash(directory) for directory in directories if directory]
+    return ";" if windows else ":", list(directories)
 
 
 def _as_in_git_bash(directory: str) -> str:
     """Return a directory with `/c` for `C:`, since Git Bash and MSYS2 split PATH at colons."""
     path = directory.strip('"').replace("\\", "/")
     path = path.replace("//?/UNC/", "//").removeprefix("//?/")
-    if path[1:2] == ":":
-        return f"/{path[0].lower()}{path[2:]}"
-    return path
+    return f"/{path[0].lower()}{path[2:]}" if path[1:2] == ":" else path
 
 
 def _quote_for_fish(text: str) -> str:
@@ -174,9 +175,7 @@ def _quote_for_powershell(text: str) -> str:
         else:
             units = memoryview(run.encode("utf-16-le", "surrogatepass")).cast("H")
             parts += [f"[char]{unit:#x}" for unit in units]
-    if _is_plain_ascii(text):
-        return parts[0]
-    return f"('' + {' + '.join(parts)})"
+    return parts[0] if _is_plain_ascii(text) else f"('' + {' + '.join(parts)})"
 
 
 def _is_plain_ascii(text: str) -> bool:

@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from glob import escape, glob
 from itertools import chain
 
 from cuda_pathfinder._target.distributions import normalise
 from cuda_pathfinder._tool.path_lookup import is_on_path
+from cuda_pathfinder._versions import parse_version
 
 from ..fixes import Fix, Wanted
+from .explicit_index import INDEX_VARIABLES
 from .manifest import (
     Declaration,
     Manifest,
@@ -24,7 +26,10 @@ from .manifest import (
     settings_of,
 )
 from .project import ProjectTool
-from .tool import Command, Tool
+from .remarks import REMARKS
+from .tool import Command, Tool, read_origins
+
+MADE_BY_UV = re.compile(r"(?m)^uv *= *(.*)")  # in pyvenv.cfg, with uv's version
 
 
 class Uv(Tool):
@@ -32,16 +37,18 @@ class Uv(Tool):
 
     name = "uv"
     title = "a uv environment"
-    install = "uv pip install --python {python}"
-    remove = "uv pip uninstall --python {python}"
-    # uv's cache shares its files with the environment, so a damaged file is damaged there too.
-    reinstall = "uv pip install --python {python} --reinstall --no-deps --no-cache"
-    from_cache = "uv pip install --python {python} --reinstall --no-deps"
-    into_target = "uv pip install --python {python} --reinstall --no-deps --target {target}"
+    templates: Mapping[str, str] = {
+        "install": "uv pip install --python {python}",
+        "remove": "uv pip uninstall --python {python}",
+        # uv's cache shares its files with the environment, so a damaged file is damaged there too.
+        "reinstall": "uv pip install --python {python} --reinstall --no-deps --no-cache",
+        "cached": "uv pip install --python {python} --reinstall --no-deps",
+        "target": "uv pip install --python {python} --reinstall --no-deps --target {target}",
+    }
     has_dry_run = True
 
     def is_in_use(self) -> bool:
-        if re.search(r"(?m)^uv *=", self.read_venv_configuration()):
+        if MADE_BY_UV.search(self.read_venv_configuration()):
             return not self.has_module("pip") or is_on_path(self.target, "uv")
         return self.is_virtual() and not self.has_module("pip") and is_on_path(self.target, "uv")
 
@@ -52,14 +59,14 @@ class UvProject(ProjectTool):
     name = "uv"
     title = "a uv project"
     lock_file = "uv.lock"
-    install = "uv add --project {project}"
-    # Without --no-sync, uv would also remove every extra and group that is not a default.
-    remove = "uv remove --no-sync --project {project}"
+    templates: Mapping[str, str] = {
+        "install": "uv add --project {project}",
+        # Without --no-sync, uv would also remove every extra and group that is not a default.
+        "remove": "uv remove --no-sync --project {project}",
+    }
+    section_options: Mapping[str, str] = {"group": "--group", "extra": "--optional"}
     blocking_variables = "UV_NO_SYNC", "UV_FROZEN", "UV_LOCKED"
     takes_an_index = can_hold = True
-    group_option = "--group"
-    extra_option = "--optional"
-    member_option = "--package"
 
     def is_environment_of(self, project: str) -> bool:
         place = self.target.environ.get("UV_PROJECT_ENVIRONMENT") or ".venv"
@@ -69,11 +76,27 @@ class UvProject(ProjectTool):
         (command,) = super().edit(fix, section, edits)
         # uv takes such an upgrade as a constraint, for this command only. The manifest's source
         # decides the build, and a local version would rule out the lock file's other platforms.
-        holds = [
+        options = [
             ("--upgrade-package", str(held).partition("+")[0]) for held in dict.fromkeys(fix.keeps)
         ]
-        command = command._replace(words=(*command.words, *chain(*holds)))
+        if fix.action == "install":
+            options += [("--no-install-package", name) for name in self._list_own_installs(fix)]
+        command = command._replace(words=(*command.words, *chain(*options)))
         yield self.tie_to_index(command, [package for package in edits if package.index])
+
+    def _list_own_installs(self, fix: Fix) -> list[str]:
+        """Return the editable, local and URL installs that a sync would replace unasked."""
+        versions = MADE_BY_UV.findall(self.read_venv_configuration())
+        if parse_version("".join(versions)) < (0, 10):  # `uv add` may lack the option
+            return []
+        expected = [entry.name for entry in self.manifest.declarations if not entry.is_plain]
+        expected += [*self.manifest.distributions, *(wanted.name for wanted in fix.packages)]
+        return sorted(read_origins(self.target).keys() - expected)
+
+    def describe_obstacle(self, edits: Sequence[Fix]) -> str:
+        # uv leaves out a URL's user and password, but not its query.
+        has_a_query = any("?" in self.target.environ.get(name, "") for name in INDEX_VARIABLES)
+        return REMARKS["secret"] if has_a_query else super().describe_obstacle(edits)
 
     def read_manifest(self, root: Table) -> Manifest:
         target, shared = self.target, settings_of(root, "uv")

@@ -33,11 +33,10 @@ def narrow(installed: Installed, fix: Fix, others: Sequence[Fix], leaving: Colle
     `others` are the fixes that are planned already. The requirements of the packages that are
     `leaving` do not count.
     """
-    if fix.action != "install":
-        return fix
-    if fix.source == "conda":  # its solver keeps to what is installed, but has one release
-        if len({other.release[0] for other in (*others, fix) if other.release}) > 1:
-            raise Unsafe("unsafe.second-conda-cuda")
+    # conda's solver keeps to what is installed, but an environment has only one release.
+    if fix.release and any(other.release[:1] not in ((), fix.release[:1]) for other in others):
+        raise Unsafe("unsafe.second-conda-cuda")
+    if fix.action != "install" or fix.source == "conda":
         return fix
     for wanted, pin in _list_implied_pins(installed, fix):
         for demand in installed.lasting_demands(pin.name, leaving):

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from functools import cache, cached_property
+from collections.abc import Collection, Iterator, Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 from packaging.markers import UndefinedComparison, UndefinedEnvironmentName
 from packaging.requirements import InvalidRequirement, Requirement
 
+from cuda_pathfinder._model import cached
 from cuda_pathfinder._target import Target
 from cuda_pathfinder._target.distributions import Distribution, normalise
 from cuda_pathfinder._tool.wheel_names import major_by_name
@@ -54,7 +55,6 @@ class Installed:
     def __init__(self, target: Target) -> None:
         self._target = target
         self.by_name = target.distributions.by_name
-        self.record = cache(self._read_record)
         self._demands: dict[str, list[Demand]] = {}
         self._project_names = target.once(Installer).project_distributions()
 
@@ -65,12 +65,10 @@ class Installed:
         return {name for package in self.by_name.values() for name, _ in read(package)}
 
     def _list_lines(self, name: str) -> Iterator[tuple[Distribution, str]]:
-        """Yield the requirements that name a distribution. Parsing is slow, so few files are."""
-        metadata = metadata_of(self._target)
+        """Yield each line of a requirement that names a distribution, after who makes it."""
         for distribution in self.by_name.values():
-            if metadata.may_require(distribution, name):
-                lines = metadata.requirements(distribution)
-                yield from ((distribution, line) for required, line in lines if required == name)
+            lines = metadata_of(self._target).requirements(distribution)
+            yield from ((distribution, line) for required, line in lines if required == name)
 
     def has(self, name: str, specifier: str) -> bool:
         """Return whether a distribution is installed in a version that a specifier allows."""
@@ -162,21 +160,6 @@ class Installed:
             for demand in self.demands(wanted.name)
         )
 
-    def find_broken_by(self, planned: Mapping[str, str], removed: Collection[str]) -> Demand | None:
-        """Return a demand that is met, and would not be after some versions are installed."""
-        for name, version in planned.items():
-            for demand in self.demands(name):
-                # A new cuda-toolkit has new pins for the package that asks for its extras.
-                is_renewed = demand.is_indirect and "cuda-toolkit" in planned
-                stays = demand.needed_by.name not in (*planned, *removed) and not is_renewed
-                if (
-                    stays
-                    and self.has(name, demand.specifier)
-                    and not is_met_by(demand.specifier, version)
-                ):
-                    return demand
-        return None
-
     def _parse(self, line: str, extra: str) -> Requirement | None:
         """Return a requirement without its marker, or None if it does not apply to the Target."""
         try:
@@ -189,7 +172,8 @@ class Installed:
         requirement.marker = requirement.url = None
         return requirement
 
-    def _read_record(self, distribution: Distribution) -> RecordedFiles | None:
+    @cached
+    def record(self, distribution: Distribution) -> RecordedFiles | None:
         """Return the files that a distribution has written, or None if it has no RECORD to read."""
         if (entries := metadata_of(self._target).record(distribution)) is None:
             return None

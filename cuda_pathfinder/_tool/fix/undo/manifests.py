@@ -9,8 +9,12 @@ from pathlib import Path
 
 from .files import flush_to_disk
 
-# The lines that an installer adds around a requirement: a table's header, a new list, an index.
-SCAFFOLDING = re.compile(rb"\s*(\[|(name|url|default|explicit|priority) *=|\S+ *= *\[\s*$)")
+# What an installer adds around a requirement: a table's header, a new list, an index, a setting.
+SCAFFOLDING = re.compile(
+    rb"\s*(\[|(name|url|default|explicit|priority|extras|rev|subdirectory) *=|\S+ *= *\[\s*$)"
+)
+ITEM_END = re.compile(rb'(?<="),(?= *["\w])|(?<=\s)(?=#)')  # several may share a line
+KEY_START = re.compile(rb"(?m)^(?=[\w[])")
 PARAGRAPH_START = re.compile(rb"(?<=[^\n]\n)(?=[\r\n[#])")
 
 
@@ -25,12 +29,13 @@ def restore_manifest(path: Path, saved: bytes, names: Collection[str]) -> list[s
     restored, dropped = _revert_lines(saved, current, names)
     notes = []
     known = set(_split_into_tokens(saved))
-    unknown = [line for line in dropped if not known.issuperset(_split_into_tokens(line))]
-    if any(not (SCAFFOLDING.match(line) or _has_name(line, names)) for line in unknown):
+    items = [item for line in dropped for item in ITEM_END.split(line)]
+    unknown = [item for item in items if not known.issuperset(_split_into_tokens(item))]
+    if not all(_is_the_installers(item, names) for item in unknown):
         copy = path.with_name(f"{path.name}.before-undo")
         copy.write_bytes(current)
         notes.append(f"{path} was edited right beside the fix's change. That version is in {copy}")
-    if not current.strip(b"\0") or _split_into_tokens(restored) == _split_into_tokens(saved):
+    if not current.strip(b"\0") or _summarise(restored) == _summarise(saved):
         restored = saved
     else:
         notes.append(f"the later edits of {path} were kept")
@@ -59,11 +64,20 @@ def _revert_lines(
     return b"".join(result), dropped
 
 
+def _is_the_installers(item: bytes, names: Collection[str]) -> bool:
+    return not item.startswith(b"#") and bool(SCAFFOLDING.match(item) or _has_name(item, names))
+
+
 def _has_name(text: bytes, names: Collection[str]) -> bool:
     words = re.findall(r"[\w.-]+", text.decode(errors="replace").lower())
     return any(re.sub(r"[_.]", "-", word) in names for word in words)
 
 
+def _summarise(text: bytes) -> list[list[bytes]]:
+    """Return what each key holds, whatever an installer has done to its layout and order."""
+    blocks = KEY_START.split(text.removeprefix(b"\xef\xbb\xbf"))
+    return [sorted(tokens) for tokens in map(_split_into_tokens, blocks) if tokens]
+
+
 def _split_into_tokens(text: bytes) -> list[bytes]:
-    """Return what a text says, whatever an installer has done to its layout, order and quotes."""
-    return sorted(re.findall(rb"""\w+|[^\s\w,"'\[\]]""", text.removeprefix(b"\xef\xbb\xbf")))
+    return re.findall(rb"""\w+|[^\s\w,"'\[\]]""", text)

@@ -19,30 +19,23 @@ def find_records(directories: Iterable[str]) -> Iterator[Path]:
 
 def list_recorded_files(records: Iterable[Path]) -> set[str]:
     """Return the files that some records list, with the links in their directories resolved."""
+    resolve = cache(lambda top, directory: os.path.join(os.path.realpath(top / directory), ""))
+    tops = {record: record.parents[1] for record in records}
+    entries = ((tops[record], path.rpartition("/")) for record in tops for path in _read(record))
+    return {resolve(top, directory) + name for top, (directory, _, name) in entries}
 
-    @cache
-    def resolve(directory: str) -> str:
-        """Do what `os.path.realpath` does, but look at each directory only once."""
-        parent, name = os.path.split(directory)
-        path = os.path.join(resolve(parent), name) if name else directory
-        is_plain = name not in ("", ".", "..") and not os.path.islink(path)
-        return path if is_plain else os.path.realpath(path)
 
-    @cache
-    def locate(record: Path, directory: str) -> str:
-        return os.path.join(resolve(os.path.join(record.parents[1], directory)), "")
-
-    entries = ((record, entry.rpartition("/")) for record in records for entry in _read(record))
-    return {locate(record, directory) + name for record, (directory, _, name) in entries}
+def read_rows(record: Path) -> list[list[str]]:
+    """Return the rows of a wheel's RECORD."""
+    text = record.read_text("utf-8", "surrogateescape")
+    # pip has written backslashes on Windows, and a power cut can leave zeros.
+    return list(filter(None, csv.reader(text.replace(os.sep, "/").replace("\0", "").splitlines())))
 
 
 def _read(record: Path) -> list[str]:
     """Return the relative paths in a record, or none if an installer has left it unreadable."""
     with suppress(OSError, ValueError, KeyError, csv.Error):
-        text = record.read_text("utf-8")
         if record.suffix == ".json":
-            return list(json.loads(text)["files"])
-        # pip has written backslashes on Windows, and a power cut can leave zeros.
-        lines = text.replace(os.sep, "/").replace("\0", "").splitlines()
-        return [row[0] for row in csv.reader(lines) if row]
+            return list(json.loads(record.read_bytes())["files"])
+        return [row[0] for row in read_rows(record)]
     return []

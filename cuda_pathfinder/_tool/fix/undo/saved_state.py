@@ -41,16 +41,12 @@ class Scope:
     manifests: list[str] = field(default_factory=list)
 
 
-@dataclass
-class SavedState:
+@dataclass(kw_only=True)
+class SavedState(Scope):
     """The saved files of one environment. The fields are the contents of the journal."""
 
     directory: str
-    trees: list[str] = field(default_factory=list)
-    sites: list[str] = field(default_factory=list)
     outliers: list[str] = field(default_factory=list)  # packages' files that are in no tree
-    lock_files: list[str] = field(default_factory=list)
-    manifests: list[str] = field(default_factory=list)
     names: list[str] = field(default_factory=list)  # what the fix may write into a manifest
     entries: dict[str, Entry] = field(default_factory=dict)
 
@@ -67,10 +63,8 @@ class SavedState:
 
     def add(self, scope: Scope) -> None:
         """Save the files in a scope."""
-        self.trees += scope.trees
-        self.sites += scope.sites
-        self.lock_files += scope.lock_files
-        self.manifests += scope.manifests
+        for kind, paths in vars(scope).items():
+            getattr(self, kind).extend(paths)
         outliers = self._list_outliers(scope.sites)
         self.outliers += outliers
         project_files = [*scope.lock_files, *scope.manifests]
@@ -104,13 +98,12 @@ class SavedState:
         # The new packages' records are in the trees, so the files that they list must go first.
         outliers = sorted({*self.outliers, *self._list_outliers(self.sites)})
         self._put_back([*self._find_changes(outliers), *self._find_changes_in_trees()])
-        notes = []
-        for path in self._find_changes([*self.lock_files, *self.manifests]):
-            notes += self._restore_project_file(path)
-        # Any Python that runs meanwhile may write bytecode.
-        changes = [*self._find_changes(outliers), *self._find_changes_in_trees()]
-        changes = [path for path in changes if "__pycache__" not in path]
-        return notes + [f"{path} was written in place, and keeps that change" for path in changes]
+        project_files = self._find_changes([*self.lock_files, *self.manifests])
+        notes = [note for path in project_files for note in self._restore_project_file(path)]
+        for path in *self._find_changes(outliers), *self._find_changes_in_trees():
+            if "__pycache__" not in path:  # any Python that runs meanwhile may write bytecode
+                notes.append(f"{path} was written in place, and keeps that change")
+        return notes
 
     def restore_only(self, paths: Collection[str]) -> None:
         """Put some files back, or remove them if they are new. Any outside the scope are left."""

@@ -26,6 +26,7 @@ class Store:
 
     def __init__(self, path: Path) -> None:
         self.path = path
+        self.is_locked = False  # by this object
         self._lock: IO[bytes] | None = None
 
     def has_journal(self) -> bool:
@@ -42,10 +43,12 @@ class Store:
             else:
                 fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
             # The last holder may have deleted this file since we opened it.
-            if os.path.samestat(os.fstat(self._lock.fileno()), os.stat(self._lock.name)):
-                return True
-        self.unlock()
-        return False
+            self.is_locked = os.path.samestat(
+                os.fstat(self._lock.fileno()), os.stat(self._lock.name)
+            )
+        if not self.is_locked:
+            self.unlock()
+        return self.is_locked
 
     def unlock(self) -> None:
         """Release the lock."""
@@ -60,7 +63,7 @@ class Store:
             shutil.copyfile(module, self.path / "undo" / module.name)
         (self.path / "__main__.py").write_text(MAIN, "ascii")
         (self.path / ".gitignore").write_text("*\n", "ascii")
-        return SavedState(str(self.path))
+        return SavedState(directory=str(self.path))
 
     def undo(self) -> str:
         """Stop the installer, restore the saved state, and return a message on the result."""
@@ -82,11 +85,11 @@ class Store:
 
     def close(self) -> None:
         """Release the lock, and remove the directory unless it is needed to undo a fix."""
-        if not self.has_journal():
-            # Windows cannot delete the open lock file, so it takes a second pass there.
+        is_spent = self.is_locked and not self.has_journal()
+        if is_spent:
             shutil.rmtree(self.path, ignore_errors=True)
         self.unlock()
-        if sys.platform == "win32" and not self.has_journal():
+        if is_spent and sys.platform == "win32":  # which could not delete the open lock file
             shutil.rmtree(self.path, ignore_errors=True)
 
 
