@@ -54,15 +54,17 @@ def is_met(marker: str, variables: Variables) -> bool:
 def select_versions(lock: Lock, variables: Variables) -> Mapping[str, str]:
     """Return the version of each package that a lock installs, or "" if it has no single one."""
     pending: list[str | tuple[str, ...]] = ["", str(dict(variables)["extra"])]
-    reached, versions = set(pending), defaultdict[str, set[str]](set)
+    unvisited, versions = dict(lock.entries), defaultdict[str, set[str]](set)
     with refusing_bad_input(lock.path):
         while pending:
-            for entry in lock.entries.get(pending.pop(), ()):
-                if all(is_met(marker, variables) for marker in entry.markers):
-                    versions[entry.name].update([entry.version] if entry.version else [])
-                    pending += set(entry.brings) - reached
-                    reached.update(entry.brings)
-    return {name: min(found) if len(found) == 1 else "" for name, found in sorted(versions.items())}
+            for entry in unvisited.pop(pending.pop(), ()):
+                if all(is_met(marker, variables) for marker in entry.markers if marker):
+                    versions[entry.name].add(entry.version)
+                    pending += entry.brings
+    return {
+        name: max(found) if len(found - {""}) == 1 else ""
+        for name, found in sorted(versions.items())
+    }
 
 
 def is_about_cuda(name: str, version: str) -> bool:

@@ -141,7 +141,8 @@ def _read_uv_lock(table: Table) -> Entries:
     manifest, packages = table.get("manifest", {}), table.get("package", ())
     by_name = defaultdict(list)
     for package in packages:
-        by_name[package["name"]].append(package)
+        fork = " or ".join(package.get("resolution-markers", ()))
+        by_name[package["name"]].append((package, _read_package(package, fork)))
     # Only the lock of a script has these requirements, and it has no project.
     of_a_script = list(_follow(manifest.get("requirements", ()), by_name))
     entries: dict[str | tuple[str, ...], list[Entry]] = {"": of_a_script}
@@ -155,25 +156,27 @@ def _read_uv_lock(table: Table) -> Entries:
     return entries
 
 
-def _follow(needs: Sequence[Table], by_name: Mapping[str, list[Table]]) -> Iterator[Entry]:
+def _follow(
+    needs: Sequence[Table], by_name: Mapping[str, list[tuple[Table, Entry]]]
+) -> Iterator[Entry]:
     """Yield the packages that some dependencies in a uv.lock refer to."""
     for need in needs:
         extras = "", *need.get("extra", ()), *need.get("extras", ())
-        for package in by_name[need["name"]]:
+        for package, entry in by_name[need["name"]]:
             if all(need[field] == package[field] for field in need.keys() & UV_IDENTITY):
-                fork = " or ".join(package.get("resolution-markers", ()))
-                entry = _read_package(package, need.get("marker", ""), fork)
-                yield entry._replace(brings=[_make_key(package, extra) for extra in extras])
+                markers = need.get("marker", ""), *entry.markers
+                brings = [_make_key(package, extra) for extra in extras]
+                yield Entry(entry.name, entry.version, markers, brings)
 
 
 def _make_key(package: Table, option: str) -> tuple[str, ...]:
     return package["name"], package.get("version", ""), *package["source"].values(), option
 
 
-def _read_package(package: Table, *markers: str) -> Entry:
+def _read_package(package: Table, marker: str) -> Entry:
     """Return the entry for a package's table, which is much the same in all three formats."""
     source = package.get("source") or package.get("archive") or package.get("index")
-    return _make_entry(package["name"], package.get("version", ""), markers, str(source))
+    return _make_entry(package["name"], package.get("version", ""), [marker], str(source))
 
 
 def _read_requirements(path: str, text: str) -> Iterator[Entry]:
