@@ -217,7 +217,7 @@ class DoctorContext:
 
     def find_trial(self, program: Program) -> Trial | None:
         """Return what has come of a package's import, once it has ended, if there is one."""
-        return self.runner.importer.wait_for(program) if self.runner else None
+        return self.runner.wait_for(program) if self.runner else None
 
     def has_loaded(self, program: Program, path: str) -> bool:
         """Return whether a package was seen to load a binary, whatever reading says of it."""

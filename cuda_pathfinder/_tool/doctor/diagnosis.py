@@ -147,4 +147,4 @@ def _classify_trial(context: DoctorContext, package: InstalledPackage) -> Tried:
         return "read"
     if trial.error:
         return "failed"
-    return "computed" if package.name in context.runner.importer.computed else "imported"
+    return "computed" if package.name in context.runner.computed else "imported"

@@ -31,7 +31,7 @@ def examine(
     _refuse_contradictions(request)
     with closing(Runner(finder, request.timeout, progress)) as runner:
         if request.may_import and not request.packages and _has_torch(finder):
-            runner.importer.start_torch()
+            runner.start_torch()
         for module in request.modules:
             if runner.import_first(module):
                 import_here(module)
@@ -43,7 +43,7 @@ def examine(
             return Diagnosis([finding], finding.fixes, Installer(finder.target()), request=request)
         refuse_unknown_names(context)
         if request.may_import:  # the imports are the slowest, so they start first
-            runner.importer.start(context.target, [package.program for package in context.asked])
+            runner.start_imports(context.target, [package.program for package in context.asked])
         if context.evidence:
             select = partial(select_for_command, context, context.evidence)
             context.request = request._replace(select=select)

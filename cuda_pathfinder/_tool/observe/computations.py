@@ -13,7 +13,7 @@ from contextlib import suppress
 from importlib import import_module
 from typing import Any
 
-from .loading import call_in_fork, describe_error, load_left_out
+from .loading import describe_error, load_left_out
 
 MATRIX, PRODUCT = [[1.0, 2.0], [3.0, 4.0]], [[7.0, 10.0], [15.0, 22.0]]
 VECTOR, SQUARES = [1.0, 2.0, 3.0, 4.0], [1.0, 4.0, 9.0, 16.0]
@@ -50,16 +50,8 @@ def compute(module: str, scratch: str) -> dict[str, str]:
     return {}
 
 
-def ask_for_gpu(module: str, seconds: float) -> dict[str, str]:
+def ask_for_gpu(module: str) -> dict[str, str]:
     """Ask an imported framework whether it sees a GPU, and return the `error` if it does not."""
-    # torch's process is forked for its extensions later on, which CUDA forbids once it has started.
-    if module == "torch" and hasattr(os, "fork"):
-        answer = call_in_fork(seconds, _ask, module)
-        return {"error": "it crashed or hung"} if answer is None else answer
-    return _ask(module)
-
-
-def _ask(module: str) -> dict[str, str]:
     os.environ.update(FRUGAL)
     name, question = QUESTIONS[module]
     try:

@@ -9,7 +9,7 @@ import re
 import signal
 import sys
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from importlib import import_module
 from importlib.machinery import EXTENSION_SUFFIXES
@@ -25,10 +25,6 @@ FROM_THE_LOADER = re.compile(
     rf"{CANNOT_OPEN}|undefined symbol|version `.*' not found|DLL load failed"
 )
 FOR_DEVELOPERS = DeprecationWarning, PendingDeprecationWarning, ImportWarning, ResourceWarning
-
-
-class Reached(BaseException):
-    """The import has come to a module that another process has imported already."""
 
 
 def try_package(
@@ -47,7 +43,7 @@ def try_package(
             import_module(module)
         _record_output("")
         if after and _select_left_out(binaries):
-            __import__(after)  # which `try_until` sees, unlike import_module
+            import_module(after)
     except (Exception, SystemExit) as error:
         _record_output("")
         module = (error.name or "") if isinstance(error, ImportError) else ""
@@ -59,62 +55,34 @@ def load_left_out(binaries: Sequence[Sequence[str]]) -> dict[str, Any]:
     """Load those of some binaries that are not loaded. Return `mapped` and `unloadable`."""
     mapped, unloadable = _list_mapped(), {}
     for path, name in _select_left_out(binaries):
-        if hasattr(os, "fork"):  # two builds of one module may not go together
-            result = call_in_fork(BINARY_SECONDS, _load_binary, path, name) or {}
-        else:
-            result = _load_binary(path, name)
+        result = _load_in_fork(path, name) if hasattr(os, "fork") else _load_binary(path, name)
         mapped.update(result.get("mapped", ()))
         if "mapped" not in result:
             unloadable[path] = result.get("error", "it crashed or hung")
     return {"mapped": sorted(mapped), "unloadable": unloadable}
 
 
-def try_until(base: str, *arguments: Any) -> dict[str, Any] | None:
-    """Return what `try_package` gives, or None once the package imports the module `base`.
+def _load_in_fork(path: str, name: str) -> dict[str, Any]:
+    """Return what `_load_binary` gives in a copy of this process, or {} if that dies or hangs.
 
-    It goes on where the package has loaded a CUDA library or set a variable by then, since the
-    order may matter.
+    Two builds of one module may not go together in one process.
     """
-    variables, reached = dict(os.environ), []
-
-    def watch(event: str, details: Sequence[Any]) -> None:
-        if event == "import" and details[0] == base and os.environ == variables:
-            names = map(os.path.basename, this_loader().mapped())
-            if not any(name.startswith(("libcu", "libnv", "libnccl")) for name in names):
-                reached.append(base)  # in case the package catches everything
-                raise Reached
-
-    sys.addaudithook(watch)
-    with suppress(Reached):
-        result = try_package(*arguments)
-    return None if reached else result
-
-
-def try_in_fork(seconds: float, *arguments: Any) -> dict[str, Any] | None:
-    """Return what `try_package` gives in a copy of this process, or None if that dies or hangs."""
-    return call_in_fork(seconds, try_package, *arguments)
-
-
-def call_in_fork(
-    seconds: float, function: Callable[..., dict[str, Any]], *arguments: Any
-) -> dict[str, Any] | None:
-    """Return what a function gives in a copy of this process, or None if that dies or hangs."""
     reader, writer = os.pipe()
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # of the idle threads that numpy starts
         pid = os.fork()
     if not pid:
         try:
-            signal.setitimer(signal.ITIMER_REAL, seconds)
+            signal.setitimer(signal.ITIMER_REAL, BINARY_SECONDS)
             with open(writer, "w") as pipe:
-                print(json.dumps(function(*arguments)), file=pipe)
+                print(json.dumps(_load_binary(path, name)), file=pipe)
         finally:
             os._exit(0)
     os.close(writer)
     with open(reader) as pipe:
         line = pipe.readline()
     os.waitpid(pid, 0)
-    return json.loads(line) if line else None
+    return json.loads(line) if line else {}
 
 
 def _record_output(logs: str) -> None:

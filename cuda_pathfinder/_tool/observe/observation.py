@@ -4,7 +4,7 @@
 |---|---|
 | A command | `watch.watch_command(command)` |
 | A running process | `running.observe_process(pid)` |
-| A trial import | `Importer.wait_for(program).observation` |
+| A trial import | `Runner.wait_for(program).observation` |
 """
 
 from __future__ import annotations

@@ -17,8 +17,7 @@ from cuda_pathfinder._target import Interpreter, Target, strip_quotes
 from cuda_pathfinder._target.filesystem import absolute
 from cuda_pathfinder._tool.sentences import describe_too_old
 
-from .child import facts
-from .recorder import OUR_DIRECTORY
+from .child import OUR_DIRECTORY, facts
 from .sandbox import ChildError, Sandbox, SandboxLoader
 from .scratch import undo_changes
 
@@ -94,20 +93,18 @@ class OtherPython:
         if isinstance(fault, Fault) and fault.code == "foreign":
             raise self._refuse(f"it is {fault.detail}")
         try:
-            child = self.sandbox.start()
             reported = self._describe()
         except OSError as error:
             is_gone = isinstance(error, FileNotFoundError)
             reason = "the program that runs it is gone" if is_gone else error.strerror
             raise self._refuse(f"it is no Python that can be run ({reason})") from None
         except ChildError as error:
-            has_greeted = self.sandbox.child and self.sandbox.child.has_greeted
-            is_no_python = error.kind == "Died" and not has_greeted
+            is_no_python = error.kind == "Died" and self.sandbox.noise is None
             reason = f"it is no working Python: {error}" if is_no_python else str(error)
             raise self._refuse(_describe_lost_base(self.launcher) or reason) from None
-        if child.noise:
+        if noise := self.sandbox.noise:
             culprit = "look for a .pth or sitecustomize file that does"
-            raise self._refuse(f"it prints {child.noise!r} as it starts; {culprit}")
+            raise self._refuse(f"it prints {noise!r} as it starts; {culprit}")
         theirs = reported["markers"]["sys_platform"], reported["markers"]["platform_machine"]
         if (
             theirs != (self._own.interpreter.system, platform.machine())

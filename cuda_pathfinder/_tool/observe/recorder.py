@@ -9,6 +9,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
+from .child import ALIAS, BOOTSTRAP
 from .errors import ErrorReader, read_errors
 from .loader_log import MOST_ENTRIES, LoaderLog, Sightings
 from .observation import Gap, Observation
@@ -16,18 +17,15 @@ from .observation import Gap, Observation
 if sys.platform == "linux":
     import fcntl
 
-OUR_DIRECTORY = str(Path(__file__).parents[2])
-# Any Python can run this, even Python 2. Our code is imported under another name, so that it
-# neither needs nor hides a copy that the environment has.
+# Any Python can run this, even Python 2.
 SITECUSTOMIZE = """\
 import sys
 
 sys.path[:] = [entry for entry in sys.path if entry != {directory!a}]
 try:
     if sys.version_info >= (3, 8):
-        package = sys.modules["cuda_pathfinder_watching"] = type(sys)("cuda_pathfinder_watching")
-        package.__path__ = [{package!a}]
-        from cuda_pathfinder_watching._tool.observe.child.watched import start
+        {bootstrap}
+        from {package}._tool.observe.child.watched import start
 
         start({directory!a})
 except Exception:  # the program runs, watched or not
@@ -56,7 +54,7 @@ class Recorder:
         directory.mkdir()
         self.module = directory / "sitecustomize.py"
         self.module.write_text(
-            SITECUSTOMIZE.format(directory=str(directory), package=OUR_DIRECTORY)
+            SITECUSTOMIZE.format(directory=str(directory), bootstrap=BOOTSTRAP, package=ALIAS)
         )
 
     def make_variables(self, environ: Mapping[str, str]) -> dict[str, str]:
@@ -66,7 +64,10 @@ class Recorder:
 
     def read_logs(self) -> None:
         """Read what is new in the logs, and delete those that nobody writes to any more."""
-        self._find_logs()
+        paths = {_get_pid(path): path for path in self.directory.glob("log.*")}
+        for pid in sorted(paths.keys() - self.logs.keys()):
+            self.logs[pid] = LoaderLog(paths[pid], self.seen)
+            self.recorded.append(pid)
         for pid, log in list(self.logs.items()):
             # Neither a cleaner of temporary files nor a full disk may end the user's job.
             with suppress(OSError, SyntaxError):
@@ -75,12 +76,6 @@ class Recorder:
                 if has_ended:
                     self.logs.pop(pid).finish()
                     log.path.unlink()
-
-    def discard_logs(self) -> None:
-        """Drop the lines that have not been read."""
-        self._find_logs()
-        for log in self.logs.values():
-            log.empty()
 
     def observe(self, status: int | None, output: ErrorReader) -> Observation:
         """Return all that was seen of a program that has ended with a status and some output."""
@@ -101,12 +96,6 @@ class Recorder:
             frozenset(seen.gaps if seen.pythons else {*seen.gaps, Gap.NO_LOADER_LOG}),
             ending=output.read_ending(),
         )
-
-    def _find_logs(self) -> None:
-        paths = {_get_pid(path): path for path in self.directory.glob("log.*")}
-        for pid in sorted(paths.keys() - self.logs.keys()):
-            self.logs[pid] = LoaderLog(paths[pid], self.seen)
-            self.recorded.append(pid)
 
 
 def _get_pid(log: Path) -> int:

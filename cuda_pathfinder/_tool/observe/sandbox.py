@@ -14,10 +14,11 @@ import signal
 import subprocess
 import threading
 import weakref
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import cached_property
-from typing import IO, Any
+from subprocess import PIPE
+from typing import Any
 
 from cuda_pathfinder._errors import PathfinderError
 from cuda_pathfinder._load import Loader
@@ -25,24 +26,24 @@ from cuda_pathfinder._model import LoaderPaths
 from cuda_pathfinder._target import Target
 from cuda_pathfinder._target.filesystem import absolute
 
-from .child import GREETING, facts
+from .child import ALIAS, BOOTSTRAP, GREETING, OUR_DIRECTORY, facts
 from .child.working_directory import enter_scratch
-from .recorder import OUR_DIRECTORY, Recorder
+from .recorder import Recorder
 from .scratch import Scratch, anchor_search_paths
 
-# Any Python can read this. It takes the current directory off sys.path before it imports anything,
-# and our hooks let a module pass whose name starts as ours does.
-START = """\
+# Any Python can read this. It takes the current directory off sys.path before it imports anything.
+START = f"""\
 import sys
 if sys.version_info < (3, 8):
     sys.exit("it is Python %d.%d, and only 3.8 or newer can be examined" % sys.version_info[:2])
 sys.path[:] = filter(None, sys.path)
-package = sys.modules["cuda_pathfinder_in_a_child"] = type(sys)("cuda_pathfinder_in_a_child")
-package.__path__ = [sys.argv.pop()]
-from cuda_pathfinder_in_a_child._tool.observe.child import answer_calls
+exec(sys.argv.pop())
+from {ALIAS}._tool.observe.child import answer_calls
 answer_calls()
 """
-Call = tuple[Any, ...]  # a function, and then its arguments
+LONGEST_QUOTE = 200
+# The result of a step. One that failed has `error`, a `type` such as "Crashed", and a CUDA `code`.
+Answer = dict[str, Any]
 
 
 class ChildError(PathfinderError):
@@ -67,15 +68,18 @@ class Sandbox:
     def __init__(
         self, python: Callable[[], str], environ: Mapping[str, str], timeout: float
     ) -> None:
-        self.preamble: list[Call] = []
+        self.preamble: list[tuple[Any, ...]] = []  # each is a function, and then its arguments
         self.timeout = timeout
         self.changes: dict[str, str] = {}  # how the child's variables differ from those given
-        self._python = python
-        self._environ = environ
-        self.child: Child | None = None  # the latest, which may have died
+        self.noise: str | None = None  # what it printed before its greeting; None if it gave none
+        self.status = 0  # that of the last child which has ended by itself
+        self._python, self._environ = python, environ
+        self._process: Any = None  # while it runs
+        self._answers: queue.Queue[bytes] = queue.Queue()
         self._recorder: Recorder | None = None
         self._is_closed = False
         self._lock = threading.RLock()  # another thread may close it while a child starts
+        self._turn = threading.RLock()  # an answer must go to the thread that asked
 
     @classmethod
     def like(cls, target: Target, timeout: float) -> Sandbox:
@@ -103,40 +107,99 @@ class Sandbox:
 
     def call(self, function: Callable[..., object], *arguments: object) -> Any:
         """Return what a function gives in the child, by way of JSON, or raise ChildError."""
-        return self.start().call((function, *arguments), self.timeout)
+        question = json.dumps([_get_name(function), *arguments]).encode() + b"\n"
+        with self._turn:
+            process = self.start()
+            with suppress(OSError, ValueError):  # it is dead already, which the reader will tell
+                process.stdin.write(question)
+            try:
+                if not (line := self._answers.get(timeout=self.timeout)):
+                    raise self._explain_end(process)
+            except (queue.Empty, subprocess.TimeoutExpired):
+                self.end_child()
+                raise ChildError("Hung", f"it hung for {self.timeout:g} seconds") from None
+        answer = json.loads(line)
+        if "error" in answer:
+            raise ChildError(*answer["error"])
+        return answer["result"]
 
-    def start(self) -> Child:
-        """Return the child, which is started now unless it is running."""
+    def attempt(self, function: Callable[..., object], *arguments: object) -> Answer:
+        """Return the answer that a function gives in the child, or the answer of its failure."""
+        try:
+            return self.call(function, *arguments) or {}
+        except ChildError as error:
+            return describe_failure(error)
+
+    def start(self) -> Any:
+        """Return the child's process, which is started now unless it is running."""
         with self._lock:
             if self._is_closed:  # by an interrupt
                 raise ChildError("Died", "it was not run")
-            if self.child and self.child.is_alive:
-                return self.child
-            self.changes = anchor_search_paths(self._environ) | self.scratch.marker
-            self.changes["PYTHONDONTWRITEBYTECODE"] = "1"
-            if self._recorder:
-                self.changes |= self._recorder.make_variables({**self._environ, **self.changes})
-            environ = {**self._environ, **self.changes}
-            child = self.child = Child(self._python(), environ, self.scratch)
+            if self._process:
+                return self._process
+            process = self._process = self._start_process()
         # It starts in the user's directory, by which a launcher such as pyenv's chooses the Python.
-        child.call((enter_scratch, str(self.scratch.work), absolute(os.curdir)), self.timeout)
+        self.call(enter_scratch, str(self.scratch.work), absolute(os.curdir))
         for call in self.preamble:
-            child.call(call, self.timeout)
-        return child
+            self.call(*call)
+        return process
 
-    def rest(self) -> None:
-        """End the child, to give its memory back. The next call starts another."""
+    def end_child(self) -> None:
+        """End the child and all that it has started. The next call starts another."""
         with self._lock:
-            if self.child:
-                self.child.kill()
+            if process := self._process:
+                self._process = None
+                self.scratch.kill()
+                process.stdin.close()
 
     def close(self) -> None:
         """End the child, start no other, and remove the scratch directory."""
         with self._lock:
             self._is_closed = True
-            self.rest()
-            if self.child or self._recorder:
+            self.end_child()
+            if "scratch" in vars(self):
                 self.scratch.close()
+
+    def _start_process(self) -> Any:
+        self.changes = anchor_search_paths(self._environ) | self.scratch.marker
+        self.changes["PYTHONDONTWRITEBYTECODE"] = "1"
+        if self._recorder:
+            self.changes |= self._recorder.make_variables({**self._environ, **self.changes})
+        # A shell that is given this in place of a Python finds no command in it.
+        command = [self._python(), "-B", "-c", f"exec({START!r})", BOOTSTRAP]
+        environ, pipes = {**self._environ, **self.changes}, {"stdin": PIPE, "stdout": PIPE}
+        with (self.scratch.path / "log").open("wb") as log:
+            process = self.scratch.start(
+                command, environ, stderr=log, bufsize=0, start_new_session=True, **pipes
+            )
+        self._answers = queue.Queue()
+        arguments = process.stdout, self._answers
+        threading.Thread(target=self._read_answers, args=arguments, daemon=True).start()
+        return process
+
+    def _read_answers(self, stdout: Any, answers: queue.Queue[bytes]) -> None:
+        """Queue the lines that follow the greeting, and then an empty one for the end."""
+        noise = ""
+        with io.BufferedReader(stdout) as stream:
+            while line := stream.readline(1 << 16):  # a line of noise may never end
+                if (text := line.decode(errors="replace").strip()) == GREETING:
+                    self.noise = noise
+                    break
+                noise = noise or text[:LONGEST_QUOTE]
+            for answer in stream:
+                answers.put(answer)
+        answers.put(b"")
+
+    def _explain_end(self, process: Any) -> ChildError:
+        """Return the error for a child that has ended by itself, with its last line on stderr."""
+        self.status = status = process.wait(self.timeout)
+        self.end_child()
+        text = f"it ended the process with status {status if status < 256 else hex(status)}"
+        with suppress(ValueError):  # the status is no signal
+            text = f"it crashed with {signal.Signals(-status).name}"
+        if line := self.scratch.read_end("log").strip().rpartition("\n")[2].strip():
+            text += f" ({line[:LONGEST_QUOTE]})"
+        return ChildError("Crashed" if status < 0 else "Died", text)
 
 
 class SandboxLoader(Loader):
@@ -165,97 +228,13 @@ class SandboxLoader(Loader):
         return self._call(facts.ask_library, _get_name(question), handle)
 
 
-class Child:
-    """One process that runs `child.answer_calls`."""
-
-    def __init__(self, python: str, environ: Mapping[str, str], scratch: Scratch) -> None:
-        self._scratch = scratch
-        self.is_alive = True
-        self.has_greeted = False
-        self.status: int | None = None  # once it has ended by itself
-        self.noise = ""  # the first line that it printed on stdout as it started
-        self.last_words = ""  # its last line on stderr
-        self._turn = threading.Lock()  # an answer must go to the thread that asked
-        # A shell that is given this in place of a Python finds no command in it.
-        command = [python, "-B", "-c", f"exec({START!r})", OUR_DIRECTORY]
-        pipe = subprocess.PIPE
-        self._process: Any = scratch.start(
-            command,
-            environ,
-            stdin=pipe,
-            stdout=pipe,
-            stderr=pipe,
-            bufsize=0,
-            start_new_session=True,
-        )
-        self._answers: queue.Queue[bytes] = queue.Queue()
-        threading.Thread(target=self._read_stdout, daemon=True).start()
-        self._listener = threading.Thread(target=self._read_stderr, daemon=True)
-        self._listener.start()
-
-    def call(self, call: Call, timeout: float) -> Any:
-        """Return what a function gives in this process, or raise ChildError."""
-        function, *arguments = call
-        question = json.dumps([_get_name(function), *arguments]).encode() + b"\n"
-        with self._turn:
-            with suppress(OSError, ValueError):  # it is dead already, which the reader will tell
-                self._process.stdin.write(question)
-            try:
-                if not (line := self._answers.get(timeout=timeout)):
-                    raise self._explain_end(timeout)
-            except (queue.Empty, subprocess.TimeoutExpired):
-                self.kill()
-                raise ChildError("Hung", f"it hung for {timeout:g} seconds") from None
-        answer = json.loads(line)
-        if "error" in answer:
-            raise ChildError(*answer["error"])
-        return answer["result"]
-
-    def kill(self) -> None:
-        """End the process, and all that it has started."""
-        if self.is_alive:
-            self.is_alive = False
-            self._scratch.kill()
-            self._process.stdin.close()
-
-    def _explain_end(self, timeout: float) -> ChildError:
-        self.status = status = self._process.wait(timeout)
-        self._listener.join(1)
-        self.kill()
-        last_words = f" ({self.last_words})" if self.last_words else ""
-        kind = "Crashed" if status < 0 else "Died"
-        return ChildError(kind, _describe_status(status) + last_words)
-
-    def _read_stdout(self) -> None:
-        with io.BufferedReader(self._process.stdout) as stream:
-            for line in _read_short_lines(stream):
-                if line == GREETING:
-                    self.has_greeted = True
-                    break
-                self.noise = self.noise or line
-            for answer in stream:
-                self._answers.put(answer)
-        self._answers.put(b"")
-
-    def _read_stderr(self) -> None:
-        with io.BufferedReader(self._process.stderr) as stream:
-            for line in _read_short_lines(stream):
-                self.last_words = line or self.last_words
+def describe_failure(error: Exception) -> Answer:
+    """Return the answer of a step that has raised an exception."""
+    line = str(error).partition("\n")[0]
+    if isinstance(error, ChildError):
+        return {"error": line, "type": error.kind, "code": error.code}
+    return {"error": line, "type": type(error).__name__, "code": None}
 
 
 def _get_name(function: Callable[..., object]) -> str:
     return f"{function.__module__.partition('.')[2]}:{function.__name__}"
-
-
-def _read_short_lines(stream: IO[bytes]) -> Iterator[str]:
-    """Yield the start of each line, and keep little in memory even if a line never ends."""
-    while line := stream.readline(1 << 16):
-        yield line.decode(errors="replace").strip()[:200]
-
-
-def _describe_status(status: int) -> str:
-    """Return words for how a process has ended."""
-    with suppress(ValueError):
-        if status < 0:
-            return f"it crashed with {signal.Signals(-status).name}"
-    return f"it ended the process with status {status if status < 256 else hex(status)}"

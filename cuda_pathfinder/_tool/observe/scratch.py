@@ -23,6 +23,7 @@ from cuda_pathfinder._tool.windows_job import Job
 
 from . import janitor
 
+LONGEST_OUTPUT = 1 << 16
 # The variables that name where code is looked for. One that names where to write, such as LOG_DIR,
 # must stay relative, so that it leads into the scratch directory.
 SEARCH_VARIABLE = re.compile(
@@ -67,6 +68,13 @@ class Scratch:
         self._process = process = start(command, env={**environ, **self.marker}, **options)
         self._tell_janitor(process.pid)
         return process
+
+    def read_end(self, name: str) -> str:
+        """Return the end of a file in this directory that has a process's output, or ""."""
+        with suppress(OSError), (self.path / name).open("rb") as file:
+            file.seek(max(file.seek(0, os.SEEK_END) - LONGEST_OUTPUT, 0))
+            return file.read(LONGEST_OUTPUT).decode(errors="replace")
+        return ""
 
     def kill(self) -> None:
         """End the process and all that it has started."""

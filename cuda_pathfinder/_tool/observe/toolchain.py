@@ -9,6 +9,7 @@ import ctypes
 import os
 from collections.abc import Sequence
 from ctypes import CDLL, byref, c_char_p, c_int, c_size_t, c_void_p, create_string_buffer
+from typing import Any
 
 ARCH = 75  # the oldest that CUDA 13 compiles for, and one that the older majors know too
 FIRST_NVRTC_WITH_A_CACHE = (12, 9)
@@ -120,14 +121,15 @@ def link(linker: CDLL, code: bytes, form: str, arch: int) -> bytes:
     return call.fetch("nvJitLinkGetLinkedCubin")
 
 
-def start_driver(driver: CDLL) -> tuple[str, int]:
-    """Start the driver, and return the first GPU's name and its architecture, such as 90."""
-    call, name, major, minor = Caller(driver), create_string_buffer(256), c_int(), c_int()
+def try_driver(driver: int) -> dict[str, Any]:
+    """Start the driver, and return the first GPU's `name` and its `arch`, such as 90."""
+    call = Caller(_wrap_handle(driver))
+    name, major, minor = create_string_buffer(256), c_int(), c_int()
     call("cuInit", 0)
     call("cuDeviceGetName", name, len(name), 0)
     call("cuDeviceGetAttribute", byref(major), COMPUTE_CAPABILITY_MAJOR, 0)
     call("cuDeviceGetAttribute", byref(minor), COMPUTE_CAPABILITY_MINOR, 0)
-    return name.value.decode(errors="replace"), 10 * major.value + minor.value
+    return {"name": name.value.decode(errors="replace"), "arch": 10 * major.value + minor.value}
 
 
 def launch(driver: CDLL, cubin: bytes) -> int:
@@ -170,14 +172,9 @@ def try_linker(linker: int, compiler: str) -> None:
     link(_wrap_handle(linker), *_compiled[compiler], ARCH)
 
 
-def try_driver(driver: int) -> tuple[str, int]:
-    """Start the driver, and return the name and the architecture of the first GPU."""
-    return start_driver(_wrap_handle(driver))
-
-
 def try_launch(driver: int, nvrtc: int, linker: int = 0) -> None:
     """Compile a kernel for the first GPU, link it if there is a linker, and run it."""
-    _, arch = try_driver(driver)
+    arch = try_driver(driver)["arch"]
     code = compile_cuda(_wrap_handle(nvrtc), KERNEL, "LTOIR" if linker else "CUBIN", arch)
     cubin = link(_wrap_handle(linker), code, "LTOIR", arch) if linker else code
     if (result := launch(_wrap_handle(driver), cubin)) != ANSWER:

@@ -109,16 +109,6 @@ def test_one_import_neither_hides_nor_causes_the_failure_of_another(machine, aft
     assert statuses == {"torch": "ok", "a": "ok", "b": "problem", "c": "ok"}
 
 
-def test_torch_is_imported_once_for_all_its_extensions(machine):
-    count, log = counting(machine)
-    add_torch(machine, count)
-    for name in "abc":
-        requires = ["torch"] if name != "c" else []
-        add(machine, name, "import torch\nfrom . import _C", requires=requires)
-    assert set(verdicts(machine).values()) == {("ok", "imported")}
-    assert log.read_text() == "x"
-
-
 def test_torch_does_not_hide_that_a_package_forgets_to_import_it(machine):
     add_torch(machine, LOAD_CUDART)
     add(machine, "fast", "from . import _C\nimport torch", runpath=None, requires=["torch"])

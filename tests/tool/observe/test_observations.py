@@ -313,7 +313,7 @@ def test_a_process_in_another_mount_namespace(lab):
         job.communicate(b"\n")
 
 
-def test_trial_imports_that_share_torch_each_have_their_own_observation(host):
+def test_each_trial_import_has_its_own_observation(host):
     host.torch("12.9")
     host.write("lib/libcudart.so.77", files.elf(RUNTIME))
     host.set(LD_LIBRARY_PATH=host.root / "lib")
@@ -324,15 +324,15 @@ def test_trial_imports_that_share_torch_each_have_their_own_observation(host):
         write(host.site / name / "__init__.py", source)
     script = """
         import json, cuda_pathfinder._tool.cli as cli
-        from cuda_pathfinder._tool.observe.importer import Importer
-        def wait_for(self, program, original=Importer.wait_for):
+        from cuda_pathfinder._tool.observe.runner import Runner
+        def wait_for(self, program, original=Runner.wait_for):
             trial = original(self, program)
             if trial:
                 libraries = trial.observation.loaded + trial.observation.not_found
                 names = [library.name for library in libraries]
                 seen[program.name] = [name for name in names if name.endswith(".77")]
             return trial
-        seen, Importer.wait_for = {}, wait_for
+        seen, Runner.wait_for = {}, wait_for
         cli.main(["doctor"])
         print(json.dumps(seen))
     """

@@ -15,7 +15,7 @@ from cuda_pathfinder._resolve import ResolutionContext
 from cuda_pathfinder._resolve.rules import DRIVER_PREFERENCES, usable
 from cuda_pathfinder._search.strategies import DRIVER_ORDER
 from cuda_pathfinder._tool.fix.fixes import Fix
-from cuda_pathfinder._tool.observe.steps import Answer
+from cuda_pathfinder._tool.observe.sandbox import Answer
 from cuda_pathfinder._versions import Version, is_older, parse_version
 from cuda_pathfinder.integrations.variants import loader_path_entries, with_environ
 

@@ -221,7 +221,7 @@ def check_computations(context: DoctorContext) -> Iterator[Finding]:
             yield package.report("compute.needs-torch", "skipped")
         elif is_for_the_cpu and is_cpu_build_intended(context):
             yield package.report("compute.cpu-build", "skipped")
-        elif (trial := context.runner.importer.compute(program)).error:
+        elif (trial := context.runner.compute(program)).error:
             quote = Quote(trial.error, name_exception([trial.error]))
             finding = package.report("compute.fails", "problem", error=quote)
             yield from _explain(context, finding, trial, package)

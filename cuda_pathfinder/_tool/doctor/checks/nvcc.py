@@ -10,7 +10,7 @@ from functools import partial
 from cuda_pathfinder._model import Candidate
 from cuda_pathfinder._tool.env.selection import NVCC, PARTS, describe_mismatch, install_matching_set
 from cuda_pathfinder._tool.fix.fixes import Fix
-from cuda_pathfinder._tool.observe.runner import run_nvcc
+from cuda_pathfinder._tool.observe.tools import run_nvcc
 from cuda_pathfinder._tool.path_lookup import is_on_path
 from cuda_pathfinder.integrations.programs.contents import find_consumer
 

@@ -10,8 +10,16 @@ from cuda_pathfinder._catalog import DRIVER, LINKER, NVRTC, NVVM, RUNTIME_HEADER
 from cuda_pathfinder._catalog.features import FEATURES
 from cuda_pathfinder._model import Candidate, cached
 from cuda_pathfinder._resolve.rules import find_conflicts
+from cuda_pathfinder._tool.observe.child.facts import ask_driver
 from cuda_pathfinder._tool.observe.runner import Runner
-from cuda_pathfinder._tool.observe.steps import Answer
+from cuda_pathfinder._tool.observe.sandbox import Answer
+from cuda_pathfinder._tool.observe.toolchain import (
+    try_driver,
+    try_launch,
+    try_linker,
+    try_nvrtc,
+    try_nvvm,
+)
 from cuda_pathfinder._tool.resolved_set import ESSENTIALS
 from cuda_pathfinder._versions import is_older
 
@@ -50,19 +58,24 @@ class LibraryTrials:
         self.findings = list(self._try_all())
 
     def _try_all(self) -> Iterator[Finding]:
-        self._runner.scout.rest()
+        self._runner.scout.end_child()
         if self._context.request.no_import:  # The driver is no package's code, so it may still run.
             yield from (*self._load_all({DRIVER}), *self._try_gpu())
             return
         yield from self._load_all(USED_BY_THE_TRIALS)
         yield from (*self._try_features(), *self._try_nvrtc(), *self._try_nvvm(), *self._try_gpu())
-        self._runner.trials.rest()  # cuBLASLt and CUPTI take over 100 MB each just to load.
+        # cuBLASLt and CUPTI take over 100 MB each just to load.
+        self._runner.trials.sandbox.end_child()
         yield from self._load_all(self._resolved.chosen)
 
     def _run(self, progress: str, step: str, *arguments: object) -> Answer:
         """Run a method of `Steps` in the child, and return its answer."""
         self._runner.show_progress(progress)
         return self._runner.trials.run(step, *arguments)
+
+    def _find_error(self, progress: str, *call: object) -> str:
+        """Call a function of `toolchain` as `Steps.call` does, and return its error or ""."""
+        return str(self._run(progress, "call", *call).get("error", ""))
 
     def _blame(self, finding: Finding, copy: Candidate) -> Finding:
         """Return a finding that counts against a copy's package, with the fix that replaces it."""
@@ -124,7 +137,7 @@ class LibraryTrials:
             yield self._skip("compile", "nvrtc", NVRTC)
             return
         form = "PTX" if nvrtc.major == 11 else "LTOIR"
-        if error := self._run("compiling with nvrtc", "run_nvrtc", form, []).get("error"):
+        if error := self._find_error("compiling with nvrtc", try_nvrtc, ["nvrtc"], form, []):
             finding = report("compile.fails", "problem", "nvrtc", copy=nvrtc, error=Quote(error))
             yield self._blame(finding, nvrtc)
         else:
@@ -135,10 +148,10 @@ class LibraryTrials:
         if not (headers := self._resolved.chosen.get(RUNTIME_HEADERS)):
             return self._skip("compile", "headers", RUNTIME_HEADERS)
         paths = [copy.path for copy in (headers, self._resolved.get("cccl", "headers")) if copy]
-        answer = self._run("compiling with the headers", "run_nvrtc", form, paths)
-        if "error" not in answer:
+        text = self._find_error("compiling with the headers", try_nvrtc, ["nvrtc"], form, paths)
+        if not text:
             return report("compile.headers-work", "ok", "headers", copy=headers)
-        kind, error = "compile.headers-rejected", Quote(answer["error"])
+        kind, error = "compile.headers-rejected", Quote(text)
         finding = report(kind, "problem", "headers", copy=headers, compiler=nvrtc, error=error)
         if headers.is_of_another_major(nvrtc):
             return finding.with_fixes(self._context.install([RUNTIME_HEADERS], nvrtc.cuda))
@@ -149,7 +162,7 @@ class LibraryTrials:
             return [self._skip("compile", "nvvm", NVVM)]
         if not (libdevice := self._resolved.get("device", "bitcode")):
             return [self._blame(report("compile.no-libdevice", "problem", "nvvm", copy=nvvm), nvvm)]
-        if error := self._run("compiling with nvvm", "run_nvvm", libdevice.path).get("error"):
+        if error := self._find_error("compiling with nvvm", try_nvvm, ["nvvm"], libdevice.path):
             kind, path = "compile.nvvm-fails", libdevice.path
             finding = report(kind, "problem", "nvvm", copy=nvvm, libdevice=path, error=Quote(error))
             return [self._blame(finding, nvvm)]
@@ -161,7 +174,7 @@ class LibraryTrials:
             return self._skip("link", name, LINKER)
         if linker.is_of_another_major(compiler):
             return report("link.other-majors", "skipped", name)
-        error = Quote(self._run(f"linking {name}'s output", "link", name).get("error", ""))
+        error = Quote(self._find_error(f"linking {name}'s output", try_linker, ["nvJitLink"], name))
         if not error.text:
             return report("link.works", "ok", name)
         finding = report("link.fails", "problem", name, copy=linker, compiler=compiler, error=error)
@@ -176,10 +189,10 @@ class LibraryTrials:
         if not (driver := self._loaded.get(DRIVER)):
             yield report("launch.no-driver", "skipped")
             return
-        answer = self._run("asking the driver", "ask_driver", "driver_release", [driver.path])
+        answer = self._runner.trials.sandbox.attempt(ask_driver, "driver_release", [driver.path])
         if release := tuple(answer.get("answer") or ()):
             yield judge_age(self._context, driver, release)
-        start = self._run("starting the driver", "start_driver")
+        start = self._run("starting the driver", "call", try_driver, ["cuda"])
         yield judge_start(self._context, driver, start)
         can_launch = "error" not in start and not is_older(release[:1], self._resolved.release)
         nvrtc = self._loaded.get(NVRTC) if can_launch else None
@@ -188,7 +201,8 @@ class LibraryTrials:
     def _try_launch(self, nvrtc: Candidate, start: Answer) -> Finding:
         linker = self._loaded.get(LINKER)
         can_link = linker is not None and not linker.is_of_another_major(nvrtc)
-        if not (error := self._run("launching a kernel", "launch", can_link).get("error")):
+        names = ["cuda", "nvrtc", "nvJitLink"] if can_link else ["cuda", "nvrtc"]
+        if not (error := self._find_error("launching a kernel", try_launch, names)):
             return report("launch.works", "ok")
         gpus = tuple(list_gpus(self._context, start))
         hardware = _model.replace(self._context.resolver.hardware, gpus=gpus)

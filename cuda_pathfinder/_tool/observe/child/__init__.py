@@ -16,7 +16,12 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-PACKAGE = __name__.partition(".")[0]
+OUR_DIRECTORY = os.path.abspath(os.path.join(__file__, *[os.pardir] * 4))
+ALIAS = "cuda_pathfinder_in_a_child"  # our hooks pass over a module whose name starts as ours does
+# This line of code makes our directory importable under the alias.
+BOOTSTRAP = (
+    f"sys.modules.setdefault({ALIAS!a}, type(sys)({ALIAS!a})).__path__ = [{OUR_DIRECTORY!a}]"
+)
 GREETING = "cuda_pathfinder is listening"  # whatever stdout has before this line is not ours
 
 
@@ -41,7 +46,7 @@ def answer_calls() -> None:
         try:
             answer = {"result": find_function(name)(*arguments)}
         except (Exception, SystemExit) as error:
-            is_ours = type(error).__module__.startswith(f"{PACKAGE}.")
+            is_ours = type(error).__module__.startswith(f"{ALIAS}.")
             code = getattr(error, "code", None) if is_ours else None
             answer = {"error": [type(error).__name__, str(error), is_ours, code]}
         print(json.dumps(answer), file=answers, flush=True)
@@ -51,4 +56,4 @@ def answer_calls() -> None:
 def find_function(name: str) -> Any:
     """Return a function by a name such as "_tool.observe.child.facts:run_import"."""
     module, _, function = name.partition(":")
-    return getattr(import_module(f"{PACKAGE}.{module}"), function)
+    return getattr(import_module(f"{ALIAS}.{module}"), function)

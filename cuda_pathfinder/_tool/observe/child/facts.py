@@ -6,6 +6,7 @@ import os
 import sys
 from importlib import import_module
 
+from ...._gpu.queries import QUESTIONS
 from ...._load import this_loader
 from ...._system import locate_module
 from . import find_function
@@ -126,3 +127,9 @@ def find_symbol(handle: int, name: str) -> int | None:
 def ask_library(question: str, handle: int) -> Any:
     """Call the function of this name with the symbols of a loaded library."""
     return this_loader().ask(find_function(question), handle)
+
+
+def ask_driver(question: str, paths: Sequence[str]) -> dict[str, Any]:
+    """Load some files, and return the last one's `answer` to one of the QUESTIONS."""
+    handles = [this_loader().open(path) for path in paths]
+    return {"answer": this_loader().ask(QUESTIONS[question], handles[-1])}
