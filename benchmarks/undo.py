@@ -8,7 +8,7 @@ from pathlib import Path
 
 from support import real
 
-from cuda_pathfinder._tool.cli.examined import OtherEnvironment
+from cuda_pathfinder._tool.cli.other_environment import OtherEnvironment
 from cuda_pathfinder._tool.fix.fixes import Fix, Wanted
 from cuda_pathfinder._tool.fix.transaction import open_transaction
 

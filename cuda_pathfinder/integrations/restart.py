@@ -5,10 +5,10 @@ inherited another program's, executes itself again before its program begins. It
 links from its environment, so that its children do not inherit them.
 """
 
-import _signal  # type: ignore[import-not-found]
 import os
 import sys
 
+from .._restart import can_restart, read_initial_variables
 from .._system import attempt
 from .link_cache import find_link_directory
 from .link_directory import split_loader_path
@@ -23,7 +23,7 @@ RESTARTED = "_CUDA_PATHFINDER_RESTARTED"  # This variable prevents a second rest
 
 def restart_if_links_differ() -> None:
     """Restart this Python unless it has exactly the links that it needs, and hide those links."""
-    if not _can_restart():
+    if not (sys.orig_argv and can_restart()):
         return
     has_restarted = os.environ.pop(RESTARTED, None)
     inherited, others = split_loader_path(os.environ.get(LOADER_PATH, ""))
@@ -35,26 +35,6 @@ def restart_if_links_differ() -> None:
     wanted = [directory] if directory and isinstance(directory, str) else []
     if wanted != inherited:
         attempt(_restart, wanted)
-
-
-def read_initial_environ() -> dict[str, str]:
-    """Return the variables that this process started with, or {} if the system does not tell."""
-    try:
-        with open("/proc/self/environ", "rb") as file:
-            entries = [entry.partition("=") for entry in os.fsdecode(file.read()).split("\0")]
-    except OSError:
-        return {}
-    return {name: value for name, sign, value in entries if name and sign}
-
-
-def _can_restart() -> bool:
-    """Return whether this is an ordinary Python process whose program has not begun."""
-    try:  # This changes nothing, and it fails in a subinterpreter.
-        _signal.signal(_signal.SIGPIPE, _signal.getsignal(_signal.SIGPIPE))
-    except ValueError:
-        return False
-    is_embedded = not (sys.orig_argv and os.path.samefile("/proc/self/exe", sys.executable))
-    return not (is_embedded or sys.flags.no_site)  # Under -S, the program itself has run `site`.
 
 
 def _set_loader_path(environ: "MutableMapping[str, str]", entries: list[str]) -> None:
@@ -69,7 +49,7 @@ def _restart(links: list[str]) -> None:
     from .._target import debug
 
     # A .pth file may have changed os.environ, and it is about to make the same change again.
-    if environ := read_initial_environ():
+    if environ := read_initial_variables():
         _, others = split_loader_path(environ.get(LOADER_PATH, ""))
         debug(f"starting again with {LOADER_PATH}={':'.join(links + others)}")
         _set_loader_path(environ, links + others)

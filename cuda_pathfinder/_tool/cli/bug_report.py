@@ -16,7 +16,7 @@ from cuda_pathfinder._tool.doctor.render.public import PublicWording
 from cuda_pathfinder._versions import format_version
 
 from .doctor_text import count_causes, describe_verdict, list_setting
-from .examined import Environment
+from .environment import Environment
 from .terminal import say, say_paragraph
 from .watched import format_observation
 

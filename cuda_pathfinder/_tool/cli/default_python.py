@@ -12,9 +12,10 @@ import sys
 from itertools import filterfalse
 
 from cuda_pathfinder._errors import UnknownNameError
+from cuda_pathfinder._restart import read_initial_variables
+from cuda_pathfinder._system import attempt
 from cuda_pathfinder._target import strip_quotes
 from cuda_pathfinder._target.filesystem import FileSystem, absolute
-from cuda_pathfinder.integrations.restart import read_initial_environ
 
 ACTIVE_VARIABLES = ("VIRTUAL_ENV", "CONDA_PREFIX")  # a virtual environment may be on top of conda's
 NOT_RUN = "so its Python is not run. If you trust it, name it with --python"
@@ -68,11 +69,10 @@ def find_default() -> str:
 
 def read_environ_as_given() -> dict[str, str]:
     """Return this process's variables, without the LC_CTYPE that Python sets in the C locale."""
-    environ, initial = dict(os.environ), read_initial_environ()
-    if "LC_CTYPE" in initial:
-        environ["LC_CTYPE"] = initial["LC_CTYPE"]
-    elif initial:
+    environ, initial = dict(os.environ), attempt(read_initial_variables)
+    if not isinstance(initial, OSError):
         environ.pop("LC_CTYPE", None)
+        environ |= {name: value for name, value in initial.items() if name == "LC_CTYPE"}
     return environ
 
 

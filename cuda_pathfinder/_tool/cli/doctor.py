@@ -23,7 +23,8 @@ from cuda_pathfinder._tool.lock.formats import read_lock
 from .bug_report import PATH_VARIABLES, print_markdown
 from .default_python import read_users_environ
 from .doctor_text import print_text
-from .examined import Environment, open_environment
+from .environment import Environment
+from .examined import open_environment
 from .terminal import fields_of, print_json
 from .watched import fields_of_observation, observe
 

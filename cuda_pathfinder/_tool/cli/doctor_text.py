@@ -15,7 +15,7 @@ from cuda_pathfinder._tool.doctor.grouping import Cause, group_by_cause, list_de
 from cuda_pathfinder._tool.doctor.render.sentences import Wording, describe, describe_fact
 from cuda_pathfinder._versions import format_version
 
-from .examined import Environment
+from .environment import Environment
 from .terminal import format_table, has_colour, print_raw
 from .watched import format_observation
 

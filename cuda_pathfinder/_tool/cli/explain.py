@@ -22,7 +22,8 @@ from cuda_pathfinder._tool.hardware.given import parse_nodes
 from cuda_pathfinder._tool.hardware.nodes import find_common_hardware
 from cuda_pathfinder._versions import is_binary_name
 
-from .examined import Environment, open_environment
+from .environment import Environment
+from .examined import open_environment
 from .explain_error import NOT_KNOWN, explain_error, read_log
 from .explain_program import explain_program
 from .explain_wheel import explain_wheel

@@ -17,7 +17,7 @@ from cuda_pathfinder._tool.observe.errors import BLOCK_SIZE, ErrorReader, choose
 
 from .doctor import run_examination, to_check_result
 from .doctor_text import format_plan, wrap
-from .examined import Environment
+from .environment import Environment
 from .terminal import fields_of, print_json, say, say_paragraph
 
 NOT_KNOWN = "that is no error that is known here, and no component, package or file"

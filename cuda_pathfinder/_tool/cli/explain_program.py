@@ -25,7 +25,7 @@ from cuda_pathfinder.integrations.programs import Outcome
 from cuda_pathfinder.integrations.programs.simulation import Simulation
 from cuda_pathfinder.integrations.sentences import describe_default, owner_name, wanted_name
 
-from .examined import Environment
+from .environment import Environment
 from .remedy import suggest_remedy
 from .terminal import Report, print_json, print_table, say, say_paragraph
 

@@ -26,7 +26,7 @@ from cuda_pathfinder._tool.observe.observation import Observation
 from . import default_python
 from .doctor import has_failed, make_request, run_examination
 from .doctor_text import print_text
-from .examined import OtherEnvironment
+from .other_environment import OtherEnvironment
 from .terminal import complain, flush, say, say_paragraph
 from .watched import observe
 

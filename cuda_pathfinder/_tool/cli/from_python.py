@@ -24,7 +24,8 @@ from cuda_pathfinder.integrations.variants import paths_with, with_environ, with
 
 from .doctor import has_failed, run_examination, to_check_result, to_package_result
 from .doctor_text import format_text
-from .examined import Environment, OtherEnvironment
+from .environment import Environment
+from .other_environment import OtherEnvironment
 from .watched import observe
 
 Words = str | int | Sequence[str | int]

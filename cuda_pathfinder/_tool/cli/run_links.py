@@ -33,7 +33,7 @@ if TYPE_CHECKING:
     from cuda_pathfinder._finder import Finder
     from cuda_pathfinder._target import Target
 
-    from .examined import Environment
+    from .environment import Environment
 
 NATIVE_MAGIC = b"MZ" if sys.platform == "win32" else b"\x7fELF"
 # These programs start a command that is given in their arguments.

@@ -20,7 +20,8 @@ from cuda_pathfinder._tool.resolved_set import ESSENTIALS, ResolvedSet
 from cuda_pathfinder._versions import format_version, is_different
 from cuda_pathfinder.integrations.sentences import describe_gpus
 
-from .examined import Environment, open_environment
+from .environment import Environment
+from .examined import open_environment
 from .terminal import Report, print_json, print_table, say, say_paragraph
 
 Reasons = dict[Artifact, str]  # It says why each of some components cannot be used.

@@ -18,7 +18,7 @@ from cuda_pathfinder._tool.observe.running import observe_process
 from cuda_pathfinder._tool.observe.watch import watch_command
 
 from . import default_python
-from .examined import OtherEnvironment
+from .other_environment import OtherEnvironment
 from .terminal import flush, format_table
 
 GAPS = {

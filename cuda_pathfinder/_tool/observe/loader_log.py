@@ -115,12 +115,8 @@ class LoaderLog:
             if size > self._offset:
                 self._seen.gaps.add(Gap.LOG_CUT_SHORT)
                 self._searches.clear()  # their ends are lost
-            self.empty()
-
-    def empty(self) -> None:
-        """Empty the file. The loader appends, so it goes on from the start."""
-        os.truncate(self.path, 0)
-        self._offset = 0
+            os.truncate(self.path, 0)  # the loader appends, so it goes on from the start
+            self._offset = 0
 
     def finish(self) -> None:
         """Take the open searches for failed, and add this Python and its misses to the rest."""

@@ -54,7 +54,7 @@ class Runner:
         self.scout.record()
         answer = self.scout.attempt(facts.run_import, module)
         if "error" not in answer:
-            answer["mapped"] = self.scout.call(facts.list_mapped)
+            answer["mapped"] = self.scout.call(facts.call_loader, "mapped", {})
             self.trials.sandbox.preamble.append((facts.run_import, module))
         self.first_imports[module] = make_trial(answer, self.scout)
         return "error" not in answer

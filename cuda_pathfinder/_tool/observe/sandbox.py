@@ -210,18 +210,19 @@ class SandboxLoader(Loader):
         self._call = sandbox.call
 
     def mapped(self) -> list[str]:
-        return list(self._call(facts.list_mapped))
+        return list(self._call(facts.call_loader, "mapped", {}))
 
     def open(self, path: str, *, deep: bool = False, only_if_loaded: bool = False) -> int:
+        options = {"deep": deep, "only_if_loaded": only_if_loaded}
         try:
-            return int(self._call(facts.open_library, path, deep, only_if_loaded))
+            return int(self._call(facts.call_loader, "open", options, path))
         except ChildError as error:
             if error.kind.endswith("Error"):  # the loader has refused it, and the child lives
                 raise OSError(error.text) from None
             raise
 
     def symbol(self, handle: int, name: str) -> int | None:
-        address: int | None = self._call(facts.find_symbol, handle, name)
+        address: int | None = self._call(facts.call_loader, "symbol", {}, handle, name)
         return address
 
     def ask(self, question: Callable[..., Any], handle: int) -> Any:

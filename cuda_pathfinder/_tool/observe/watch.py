@@ -11,8 +11,9 @@ from contextlib import closing, suppress
 from dataclasses import replace
 
 from cuda_pathfinder._errors import UnknownNameError
+from cuda_pathfinder._restart import read_initial_variables
 
-from .child.watched import read_initial_variables, select_variables
+from .child.watched import select_variables
 from .loader_log import remember
 from .observation import Gap, MissingLibrary, Observation, PythonProcess, identify_library
 from .recorder import Recorder

@@ -16,7 +16,7 @@ from support import doctor, files, programs
 from support.host import Host, write
 from support.outside import SITE, Tool, bare_venv, install_us, snapshot
 
-from cuda_pathfinder._tool.observe.other_python import OtherPython
+from cuda_pathfinder._tool.cli.other_environment import OtherEnvironment
 
 VERSION = ".".join(map(str, sys.version_info[:3]))
 AS_ROOT = os.geteuid() == 0
@@ -57,7 +57,7 @@ def chosen(tool, **more):
 def test_a_target_has_the_other_pythons_own_facts(host, tool, monkeypatch):
     write(host.site / "more.pth", f"{host.root}\nimport os; os.environ['CUDA_HOME'] = '/set/there'")
     monkeypatch.setenv("LD_LIBRARY_PATH", str(host.root))
-    target = OtherPython(str(host.prefix)).target()
+    target = OtherEnvironment(str(host.prefix), None).target()
     python = target.interpreter
     assert (python.executable, python.prefixes[0]) == (str(host.python), str(host.prefix))
     assert python.path[-2:] == [str(host.site), str(host.root)]

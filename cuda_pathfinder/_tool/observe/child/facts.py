@@ -109,19 +109,9 @@ def run_import(module: str) -> None:
     import_module(module)
 
 
-def list_mapped() -> list[str]:
-    """Return the libraries in this process."""
-    return this_loader().mapped()
-
-
-def open_library(path: str, deep: bool, only_if_loaded: bool) -> int:
-    """Load a file, and return its handle."""
-    return this_loader().open(path, deep=deep, only_if_loaded=only_if_loaded)
-
-
-def find_symbol(handle: int, name: str) -> int | None:
-    """Return the address of a symbol of a loaded library, or None."""
-    return this_loader().symbol(handle, name)
+def call_loader(method: str, options: dict[str, Any], *arguments: object) -> Any:
+    """Call a method of this process's Loader, with some keyword options and some arguments."""
+    return getattr(this_loader(), method)(*arguments, **options)
 
 
 def ask_library(question: str, handle: int) -> Any:

@@ -13,6 +13,8 @@ import atexit
 import os
 import sys
 
+from ...._restart import can_restart, read_entries, read_initial_variables
+
 if sys.platform == "linux":
     import fcntl
 
@@ -60,7 +62,9 @@ def start(directory: str) -> None:
         _record_callers_of_ctypes(log)
         return
     atexit.register(_record_mapped_files, log)  # for where no restart takes place
-    if os.access(log, os.W_OK) and _can_restart():  # or else the loader would log to stdout
+    has_its_streams = None not in (sys.stdin, sys.stdout, sys.stderr)
+    # A loader that cannot open its log writes to stdout.
+    if has_its_streams and os.access(log, os.W_OK) and can_restart():
         _restart(directory, log)
 
 
@@ -76,18 +80,6 @@ def select_variables(environ: dict[str, str], directory: str = "") -> dict[str, 
         and not (name.startswith("LD_DEBUG") or "://" in value)
         and (value or name != "PYTHONPATH")
     }
-
-
-def read_entries(path: str) -> list[str]:
-    """Return the entries of a file of /proc that has a NUL after each."""
-    with open(path, "rb") as file:
-        return os.fsdecode(file.read()).split("\0")[:-1]
-
-
-def read_initial_variables(pid: int | str) -> dict[str, str]:
-    """Return the variables that a process has started with."""
-    entries = [entry.partition("=") for entry in read_entries(f"/proc/{pid}/environ")]
-    return {name: value for name, sign, value in entries if name and sign}
 
 
 def _record(log: str, kind: str, value: object) -> None:
@@ -138,22 +130,10 @@ def _record_mapped_files(log: str) -> None:
         pass
 
 
-def _can_restart() -> bool:
-    """Return whether this is a plain Python on glibc, whose program has not begun."""
-    if sys.platform != "linux" or sys.flags.no_site:  # under -S, the program itself runs `site`
-        return False
-    import _signal  # type: ignore[import-not-found]
-
-    # Neither call changes anything. They raise in a subinterpreter, and on musl.
-    _signal.signal(_signal.SIGPIPE, _signal.getsignal(_signal.SIGPIPE))
-    os.confstr("CS_GNU_LIBC_VERSION")
-    has_its_streams = None not in (sys.stdin, sys.stdout, sys.stderr)
-    return has_its_streams and os.path.samefile("/proc/self/exe", sys.executable)
-
-
 def _restart(directory: str, log: str) -> None:
     """Start this Python again, with placeholders in every descriptor below the log's."""
-    environ, output = read_initial_variables("self"), os.path.splitext(log)[0]
+    os.confstr("CS_GNU_LIBC_VERSION")  # this raises on musl, which has no log
+    environ, output = read_initial_variables(), os.path.splitext(log)[0]
     if "LD_DEBUG" in environ and environ.get("LD_DEBUG_OUTPUT") != output:  # the user's own
         return
     with open("/proc/self/comm", "rb") as file:
