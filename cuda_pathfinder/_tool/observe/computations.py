@@ -13,7 +13,7 @@ from contextlib import suppress
 from importlib import import_module
 from typing import Any
 
-from .loading import describe_error, load_left_out
+from .loading import load_left_out
 
 MATRIX, PRODUCT = [[1.0, 2.0], [3.0, 4.0]], [[7.0, 10.0], [15.0, 22.0]]
 VECTOR, SQUARES = [1.0, 2.0, 3.0, 4.0], [1.0, 4.0, 9.0, 16.0]
@@ -39,25 +39,18 @@ ONNX_MODEL = (
 ONNX_PROVIDER = "CUDAExecutionProvider"
 
 
-def compute(module: str, scratch: str) -> dict[str, str]:
-    """Run a framework's computation, with its caches in a directory, and return any `error`."""
+def compute(module: str, scratch: str) -> None:
+    """Run a framework's computation, with its caches in a directory."""
     os.environ.update(FRUGAL)
     os.environ.update(dict.fromkeys(CACHES, scratch))
-    try:
-        COMPUTATIONS[module](scratch)
-    except (Exception, SystemExit) as error:
-        return {"error": describe_error(error)}
-    return {}
+    COMPUTATIONS[module](scratch)
 
 
 def ask_for_gpu(module: str) -> dict[str, str]:
-    """Ask an imported framework whether it sees a GPU, and return the `error` if it does not."""
+    """Ask an imported framework whether it sees a GPU. If not, raise or return an `error`."""
     os.environ.update(FRUGAL)
     name, question = QUESTIONS[module]
-    try:
-        return {} if question(import_module(name)) else {"error": "it lists no device"}
-    except (Exception, SystemExit) as error:
-        return {"error": describe_error(error)}
+    return {} if question(import_module(name)) else {"error": "it lists no device"}
 
 
 def _ask_torch(torch: Any) -> bool:

@@ -22,7 +22,7 @@ from cuda_pathfinder._catalog import (
 )
 from cuda_pathfinder._search.strategies import HOME_VARIABLES
 
-from .loading import LONGEST_LINE
+from .child.calls import LONGEST_LINE
 from .messages import MESSAGES, MISSING_DRIVER, MISSING_LIBRARY, NAMED_COMPONENT, Message
 
 BLOCK_SIZE = 1 << 20

@@ -5,7 +5,6 @@ from __future__ import annotations
 import ctypes
 import json
 import os
-import re
 import signal
 import sys
 import warnings
@@ -16,43 +15,37 @@ from importlib.machinery import EXTENSION_SUFFIXES
 from typing import Any
 
 from ..._load import this_loader
+from .child.calls import describe_error
 
 MOST_BINARIES = 12  # of those that a package's import has left unloaded
 BINARY_SECONDS = 30
-LONGEST_LINE = 400
-CANNOT_OPEN = "cannot open shared object"
-FROM_THE_LOADER = re.compile(
-    rf"{CANNOT_OPEN}|undefined symbol|version `.*' not found|DLL load failed"
-)
 FOR_DEVELOPERS = DeprecationWarning, PendingDeprecationWarning, ImportWarning, ResourceWarning
 
 
 def try_package(
     modules: Sequence[str], binaries: Sequence[Sequence[str]], after: str, logs: str
 ) -> dict[str, Any]:
-    """Import some modules, load the binaries that this leaves out, and tell what came of it.
+    """Import some modules, and return what `load_left_out` gives for some binaries.
 
-    The result has the files that were `mapped`, and the error of each binary that is `unloadable`;
-    or the import's `error`, its `type`, and the `module` that it lacks. The binaries run in a
-    process that has the module `after`. What the import prints goes to the files `stdout` and
-    `stderr` in `logs`.
+    The binaries run in a process that has the module `after`. What the import prints goes to the
+    files `stdout` and `stderr` in `logs`.
     """
     _record_output(logs)
     try:
         for module in modules:
             import_module(module)
+    finally:
         _record_output("")
-        if after and _select_left_out(binaries):
-            import_module(after)
-    except (Exception, SystemExit) as error:
-        _record_output("")
-        module = (error.name or "") if isinstance(error, ImportError) else ""
-        return {"error": describe_error(error), "type": type(error).__name__, "module": module}
+    if after and _select_left_out(binaries):
+        import_module(after)
     return load_left_out(binaries)
 
 
 def load_left_out(binaries: Sequence[Sequence[str]]) -> dict[str, Any]:
-    """Load those of some binaries that are not loaded. Return `mapped` and `unloadable`."""
+    """Load those of some binaries that are not loaded yet.
+
+    The result has the files that are `mapped`, and the error of each binary that is `unloadable`.
+    """
     mapped, unloadable = _list_mapped(), {}
     for path, name in _select_left_out(binaries):
         result = _load_in_fork(path, name) if hasattr(os, "fork") else _load_binary(path, name)
@@ -129,15 +122,3 @@ def _load_binary(path: str, name: str) -> dict[str, Any]:
         if "does not define module export function" not in str(error):  # as with torch's operators
             return {"error": describe_error(error)}
     return {"mapped": sorted(_list_mapped())}
-
-
-def describe_error(error: BaseException) -> str:
-    """Return an exception's first and last lines, and the loader's own words if they led to it."""
-    lines = [" ".join(line.split()) for line in str(error).splitlines() if re.search(r"\w", line)]
-    ends = dict.fromkeys(line[:LONGEST_LINE] for line in (*lines[:1], *lines[-1:]))
-    text = f"{type(error).__name__}: {' ... '.join(ends)}".rstrip(": ")
-    earlier = str(error.__cause__ or error.__context__ or "").splitlines()
-    from_the_loader = next(filter(FROM_THE_LOADER.search, [*lines, *earlier]), "")
-    if from_the_loader and not FROM_THE_LOADER.search(text):
-        text += f" ... {from_the_loader.strip()[:LONGEST_LINE]}"
-    return text

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from .loading import CANNOT_OPEN
+from .child.calls import CANNOT_OPEN
 
 
 @dataclass(frozen=True, eq=False)

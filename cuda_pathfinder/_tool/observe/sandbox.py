@@ -26,7 +26,8 @@ from cuda_pathfinder._model import LoaderPaths
 from cuda_pathfinder._target import Target
 from cuda_pathfinder._target.filesystem import absolute
 
-from .child import ALIAS, BOOTSTRAP, GREETING, OUR_DIRECTORY, facts
+from .child import ALIAS, BOOTSTRAP, OUR_DIRECTORY, facts
+from .child.calls import GREETING
 from .child.working_directory import enter_scratch
 from .recorder import Recorder
 from .scratch import Scratch, anchor_search_paths
@@ -38,7 +39,7 @@ if sys.version_info < (3, 8):
     sys.exit("it is Python %d.%d, and only 3.8 or newer can be examined" % sys.version_info[:2])
 sys.path[:] = filter(None, sys.path)
 exec(sys.argv.pop())
-from {ALIAS}._tool.observe.child import answer_calls
+from {ALIAS}._tool.observe.child.calls import answer_calls
 answer_calls()
 """
 LONGEST_QUOTE = 200
@@ -50,13 +51,15 @@ class ChildError(PathfinderError):
     """A call in a child has failed. The message is one line.
 
     `kind` is the name of the exception's class, or "Crashed", "Died" or "Hung" if the process has
-    ended. `text` is the exception's own message. `code` is the status of a CUDA call.
+    ended. `text` is the exception's own message. `code` is the status of a CUDA call, and `module`
+    the one that an ImportError names.
     """
 
-    def __init__(self, kind: str, text: str, is_ours: bool = True, code: int | None = None) -> None:
-        line = text.strip().partition("\n")[0]
-        super().__init__(line if is_ours else f"{kind}: {line}")
-        self.kind, self.text, self.code = kind, text, code
+    def __init__(
+        self, kind: str, line: str, text: str = "", code: int | None = None, module: str = ""
+    ) -> None:
+        super().__init__(line)
+        self.kind, self.text, self.code, self.module = kind, text, code, module
 
 
 class Sandbox:
@@ -120,7 +123,7 @@ class Sandbox:
                 raise ChildError("Hung", f"it hung for {self.timeout:g} seconds") from None
         answer = json.loads(line)
         if "error" in answer:
-            raise ChildError(*answer["error"])
+            raise ChildError(**answer["error"])
         return answer["result"]
 
     def attempt(self, function: Callable[..., object], *arguments: object) -> Answer:
@@ -233,7 +236,7 @@ def describe_failure(error: Exception) -> Answer:
     """Return the answer of a step that has raised an exception."""
     line = str(error).partition("\n")[0]
     if isinstance(error, ChildError):
-        return {"error": line, "type": error.kind, "code": error.code}
+        return {"error": line, "type": error.kind, "code": error.code, "module": error.module}
     return {"error": line, "type": type(error).__name__, "code": None}
 
 

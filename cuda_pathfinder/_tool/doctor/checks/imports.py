@@ -13,11 +13,11 @@ from cuda_pathfinder._catalog.features import BINDING_MODULES, release_of
 from cuda_pathfinder._catalog.packages import MAJORS
 from cuda_pathfinder._target.distributions import normalise
 from cuda_pathfinder._tool.fix.fixes import Fix
+from cuda_pathfinder._tool.observe.child.calls import FROM_THE_LOADER, LONGEST_LINE
 from cuda_pathfinder._tool.observe.child.facts import find_user_base
 from cuda_pathfinder._tool.observe.computations import COMPUTATIONS
 from cuda_pathfinder._tool.observe.errors import read_errors
 from cuda_pathfinder._tool.observe.importer import Trial
-from cuda_pathfinder._tool.observe.loading import FROM_THE_LOADER, LONGEST_LINE
 from cuda_pathfinder._tool.observe.messages import OLD_BINDINGS
 from cuda_pathfinder._versions import format_version, parse_version
 

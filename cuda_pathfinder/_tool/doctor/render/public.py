@@ -20,7 +20,7 @@ from cuda_pathfinder._model import Candidate, Fault, Origin, Release
 from cuda_pathfinder._target import Target
 from cuda_pathfinder._target.distributions import Distribution
 from cuda_pathfinder._tool.fix.installers import own_package
-from cuda_pathfinder._tool.observe.loading import CANNOT_OPEN
+from cuda_pathfinder._tool.observe.child.calls import CANNOT_OPEN
 from cuda_pathfinder._tool.wheel_names import major_by_name
 from cuda_pathfinder._versions import format_version
 from cuda_pathfinder.integrations.metadata import metadata_of

@@ -9,7 +9,7 @@ from importlib import import_module
 from ...._gpu.queries import QUESTIONS
 from ...._load import this_loader
 from ...._system import locate_module
-from . import find_function
+from .calls import find_function
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
