@@ -507,7 +507,7 @@ NOTES = {
     ),
     "cause.no-uvm-device": "/dev/nvidia-uvm is missing",
     "cause.control-group": (
-        "A control group forbids access to {closed}. Ask the scheduler for a GPU, or start the "
+        "A control group forbids {closed}. Ask the scheduler for a GPU, or start the "
         "container again with {with_gpus}"
     ),
     "cause.no-permission": (
