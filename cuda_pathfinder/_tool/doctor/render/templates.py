@@ -366,9 +366,9 @@ NOTES = {
     "no-fitting-cuda": "No known release of CUDA suits both the driver and every GPU",
     "needs-build-for-cuda": "It needs a build for CUDA {releases}",
     "needs-build-for-gpus": (
-        "It needs a build for {architectures}, which CUDA {releases} can compile for"
+        "It needs a build for {architectures}, which CUDA {releases} can make"
     ),
-    "version-too-new": "It needs {needed}, but {file} only provides up to {newest}",
+    "version-too-new": "It needs {needed}, but {file} ends at {newest}",
     "version-absent": "It needs {needed}, which {file} lacks",
     "needs-newer-system": "Use a newer system or container, or a build for this one",
     "needs-newer-library": "Install a newer {name}, or a build for this one",
