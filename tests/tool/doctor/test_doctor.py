@@ -272,7 +272,7 @@ def test_a_consumer_whose_requirement_is_not_met(host):
     assert_fixed(
         host,
         "requirements:nvmath-python",
-        "problem",
+        "warning",  # since the package was seen to work
         "nvidia-cuda-runtime==13.0.96",
         "13.5.76 is installed",
     )
@@ -319,7 +319,7 @@ def test_import_reports_what_the_process_has_really_mapped(host):
         check["id"]: check
         for check in host.json("doctor", "--import", "app", "--import", "crash", status=1)["checks"]
     }
-    assert checks["mapped:cudnn"]["message"] == f"cudnn 9.14.0 ({front.resolve()}) is loaded"
+    assert (checks["mapped:cudnn"]["status"], checks["mapped:cudnn"]["path"]) == ("ok", str(front))
     assert f"{front.parent} and {part.parent}" in checks["split-family"]["message"]
     assert "SIGABRT" in checks["import:crash"]["message"]
 
