@@ -19,6 +19,7 @@ from .symptoms import Symptom
 # These say what the loader would do. Where its log is there, that tells better.
 PREDICTIONS = ("needs", "loader-path", "opens", "stub-driver", "wrong-driver", "file")
 ABOUT_NEEDS = ("needs", "loader-path", "requirements")
+ABOUT_DAMAGE = ("file", "load", "wheel")  # a program dies of such a file without naming it
 
 
 def link_failures(context: DoctorContext, findings: Sequence[Finding]) -> list[Finding]:
@@ -69,8 +70,8 @@ def select_for_command(
     selected, is_running = [], evidence.observation.status is None
     for finding in findings:
         if finding in causes and finding.is_fault:
-            is_named = evidence.errors or finding.explains
-            cause = finding if is_named else finding.with_note("not-named")
+            is_sure = evidence.errors or finding.explains or finding.topic in ABOUT_DAMAGE
+            cause = finding if is_sure else finding.with_note("not-named")
             selected.append(replace(cause, status="problem"))
         elif is_running and finding.kind in ("mapped.broken", "mapped.elsewhere"):
             selected.append(finding)

@@ -241,6 +241,13 @@ def test_the_files_of_a_command_that_crashes_are_verified(machine):
     assert "fast==1.0" in pick(report.checks, "wheel:fast", "problem", "other contents").fix
 
 
+def test_a_crash_on_a_truncated_library_is_blamed_on_it_without_doubt(machine):
+    library = machine.site / "nvidia/cuda_nvrtc/lib/libnvrtc.so.12"
+    write(library, library.read_bytes()[:-64])
+    report = watch(machine, PROBE(str(library)) + "ctypes.string_at(0)")
+    assert "may be another" not in pick(report.checks, "file:nvrtc", "problem", "truncated").message
+
+
 def test_a_bug_report_has_nothing_of_the_command(machine):
     code = PROBE("/opt/acme/libcublas.so.12") + LOAD("libcuda.so.1") + "raise OSError('hunter2')"
     arguments = *command(machine, code), "--token=hunter2"
