@@ -52,7 +52,7 @@ def test_explain_names_the_build_or_the_driver_that_it_takes(host):
     package(host, {"_C.so": "sm_80 sm_90"})
     text = host.cli("explain", "fast", status=1).stdout
     assert "no code for GeForce RTX 5090 (sm_120)" in text
-    assert "a build for sm_120, which CUDA 12.8 to 13.5 can compile for" in text
+    assert "a build for sm_120, which CUDA 12.8 to 13.5 can make" in text
     package(host, {"_C.so": "compute_90/9.1"})
     assert "driver 590 or newer" in host.cli("explain", "fast", status=1).stdout
 
