@@ -3,6 +3,7 @@
 Nothing is activated. If the index is down or the fix does harm, all stays as it was.
 """
 
+import hashlib
 import io
 import json
 import shutil
@@ -212,9 +213,9 @@ COMMANDS = {
 }
 
 
-@pytest.mark.parametrize("way", ["paste", "fix"])
 @choose(*COMMANDS)
-def test_a_missing_library_and_an_old_linker(host, make, way):
+def test_a_missing_library_and_an_old_linker(host, make):
+    """The plan is pasted with no network, undone by `--fix` for its harm, and pasted again."""
     terminal, major = (
         make(host, OLD_LINKER),
         12 if make in (with_conda, with_mamba, with_micromamba, with_pixi) else 13,
@@ -224,19 +225,20 @@ def test_a_missing_library_and_an_old_linker(host, make, way):
     host.code(PROGRAM, status=1)
     before = terminal.read_state()
 
-    if way == "paste":
-        with without_a_network(terminal):
-            terminal.carry_out(way)
-    else:
-        add_application(host, "fussy", {"__init__.py": FUSSY, "libx.so": extension("libcuda.so.1")})
-        files, output = terminal.read_files(), terminal.carry_out(way, status=1)
-        assert "fussy worked before the fix, and not after it" in output, output
-        assert output.endswith("put back as it was\n"), output
-        assert terminal.read_files() == files
-        write(host.root / "apps/fussy/__init__.py")
+    plan = terminal.plan()
+    assert COMMANDS[make] in "".join(plan)
+    with without_a_network(terminal):
+        terminal.paste(plan)
     assert terminal.read_state() == before
 
-    assert COMMANDS[make] in terminal.carry_out(way)
+    add_application(host, "fussy", {"__init__.py": FUSSY, "libx.so": extension("libcuda.so.1")})
+    files, output = terminal.read_files(), terminal.carry_out("fix", status=1)
+    assert "fussy worked before the fix, and not after it" in output, output
+    assert output.endswith("put back as it was\n"), output
+    assert terminal.read_files() == files
+
+    write(host.root / "apps/fussy/__init__.py")
+    terminal.paste(plan)
     if hasattr(terminal, "sync"):
         terminal.run(*terminal.sync)
     assert host.code(PROGRAM) == "ELF"
@@ -282,14 +284,14 @@ def assert_harmless_without(mirror, path, terminal, way):
     assert terminal.read_state() == before
 
 
-@pytest.mark.parametrize("way", ["paste", "fix"])
 @choose(with_pip, with_uv, with_a_uv_project, with_poetry, with_micromamba)
-def test_torch_and_all_that_goes_with_it_move_to_cuda_12(host, mirror, make, way):
+def test_torch_and_all_that_goes_with_it_move_to_cuda_12(host, mirror, make):
     terminal = make(host, FRAMEWORKS, mirror)
     # The whole index is down, or it lists a wheel that it then fails to deliver.
-    assert_harmless_without(mirror, "/whl/" if way == "fix" else "/torch-2.11.0%2B", terminal, way)
+    assert_harmless_without(mirror, "/whl/", terminal, "fix")
+    assert_harmless_without(mirror, "/torch-2.11.0%2B", terminal, "paste")
 
-    terminal.carry_out(way, *OLD_DRIVER)
+    terminal.carry_out("fix", *OLD_DRIVER)
     if hasattr(terminal, "sync"):
         terminal.run(*terminal.sync)
     versions = terminal.list_versions()
@@ -405,19 +407,23 @@ def test_a_working_torch_is_held_and_not_pinned(host, mirror, make):
 
 
 def publish_for_conda(channel, packages):
-    """Write a channel of empty packages, from the requirements of each name and version."""
+    """Write a channel of one-file packages, from the requirements of each name and version."""
     index = {}
     for (name, version), depends in packages.items():
         record = {"name": name, "version": version, "build": "0", "build_number": 0}
         record |= {"depends": depends, "subdir": "noarch"}
         path = write(channel / f"noarch/{name}-{version}-0.tar.bz2")
         with tarfile.open(path, "w:bz2") as archive:
-            paths = {"paths": [], "paths_version": 1}
-            for file, contents in {"index": record, "paths": paths}.items():
-                member, data = tarfile.TarInfo(f"info/{file}.json"), json.dumps(contents).encode()
+            entry = {"_path": name, "path_type": "hardlink", "size_in_bytes": 2}
+            entry["sha256"] = hashlib.sha256(b"{}").hexdigest()
+            paths = {"paths": [entry], "paths_version": 1}
+            files = {"info/index.json": record, "info/paths.json": paths, name: {}}
+            for file, contents in files.items():
+                member, data = tarfile.TarInfo(file), json.dumps(contents).encode()
                 member.size = len(data)
                 archive.addfile(member, io.BytesIO(data))
         index[path.name] = record | {"size": path.stat().st_size}
+        index[path.name]["sha256"] = hashlib.sha256(path.read_bytes()).hexdigest()
     write(channel / "noarch/repodata.json", json.dumps({"packages": index}))
     write(channel / "linux-64/repodata.json", json.dumps({"packages": {}}))
 
