@@ -95,6 +95,8 @@ def _is_repeated(finding: Finding, causes: Sequence[Finding]) -> bool:
     same = [cause for cause in causes if cause.path == finding.path and cause is not finding]
     if finding.kind == "linker-too-old.conflict":
         return any(cause.topic in ("mapped", *PREDICTIONS) for cause in same)
+    if finding.kind == "needs.wrong-copy":  # of any installed package that would get that driver
+        return any(cause.topic in ("stub-driver", "wrong-driver") and cause.fixes for cause in same)
     return finding.topic == "mapped" and any(cause.topic in PREDICTIONS for cause in same)
 
 

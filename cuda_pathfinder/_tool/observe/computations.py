@@ -7,7 +7,6 @@ raises an exception where the result is wrong or the work would fall back to the
 from __future__ import annotations
 
 import os
-import sys
 from collections.abc import Callable
 from contextlib import suppress
 from importlib import import_module
@@ -139,8 +138,10 @@ def _compute_with_triton(scratch: str) -> None:
     vector = import_module("torch").tensor(VECTOR, device="cuda")
     with open(os.path.join(scratch, "trial_kernel.py"), "w") as file:
         file.write(TRITON_KERNEL)
-    sys.path.append(scratch)
-    import_module("trial_kernel").square[(1,)](vector)
+    # An import would look in the user's directory, for which the scratch directory stands in.
+    names: dict[str, Any] = {"__name__": __name__}
+    exec(compile(TRITON_KERNEL, file.name, "exec", dont_inherit=True), names)
+    names["square"][(1,)](vector)
     _expect(vector.tolist(), SQUARES)
 
 

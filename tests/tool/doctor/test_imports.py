@@ -352,6 +352,60 @@ def test_deep_checks_the_result_and_the_device(machine, backend, result, status,
     assert words in found["message"]
 
 
+TRITON = """
+import inspect
+def jit(kernel):
+    assert "tl.store" in inspect.getsource(kernel)
+    return {(1,): lambda vector: vector.square()}
+"""
+TENSOR = """
+class tensor(list):
+    def __init__(self, values, device): self[:] = values
+    def square(self): self[:] = [value * value for value in self]
+    def tolist(self): return list(self)
+"""
+
+
+def test_deep_gives_triton_a_kernel_whose_source_it_can_read(machine):
+    add_torch(machine, TENSOR)
+    machine.distribution("triton", "3.6.0")
+    write(machine.site / "triton/__init__.py", TRITON)
+    write(machine.site / "triton/language.py")
+    report = machine.json("doctor", "--deep", "triton", status=None)
+    (found,) = [check for check in report["checks"] if check["id"] == "compute:triton"]
+    assert found["status"] == "ok", found
+
+
+@pytest.mark.parametrize(
+    ("old_parts", "opened", "sees_gpu", "status"),
+    [
+        (["graph", "ops"], "graph", True, "warning"),
+        (["graph", "ops"], "graph", False, "problem"),
+        (["graph", "ops"], None, True, "problem"),
+        (["graph"], "graph", True, "problem"),
+    ],
+    ids=["accepted", "refused", "not tried", "mixed"],
+)
+def test_a_framework_with_the_parts_of_an_older_cudnn(machine, old_parts, opened, sees_gpu, status):
+    nvml(machine, ("NVIDIA H100", 90))
+    for name in "libcudnn.so.9", "libcudnn_graph.so.9", "libcudnn_ops.so.9":
+        write(machine.site / "nvidia/cudnn/lib" / name, files.elf(name, runpath="$ORIGIN"))
+    machine.distribution("nvidia_cudnn_cu12", "9.19.0.56")
+    for part in old_parts:
+        old = machine.library("old", f"libcudnn_{part}.so.9", "9.14.0").parent
+    machine.set(LD_LIBRARY_PATH=f"{old}:{machine.environ['LD_LIBRARY_PATH']}")
+    package(machine, "drjit", "libcudnn.so.9", runpath="$ORIGIN/../nvidia/cudnn/lib")
+    source = f"""
+        import ctypes, types
+        from . import _C
+        JitBackend = types.SimpleNamespace(CUDA=1)
+        def has_backend(backend):
+            return ctypes.CDLL({opened and f"libcudnn_{opened}.so.9"!r}) and {sees_gpu}
+    """
+    write(machine.site / "drjit/__init__.py", source)
+    assert verdicts(machine) == {"drjit": (status, "imported")}
+
+
 def test_a_stub_fails_only_the_package_that_takes_it(machine):
     for name, library in ("bare", "libcuda.so"), ("versioned", "libcuda.so.1"):
         add(machine, name, f"import ctypes; ctypes.CDLL({library!r})")

@@ -119,6 +119,14 @@ def test_a_command_that_gives_up_the_gpu(machine):
     pick(report.checks, "command", "problem", "without the GPU")
 
 
+def test_a_wrong_driver_is_not_told_for_packages_that_the_command_did_not_use(machine):
+    package(machine, "unused", "libcuda.so.1")
+    stub_first(machine)
+    report = watch(machine, LOAD("libcuda.so.1") + "assert False")
+    assert report.problems == ["stub-driver", "command"]
+    assert [line.partition("=")[0] for line in report.plan] == ["export LD_LIBRARY_PATH"]
+
+
 def test_a_stub_that_the_command_did_not_take_is_not_blamed(machine):
     stub_first(machine, "libcuda.so")
     report = watch(machine, LOAD("libcuda.so.1") + "raise RuntimeError('CUDA error: whatever')")

@@ -10,6 +10,7 @@ from cuda_pathfinder._catalog import LINKER, NVRTC, NVVM, Artifact
 from cuda_pathfinder._catalog.consumers import TORCH
 from cuda_pathfinder._gpu.fit import fits
 from cuda_pathfinder._tool.fix.installers import own_package
+from cuda_pathfinder._tool.observe.computations import QUESTIONS
 from cuda_pathfinder._tool.observe.observation import Observation
 from cuda_pathfinder._versions import is_different
 from cuda_pathfinder.integrations.programs import Outcome, Program
@@ -129,10 +130,28 @@ def _check_unseen(context: DoctorContext, package: InstalledPackage) -> Iterator
         of_plugins = list(filter(package.needs_loader_path, unseen))  # no hook sees C open those
         others = [outcome for outcome in unseen if outcome not in of_plugins]
         if others and not has_hooks:
-            finding = _report_unseen(package, "needs", "problem", others)
+            status = problem_if(not _has_accepted_other_build(context, package, others))
+            finding = _report_unseen(package, "needs", status, others)
             yield note_obstacle(context, finding).with_fixes(expose_copies(context, others))
         if of_plugins:
             yield _report_for_c(context, package, of_plugins, "problem")
+
+
+def _has_accepted_other_build(
+    context: DoctorContext, package: InstalledPackage, unseen: Sequence[Outcome]
+) -> bool:
+    """Return whether a framework has started on the GPU with a library's parts from another build.
+
+    JAX does so with an older cuDNN that torch refuses. Parts from two builds would not go together.
+    """
+    trial, artifact = context.find_trial(package.program), unseen[0].need.artifact
+    if not trial or package.program.name not in QUESTIONS or trial.error or trial.no_gpu:
+        return False
+    parts = {outcome for outcome in package.outcomes if outcome.need.artifact is artifact}
+    loaded = {library.name for library in trial.observation.loaded}
+    if parts != set(unseen) or loaded.isdisjoint(part.need.soname for part in parts):
+        return False
+    return all(part.rejection and part.rejection.code == "other-build" for part in parts)
 
 
 def _may_load_itself(context: DoctorContext, package: InstalledPackage, outcome: Outcome) -> bool:
