@@ -181,7 +181,9 @@ def _summarise(diagnosis: Diagnosis, causes: Sequence[Cause], verbose: bool) -> 
         endings = [
             check for check in diagnosis.checks if check.id == "command" and not check.is_fault
         ]
-        return ". ".join([*map(describe, endings), text])
+        # "No problems" would be an odd last word on a command that has failed.
+        counts = [text] if causes or not diagnosis.request.observation.status else []
+        return ". ".join([*map(describe, endings), *counts])
     if affected := sum(verdict.status != "ok" for verdict in diagnosis.verdicts):
         text += f", in {affected} of {_count(len(diagnosis.verdicts), 'package')}"
     if diagnosis.verdicts and all(verdict.tried == "read" for verdict in diagnosis.verdicts):

@@ -59,7 +59,7 @@ def observe(
     else:
         seen = observe_process(request.pid)
     request = request._replace(observation=seen)
-    if seen.pythons and not seen.root:
+    if seen.pythons and _is_environment_shared(seen):
         ours, theirs = select_variables(dict(environ)), seen.pythons[0].variables
         if request.pid is None:
             changed = [name for name, value in theirs.items() if ours.get(name) != value]
@@ -72,6 +72,14 @@ def observe(
             ), request
     this = None if default_python.is_tool_environment() else sys.executable
     return OtherEnvironment(python or this, request.timeout, environ), request
+
+
+def _is_environment_shared(seen: Observation) -> bool:
+    """Return whether we see the same environment as the process, which may have its own mounts."""
+    directory = os.path.dirname(seen.pythons[0].executable)
+    with suppress(OSError):
+        return os.path.samefile(seen.root + directory, directory)
+    return not seen.root
 
 
 def fields_of_observation(diagnosis: Diagnosis, seen: Observation) -> dict[str, object]:

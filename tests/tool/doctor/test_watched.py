@@ -1,6 +1,7 @@
 """`doctor -- COMMAND` and `doctor --pid`: the report is about what the program did."""
 
 import json
+import shutil
 import subprocess
 import sys
 from types import SimpleNamespace
@@ -290,6 +291,23 @@ def test_a_running_process_whose_library_has_been_replaced(machine):
         assert job.poll() is None
         job.communicate(b"\n")
     assert "not running" in machine.cli("doctor", "--pid", job.pid, status=2).stderr
+
+
+@pytest.mark.system
+def test_a_job_with_its_own_mounts_is_reported_with_its_own_variables(machine):
+    job_command = [
+        shutil.which("unshare"),
+        "-rm",
+        machine.python,
+        "-c",
+        "print(flush=True); input()",
+    ]
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen(job_command, env={"CUDA_HOME": "/opt/of-the-job"}, **pipes) as job:
+        job.stdout.readline()
+        report = read_report(machine, "--pid", job.pid, status=None)
+        job.communicate(b"\n")
+    assert report.environment["variables"]["CUDA_HOME"] == "/opt/of-the-job"
 
 
 @pytest.mark.parametrize(
