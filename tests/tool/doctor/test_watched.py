@@ -120,10 +120,10 @@ def test_a_command_that_gives_up_the_gpu(machine):
     pick(report.checks, "command", "problem", "without the GPU")
 
 
-def test_a_wrong_driver_is_not_told_for_packages_that_the_command_did_not_use(machine):
-    package(machine, "unused", "libcuda.so.1")
+def test_a_wrong_driver_is_told_once_and_not_for_each_package(machine):
+    package(machine, "fast", "libcuda.so.1")
     stub_first(machine)
-    report = watch(machine, LOAD("libcuda.so.1") + "assert False")
+    report = watch(machine, "import fast; assert False")
     assert report.problems == ["stub-driver", "command"]
     assert [line.partition("=")[0] for line in report.plan] == ["export LD_LIBRARY_PATH"]
 
