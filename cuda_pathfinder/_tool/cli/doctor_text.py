@@ -182,8 +182,8 @@ def _summarise(diagnosis: Diagnosis, causes: Sequence[Cause], verbose: bool) -> 
             check for check in diagnosis.checks if check.id == "command" and not check.is_fault
         ]
         # "No problems" would be an odd last word on a command that has failed.
-        counts = [text] if causes or not diagnosis.request.observation.status else []
-        return ". ".join([*map(describe, endings), *counts])
+        closing = [text] if causes or not diagnosis.request.observation.status else []
+        return ". ".join([*map(describe, endings), *closing])
     if affected := sum(verdict.status != "ok" for verdict in diagnosis.verdicts):
         text += f", in {affected} of {_count(len(diagnosis.verdicts), 'package')}"
     if diagnosis.verdicts and all(verdict.tried == "read" for verdict in diagnosis.verdicts):

@@ -425,7 +425,7 @@ def test_a_framework_is_asked_for_its_gpu_and_what_it_then_lacks_is_found(machin
     """
     add(machine, "drjit", source)
     report = findings(machine)
-    assert "not known" not in pick(report, "compute:drjit", "problem", "sees no GPU").message
+    assert "not known" not in pick(report, "compute:drjit", "problem", "cannot use").message
     assert "nvidia-cublas-cu12" in pick(report, "needs:drjit", "problem").fix
 
 

@@ -279,7 +279,7 @@ FINDINGS = {
     "compute.fails": "{package} does not compute on the GPU: {error}",
     "compute.needs-torch": "{package} needs torch for CUDA to launch a kernel",
     "compute.cpu-build": "{package} is the build for the CPU",
-    "compute.no-gpu": "{package} imports, but sees no GPU: {error}",
+    "compute.no-gpu": "{package} imports, but cannot use the GPU: {error}",
     # What a process was seen to do
     "command.works": "The command works",
     "command.runs": "The process is running",
