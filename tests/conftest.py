@@ -1,6 +1,14 @@
+import signal
+
 import pytest
 from support.host import Host
 from support.mirror import lay_out, serve
+
+
+def pytest_configure():
+    """Let the tests' children be interrupted. Under `&` or nohup they would ignore that."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    signal.signal(signal.SIGHUP, signal.SIG_DFL)
 
 
 @pytest.hookimpl(tryfirst=True)
