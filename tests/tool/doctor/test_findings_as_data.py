@@ -64,6 +64,22 @@ def test_every_kind_that_is_reported_has_a_template_and_a_documented_topic():
     assert {kind.partition(".")[0] for kind in FINDINGS} - TOPICS.keys() == {"against-setting"}
 
 
+def test_every_call_that_names_a_template_gives_all_its_facts():
+    own_fields, lacking = {"package", "subject", "library", "path", "variable"}, []
+    bound_earlier = {"value"}  # by a `partial`
+    for path in Path(doctor.__file__).parent.rglob("*.py"):
+        for call in ast.walk(ast.parse(path.read_text())):
+            name = ast.unparse(call.func).rpartition(".")[2] if isinstance(call, ast.Call) else ""
+            if name not in ("report", "with_note") or not isinstance(call.args[0], ast.Constant):
+                continue
+            given = {keyword.arg for keyword in call.keywords}
+            template = (NOTES if name == "with_note" else FINDINGS)[call.args[0].value]
+            needed = set(re.findall(r"{(\w+)", template)) - own_fields - bound_earlier
+            if None not in given and not needed <= given:
+                lacking.append((call.args[0].value, needed - given))
+    assert lacking == []
+
+
 def test_the_json_says_what_a_finding_is_about(host):
     wheels(host, "13.0.88")
     gpu(host)

@@ -426,7 +426,7 @@ machines = st.fixed_dictionaries(
         "damage": st.sampled_from([None, "cut", "crash", "fail"]),
         "driver": st.sampled_from([None, ("550.78", 12040), ("580.95.05", 13000)]),
         "bindings": st.none() | st.sampled_from(["12.9.0", "13.0.0"]),
-        "needs": st.lists(st.sampled_from(["libnvrtc.so.12", "libcudart.so.13"]), unique=True),
+        "needs": st.lists(st.sampled_from(["libnvrtc.so.12", "libnvJitLink.so.13"]), unique=True),
         "flags": st.sampled_from([(), ("--stand-in",), ("--import", "app"), ("--gpu", "sm_61")]),
     }
 )

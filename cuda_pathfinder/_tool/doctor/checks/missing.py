@@ -193,7 +193,7 @@ def judge_tools(context: DoctorContext, errors: Sequence[Error]) -> Iterator[Fin
         elif fixes := _supply_tool(context, component):
             yield finding.with_fixes(fixes)
         else:
-            yield finding.with_note("get-toolkit", major=context.resolved.release[:1])
+            yield finding.with_note("get-toolkit", cuda=context.resolved.release[:1])
 
 
 def _is_in_sight(context: DoctorContext, component: Artifact, name: str) -> bool:

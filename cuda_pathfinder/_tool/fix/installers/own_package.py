@@ -80,11 +80,11 @@ def add_packing(target: Target, commands: list[Command]) -> list[Command]:
 
 def _read_source(target: Target, own: Interpreter) -> str:
     """Return what follows our name in a requirement for this very copy, or ""."""
-    installed = Distributions(target.fs, own).by_name.get(NAME)
+    installed, metadata = Distributions(target.fs, own).by_name.get(NAME), metadata_of(target)
     if installed is None:
         return ""
     is_this_copy = target.fs.identity(installed.site) == target.fs.identity(OUR_SITE)
-    if not (is_this_copy or metadata_of(target).is_editable(installed)):
+    if not (is_this_copy or metadata.is_editable(installed)):
         return ""
     if origin := read_origin(target, installed):
         reference = _spell_url(target, origin)
@@ -94,7 +94,10 @@ def _read_source(target: Target, own: Interpreter) -> str:
         return f" @ {wheel.as_uri()}"
     # An index has neither conda's packages nor somebody's own builds, such as 0.3.dev1+g1a2b3c.
     is_a_release = installed.version == format_version(parse_version(installed.version))
-    is_from_an_index = is_a_release and not metadata_of(target).is_from_conda(installed)
+    has_other_source = metadata.is_from_conda(installed) or metadata.read(
+        installed, "direct_url.json"
+    )
+    is_from_an_index = is_a_release and not has_other_source
     return f"=={installed.version}" if is_from_an_index else ""
 
 
