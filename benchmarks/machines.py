@@ -9,7 +9,7 @@ from typing import Any
 # place of the real one, and this host's own toolkits are hidden.
 ENTER = (
     'mount --bind "$0" /etc/ld.so.cache; '
-    'for each in /usr/local/cuda*/; do mount -t tmpfs none "$each"; done; "$@"'
+    'for place in /usr/local/cuda*/; do mount -t tmpfs none "$place"; done; "$@"'
 )
 
 

@@ -61,7 +61,7 @@ x.train({'device': 'cuda'}, x.DMatrix(numpy.eye(2), label=[0, 1]), 1)""",
 FAULTS = {"A stub": "bad/stubs", "An old driver": "bad/old", "Libraries out of sight": ""}
 WAYS = ("alone", "run", "enable")
 # The machine has only the mock driver and its kernel module, and none of this host's toolkits.
-ENTER = """for each in /usr/local/cuda*/ /sys/module; do mount -t tmpfs none "$each"; done
+ENTER = """for place in /usr/local/cuda*/ /sys/module; do mount -t tmpfs none "$place"; done
 mkdir /sys/module/nvidia; echo 580.95.05 > /sys/module/nvidia/version; exec env "$@" """
 PROGRAM = "try:\n    exec({!r})\nexcept Exception as error:\n    print(type(error).__name__)"
 

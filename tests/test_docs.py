@@ -99,11 +99,11 @@ def test_the_features():
     assert listed == [
         (
             name,
-            each.library,
-            format_version(min(each.symbols)) or "any",
-            format_version(min(each.bindings)),
+            feature.library,
+            format_version(min(feature.symbols)) or "any",
+            format_version(min(feature.bindings)),
         )
-        for name, each in FEATURES.items()
+        for name, feature in FEATURES.items()
     ]
 
 
@@ -160,7 +160,7 @@ def test_links_lead_somewhere(path):
     for file, anchor in re.findall(r"\]\(([^)#]+)#?([^)]*)\)", path.read_text()):
         headings = re.findall(r"^#+ (.*)", (path.parent / file).read_text(), re.MULTILINE)
         assert not anchor or anchor in [
-            re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings
+            re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings
         ]
     assert path.stem == "README" or f"({path.relative_to(PROJECT)})" in PAGES["README"]
 

@@ -112,13 +112,16 @@ def test_the_python_names():
     assert all(getattr(cp, name) for name in TYPES)
     for name, parameters in FUNCTIONS.items():
         signature = inspect.signature(getattr(cp, name))
-        bare = [each.replace(annotation=each.empty) for each in signature.parameters.values()]
+        bare = [
+            parameter.replace(annotation=parameter.empty)
+            for parameter in signature.parameters.values()
+        ]
         assert str(inspect.Signature(bare)) == f"({parameters})"
     for name, members in RECORDS.items():
         record = getattr(cp, name)
         assert [
             *record.__match_args__,
-            *(each for each in dir(record) if each[0] != "_"),
+            *(attribute for attribute in dir(record) if attribute[0] != "_"),
         ] == members.split()
     assert {name: getattr(cp, name).__bases__ for name in BASES} == BASES
 
@@ -177,7 +180,7 @@ def test_the_json_fields_for_a_package_and_for_a_file(host):
     host.wheels("14.0.1", ["cublas"])
     binary = package(host, "homemade", "libcublasLt.so.14")
     host.write(host.site / "homemade/broken.so")
-    report, of_file = (host.json("explain", each, status=1) for each in ("homemade", binary))
+    report, of_file = (host.json("explain", subject, status=1) for subject in ("homemade", binary))
     assert (report["kind"], of_file["kind"]) == ("package", "file")
     assert fields(report) == fields(of_file)
     assert [fields(report), fields(report["needs"]), fields(report["skipped"])] == [

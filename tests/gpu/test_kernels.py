@@ -82,7 +82,7 @@ def test_the_verdict_is_what_a_launch_does(tmp_path, kind, compression):
 
 def test_the_installed_packages_have_code_for_this_gpu_and_none_for_a_kepler():
     def statuses(report):
-        return {each["status"] for each in report["checks"] if each["id"].startswith("kernels:")}
+        return {check["status"] for check in report["checks"] if check["id"].startswith("kernels:")}
 
     assert statuses(doctor()) - {"skipped"} == {"ok"}
     assert "problem" in statuses(doctor("--gpu sm_37"))

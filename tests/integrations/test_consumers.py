@@ -96,7 +96,8 @@ def describe(value):
         return [base.__name__ for base in value.__mro__]
     if callable(value):
         parameters = inspect.signature(value).parameters.values()
-        return [hasattr(value, "cache_clear"), [(each.name, each.kind.name) for each in parameters]]
+        kinds = [(parameter.name, parameter.kind.name) for parameter in parameters]
+        return [hasattr(value, "cache_clear"), kinds]
     return [type(value).__name__, sorted(value.items() if isinstance(value, dict) else value)]
 public = {name: describe(value) for name, value in vars(p).items() if name[0] != "_"}
 print(json.dumps([p.__version__, public]))
@@ -156,9 +157,9 @@ def test_the_stand_in_gives_nvidias_files_and_labels(host, major):
     # NVIDIA's package cannot be kept from the host's own toolkit, so only the environment counts.
     prefix = str(host.python.parents[1])
     found = {
-        name: each
-        for name, each in theirs.items()
-        if isinstance(each, dict) and prefix in each.get("abs_path", "")
+        name: their_value
+        for name, their_value in theirs.items()
+        if isinstance(their_value, dict) and prefix in their_value.get("abs_path", "")
     }
     assert len(found) >= 18
     assert {name: ours[name] for name in found} == found

@@ -98,7 +98,7 @@ def test_a_broken_install_is_nvidias_error_and_ours(host, call, theirs, late):
         except Theirs as error:
             saved = pickle.dumps(error)
             open("saved", "wb").write(saved)
-            for each in error, pickle.loads(saved):
+            for instance in error, pickle.loads(saved):
                 assert isinstance(each, Theirs) and isinstance(each, cp.LoadError)
                 assert each.trace.steps and "is installed but broken" in str(each)
                 print(type(each).__module__, type(each).__name__)
@@ -249,7 +249,7 @@ def test_an_unknown_numba_cuda_keeps_its_own_search_with_a_warning(host, package
 def test_run_keeps_arguments_status_and_main_and_covers_children(host, how):
     host.write("app.py", f"""
         import subprocess, sys
-        print(__name__, sys.argv[1:], any("_startup" in each for each in sys.path), flush=True)
+        print(__name__, sys.argv[1:], any("_startup" in entry for entry in sys.path), flush=True)
         subprocess.run([sys.executable, "-c", {WHO!r}], check=True)
         print(sys.modules["sitecustomize"].__file__)
         sys.exit(7)

@@ -195,7 +195,9 @@ def anywhere(host, text):
 
 def pip(command, *requirements):
     """How a fix spells a pip command."""
-    return " ".join(["python -m pip", command, *(f'"{each}"' for each in requirements)])
+    return " ".join(
+        ["python -m pip", command, *(f'"{requirement}"' for requirement in requirements)]
+    )
 
 
 def conda(*packages, force=False):

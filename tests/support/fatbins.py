@@ -35,10 +35,10 @@ def code(name):
 
 def container(codes, payload=b""):
     body = b""
-    for each in codes:
-        kind, (major, minor) = {"ptx": 1, "cubin": 2, "other": 8}[each.kind], each.isa or (1, 8)
-        number = 10 * each.architecture[0] + each.architecture[1]
-        flags = 0x11 | {"": 0, "a": 0x100000, "f": 0x200000}[each.suffix]
+    for item in codes:
+        kind, (major, minor) = {"ptx": 1, "cubin": 2, "other": 8}[item.kind], item.isa or (1, 8)
+        number = 10 * item.architecture[0] + item.architecture[1]
+        flags = 0x11 | {"": 0, "a": 0x100000, "f": 0x200000}[item.suffix]
         head = struct.pack("<HHIQ8x", kind, 0x101, 64, len(payload))
         body += head + struct.pack("<HHI8xQ16x", minor, major, number, flags) + payload
     return struct.pack("<IHHQ", 0xBA55ED50, 1, 16, len(body)) + body

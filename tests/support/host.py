@@ -100,7 +100,7 @@ class FakeLoader(Loader):
         host = self.host
         if host.system == "win32":
             return LoaderPaths(python=[str(host.root / "Windows/System32")])
-        listed = [each for each in host.environ.get("LD_LIBRARY_PATH", "").split(":") if each]
+        listed = [entry for entry in host.environ.get("LD_LIBRARY_PATH", "").split(":") if entry]
         defaults = [f"{host.root}/usr/lib/{host.arch}-linux-gnu", f"{host.root}/usr/lib"]
         return LoaderPaths(python=listed, variable=listed, defaults=defaults, exact=True)
 
@@ -199,7 +199,7 @@ class Host:
             "".join(
                 [
                     f"Name: {name}\nVersion: {version}\n",
-                    *(f"Requires-Dist: {each}\n" for each in requires),
+                    *(f"Requires-Dist: {requirement}\n" for requirement in requires),
                 ]
             ),
         )
@@ -245,8 +245,8 @@ class Host:
     def ldconfig(self, *directories):
         paths = [
             path
-            for each in directories
-            for path in sorted(each.glob("*.so.*"))
+            for place in directories
+            for path in sorted(place.glob("*.so.*"))
             if path.name.count(".") < 4
         ]
         self.write("etc/ld.so.cache", files.ld_cache([(path.name, path) for path in paths]))

@@ -102,11 +102,13 @@ def _publish_jax(major):
     wheels = [wheel_name("cudart", major), wheel_name("cublas", major), f"nvidia-nccl-cu{major}"]
     places = [directory("cudart", major), directory("cublas", major)]
     for artifact in map(row, ("cudnn", "cufft", "cupti", "cusparse", "cusolver")):
-        own = [each for each in artifact.sonames if (major,) in artifact.list_majors_with(each)]
+        own = [
+            soname for soname in artifact.sonames if (major,) in artifact.list_majors_with(soname)
+        ]
         soname = (own or artifact.sonames)[0]
         wheels.append(artifact.package.pip_name(major))
         places.append(wheel_directory(artifact.package, major))
-        releases = [each for each in (*BUILDS, *RELEASES[major]) if each.startswith(str(major))]
+        releases = [known for known in (*BUILDS, *RELEASES[major]) if known.startswith(str(major))]
         paths = {f"{places[-1]}/lib/{soname}": files.elf(soname, text=str(major).encode())}
         for version in ["9.10.2"] if artifact.name == "cudnn" else releases:
             publish(wheels[-1], version, paths)
@@ -137,8 +139,8 @@ def _publish_for(major):
 
 
 TORCH = {12: "2.5.1", 13: "2.11.0"}
-for each in RELEASES:
-    _publish_for(each)
+for cuda_release in RELEASES:
+    _publish_for(cuda_release)
 for each, versions in BUILDS.items():
     _publish_toolkit(each, FOR_PLANS)
     for version in versions:
@@ -166,9 +168,9 @@ def list_dependencies(requires, extras=()):
     """The requirements that apply with some extras."""
     wanted = list(map(Requirement, requires))
     return [
-        each
-        for each in wanted
-        if not each.marker or any(each.marker.evaluate({"extra": extra}) for extra in extras)
+        asked
+        for asked in wanted
+        if not asked.marker or any(asked.marker.evaluate({"extra": extra}) for extra in extras)
     ]
 
 
@@ -222,17 +224,17 @@ class Environment:
     def transact(self, requirements, force, is_online):
         """Resolve some requirements together, and then install all or nothing."""
         wanted, chosen = list(map(Requirement, requirements)), {}
-        for each in wanted:  # which grows. Nothing that is required has requirements of its own
+        for asked in wanted:  # which grows. Nothing that is required has requirements of its own
             if not force:
-                version = self._choose(each.name, wanted, force)
-                there = self.installed.get(each.name)
+                version = self._choose(asked.name, wanted, force)
+                there = self.installed.get(asked.name)
                 is_there = there and there.version == version
-                requires = there.requires if is_there else versions_of(each.name)[version][1]
-                wanted += list_dependencies(requires, each.extras)
-        for each in wanted:
-            version = self._choose(each.name, wanted, force)
-            if force or not self.meets(f"{each.name}==={version}"):
-                chosen[each.name] = version
+                requires = there.requires if is_there else versions_of(asked.name)[version][1]
+                wanted += list_dependencies(requires, asked.extras)
+        for asked in wanted:
+            version = self._choose(asked.name, wanted, force)
+            if force or not self.meets(f"{asked.name}==={version}"):
+                chosen[asked.name] = version
         if not is_online:
             raise InstallError("the index is down")
         self.remove(*chosen)
@@ -240,11 +242,11 @@ class Environment:
             self.add(name, version, *versions_of(name)[version])
 
     def _choose(self, name, wanted, force):
-        own = [each.specifier for each in wanted if each.name == name]
+        own = [asked.specifier for asked in wanted if asked.name == name]
         there = [self.installed[name].version] if name in self.installed and not force else []
         offered = sorted(versions_of(name), key=Version, reverse=True)
         for version in *there, *offered:
-            if all(version in each for each in own):
+            if all(version in specifier for specifier in own):
                 return version
         raise InstallError(f"no {name} meets {own}")
 
@@ -263,7 +265,7 @@ class Environment:
             elif fix.action == "unset":
                 del self.host.environ[fix.variable]
         steps, is_online = Installer(self.host.target()).list_steps(plan), True
-        for command in (each for step in steps for each in step.pasted if each.words):
+        for command in (pasted for step in steps for pasted in step.pasted if pasted.words):
             yield command
             is_online &= "uninstall" not in command.words
             self._run(command, is_online)
@@ -283,12 +285,12 @@ class Environment:
         """Its report, with `findings` by id and the plan's `commands`."""
         context = DoctorContext(self.host.finder, Request(packages, verify=verify))
         report = make_diagnosis(context, *make_plan(context, run_checks(context)))
-        findings = [each for each in report.checks if each.status in ("problem", "warning")]
+        findings = [check for check in report.checks if check.status in ("problem", "warning")]
         return SimpleNamespace(
             findings={
-                each.id: each for each in findings if each.id not in ("driver", "no-packages")
+                found.id: found for found in findings if found.id not in ("driver", "no-packages")
             },
-            verdicts={each.name: each.status for each in report.verdicts},
+            verdicts={verdict.name: verdict.status for verdict in report.verdicts},
             plan=report.plan,
             commands=shorten_keep_shared(split_chains(report.installer.script(report.plan))),
         )
@@ -298,12 +300,12 @@ class Environment:
         context = DoctorContext(self.host.finder, Request())
         verdicts = make_diagnosis(context, run_checks(context), []).verdicts
         requires = [
-            (name, str(each))
+            (name, str(dependency))
             for name, there in self.installed.items()
-            for each in list_dependencies(there.requires)
+            for dependency in list_dependencies(there.requires)
         ]
-        met = {(name, each) for name, each in requires if self.meets(each)}
-        return met | {(each.name, "works") for each in verdicts if each.status == "ok"}
+        met = {(name, requirement) for name, requirement in requires if self.meets(requirement)}
+        return met | {(verdict.name, "works") for verdict in verdicts if verdict.status == "ok"}
 
     def assert_packages_load(self, after=None):
         """Have the real loader open each package's binaries, with no help from doctor's model."""

@@ -33,7 +33,7 @@ raise SystemExit(main())
 def build_wheel(index, name, version, paths=(), requires=()):
     stem = f"{name.replace('-', '_')}-{version}"
     headers = ["Metadata-Version: 2.1", f"Name: {name}", f"Version: {version}"]
-    headers += [f"Requires-Dist: {each}" for each in requires]
+    headers += [f"Requires-Dist: {requirement}" for requirement in requires]
     extras = set(re.findall(r'extra == "(.+?)"', "\n".join(requires)))
     headers += [f"Provides-Extra: {extra}" for extra in sorted(extras)]
     paths = dict(paths) | {

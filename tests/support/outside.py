@@ -21,7 +21,7 @@ from cuda_pathfinder._tool.observe.sandbox import SandboxLoader
 
 def target(self, probe=None, original=OtherEnvironment.target):
     root, real = os.environ["TEST_MACHINE_ROOT"], original(self, probe)
-    defaults = [root + each.removeprefix(root) for each in self.loader.paths.defaults]
+    defaults = [root + path.removeprefix(root) for path in self.loader.paths.defaults]
     self.loader.paths = replace(self.loader.paths, defaults=defaults)
     return real.replace(fs=FileSystem(root), loader_paths=self.loader.paths)
 

@@ -23,7 +23,7 @@ def call(library, function):
 """
 STARTED_WITH = """
 entries = open("/proc/self/environ").read().split("\\0")
-print([each for each in entries if each.startswith("LD_LIBRARY_PATH=")])
+print([entry for entry in entries if entry.startswith("LD_LIBRARY_PATH=")])
 """
 ACTIVATE = "import cuda_pathfinder; cuda_pathfinder.activate()\n"
 OPEN_CUBLAS = "import opener, _ctypes; _ctypes.dlopen('libcublas.so.14')\n"
@@ -38,7 +38,7 @@ def host(host):
 
 def opener(host, *names, name="opener", **more):
     """A package whose extension module holds some sonames, and can open a library."""
-    text = "".join(f"\0{each}\0" for each in names).encode()
+    text = "".join(f"\0{name}\0" for name in names).encode()
     return package(host, name, imports=["dlopen"], text=text, **more)
 
 

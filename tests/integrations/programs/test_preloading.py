@@ -431,7 +431,7 @@ def test_load_dependencies_imports_nothing_of_the_package(host):
     for target in "'homemade'", repr(str(binary)), f"__import__('pathlib').Path({str(binary)!r})":
         assert host.code(f"""
             import sys
-            print([each.name for each in cp.load_dependencies({target})], "homemade" in sys.modules)
+            print([lib.name for lib in cp.load_dependencies({target})], "homemade" in sys.modules)
             import homemade
         """) == "['cuda', 'cublasLt', 'cublas'] False"  # fmt: skip
 

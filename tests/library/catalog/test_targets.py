@@ -11,9 +11,12 @@ from cuda_pathfinder._versions import parse_version
 pytestmark = pytest.mark.real
 # The first and the last release of each row.
 WHEELS = [
-    *(f"nvidia-cuda-nvrtc-cu11=={each}" for each in ("11.7.99", "11.8.89")),
-    *(f"nvidia-cuda-nvrtc-cu12=={each}" for each in ("12.0.140", "12.6.85", "12.8.93", "12.9.86")),
-    *(f"nvidia-cuda-nvrtc=={each}" for each in ("13.0.88", "13.3.33", "13.4.92", "13.5.79")),
+    *(f"nvidia-cuda-nvrtc-cu11=={version}" for version in ("11.7.99", "11.8.89")),
+    *(
+        f"nvidia-cuda-nvrtc-cu12=={version}"
+        for version in ("12.0.140", "12.6.85", "12.8.93", "12.9.86")
+    ),
+    *(f"nvidia-cuda-nvrtc=={version}" for version in ("13.0.88", "13.3.33", "13.4.92", "13.5.79")),
 ]
 SUPPORTED = """
     import ctypes

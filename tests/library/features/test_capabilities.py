@@ -174,7 +174,10 @@ def test_the_mark_requires_a_gpu_an_architecture_and_a_release(host):
         "gpu=True", "min_architecture='A100'", "min_architecture=(9, 0)", "min_cuda=12",
         "min_cuda='12.9'", "min_cuda=(13, 0)", "min_cuda='new'", "min_architecture='x'",
     ]  # fmt: skip
-    tests = [f"@mark.requires_cuda({each})\ndef test_{n}(): pass" for n, each in enumerate(marks)]
+    tests = [
+        f"@mark.requires_cuda({arguments})\ndef test_{n}(): pass"
+        for n, arguments in enumerate(marks)
+    ]
     host.write("test_it.py", "\n".join(["from pytest import mark", *tests]))
     assert outcomes() == "SKIPPED SKIPPED SKIPPED SKIPPED SKIPPED SKIPPED ERROR ERROR"
     host.wheels("12.9.86")

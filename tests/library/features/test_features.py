@@ -19,9 +19,9 @@ def with_bindings(host, version):
 def statuses(host, layer):
     features = host.json("show", "--features")["features"]
     return {
-        each["feature"]: [each["status"], *each["missing"]]
-        for each in features
-        if each["layer"] == layer
+        feature["feature"]: [feature["status"], *feature["missing"]]
+        for feature in features
+        if feature["layer"] == layer
     }
 
 

@@ -153,7 +153,7 @@ def test_a_rescue_does_ask(both):
 def test_doctor_survives_an_nvml_that_crashes_in_a_tie(both):
     nvml(both, PASCAL, on_load=files.CRASH)
     checks = both.json("doctor", status=1)["checks"]
-    assert "SIGILL" in next(each["message"] for each in checks if each["id"] == "load:nvml")
+    assert "SIGILL" in next(check["message"] for check in checks if check["id"] == "load:nvml")
 
 
 @pytest.mark.parametrize(
@@ -237,6 +237,6 @@ def test_the_manuals_table_of_targets():
     page, before = (PROJECT / "docs/guides/gpu.md").read_text(), frozenset()
     for release, targets in TARGETS.items():
         changes = [sorted(targets - before), sorted(before - targets)]
-        gains, losses = (" ".join(f"{a}{b}" for a, b in each) or "none" for each in changes)
+        gains, losses = (" ".join(f"{a}{b}" for a, b in change) or "none" for change in changes)
         assert f"| {format_version(release)} | {gains} | {losses} |" in page
         before = targets

@@ -18,7 +18,7 @@ def cudnn(host, directory, minor):
     """Every file answers with the minor of its build."""
     directory, answer = host.root / directory, {"build": files.returns(minor)}
     for part, links in PARTS.items():
-        name, needed = f"libcudnn_{part}.so.9", [f"libcudnn_{each}.so.9" for each in links]
+        name, needed = f"libcudnn_{part}.so.9", [f"libcudnn_{link}.so.9" for link in links]
         host.write(directory / name, files.elf(name, needed, answer, runpath="$ORIGIN"))
     host.library(directory, FRONT, f"9.{minor}.0", functions=answer, runpath="$ORIGIN")
     return directory

@@ -66,7 +66,9 @@ def works_together(choice):
 def keeps_own_copies(choice, sound):
     """Rule 4."""
     for name, (place, release) in choice.items():
-        for own in [each for where, each in sound[name] if where == f"wheels {release[0]}"]:
+        for own in [
+            release_there for where, release_there in sound[name] if where == f"wheels {release[0]}"
+        ]:
             if release < own or (place in ("ld.so.cache", "usr/local/cuda") and release != own):
                 return False
     return True
@@ -109,15 +111,15 @@ def test_the_rules_are_met_when_they_can_be_and_all_views_agree(machine, order, 
     if answers:
         assert bool(caught) != works_together(answers)
         choices = [
-            dict(zip(answers, each, strict=True))
-            for each in itertools.product(*map(sound.get, answers))
+            dict(zip(answers, combination, strict=True))
+            for combination in itertools.product(*map(sound.get, answers))
         ]
         good = [
-            each
-            for each in choices
-            if works_together(each) and next(iter(each.values()))[1][:1] == major
+            choice
+            for choice in choices
+            if works_together(choice) and next(iter(choice.values()))[1][:1] == major
         ]
         if good:
             assert answers in good
-        if any(keeps_own_copies(each, sound) for each in good):
+        if any(keeps_own_copies(choice, sound) for choice in good):
             assert keeps_own_copies(answers, sound)

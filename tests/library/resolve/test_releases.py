@@ -54,10 +54,10 @@ def test_the_directories_of_cudnns_windows_installer_give_the_major(
 ):
     host.system = "win32"
     root = host.root / "Program Files/NVIDIA/CUDNN/v9.19"
-    for each in "12.9", "13.1":
-        host.write(root / f"bin/{each}{leaf}/cudnn64_9.dll", files.pe())
-        host.write(root / f"bin/{each}{leaf}/cudnn_graph64_9.dll", files.pe())
-        host.write(root / f"include/{each}/cudnn.h", "//\n")
+    for release in "12.9", "13.1":
+        host.write(root / f"bin/{release}{leaf}/cudnn64_9.dll", files.pe())
+        host.write(root / f"bin/{release}{leaf}/cudnn_graph64_9.dll", files.pe())
+        host.write(root / f"include/{release}/cudnn.h", "//\n")
     values = {"PATH": f"{root}/bin/12.9{leaf}:{root}/bin/13.1{leaf}", "CUDNN_PATH": root}
     host.set(**{name: value for name, value in values.items() if name == variable})
     host.torch(f"{major}.0")

@@ -60,13 +60,13 @@ class Facts:
         return DEFAULT_ORDER
 
     def copies(self, artifact, *, strategy=None, major=None, on_path=True):
-        for each in self.all:
-            if each.artifact is artifact and strategy in (None, each.origin.strategy):
-                self.handed_over.append(each)
-                yield each
+        for known in self.all:
+            if known.artifact is artifact and strategy in (None, known.origin.strategy):
+                self.handed_over.append(known)
+                yield known
 
     def beside(self, anchor, artifact):
-        return (each for each in self.copies(artifact) if each.install == anchor.install)
+        return (other for other in self.copies(artifact) if other.install == anchor.install)
 
     def find_loaders_choice(self, need):
         return next(self.copies(need.artifact, strategy="system-loader"), None)
@@ -87,7 +87,7 @@ class Facts:
         return major and Build(consumer, (major,))
 
     def wheel_majors(self):
-        return [each.major for each in self.all if each.origin.own and each.major]
+        return [known.major for known in self.all if known.origin.own and known.major]
 
     def conda_release(self):
         return ()

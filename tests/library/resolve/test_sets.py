@@ -30,7 +30,9 @@ def majors(host, *names):
 @pytest.mark.parametrize("names", list(itertools.permutations(["cudart", "nvrtc", "nvJitLink"])))
 def test_a_set_gets_the_major_that_has_it_all_in_any_order(stray, names):
     libraries = stray.load_all(names)
-    assert [(each.name, each.cuda_version) for each in libraries] == [(n, (12, 9)) for n in names]
+    assert [(library.name, library.cuda_version) for library in libraries] == [
+        (n, (12, 9)) for n in names
+    ]
     assert tuple(map(stray.load, names)) == libraries
     assert stray.load("nvvm").cuda_version == (12, 9)
 
@@ -122,7 +124,9 @@ def test_what_has_decided_the_major_outweighs_the_set(stray, decide):
 
 
 def test_the_public_function(stray):
-    program = "print([each.cuda_version for each in cp.load_all('cudart', 'nvrtc')], cp.load_all())"
+    program = (
+        "print([library.cuda_version for library in cp.load_all('cudart', 'nvrtc')], cp.load_all())"
+    )
     assert stray.code(program) == "[(12, 9), (12, 9)] ()"
 
 

@@ -16,7 +16,7 @@ ROOT = os.environ["TEST_MACHINE_ROOT"]
 class IsolatedLoader(LinuxLoader):
     def __init__(self):
         super().__init__("")
-        self.paths = replace(self.paths, defaults=[ROOT + each for each in self.paths.defaults])
+        self.paths = replace(self.paths, defaults=[ROOT + path for path in self.paths.defaults])
 
     def open_by_name(self, name):
         return False

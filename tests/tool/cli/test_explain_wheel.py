@@ -14,7 +14,11 @@ LINUX = "fast-1.0-cp310-abi3-manylinux_2_28_x86_64.whl"
 
 
 def wheel(host, members, requires=(), name=LINUX):
-    lines = ["Name: fast", "Version: 1.0", *(f"Requires-Dist: {each}" for each in requires)]
+    lines = [
+        "Name: fast",
+        "Version: 1.0",
+        *(f"Requires-Dist: {requirement}" for requirement in requires),
+    ]
     with zipfile.ZipFile(host.root / name, "w", zipfile.ZIP_DEFLATED) as archive:
         for path, data in {**members, "fast-1.0.dist-info/METADATA": "\n".join(lines)}.items():
             archive.writestr(path, data)

@@ -65,7 +65,7 @@ def test_tileiras_is_not_advised_for_cuda_12(host):
 )
 def test_a_compiler_is_advised_with_all_that_must_match_it(host, name, version, packages):
     host.wheels(version, ["nvrtc"])
-    wanted = " ".join(f'"nvidia-{each}=={version[:4]}.*"' for each in packages.split())
+    wanted = " ".join(f'"nvidia-{name}=={version[:4]}.*"' for name in packages.split())
     assert host.remedy(name, "binary").endswith(f"pip install {wanted}")
 
 

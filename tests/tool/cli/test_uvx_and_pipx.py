@@ -85,7 +85,7 @@ def test_the_active_environment_is_examined_served_and_repaired(
     report = json.loads(done.stdout)
     assert snapshot(host.prefix) == before
     assert report["environment"]["prefix"] == str(host.prefix)
-    statuses = {each["id"]: each["status"] for each in report["checks"]}
+    statuses = {check["id"]: check["status"] for check in report["checks"]}
     assert (statuses["needs:app"], statuses["link:nvrtc"]) == ("problem", "ok")
     assert ("requirements:frames" in statuses) == (kind == "3.8")
 

@@ -61,16 +61,16 @@ def paste(host, command):
 
 def assert_fixed(host, check, status, *words, arguments=()):
     found = findings(host, *arguments)
-    finding = next((each for each in found if each["id"] == check), None)
+    finding = next((entry for entry in found if entry["id"] == check), None)
     assert finding, found
     assert finding["status"] == status
     assert [word for word in map(str, words) if word not in finding["message"]] == [], finding
     paste(host, finding["fix"])
     left = findings(host, *arguments)
     assert [
-        each
-        for each in left
-        if each["status"] == "problem" or (each["id"], each["status"]) == (check, status)
+        entry
+        for entry in left
+        if entry["status"] == "problem" or (entry["id"], entry["status"]) == (check, status)
     ] == []
 
 

@@ -35,7 +35,7 @@ JIT_12 = (
     "nvidia-cuda-runtime-cu12==12.*",
     "nvidia-cuda-cccl-cu12",
 )
-JIT_128 = [each.replace("12.*", "12.8.*") for each in JIT_12]  # for driver 570
+JIT_128 = [requirement.replace("12.*", "12.8.*") for requirement in JIT_12]  # for driver 570
 
 
 @pytest.fixture

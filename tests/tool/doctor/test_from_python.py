@@ -11,7 +11,7 @@ from support.programs import package
 
 from cuda_pathfinder._tool.doctor.render.public import PublicWording
 
-TOLD = "print([each.message for each in cp.doctor().checks if each.id == 'restart'])"
+TOLD = "print([check.message for check in cp.doctor().checks if check.id == 'restart'])"
 
 
 def test_the_report_is_the_commands_and_nothing_is_imported_or_loaded(host):

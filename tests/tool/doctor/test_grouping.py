@@ -36,7 +36,7 @@ def test_one_stub_driver_is_one_problem(stubbed):
     assert report.count("see 1") == 3
     assert "affects: one, three, two" in report
     assert report.splitlines()[-1].startswith("1 problem, in 3 of 3 packages. ")
-    ids = {each["id"] for each in stubbed.json("doctor", status=1)["checks"]}
+    ids = {check["id"] for check in stubbed.json("doctor", status=1)["checks"]}
     assert {"stub-driver", "needs:one", "needs:two", "needs:three"} <= ids
 
 

@@ -43,7 +43,7 @@ def add_torch(host, source=""):
 
 def verdicts(host, *arguments):
     packages = host.json("doctor", *arguments, status=None)["packages"]
-    return {each["name"]: (each["status"], each["tried"]) for each in packages}
+    return {verdict["name"]: (verdict["status"], verdict["tried"]) for verdict in packages}
 
 
 def test_a_healthy_package_is_imported_and_leaves_no_bytecode(machine):
@@ -161,7 +161,7 @@ def test_a_library_that_the_package_may_prepare_for_is_not_blamed(machine):
     add(machine, "fast", "").unlink()
     library = files.elf("libfast.so", ["libcudart.so.12", "liblogger.so"], runpath=IN_WHEELS)
     write(machine.site / "fast/libfast.so", library)
-    assert [each.status for each in findings(machine) if each.id == "import:fast"] != []
+    assert [check.status for check in findings(machine) if check.id == "import:fast"] != []
     machine.distribution("logger", "1.0")
     logger = write(machine.site / "logger/liblogger.so", files.elf("liblogger.so"))
     record(machine.site, "logger", logger)
@@ -244,7 +244,7 @@ def test_no_import_loads_no_library_of_a_wheel(machine):
         machine.site / "nvidia/nvjitlink/lib/libnvJitLink.so.12",
         files.elf("libnvJitLink.so.12", on_load=files.CRASH),
     )
-    loads = [each.id for each in checks(machine, "--no-import") if each.id.startswith("load:")]
+    loads = [check.id for check in checks(machine, "--no-import") if check.id.startswith("load:")]
     assert loads == ["load:cuda"]
 
 
@@ -347,7 +347,7 @@ def test_deep_checks_the_result_and_the_device(machine, backend, result, status,
     write(machine.site / "jax/__init__.py", JAX.format(backend=backend, result=result))
     done = machine.cli("doctor", "--deep", "--json", status=None)
     report = json.loads(done.stdout)
-    (found,) = [each for each in report["checks"] if each["id"] == "compute:jax"]
+    (found,) = [check for check in report["checks"] if check["id"] == "compute:jax"]
     assert (found["status"], report["packages"][0]["tried"]) == (status, "computed")
     assert words in found["message"]
 

@@ -64,7 +64,7 @@ def test_the_plan_says_which_extension_stays_behind(host):
 def test_torch_and_jax_change_major_together(host):
     env = with_jax(Environment(host, **OLD_DRIVER).install(TORCH13), 13)
     report = env.doctor()
-    assert not any("No fix is safe" in describe(each) for each in report.findings.values())
+    assert not any("No fix is safe" in describe(found) for found in report.findings.values())
     assert '"torch==2.11.0+cu128"' in report.commands[0]
     assert '"jax[cuda12]>=0.4.30"' in report.commands[0]
     env.follow(report.plan)

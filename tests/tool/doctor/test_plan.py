@@ -30,9 +30,11 @@ def env(host):
 
 
 def from_pytorch(build, *requirements):
-    names = [each.partition("==")[0] for each in requirements]
+    names = [requirement.partition("==")[0] for requirement in requirements]
     links = [f"--find-links https://download.pytorch.org/whl/{build}/{name}/" for name in names]
-    return pip(" ".join(["install", *links]), *(f"{each}+{build}" for each in requirements))
+    return pip(
+        " ".join(["install", *links]), *(f"{requirement}+{build}" for requirement in requirements)
+    )
 
 
 def kept_whole(kept, *removed):
@@ -153,7 +155,7 @@ def test_cupy_before_14_does_not_look_in_the_wheels(env):
 
 def test_cupy_without_cublas_runs_kernels_and_so_has_only_a_warning(env):
     env.install("cupy-cuda12x", "nvidia-cuda-nvrtc-cu12", "nvidia-cuda-runtime-cu12")
-    assert {each.status for each in env.doctor().findings.values()} == {"warning"}
+    assert {found.status for found in env.doctor().findings.values()} == {"warning"}
     assert "nvidia-cublas-cu12" in env.assert_fixed()[0]
 
 
@@ -504,7 +506,7 @@ def assert_that_any_command_may_fail(env):
         assert_no_harm(command)
     assert_no_harm("at the end")
     after = env.doctor()
-    left = [describe(each).replace(str(env.host.site), "") for each in after.findings.values()]
+    left = [describe(found).replace(str(env.host.site), "") for found in after.findings.values()]
     assert not after.commands, "\n".join(map(str, [*story, "left:", *left, *after.commands]))
 
 
@@ -699,7 +701,7 @@ def test_a_wrapper_for_an_nvcc_that_is_gone_is_no_finding(host):
 def test_wsls_two_drivers_are_one(host):
     use_own_python(host)
     toolkit(host, "usr/local/cuda", "13.0.88")
-    pair = [host.driver(directory=f"usr/lib/wsl/{each}") for each in ("lib", "drivers/nv")]
+    pair = [host.driver(directory=f"usr/lib/wsl/{place}") for place in ("lib", "drivers/nv")]
     report = checks(host, *loads(host, *pair))
     pick(report, "mapped:cuda", "ok", "wsl/drivers")
     assert "mapped-twice" not in [check.id for check in report]

@@ -40,7 +40,7 @@ def test_a_copy_that_is_out_of_sight_gets_a_variable(env, paths, status, is_enab
 def test_a_library_that_is_missing_gets_its_wheel_and_a_variable(env):
     env.add("sim", "1.0", PLUGIN)
     expected = [export(env.host.site / "nvidia/cu13/lib"), pip("install", "nvidia-cublas")]
-    assert [each.partition("==")[0] for each in unquoted(env.assert_fixed())] == unquoted(expected)
+    assert [word.partition("==")[0] for word in unquoted(env.assert_fixed())] == unquoted(expected)
 
 
 def test_a_package_that_looks_in_the_wheels_gets_the_wheel(env):

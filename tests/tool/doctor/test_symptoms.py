@@ -246,12 +246,12 @@ def test_a_code_is_confirmed_only_by_its_own_fault(host):
 def test_older_arguments_keep_their_meaning(host):
     package(host, "wheel")
     host.write("803", files.elf("x.so"))
-    kinds = [host.json("explain", each, status=None)["kind"] for each in ("driver", "wheel", "803")]
+    kinds = [host.json("explain", word, status=None)["kind"] for word in ("driver", "wheel", "803")]
     assert kinds == ["library", "package", "file"]
 
 
 def test_the_rows_name_only_findings_that_exist():
-    named = {re.split("[:=]", each)[0] for row in MESSAGES for each in row.findings.split()}
+    named = {re.split("[:=]", entry)[0] for row in MESSAGES for entry in row.findings.split()}
     assert named - {"*"} <= set(FINDINGS)
 
 

@@ -97,7 +97,7 @@ def test_an_import_that_loads_the_library_itself_has_the_last_word(env):
     package(host, "vendor", CUDART, "libvendor.so.1", runpath=IN_THE_WHEEL)
     source = f"import ctypes\nctypes.CDLL({str(library)!r})\nfrom . import _C\n"
     write(host.site / "vendor/__init__.py", source)
-    assert "links:vendor" not in [each.id for each in checks(host)]
+    assert "links:vendor" not in [check.id for check in checks(host)]
 
 
 @pytest.mark.real
@@ -122,6 +122,6 @@ def test_condas_old_libstdcxx_is_upgraded_by_the_fix(host):
 
     assert "GLIBCXX_3.4.30' not found" in run("-c", "import experts").stderr
     report = json.loads(run("-m", "cuda_pathfinder", "doctor", "--json", "experts").stdout)
-    (found,) = [each for each in report["checks"] if each["id"] == "links:experts"]
+    (found,) = [check for check in report["checks"] if check["id"] == "links:experts"]
     real.call(*shlex.split(found["fix"]), "-q", "-r", real.CACHE / "mamba")
     assert run("-c", "import experts").returncode == 0

@@ -91,7 +91,7 @@ def test_a_companion_comes_from_the_index_of_its_torch(env, build, wanted):
     env.add("torch", f"2.8.0+{build}")
     env.add("torchvision", "0.21.0")
     fix = replace_extension(env.host.target(), "torchvision")
-    assert [str(each) for each in (fix.packages if fix else ())] == wanted
+    assert [str(spec) for spec in (fix.packages if fix else ())] == wanted
     assert not fix or fix.index.endswith(f"/whl/{build}")
 
 
@@ -121,7 +121,7 @@ def test_a_companion_follows_torch_to_the_cpu_only_without_a_gpu(host, gpu, want
     env.add("torch", "2.5.1+cpu", {**paths, "torch/version.py": b"cuda = None\n"})
     env.add("torchvision", "0.20.1", {"torchvision/_C.so": built()})
     for report in env.doctor(), env.doctor(packages=["torchvision"]):
-        assert [str(each) for fix in report.plan for each in fix.packages] == wanted
+        assert [str(spec) for fix in report.plan for spec in fix.packages] == wanted
 
 
 def test_an_extension_may_define_a_symbol_in_torchs_namespace(env):
@@ -136,7 +136,7 @@ def test_a_companion_gets_the_release_that_fits(env, symbol, status):
     env.add("torchvision", "0.21.0", {"torchvision/_C.so": built(symbol)}, ["torch==2.6.0"])
     report = env.doctor()
     assert report.findings["torch-build:torchvision"].status == status
-    assert [str(each) for fix in report.plan for each in fix.packages] == ["torchvision==0.20.1"]
+    assert [str(spec) for fix in report.plan for spec in fix.packages] == ["torchvision==0.20.1"]
 
 
 @pytest.mark.parametrize(
@@ -150,7 +150,7 @@ def test_a_companion_that_refuses_torchs_cuda(host, version, build, wanted):
         "torchaudio/version.py": f"__version__ = '{version}+{build}'\n".encode(),
     }
     env.add("torchaudio", version, paths)
-    assert [str(each) for fix in env.doctor().plan for each in fix.packages] == wanted
+    assert [str(spec) for fix in env.doctor().plan for spec in fix.packages] == wanted
 
 
 @pytest.mark.parametrize(
@@ -161,7 +161,7 @@ def test_an_extension_for_the_cpu_beside_a_torch_for_cuda(env, name, version, wa
     env.add(name, version, {f"{name}/_C.so": built(ERROR, links=["libc10.so"])})
     report = env.doctor()
     assert report.findings[f"cpu-build:{name}"].status == "warning"
-    assert [str(each) for fix in report.plan for each in fix.packages] == wanted
+    assert [str(spec) for fix in report.plan for spec in fix.packages] == wanted
 
 
 def add_bitsandbytes(env, version, *builds):
@@ -226,7 +226,7 @@ def read_real(host, torch, *wheels):
     frameworks.machine(host, torch)
     host.path.append(str(real.target(*wheels)))
     report = host.json("doctor", "--gpu", "sm_86", status=None)
-    return {each["id"]: each for each in report["checks"] if each["status"] != "ok"}
+    return {check["id"]: check for check in report["checks"] if check["status"] != "ok"}
 
 
 @pytest.mark.real
@@ -267,7 +267,7 @@ def test_the_import_decides_where_only_a_pin_tells(host, source, statuses):
     write(host.site / "torch/__init__.py")
     package(host, "vision", library.name, requires=["torch==2.8.0"], runpath=str(library.parent))
     write(host.site / "vision/__init__.py", source)
-    assert [each.status for each in checks(host) if each.id == "torch-build:vision"] == statuses
+    assert [check.status for check in checks(host) if check.id == "torch-build:vision"] == statuses
 
 
 @pytest.mark.parametrize(

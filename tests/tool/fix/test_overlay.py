@@ -38,12 +38,12 @@ def after(host, *fixes):
 @pytest.mark.parametrize("major", MAJORS)
 def test_the_search_finds_all_that_the_catalogues_wheels_have(host, major, system):
     host.system = system
-    made = [each for each in ARTIFACTS if is_made(each, (major,), host.arch)]
-    made = [each for each in made if system == "linux" or not each.linux_only]
-    wheels = {each: each.package.wheel_for((major, 9)) for each in made}
+    made = [artifact for artifact in ARTIFACTS if is_made(artifact, (major,), host.arch)]
+    made = [artifact for artifact in made if system == "linux" or not artifact.linux_only]
+    wheels = {artifact: artifact.package.wheel_for((major, 9)) for artifact in made}
     wheels = {artifact: name for artifact, name in wheels.items() if name}
     chosen = after(host, *(fix("install", name) for name in set(wheels.values()))).chosen
-    assert [each.name for each in wheels if each not in chosen] == []
+    assert [artifact.name for artifact in wheels if artifact not in chosen] == []
     assert {copy.major for copy in chosen.values()} <= {major, None}
     assert not host.site.exists()
 

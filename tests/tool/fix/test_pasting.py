@@ -32,7 +32,7 @@ PROMPTS = {
 @pytest.mark.parametrize("is_annotated", [False, True])
 @pytest.mark.parametrize(
     "shell",
-    ["bash", *(pytest.param(each, marks=pytest.mark.system) for each in ("zsh", "fish", "pwsh"))],
+    ["bash", *(pytest.param(name, marks=pytest.mark.system) for name in ("zsh", "fish", "pwsh"))],
 )
 def test_a_command_that_fails_stops_those_that_depend_on_it(host, shell, is_annotated):
     host.set(SHELL=shell)

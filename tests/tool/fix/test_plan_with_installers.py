@@ -166,7 +166,8 @@ def with_pixi(host, requirements, mirror=None):
 def choose(*makers):
     by_python = with_pip, with_uv, with_a_uv_project, with_a_uv_workspace
     cases = [
-        pytest.param(each, marks=[pytest.mark.system] * (each not in by_python)) for each in makers
+        pytest.param(maker, marks=[pytest.mark.system] * (maker not in by_python))
+        for maker in makers
     ]
     return pytest.mark.parametrize("make", cases)
 

@@ -76,7 +76,7 @@ def test_a_compat_driver_in_the_loaders_cache(host, version, code, check, variab
     assert host.environ[variable] == str(right if variable == "LD_PRELOAD" else right.parent)
     report = checks(host)
     pick(report, "gpu", "ok")
-    assert "wrong-driver" not in [each.id for each in report]
+    assert "wrong-driver" not in [check.id for check in report]
 
 
 @pytest.mark.parametrize(

@@ -87,7 +87,7 @@ def test_the_oldest_driver_decides_what_runs(values):
 
 def test_each_driver_must_know_its_gpus(host):
     def faults(*flags):
-        return [each.message for each in checks(host, *flags) if each.id == "gpu"]
+        return [check.message for check in checks(host, *flags) if check.id == "gpu"]
 
     wheels(host, "12.9.86")
     assert faults("--gpu=V100", "--driver=590", "--driver=570") == [
@@ -103,10 +103,10 @@ def test_answers_that_rest_on_this_hosts_toolkit_are_named(host):
     package(host, "fast", "libnvrtc.so.12")
     finding(host, "host-toolkit", "skipped", "fast", "nvrtc", root, arguments=["--gpu=H100"])
     assert f"this host's {root}" in " ".join(host.cli("doctor", "--gpu=H100").stdout.split())
-    assert "host-toolkit" not in [each.id for each in checks(host)]
+    assert "host-toolkit" not in [check.id for check in checks(host)]
     del host.environ["LD_LIBRARY_PATH"]
     wheels(host, "12.9.86")
-    assert "host-toolkit" not in [each.id for each in checks(host, "--gpu=H100")]
+    assert "host-toolkit" not in [check.id for check in checks(host, "--gpu=H100")]
 
 
 def labels(*gpus, drivers=()):

@@ -15,7 +15,7 @@ ORIN = 8, 7
 
 
 def test_driver_565_is_for_a_release_that_has_no_toolkit():
-    assert [release_of_branch(each) for each in (560, 565, 570)] == [(12, 6), (12, 7), (12, 8)]
+    assert [release_of_branch(branch) for branch in (560, 565, 570)] == [(12, 6), (12, 7), (12, 8)]
 
 
 @pytest.mark.parametrize(("driver", "outcome"), [((12, 6), "unknown"), ((13, 2), "cubin")])
@@ -32,7 +32,7 @@ def test_orin_gets_a_torch_from_cuda_13_2():
 @pytest.mark.parametrize(("thor", "other"), [((10, 1), (11, 0)), ((11, 0), (10, 1))])
 def test_thor_is_one_gpu_under_both_its_names(thor, other):
     releases = (12, 6), (12, 8), (12,), (13, 0)
-    assert [can_target(each, thor) for each in releases] == [False, True, True, True]
+    assert [can_target(release, thor) for release in releases] == [False, True, True, True]
     assert best_match([Code("cubin", other)], thor, (13, 0)).outcome == "unknown"
 
 

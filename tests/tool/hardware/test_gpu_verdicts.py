@@ -25,8 +25,8 @@ def machine(host, *gpus, version="580.95.05", release=13000):
 
 def explained(host, name="fast"):
     report = host.json("explain", name, status=None)
-    assert all(list(each) == ["gpu", "status", "code", "reason"] for each in report["kernels"])
-    return report["ok"], [each["status"] for each in report["kernels"]]
+    assert all(list(entry) == ["gpu", "status", "code", "reason"] for entry in report["kernels"])
+    return report["ok"], [entry["status"] for entry in report["kernels"]]
 
 
 @pytest.mark.parametrize(
@@ -175,7 +175,7 @@ def test_another_machine_is_judged_and_the_driver_here_is_not_touched(host, flag
     host.driver(cuDriverGetVersion=files.HANG, cuInit=files.HANG)
     nvml(host, PASCAL, on_load=files.HANG)
     report = checks(host, "--timeout=1", *flags.split())
-    assert [each.id for each in report if each.status in ("problem", "warning")] == problems
+    assert [check.id for check in report if check.status in ("problem", "warning")] == problems
 
 
 @pytest.mark.parametrize(
@@ -190,7 +190,7 @@ def test_another_machine_is_judged_and_the_driver_here_is_not_touched(host, flag
 )
 def test_a_driver_that_does_not_know_the_other_machines_gpu(host, flags, words):
     wheels(host, "12.9.86")
-    assert [each.message for each in checks(host, *flags.split()) if each.id == "gpu"] == words
+    assert [check.message for check in checks(host, *flags.split()) if check.id == "gpu"] == words
 
 
 @pytest.mark.parametrize(("name", "advice"), [("sm_89", "Upgrade"), ("sm_70", "would not help")])
@@ -215,8 +215,8 @@ def test_another_machines_gpu_settles_a_tie(host):
 @pytest.mark.parametrize(
     ("flag", "value", "example"),
     [
-        *(("--gpu", each, "sm_120") for each in ("", "sm_12", "sm_", "12.8", "sm_90,x")),
-        *(("--driver", each, "570") for each in ("", "12.8", "new", "57", "570.")),
+        *(("--gpu", value, "sm_120") for value in ("", "sm_12", "sm_", "12.8", "sm_90,x")),
+        *(("--driver", value, "570") for value in ("", "12.8", "new", "57", "570.")),
     ],
 )
 def test_a_malformed_value_is_shown_a_valid_one(host, flag, value, example):

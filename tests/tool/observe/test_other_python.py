@@ -112,7 +112,7 @@ def test_imports_and_features_are_those_of_the_other_python(host, active):
     assert active.json("which", "nvrtc", *arguments)["found"]["found_via"] == "already-loaded"
     assert active.json("show", "--stand-in")["order"][0] == "site-packages"
     features = active.json("show", "--features")["features"]
-    assert "cuda-bindings 13.0.0" in [each["reason"] for each in features]
+    assert "cuda-bindings 13.0.0" in [feature["reason"] for feature in features]
     assert "No module named 'pytest'" in active.error("show", "--import", "pytest", status=1)
 
 
@@ -141,7 +141,7 @@ def test_the_user_site_and_the_egg_info_of_a_systems_python(host, tool):
     write(host.site / "frames-1.0-py3.egg-info/PKG-INFO", "Name: frames\nVersion: 1.0\n")
     write(host.site / "frames-1.0-py3.egg-info/requires.txt", "nvidia-nvjitlink<13\n")
     report = tool.json("doctor", "--python", os.path.realpath(sys.executable))
-    problems = [each["message"] for each in report["checks"] if each["status"] == "problem"]
+    problems = [check["message"] for check in report["checks"] if check["status"] == "problem"]
     assert any("frames 1.0 needs nvidia-nvjitlink<13" in message for message in problems), report[
         "checks"
     ]
@@ -375,7 +375,7 @@ def test_where_the_hooks_cannot_run_that_is_said_and_there_is_another_fix(host, 
     unseen_nvrtc(host)
     claim_to_be_python_3_9(host)
     reason, report = "hooks need Python 3.10, and this is 3.9", active.json("doctor")
-    assert any(reason in each["message"] for each in report["checks"])
+    assert any(reason in check["message"] for check in report["checks"])
     assert report["plan"] == [f"export LD_LIBRARY_PATH={host.site}/nvidia/cu13/lib"]
     assert can_import_app(active, report["plan"])
     assert reason in active.error("enable", status=1)
@@ -389,7 +389,7 @@ def test_a_plan_does_not_install_us_where_that_would_fail(host, active):
     host.site.chmod(0o555)
     report = active.json("doctor", unprivileged=True)
     host.site.chmod(0o755)
-    assert any("which is read-only" in each["message"] for each in report["checks"])
+    assert any("which is read-only" in check["message"] for check in report["checks"])
     assert can_import_app(active, report["plan"])
 
 
@@ -454,7 +454,7 @@ def build(host, machine):
 
 def findings_of(report):
     """All but the fixes, which differ where this package is not installed."""
-    checks = [(each["id"], each["status"], each["message"]) for each in report["checks"]]
+    checks = [(check["id"], check["status"], check["message"]) for check in report["checks"]]
     return checks, report["packages"], report["environment"]
 
 
