@@ -20,6 +20,7 @@ class Builds:
         oldest_python: dict[int, tuple[int, ...]] | None = None,
         extras: tuple[str, ...] = (),
         brings: tuple[Package, ...] = (),
+        bounds: dict[Package, str] | None = None,
         replaces: str = "",
         conda: str = "",
         cpu_by_name: bool = False,
@@ -33,6 +34,8 @@ class Builds:
         self.oldest_python: dict[int, tuple[int, ...]] = oldest_python or {}
         self.extras = extras  # the extras that install the CUDA libraries; they may hold {major}
         self.brings = brings  # those libraries whose -cu12 and -cu13 wheels write the same files
+        # the versions that every build requires of some of those libraries
+        self.bounds: dict[Package, str] = bounds or {}
         self.replaces = replaces  # a pattern for the distributions of its other builds
         self.conda = conda  # the conda package whose build string says "cuda" or "cpu"
         self.cpu_by_name = cpu_by_name  # its CPU build has another name, and may have been chosen
@@ -115,8 +118,8 @@ ONNXRUNTIME = Consumer(
     wants="cudnn", rarely_used="cufft nvrtc",
     builds=Builds(
         "onnxruntime-gpu", {12: ">=1.21,<1.27", 13: ">=1.27"}, extras=("cuda", "cudnn"),
-        brings=(CUDNN,), replaces="onnxruntime", conda="onnxruntime", cpu_by_name=True,
-        oldest_python={12: (3, 10), 13: (3, 11)}, needs_preloading=True,
+        brings=(CUDNN,), bounds={CUDNN: ">=9"}, replaces="onnxruntime", conda="onnxruntime",
+        cpu_by_name=True, oldest_python={12: (3, 10), 13: (3, 11)}, needs_preloading=True,
     ),
 )
 # The first of these that is imported, or else installed, decides the major. CuPy comes first
@@ -133,7 +136,7 @@ CONSUMERS = (
         wants="cusolver", refuses_older="cudnn",
         # The extra lets the installer choose a jaxlib and a plugin that suit the other packages.
         builds=Builds(
-            "jax", {12: ">=0.4.30", 13: ">=0.7.2"}, since={13: (0, 7, 1)}, extras=("cuda{major}",),
+            "jax", {12: ">=0.4.28", 13: ">=0.7.2"}, since={13: (0, 7, 1)}, extras=("cuda{major}",),
             brings=(CUDNN, NCCL, NVSHMEM), replaces=r"jax-cuda\d+-(plugin|pjrt)",
             conda="jaxlib",
         ),

@@ -88,6 +88,8 @@ def _list_topics(report: dict[str, Any]) -> Iterator[tuple[str, Iterable[tuple[s
         "Python": f"{environment['python']}, {environment['wheel_tag']}",
     }
     yield "the", machine.items()
+    nodes = report.get("nodes", ())
+    yield "the driver for", [(node["gpu"] or "any GPU", node["driver"]) for node in nodes]
     if "variables" in environment:
         # An empty variable is not the same as none: CUDA_VISIBLE_DEVICES= hides every GPU.
         yield VARIABLE, [(name, text or "''") for name, text in environment["variables"].items()]

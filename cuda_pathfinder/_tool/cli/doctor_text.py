@@ -24,7 +24,10 @@ WIDTH = 100
 TOO_LONG = re.compile(r"(?<!\S)[^\s/\\]{80,}(?!\S)")
 WORDS = {"problem": "fails", "warning": "warning", "ok": "ok"}
 # What a verdict rests on is shown even where it is no fault.
-NOTED = "host-toolkit", "image-driver", "no-packages", "lock", "compute.no-gpu", "needs.unknown"
+NOTED = (
+    "compute.no-gpu", "driver.unknown", "gpu.unknown", "host-toolkit", "image-driver", "lock",
+    "needs.unknown", "no-packages",
+)  # fmt: skip
 TRIED = {
     "read": "not imported",
     "failed": "cannot be imported",
@@ -91,6 +94,8 @@ def list_setting(diagnosis: Diagnosis, hide: Callable[[str], str] = str) -> list
     parts = ["for another machine"] if diagnosis.request.elsewhere else []
     if len(diagnosis.nodes) > 1:
         hardware, parts = Hardware(), [f"for {len(diagnosis.nodes)} kinds of node"]
+    elif diagnosis.request.nodes:
+        version = diagnosis.request.nodes[0].driver or None
     parts += [describe_fact(list(hardware.gpus))] if hardware.gpus else []
     driver = f"driver {hide(version)}" if version else "a driver"
     if hardware.driver:

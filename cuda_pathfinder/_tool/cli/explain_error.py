@@ -6,6 +6,7 @@ from argparse import Namespace
 from collections.abc import Iterator, Sequence
 from typing import BinaryIO
 
+from cuda_pathfinder._catalog.packages import MAJORS
 from cuda_pathfinder._errors import UnknownNameError
 from cuda_pathfinder._tool.doctor.context import Request
 from cuda_pathfinder._tool.doctor.diagnosis import Diagnosis
@@ -97,7 +98,8 @@ def _describe_usual_fix(symptom: Symptom) -> str:
     error = symptom.error
     if not (error.message.fix and error.cuda_major):
         return error.message.fix
-    wheel = error.component.package.pip_name(error.cuda_major) if error.component else ""
+    has_a_wheel = error.cuda_major in MAJORS  # Of other majors, the tables know no wheel.
+    wheel = has_a_wheel and error.component and error.component.package.pip_name(error.cuda_major)
     source = f", from the wheel {wheel}" if wheel else ""
     return f"{error.message.fix} It must be for CUDA {error.cuda_major}{source}."
 

@@ -6,8 +6,9 @@ import os
 import re
 import sys
 from argparse import Namespace
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import closing
+from typing import NamedTuple
 
 from cuda_pathfinder._errors import PathfinderError, UnknownNameError
 from cuda_pathfinder._tool.doctor.context import Request
@@ -21,7 +22,6 @@ from cuda_pathfinder._tool.fix.installers.script import PlanStep, write_command,
 from cuda_pathfinder._tool.fix.installers.tool import Command
 from cuda_pathfinder._tool.fix.safety.installed import Installed
 from cuda_pathfinder._tool.fix.transaction import Interrupted, Transaction, open_transaction
-from cuda_pathfinder._tool.observe.observation import Observation
 
 from . import default_python
 from .doctor import has_failed, make_request, run_examination
@@ -36,6 +36,18 @@ UNFINISHED = (
     "an earlier fix was left unfinished, so the environment is restored first. That also undoes "
     "any later install. To keep the environment as it is now, delete {}"
 )
+
+
+# Directories, the names of temporary files, addresses and numbers.
+VARYING = re.compile(r"\S*/|\btmp\w+|0x\w+|\d+")
+
+
+class Progress(NamedTuple):
+    """The state after the last round that has helped."""
+
+    diagnosis: Diagnosis
+    environ: dict[str, str]
+    done: list[Fix]
 
 
 class FixFailed(Exception):
@@ -90,11 +102,14 @@ class Fixer:
 
         `first` is the diagnosis to start from, if one has been shown already.
         """
-        self._diagnosis = first = first or self._report()
+        self._diagnosis = first or self._report()
+        self._progress = Progress(self._diagnosis, dict(self._environ), [])
         try:
             is_finished = self._run_rounds()
+            if self._done != self._progress.done:
+                self._undo_useless_rounds()
             if self._done:
-                self._check_for_harm(first)
+                self._check_for_harm()
         except (FixFailed, UnknownNameError) as reason:  # the second, if Python no longer starts
             _tell(f"{reason}. Going back")
             return 1
@@ -125,7 +140,19 @@ class Fixer:
             self._run_round(plan, [command for command in commands if not command.for_the_shell])
             say_paragraph(["Running the command again" if is_watching else "Examining again"])
             self._diagnosis = self._report()
+            if not _fails_as_before(self._progress.diagnosis, self._diagnosis):
+                self._progress = Progress(self._diagnosis, dict(self._environ), list(self._done))
+                if is_watching:
+                    self._transaction.set_checkpoint()
         return True
+
+    def _undo_useless_rounds(self) -> None:
+        """Undo the rounds after the last one that helped. If none has, raise FixFailed."""
+        if not self._progress.done:
+            raise FixFailed("the command fails just as before")
+        _tell("the last change has not helped, so it is undone")
+        self._transaction.return_to_checkpoint()
+        self._diagnosis, self._environ, self._done = self._progress
 
     def _run_round(self, plan: Sequence[Fix], commands: Sequence[Command]) -> None:
         target, transaction = self._environment.target(), self._transaction
@@ -219,11 +246,8 @@ class Fixer:
         self._dependents = sorted(askers.difference(changing, judged))
         self._problems_before = self._list_problems()
 
-    def _check_for_harm(self, first: Diagnosis) -> None:
-        """Raise FixFailed if the fix has not helped the command, or has broken what worked."""
-        had_failed = first.request.observation and has_failed(first, False)
-        if had_failed and _summarise(first) == _summarise(self._diagnosis):
-            raise FixFailed("the command fails just as before")
+    def _check_for_harm(self) -> None:
+        """Raise FixFailed if the fix has broken what worked."""
         before, after = self._problems_before, self._list_problems()
         # A new build for the GPU is not blamed for the driver's faults, which no installer causes.
         if broken := list_newly_broken(before, after, excused=OF_THE_DRIVER):
@@ -296,11 +320,19 @@ def _watch(
     return environment.launcher(), diagnosis
 
 
-def _summarise(diagnosis: Diagnosis) -> object:
-    """Return how a command has ended, without the numbers that differ from run to run."""
-    seen = diagnosis.request.observation or Observation()
-    ending = re.sub(r"0x\w+|\d+", "", "".join(seen.ending[-1:])) if seen.status else ""
-    return seen.status, ending, [check.kind for check in diagnosis.checks if check.id == "command"]
+def _fails_as_before(before: Diagnosis, after: Diagnosis) -> bool:
+    """Return whether a watched command has failed twice alike, with no new complaint."""
+    earlier, later = before.request.observation, after.request.observation
+    if not (earlier and later and has_failed(after, False)) or earlier.status != later.status:
+        return False
+    is_new = _generalise(later.complaints) - _generalise(earlier.complaints)
+    has_other_ending = _generalise(earlier.ending[-1:]) != _generalise(later.ending[-1:])
+    return not (is_new or (later.status and has_other_ending))
+
+
+def _generalise(lines: Iterable[str]) -> set[str]:
+    """Return some lines without the numbers and directories that differ from run to run."""
+    return {VARYING.sub("", line) for line in lines}
 
 
 def _confirm(question: str, options: Namespace) -> bool:

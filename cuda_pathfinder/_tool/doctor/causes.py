@@ -13,7 +13,7 @@ from cuda_pathfinder._tool.observe.observation import Gap
 
 from .context import DoctorContext
 from .evidence import Evidence
-from .finding import Finding
+from .finding import Finding, Quote
 from .symptoms import Symptom
 
 # These say what the loader would do. Where its log is there, that tells better.
@@ -102,11 +102,14 @@ def _is_repeated(finding: Finding, causes: Sequence[Finding]) -> bool:
 
 def _add_usual_meaning(ending: Finding, evidence: Evidence) -> Finding:
     """Return a failure that has no known cause, with what its error usually means."""
+    if not evidence.exact_errors:
+        return ending.with_note("cause-unknown")
+    error = evidence.exact_errors[0]
+    if error.text not in ending.quoted:  # The meaning must not seem to be that of the last error.
+        ending = ending.with_note("printed-earlier", error=Quote(error.text))
     if not evidence.is_self_explaining:
-        ending = ending.with_note("cause-unknown")
-    for error in evidence.exact_errors[:1]:
-        ending = ending.with_note("usually", meaning=error.message)
-    return ending
+        ending = ending.with_note("cause-unconfirmed")
+    return ending.with_note("usually", meaning=error.message)
 
 
 def _find_causes(

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import builtins
 import re
+import sys
 from collections.abc import Sequence
 from functools import cached_property
 
@@ -21,12 +22,15 @@ from cuda_pathfinder._tool.observe.observation import MissingLibrary, Observatio
 OPTIONAL_NAMES = "cupti nvtx nccl nvshmem_host cufile cudla nvinfer nvinfer_plugin nvonnxparser"
 OPTIONAL_LIBRARIES = frozenset(map(row, OPTIONAL_NAMES.split()))
 GPU_WORDS = re.compile(
-    r"cuda|gpu|nvidia|nccl|nv(?:cc|rtc|vm|ml|jit)|cu(?:dnn|blas|fft|rand|sparse|solver|init)"
-    r"|lib(?:cu|nv)\w+\.so|\bptx",
+    r"cuda(?!:\d)|gpus?(?!_\w*\.)|nvidia|nccl|nv(?:cc|rtc|vm|ml|jit)"
+    r"|cu(?:dnn|blas|fft|rand|sparse|solver|init)|lib(?:cu|nv)\w+\.so|\bptx",
     re.IGNORECASE,
 )
 # Of Python's own exceptions, these are what a missing or wrong library usually turns into.
 OPEN_EXCEPTIONS = "Exception RuntimeError OSError ImportError AssertionError AttributeError".split()  # noqa: SIM905
+# These standard modules pass on the failures of other processes.
+RELAYING_MODULES = {"concurrent", "multiprocessing", "subprocess"}
+WRONG_USAGE = re.compile(r"\S+: error: (the following|unrecognized|argument )")  # from argparse
 CRASHES = (4, 7, 11)  # SIGILL, SIGBUS and SIGSEGV on Linux
 CRASH_WORDS = re.compile(r"SIG(?:ILL|BUS|SEGV)|Segmentation fault|Bus error|Illegal instruction")
 ABORT = 6
@@ -47,9 +51,10 @@ class Evidence:
         self.has_crashed = signal in CRASHES or bool(status and CRASH_WORDS.search(self._ending))
         self._names_the_gpu = self.has_given_up or bool(GPU_WORDS.search(self._ending))
 
-        exception = name_exception(observation.ending)
-        is_plain = hasattr(builtins, exception) and exception not in OPEN_EXCEPTIONS
-        is_programs_own = signal in STOPS or (is_plain and not self._names_the_gpu)
+        is_plain = _is_plain_exception(name_exception(observation.ending))
+        is_programs_own = bool(signal in STOPS or WRONG_USAGE.match(self._ending)) or (
+            is_plain and not self._names_the_gpu
+        )
         self.may_be_cudas = self.has_given_up or bool(status and not is_programs_own)
 
     @property
@@ -119,6 +124,7 @@ class Evidence:
         return miss.is_last or (self._names_the_gpu and bool(is_basic))
 
     def _is_fatal(self, error: Error) -> bool:
+        """Return whether an error is in the exceptions that the program has ended with."""
         words = error.subject if error.message is NAMED_COMPONENT else error.text
         return words.rpartition("/")[2] in self._ending
 
@@ -127,6 +133,13 @@ class Evidence:
         is_optional = error.is_foreign or error.component in OPTIONAL_LIBRARIES
         is_noise = error.message.is_vague and not error.message.findings
         return is_noise or (is_optional and error.subject not in self._ending)
+
+
+def _is_plain_exception(name: str) -> bool:
+    """Return whether an exception is one of Python's that a missing library does not cause."""
+    module = name.partition(".")[0]
+    is_standard = hasattr(builtins, name) or module in sys.stdlib_module_names - RELAYING_MODULES
+    return is_standard and name not in OPEN_EXCEPTIONS
 
 
 def _find_signal(status: int) -> int:

@@ -66,9 +66,12 @@ def examine_nodes(
 
 
 def _count_compat(target: Target, node: Node) -> Node:
-    """Return a node with the CUDA of the image's compat driver, if the node accepts that."""
+    """Return a node with the CUDA of the image's compat driver, if the node accepts that.
+
+    Where the node's driver is not given, the image's driver still limits what can run.
+    """
     version = abi_of(os.path.basename(find_image_driver(target)))
-    if not node.accepts_driver(version):
+    if not (node.accepts_driver(version) or (version[1:] and not node.hardware.driver)):
         return node
     cuda = release_of_branch(version[0]) or RELEASES[-1]
     return replace(node, cuda=max(node.hardware.driver, cuda))

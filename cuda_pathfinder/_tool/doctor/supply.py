@@ -131,7 +131,10 @@ def _install(context: DoctorContext, package: InstalledPackage, outcome: Outcome
 def _find_release(context: DoctorContext, package: InstalledPackage, outcome: Outcome) -> Version:
     """Return the CUDA major that a library is needed in."""
     of_rescue = outcome.rescue.cuda[:1] if outcome.rescue else ()
-    return package.outcomes.get(outcome) or of_rescue or context.resolved.release[:1]
+    release = package.outcomes.get(outcome) or of_rescue or context.resolved.release[:1]
+    # libcusolver.so.11, for one, is in CUDA 11 and 12, and a wheel for 13 would not have it.
+    majors = outcome.need.artifact.list_majors_with(outcome.need.soname)
+    return majors[-1] if majors and (release or MAJORS[-1:]) not in majors else release
 
 
 def _would_see(

@@ -29,7 +29,8 @@ from .torch_builds import next_release_of_cuda
 
 # A driver cannot compile the PTX of a newer minor, so the packages below keep to its own.
 COMPILERS = (NVRTC.package, NVVM.package, packages.LIBDEVICE, LINKER.package)
-FOLLOW_THE_DRIVER = (*COMPILERS, packages.CCCL, packages.RUNTIME, packages.RUNTIME_DEV)
+BUILD_FILES = (packages.NVCC, packages.CRT, packages.CCCL, packages.RUNTIME, packages.RUNTIME_DEV)
+FOLLOW_THE_DRIVER = (*COMPILERS, *BUILD_FILES)
 
 
 class Advice:

@@ -21,10 +21,10 @@ from cuda_pathfinder._target import Target
 from cuda_pathfinder._target.distributions import Distribution
 from cuda_pathfinder._target.filesystem import SEP, FileSystem
 from cuda_pathfinder._tool.wheel_names import wheel_directory
-from cuda_pathfinder._versions import Version, format_version, is_different, parse_version
+from cuda_pathfinder._versions import Version, abi_of, format_version, is_different, parse_version
 from cuda_pathfinder.integrations.metadata import metadata_of
 
-from .availability import conda_packages_of, is_made, versions_of
+from .availability import conda_packages_of, is_made, specifier_for, versions_of
 from .fixes import Fix, Wanted
 from .specifiers import LARGE, is_met_by, newest_version
 
@@ -192,11 +192,9 @@ def _files_of_wheel(target: Target, site: str, name: str, version: str) -> Itera
         release = parse_version(version)[:2] if package.numbered_like_cuda else (major,)
         usual = f"{wheel_directory(package, major)}/{_directory_of(target, artifact)}"
         directory = (package.directories or [usual])[-1 if target.windows else 0]
-        if (
-            release
-            and package.wheel_for(release)
-            and (file := _name_file(target, artifact, release))
-        ):
+        file = release and package.wheel_for(release) and _name_file(target, artifact, release)
+        if file:
+            file = _name_older_file(target, artifact, version) or file
             yield os.path.join(site, *f"{directory}/{file}".split("/"))
 
 
@@ -231,6 +229,16 @@ def _choose_version(artifacts: list[Artifact], major: int, specifier: str) -> st
 def _directory_of(target: Target, artifact: Artifact) -> str:
     is_a_dll = target.windows and artifact.kind == "library"
     return "bin" if is_a_dll else DIRECTORIES.get(artifact.kind, "lib")
+
+
+def _name_older_file(target: Target, artifact: Artifact, version: str) -> str:
+    """Return a library's soname in a version that still has an earlier one, or ""."""
+    number = min(parse_version(version)[:1], abi_of(artifact.sonames[0]))
+    names = [*artifact.sonames, f"lib{artifact.file}.so.{format_version(number)}"]
+    for name in names if artifact.kind == "library" and not target.windows else ():
+        if (specifier := specifier_for(artifact, name)) and is_met_by(specifier, version):
+            return name
+    return ""
 
 
 def _name_file(target: Target, artifact: Artifact, release: Version) -> str:

@@ -13,6 +13,7 @@ restores it.
 from __future__ import annotations
 
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -75,6 +76,7 @@ class Transaction:
         self.has_saved = False
         self._tell = tell
         self.state = SavedState(directory=str(store.path))
+        self._checkpoint: SavedState | None = None  # it is filled by the next `save`
         self._signal = 0
 
     def lock(self) -> None:
@@ -92,11 +94,13 @@ class Transaction:
             self.lock()
             if not self.has_saved:
                 self.state = self.store.start()
-                self.state.add(find_environment_scope(target))
-            for scope in find_other_scopes(target, plan, self.state.sites):
-                self.state.add(scope)
-            self.state.protect_from_writes(list_files_to_copy(target, plan, self.state.entries))
-            self.state.names += _list_names_in_manifest(plan, target.environ)
+            for state in filter(None, (self.state, self._checkpoint)):
+                if not state.entries:
+                    state.add(find_environment_scope(target))
+                for scope in find_other_scopes(target, plan, state.sites):
+                    state.add(scope)
+                state.protect_from_writes(list_files_to_copy(target, plan, state.entries))
+                state.names += _list_names_in_manifest(plan, target.environ)
             self.has_saved = True
             self.state.write_journal()
         except (OSError, subprocess.CalledProcessError) as error:
@@ -127,6 +131,17 @@ class Transaction:
                 if job:
                     job.kill()
                     process.communicate()  # the output ends when the last of them has
+
+    def set_checkpoint(self) -> None:
+        """Mark the present state as the one that `return_to_checkpoint` restores."""
+        directory = self.store.path / "files" / "checkpoint"
+        shutil.rmtree(directory, ignore_errors=True)
+        self._checkpoint = SavedState(directory=str(directory))
+
+    def return_to_checkpoint(self) -> None:
+        """Undo the changes since the last checkpoint, and keep the earlier ones."""
+        for note in self._checkpoint.restore() if self._checkpoint else ():
+            self._tell(note)
 
     def commit(self) -> None:
         """Keep the changes."""

@@ -39,7 +39,7 @@ REWRITES = (
     (rb"\x1b\[[0-9;?]{0,30}[A-Za-z]", b""),
     (rb"\\(?:u001b|x1b)\[[0-9;?]{0,30}[A-Za-z]", b""),
     (rb"\\(?:r\\n|t|n(?!v[a-df-z]|ccl|pp))", b"\n"),  # but not the \n of bin\nvrtc64_130_0.dll
-    (rb"\\u201[89cd]|\\(?=[\"'])", b""),
+    (rb"\\u(?:201[89cd]|002[27]|0060)|\\(?=[\"'])", b""),
     (rb"\xe2\x80[\x98\x99\x9c\x9d]", b"'"),
     (rb"'(?<=n')t\b", b"t"),
 )
@@ -47,9 +47,12 @@ REWRITES = (
 PRINTABLE = bytes(byte if 32 < byte < 127 or byte == 10 else 32 for byte in range(256))
 LETTERS = bytes(byte if chr(byte) in f"{ascii_letters}\n" else 32 for byte in range(256)).lower()
 # What loggers and launchers put before each line: a time, [rank3]:, (Worker pid=7), pytest's E,
-# Docker's step or service, or the > of a quotation.
+# Docker's step, service or JSON, or the > of a quotation.
+TIMESTAMP = r"(?:[A-Za-z]{1,8} +)?(?:[\d/-]{1,10}[ T])?\d\d:\d\d:\d\d\S* "
+LOG_SOURCE = r"(?:- )?(?:[A-Z]{4,8}:?|std(?:err|out) [FP]|\S+ \S+\[\d+\]:) (?:- )?"
 LINE_PREFIX = re.compile(
-    r"\n(?: *(?:\[[^]\n]{1,60}\]:?|\([^)\n]{1,40}=\d+\)|#?\d[\dTZ:.,/+-]* |E |>|[\w-]{0,40} *\|))+"
+    rf"\n(?: *(?:{TIMESTAMP}(?:{LOG_SOURCE})?|\[[^]\n]{{1,60}}\]:?|\([^)\n]{{1,40}}=\d+\)"
+    r"|#?\d[\dTZ:.,/+-]* |E |>|[\w-]{0,40} *\||\{log:|,stream:.*\}\n\{log:))+"
 )
 CODE_IN_TEXT = re.compile(
     r"cu(?:(?:da|dart init|init|da[gs]etdevice\w{0,5})(?: runtime| driver)?\W{0,3}"
@@ -59,8 +62,13 @@ CODE_IN_TEXT = re.compile(
 WORDS_BEFORE_A_CODE = (r"\w*err\w*", r"\w*fail\w*", r"\w*returned")
 FAILURE = re.compile(
     r"error\b|exception\b|\b(?:fail(?:ed|ure|s)|fatal|cannot|cant|couldnt|unable|missing|no such"
-    r"|not (?:be )?(?:found|find|set|exist|installed|recognized|defined|available))\b"
+    r"|not (?:be )?(?:found|find|set|exist|installed|recognized|defined|available)"
+    r"|no [a-z ]{0,30}found|(?:must be|please) set)\b"
 )
+OTHER_NAMES_OF_THE_RUNTIME = (
+    "cuda headers", "cuda toolkit", r"(?:vector|driver|device|builtin)_types\.h",
+)  # fmt: skip
+HEADERS_OF_CCCL = (r"nv/target", r"cuda/std/\w+", r"thrust/[\w/]+\.h", r"cub/[\w/]+\.cuh")
 EXCEPTION = re.compile(r"(?m)^ *([\w.]*(?:Error|Exception|Interrupt)\b(?::.*)?)$")
 # Launchers raise these to say that another process has failed, which has printed its own error.
 LAUNCHERS_ERRORS = re.compile(r"[\w.]*(?:ChildFailed|CalledProcess|Process(?:Raised|Exited))")
@@ -105,12 +113,14 @@ class ErrorReader:
 
     def finish(self) -> list[Error]:
         """Return each distinct error once. Of very many, the latest are kept."""
-        rest = bytes(self._buffer)
-        self._keep(_search(Block(rest)))
-        # A terminal wraps a long line anywhere, even inside a word.
-        unwrapped = Block(re.sub(rb"(?<=[^\r\n]{40})\r?\n", b"", rest))
-        known = {(error.message, error.is_foreign) for error in self._errors.values()}
-        self._keep(error for error in _search(unwrapped) if _is_of_a_new_kind(error, known))
+        rest = Block(bytes(self._buffer))
+        self._keep(_search(rest))
+        # A terminal wraps a long line anywhere, even inside a word. A prefix may then be added.
+        as_wrapped = re.sub(rb"(?<=[^\r\n]{40})\r?\n", b"", self._buffer)
+        without_prefixes = re.sub(r"(?<=[^\n]{20})\n *", "", rest.lines).encode()
+        for unwrapped in map(Block, (as_wrapped, without_prefixes)):
+            known = {(error.message, error.is_foreign) for error in self._errors.values()}
+            self._keep(error for error in _search(unwrapped) if _is_of_a_new_kind(error, known))
 
         errors = list(self._errors.values())
         return [
@@ -123,6 +133,11 @@ class ErrorReader:
         exceptions = [line for line in EXCEPTION.findall(text) if not LAUNCHERS_ERRORS.match(line)]
         lines = exceptions[-MOST_EXCEPTIONS:] or text.strip().splitlines()[-1:]
         return tuple(line.strip()[:LONGEST_LINE] for line in lines)
+
+    def read_complaints(self) -> frozenset[str]:
+        """Return the lines near the end of the stream that tell of a failure."""
+        lines = Block(bytes(self._buffer[-16 * OVERLAP :])).lower_lines.splitlines()
+        return frozenset(filter(FAILURE.search, lines))
 
     def _find_line_start(self, position: int) -> int:
         """Return where the next line starts, or in a very long line the next word."""
@@ -284,7 +299,8 @@ def _list_name_patterns(components: tuple[Artifact, ...]) -> list[tuple[Artifact
     """Return a pattern for each way in which an error may name a component."""
     patterns = [(RUNTIME_HEADERS, variable.lower()) for variable in HOME_VARIABLES]
     patterns.append((row("cudnn"), r"libcudnn_\w+\.so(?:\.\d+)*"))
-    patterns += [(row("cccl", "headers"), r"nv/target"), (RUNTIME_HEADERS, "cuda headers")]
+    patterns += [(RUNTIME_HEADERS, name) for name in OTHER_NAMES_OF_THE_RUNTIME]
+    patterns += [(row("cccl", "headers"), name) for name in HEADERS_OF_CCCL]
     # The longest name comes first, so that cuda_runtime.h is not taken for a sibling of cuda.h.
     for component in sorted(components, key=lambda component: -len(component.file)):
         name = component.file.lower().replace(".", r"\.")

@@ -175,7 +175,7 @@ MESSAGES = (
         "A library that was loaded is older than the one that the program was built with. Usually, "
         "two CUDA installs are mixed.",
         "needs:* split-family wheel:* mixed-majors",
-        r"undefined symbol:? _{0,2}(?:cu|nv)(?!jitlink)\w{1,80}"
+        r"undefined symbol:? _{0,2}(?:cu|nv)(?!jitlink|ml)\w{1,80}"
         r" | version(?! libnvjitlink) lib(?:cu|nv)\w{1,20}\.so\.\d{1,3}\b", fix=DROP_OLD_COPY),
 
     # CUDA's own errors
@@ -210,7 +210,8 @@ MESSAGES = (
         r" | unsatisfied condition: cuda>=", 35, "cudaErrorInsufficientDriver", fix=UPGRADE_DRIVER),
     Message(
         "The program uses a call that came with a newer driver.",
-        f"{OLD_DRIVER} driver-older-than-compiler", r"call is not supported in the installed cuda",
+        f"{OLD_DRIVER} driver-older-than-compiler",
+        r"call is not supported in the installed cuda | undefined symbol: nvml\w{1,80}",
         36, "CUDA_ERROR_CALL_REQUIRES_NEWER_DRIVER cudaErrorCallRequiresNewerDriver",
         fix=UPGRADE_DRIVER),
     Message(
@@ -357,6 +358,9 @@ MESSAGES = (
         "*=libdevice *=nvvm", r"libdevice not found | can(?:no)?t find libdevice", fix=GET_TOOLKIT),
 
     # Frameworks
+    Message(
+        f"An operation was given tensors on different devices. {PROGRAMS_OWN}", "",
+        r"expected all tensors to be on the same device"),
     Message(
         "The package is a build for the CPU, or lacks its CUDA plugin.", "cpu-build:*",
         r"not compiled with (?:cuda|gpu) | compiled without (?:cuda|gpu)"

@@ -82,6 +82,7 @@ class Observation:
     gaps: frozenset[Gap] = frozenset()
     root: str = ""  # what to put before each path, if the process sees other files than we do
     ending: tuple[str, ...] = ()  # the last exceptions in its error output, or else the last line
+    complaints: frozenset[str] = frozenset()  # the last lines there that tell of any failure
 
 
 def identify_library(path: str) -> Artifact | None:

@@ -95,6 +95,7 @@ class Recorder:
             seen.list_pythons(),
             frozenset(seen.gaps if seen.pythons else {*seen.gaps, Gap.NO_LOADER_LOG}),
             ending=output.read_ending(),
+            complaints=output.read_complaints(),
         )
 
 

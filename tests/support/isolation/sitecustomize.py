@@ -1,6 +1,7 @@
 """Keeps the host's own CUDA out of a child Python, by giving its finder another root."""
 
 import os
+import sys
 
 from cuda_pathfinder import _process
 from cuda_pathfinder._finder import Finder
@@ -38,3 +39,7 @@ def without_own_site(self, fs, python, original=Distributions.__init__):
 Distributions.__init__ = without_own_site
 LOADER = IsolatedLoader()
 _process.the_finder = Finder(isolated_target, LOADER, _process.search_lock, _process.import_lock)
+
+# A watched command's environment is always examined from outside.
+if "doctor" in sys.orig_argv and {"--", "--pid"} & set(sys.orig_argv):
+    import other_environments  # noqa: F401

@@ -66,7 +66,7 @@ def test_torch_and_jax_change_major_together(host):
     report = env.doctor()
     assert not any("No fix is safe" in describe(found) for found in report.findings.values())
     assert '"torch==2.11.0+cu128"' in report.commands[0]
-    assert '"jax[cuda12]>=0.4.30"' in report.commands[0]
+    assert '"jax[cuda12]>=0.4.28"' in report.commands[0]
     env.follow(report.plan)
     assert env.doctor().verdicts == {"torch": "ok", "jax": "ok"}
 
@@ -182,3 +182,18 @@ def test_a_package_that_needs_another_torch_is_not_held(host):
 
 def test_an_old_soname_comes_from_the_major_that_has_it(host):
     assert advice(host, "libcudnn.so.8").endswith('"nvidia-cudnn-cu12==8.*"')
+
+
+def test_no_build_is_planned_whose_cudnn_another_package_forbids(host):
+    env = Environment(host, **OLD_DRIVER)
+    env.add("app", "1.0", requires=["nvidia-cudnn-cu12==8.9.2.26"])
+    env.add("onnxruntime", "1.30.0", {"onnxruntime/capi/state.so": extension()})
+    report = env.doctor()
+    assert "No fix is safe" in describe(report.findings["cpu-build:onnxruntime"])
+    assert "onnxruntime" not in "".join(report.commands)
+
+
+def test_a_plugin_that_is_newer_than_its_package_allows(host):
+    env = with_jax(Environment(host, **OLD_DRIVER), 12)
+    env.add("jax", "0.4.35", requires=['jax-cuda12-plugin<=0.4.35; extra == "cuda12"'])
+    assert "jax-cuda12-plugin<=0.4.35" in describe(env.doctor().findings["requirements:jax"])

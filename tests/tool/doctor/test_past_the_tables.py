@@ -87,5 +87,18 @@ def test_the_minor_of_a_newer_driver_is_not_taken_to_have_wheels(host):
 def test_a_newer_driver_is_unknown_and_not_too_old(host):
     host.torch("14.0")
     report = checks(host, "--gpu", "H100", "--driver", "700")
-    pick(report, "driver", "skipped", "700", "unknown", "nvidia-smi")
+    pick(report, "driver", "warning", "700", "unknown", "nvidia-smi")
     assert not [check for check in report if check.id in ("driver-too-old", "kernels:torch")]
+
+
+@pytest.mark.parametrize("node", ["H100, 700", "sm_130, 610"])
+def test_the_text_says_what_is_unknown_of_a_node(host, node):
+    host.torch("13.0")
+    assert "unknown" in host.cli("doctor", "--gpu", node, status=None).stdout
+
+
+def test_gpus_that_no_one_build_suits_are_not_called_unknown(host):
+    host.write("requirements.txt", "torch==2.5.1\n")
+    flags = "--lock=requirements.txt", "--gpu=B200,V100", "--driver=580"
+    text = " ".join(host.cli("doctor", *flags, status=1).stdout.split())
+    assert "Use an environment for each kind of GPU" in text

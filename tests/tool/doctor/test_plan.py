@@ -204,7 +204,7 @@ def test_torch_with_no_gpu_or_for_another_makers_is_left_alone(host, machine, va
 
 
 @pytest.mark.parametrize(
-    ("driver", "wanted"), [((13, 0), "jax[cuda13]>=0.7.2"), ((12, 8), "jax[cuda12]>=0.4.30")]
+    ("driver", "wanted"), [((13, 0), "jax[cuda13]>=0.7.2"), ((12, 8), "jax[cuda12]>=0.4.28")]
 )
 def test_jax_without_its_plugin_gets_the_one_that_the_driver_runs(host, driver, wanted):
     env = Environment(host, driver, (9, 0))

@@ -281,3 +281,21 @@ def test_a_library_that_is_not_cudas_is_confirmed_by_the_package_that_lacks_it(h
     own_path = "$ORIGIN/../nvidia/cuda_nvrtc/lib"
     package(host, "fast", "libnvrtc.so.12", "libslim.so.1", runpath=own_path)
     assert "import:fast" in explain(host, NO_FILE.format("libslim.so.1"), 1)[0]
+
+
+@pytest.mark.parametrize("number", ["10.1", "14"])
+def test_no_wheel_is_named_for_a_major_outside_the_tables(host, number):
+    error = f"libcudart.so.{number}: cannot open shared object file"
+    assert (
+        "from the wheel" not in host.json("explain", error, status=None)["errors"][0]["usual_fix"]
+    )
+
+
+@pytest.mark.parametrize(
+    "names", [["libcusolver.so.11"], ["libcublas.so.12", "libcurand.so.10", "libcusparse.so.12"]]
+)
+def test_the_wheels_for_a_log_are_of_the_major_that_it_shows(host, names):
+    wheels(host, "13.0.88")
+    log = "\n".join(f"{name}: cannot open shared object file" for name in names)
+    plan = " ".join(host.json("explain", log, status=1)["plan"])
+    assert all(f"nvidia-{name[3:].partition('.')[0]}-cu12" in plan for name in names)

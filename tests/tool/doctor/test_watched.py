@@ -1,6 +1,7 @@
 """`doctor -- COMMAND` and `doctor --pid`: the report is about what the program did."""
 
 import json
+import re
 import shutil
 import subprocess
 import sys
@@ -324,3 +325,98 @@ def test_from_python(machine):
         print(json.dumps([report.ok, report.plan, "exit status 3" in report.text]))
     """)
     assert json.loads(printed) == [False, [], True]
+
+
+@pytest.mark.parametrize(
+    "ending",
+    [
+        "import json; json.loads('{')",
+        "import argparse; p = argparse.ArgumentParser(); p.add_argument('data'); p.parse_args()",
+        "open('gpu_config.yaml')",
+        "raise RuntimeError('Expected all tensors to be on the same device, cuda:0 and cpu')",
+    ],
+)
+def test_the_users_own_mistake_right_after_a_probe_gets_no_plan(machine, ending):
+    assert watch(machine, PROBE("libcublas.so.12") + ending).plan == []
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "import os; os.environ['CUDA_HOME']",
+        "raise RuntimeError('No nvcc in PATH')",
+        "raise RuntimeError('nvcc is required to build this extension')",
+        "import sys; print('app: No CUDA toolkit found', file=sys.stderr); None.kernel",
+    ],
+)
+def test_a_build_without_nvcc_on_cuda_12_is_told_where_to_get_one(machine, code):
+    report = watch(machine, code)
+    (found,) = [check for check in report.checks if check.id.startswith("build:")]
+    assert "cuda-toolkit=12" in found.message
+    assert report.plan == []
+
+
+def test_a_first_compiler_comes_in_one_release_with_its_headers(host):
+    use_own_python(host)
+    host.set(LD_LIBRARY_PATH=gpu(host).parent)
+    plan = " ".join(watch(host, "raise OSError('nvcc was not found')").plan)
+    assert "nvidia-cuda-nvcc==13.0.*" in plan
+    assert set(re.findall(r"==([\d.]+)\*", plan)) == {"13.0."}
+
+
+@pytest.mark.parametrize("header", ["vector_types.h", "thrust/version.h", "cuda/std/limits"])
+def test_other_headers_of_the_toolkit_are_recognised(machine, header):
+    report = watch(machine, f"import sys; sys.exit('fatal error: {header}: No such file')")
+    assert report.problems == [f"build:{header}", "command"]
+
+
+def test_the_meaning_of_an_earlier_error_is_not_given_as_that_of_the_last(machine):
+    code = "import sys; print('unsupported GNU version', file=sys.stderr); assert False, 'build'"
+    message = pick(watch(machine, code).checks, "command", "problem").message
+    assert "Before that, it printed: unsupported GNU version" in message
+
+
+def test_a_command_that_cannot_import_a_damaged_package(machine):
+    binary = package(machine, "fast", "libcuda.so.1")
+    core = write(machine.site / "fast/core.py")
+    record(machine.site, "fast", binary, core)
+    core.unlink()
+    assert (
+        "fast==1.0" in pick(watch(machine, "import fast.core").checks, "wheel:fast", "problem").fix
+    )
+
+
+def test_a_build_for_the_cpu_that_hides_one_for_cuda_is_named(machine):
+    record(machine.site, "fast", package(machine, "fast", "libcuda.so.1"))
+    outside = write(machine.root / "src/fast-0.5.dist-info/METADATA").parents[1]
+    machine.path.insert(0, str(outside))
+    pick(checks(machine, "--no-import"), "hidden:fast", "warning", "fast 0.5", outside)
+
+
+def test_fix_takes_a_temporary_name_for_no_progress(machine):
+    code = PROBE("libnvrtc.so.12") + "import tempfile; raise RuntimeError(tempfile.mktemp())"
+    done = machine.cli("doctor", "--fix", "--yes", *command(machine, code), status=1)
+    assert "fails just as before" in done.stderr
+
+
+def test_fix_takes_a_new_complaint_above_the_same_last_line_for_progress(machine):
+    code = """
+        import ctypes, sys
+        try:
+            ctypes.CDLL("libnvrtc.so.12")
+            print("kernel.cu(3): error: expected a semicolon", file=sys.stderr)
+        except OSError as error:
+            print(error, file=sys.stderr)
+        sys.exit("RuntimeError: the build has failed")
+    """
+    done = machine.cli("doctor", "--fix", "--yes", *command(machine, code), status=1)
+    assert "gets further" in done.stdout
+
+
+def test_fix_keeps_the_round_that_helps_and_undoes_the_one_that_does_not(machine):
+    machine.set(LD_LIBRARY_PATH=f"{machine.environ['LD_LIBRARY_PATH']}:/nowhere")
+    code = OPEN_FROM_C("libnvrtc.so.12") + PROBE("libcudart.so.12") + "raise OSError('bad config')"
+    done = machine.cli("doctor", "--fix", "--yes", *command(machine, code), status=1)
+    assert "has not helped" in done.stderr
+    assert "cuda_nvrtc" in done.stdout.rpartition("keep them")[2]
+    assert not list(machine.site.glob("*pathfinder*.pth"))

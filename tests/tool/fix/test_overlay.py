@@ -112,3 +112,11 @@ def test_a_conda_package_comes_in_the_environments_release(host):
     chosen = after(host, fix("install", "libnvjitlink", source="conda", release=(12,))).chosen
     linker = chosen[row("nvJitLink")]
     assert (linker.package, linker.cuda) == ("libnvjitlink", (12, 4))
+
+
+@pytest.mark.parametrize(
+    ("name", "specifier", "soname"),
+    [("cudnn", "==8.*", "libcudnn.so.8"), ("nvtx", "<12.9", "libnvToolsExt.so.1")],
+)
+def test_an_older_wheel_has_its_older_soname(host, name, specifier, soname):
+    assert after(host, fix("install", f"nvidia-{name}-cu12", specifier)).get(name).name == soname

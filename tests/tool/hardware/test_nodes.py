@@ -97,3 +97,16 @@ def test_explain_holds_a_colleagues_error_against_their_node(host):
     report = host.json("explain", error, *FLEET, status=1)
     assert report["errors"][0]["findings"] == ["kernels:fast"]
     assert host.json("explain", "fast", "--gpu=B200", status=1)["kernels"][0]["status"] == "none"
+
+
+def test_the_images_own_driver_limits_a_node_whose_driver_is_not_given(host):
+    wheels(host, "13.0.88")
+    host.set(LD_LIBRARY_PATH=host.driver("535.104.05", "opt/driver").parent)
+    assert judge(host, "--gpu=H100") == [["driver-too-old"]]
+
+
+def test_diff_compares_the_nodes(host):
+    for name, driver in ("a", "580"), ("b", "595"):
+        report = host.cli("doctor", "--json", f"--gpu=A100, {driver}", "--gpu=T4, 570", status=None)
+        host.write(name, report.stdout)
+    assert "the driver for A100" in host.cli("diff", "a", "b", status=1).stdout

@@ -121,3 +121,27 @@ def test_the_filter_of_words_hides_no_reported_error(monkeypatch):
     filtered = read_errors("\n".join(lines))
     monkeypatch.setattr(errors.Block, "may_match", lambda self, pattern: True)
     assert filtered == read_errors("\n".join(lines))
+
+
+@pytest.mark.parametrize(
+    "prefix",
+    [
+        "E   ",
+        "Dec 01 10:00:00 ",
+        "Dec 01 10:00:00 node1 python[123]: ",
+        "2026-12-01 10:00:00,123 - ERROR - ",
+        "2026-12-01T10:00:00.1Z stderr F ",
+        "ERROR 12-01 10:00:00 [core.py:396] ",
+    ],
+)
+def test_a_wrapped_error_with_a_prefix_on_each_line(prefix):
+    assert subjects(prefix + GLIBCXX.replace("\n", f"\n{prefix}")) == ["GLIBCXX_3.4.30"]
+    lines = "RuntimeError: CUDA error: no kernel image is avai", "lable for execution on the device"
+    errors = read_errors("\n".join(prefix + line for line in lines))
+    assert 209 in [error.message.code for error in errors]
+
+
+def test_an_error_in_dockers_json_with_escaped_quotes():
+    entries = [{"log": f"{line}\n", "stream": "stderr"} for line in GLIBCXX.splitlines()]
+    text = "\n".join(json.dumps(entry, separators=(",", ":")) for entry in entries)
+    assert subjects(text.replace("'", r"\u0027")) == ["GLIBCXX_3.4.30"]

@@ -68,8 +68,10 @@ def check_imports(context: DoctorContext) -> Iterator[Finding]:
 def check_first_imports(context: DoctorContext) -> Iterator[Finding]:
     """Yield a finding for each module of --import that failed, and for what the others loaded."""
     trials = context.runner.first_imports if context.runner else {}
+    tried = {package.program.name: context.find_trial(package.program) for package in context.asked}
     for module, trial in trials.items():
-        if trial.error:
+        is_told = (own := tried.get(module)) and own.error  # by `check_imports`
+        if trial.error and not is_told:
             error = Quote(trial.error, trial.type)
             finding = report("import.module-fails", "problem", module, error=error)
             finding = _upgrade_bindings(context, finding, trial)
@@ -237,13 +239,13 @@ def check_hidden(context: DoctorContext) -> Iterator[Finding]:
     )
     if not (is_virtual or target.distributions.conda_prefix):
         return  # the user site is meant to hide the packages of the system's Python
-    for package in context.asked:
-        first = context.installed.by_name.get(package.name)
-        if first is None or is_inside(first.site):
+    sites = filter(is_inside, target.distributions.sites)
+    listed = [wheel for site in sites for wheel in target.distributions.in_site(site, ("",))]
+    for own in {wheel.name: wheel for wheel in reversed(listed)}.values():
+        first = context.installed.by_name[own.name]
+        if first.site == own.site or is_inside(first.site):
             continue
-        sites = filter(is_inside, target.distributions.sites)
-        listed = [wheel for site in sites for wheel in target.distributions.in_site(site, ("",))]
-        if not (own := next((wheel for wheel in listed if wheel.name == first.name), None)):
+        if not (context.package_of(own.name) or context.programs.read_distribution(own).groups):
             continue
         entries = target.environ.get("PYTHONPATH", "").split(os.pathsep)
         kept = [entry for entry in entries if target.fs.real(entry) != target.fs.real(first.site)]
@@ -253,4 +255,7 @@ def check_hidden(context: DoctorContext) -> Iterator[Finding]:
             fix = Fix("set" if value else "unset", variable="PYTHONPATH", value=value)
         elif not first.site.startswith(target.interpreter.call(find_user_base)):
             continue
-        yield package.report(kind, "warning", path=first.site, own=own.version).with_fixes([fix])
+        package = context.package_of(own.name)
+        name, version = package.name if package else own.name, first.version
+        finding = report(kind, "warning", name, package=name, version=version, own=own.version)
+        yield replace(finding, path=first.site).with_fixes([fix])

@@ -143,20 +143,24 @@ def note_fitting_build(program: Program, hardware: Hardware, target: Target) -> 
         facts: dict[str, Fact] = {"build": build.name, "release": release[:2]}
         return Note("fitting-torch" if is_same else "fitting-torch-release", facts)
     if gpus := list_unknown_gpus(hardware):
-        return _note_unknown_gpus(gpus)
+        return note_unknown_gpus(gpus)
     if not (able := [release for release in RELEASES if fits(release, hardware)]):
         return Note("no-fitting-cuda")
     span = Note("span", {"first": able[0], "last": able[-1]}) if able[1:] else able[0]
     if program.consumer is TORCH:
         facts = {"python": target.interpreter.version[:2], "newest": NEWEST_TORCH}
-        return Note("unknown-torch", {**facts, "releases": span, "date": LAST_CHECKED})
+        alone = (Hardware(hardware.driver, (gpu,)) for gpu in hardware.gpus)
+        is_mixed = hardware.gpus and all(find_fitting_torch(target, one) for one in alone)
+        kind = "no-fitting-torch" if is_mixed else "unknown-torch"
+        return Note(kind, {**facts, "releases": span, "date": LAST_CHECKED})
     if not driver_runs(program.cuda, hardware):
         return Note("needs-build-for-cuda", {"releases": span})
     architectures = [format_sm(gpu.architecture) for gpu in hardware.gpus]
     return Note("needs-build-for-gpus", {"releases": span, "architectures": architectures})
 
 
-def _note_unknown_gpus(gpus: list[Gpu]) -> Note:
+def note_unknown_gpus(gpus: list[Gpu]) -> Note:
+    """Return the note that says that some GPUs are newer than our tables."""
     return Note("unknown-gpu", {"gpus": gpus, "newest": RELEASES[-1], "date": LAST_CHECKED})
 
 
@@ -192,7 +196,7 @@ def judge_nvrtc(context: DoctorContext, nvrtc: Candidate, hardware: Hardware) ->
     status, move = _rate(gpus, hardware), move_environment(context, hardware)
     finding = report("launch.old-nvrtc", status, package=nvrtc.package, copy=nvrtc, gpus=gpus)
     if unknown := list_unknown_gpus(hardware):
-        return replace(finding, notes=(_note_unknown_gpus(unknown),))
+        return replace(finding, notes=(note_unknown_gpus(unknown),))
     return finding.with_fixes(move.fixes, moves_to=move.major)
 
 

@@ -8,10 +8,18 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from cuda_pathfinder import _model
-from cuda_pathfinder._catalog import PARTS, Artifact, find_library_row, find_row, row
+from cuda_pathfinder._catalog import (
+    PARTS,
+    RUNTIME_HEADERS,
+    Artifact,
+    find_library_row,
+    find_row,
+    row,
+)
 from cuda_pathfinder._gpu.fit import fits
 from cuda_pathfinder._model import Candidate, Requirement
 from cuda_pathfinder._tool.env import selection
+from cuda_pathfinder._tool.env.selection import CRT
 from cuda_pathfinder._tool.fix.fixes import Fix
 from cuda_pathfinder._tool.observe.errors import Error
 from cuda_pathfinder._tool.observe.observation import MissingLibrary, identify_library
@@ -30,9 +38,13 @@ from .needs import note_wrong_copies
 
 SAYS_IT_IS_MISSING = re.compile(
     r"no such|not (be )?(found|find|set|exist|installed|recognized)|can(no)?t (find|open)"
-    r"|couldnt find|(unable|failed) to (find|locate)|missing|not open",
+    r"|couldnt find|(unable|failed) to (find|locate)|missing|not (open|available)|keyerror"
+    r"|\bno (nvcc|cuda)|is (none|required)|(must be|please) set",
     re.IGNORECASE,
 )
+
+
+PHRASES = {"cuda headers": "cuda_runtime.h", "cuda toolkit": "CUDA_HOME"}  # and what they ask for
 
 
 def check_named(context: DoctorContext) -> Iterator[Finding]:
@@ -104,7 +116,7 @@ def _judge_miss(
         asker=asker,
     )
     package = context.package_of(owner)
-    release = (package and package.program.cuda) or context.resolved.release[:1]
+    release = (package and package.program.cuda) or _find_major_in_errors(context)
     if miss.directory:
         return replace(finding, kind="needs.named-by-path", path=os.path.join(miss.directory, name))
     if abi_of(name) or name.endswith(".dll"):
@@ -121,6 +133,13 @@ def _judge_miss(
     finding = replace(finding, kind="needs.named-unseen", facts={"asker": asker, "copy": copy})
     fix = _name_driver(context, copy, name) if artifact.is_part_of_driver else link
     return finding.with_fixes([fix])
+
+
+def _find_major_in_errors(context: DoctorContext) -> Version:
+    """Return the CUDA major that the errors agree on, or else that of the environment."""
+    errors = context.evidence.errors if context.evidence else context.request.errors
+    majors = {error.cuda_major for error in errors if error.cuda_major}
+    return tuple(majors) if len(majors) == 1 else context.resolved.release[:1]
 
 
 def _name_driver(context: DoctorContext, copy: Candidate, name: str) -> Fix:
@@ -174,9 +193,10 @@ def judge_tools(context: DoctorContext, errors: Sequence[Error]) -> Iterator[Fin
         name, component = error.subject, error.component
         if not (component and SAYS_IT_IS_MISSING.search(error.text)):
             continue
-        name = component.file if " " in name else name  # as for "CUDA headers"
+        name = PHRASES.get(name.lower(), name)
         if name.isupper():  # a variable, which has to name a toolkit with a compiler
-            if any(other.text == error.text and not other.subject.isupper() for other in errors):
+            others = [other for other in errors if other.text == error.text and other is not error]
+            if not all(other.subject.isupper() for other in others):
                 continue  # the line says what is missing, and only suggests the variable
             component = selection.NVCC
         is_for_a_build = component.kind in ("binary", "headers", "bitcode") or name.startswith("-l")
@@ -223,6 +243,12 @@ def _supply_tool(context: DoctorContext, component: Artifact) -> Fixes:
     elif copy not in members:
         fixes.append(context.advice.install(component, release))
     elif copy and component.kind == "headers":  # a plain C compiler does not read CUDA_HOME
-        entries = filter(None, (copy.path, context.target.environ.get("CPATH")))
-        fixes.append(Fix("set", variable="CPATH", value=os.pathsep.join(entries)))
-    return [*fixes, USE_TOOLKIT] if all(fixes) else []
+        headers = [member.path for member in members if member.artifact in (component, CRT)]
+        entries = dict.fromkeys([*headers, context.target.environ.get("CPATH")])
+        fixes.append(Fix("set", variable="CPATH", value=os.pathsep.join(filter(None, entries))))
+    is_from_a_wheel = copy.in_wheel if copy else not context.advice.uses_conda
+    if component is RUNTIME_HEADERS and is_from_a_wheel and CRT not in context.resolved.chosen:
+        fixes.append(context.advice.install(CRT, release))  # which those headers include
+    has_conda = context.target.distributions.conda_prefix
+    can_be_had = all(fix and (has_conda or fix.source != "conda") for fix in fixes)
+    return [*fixes, USE_TOOLKIT] if can_be_had else []

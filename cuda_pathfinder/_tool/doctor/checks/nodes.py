@@ -13,14 +13,14 @@ from cuda_pathfinder._gpu.fit import can_target_all
 from cuda_pathfinder._model import Candidate
 from cuda_pathfinder._target import Target
 from cuda_pathfinder._target.filesystem import WSL_DRIVER, absolute
-from cuda_pathfinder._tool.gpu_fit import branches_for
+from cuda_pathfinder._tool.gpu_fit import branches_for, list_unknown_gpus
 from cuda_pathfinder._tool.hardware.nodes import Node
 from cuda_pathfinder._versions import abi_of, is_older, parse_version
 
 from ..context import JIT, DoctorContext
 from ..finding import Finding, report
 from .driver import judge_age
-from .kernels import has_unusable_kernels, judge_nvrtc
+from .kernels import has_unusable_kernels, judge_nvrtc, note_unknown_gpus
 from .lock import list_excluded_gpus
 
 # What programs open the driver by. NVIDIA's directory of stubs has only the second name.
@@ -52,13 +52,17 @@ def check_cuda_release(context: DoctorContext) -> Iterator[Finding]:
 def check_nodes(context: DoctorContext) -> Iterator[Finding]:
     """Yield where a node's processor does not run the image, or its driver does not know a GPU."""
     own = context.target.interpreter.arch
+    # A new driver or GPU runs the CUDA that we know. Of a newer CUDA, nothing can be told.
+    is_past_tables = any(package.program.cuda[:1] > RELEASES[-1][:1] for package in context.asked)
+    if gpus := list_unknown_gpus(context.resolver.hardware):
+        yield report("gpu.unknown", "skipped", reason=note_unknown_gpus(gpus))
     for node in context.request.nodes:
         if node.processor not in ("", own):
             yield report("processor.other", "problem", own=own, processor=node.processor)
         if node.branch and not node.hardware.driver:
             yield report(
                 "driver.unknown",
-                "skipped",
+                "warning" if is_past_tables else "skipped",
                 branch=node.branch,
                 newest=RELEASES[-1],
                 date=LAST_CHECKED,

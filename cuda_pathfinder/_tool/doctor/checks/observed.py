@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import signal
 from collections.abc import Iterator
 from dataclasses import replace
@@ -20,6 +21,8 @@ from .missing import judge_misses, judge_tools
 from .system_libraries import judge_system_libraries
 from .wheels import find_damage
 
+FAILED_IMPORT = re.compile(r"\w+Error: (?:No module named|cannot import name \w+ from) ([\w.]+)")
+
 
 def check_command(context: DoctorContext) -> Iterator[Finding]:
     """Yield how the watched command or process did, and what it has met."""
@@ -31,6 +34,8 @@ def check_command(context: DoctorContext) -> Iterator[Finding]:
     yield from judge_loaded(context, evidence.observation)
     status, ending = evidence.observation.status, evidence.observation.ending
     if status:
+        # An exception with no message says less than the one that has led to it.
+        ending = tuple(line for line in ending if ":" in line) or ending
         error = Quote("".join(ending[-1:]), name_exception(ending))
         finding = report("command.fails", "problem", how=_note_status(status))
         finding = finding.with_note("last-error", error=error) if ending else finding
@@ -55,12 +60,20 @@ def judge_failure(
 ) -> Iterator[Finding]:
     """Yield what a program that has failed was lacking. `package` is the one that was tried."""
     findings = list(judge_misses(context, evidence, package))
+    package_at_fault = package or _find_unimportable(context, evidence)
     if evidence.may_be_cudas and not evidence.is_self_explaining:
         findings += judge_tools(context, evidence.observation.errors)
     if evidence.observation.status and not context.is_overlay:
         findings += judge_system_libraries(context, evidence, package)
-        findings += _verify_files(context, evidence, package)
+        findings += _verify_files(context, evidence, package_at_fault)
     return (replace(finding, explains=evidence) for finding in findings)
+
+
+def _find_unimportable(context: DoctorContext, evidence: Evidence) -> InstalledPackage | None:
+    """Return the package that a command's ImportError names, if it is one that uses CUDA."""
+    match = FAILED_IMPORT.match("".join(evidence.observation.ending[-1:]))
+    module = f"{match[1]}." if match else ""
+    return next((p for p in context.packages if module.startswith(f"{p.program.name}.")), None)
 
 
 def _verify_files(

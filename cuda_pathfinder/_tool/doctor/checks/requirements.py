@@ -33,8 +33,9 @@ def check_requirements(context: DoctorContext) -> Iterator[Finding]:
             for demand in installed.demands_of_extras(name):
                 # An extra that nobody has asked for still tells what is too old for its package.
                 is_too_old = is_below(demand.specifier, installed.by_name[name].version)
+                is_its_plugin = name.startswith(f"{demand.needed_by.name}-")
                 if demand.needed_by not in askers and (
-                    is_too_old or installed.is_asked_for(demand)
+                    is_too_old or is_its_plugin or installed.is_asked_for(demand)
                 ):
                     demands.append(demand)
         for demand in demands:

@@ -140,6 +140,7 @@ FINDINGS = {
         "and older, but whether it runs a later release is unknown. Run `nvidia-smi` on that "
         "machine to find out"
     ),
+    "gpu.unknown": "{reason}",
     "driver.supports": "{driver} supports CUDA {supports}",
     "driver-too-old.major": (
         "{driver} supports CUDA {supports}, but the process uses CUDA {major} ({reason})"
@@ -309,6 +310,8 @@ NOTES = {
     "no-safe-fix": "No fix is safe: {reason}",
     "hooks-cannot-run": "`enable` cannot help, since {obstacle}",
     "cause-unknown": "The cause is not known",
+    "cause-unconfirmed": "The cause could not be confirmed",
+    "printed-earlier": "Before that, it printed: {error}",
     "other-environment": "There is another environment in {venv}: name it with --python",
     "compat-would-help": (
         "On a data-centre GPU, NVIDIA's cuda-compat on the image's loader path may also work"
@@ -362,6 +365,11 @@ NOTES = {
         "Which CUDA supports {gpus} is unknown, because our tables date from {date} and end with "
         "CUDA {newest}. `nvidia-smi` shows the newest CUDA that the driver runs, and `nvcc "
         "--list-gpu-code` lists the GPUs that a toolkit supports"
+    ),
+    "no-fitting-torch": (
+        "No build in our tables, which end with torch {newest}, suits the driver and all these "
+        "GPUs at once. Use an environment for each kind of GPU, or compile torch with CUDA "
+        "{releases}"
     ),
     "no-fitting-cuda": "No known release of CUDA suits both the driver and every GPU",
     "needs-build-for-cuda": "It needs a build for CUDA {releases}",

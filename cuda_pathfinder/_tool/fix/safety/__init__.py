@@ -11,6 +11,7 @@ from itertools import product
 
 from cuda_pathfinder._tool.sentences import REFUSALS
 from cuda_pathfinder._tool.wheel_names import major_by_name
+from cuda_pathfinder.integrations.programs.contents import find_consumer
 
 from ..availability import stem_of
 from ..fixes import Fix, Wanted, packages_in
@@ -65,10 +66,15 @@ def narrow(installed: Installed, fix: Fix, others: Sequence[Fix], leaving: Colle
 def _list_implied_pins(installed: Installed, fix: Fix) -> Iterator[tuple[Wanted, Wanted]]:
     """Yield what the packages of a fix are known to require, after the package that does.
 
-    The table tells that for torch. For an extra, an installed build of the same release does.
+    The tables tell that for frameworks. For an extra, an installed build of the same release does.
     """
     for pin in with_its_wheels(fix).packages[len(fix.packages) :]:
         yield fix.packages[0], pin
+    consumer = find_consumer(fix.packages[0].name) if fix.brings else None
+    bounds = consumer.builds.bounds if consumer and consumer.builds else {}
+    for library, specifier in bounds.items():
+        names = [name for name in fix.brings if name.startswith(library.pip)]
+        yield from ((fix.packages[0], Wanted(name, specifier)) for name in names)
     for wanted, name in product(fix.packages, installed.by_name):
         for demand in installed.demands_of_extras(name) if wanted.extras else ():
             build = stem_of(demand.needed_by.name), f"=={demand.needed_by.version}"

@@ -101,12 +101,18 @@ class Installed:
                         yield Demand(outer.needed_by, requirement, is_indirect=True)
 
     def demands_of_extras(self, name: str) -> list[Demand]:
-        """Return what each package's extras ask of an NVIDIA wheel. A met demand is preferred."""
-        if not major_by_name(name):
+        """Return what extras ask of an NVIDIA wheel, or of their own package's plugin for CUDA.
+
+        Of one package's demands, a met one is preferred.
+        """
+        host, is_a_plugin, _ = name.partition("-cuda")  # as in jax-cuda12-plugin
+        if not (is_a_plugin or major_by_name(name)):
             return []
         found: dict[str, Demand] = {}
         for distribution, line in self._list_lines(name):
             if distribution.name == "cuda-toolkit":  # it lists every wheel, and needs none
+                continue
+            if distribution.name != host and not major_by_name(name):
                 continue
             for extra in EXTRA_IN_A_MARKER.findall(line):
                 if DEVELOPERS_EXTRAS.search(extra) or not (parsed := self._parse(line, extra)):

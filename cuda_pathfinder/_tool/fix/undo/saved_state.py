@@ -70,9 +70,9 @@ class SavedState(Scope):
         project_files = [*scope.lock_files, *scope.manifests]
         found = read_entries(scope.trees, is_recursive=True)
         found |= read_entries([*outliers, *scope.neighbours, *project_files])
+        os.makedirs(os.path.join(self.directory, "files"), exist_ok=True)
         # On overlayfs, a link to a file of a lower layer would add it to the top layer for good.
         save = files.copy if files.is_on_overlay(Path(self.directory)) else files.link_or_copy
-        os.makedirs(os.path.join(self.directory, "files"), exist_ok=True)
         for path, entry in found.items():
             if path not in self.entries and stat.S_ISREG(entry.mode):
                 save(path, self._locate_copy(path))
