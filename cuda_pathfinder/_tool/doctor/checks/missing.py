@@ -207,7 +207,12 @@ def judge_tools(context: DoctorContext, errors: Sequence[Error]) -> Iterator[Fin
             continue
         kind = "build.unseen" if copy else "build.missing"
         finding = report(kind, "problem", name, found=copy or "")
-        if component.kind == "bitcode":  # each compiler has a setting of its own for that
+        is_a_wheels_runtime = component is RUNTIME_HEADERS and copy and copy.in_wheel
+        if is_a_wheels_runtime and CRT not in context.resolved.chosen:
+            # Once those are installed, the planner comes back for the variables.
+            finding = finding.with_note("needs-crt", header=CRT.file)
+            yield finding.with_fixes(_supply_tool(context, CRT))
+        elif component.kind == "bitcode":  # each compiler has a setting of its own for that
             install = None if copy else context.advice.install(component, context.resolved.release)
             yield finding.with_note("name-toolkit").with_fixes([install])
         elif fixes := _supply_tool(context, component):
@@ -246,9 +251,6 @@ def _supply_tool(context: DoctorContext, component: Artifact) -> Fixes:
         headers = [member.path for member in members if member.artifact in (component, CRT)]
         entries = dict.fromkeys([*headers, context.target.environ.get("CPATH")])
         fixes.append(Fix("set", variable="CPATH", value=os.pathsep.join(filter(None, entries))))
-    is_from_a_wheel = copy.in_wheel if copy else not context.advice.uses_conda
-    if component is RUNTIME_HEADERS and is_from_a_wheel and CRT not in context.resolved.chosen:
-        fixes.append(context.advice.install(CRT, release))  # which those headers include
     has_conda = context.target.distributions.conda_prefix
     can_be_had = all(fix and (has_conda or fix.source != "conda") for fix in fixes)
     return [*fixes, USE_TOOLKIT] if can_be_had else []

@@ -323,6 +323,7 @@ NOTES = {
         "Give the program a toolkit's directory, such as the CUDA_HOME of `cuda-pathfinder env`. "
         "Most read that variable, and XLA reads XLA_FLAGS=--xla_gpu_cuda_data_dir=DIRECTORY"
     ),
+    "needs-crt": "Those headers include {header}, which is in another wheel and is not installed",
     "not-cudas": "Nothing points to CUDA as the cause",
     "not-named": "The error does not name that library, so the cause may be another",
     "command-must-set": "The command sets {name} itself, so change it there, to '{value}'",
