@@ -105,7 +105,7 @@ def _add_usual_meaning(ending: Finding, evidence: Evidence) -> Finding:
     if not evidence.exact_errors:
         return ending.with_note("cause-unknown")
     error = evidence.exact_errors[0]
-    if error.text not in ending.quoted:  # The meaning must not seem to be that of the last error.
+    if not evidence.is_fatal(error):  # The meaning must not seem to be that of the last error.
         ending = ending.with_note("printed-earlier", error=Quote(error.text))
     if not evidence.is_self_explaining:
         ending = ending.with_note("cause-unconfirmed")

@@ -54,8 +54,8 @@ def list_damaged(target: Target, program: Program) -> Iterator[Fault]:
         record = metadata_of(target).record(distribution, ".so", ".pyd", ".dll") or ()
         sizes = {_locate(distribution, entry.file): entry.size for entry in record}
         for fault in program.skipped:
-            status, size = target.fs.status(fault.file), sizes.get(fault.file)
-            if size and not isinstance(status, OSError) and size != str(status.st_size):
+            size, recorded = target.fs.size(fault.file), sizes.get(fault.file)
+            if recorded and size is not None and recorded != str(size):
                 yield fault
 
 
@@ -87,8 +87,7 @@ def _uses_cuda(target: Target, binary: Binary, mentions_a_gpu: bool) -> bool:
     for name in binary.image.needed:
         if name in TORCH_FOR_CUDA or find_library_row(undo_auditwheel(name), windows=False):
             return True
-    status = target.fs.status(binary.path)
-    is_small = not isinstance(status, OSError) and status.st_size <= SMALL_BINARY
+    is_small = (target.fs.size(binary.path) or 0) <= SMALL_BINARY
     is_scanned = binary.image.opens_libraries and (mentions_a_gpu or is_small)
     if (mentions_a_gpu or is_scanned) and holds_text(target, binary.path, "libcuda"):
         return not target.windows

@@ -13,9 +13,10 @@ from collections.abc import Sequence
 from functools import cached_property
 
 from cuda_pathfinder._catalog import DRIVER, row
+from cuda_pathfinder._tool.library_names import identify_library
 from cuda_pathfinder._tool.observe.errors import EXCEPTION, Error, choose_errors
 from cuda_pathfinder._tool.observe.messages import GPU_GIVEN_UP, NAMED_COMPONENT
-from cuda_pathfinder._tool.observe.observation import MissingLibrary, Observation, identify_library
+from cuda_pathfinder._tool.observe.observation import MissingLibrary, Observation
 
 # Programs look for these to profile, to span several GPUs, to read files faster or to offer another
 # backend, and do their ordinary work without them.
@@ -47,7 +48,7 @@ class Evidence:
         signal = _find_signal(status or 0)
         # A directory's name says nothing of the error, and neither does that of a missing module.
         lines = [line for line in observation.ending if not line.startswith("ModuleNotFoundError")]
-        self._ending = re.sub(r"\S*[/\\]", "", "\n".join(lines))
+        self._ending = re.sub(r"\S*[/\\]|[\"'`]", "", "\n".join(lines))
         self.has_crashed = signal in CRASHES or bool(status and CRASH_WORDS.search(self._ending))
         self._names_the_gpu = self.has_given_up or bool(GPU_WORDS.search(self._ending))
 
@@ -74,7 +75,7 @@ class Evidence:
     @property
     def exact_errors(self) -> list[Error]:
         """Return the errors that count and have one known meaning, the fatal ones first."""
-        errors = sorted(self.errors, key=self._is_fatal, reverse=True)
+        errors = sorted(self.errors, key=self.is_fatal, reverse=True)
         known = [error for error in errors if error.message is not NAMED_COMPONENT]
         return [error for error in known if not error.message.is_vague]
 
@@ -89,7 +90,7 @@ class Evidence:
             return []
         misses = self.observation.not_found
         named = list(filter(self.is_named, misses))
-        blamed = [error.component for error in self.errors if self._is_fatal(error)]
+        blamed = [error.component for error in self.errors if self.is_fatal(error)]
         if named or any(part and part.kind != "library" for part in blamed):
             return named
         return list(filter(self._is_suspect, misses))
@@ -115,7 +116,7 @@ class Evidence:
         fatal = [
             error.message
             for error in self.exact_errors
-            if error.message.gives_up or self._is_fatal(error)
+            if error.message.gives_up or self.is_fatal(error)
         ]
         if fatal:
             return any(kind.gives_up or f"={artifact.name}" in kind.findings for kind in fatal)
@@ -123,7 +124,7 @@ class Evidence:
         is_basic = artifact.package.toolkit or artifact.name.startswith(("cuda", "cudnn"))
         return miss.is_last or (self._names_the_gpu and bool(is_basic))
 
-    def _is_fatal(self, error: Error) -> bool:
+    def is_fatal(self, error: Error) -> bool:
         """Return whether an error is in the exceptions that the program has ended with."""
         words = error.subject if error.message is NAMED_COMPONENT else error.text
         return words.rpartition("/")[2] in self._ending

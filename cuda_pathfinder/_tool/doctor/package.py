@@ -12,7 +12,8 @@ from cuda_pathfinder._catalog.packages import MAJORS
 from cuda_pathfinder._model import Candidate, Origin, replace
 from cuda_pathfinder._resolve import Resolver
 from cuda_pathfinder._search import LOADED, Inventory
-from cuda_pathfinder._tool.observe.observation import LoadedLibrary, Observation, identify_library
+from cuda_pathfinder._tool.library_names import identify_library
+from cuda_pathfinder._tool.observe.observation import LoadedLibrary, Observation
 from cuda_pathfinder._tool.packages.device_code import Kernels, read_kernels
 from cuda_pathfinder._versions import Version, is_different
 from cuda_pathfinder.integrations.programs import Group, Outcome, Program

@@ -161,8 +161,7 @@ def _reinstall_wheel(target: Target, fs: OverlayFileSystem, wheel: Distribution)
 
 
 def _is_damaged(target: Target, path: str, size: str) -> bool:
-    status = target.fs.status(path)
-    if isinstance(status, OSError) or size not in ("", str(status.st_size)):
+    if not target.fs.exists(path) or size not in ("", str(target.fs.size(path))):
         return True
     is_a_library = find_library_row(os.path.basename(path), target.windows) is not None
     return is_a_library and isinstance(target.loader.read_binary(path), Fault)

@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 import re
 import shlex
-import sys
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -16,13 +15,8 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name, canonicalize_version
 
 from cuda_pathfinder._errors import UnknownNameError
-from cuda_pathfinder._tool.fix.installers.manifest import Table
+from cuda_pathfinder._tool.fix.installers.manifest import Table, parse_toml
 from cuda_pathfinder._tool.saved_files import read_text, refusing_bad_input
-
-if sys.version_info >= (3, 11):
-    import tomllib
-else:
-    import tomli as tomllib
 
 TOML_START = re.compile(r"^(\[\[packages?\]\]|lock-version ?=|version ?= ?\d+$)", re.MULTILINE)
 # The lists of files are most of a lock's size, and tell us nothing. Their lines are left empty.
@@ -99,7 +93,7 @@ def read_lock(path: str) -> Lock:
 
 def _read_toml(path: str, text: str) -> Lock:
     text = UV_OPTION.sub(lambda match: repr(match[2][int(match[1]) + 1 :]), text)
-    table = tomllib.loads(FILE_ENTRY.sub("", text))
+    table = parse_toml(FILE_ENTRY.sub("", text).encode())
     entries: Entries = {}
     if str(table.get("lock-version")).startswith("1."):
         entries = _read_pylock(table)

@@ -16,12 +16,12 @@ from cuda_pathfinder._catalog import (
     ARTIFACTS,
     RUNTIME_HEADERS,
     Artifact,
-    find_library_row,
     find_row,
     row,
 )
 from cuda_pathfinder._search.strategies import HOME_VARIABLES
 
+from ..library_names import identify_library
 from .child.calls import LONGEST_LINE
 from .messages import MESSAGES, MISSING_DRIVER, MISSING_LIBRARY, NAMED_COMPONENT, Message
 
@@ -41,7 +41,6 @@ REWRITES = (
     (rb"\\(?:r\\n|t|n(?!v[a-df-z]|ccl|pp))", b"\n"),  # but not the \n of bin\nvrtc64_130_0.dll
     (rb"\\u(?:201[89cd]|002[27]|0060)|\\(?=[\"'])", b""),
     (rb"\xe2\x80[\x98\x99\x9c\x9d]", b"'"),
-    (rb"'(?<=n')t\b", b"t"),
 )
 # Every byte that is not printable ASCII becomes a space, which removes frames around tracebacks.
 PRINTABLE = bytes(byte if 32 < byte < 127 or byte == 10 else 32 for byte in range(256))
@@ -129,7 +128,7 @@ class ErrorReader:
 
     def read_ending(self) -> tuple[str, ...]:
         """Return the lines of the last few exceptions in the stream, or else its last line."""
-        text = Block(bytes(self._buffer[-16 * OVERLAP :])).lines
+        text = Block(bytes(self._buffer[-16 * OVERLAP :])).read_lines()
         exceptions = [line for line in EXCEPTION.findall(text) if not LAUNCHERS_ERRORS.match(line)]
         lines = exceptions[-MOST_EXCEPTIONS:] or text.strip().splitlines()[-1:]
         return tuple(line.strip()[:LONGEST_LINE] for line in lines)
@@ -189,14 +188,20 @@ class Block:
             data = re.sub(pattern, replacement, data)
         self._data = data.replace(b"\r", b"\n")
         # Most lines of a log differ only in their numbers, so few are left to split into words.
-        self._distinct_lines = set(self._data.translate(LETTERS).split(b"\n"))
+        self._distinct_lines = set(
+            self._data.replace(b"n't", b"nt").translate(LETTERS).split(b"\n")
+        )
         self._words = set(b" ".join(self._distinct_lines).split())
         self._vocabulary = b" ".join(self._words)
 
     @cached_property
     def lines(self) -> str:
         """Return the text without quotes and the prefixes of lines."""
-        return LINE_PREFIX.sub("\n", "\n" + self._data.translate(PRINTABLE, b"\"'`").decode())
+        return self.read_lines(without=b"\"'`")
+
+    def read_lines(self, without: bytes = b"") -> str:
+        """Return the text without the prefixes of lines, and without some characters."""
+        return LINE_PREFIX.sub("\n", "\n" + self._data.translate(PRINTABLE, without).decode())
 
     @cached_property
     def text(self) -> str:
@@ -319,9 +324,7 @@ def _list_name_patterns(components: tuple[Artifact, ...]) -> list[tuple[Artifact
 
 def _find_library(name: str) -> Artifact | None:
     """Return the catalogue's row for a library's file name, or for a name like nvrtc or -lcuda."""
-    if "." in name:
-        return find_library_row(name, windows=name.lower().endswith(".dll"))
-    return find_row(name.removeprefix("-l"))
+    return identify_library(name) if "." in name else find_row(name.removeprefix("-l"))
 
 
 def _find_cuda_major(text: str) -> int | None:

@@ -22,7 +22,9 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TypeVar
 
-from .observation import Gap, LoadedLibrary, MissingLibrary, PythonProcess, Why, identify_library
+from cuda_pathfinder._tool.library_names import identify_library
+
+from .observation import Gap, LoadedLibrary, MissingLibrary, PythonProcess, Why
 
 K = TypeVar("K")
 V = TypeVar("V")

@@ -362,8 +362,9 @@ MESSAGES = (
         f"An operation was given tensors on different devices. {PROGRAMS_OWN}", "",
         r"expected all tensors to be on the same device"),
     Message(
-        "The package is a build for the CPU, or lacks its CUDA plugin.", "cpu-build:*",
+        "The package is a build for the CPU, or lacks its CUDA plugin.", "cpu-build:* hidden:*",
         r"not compiled with (?:cuda|gpu) | compiled without (?:cuda|gpu)"
+        r" | built without (?:cuda|gpu)"
         r" | cuda-enabled jaxlib is not installed | cudaexecutionprovider is not in available",
         fix="Install the package's build for CUDA, or its CUDA plugin.", gives_up=True),
     Message(

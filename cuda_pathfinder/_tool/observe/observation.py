@@ -9,14 +9,10 @@
 
 from __future__ import annotations
 
-import os
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import Enum
 from typing import Literal
-
-from cuda_pathfinder._catalog import Artifact, find_library_row
 
 from .errors import Error
 
@@ -83,9 +79,3 @@ class Observation:
     root: str = ""  # what to put before each path, if the process sees other files than we do
     ending: tuple[str, ...] = ()  # the last exceptions in its error output, or else the last line
     complaints: frozenset[str] = frozenset()  # the last lines there that tell of any failure
-
-
-def identify_library(path: str) -> Artifact | None:
-    """Return the catalogue's row for a library, even for a copy that a wheel has renamed."""
-    name = re.sub(r"-[0-9a-f]{8,}(?=\.)", "", os.path.basename(path))
-    return find_library_row(name, windows=name.lower().endswith(".dll"))

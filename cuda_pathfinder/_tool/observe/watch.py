@@ -12,10 +12,11 @@ from dataclasses import replace
 
 from cuda_pathfinder._errors import UnknownNameError
 from cuda_pathfinder._restart import read_initial_variables
+from cuda_pathfinder._tool.library_names import identify_library
 
 from .child.watched import select_variables
 from .loader_log import remember
-from .observation import Gap, MissingLibrary, Observation, PythonProcess, identify_library
+from .observation import Gap, MissingLibrary, Observation, PythonProcess
 from .recorder import Recorder
 from .relay import STDERR, STDOUT, OutputRelay, SignalRelay
 from .running import list_process_tree, read_process

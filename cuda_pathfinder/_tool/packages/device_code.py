@@ -11,14 +11,13 @@ import os
 from collections.abc import Iterable
 from typing import Literal, NamedTuple
 
-from cuda_pathfinder._catalog import Artifact, find_library_row
 from cuda_pathfinder._catalog.releases import OTHER_NAMES, Architecture
 from cuda_pathfinder._model import Binary
 from cuda_pathfinder._target.filesystem import FileSystem
 from cuda_pathfinder._tool.gpu_fit import release_of_ptx, runs_cubin
+from cuda_pathfinder._tool.library_names import identify_library
 from cuda_pathfinder._versions import Version, is_older
 from cuda_pathfinder.integrations.programs import Program
-from cuda_pathfinder.integrations.programs.groups import undo_auditwheel
 
 from . import fatbin
 from .fatbin import Code
@@ -67,19 +66,13 @@ def _has_kernels(container: frozenset[Code]) -> bool:
 
 def _is_its_own(binary: Binary, program: Program) -> bool:
     """Return whether a binary is neither NVIDIA's nor a build for a major that goes unused."""
-    if find_library(os.path.basename(binary.path)):
+    if identify_library(os.path.basename(binary.path)):
         return False
     majors = {
-        row.read_major_from(name) for name in binary.image.needed if (row := find_library(name))
+        row.read_major_from(name) for name in binary.image.needed if (row := identify_library(name))
     }
     majors.discard(None)
     return not (majors and program.cuda) or program.cuda[0] in majors
-
-
-def find_library(filename: str) -> Artifact | None:
-    """Return the library that a file is, on Linux or Windows, even if auditwheel renamed it."""
-    name = undo_auditwheel(filename) or filename
-    return find_library_row(name, windows=name.lower().endswith(".dll"))
 
 
 Fit = Literal["cubin", "ptx", "unknown", "old-driver", "none"]

@@ -24,10 +24,10 @@ from cuda_pathfinder._tool.fix.specifiers import (
     intersect,
 )
 from cuda_pathfinder._tool.fix.torch_builds import PINNED_LIBRARIES, TORCH_BUILDS
+from cuda_pathfinder._tool.library_names import identify_library
 from cuda_pathfinder._tool.wheel_names import major_by_name
 from cuda_pathfinder._versions import format_version
 
-from .device_code import find_library
 from .wheel import Member
 
 Supply = Literal["bundled", "driver", "declared", "extra", "no-wheel", "undeclared"]
@@ -57,7 +57,7 @@ class WheelAudit:
         self._requirements = sorted(requirements, key=lambda pair: bool(pair[1]))  # extras last
         self._bundled = {posixpath.basename(member.path).lower() for member in members}
         # NVIDIA's own libraries name many others, and have code for every GPU.
-        own = [member for member in members if not _identify(member.path)]
+        own = [member for member in members if not identify_library(member.path)]
         self.codes = {code for member in own for code in member.codes}
         uses = _list_uses(members, own, is_for_windows="-win_" in filename)
         self.major = self._choose_major(uses)
@@ -113,19 +113,13 @@ def _list_uses(members: Sequence[Member], own: Sequence[Member], is_for_windows:
     # Each name keeps the first file that has it.
     links = {name: member.path for member in reversed(members) for name in member.linked}
     texts = {name: member.path for member in reversed(own) for name in member.named}
-    artifacts = {name: artifact for name in sorted(links) if (artifact := _identify(name))}
+    artifacts = {name: artifact for name in sorted(links) if (artifact := identify_library(name))}
     uses = [Use(artifact, name, True, links[name]) for name, artifact in artifacts.items()]
     for name, path in sorted(texts.items()):
-        artifact = _identify(name) if name.endswith(".dll") == is_for_windows else None
+        artifact = identify_library(name) if name.endswith(".dll") == is_for_windows else None
         if artifact and artifact.is_public and artifact not in artifacts.values():
             uses.append(Use(artifact, name, False, path))
     return uses
-
-
-def _identify(path: str) -> Artifact | None:
-    """Return the library that a file is, even with the hash that torchvision puts in its name."""
-    filename = re.sub(r"[.-](alt|[0-9a-f]{8,32})(?=\.(so|dll))", "", posixpath.basename(path))
-    return find_library(filename)
 
 
 def _read_platform(filename: str) -> dict[str, str]:

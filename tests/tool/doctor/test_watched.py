@@ -420,3 +420,7 @@ def test_fix_keeps_the_round_that_helps_and_undoes_the_one_that_does_not(machine
     assert "has not helped" in done.stderr
     assert "cuda_nvrtc" in done.stdout.rpartition("keep them")[2]
     assert not list(machine.site.glob("*pathfinder*.pth"))
+
+
+def test_the_last_error_is_quoted_as_it_was_printed(machine):
+    pick(watch(machine, '{}["can\'t"]').checks, "command", "skipped", 'KeyError: "can\'t"')

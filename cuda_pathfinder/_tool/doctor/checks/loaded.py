@@ -12,7 +12,8 @@ from cuda_pathfinder._model import Candidate, Requirement
 from cuda_pathfinder._resolve.rules import find_conflicts
 from cuda_pathfinder._search.identity import check_file
 from cuda_pathfinder._tool.fix.fixes import Fix
-from cuda_pathfinder._tool.observe.observation import LoadedLibrary, Observation, identify_library
+from cuda_pathfinder._tool.library_names import identify_library
+from cuda_pathfinder._tool.observe.observation import LoadedLibrary, Observation
 from cuda_pathfinder._versions import is_older
 from cuda_pathfinder.integrations.programs import Group, Outcome, Program
 

@@ -21,8 +21,9 @@ from cuda_pathfinder._model import Candidate, Requirement
 from cuda_pathfinder._tool.env import selection
 from cuda_pathfinder._tool.env.selection import CRT
 from cuda_pathfinder._tool.fix.fixes import Fix
+from cuda_pathfinder._tool.library_names import identify_library
 from cuda_pathfinder._tool.observe.errors import Error
-from cuda_pathfinder._tool.observe.observation import MissingLibrary, identify_library
+from cuda_pathfinder._tool.observe.observation import MissingLibrary
 from cuda_pathfinder._tool.path_lookup import find_program, is_on_path
 from cuda_pathfinder._versions import Version, abi_of, is_binary_name
 from cuda_pathfinder.integrations.programs import Group, Program

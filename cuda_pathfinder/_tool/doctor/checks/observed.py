@@ -21,7 +21,7 @@ from .missing import judge_misses, judge_tools
 from .system_libraries import judge_system_libraries
 from .wheels import find_damage
 
-FAILED_IMPORT = re.compile(r"\w+Error: (?:No module named|cannot import name \w+ from) ([\w.]+)")
+FAILED_IMPORT = re.compile(r"\w+Error: (?:No module named|cannot import name \S+ from) '([\w.]+)")
 
 
 def check_command(context: DoctorContext) -> Iterator[Finding]:

@@ -10,7 +10,7 @@ from cuda_pathfinder._gpu.fit import fits
 from cuda_pathfinder._model import Requirement
 from cuda_pathfinder._tool.fix.availability import specifier_for
 from cuda_pathfinder._tool.fix.fixes import Fix
-from cuda_pathfinder._tool.packages.device_code import find_library
+from cuda_pathfinder._tool.library_names import identify_library
 from cuda_pathfinder._tool.wheel_names import major_by_name
 from cuda_pathfinder._versions import is_soname
 from cuda_pathfinder.integrations.programs import Group, Program
@@ -52,8 +52,8 @@ def _is_a_library_of_nvidias(program: Program) -> bool:
 def _list_absent(context: DoctorContext, program: Program) -> list[Group]:
     """Return a group for each library that a program may open, and that has no copy anywhere."""
     files = {os.path.basename(binary.path): binary for binary in program.binaries}
-    bundled = set(filter(None, map(find_library, files)))
-    own = [binary for name, binary in files.items() if not find_library(name)]
+    bundled = set(filter(None, map(identify_library, files)))
+    own = [binary for name, binary in files.items() if not identify_library(name)]
     linked = {
         need.artifact for group in program.groups if not group.is_guess for need in group.needs
     }

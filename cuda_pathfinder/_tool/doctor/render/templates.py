@@ -4,6 +4,7 @@ A template may name the finding's facts, and its `package`, `subject`, `library`
 `variable`. It says what is wrong and why first, and leaves another program's output for last.
 """
 
+from cuda_pathfinder._explain.sentences import CONFLICTS
 from cuda_pathfinder._tool.sentences import REFUSALS
 
 FINDINGS = {
@@ -406,11 +407,7 @@ NOTES = {
     "requires-absent": "It requires {name}, which is not installed",
     # Parts of sentences
     **REFUSALS,
-    "conflict.mixed-majors": "{copy} is for CUDA {major}, but {other} is for CUDA {other_major}",
-    "conflict.linker-too-old": "{copy} is older than {other}, and cannot link its output",
-    "conflict.against-setting": (
-        "{copy} is for CUDA {cuda}, but the cuda setting asks for {setting}"
-    ),
+    **{f"conflict.{kind}": template for kind, template in CONFLICTS.items()},
     "driver.here": "The driver {number} ({file})",
     "driver.unversioned": "The driver of unknown version ({file})",
     "driver.elsewhere": "That machine's driver",
