@@ -99,9 +99,9 @@ def test_a_broken_install_is_nvidias_error_and_ours(host, call, theirs, late):
             saved = pickle.dumps(error)
             open("saved", "wb").write(saved)
             for instance in error, pickle.loads(saved):
-                assert isinstance(each, Theirs) and isinstance(each, cp.LoadError)
-                assert each.trace.steps and "is installed but broken" in str(each)
-                print(type(each).__module__, type(each).__name__)
+                assert isinstance(instance, Theirs) and isinstance(instance, cp.LoadError)
+                assert instance.trace.steps and "is installed but broken" in str(instance)
+                print(type(instance).__module__, type(instance).__name__)
     """).splitlines() == [f"cuda.pathfinder {theirs}"] * 2  # fmt: skip
     assert host.code(f"""
         import pickle, cuda.pathfinder as nvidias

@@ -124,6 +124,7 @@ class Host:
         self.environ = {}
         self.modules = {}
         self.stand_in = False
+        self.python_version = sys.version_info[:3]
         self.python = sys.executable
         self.loader = FakeLoader(self)
         self.finder = Finder(self.target, self.loader, threading.RLock(), threading.RLock())
@@ -139,7 +140,7 @@ class Host:
 
     def target(self, probe=None):
         interpreter = Interpreter(
-            "", sys.version_info[:3], [str(self.prefix)], list(self.path), self.system, self.arch,
+            "", self.python_version, [str(self.prefix)], list(self.path), self.system, self.arch,
             self.stand_in, self.modules,
         )  # fmt: skip
         fs = FileSystem(str(self.root), windows=self.system == "win32")

@@ -141,10 +141,10 @@ def _publish_for(major):
 TORCH = {12: "2.5.1", 13: "2.11.0"}
 for cuda_release in RELEASES:
     _publish_for(cuda_release)
-for each, versions in BUILDS.items():
-    _publish_toolkit(each, FOR_PLANS)
+for cuda, versions in BUILDS.items():
+    _publish_toolkit(cuda, FOR_PLANS)
     for version in versions:
-        _publish_torch(f"{version}+cu{each[:4].replace('.', '')}", each, FOR_PLANS)
+        _publish_torch(f"{version}+cu{cuda[:4].replace('.', '')}", cuda, FOR_PLANS)
 JAX_EXTRAS = [f'jax-cuda{major}-plugin[with-cuda]; extra == "cuda{major}"' for major in RELEASES]
 publish("jax", JAX, {"jax/version.py": b""}, JAX_EXTRAS)
 
@@ -180,6 +180,7 @@ class Environment:
     def __init__(self, host, driver=(), gpu=()):
         self.host = host
         self.installed = {}
+        host.python_version = (3, 12, 0)  # every release in the index has a wheel for it
         hardware = Hardware(driver, (Gpu("Test GPU", gpu),) if gpu else ())
         host.finder.probe = Probe(given=hardware)
 
