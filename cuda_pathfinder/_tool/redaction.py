@@ -6,7 +6,9 @@ import re
 
 HIDDEN = "****"
 # A backslash or a double quote ends a URL, so that JSON is still JSON after redaction.
-URL = re.compile(r'(?<=\w://)[^\s"\\<>]+')
+# urllib3's errors give only the path and the query, after "url: ".
+URL = re.compile(r'(?:(?<=\w://)|(?<=url: )(?=/))[^\s"\\<>]+')
+LONGEST_URL = 1 << 13
 # A token often stands in place of the user's name, so both go. The user `git` is no secret. People
 # paste a password with its slashes unescaped, and then only a port tells a host from a user.
 CREDENTIALS = re.compile(r"(?:^|(?<=://))(?!git@)(?:[^/?]*|[\w.%@+-]{2,}:(?!\d*/)[^@]*)@")
@@ -18,6 +20,11 @@ QUERY = re.compile(r"(?<=\?).*[^'`)\],.:;]")
 def redact(text: str) -> str:
     """Return a text with asterisks for the credentials and the query of each URL in it."""
     return URL.sub(_redact_url, text)
+
+
+def shorten(text: str, length: int) -> str:
+    """Return the start of a text. It is redacted first, since a password that is cut has no `@`."""
+    return redact(text[: length + LONGEST_URL])[:length]
 
 
 def _redact_url(match: re.Match[str]) -> str:

@@ -13,6 +13,7 @@ from typing import NamedTuple
 from cuda_pathfinder._errors import PathfinderError, UnknownNameError
 from cuda_pathfinder._tool.doctor.context import Request
 from cuda_pathfinder._tool.doctor.diagnosis import Diagnosis
+from cuda_pathfinder._tool.doctor.evidence import find_signal
 from cuda_pathfinder._tool.doctor.finding import OF_THE_DRIVER
 from cuda_pathfinder._tool.env.toolkit import ROOT_VARIABLES, Toolkit
 from cuda_pathfinder._tool.fix.fixes import Fix, names_in
@@ -22,6 +23,7 @@ from cuda_pathfinder._tool.fix.installers.script import PlanStep, write_command,
 from cuda_pathfinder._tool.fix.installers.tool import Command
 from cuda_pathfinder._tool.fix.safety.installed import Installed
 from cuda_pathfinder._tool.fix.transaction import Interrupted, Transaction, open_transaction
+from cuda_pathfinder._tool.observe.observation import Observation
 
 from . import default_python
 from .doctor import has_failed, make_request, run_examination
@@ -96,6 +98,7 @@ class Fixer:
         self._environ = default_python.read_users_environ()
         self._is_external = Pip(environment.target()).has_external_marker()
         self._done: list[Fix] = []
+        self._dependents: set[str] = set()  # the packages that require one that has changed
 
     def run(self, first: Diagnosis | None) -> int:
         """Run rounds until no command is left, commit if all is well, and return the status.
@@ -140,7 +143,7 @@ class Fixer:
             self._run_round(plan, [command for command in commands if not command.for_the_shell])
             say_paragraph(["Running the command again" if is_watching else "Examining again"])
             self._diagnosis = self._report()
-            if not _fails_as_before(self._progress.diagnosis, self._diagnosis):
+            if _has_helped(self._progress.diagnosis, self._diagnosis):
                 self._progress = Progress(self._diagnosis, dict(self._environ), list(self._done))
                 if is_watching:
                     self._transaction.set_checkpoint()
@@ -149,7 +152,7 @@ class Fixer:
     def _undo_useless_rounds(self) -> None:
         """Undo the rounds after the last one that helped. If none has, raise FixFailed."""
         if not self._progress.done:
-            raise FixFailed("the command fails just as before")
+            raise FixFailed("the fix has not helped the command")
         _tell("the last change has not helped, so it is undone")
         self._transaction.return_to_checkpoint()
         self._diagnosis, self._environ, self._done = self._progress
@@ -168,8 +171,7 @@ class Fixer:
         dry_runs = [c._replace(words=(*c.words, "--dry-run")) for c in commands if c.has_dry_run]
         planned = read_dry_run("\n".join(map(self._run, dry_runs)))
         named = names_in([*self._done, *plan], *ACTIONS)
-        if not self._done:
-            self._record_what_works(planned.union(named))
+        self._record_what_works(planned.union(named))
         if direct := planned.intersection(self._baseline.direct).difference(named):
             raise FixFailed(
                 f"the installer would replace your editable, local or URL install of {min(direct)}"
@@ -240,11 +242,15 @@ class Fixer:
     def _record_what_works(self, changing: Collection[str]) -> None:
         """Try every package that uses CUDA, and every other that requires one that changes."""
         target = self._environment.target()
-        self._baseline, installed = Baseline(target), Installed(target)
+        installed = Installed(target)
         askers = {demand.needed_by.name for name in changing for demand in installed.demands(name)}
         judged = {verdict.name for verdict in self._diagnosis.verdicts}
-        self._dependents = sorted(askers.difference(changing, judged))
-        self._problems_before = self._list_problems()
+        untried = askers.difference(changing, judged, self._dependents)
+        self._dependents |= untried
+        if not self._done:
+            self._baseline, self._problems_before = Baseline(target), self._list_problems()
+        elif untried:
+            self._problems_before = self._list_problems() | self._problems_before
 
     def _check_for_harm(self) -> None:
         """Raise FixFailed if the fix has broken what worked."""
@@ -260,7 +266,7 @@ class Fixer:
         whole = self._request._replace(packages=(), ignore=(), command=None)
         diagnoses = [self._diagnosis if whole == self._request else self._examine(whole)]
         installed = self._environment.target().distributions.by_name
-        if dependents := [name for name in self._dependents if name in installed]:
+        if dependents := sorted(self._dependents.intersection(installed)):
             diagnoses.append(self._examine(whole._replace(packages=dependents)))
         return {
             verdict.name: {found.id for found in verdict.findings if found.status == "problem"}
@@ -320,14 +326,22 @@ def _watch(
     return environment.launcher(), diagnosis
 
 
-def _fails_as_before(before: Diagnosis, after: Diagnosis) -> bool:
-    """Return whether a watched command has failed twice alike, with no new complaint."""
+def _has_helped(before: Diagnosis, after: Diagnosis) -> bool:
+    """Return whether a watched command now works, or fails in another way that is no worse."""
     earlier, later = before.request.observation, after.request.observation
-    if not (earlier and later and has_failed(after, False)) or earlier.status != later.status:
+    if not (earlier and later and has_failed(after, False)):
+        return True
+    loaded_earlier, loaded_later = ({copy.path for copy in run.loaded} for run in (earlier, later))
+    if _rank_ending(later) < _rank_ending(earlier) or loaded_later < loaded_earlier:
         return False
     is_new = _generalise(later.complaints) - _generalise(earlier.complaints)
     has_other_ending = _generalise(earlier.ending[-1:]) != _generalise(later.ending[-1:])
-    return not (is_new or (later.status and has_other_ending))
+    return bool(earlier.status != later.status or is_new or (later.status and has_other_ending))
+
+
+def _rank_ending(run: Observation) -> int:
+    """Return 0 for a command that a signal has ended, 1 for one that has failed, and else 2."""
+    return 0 if find_signal(run.status or 0) else 1 if run.status else 2
 
 
 def _generalise(lines: Iterable[str]) -> set[str]:

@@ -10,7 +10,7 @@ from pathlib import Path
 from cuda_pathfinder._errors import PathfinderError
 from cuda_pathfinder._target.filesystem import absolute
 from cuda_pathfinder._tool.observe.child.working_directory import enter_scratch
-from cuda_pathfinder._tool.observe.scratch import Scratch, anchor_search_paths, undo_changes
+from cuda_pathfinder._tool.scratch import Scratch, anchor_search_paths, undo_changes
 
 from .terminal import divert_output
 
@@ -21,8 +21,9 @@ def import_here(module: str) -> None:
     """Import a module in a scratch directory, with its output kept off the report."""
     home, before = absolute(os.curdir), dict(os.environ)
     changes = anchor_search_paths(before) | _get_scratch().marker
+    changes["PWD"] = str(_get_scratch().work)
     os.environ.update(changes)
-    enter_scratch(str(_get_scratch().work), home)
+    enter_scratch(changes["PWD"], home)
     try:
         with divert_output():
             __import__(module)

@@ -15,7 +15,7 @@ from cuda_pathfinder._target import Interpreter, Target
 from cuda_pathfinder._tool.observe.child import OUR_DIRECTORY, facts
 from cuda_pathfinder._tool.observe.other_python import ask_for_facts, find_interpreter, start_python
 from cuda_pathfinder._tool.observe.sandbox import Sandbox, SandboxLoader
-from cuda_pathfinder._tool.observe.scratch import undo_changes
+from cuda_pathfinder._tool.scratch import undo_changes
 from cuda_pathfinder._tool.sentences import describe_too_old
 
 from .default_python import find_default, read_users_environ

@@ -112,6 +112,23 @@ def _add_usual_meaning(ending: Finding, evidence: Evidence) -> Finding:
     return ending.with_note("usually", meaning=error.message)
 
 
+def _select_met(
+    context: DoctorContext, evidence: Evidence, faults: Sequence[Finding]
+) -> list[Finding]:
+    """Return the faults of the files that a program has opened, and of their whole packages."""
+    files = set(map(context.target.fs.real, evidence.observation.files))
+    packages = {name for file in files for name in context.list_claimants(file)}
+
+    def is_met(fault: Finding) -> bool:
+        if fault.path and context.target.fs.real(fault.path) in files:
+            return True
+        owners = {fault.package, *context.list_claimants(fault.path or "")}
+        is_of_a_whole_package = fault.topic == "torch-build" or fault.kind == "wheel.overwritten"
+        return is_of_a_whole_package and fault.status == "problem" and bool(owners & packages)
+
+    return list(filter(is_met, faults))
+
+
 def _find_causes(
     context: DoctorContext, evidence: Evidence, findings: Sequence[Finding]
 ) -> list[Finding]:
@@ -127,8 +144,7 @@ def _find_causes(
     if any(miss.name.startswith("libcuda.so") for miss in evidence.misses):
         causes += [finding for finding in faults if finding.id == "driver"]
 
-    files = set(map(context.target.fs.real, evidence.observation.files))
-    met = [fault for fault in faults if fault.path and context.target.fs.real(fault.path) in files]
+    met = _select_met(context, evidence, faults)
     confirmed = [finding for error in evidence.errors for finding in Symptom(error).select(faults)]
     if Gap.NO_LOADER_LOG not in evidence.observation.gaps:
         confirmed = [found for found in confirmed if found in met or found.topic not in PREDICTIONS]

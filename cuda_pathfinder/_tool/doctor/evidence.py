@@ -45,7 +45,7 @@ class Evidence:
         self.observation = observation
         status, errors = observation.status, observation.errors
         self.has_given_up = status == 0 and has_gpu and any(e.message.gives_up for e in errors)
-        signal = _find_signal(status or 0)
+        signal = find_signal(status or 0)
         # A directory's name says nothing of the error, and neither does that of a missing module.
         lines = [line for line in observation.ending if not line.startswith("ModuleNotFoundError")]
         self._ending = re.sub(r"\S*[/\\]|[\"'`]", "", "\n".join(lines))
@@ -107,7 +107,7 @@ class Evidence:
         if not artifact or (artifact.is_part_of_driver and artifact is not DRIVER):
             return False
         if artifact in loaded:  # under another name, which is no help to C code that then aborts
-            return miss.is_last and _find_signal(self.observation.status or 0) == ABORT
+            return miss.is_last and find_signal(self.observation.status or 0) == ABORT
         if artifact is DRIVER:  # whatever the error says, nothing runs on a GPU without it
             return miss.is_last or self._names_the_gpu
         if artifact in OPTIONAL_LIBRARIES:
@@ -143,7 +143,7 @@ def _is_plain_exception(name: str) -> bool:
     return is_standard and name not in OPEN_EXCEPTIONS
 
 
-def _find_signal(status: int) -> int:
+def find_signal(status: int) -> int:
     """Return the signal that has ended a process, or 0. A shell reports it as 128 more."""
     return -status if status < 0 else max(status - 128, 0)
 

@@ -22,11 +22,10 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from subprocess import DEVNULL, PIPE, STDOUT
-from typing import Any
 
 from cuda_pathfinder._errors import PathfinderError
 from cuda_pathfinder._target import Target
-from cuda_pathfinder._tool.windows_job import Job
+from cuda_pathfinder._tool.scratch import Scratch
 
 from .fixes import Fix
 from .installers import Installer
@@ -116,21 +115,17 @@ class Transaction:
 
         It stays in our process group, so the terminal's signals and prompts work as usual.
         """
-        job = Job() if sys.platform == "win32" else None
-        start: Callable[..., subprocess.Popen[Any]] = job.start if job else subprocess.Popen
         variables = {**environ, **PLAIN_OUTPUT, MARKER: str(self.store.path)}
-        with start(
-            list(words), env=variables, stdin=DEVNULL, stdout=PIPE, stderr=STDOUT, errors="replace"
-        ) as process:
+        streams = {"stdin": DEVNULL, "stdout": PIPE, "stderr": STDOUT, "errors": "replace"}
+        with Scratch() as scratch, scratch.start(list(words), variables, **streams) as process:
             try:
                 for line in process.stdout or ():
                     show(line.rstrip())
                 return process.wait()
             finally:
-                process.kill()  # on Linux, `undo` then finds its children by the marker
-                if job:
-                    job.kill()
-                    process.communicate()  # the output ends when the last of them has
+                scratch.kill()
+                if sys.platform == "win32":
+                    process.communicate()  # the output ends when the last of its children has
 
     def set_checkpoint(self) -> None:
         """Mark the present state as the one that `return_to_checkpoint` restores."""

@@ -22,6 +22,7 @@ from cuda_pathfinder._catalog import (
 from cuda_pathfinder._search.strategies import HOME_VARIABLES
 
 from ..library_names import identify_library
+from ..redaction import shorten
 from .child.calls import LONGEST_LINE
 from .messages import MESSAGES, MISSING_DRIVER, MISSING_LIBRARY, NAMED_COMPONENT, Message
 
@@ -131,7 +132,7 @@ class ErrorReader:
         text = Block(bytes(self._buffer[-16 * OVERLAP :])).read_lines()
         exceptions = [line for line in EXCEPTION.findall(text) if not LAUNCHERS_ERRORS.match(line)]
         lines = exceptions[-MOST_EXCEPTIONS:] or text.strip().splitlines()[-1:]
-        return tuple(line.strip()[:LONGEST_LINE] for line in lines)
+        return tuple(shorten(line.strip(), LONGEST_LINE) for line in lines)
 
     def read_complaints(self) -> frozenset[str]:
         """Return the lines near the end of the stream that tell of a failure."""

@@ -85,6 +85,7 @@ class SignalRelay:
     def __init__(self, scratch: Path) -> None:
         self._scratch = scratch  # where the witness leaves its core file after a SIGQUIT
         self._pending: list[int] = []
+        self._last = 0
         self._handlers: dict[int, Any] = {}
         self._witness = _start_copier(stdin=subprocess.PIPE, cwd=self._scratch)
         numbers = [getattr(signal, name) for name in FORWARDED if hasattr(signal, name)]
@@ -107,13 +108,17 @@ class SignalRelay:
         self._pending.clear()
 
     def close(self) -> None:
-        """Let signals act on this process again."""
+        """Let signals act on this process again, and tell our caller's handler of the last one."""
         for number, handler in self._handlers.items():
             signal.signal(number, handler)
         with self._witness:
             self._witness.kill()
+        handler = self._handlers.get(self._last)
+        if callable(handler) and handler is not signal.default_int_handler:
+            handler(self._last, None)
 
     def _note(self, number: int, frame: FrameType | None) -> None:
+        self._last = number
         self._pending.append(number)
 
 

@@ -13,10 +13,10 @@ from pathlib import Path
 from cuda_pathfinder._errors import UnknownNameError
 from cuda_pathfinder._restart import read_entries, read_initial_variables
 from cuda_pathfinder._tool.library_names import identify_library
+from cuda_pathfinder._tool.scratch.janitor import list_processes
 from cuda_pathfinder._versions import is_binary_name
 
 from .child.watched import select_variables
-from .janitor import list_processes
 from .loader_log import Sightings
 from .observation import Gap, LoadedLibrary, Observation, PythonProcess, Why
 

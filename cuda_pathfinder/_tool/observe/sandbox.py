@@ -25,12 +25,13 @@ from cuda_pathfinder._load import Loader
 from cuda_pathfinder._model import LoaderPaths
 from cuda_pathfinder._target import Target
 from cuda_pathfinder._target.filesystem import absolute
+from cuda_pathfinder._tool.scratch import Scratch, anchor_search_paths
 
+from ..redaction import shorten
 from .child import ALIAS, BOOTSTRAP, OUR_DIRECTORY, facts
 from .child.calls import GREETING
 from .child.working_directory import enter_scratch
 from .recorder import Recorder
-from .scratch import Scratch, anchor_search_paths
 
 # Any Python can read this. It takes the current directory off sys.path before it imports anything.
 START = f"""\
@@ -165,7 +166,7 @@ class Sandbox:
 
     def _start_process(self) -> Any:
         self.changes = anchor_search_paths(self._environ) | self.scratch.marker
-        self.changes["PYTHONDONTWRITEBYTECODE"] = "1"
+        self.changes |= {"PYTHONDONTWRITEBYTECODE": "1", "PWD": str(self.scratch.work)}
         if self._recorder:
             self.changes |= self._recorder.make_variables({**self._environ, **self.changes})
         # A shell that is given this in place of a Python finds no command in it.
@@ -188,7 +189,7 @@ class Sandbox:
                 if (text := line.decode(errors="replace").strip()) == GREETING:
                     self.noise = noise
                     break
-                noise = noise or text[:LONGEST_QUOTE]
+                noise = noise or shorten(text, LONGEST_QUOTE)
             for answer in stream:
                 answers.put(answer)
         answers.put(b"")
@@ -201,7 +202,7 @@ class Sandbox:
         with suppress(ValueError):  # the status is no signal
             text = f"it crashed with {signal.Signals(-status).name}"
         if line := self.scratch.read_end("log").strip().rpartition("\n")[2].strip():
-            text += f" ({line[:LONGEST_QUOTE]})"
+            text += f" ({shorten(line, LONGEST_QUOTE)})"
         return ChildError("Crashed" if status < 0 else "Died", text)
 
 

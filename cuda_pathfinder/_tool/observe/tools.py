@@ -10,9 +10,8 @@ from functools import partial
 
 from cuda_pathfinder._target import Target
 from cuda_pathfinder._tool.path_lookup import find_program
+from cuda_pathfinder._tool.scratch import Scratch, anchor_search_paths
 from cuda_pathfinder._versions import Version, parse_version
-
-from .scratch import Scratch, anchor_search_paths
 
 DEMANGLERS = ("c++filt", "llvm-cxxfilt")
 LONG_STRING = re.compile(

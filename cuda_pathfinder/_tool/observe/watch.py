@@ -13,6 +13,7 @@ from dataclasses import replace
 from cuda_pathfinder._errors import UnknownNameError
 from cuda_pathfinder._restart import read_initial_variables
 from cuda_pathfinder._tool.library_names import identify_library
+from cuda_pathfinder._tool.scratch import Scratch
 
 from .child.watched import select_variables
 from .loader_log import remember
@@ -20,7 +21,6 @@ from .observation import Gap, MissingLibrary, Observation, PythonProcess
 from .recorder import Recorder
 from .relay import STDERR, STDOUT, OutputRelay, SignalRelay
 from .running import list_process_tree, read_process
-from .scratch import Scratch
 
 POLL_SECONDS = 0.1
 SAMPLING_SHARE = 0.01  # of one processor's time

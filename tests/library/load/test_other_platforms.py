@@ -182,7 +182,7 @@ def test_windows_serves_a_program_that_imports_a_wheels_dll(host):
 
 WATCHES = r"""
 import os, subprocess, sys, time
-from cuda_pathfinder._tool.observe.scratch import Scratch
+from cuda_pathfinder._tool.scratch import Scratch
 from cuda_pathfinder._tool.observe.watch import watch_command
 
 program = "import sys; sys.exit('Could not locate cublas64_12.dll')"

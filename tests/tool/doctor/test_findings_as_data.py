@@ -150,6 +150,12 @@ def test_a_public_report_names_a_package_only_if_it_came_from_an_index(host, sou
         assert "moonshot" not in report.lower()
 
 
+@pytest.mark.parametrize(("version", "is_named"), [("1.0+cu126", True), ("1.0+acme", False)])
+def test_a_local_version_marks_a_package_as_private(host, version, is_named):
+    host.distribution("moonshot", version)
+    assert (PublicWording(host.target()).hide("moonshot") == "moonshot") == is_named
+
+
 def test_a_private_package_is_hidden_even_if_its_names_are_common_words(host):
     host.distribution("gpu_apps", "1.0")
     host.write(host.site / "gpu_apps-1.0.dist-info/direct_url.json", '{"url": "file:///src"}')

@@ -280,7 +280,7 @@ def test_fix_gives_the_command_its_variables_and_names_them(machine):
 def test_fix_is_undone_if_the_command_fails_as_before(machine):
     code = PROBE("libnvrtc.so.12") + "raise RuntimeError('no licence')"
     done = machine.cli("doctor", "--fix", "--yes", *command(machine, code), status=1)
-    assert "fails just as before" in done.stderr
+    assert "has not helped the command" in done.stderr
     assert not list(machine.site.glob("*pathfinder*.pth"))
 
 
@@ -399,7 +399,7 @@ def test_a_build_for_the_cpu_that_hides_one_for_cuda_is_named(machine):
 def test_fix_takes_a_temporary_name_for_no_progress(machine):
     code = PROBE("libnvrtc.so.12") + "import tempfile; raise RuntimeError(tempfile.mktemp())"
     done = machine.cli("doctor", "--fix", "--yes", *command(machine, code), status=1)
-    assert "fails just as before" in done.stderr
+    assert "has not helped the command" in done.stderr
 
 
 def test_fix_takes_a_new_complaint_above_the_same_last_line_for_progress(machine):
@@ -427,3 +427,53 @@ def test_fix_keeps_the_round_that_helps_and_undoes_the_one_that_does_not(machine
 
 def test_the_last_error_is_quoted_as_it_was_printed(machine):
     pick(watch(machine, '{}["can\'t"]').checks, "command", "skipped", 'KeyError: "can\'t"')
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        ("sys.exit(f'OSError: {error}')", "os.abort()"),
+        ("print(error, 'Falling back to cpu', file=sys.stderr)", "sys.exit('bad config')"),
+    ],
+)
+def test_fix_is_undone_if_the_command_does_worse(machine, before, after):
+    nvml(machine, ("NVIDIA H100", 90))
+    code = f"""
+        import ctypes, os, sys
+        try:
+            ctypes.CDLL("libnvrtc.so.12")
+        except OSError as error:
+            {before}
+        else:
+            {after}
+    """
+    done = machine.cli("doctor", "--fix", "--yes", *command(machine, code), status=1)
+    assert "has not helped the command" in done.stderr
+    assert not list(machine.site.glob("*pathfinder*.pth"))
+
+
+def test_fix_is_undone_by_a_signal_while_the_command_runs_again(machine):
+    code = LOAD("libnvrtc.so.12") + "import os, time; os.kill(os.getppid(), 15); time.sleep(60)"
+    done = machine.cli("doctor", "--fix", "--yes", *command(machine, code), status=128 + 15)
+    assert "as it was" in done.stderr
+    assert not list(machine.site.glob("*pathfinder*.pth"))
+
+
+def test_a_library_that_the_program_has_looked_for_by_itself(machine):
+    report = watch(machine, "assert False, 'libcuda.so cannot found!'")
+    assert "ln -s libcuda.so.1" in str(report.plan)
+
+
+def test_torchs_warning_about_cuda_home_is_no_failure_to_find_it(machine):
+    warning = "No CUDA runtime is found, using CUDA_HOME='/opt/cuda'"
+    code = f"import sys; print({warning!r}, file=sys.stderr); raise RuntimeError('bad kernel')"
+    assert "build:CUDA_HOME" not in watch(machine, code).problems
+
+
+def test_a_package_that_another_has_overwritten_is_blamed_once_it_is_loaded(machine):
+    binary = package(machine, "fast", "libcuda.so.1")
+    record(machine.site, "fast", binary, write(machine.site / "fast/libgpu.so", files.elf("gpu")))
+    machine.distribution("fast_cpu", "1.0")
+    record(machine.site, "fast_cpu", write(machine.site / "fast/libgpu.so", files.elf("for_cpu")))
+    report = watch(machine, LOAD(str(binary)) + "import os; os.make_resources")
+    assert any(check.kind == "wheel.overwritten" for check in report.checks)

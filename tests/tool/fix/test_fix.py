@@ -7,7 +7,6 @@ import shlex
 import signal
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 from support import real
@@ -16,6 +15,7 @@ from support.mirror import START, Terminal, build_wheel, read_files
 from uv import find_uv_bin
 
 from cuda_pathfinder._tool.fix.harm import list_newly_broken
+from cuda_pathfinder._tool.scratch import janitor
 
 pytestmark = pytest.mark.real
 # The stand-ins cannot be loaded, and for another machine nothing is.
@@ -130,6 +130,21 @@ def test_it_goes_back_for_a_package_that_only_requires_what_has_changed(terminal
     assert read_files(terminal.prefix) == before
 
 
+def test_it_goes_back_for_harm_that_a_later_round_does(terminal, mirror):
+    has = "import importlib.metadata as m\nhas = lambda name: any(m.distributions(name=name))\n"
+    paths = {"shy/__init__.py": f"{has}assert not has('nvidia-cublas')".encode()}
+    build_wheel(mirror.root / "simple", "shy", "1.0", paths, ["nvidia-cublas"])
+    install(terminal, "--no-deps", "shy")
+    needs = "('nvidia-cuda-runtime', 'cudart'), ('nvidia-cublas', 'cublas')"
+    lack = "exit(f'OSError: lib{name}.so.13: cannot open shared object file')"
+    code = f"{has}for wheel, name in {needs}: has(wheel) or {lack}"
+    before = read_files(terminal.prefix)
+    output = terminal.carry_out("fix", "--", terminal.python, "-B", "-c", code, status=1)
+    assert output.count("Running the command again") == 2
+    assert "shy worked before the fix, and not after it" in output
+    assert read_files(terminal.prefix) == before
+
+
 def test_it_goes_back_for_a_package_that_the_installer_has_removed(terminal, mirror):
     add_fussy(terminal, mirror)
     remove = f"{find_uv_bin()} pip uninstall --python '{terminal.python}' fussy"
@@ -145,7 +160,7 @@ def heed_signals():
 
 
 @pytest.mark.parametrize("name", ["INT", "TERM", "HUP"])
-def test_a_signal_stops_the_installer_and_undoes_the_fix(terminal, name):
+def test_a_signal_stops_the_installer_and_undoes_the_fix(terminal, name, is_running):
     before = read_files(terminal.prefix)
     # The installer's child lingers, and holds the pipe open until it is killed.
     wrap_uv(terminal, f'{find_uv_bin()} "$@"; sleep 600 & echo $! >pid; kill -{name} $PPID; wait')
@@ -153,27 +168,34 @@ def test_a_signal_stops_the_installer_and_undoes_the_fix(terminal, name):
     output = terminal.doctor("--fix", "--yes", *ELSEWHERE, status=status, preexec_fn=heed_signals)
     assert output.endswith(f"{AS_IT_WAS}\n")
     assert read_files(terminal.prefix) == before
-    assert not is_running(terminal.cwd / "pid")
+    assert not is_running(read_pid(terminal))
 
 
-def is_running(pid_file):
-    command_line = Path("/proc", pid_file.read_text().strip(), "cmdline")
-    return command_line.exists() and bool(command_line.read_bytes())
+def read_pid(terminal):
+    return int((terminal.cwd / "pid").read_text())
 
 
-def test_after_kill_9_doctor_says_so_and_the_next_fix_restores_first(terminal):
+def test_the_installer_ends_with_a_fix_that_is_killed(terminal, wait_until, is_running):
+    wrap_uv(terminal, "echo $$ >pid; kill -KILL $PPID; exec sleep 600")
+    terminal.carry_out("fix", *ELSEWHERE, status=-signal.SIGKILL)
+    wait_until(lambda: not is_running(read_pid(terminal)))
+
+
+def test_after_kill_9_doctor_says_so_and_the_next_fix_restores_first(terminal, is_running):
     before = read_files(terminal.prefix)
-    wrap_uv(terminal, f'{find_uv_bin()} "$@"; echo $$ >pid; kill -KILL $PPID; exec sleep 600')
+    # Without this variable the installer lives on, as it does if the janitor is killed too.
+    linger = f"exec env -u {janitor.MARKER} sh -c 'kill -KILL $PPID; exec sleep 600'"
+    wrap_uv(terminal, f'{find_uv_bin()} "$@"; echo $$ >pid; {linger}')
     terminal.carry_out("fix", *ELSEWHERE, status=-signal.SIGKILL)
     assert "[unfinished-fix]" in terminal.doctor(*ELSEWHERE, status=1)
     assert "Add --yes" in terminal.doctor("--fix", *ELSEWHERE, status=1)
     assert terminal.list_versions()[LINKER] == "13.5.79"
-    assert is_running(terminal.cwd / "pid")
+    assert is_running(read_pid(terminal))
 
     wrap_uv(terminal, "exit 1")
     assert terminal.carry_out("fix", *ELSEWHERE, status=1).count(AS_IT_WAS) == 2
     assert read_files(terminal.prefix) == before
-    assert not is_running(terminal.cwd / "pid")
+    assert not is_running(read_pid(terminal))
 
 
 def test_any_python_can_undo_a_fix_that_has_destroyed_the_environments_own(terminal):

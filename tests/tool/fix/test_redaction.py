@@ -4,13 +4,14 @@ import json
 
 import pytest
 
-from cuda_pathfinder._tool.redaction import redact
+from cuda_pathfinder._tool.redaction import redact, shorten
 
 
 @pytest.mark.parametrize(
     ("text", "expected"),
     [
         ("https://me:p@ss@a.test/simple", "https://****@a.test/simple"),
+        ("Max retries exceeded with url: /x?key=1", "Max retries exceeded with url: /x?****"),
         ("https://me:a/b?c@a.test/simple", "https://****@a.test/simple"),
         ("git+https://token@a.test/x.git@main", "git+https://****@a.test/x.git@main"),
         ("(`http://a.test/x.whl?key=1&sig=a/b`).", "(`http://a.test/x.whl?****`)."),
@@ -35,3 +36,8 @@ def test_a_secret_is_hidden_in_text_and_in_json(text, expected):
 )
 def test_text_with_no_secret_stays(text):
     assert redact(text) == text
+
+
+def test_a_password_is_hidden_wherever_a_text_is_cut():
+    text = "cannot fetch https://me:ZZZZZZ@a.test/x"
+    assert not any("Z" in redact(shorten(text, length)) for length in range(len(text)))

@@ -400,6 +400,13 @@ def test_a_container_that_was_started_without_gpus(host, mark, advice):
     assert "limits" in without_a_driver(host)
 
 
+def test_a_container_without_gpus_whose_image_has_an_empty_driver(host):
+    kernel_module(host, devices=())
+    host.write(".dockerenv")
+    host.write("usr/lib/libcuda.so.1")
+    finding(host, "wrong-driver", "problem", "started without GPUs")
+
+
 def test_a_container_that_was_given_no_libraries(host):
     kernel_module(host)
     host.write(".dockerenv")

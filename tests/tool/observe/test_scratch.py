@@ -65,12 +65,14 @@ def test_nothing_outlives_the_command(machine, command, ending, wait_until, is_r
 @pytest.mark.parametrize("command", ["doctor", "doctor --import app", "show --import app"])
 def test_an_import_reads_the_users_directory_and_changes_nothing_in_it(machine, command):
     source = """
-        import ctypes, subprocess, sys
+        import ctypes, os, subprocess, sys
         import from_the_python_path
         sys.path.insert(0, "plugins")
         import plugin
         assert open("settings.ini").read() == "mine"
         ctypes.CDLL("libmine.so")
+        ctypes.CDLL("./libmine.so")
+        open(os.environ["PWD"] + "/settings.ini", "w").close()
         subprocess.run(["helper"], check=True)
         for name in "settings.ini", "logs/train.log", "new.log":
             open(name, "w").close()
@@ -88,8 +90,16 @@ def test_an_import_reads_the_users_directory_and_changes_nothing_in_it(machine, 
         write(project / name, text)
     write(project / "libmine.so", files.elf("libmine.so"))
     machine.path.append("src")
-    machine.set(PATH="bin", LD_LIBRARY_PATH="/gone:", PYTHONDONTWRITEBYTECODE=1)
+    machine.set(PATH="bin", LD_LIBRARY_PATH="/gone:", PYTHONDONTWRITEBYTECODE=1, PWD=project)
     machine.cli(*command.split(), cwd=project, status=None)
     assert (machine.root / "proof").exists()
     assert {name: (project / name).read_text() for name in contents} == contents
     assert not (project / "new.log").exists()
+
+
+def test_an_import_that_would_empty_a_file_by_its_absolute_path_is_stopped(machine):
+    log = write(machine.root / "project/train.log", "mine")
+    write(log.with_suffix(".py"), "open(__file__[:-3] + '.log', 'w')")
+    report = machine.cli("doctor", "--import", "train", cwd=log.parent).stdout
+    assert f"would overwrite {log}" in " ".join(report.split())
+    assert log.read_text() == "mine"

@@ -66,7 +66,10 @@ def check_driver_files(context: DoctorContext) -> Iterator[Finding]:
         if rejection.code == "not-wsl":
             finding = finding.with_note("remove-linux-driver")
         fix = _switch_driver(context, copy, chosen) if is_first else context.stop_using(copy)
-        yield finding.with_fixes([fix])
+        evidence = DriverEvidence(context.target)
+        # With no other copy the machine has no driver, as in a container that was given no GPU.
+        cause = None if fix or chosen else find_cause(evidence)
+        yield add_cause(finding, cause, evidence) if cause else finding.with_fixes([fix])
 
 
 def judge_age(context: DoctorContext, copy: Candidate | None, supports: Version) -> Finding:

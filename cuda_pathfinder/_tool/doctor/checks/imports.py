@@ -15,10 +15,12 @@ from cuda_pathfinder._target.distributions import normalise
 from cuda_pathfinder._tool.fix.fixes import Fix
 from cuda_pathfinder._tool.observe.child.calls import FROM_THE_LOADER, LONGEST_LINE
 from cuda_pathfinder._tool.observe.child.facts import find_user_base
+from cuda_pathfinder._tool.observe.child.working_directory import OverwriteRefused
 from cuda_pathfinder._tool.observe.computations import COMPUTATIONS
 from cuda_pathfinder._tool.observe.errors import read_errors
 from cuda_pathfinder._tool.observe.importer import Trial
 from cuda_pathfinder._tool.observe.messages import OLD_BINDINGS
+from cuda_pathfinder._tool.redaction import shorten
 from cuda_pathfinder._versions import format_version, parse_version
 
 from ..context import DoctorContext
@@ -85,6 +87,9 @@ def _explain(
     context: DoctorContext, failure: Finding, trial: Trial, package: InstalledPackage | None
 ) -> Iterator[Finding]:
     """Yield a failure with its evidence, and what the trial was seen to lack."""
+    if trial.type == OverwriteRefused.__name__:
+        yield replace(failure, status="warning", kind="import.stopped")
+        return
     evidence = _read_evidence(failure, trial)
     yield replace(failure, evidence=evidence)
     if failure.status == "problem":
@@ -206,7 +211,7 @@ def _check_output(package: InstalledPackage, trial: Trial) -> Iterator[Finding]:
 
 
 def _list_lines(output: str) -> list[str]:
-    return [line.strip()[:LONGEST_LINE] for line in output.splitlines() if line.strip()]
+    return [shorten(line.strip(), LONGEST_LINE) for line in output.splitlines() if line.strip()]
 
 
 def check_computations(context: DoctorContext) -> Iterator[Finding]:

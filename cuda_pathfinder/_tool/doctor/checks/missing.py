@@ -40,7 +40,7 @@ from .needs import note_wrong_copies
 SAYS_IT_IS_MISSING = re.compile(
     r"no such|not (be )?(found|find|set|exist|installed|recognized)|can(no)?t (find|open)"
     r"|couldnt find|(unable|failed) to (find|locate)|missing|not (open|available)|keyerror"
-    r"|\bno (nvcc|cuda)|is (none|required)|(must be|please) set",
+    r"|\bno (nvcc|cuda(?! runtime is found, using))|is (none|required)|(must be|please) set",
     re.IGNORECASE,
 )
 
@@ -67,12 +67,22 @@ def judge_misses(
 ) -> Iterator[Finding]:
     """Yield a finding for each library whose absence counts. A program may try several names."""
     alternatives: dict[Artifact | None, list[MissingLibrary]] = {}
-    for miss in evidence.misses:
+    for miss in evidence.misses or _list_own_searches(evidence):
         alternatives.setdefault(identify_library(miss.name), []).append(miss)
     for misses in alternatives.values():
         best = max(misses, key=lambda miss: _rank(context, miss))
         if (finding := _judge_miss(context, best, package)) and finding.is_fault:
             yield finding if evidence.is_named(best) else finding.with_note("not-named")
+
+
+def _list_own_searches(evidence: Evidence) -> list[MissingLibrary]:
+    """Return the libraries that a program has ended for, without asking the loader for them."""
+
+    return [
+        MissingLibrary(error.subject)
+        for error in filter(evidence.is_fatal, evidence.errors)
+        if is_binary_name(error.subject) and SAYS_IT_IS_MISSING.search(error.text)
+    ]
 
 
 def _rank(context: DoctorContext, miss: MissingLibrary) -> tuple[bool, ...]:
@@ -249,9 +259,11 @@ def _supply_tool(context: DoctorContext, component: Artifact) -> Fixes:
     elif copy not in members:
         fixes.append(context.advice.install(component, release))
     elif copy and component.kind == "headers":  # a plain C compiler does not read CUDA_HOME
-        headers = [member.path for member in members if member.artifact in (component, CRT)]
+        headers = [member.path for member in members if member.artifact.kind == "headers"]
         entries = dict.fromkeys([*headers, context.target.environ.get("CPATH")])
         fixes.append(Fix("set", variable="CPATH", value=os.pathsep.join(filter(None, entries))))
+        if selection.NVCC in context.resolved.chosen and not selection.can_compile(members):
+            return fixes  # `env` would set a CUDA_HOME without the nvcc that the build has now
     has_conda = context.target.distributions.conda_prefix
     can_be_had = all(fix and (has_conda or fix.source != "conda") for fix in fixes)
     return [*fixes, USE_TOOLKIT] if can_be_had else []

@@ -183,6 +183,9 @@ def _is_from_an_index(target: Target, distribution: Distribution) -> bool:
         return False
     if metadata.is_from_conda(distribution):  # whose direct_url.json names the build directory
         return True
+    # PyPI refuses a local version, such as 1.0+acme. Those of PyTorch's indexes name the build.
+    if not re.fullmatch(r"(cpu|cu\d+)?", distribution.version.partition("+")[2]):
+        return False
     is_a_wheel = distribution.dist_info.endswith(".dist-info")
     return is_a_wheel and not metadata.read(distribution, "direct_url.json")
 

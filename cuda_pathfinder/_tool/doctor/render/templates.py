@@ -273,6 +273,10 @@ FINDINGS = {
     # Trials of the packages
     "import.works": "{package} imports",
     "import.fails": "{package} cannot be imported: {error}",
+    "import.stopped": (
+        "The import of {subject} was stopped, because {error}. To let it run, use "
+        "`doctor -- COMMAND`"
+    ),
     "import.module-fails": "{subject} cannot be imported: {error}",
     "import.binary-fails": "{package} cannot load {library}: {error}",
     "kernels-off.said": "{package} continues without some of its kernels, and says: {output}",

@@ -10,6 +10,7 @@ import warnings
 from importlib import import_module
 from typing import Any
 
+from ...redaction import shorten
 from . import ALIAS
 
 GREETING = "cuda_pathfinder is listening"  # whatever stdout has before this line is not ours
@@ -64,10 +65,10 @@ def _describe_failure(error: BaseException) -> dict[str, Any]:
 def describe_error(error: BaseException) -> str:
     """Return an exception's first and last lines, and the loader's own words if they led to it."""
     lines = [" ".join(line.split()) for line in str(error).splitlines() if re.search(r"\w", line)]
-    ends = dict.fromkeys(line[:LONGEST_LINE] for line in (*lines[:1], *lines[-1:]))
+    ends = dict.fromkeys(shorten(line, LONGEST_LINE) for line in (*lines[:1], *lines[-1:]))
     text = f"{type(error).__name__}: {' ... '.join(ends)}".rstrip(": ")
     earlier = str(error.__cause__ or error.__context__ or "").splitlines()
     from_the_loader = next(filter(FROM_THE_LOADER.search, [*lines, *earlier]), "")
     if from_the_loader and not FROM_THE_LOADER.search(text):
-        text += f" ... {from_the_loader.strip()[:LONGEST_LINE]}"
+        text += f" ... {shorten(from_the_loader.strip(), LONGEST_LINE)}"
     return text

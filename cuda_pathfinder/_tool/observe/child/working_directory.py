@@ -10,6 +10,10 @@ from typing import Any
 LARGEST_COPY = 64 << 20
 
 
+class OverwriteRefused(PermissionError):
+    """An import has tried to empty one of the user's files by its absolute path."""
+
+
 def enter_scratch(scratch: str, home: str) -> None:
     """Change to a scratch directory, which stands in for the user's directory `home`.
 
@@ -28,16 +32,29 @@ def enter_scratch(scratch: str, home: str) -> None:
         return sys.path_hooks[-1](original)  # Python's own hook for directories
 
     def copy_before_opening(event: str, details: tuple[Any, ...]) -> None:
-        if event == "open" and not isinstance(details[0], int):
-            with suppress(OSError):
-                path = os.path.abspath(os.fsdecode(details[0]))
-                if original := find_original(path):
-                    _copy(original, path, draft=f"{scratch}.{os.getpid()}")
+        if event not in ("open", "ctypes.dlopen") or isinstance(details[0], (int, type(None))):
+            return
+        path = os.fsdecode(details[0])
+        with suppress(OSError):
+            path = os.path.abspath(path)
+            if original := find_original(path):
+                _copy(original, path, draft=f"{scratch}.{os.getpid()}")
+        if event == "open" and details[2] & os.O_TRUNC and is_the_users(path):
+            raise OverwriteRefused(f"it would overwrite {path}")
+
+    def is_the_users(path: str) -> bool:
+        """Return whether a file with content is in `home`, and in no cache or environment there."""
+        start, others = os.path.join(home, ""), (sys.prefix, os.path.dirname(scratch))
+        if not path.startswith(start) or any(path.startswith(top + os.sep) for top in others):
+            return False
+        is_hidden = any(part.startswith(".") for part in path[len(start) :].split(os.sep))
+        return not is_hidden and os.path.isfile(path) and os.path.getsize(path) > 0
 
     sys.path[:] = [find_original(entry) or entry for entry in sys.path if isinstance(entry, str)]
     sys.path_hooks.insert(0, find_importer)
     sys.addaudithook(copy_before_opening)
     os.chdir(scratch)
+    os.environ["PWD"] = scratch
 
 
 def _copy(original: str, path: str, draft: str) -> None:

@@ -19,9 +19,9 @@ from typing import Any
 from cuda_pathfinder._errors import PathfinderError
 from cuda_pathfinder._target import Interpreter
 from cuda_pathfinder._target.filesystem import absolute
-from cuda_pathfinder._tool.windows_job import Job
 
 from . import janitor
+from .windows_job import Job
 
 LONGEST_OUTPUT = 1 << 16
 # The variables that name where code is looked for. One that names where to write, such as LOG_DIR,
@@ -62,7 +62,7 @@ class Scratch:
 
     def start(
         self, command: list[str], environ: Mapping[str, str], **options: Any
-    ) -> subprocess.Popen[bytes]:
+    ) -> subprocess.Popen[Any]:
         """Start a process, with the options of `subprocess.Popen`."""
         start = self._job.start if self._job else subprocess.Popen
         self._process = process = start(command, env={**environ, **self.marker}, **options)
