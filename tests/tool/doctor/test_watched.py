@@ -477,3 +477,11 @@ def test_a_package_that_another_has_overwritten_is_blamed_once_it_is_loaded(mach
     record(machine.site, "fast_cpu", write(machine.site / "fast/libgpu.so", files.elf("for_cpu")))
     report = watch(machine, LOAD(str(binary)) + "import os; os.make_resources")
     assert any(check.kind == "wheel.overwritten" for check in report.checks)
+
+
+def test_a_header_is_supplied_without_taking_the_builds_nvcc_away(machine):
+    other_release = toolkit(machine, "cuda", "12.4.131", ["nvcc"])
+    machine.set(CUDA_HOME=other_release)
+    write(machine.site / "nvidia/cuda_nvcc/include/crt/host_config.h", "#pragma once")
+    report = watch(machine, "import sys; sys.exit('fatal error: cuda_runtime.h: No such file')")
+    assert [line.partition("=")[0] for line in report.plan] == ["export CPATH"]
