@@ -65,8 +65,8 @@ def test_a_swap_is_undone_after_a_failure_and_after_a_kill_and_then_works(host, 
     assert "put back as it was" in output, output
     assert read_files(prefix) == before
 
-    doctor("--fix", "--yes", SABOTAGE="kill")
-    assert "[unfinished-fix]" in doctor()
+    output = doctor("--fix", "--yes", SABOTAGE="kill")
+    assert "[unfinished-fix]" in doctor(), output
     assert "put back as it was" in doctor("--fix", "--yes")
     assert "onnxruntime-gpu" in run_in_environment("-c", "import onnxruntime as o; print(o.NAME)")
     assert not (prefix / ".cuda-pathfinder-fix").exists()
