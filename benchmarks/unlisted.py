@@ -148,7 +148,10 @@ def survey(scratch: Path, requirements: str, program: str, counts: Counter[str])
     seen = good + (list(real.site_of(prefix).glob("nvidia/*/lib")) if "+" in requirements else [])
     start(prefix, program, "alone", seen)  # some fill a cache at their first start
     healthy = start(prefix, program, "alone", seen)
-    changes = {start(prefix, program, way, seen).describe_change(healthy) for way in WAYS[1:]}
+    # The log of a program such as drjit lacks a line now and then, even when it runs alone.
+    repeats = [start(prefix, program, "alone", seen).files for _ in range(2)]
+    usual = healthy._replace(files=healthy.files.union(*repeats))
+    changes = {start(prefix, program, way, seen).describe_change(usual) for way in WAYS[1:]}
     cells = [min(changes)]  # the worst sorts first
     for first in FAULTS.values():
         path = [scratch / first, *seen] if first else good
