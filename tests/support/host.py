@@ -281,6 +281,7 @@ class Host:
             "TEST_MACHINE_ROOT": str(self.root),
         }
         fixed |= {
+            "TEST_PYTHON_VERSION": ".".join(map(str, self.python_version)),
             "TEST_OWN_SITE": sysconfig.get_path("purelib"),
             "TEST_OWN_PREFIXES": f"{sys.prefix}:{sys.base_prefix}",
         }

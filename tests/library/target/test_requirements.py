@@ -37,6 +37,8 @@ def parse(line):
 def test_requirements_are_read_as_importlib_reads_them(host, file, text):
     directory = host.site / ("app-1.0.dist-info" if file == "METADATA" else "app-1.0.egg-info")
     host.write(directory / file, text.encode())
+    if file == "requires.txt":
+        host.write(directory / "PKG-INFO", "Name: app\n")
     target = host.target()
     ours = metadata_of(target).requirements(target.distributions.by_name["app"])
     theirs = [" ".join(line.split()) for line in metadata.Distribution.at(directory).requires]

@@ -27,6 +27,8 @@ def isolated_target(probe):
     """Without the wheels and the conda packages of the environment that runs the tests, too."""
     python, own = Interpreter.current(), os.environ["TEST_OWN_PREFIXES"].split(":")
     python = replace(python, prefixes=[prefix for prefix in python.prefixes if prefix not in own])
+    if version := os.environ.get("TEST_PYTHON_VERSION"):
+        python = replace(python, version=tuple(map(int, version.split("."))))
     return Target(python, os.environ, LOADER.paths, LOADER.mapped, fs=FileSystem(ROOT), probe=probe)
 
 

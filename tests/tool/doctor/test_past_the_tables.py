@@ -98,6 +98,7 @@ def test_the_text_says_what_is_unknown_of_a_node(host, node):
 
 
 def test_gpus_that_no_one_build_suits_are_not_called_unknown(host):
+    host.python_version = (3, 12, 0)  # which the older releases of torch have wheels for
     host.write("requirements.txt", "torch==2.5.1\n")
     flags = "--lock=requirements.txt", "--gpu=B200,V100", "--driver=580"
     text = " ".join(host.cli("doctor", *flags, status=1).stdout.split())

@@ -123,6 +123,7 @@ def test_only_the_gpus_that_the_program_sees_are_judged(host, visible, status):
 
 
 def test_torch_moves_with_its_companions_and_without_the_cudnn_that_it_would_overwrite(host):
+    host.python_version = (3, 12, 0)  # which the older releases of torch have wheels for
     use_own_python(host)
     machine(host, PASCAL)
     wheels(host, "13.0.88")
@@ -135,6 +136,7 @@ def test_torch_moves_with_its_companions_and_without_the_cudnn_that_it_would_ove
 
 
 def test_what_moves_with_torch_keeps_to_the_minor_that_the_new_torch_pins(host):
+    host.python_version = (3, 12, 0)
     wheels(host, "13.0.88")
     torch(host, "2.9.0", "13.0", "sm_75 sm_120")
     package(host, {"_C.so": files.elf("_C.so")}, "cuda_bindings", "13.0.1")
