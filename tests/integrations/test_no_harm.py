@@ -332,7 +332,8 @@ gc.collect()
 generations = []
 gc.callbacks.append(lambda phase, info: phase == "stop" and generations.append(info["generation"]))
 import plain
-print(gc.get_threshold()[:2], len(generations) <= bool({threshold}))
+# A collection may follow each of the hook's two imports.
+print(gc.get_threshold()[:2], len(generations) <= 2 * bool({threshold}))
 """
     host.run("-c", program, isolated=False)  # Compiling our modules makes objects too.
     assert host.run("-c", program, isolated=False).stdout == f"({threshold}, 5) True\n"
