@@ -268,6 +268,10 @@ class Candidate(Frozen):
         """Return whether two copies are known to belong to different CUDA majors."""
         return bool(self.cuda and other.cuda) and self.cuda[0] != other.cuda[0]
 
+    def as_loaded(self) -> Candidate:
+        """Return this copy once it has loaded, which proves that no dependency is missing."""
+        return replace(self, fault=None) if self.fault and self.fault.soname else self
+
 
 class Build(Frozen):
     """An installed or imported package that is built for one CUDA major."""

@@ -195,9 +195,7 @@ class Inventory:
         fs, name = self.target.fs, os.path.basename(path)
         real = fs.real(absolute(path))
         if fs.identity(real) and (not head or fs.read(real, len(head)) == head):
-            copy = self.read_copy(artifact, real, origin)
-            # It has loaded, so a dependency that seems to be missing was found after all.
-            return replace(copy, fault=None) if copy.fault and copy.fault.soname else copy
+            return self.read_copy(artifact, real, origin).as_loaded()
         # An upgrade has replaced the file, so only its name tells anything.
         sonames = [soname for soname in artifact.sonames if _is_spelling_of(name, soname)]
         major = artifact.read_major_from(name)

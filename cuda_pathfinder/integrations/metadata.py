@@ -10,6 +10,7 @@ from .._target.distributions import Distribution, normalise
 from .._versions import Version, parse_version
 
 LARGEST_RECORD = 1 << 24
+BINARY_SUFFIXES = (".so", ".pyd", ".dll")
 DIGITS = "0123456789"
 NAME_CHARACTERS = f"abcdefghijklmnopqrstuvwxyz{DIGITS}_.-"
 

@@ -112,6 +112,14 @@ def use_own_python(host):
     write(host.site / "dependencies.pth", sysconfig.get_path("purelib"))
 
 
+def healthy_machine(host):
+    """Give a host its own Python, the wheels of CUDA 12.9 and a GPU that works."""
+    use_own_python(host)
+    wheels(host, "12.9.86")
+    host.set(LD_LIBRARY_PATH=gpu(host).parent)
+    return host
+
+
 def package(host, name, version, module, source="", requires=()):
     """An installed distribution of one module."""
     host.distribution(name.replace("-", "_"), version, requires=requires)

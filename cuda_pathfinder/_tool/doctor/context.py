@@ -38,8 +38,8 @@ from cuda_pathfinder._tool.observe.observation import Observation
 from cuda_pathfinder._tool.observe.runner import Runner
 from cuda_pathfinder._tool.resolved_set import ResolvedSet
 from cuda_pathfinder._versions import Version, is_binary_name, is_different
-from cuda_pathfinder.integrations.metadata import metadata_of
-from cuda_pathfinder.integrations.programs import Program
+from cuda_pathfinder.integrations.metadata import BINARY_SUFFIXES, metadata_of
+from cuda_pathfinder.integrations.programs import Outcome, Program
 from cuda_pathfinder.integrations.programs.loader_path import LinkPlan
 from cuda_pathfinder.integrations.programs.reader import ProgramReader
 from cuda_pathfinder.integrations.variants import loader_path_entries, with_probe
@@ -59,7 +59,7 @@ JIT = (*map(row, ("nvrtc", "nvJitLink", "nvvm", "cudart")), row("cccl", "headers
 # A mix among these breaks every compile. The others matter only to the programs that use them.
 CORE = (NVRTC, LINKER, RUNTIME_HEADERS)
 OWN_CHOICES = ("path", "RPATH", "RUNPATH", "unknown")  # of the reasons why a copy was loaded
-CODE_SUFFIXES = (".py,", ".so", ".pyd", ".dll")  # as they stand in the lines of a RECORD
+CODE_SUFFIXES = (".py,", *BINARY_SUFFIXES)  # as they stand in the lines of a RECORD
 EVALUATE_ENV = Fix(
     "evaluate",
     command=("env",),
@@ -170,6 +170,11 @@ class DoctorContext:
             return not (paths or any(map(package.owns, compiled)))
 
         return [] if seen.root else list(filter(is_used, self.packages))
+
+    @property
+    def outcomes(self) -> list[Outcome]:
+        """Return what comes of each need of every package."""
+        return [outcome for package in self.packages for outcome in package.outcomes]
 
     def make_package(self, program: Program) -> InstalledPackage:
         """Return a program as a package, which is judged by what it was seen to load."""

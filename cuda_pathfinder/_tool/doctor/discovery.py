@@ -17,7 +17,7 @@ from cuda_pathfinder._tool.packages.binary_details import holds_text
 from cuda_pathfinder._tool.packages.torch.companions import is_cpu_extension
 from cuda_pathfinder._tool.wheel_names import is_standalone_wheel
 from cuda_pathfinder._versions import Version
-from cuda_pathfinder.integrations.metadata import metadata_of
+from cuda_pathfinder.integrations.metadata import BINARY_SUFFIXES, metadata_of
 from cuda_pathfinder.integrations.programs import Group, Program
 from cuda_pathfinder.integrations.programs.contents import find_consumer
 from cuda_pathfinder.integrations.programs.groups import read_library_names, undo_auditwheel
@@ -51,7 +51,7 @@ def find_unlinked(
 def list_damaged(target: Target, program: Program) -> Iterator[Fault]:
     """Yield the faults of a package's binaries that are unreadable and have changed in size."""
     if program.skipped and (distribution := target.distributions.by_name.get(program.distribution)):
-        record = metadata_of(target).record(distribution, ".so", ".pyd", ".dll") or ()
+        record = metadata_of(target).record(distribution, *BINARY_SUFFIXES) or ()
         sizes = {_locate(distribution, entry.file): entry.size for entry in record}
         for fault in program.skipped:
             size, recorded = target.fs.size(fault.file), sizes.get(fault.file)

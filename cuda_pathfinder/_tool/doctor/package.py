@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 from cuda_pathfinder._catalog import Artifact, find_library_row
 from cuda_pathfinder._catalog.packages import MAJORS
-from cuda_pathfinder._model import Candidate, Origin, replace
+from cuda_pathfinder._model import Candidate, Origin
 from cuda_pathfinder._resolve import Resolver
 from cuda_pathfinder._search import LOADED, Inventory
 from cuda_pathfinder._tool.library_names import identify_library
@@ -188,9 +188,5 @@ def read_loaded(inventory: Inventory, observation: Observation) -> dict[LoadedLi
             if library.why in ("RPATH", "RUNPATH"):
                 neighbour = os.path.basename(library.needed_by or "")
                 origin = Origin("system-loader", "rpath", neighbour=neighbour)
-            copy = inventory.read_copy(artifact, library.path, origin)
-            # It has loaded, so a dependency that seems to be missing was found after all.
-            copies[library] = (
-                replace(copy, fault=None) if copy.fault and copy.fault.soname else copy
-            )
+            copies[library] = inventory.read_copy(artifact, library.path, origin).as_loaded()
     return copies

@@ -65,8 +65,7 @@ def _is_enough(context: DoctorContext, path: Sequence[str], unseen: Sequence[Out
 
 
 def _list_unmet(context: DoctorContext) -> set[object]:
-    outcomes = [outcome for package in context.packages for outcome in package.outcomes]
-    return {_key_of(outcome) for outcome in outcomes if outcome.breaks_program}
+    return {_key_of(outcome) for outcome in context.outcomes if outcome.breaks_program}
 
 
 def _key_of(outcome: Outcome) -> object:

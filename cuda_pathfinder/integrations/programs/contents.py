@@ -8,7 +8,7 @@ from ..._catalog.consumers import CONSUMERS
 from ..._system import locate_module
 from ..._target.distributions import normalise
 from ..._versions import is_binary_name, parse_version
-from ..metadata import metadata_of
+from ..metadata import BINARY_SUFFIXES, metadata_of
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -38,7 +38,7 @@ def _glob(fs: FileSystem, top: str, pattern: str) -> list[str]:
 
 def list_recorded_binaries(target: Target, distribution: Distribution) -> list[str] | None:
     """Return the libraries that a distribution has installed, or None if it has no RECORD."""
-    record = metadata_of(target).record(distribution, ".so", ".pyd", ".dll")
+    record = metadata_of(target).record(distribution, *BINARY_SUFFIXES)
     if record is None:
         return None
     names = [row.file for row in record if is_binary_name(row.file) and row.file[:2] != ".."]

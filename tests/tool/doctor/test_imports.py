@@ -5,7 +5,16 @@ import textwrap
 
 import pytest
 from support import files
-from support.doctor import checks, findings, gpu, pick, record, use_own_python, wheels
+from support.doctor import (
+    checks,
+    findings,
+    gpu,
+    healthy_machine,
+    pick,
+    record,
+    use_own_python,
+    wheels,
+)
 from support.gpus import nvml
 from support.host import write
 from support.programs import extension, package
@@ -17,10 +26,7 @@ LOAD_CUDART = f"import ctypes; ctypes.CDLL(__path__[0] + {CUDART!r})"
 
 @pytest.fixture
 def machine(host):
-    use_own_python(host)
-    wheels(host, "12.9.86")
-    host.set(LD_LIBRARY_PATH=gpu(host).parent)
-    return host
+    return healthy_machine(host)
 
 
 def add(host, name, source="from . import _C", runpath=IN_WHEELS, **more):

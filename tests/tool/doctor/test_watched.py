@@ -9,7 +9,15 @@ from types import SimpleNamespace
 
 import pytest
 from support import files
-from support.doctor import checks, gpu, pick, record, toolkit, use_own_python, wheels
+from support.doctor import (
+    checks,
+    gpu,
+    healthy_machine,
+    pick,
+    record,
+    toolkit,
+    use_own_python,
+)
 from support.gpus import nvml
 from support.host import write
 from support.programs import package
@@ -21,10 +29,7 @@ OPEN_FROM_C = "import ctypes; libc = ctypes.CDLL(None); assert libc.dlopen(b{!r}
 
 @pytest.fixture
 def machine(host):
-    use_own_python(host)
-    wheels(host, "12.9.86")
-    host.set(LD_LIBRARY_PATH=gpu(host).parent)
-    return host
+    return healthy_machine(host)
 
 
 def command(host, code):

@@ -57,8 +57,9 @@ def check_named(context: DoctorContext) -> Iterator[Finding]:
             yield report("needs.not-cuda", "skipped", name)
         elif finding := _judge_miss(context, MissingLibrary(name), None):
             # If the installed packages get it by their own paths, the error is probably not theirs.
-            outcomes = [outcome for package in context.packages for outcome in package.outcomes]
-            is_had = any(outcome.is_fine and name in outcome.need.soname for outcome in outcomes)
+            is_had = any(
+                outcome.is_fine and name in outcome.need.soname for outcome in context.outcomes
+            )
             yield replace(finding, status="skipped") if is_had and finding.is_fault else finding
 
 

@@ -19,7 +19,7 @@ from ..package import InstalledPackage
 from .loaded import judge_loaded
 from .missing import judge_misses, judge_tools
 from .system_libraries import judge_system_libraries
-from .wheels import find_damage
+from .wheels import find_damage, report_damage
 
 FAILED_IMPORT = re.compile(r"\w+Error: (?:No module named|cannot import name \S+ from) '([\w.]+)")
 
@@ -89,14 +89,13 @@ def _verify_files(
         error.message is DAMAGED_FILE for error in evidence.exact_errors
     )
     owners = set(map(context.find_owner, opened)) if is_suspect else set()
+    metadata = metadata_of(context.target)
     for wheel in context.installed.by_name.values():
         is_tried = package is not None and package.owns(wheel.name)
         # conda edits files as it installs them, and leaves the RECORD as it was.
-        if not (is_tried or wheel.name in owners) or metadata_of(context.target).is_from_conda(
-            wheel
-        ):
+        if not (is_tried or wheel.name in owners) or metadata.is_from_conda(wheel):
             continue
-        for entry in metadata_of(context.target).record(wheel, *CODE_SUFFIXES) or ():
+        for entry in metadata.record(wheel, *CODE_SUFFIXES) or ():
             file, path = entry.file, os.path.join(wheel.site, entry.file)
             if not (path in opened or (is_tried and not file.startswith(".."))):
                 continue
@@ -105,17 +104,5 @@ def _verify_files(
             if not damage or (damage.kind != "damage.missing" and not is_binary_name(file)):
                 continue
             if damage.kind == "damage.missing" or context.list_claimants(path) == [wheel.name]:
-                name, version = wheel.name, wheel.version
-                finding = report(
-                    "wheel.damaged",
-                    "problem",
-                    name,
-                    package=name,
-                    version=version,
-                    path=path,
-                    damage=damage,
-                )
-                yield finding.with_fixes(
-                    [context.advice.reinstall_wheel(wheel.site, name, version)]
-                )
+                yield report_damage(context, wheel, path, damage)
                 break

@@ -111,8 +111,13 @@ def _check_wheel(
     if not damaged:
         return _report_overwritten(context, wheel, *overwritten) if overwritten else None
     (path, damage), *more = damaged
+    finding = report_damage(context, wheel, path, damage)
+    return finding.with_note("more-damage", count=len(more)) if more else finding
+
+
+def report_damage(context: DoctorContext, wheel: Distribution, path: str, damage: Note) -> Finding:
+    """Return the finding for a damaged file of a wheel, with the fix that reinstalls the wheel."""
     finding = _report("wheel.damaged", wheel, path, damage=damage)
-    finding = finding.with_note("more-damage", count=len(more)) if more else finding
     return finding.with_fixes([_reinstall(context, wheel)])
 
 

@@ -23,7 +23,7 @@ from cuda_pathfinder._tool.fix.installers import own_package
 from cuda_pathfinder._tool.observe.child.calls import CANNOT_OPEN
 from cuda_pathfinder._tool.wheel_names import major_by_name
 from cuda_pathfinder._versions import format_version
-from cuda_pathfinder.integrations.metadata import metadata_of
+from cuda_pathfinder.integrations.metadata import BINARY_SUFFIXES, metadata_of
 from cuda_pathfinder.integrations.programs.contents import find_consumer
 
 from ..finding import Fact, Quote, Rejected
@@ -193,5 +193,5 @@ def _is_from_an_index(target: Target, distribution: Distribution) -> bool:
 def _list_names(target: Target, distribution: Distribution) -> Iterator[str]:
     """Yield a distribution's name, its version, and each part of the paths of its binaries."""
     yield from (distribution.name, distribution.version, *metadata_of(target).modules(distribution))
-    for entry in metadata_of(target).record(distribution, ".so", ".pyd", ".dll") or ():
+    for entry in metadata_of(target).record(distribution, *BINARY_SUFFIXES) or ():
         yield from entry.file.split("/")

@@ -87,7 +87,7 @@ def delete_from_cache(target: Target, fix: Fix) -> Iterator[Command]:
 
     An environment's files are hard links to those, so a reinstall would bring the damage back.
     """
-    meta = os.path.join(target.distributions.conda_prefix or os.devnull, "conda-meta")
+    meta = _locate_records(target)
     for build in list_builds(target, fix):
         if directory := _find_unpacked(target, os.path.join(meta, f"{'-'.join(build)}.json")):
             yield _delete(target, directory)
@@ -95,9 +95,13 @@ def delete_from_cache(target: Target, fix: Fix) -> Iterator[Command]:
 
 def list_builds(target: Target, fix: Fix) -> list[list[str]]:
     """Return the name, version and build of each installed conda package that a fix names."""
-    meta = os.path.join(target.distributions.conda_prefix or os.devnull, "conda-meta")
+    meta = _locate_records(target)
     builds = [name.removesuffix(".json").rsplit("-", 2) for name in sorted(target.fs.names(meta))]
     return [build for build in builds if any(build[0] == package.name for package in fix.packages)]
+
+
+def _locate_records(target: Target) -> str:
+    return os.path.join(target.distributions.conda_prefix or os.devnull, "conda-meta")
 
 
 def _delete(target: Target, directory: str) -> Command:
