@@ -137,21 +137,39 @@ def _find_causes(
     causes = [finding for finding in faults if finding.explains is evidence]
     if not evidence.may_be_cudas:
         return causes
-    for package in context.asked:
-        if any(package.lacks(miss.name, context.had_hooks) for miss in evidence.misses):
-            of_needs = [finding for finding in faults if finding.topic in ABOUT_NEEDS]
-            causes += [finding for finding in of_needs if package.owns(finding.package)]
-    if any(miss.name.startswith("libcuda.so") for miss in evidence.misses):
-        causes += [finding for finding in faults if finding.id == "driver"]
-
+    causes += _select_about_misses(context, evidence, faults)
     met = _select_met(context, evidence, faults)
-    confirmed = [finding for error in evidence.errors for finding in Symptom(error).select(faults)]
-    if Gap.NO_LOADER_LOG not in evidence.observation.gaps:
-        confirmed = [found for found in confirmed if found in met or found.topic not in PREDICTIONS]
-    if evidence.observation.loaded and not evidence.exact_errors:
-        # Some package does use CUDA, so another's build for the CPU is probably meant.
-        confirmed = [f for f in confirmed if (f.topic, f.status) != ("cpu-build", "warning")]
+    confirmed = _select_confirmed(evidence, faults, met)
     if evidence.is_self_explaining or (evidence.exact_errors and (causes or confirmed)):
         return causes + confirmed
     # No error points at these, so only what is sure to fail counts.
     return causes + [finding for finding in met if finding.status == "problem"] + confirmed
+
+
+def _select_about_misses(
+    context: DoctorContext, evidence: Evidence, faults: Sequence[Finding]
+) -> list[Finding]:
+    """Return the faults that say why a library which the program looked for was not there."""
+    about_needs = [fault for fault in faults if fault.topic in ABOUT_NEEDS]
+    selected = []
+    for package in context.asked:
+        if any(package.lacks(miss.name, context.had_hooks) for miss in evidence.misses):
+            selected += [fault for fault in about_needs if package.owns(fault.package)]
+    if any(miss.name.startswith("libcuda.so") for miss in evidence.misses):
+        selected += [fault for fault in faults if fault.id == "driver"]
+    return selected
+
+
+def _select_confirmed(
+    evidence: Evidence, faults: Sequence[Finding], met: Sequence[Finding]
+) -> list[Finding]:
+    """Return the faults that the program's errors point at, and that its loads do not rule out."""
+    confirmed = [fault for error in evidence.errors for fault in Symptom(error).select(faults)]
+    if Gap.NO_LOADER_LOG not in evidence.observation.gaps:
+        confirmed = [fault for fault in confirmed if fault in met or fault.topic not in PREDICTIONS]
+    if evidence.observation.loaded and not evidence.exact_errors:
+        # Some package does use CUDA, so another's build for the CPU is probably meant.
+        return [
+            fault for fault in confirmed if (fault.topic, fault.status) != ("cpu-build", "warning")
+        ]
+    return confirmed

@@ -78,7 +78,6 @@ def judge_misses(
 
 def _list_own_searches(evidence: Evidence) -> list[MissingLibrary]:
     """Return the libraries that a program has ended for, without asking the loader for them."""
-
     return [
         MissingLibrary(error.subject)
         for error in filter(evidence.is_fatal, evidence.errors)
@@ -102,19 +101,13 @@ def _judge_miss(
     context: DoctorContext, miss: MissingLibrary, tried: InstalledPackage | None
 ) -> Finding | None:
     """Return the finding for a library that is asked for, unless another check has one."""
-    name = miss.name
-    artifact = find_library_row(name, context.target.windows) or (
-        find_row(name) if name.isalpha() else None
-    )
-    if artifact is PARTS["cudnn_*"]:  # a part is installed and loaded with its front library
-        artifact, name = row("cudnn"), re.sub(r"_[a-z_]+", "", name, count=1)
+    artifact, name = _identify_wanted(context, miss.name)
     if artifact is None or artifact.kind != "library":
         return None
     if artifact.is_part_of_driver and artifact not in context.resolved.chosen:
         return None
-    if any(
-        package.lacks(name, context.had_hooks) for package in ([tried] if tried else context.used)
-    ):
+    packages = [tried] if tried else context.used
+    if any(package.lacks(name, context.had_hooks) for package in packages):
         return None
 
     owner = tried.name if tried else context.find_owner(miss.needed_by)
@@ -134,7 +127,24 @@ def _judge_miss(
     if abi_of(name) or name.endswith(".dll"):
         need = Requirement(artifact, soname=name, needed_by=context.read_binary(miss.needed_by))
         return _judge_soname(context, finding, need, release, miss.needed_by)
+    return _judge_unversioned_name(context, finding, artifact, release)
 
+
+def _identify_wanted(context: DoctorContext, name: str) -> tuple[Artifact | None, str]:
+    """Return the component that a name asks for, and the name to judge it by."""
+    artifact = find_library_row(name, context.target.windows)
+    if artifact is None and name.isalpha():
+        artifact = find_row(name)
+    if artifact is PARTS["cudnn_*"]:  # a part is installed and loaded with its front library
+        return row("cudnn"), re.sub(r"_[a-z_]+", "", name, count=1)
+    return artifact, name
+
+
+def _judge_unversioned_name(
+    context: DoctorContext, finding: Finding, artifact: Artifact, release: Version
+) -> Finding | None:
+    """Return the finding for a name such as `libcudart.so` or `cudart`, if it has one."""
+    name = finding.library
     # Wheels have no file without a version in its name, and the tree of `env` has.
     link = USE_TOOLKIT if "." in name else None
     if not (copy := context.resolved.chosen.get(artifact)):
@@ -142,7 +152,7 @@ def _judge_miss(
         return finding.with_fixes([install, install and link])
     if not link or context.target.loader.find(name, None):
         return None
-    finding = replace(finding, kind="needs.named-unseen", facts={"asker": asker, "copy": copy})
+    finding = replace(finding, kind="needs.named-unseen", facts={**finding.facts, "copy": copy})
     fix = _name_driver(context, copy, name) if artifact.is_part_of_driver else link
     return finding.with_fixes([fix])
 
@@ -171,32 +181,39 @@ def _judge_soname(
     groups = [Group([need], find_major([need]) or release)]
     if binary and need.is_linked:  # the loader has stopped at the first of the links that it lacks
         groups = GroupReader(context.inventory, ()).read_links(binary) or groups
-    # The hooks see an import and a call of ctypes, but not what C code opens.
-    is_by_python = bool(asker) and not (binary and "/_ctypes." not in binary.path)
-    is_by_import = bool(binary and need.is_linked and b"\0PyInit_" in binary.image.strings)
-    is_observed = bool(asker or context.evidence)  # `explain` knows of no asker
-    # With no driver they supply little, so as not to change what a program on the CPU does.
-    can_hooks_help = not context.had_hooks and context.resolved.get("cuda") is not None
-    is_for_hooks = not is_observed or (can_hooks_help and (is_by_python or is_by_import))
+    is_for_hooks = _can_hooks_supply(context, need, asker)
     groups = [_model.replace(group, is_plugin=not is_for_hooks) for group in groups]
-    program = InstalledPackage(Program(need.soname, groups, groups[0].cuda), context.resolver)
+    package = InstalledPackage(Program(need.soname, groups, groups[0].cuda), context.resolver)
 
-    unseen = [outcome for outcome in program.outcomes if outcome.breaks_program and outcome.rescue]
-    if program.missing:
+    if package.missing:
         major = find_major([need])
         if major and not fits(major, context.resolver.hardware):
             return finding.with_note("unfit-build", major=major[0])
-        return note_wrong_copies(finding, program.missing).with_fixes(
-            supply_missing(context, program)
-        )
+        finding = note_wrong_copies(finding, package.missing)
+        return finding.with_fixes(supply_missing(context, package))
+    unseen = [outcome for outcome in package.outcomes if outcome.breaks_program and outcome.rescue]
     if not unseen or (has_hooks and is_for_hooks):
         return replace(finding, kind="needs.named-met", status="ok")
     kind = "needs.named-wrong-copy" if unseen[0].default else "needs.named-unseen"
     finding = replace(finding, kind=kind, facts={**finding.facts, "copy": unseen[0].rescue or ""})
+    finding = note_wrong_copies(finding, unseen)
     if is_for_hooks:
-        return note_wrong_copies(finding, unseen).with_fixes(expose_copies(context, unseen))
-    fixes = [bring_into_sight(context, program, outcome) for outcome in unseen]
-    return note_wrong_copies(finding, unseen).with_fixes(fixes)
+        return finding.with_fixes(expose_copies(context, unseen))
+    return finding.with_fixes(bring_into_sight(context, package, outcome) for outcome in unseen)
+
+
+def _can_hooks_supply(context: DoctorContext, need: Requirement, asker: str | None) -> bool:
+    """Return whether turning the hooks on could give a program a library that it has missed."""
+    if not (asker or context.evidence):  # `explain` does not know who has asked
+        return True
+    # With no driver they supply little, so as not to change what a program on the CPU does.
+    if context.had_hooks or context.resolved.get("cuda") is None:
+        return False
+    # The hooks see an import and a call of ctypes, but not what C code opens.
+    binary = need.needed_by
+    is_by_python = bool(asker) and (binary is None or "/_ctypes." in binary.path)
+    is_by_import = bool(binary and need.is_linked and b"\0PyInit_" in binary.image.strings)
+    return is_by_python or is_by_import
 
 
 def judge_tools(context: DoctorContext, errors: Sequence[Error]) -> Iterator[Finding]:
