@@ -19,11 +19,7 @@ from typing import TYPE_CHECKING
 
 from cuda_pathfinder._target import debug
 from cuda_pathfinder._target.filesystem import FileSystem
-from cuda_pathfinder.integrations.link_directory import (
-    DRIVER_PREFIX,
-    make_links,
-    split_loader_path,
-)
+from cuda_pathfinder.integrations.link_directory import DRIVER_PREFIX, make_links, split_loader_path
 from cuda_pathfinder.integrations.programs import Program
 from cuda_pathfinder.integrations.programs.elf_tables import library_names
 from cuda_pathfinder.integrations.programs.quick_check import QuickCheck, may_be_cuda

@@ -46,12 +46,7 @@ from cuda_pathfinder.integrations.variants import loader_path_entries, with_prob
 
 from .discovery import find_unlinked
 from .evidence import Evidence
-from .finding import (
-    Fact,
-    Finding,
-    Fixes,
-    Note,
-)
+from .finding import Fact, Finding, Fixes, Note
 from .package import InstalledPackage
 
 # What a JIT compiler needs.

@@ -16,11 +16,7 @@ from cuda_pathfinder.integrations.sentences import wanted_name
 
 from .context import DoctorContext, Request
 from .discovery import NVML
-from .finding import (
-    OF_THE_DRIVER,
-    Fact,
-    Finding,
-)
+from .finding import OF_THE_DRIVER, Fact, Finding
 from .package import InstalledPackage, read_loaded
 from .startup_files import add_places
 

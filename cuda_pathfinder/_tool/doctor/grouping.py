@@ -6,11 +6,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from .diagnosis import Diagnosis, PackageVerdict, find_worst_status
-from .finding import (
-    QUOTING,
-    Finding,
-    Status,
-)
+from .finding import QUOTING, Finding, Status
 
 
 class Cause(NamedTuple):

@@ -20,11 +20,7 @@ from cuda_pathfinder.integrations.programs import Group, Outcome, Program
 from cuda_pathfinder.integrations.programs.contents import find_consumer
 from cuda_pathfinder.integrations.programs.simulation import Simulation
 
-from .finding import (
-    Finding,
-    Status,
-    report,
-)
+from .finding import Finding, Status, report
 
 OutcomeStatus = Literal["ok", "served", "unseen", "wrong", "missing", "optional"]
 Observer = Callable[[Program], Observation | None]

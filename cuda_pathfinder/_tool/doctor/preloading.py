@@ -10,10 +10,7 @@ from cuda_pathfinder.integrations.programs import Outcome
 from cuda_pathfinder.integrations.variants import loader_path_entries, with_environ
 
 from .context import ENABLE, DoctorContext
-from .finding import (
-    Finding,
-    Quote,
-)
+from .finding import Finding, Quote
 
 VARIABLE = "LD_LIBRARY_PATH"
 

@@ -14,9 +14,7 @@ from cuda_pathfinder._versions import Version, format_version, parse_version
 from cuda_pathfinder.integrations.programs import Outcome
 
 from .context import DoctorContext
-from .finding import (
-    Fixes,
-)
+from .finding import Fixes
 from .loader_cache import LDCONFIG, find_uncached
 from .package import InstalledPackage
 from .preloading import enable_if_possible

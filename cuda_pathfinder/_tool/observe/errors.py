@@ -12,13 +12,7 @@ from dataclasses import dataclass
 from functools import cache, cached_property
 from string import ascii_letters
 
-from cuda_pathfinder._catalog import (
-    ARTIFACTS,
-    RUNTIME_HEADERS,
-    Artifact,
-    find_row,
-    row,
-)
+from cuda_pathfinder._catalog import ARTIFACTS, RUNTIME_HEADERS, Artifact, find_row, row
 from cuda_pathfinder._search.strategies import HOME_VARIABLES
 
 from ..library_names import identify_library

@@ -15,9 +15,7 @@ from cuda_pathfinder._tool.fix.torch_builds import hold_torch, installed_cuda, i
 from cuda_pathfinder._versions import Version, format_version, parse_version
 
 from ..context import DoctorContext
-from ..finding import (
-    Finding,
-)
+from ..finding import Finding
 from ..package import InstalledPackage
 
 NAME = "bitsandbytes"

@@ -17,13 +17,7 @@ from cuda_pathfinder._tool.path_lookup import find_program, is_on_path
 from cuda_pathfinder._versions import Version, format_version, is_different
 
 from ..context import EVALUATE_ENV, DoctorContext
-from ..finding import (
-    Finding,
-    Fixes,
-    Note,
-    problem_if,
-    report,
-)
+from ..finding import Finding, Fixes, Note, problem_if, report
 from ..system_packages import SystemPackage, install_from_system
 
 COMPILERS = "gcc", "clang"  # those that Triton looks for, unless CC is set

@@ -14,9 +14,7 @@ from cuda_pathfinder._tool.packages.torch.companions import is_cpu_extension, re
 from cuda_pathfinder.integrations.metadata import metadata_of
 
 from ..context import DoctorContext
-from ..finding import (
-    Finding,
-)
+from ..finding import Finding
 from ..moves import ANY_CUDA_BUILD, give_torch_a_gpu, swap_build
 from ..package import InstalledPackage
 from .kernels import note_fitting_build

@@ -21,14 +21,7 @@ from cuda_pathfinder.integrations.variants import loader_path_entries, with_envi
 
 from ..context import DoctorContext
 from ..driver_faults import DriverEvidence, add_cause, find_cause, report_no_driver
-from ..finding import (
-    Finding,
-    Note,
-    Quote,
-    Rejected,
-    problem_if,
-    report,
-)
+from ..finding import Finding, Note, Quote, Rejected, problem_if, report
 from ..moves import move_environment
 from .kernels import note_driver_for
 

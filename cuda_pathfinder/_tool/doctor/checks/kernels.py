@@ -31,14 +31,7 @@ from cuda_pathfinder.integrations.programs import Program
 from cuda_pathfinder.integrations.sentences import format_sm
 
 from ..context import DoctorContext
-from ..finding import (
-    Fact,
-    Finding,
-    Note,
-    Status,
-    problem_if,
-    report,
-)
+from ..finding import Fact, Finding, Note, Status, problem_if, report
 from ..moves import move_environment, move_package
 from ..package import InstalledPackage
 

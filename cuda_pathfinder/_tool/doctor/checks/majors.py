@@ -10,9 +10,7 @@ from cuda_pathfinder._tool.fix.availability import rivals_of
 from cuda_pathfinder._tool.packages.torch.companions import replace_extension
 
 from ..context import JIT, DoctorContext
-from ..finding import (
-    Finding,
-)
+from ..finding import Finding
 from ..main_major import COMPILERS, find_main_major
 from ..moves import swap_build
 from ..package import InstalledPackage

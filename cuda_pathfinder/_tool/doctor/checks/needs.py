@@ -18,12 +18,7 @@ from cuda_pathfinder.integrations.sentences import wanted_name
 
 from ..context import DoctorContext
 from ..driver_faults import DriverEvidence
-from ..finding import (
-    Finding,
-    Rejected,
-    Status,
-    problem_if,
-)
+from ..finding import Finding, Rejected, Status, problem_if
 from ..package import InstalledPackage
 from ..preloading import enable_if_possible, expose_copies, note_obstacle
 from ..supply import bring_into_sight, find_unopened, list_uncached, supply_missing

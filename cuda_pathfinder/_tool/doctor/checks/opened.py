@@ -18,9 +18,7 @@ from cuda_pathfinder.integrations.programs.groups import guess_opened
 
 from ..context import DoctorContext
 from ..evidence import OPTIONAL_LIBRARIES
-from ..finding import (
-    Finding,
-)
+from ..finding import Finding
 
 
 def check_opened(context: DoctorContext) -> Iterator[Finding]:

@@ -11,11 +11,7 @@ from cuda_pathfinder._tool.wheel_names import major_by_name
 from cuda_pathfinder.integrations.metadata import metadata_of
 
 from ..context import DoctorContext
-from ..finding import (
-    Finding,
-    problem_if,
-    report,
-)
+from ..finding import Finding, problem_if, report
 
 CUDA_DISTRIBUTIONS = ("nvidia-", "cuda-", "cutensor", "cuquantum", "cupy-cuda", "jax-cuda")
 

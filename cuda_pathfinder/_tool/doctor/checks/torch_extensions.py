@@ -7,11 +7,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from cuda_pathfinder._target.distributions import Distribution
-from cuda_pathfinder._tool.fix.torch_builds import (
-    COMPANIONS,
-    installed_cuda,
-    is_cpu_build,
-)
+from cuda_pathfinder._tool.fix.torch_builds import COMPANIONS, installed_cuda, is_cpu_build
 from cuda_pathfinder._tool.observe.tools import demangle
 from cuda_pathfinder._tool.packages.torch.companions import (
     companion_cuda,
@@ -24,12 +20,7 @@ from cuda_pathfinder.integrations.programs import Program
 from cuda_pathfinder.integrations.programs.contents import has_torch_among
 
 from ..context import DoctorContext
-from ..finding import (
-    Finding,
-    Note,
-    Quote,
-    problem_if,
-)
+from ..finding import Finding, Note, Quote, problem_if
 from ..moves import give_torch_a_gpu
 from ..package import InstalledPackage
 from .majors import is_built_for_wrong_major

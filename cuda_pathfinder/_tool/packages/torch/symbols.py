@@ -11,10 +11,7 @@ from typing import BinaryIO
 from cuda_pathfinder._model import Binary
 from cuda_pathfinder._target import Target
 from cuda_pathfinder._tool.packages.binary_details import is_for_this_python
-from cuda_pathfinder.integrations.programs.contents import (
-    find_files,
-    has_torch_among,
-)
+from cuda_pathfinder.integrations.programs.contents import find_files, has_torch_among
 from cuda_pathfinder.integrations.programs.elf_tables import Symbols
 
 # A C++ name in one of torch's namespaces, or a function of its C interface.
