@@ -10,7 +10,7 @@ integrations/programs/quick_check.py.
 
 from __future__ import annotations
 
-from .._versions import abi_of, parse_version
+from .._versions import abi_of
 from . import packages as p
 from .packages import MAJORS, Package
 
@@ -110,27 +110,22 @@ class Artifact:
         """Return False if the artifact is known to be no part of a CUDA major."""
         return dict(zip(MAJORS, self.abi, strict=False)).get(major) != "-"
 
-    def list_majors_with(self, soname: str) -> list[tuple[int]]:
-        """Return the CUDA majors that have a soname, oldest first, or [] if it does not tell."""
-        if major := self.read_major_from(soname):
-            return [(major,)]
-        number = abi_of(soname)[:1]
-        abis = zip(MAJORS, self.abi, strict=True) if len(self.abi) == len(MAJORS) else ()
-        return [(major,) for major, abi in abis if number and parse_version(abi)[:1] == number]
+    def list_majors_with(self, filename: str) -> list[tuple[int]]:
+        """Return the CUDA majors that have a file name, oldest first, or [] if it does not tell."""
+        abi = abi_of(filename) if len(self.abi) == len(MAJORS) else ()
+        if not abi:
+            return []
+        if self.abi[-1].startswith(str(MAJORS[-1])):  # it is numbered like CUDA itself
+            return [(abi[0],)] if 3 <= abi[0] < 100 else []
+        return [(major,) for major, own in zip(MAJORS, self.abi, strict=True) if own == str(abi[0])]
 
     def read_major_from(self, filename: str) -> int | None:
         """Return the CUDA major that a file name shows, or None.
 
         For example, libcusparse.so.12 shows none, because it exists in both CUDA 12 and 13.
         """
-        abi = abi_of(filename) if len(self.abi) == len(MAJORS) else ()
-        if not abi:
-            return None
-        if self.abi[-1].startswith(str(MAJORS[-1])):  # it is numbered like CUDA itself
-            return abi[0] if 3 <= abi[0] < 100 else None
-        if self.abi.count(str(abi[0])) == 1:
-            return MAJORS[self.abi.index(str(abi[0]))]
-        return None
+        majors = self.list_majors_with(filename)
+        return majors[0][0] if len(majors) == 1 else None
 
 
 _NPP = (

@@ -22,7 +22,7 @@ class Feature:
         self,
         library: str,
         symbols: dict[str, str],
-        bindings: dict[str, str],
+        bindings: dict[str, str] | None = None,  # by default, the same releases and names
         *,
         backport: str = "",
         linux_only: bool = False,
@@ -31,18 +31,13 @@ class Feature:
         self.module = f"cuda.bindings.{BINDING_MODULES[library]}"
         self.symbols = _parse_releases(symbols)
         # Attributes of `module`. A dot leads into a struct or an enum.
-        self.bindings = _parse_releases(bindings)
+        self.bindings = _parse_releases(bindings or symbols)
         self.backport = parse_version(backport)  # an older major's cuda-bindings that gained it
         self.linux_only = linux_only
 
 
 def _parse_releases(table: dict[str, str]) -> dict[Version, list[str]]:
     return {parse_version(release): names.split() for release, names in table.items()}
-
-
-def _make_feature(library: str, release: str, names: str) -> Feature:
-    """Return a feature that the library and the bindings gained together, under the same names."""
-    return Feature(library, {release: names}, {release: names})
 
 
 _GREEN = """cuGreenCtxCreate cuGreenCtxDestroy cuGreenCtxRecordEvent cuGreenCtxWaitEvent
@@ -82,7 +77,7 @@ FEATURES = {
                 CUdevSmResourceGroup_flags.CU_DEV_SM_RESOURCE_GROUP_BACKFILL"""
         },
     ),
-    "stream-device-resources": _make_feature("cuda", "13.1", "cuStreamGetDevResource"),
+    "stream-device-resources": Feature("cuda", {"13.1": "cuStreamGetDevResource"}),
     "workqueue-resources": Feature(
         "cuda",
         {"13.1": ""},  # new resource types for the functions that were there
@@ -100,22 +95,21 @@ FEATURES = {
         },
         linux_only=True,
     ),
-    "explicit-context": _make_feature("cuda", "13.0", "cuCtxGetDevice_v2 cuCtxSynchronize_v2"),
+    "explicit-context": Feature("cuda", {"13.0": "cuCtxGetDevice_v2 cuCtxSynchronize_v2"}),
     "nvml": Feature(
         "nvml",
         {"": "nvmlInit_v2 nvmlShutdown nvmlSystemGetDriverVersion nvmlDeviceGetCount_v2"},
         {"13.2": "init_v2 shutdown system_get_driver_version device_get_count_v2"},
         backport="12.9.6",
     ),
-    "nvrtc-lto": _make_feature("nvrtc", "12.0", "nvrtcGetLTOIR nvrtcGetLTOIRSize"),
-    "nvrtc-pch": _make_feature(
-        "nvrtc", "12.8", "nvrtcGetPCHHeapSize nvrtcSetPCHHeapSize nvrtcGetPCHCreateStatus"
+    "nvrtc-lto": Feature("nvrtc", {"12.0": "nvrtcGetLTOIR nvrtcGetLTOIRSize"}),
+    "nvrtc-pch": Feature(
+        "nvrtc", {"12.8": "nvrtcGetPCHHeapSize nvrtcSetPCHHeapSize nvrtcGetPCHCreateStatus"}
     ),
-    "nvrtc-tile-ir": _make_feature("nvrtc", "13.2", "nvrtcGetTileIR nvrtcGetTileIRSize"),
-    "nvrtc-bundled-headers": _make_feature(
+    "nvrtc-tile-ir": Feature("nvrtc", {"13.2": "nvrtcGetTileIR nvrtcGetTileIRSize"}),
+    "nvrtc-bundled-headers": Feature(
         "nvrtc",
-        "13.3",
-        "nvrtcInstallBundledHeaders nvrtcRemoveBundledHeaders nvrtcGetBundledHeadersInfo",
+        {"13.3": "nvrtcInstallBundledHeaders nvrtcRemoveBundledHeaders nvrtcGetBundledHeadersInfo"},
     ),
     "nvjitlink-version": Feature("nvJitLink", {"12.3": "nvJitLinkVersion"}, {"12.6.2": "version"}),
     "nvjitlink-linked-ltoir": Feature(

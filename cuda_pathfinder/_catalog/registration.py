@@ -113,12 +113,8 @@ def _make_row(
 
 def _swap_lib(directory: str) -> str:
     """Return a directory with its last lib as lib64, or the other way round."""
-    parts = directory.split("/")
-    for position in reversed(range(len(parts))):
-        if parts[position] in LIB_SWAPS:
-            parts[position] = LIB_SWAPS[parts[position]]
-            break
-    return "/".join(parts)
+    match = re.fullmatch(r"(.*/|)(lib|lib64)(/.*|)", directory)
+    return match[1] + LIB_SWAPS[match[2]] + match[3] if match else directory
 
 
 def _check_is_free(name: str, file: str) -> None:
