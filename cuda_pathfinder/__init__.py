@@ -30,10 +30,9 @@ if TYPE_CHECKING:
     from ._library import Library
     from ._records import DriverInfo, Found, Gpu, Step, Trace
     from ._tool.doctor.render.report import CheckResult, PackageResult, Report
-    from ._types import FoundVia, Kind, Layer, Policy, Status, Verdict
+    from ._types import FoundVia, Kind, Layer, Policy, ReleaseArgument, Status, Verdict
     from .integrations.numba_paths import CudaPath
 
-    _Release = int | str | tuple[int, ...] | None
     _Path = str | os.PathLike[str]
 
 __version__ = "0.4.0"
@@ -88,7 +87,7 @@ _handles: dict[str, int] = {}
 
 
 def load_nvidia_dynamic_library(
-    name: str, *, version: str | None = None, cuda: _Release = None
+    name: str, *, version: str | None = None, cuda: ReleaseArgument = None
 ) -> int:
     """Load a library and its dependencies, and return the system's handle for the library.
 
@@ -105,26 +104,26 @@ def load_nvidia_dynamic_library(
 
 
 def find_nvidia_dynamic_library(
-    name: str, *, version: str | None = None, cuda: _Release = None
+    name: str, *, version: str | None = None, cuda: ReleaseArgument = None
 ) -> str:
     """Return the absolute path of the file that a load would use."""
     return find(name, version=version, cuda=cuda).path
 
 
 def find(
-    name: str, kind: Kind = "library", *, version: str | None = None, cuda: _Release = None
+    name: str, kind: Kind = "library", *, version: str | None = None, cuda: ReleaseArgument = None
 ) -> Found:
     """Find a component of the kind `library`, `headers`, `binary`, `static` or `bitcode`."""
     return _process.results().find(name, kind, version, cuda)
 
 
-def load(name: str, *, version: str | None = None, cuda: _Release = None) -> Library:
+def load(name: str, *, version: str | None = None, cuda: ReleaseArgument = None) -> Library:
     """Load a library and its dependencies, and return the library."""
     return _process.results().load(name, version, cuda)
 
 
 def load_optional(
-    name: str, *, version: str | None = None, cuda: _Release = None
+    name: str, *, version: str | None = None, cuda: ReleaseArgument = None
 ) -> Library | None:
     """Load a library, or return None if no copy of the requested version is installed.
 
@@ -133,7 +132,7 @@ def load_optional(
     return _process.results().load_optional(name, version, cuda)
 
 
-def load_all(*names: str, cuda: _Release = None) -> tuple[Library, ...]:
+def load_all(*names: str, cuda: ReleaseArgument = None) -> tuple[Library, ...]:
     """Load several libraries, which are chosen together so that their order does not matter."""
     return _process.results().load_all(names, cuda)
 
@@ -149,7 +148,7 @@ def load_dependencies(target: _Path) -> tuple[Library, ...]:
 
 
 def explain(
-    name: str, kind: Kind = "library", *, version: str | None = None, cuda: _Release = None
+    name: str, kind: Kind = "library", *, version: str | None = None, cuda: ReleaseArgument = None
 ) -> Trace:
     """Return every decision that `find` would make, without affecting later searches."""
     return _process.results().explain(name, kind, version, cuda)
@@ -176,10 +175,10 @@ def doctor(
     """
     with _process.import_lock:
         from ._tool.cli.from_python import make_report
-    options = {"verify": verify, "timeout": timeout, "no_import": no_import, "deep": deep}
     return make_report(
-        packages, python, gpu, driver, strict, ignore, lock, command=command, pid=pid, **options
-    )
+        packages, python, gpu, driver, strict, ignore, lock, command=command, pid=pid,
+        verify=verify, timeout=timeout, no_import=no_import, deep=deep,
+    )  # fmt: skip
 
 
 def cuda_home() -> str:
@@ -203,7 +202,7 @@ def configure(
     *,
     policy: Policy | EllipsisType | None = ...,
     order: str | Sequence[str] | EllipsisType | None = ...,
-    cuda: _Release | EllipsisType = ...,
+    cuda: ReleaseArgument | EllipsisType = ...,
     root: _Path | EllipsisType | None = ...,
     pins: Mapping[str, _Path] | EllipsisType | None = ...,
 ) -> None:

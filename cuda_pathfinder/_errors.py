@@ -12,11 +12,9 @@ if TYPE_CHECKING:
 class PathfinderError(RuntimeError):
     """The base class of all our errors. If a search failed, `trace` holds its steps."""
 
-    trace: Trace | None
-
     def __init__(self, message: str = "", trace: Trace | None = None, setting: str = "") -> None:
         super().__init__(message)
-        self.trace = trace
+        self.trace: Trace | None = trace
         self._setting: str = setting  # the setting that caused the error, if one did
 
 

@@ -81,16 +81,13 @@ class Finder:
         return inventory
 
     def resolver(
-        self,
-        inventory: Inventory | None = None,
-        refused: Mapping[str, Fault] | None = None,
-        first: Candidate | None = None,
+        self, inventory: Inventory | None = None, refused: Mapping[str, Fault] | None = None
     ) -> Resolver:
         """Return a resolver that respects what the process has loaded and returned so far."""
         with self.lock:
             inventory = inventory or self.inventory()
             refused = self.state.refused if refused is None else refused
-            return Resolver(inventory, self.state.commitments(inventory, refused, first))
+            return Resolver(inventory, self.state.commitments(inventory, refused))
 
     def copy_settings(self, other: Finder) -> None:
         """Take over what another finder has been told by `configure`."""
@@ -132,11 +129,11 @@ class Finder:
         return self.answer([self.require(name, kind, version, cuda)], to_load=False)[0]
 
     def answer(
-        self, needs: list[Requirement], to_load: bool, together: bool = False, like: str = ""
+        self, needs: list[Requirement], to_load: bool, together: bool = False
     ) -> list[Candidate]:
         """Return a copy for each requirement, or raise.
 
-        `together` chooses one CUDA major for all of them. `like` is a file to try before any other.
+        `together` chooses one CUDA major for all of them.
         """
         state, requests = self.state, list(map(to_request, needs))
         if all(request in state.loaded for request in requests):
@@ -150,11 +147,9 @@ class Finder:
 
         def plan() -> Sequence[Candidate]:
             """Return the files to load. This is called again if the loader refuses one."""
-            if attempts:
-                self._recent = None
-            resolver, resolution = self._resolve(needs, refused, together, like)
+            resolver, resolution = self._resolve(needs, refused, together)
             while to_load and not resolution.is_whole and self._load_by_name(resolver, resolution):
-                resolver, resolution = self._resolve(needs, refused, together, like)
+                resolver, resolution = self._resolve(needs, refused, together)
             is_logged = logger or resolver.settings.debug
             if not is_logged and not resolution.is_whole:
                 self._raise_if_absent(resolver, resolution)
@@ -230,7 +225,7 @@ class Finder:
         return True
 
     def _resolve(
-        self, needs: list[Requirement], refused: Mapping[str, Fault], together: bool, like: str
+        self, needs: list[Requirement], refused: Mapping[str, Fault], together: bool
     ) -> tuple[Resolver, Resolution]:
         """Resolve the requirements, reusing the recent inventory if that is safe.
 
@@ -238,10 +233,7 @@ class Finder:
         """
 
         def resolve(inventory: Inventory) -> tuple[Resolver, Resolution]:
-            first = None
-            if like and inventory.target.fs.identity(like):
-                first = inventory.read_copy(needs[0].artifact, like, Origin("pin", "pickle"))
-            resolver = self.resolver(inventory, refused, first)
+            resolver = self.resolver(inventory, refused)
             if not together:
                 return resolver, resolver.resolve(needs[0])
             from ._resolve.together import resolve_together
@@ -296,10 +288,8 @@ class ProcessState:
         self.orphans: set[str] = set()  # see Commitments.orphans
         self.refused: dict[str, Fault] = {}  # so that explain() can say why another copy won
 
-    def commitments(
-        self, inventory: Inventory, refused: Mapping[str, Fault], first: Candidate | None
-    ) -> Commitments:
-        """Return what a resolver must agree with now. `first` is tried before any other copy."""
+    def commitments(self, inventory: Inventory, refused: Mapping[str, Fault]) -> Commitments:
+        """Return what a resolver must agree with now."""
         self.forget(has_changed)
         answers, given = {}, []
         for (artifact, specifier, cuda, soname), copy in self.answers.items():
@@ -311,8 +301,6 @@ class ProcessState:
             sets_major = is_plain or (is_loaded and not cuda and not soname)
             if sets_major and artifact.kind != "binary":
                 given.append(copy)
-        if first:
-            answers[first.artifact] = first
         return Commitments(answers, given, self.list_loaded(inventory), self.orphans, refused)
 
     def list_loaded(self, inventory: Inventory) -> list[Candidate]:

@@ -17,8 +17,7 @@ if TYPE_CHECKING:
     from ._finder import Finder
     from ._model import Candidate
     from ._records import Trace
-
-    ReleaseArgument = int | str | tuple[int, ...] | None
+    from ._types import ReleaseArgument
 
 
 class Library(Found):
@@ -128,8 +127,8 @@ class Results:
 
     def load_again(self, name: str, path: str, soname: str) -> Library:
         """Load the file that a pickle names, or if that is gone, another copy of its soname."""
-        need = Requirement(self.finder.require(name).artifact, soname=soname)
-        (copy,) = self.finder.answer([need], to_load=True, like=path)
+        need = Requirement(self.finder.require(name).artifact, soname=soname, pickled_path=path)
+        (copy,) = self.finder.answer([need], to_load=True)
         with self.finder.lock:
             self.finder.state.orphans.discard(copy.real_path)  # it sets the major, as any load does
         return self.library(copy)

@@ -145,6 +145,7 @@ class Requirement(Frozen):
     oldest: Version = ()  # the oldest version that `needed_by` accepts
     preload_only_if_missing: bool = False  # where the loader finds a good copy, it is left alone
     is_full_name: bool = False  # `soname` has the whole version, as libnvrtc.so.13.0.88 does
+    pickled_path: str = ""  # the file that another process had, which is tried before any other
 
     def accepts_name_of(self, copy: Candidate) -> bool:
         """Return whether a copy has the file name that is asked for, if one is."""
@@ -196,7 +197,7 @@ class Fault(Frozen):
 
     code: FaultCode
     file: str
-    detail: str = ""  # the message of the file reader, or of the system
+    detail: str = ""  # what the file is, such as "empty", or the system's message
     soname: str = ""  # the dependency that is missing or broken
     cause: Fault | None = None  # what is wrong with the file that it would get for `soname`
     copy: Candidate | None = None  # that file, if it is in the catalogue

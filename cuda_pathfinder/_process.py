@@ -8,12 +8,10 @@ from _thread import RLock
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable, Mapping, Sequence
-    from typing import TypeVar
 
     from ._finder import Finder
     from ._library import Library, Results
-
-    T = TypeVar("T")
+    from ._types import T
 
 OBJECTS_PER_IMPORT = 20_000  # Importing the whole search creates fewer objects than this.
 

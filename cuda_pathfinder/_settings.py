@@ -66,16 +66,13 @@ def check_pins_and_root(inventory: Inventory) -> None:
             _look_up_pinned(name, variable)  # this raises, and suggests the closest name
 
     root = inventory.settings.root
-    if not root:
-        return
-    for artifact in ARTIFACTS:
-        if not artifact.is_part_of_driver and any(inventory.copies(artifact, strategy="root")):
-            return
-    raise ConfigError(
-        f"{root.name} is {root.value!r}, which holds no CUDA; "
-        'use an install such as "/usr/local/cuda"',
-        setting=root.name,
-    )
+    artifacts = (artifact for artifact in ARTIFACTS if not artifact.is_part_of_driver)
+    if root and not any(any(inventory.copies(artifact, strategy="root")) for artifact in artifacts):
+        raise ConfigError(
+            f"{root.name} is {root.value!r}, which holds no CUDA; "
+            'use an install such as "/usr/local/cuda"',
+            setting=root.name,
+        )
 
 
 def parse_request(name: str, kind: str, version: object, cuda: object) -> Requirement:

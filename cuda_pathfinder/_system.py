@@ -10,9 +10,9 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
     from types import FrameType
-    from typing import TypeVar
 
-    T = TypeVar("T")
+    from ._types import T
+
     calls = os
 else:
     # This is the C module behind `os`. A program's tests may mock `os.stat` or `open` and count

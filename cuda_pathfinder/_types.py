@@ -1,6 +1,9 @@
-"""The Literal types. A plain load does not import this module."""
+"""The types that only annotations use. A plain load does not import this module."""
 
-from typing import Literal
+from typing import Literal, TypeVar
+
+T = TypeVar("T")
+ReleaseArgument = int | str | tuple[int, ...] | None  # what a caller may pass as `cuda=`
 
 # These are public.
 Kind = Literal["library", "headers", "binary", "static", "bitcode"]

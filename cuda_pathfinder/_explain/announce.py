@@ -24,18 +24,17 @@ def announce(
     """Queue the steps for the debug log, and raise if a requirement has no permitted answer."""
     if resolution.answers:
         check_release(resolution.release)
-    explanations = {need: Explanation(resolver, need, resolution) for need in resolution.rejections}
+    explanations = [Explanation(resolver, need, resolution) for need in resolution.rejections]
     if logger or resolver.settings.debug:
-        for need, explanation in explanations.items():
-            steps = map(describe_step, explanation.trace().steps)
-            lines = [f"{need.artifact.name}: {step}" for step in steps]
+        for explanation in explanations:
+            name = explanation.need.artifact.name
+            lines = [f"{name}: {describe_step(step)}" for step in explanation.trace().steps]
             queued.append(partial(_log, lines, logger, resolver.settings.debug))
-    for explanation in explanations.values():
+    for explanation in explanations:
         if explanation.winner is None:
             raise explanation.build_error()
-    for explanation in explanations.values():
-        if forbidden := explanation.describe_ban():
-            raise IncompatibleError(forbidden, explanation.trace(), setting="policy")
+    if forbidden := explanations[0].describe_ban():  # a ban is on the whole resolution
+        raise IncompatibleError(forbidden, explanations[0].trace(), setting="policy")
 
 
 def warn_of_conflicts(

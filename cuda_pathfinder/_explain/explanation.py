@@ -68,20 +68,11 @@ class Explanation:
 
     def trace(self) -> Trace:
         """Return a step for every place and every copy, including those after the winner."""
-        entries, winner, ban = self._list_entries(), self.winner, self.describe_ban()
-        # A copy that is in use is listed twice: first of all, and where the search reaches it.
-        # Only the later entry becomes a step.
-        last_positions = {
-            _route_of(entry): position
-            for position, entry in enumerate(entries)
-            if isinstance(entry, Candidate)
-        }
+        winner, ban = self.winner, self.describe_ban()
         steps, is_after_winner = [], False
-        for position, entry in enumerate(entries):
+        for entry in self._list_entries():
             if not isinstance(entry, Candidate):
                 steps.append(self._explain_empty_place(entry))
-            elif last_positions[_route_of(entry)] != position:
-                continue
             elif winner and _route_of(entry) == _route_of(winner):
                 steps.append(Step(*_route_of(entry), *self._explain_winner(winner, ban)))
                 is_after_winner = True
@@ -94,11 +85,11 @@ class Explanation:
         """Return the copies in search order, and between them the places that hold none."""
         searched = list(self.resolver.inventory.entries(self.need.artifact))
         routes = {_route_of(entry) for entry in searched if isinstance(entry, Candidate)}
-        copies = list(self._context.copies())
+        # The search does not reach every copy. Of the others, those that are in use come first.
+        others = [copy for copy in self._context.copies() if _route_of(copy) not in routes]
         committed = [self._context.earlier, *self.resolver.process.loaded]
-        in_use = [copy for copy in copies if copy in committed]
-        others = [copy for copy in copies if copy not in in_use and _route_of(copy) not in routes]
-        return [*in_use, *searched, *others]
+        in_use = [copy for copy in others if copy in committed]
+        return [*in_use, *searched, *(copy for copy in others if copy not in committed)]
 
     def _explain_empty_place(self, entry: Place | Gap) -> Step:
         target = self.resolver.target

@@ -93,7 +93,7 @@ def describe_fault(fault: Fault) -> str:
     if fault.code == "refused":
         return f"the loader refused it: {fault.detail}"
     if not fault.soname:
-        return f"the file is {_describe_file(fault)}"
+        return f"the file is {fault.detail}"
     if fault.pin and fault.code == "empty-pin":
         return f"it needs {fault.soname}, and {fault.pin.name} gives no usable one"
     if fault.pin:
@@ -105,14 +105,8 @@ def describe_fault(fault: Fault) -> str:
     elif fault.cause.soname:
         reason = describe_fault(fault.cause)
     else:
-        reason = f"{fault.cause.file} is {_describe_file(fault.cause)}"
+        reason = f"{fault.cause.file} is {fault.cause.detail}"
     return f"it needs {fault.soname}, and {reason}"
-
-
-def _describe_file(fault: Fault) -> str:
-    if fault.code == "stub":
-        return "a link stub, which is for building only"
-    return "not executable" if fault.code == "not-executable" else fault.detail
 
 
 def describe_rejection(rejection: Rejection, copy: Candidate, need: Requirement) -> str:

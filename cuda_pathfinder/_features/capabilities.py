@@ -89,18 +89,15 @@ def _check_library(results: Results, feature: Feature) -> Support:
     if release:
         label += f" of CUDA {format_version(release)}"
 
-    def has_symbol(symbol: str) -> bool:
-        return library.optional_symbol(symbol) is not None
-
     since = min(feature.symbols)
     too_old = _report_too_old(f"CUDA {format_version(since)}", label)
     if is_older(release, since):
         return too_old
     # If the minor release is unknown, a missing symbol may only mean that the library is old.
-    may_be_older = len(release) < len(since) and release <= since[:1]
-    if may_be_older:
-        return ("available", (), label) if all(map(has_symbol, feature.symbols[since])) else too_old
-    return _check_names(feature.symbols, max(release, since), has_symbol, label)
+    if len(release) < len(since) and release <= since[:1]:
+        has_all = all(map(library.optional_symbol, feature.symbols[since]))
+        return ("available", (), label) if has_all else too_old
+    return _check_names(feature.symbols, max(release, since), library.optional_symbol, label)
 
 
 def _check_bindings(python: Interpreter, feature: Feature) -> Support:
@@ -130,7 +127,7 @@ def _report_too_old(first: str, label: str) -> Support:
 
 
 def _check_names(
-    names: dict[Version, list[str]], version: Version, has_name: Callable[[str], bool], label: str
+    names: dict[Version, list[str]], version: Version, has_name: Callable[[str], object], label: str
 ) -> Support:
     """Return "broken" if a name that this version should have is missing."""
     promised = [name for release in names if release <= version for name in names[release]]

@@ -15,9 +15,9 @@ from .._system import attempt
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
-    from typing import Any, TypeVar
+    from typing import Any
 
-    T = TypeVar("T")
+    from .._types import T
 
 ffi: Any = _ctypes  # its type stubs lack most of what we use
 # These are ctypes' c_void_p, c_char_p and c_char, and a function type that returns a pointer.

@@ -14,7 +14,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
 
-RTLD_DI_LINKMAP, RTLD_DI_SERINFO, RTLD_DI_SERINFOSIZE = 2, 4, 5
+RTLD_DI_SERINFO, RTLD_DI_SERINFOSIZE = 4, 5
 RTLD_DL_LINKMAP = 2
 L_NAME, L_LD, L_NEXT, L_PREV = 8, 16, 24, 32  # offsets in `struct link_map`
 HEAD_SIZE = 64 + 3 * 56  # the ELF header and three program headers, which no loader writes to
@@ -35,7 +35,7 @@ class LinuxLoader(Loader):
         self._program = ffi.dlopen(None, os.RTLD_LAZY)
         self._dlinfo = self.symbol(self._program, "dlinfo") or 0
         self._dladdr1 = self.symbol(self._program, "dladdr1")
-        self._addresses: dict[str, int] = {}  # as of the last walk of the list
+        self._addresses: dict[str, int] = {}  # of each dynamic section, as of the last `mapped`
         if self._dladdr1:
             self.paths = self._ask_for_paths(self._dladdr1)
         else:  # musl does not report its directories. Its search starts with LD_LIBRARY_PATH too.
@@ -84,14 +84,9 @@ class LinuxLoader(Loader):
         return os.fsdecode(answer[16 + 16 * count : size]).split("\0")[:count]
 
     def mapped(self) -> list[str]:
-        self._addresses = self._list_objects()
-        return list(self._addresses)
-
-    def _list_objects(self) -> dict[str, int]:
-        """Return the address of each library's dynamic section, the oldest library first."""
         # dl_iterate_phdr would run Python under the loader's lock, and so deadlock with a thread
         # that holds the GIL and calls dlopen. This walks the same list without that lock.
-        first = self._link_map
+        first = self._program  # a handle is the address of its object's entry in that list
         entries: list[tuple[bytes, int]] = []
         previous, node = 0, first
         while node:
@@ -106,14 +101,8 @@ class LinuxLoader(Loader):
                 objects[os.fsdecode(name)] = address
             elif b"/" in name or name.startswith(b"lib"):  # It is not the program or the vDSO.
                 objects[os.fsdecode(_find_file_at(address) or name)] = address
-        return objects
-
-    @cached_property
-    def _link_map(self) -> int:
-        """Return the address of the first entry in the loader's list of objects."""
-        address = make_buffer(32)
-        call_status(self._dlinfo, self._program, RTLD_DI_LINKMAP, address)
-        return to_number(address.raw[:8])
+        self._addresses = objects
+        return list(objects)
 
     def generation(self) -> object:
         return self._count_loads()

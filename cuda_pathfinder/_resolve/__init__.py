@@ -4,7 +4,16 @@ from __future__ import annotations
 
 from .._catalog import LANDMARKS, LIBRARIES, LINKER, RUNTIME_HEADERS, row
 from .._catalog.packages import MAJORS, OLDEST_DRIVER
-from .._model import Conflict, Fault, Release, Requirement, Resolution, cached, cached_property
+from .._model import (
+    Conflict,
+    Fault,
+    Origin,
+    Release,
+    Requirement,
+    Resolution,
+    cached,
+    cached_property,
+)
 from . import rules
 from .major import can_set_major, decide_major
 from .rules import find_conflicts, is_too_old_for
@@ -22,6 +31,8 @@ if TYPE_CHECKING:
     from .rules import Rule
 
     Rejections = list[tuple[Candidate, Rejection]]
+
+PICKLED = Origin("pin", "pickle")
 
 
 class Resolver:
@@ -282,6 +293,8 @@ class ResolutionContext:
         self.parent = parent  # the library that has the requirement
         self.on_path = on_path  # whether its own search may touch the entries of PATH
         self.earlier = resolver.process.answers.get(need.artifact)  # the answer given before
+        if need.pickled_path and resolver.target.fs.identity(need.pickled_path):
+            self.earlier = resolver.inventory.read_copy(need.artifact, need.pickled_path, PICKLED)
 
     @cached_property
     def release(self) -> Release:

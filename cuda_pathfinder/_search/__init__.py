@@ -7,14 +7,13 @@ import os
 from .._catalog import LIBRARIES
 from .._model import Binary, Candidate, Gap, Origin, Place, replace
 from .._target.filesystem import SEP, absolute, read_current_stamp
-from .._versions import parse_version
 from .identity import check_file, identify
 from .links import LinkWalker
 from .strategies import DRIVER_ORDER, beside, list_names_at, list_sources
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterable, Iterator, Sequence
+    from collections.abc import Iterator, Sequence
 
     from .._catalog import Artifact
     from .._model import Requirement, Settings
@@ -83,34 +82,27 @@ class Inventory:
         on_path: bool = True,
     ) -> Iterator[Entry]:
         """Yield the copies, and between them the places that have none."""
-        target = self.target
+        target, order = self.target, self.settings.order
         if target.interpreter.system != "linux" and (not target.windows or artifact.linux_only):
             yield Gap("system-loader", "not-made", subject=artifact.name)
             return
         for name in [strategy] if strategy else self.order(artifact):
             seen: set[object] = set()
             if name in ("pin", "root"):
-                yield from self._read_files(
-                    self._list_in_setting(name, artifact), artifact, major, seen
-                )
+                places = self._list_in_setting(name, artifact)
+                yield from self._read(name, places, artifact, major, seen)
                 continue
-            for source in list_sources(
-                name, artifact, self.settings.order, target.windows, on_path
-            ):
-                files = self._list_files(source, artifact, source(target, artifact))
-                yield from self._read_files(files, artifact, major, seen)
+            for source in list_sources(name, artifact, order, target.windows, on_path):
+                yield from self._read(source, source(target, artifact), artifact, major, seen)
 
-    def _list_in_setting(
-        self, name: str, artifact: Artifact
-    ) -> list[tuple[Place | Gap, Sequence[str]]]:
-        """Return the files to try under a pin or under the root setting."""
+    def _list_in_setting(self, name: str, artifact: Artifact) -> Places:
+        """Yield the places under a pin or under the root setting."""
         from .typed_paths import list_places_of_pin, list_places_of_root
 
-        setting = self.settings.pins[artifact] if name == "pin" else self.settings.root
-        places_of = list_places_of_pin if name == "pin" else list_places_of_root
-        return self._list_files(
-            name, artifact, places_of(self.target, setting, artifact) if setting else ()
-        )
+        if name == "pin":
+            yield from list_places_of_pin(self.target, self.settings.pins[artifact], artifact)
+        elif self.settings.root:
+            yield from list_places_of_root(self.target, self.settings.root, artifact)
 
     def beside(self, anchor: Candidate, artifact: Artifact) -> Iterator[Candidate]:
         """Yield the copies in another component's install, and on that component's RPATH."""
@@ -118,35 +110,19 @@ class Inventory:
 
     def at(self, places: Places, artifact: Artifact, key: object = None) -> Iterator[Candidate]:
         """Yield the copies in some places. The listing is remembered under `key`."""
-        entries = self._read_files(
-            self._list_files(key or places, artifact, places), artifact, None, set()
-        )
+        entries = self._read(key or places, places, artifact, None, set())
         return (entry for entry in entries if isinstance(entry, Candidate))
 
-    def _list_files(
-        self, key: object, artifact: Artifact, places: Iterable[Place | Gap]
-    ) -> list[tuple[Place | Gap, Sequence[str]]]:
-        """Return each place with the names of the files to try there."""
-        if (key, artifact) not in self._files:
-            self._files[key, artifact] = [
-                (
-                    place,
-                    list_names_at(self.target, place, artifact) if isinstance(place, Place) else (),
-                )
-                for place in places
-            ]
-        return self._files[key, artifact]
-
-    def _read_files(
-        self,
-        files: Iterable[tuple[Place | Gap, Sequence[str]]],
-        artifact: Artifact,
-        major: int | None,
-        seen: set[object],
+    def _read(
+        self, key: object, places: Places, artifact: Artifact, major: int | None, seen: set[object]
     ) -> Iterator[Entry]:
         """Yield a candidate for each file that is not in `seen`, and each empty place."""
+        if (key, artifact) not in self._files:
+            self._files[key, artifact] = [
+                (place, list_names_at(self.target, place, artifact)) for place in places
+            ]
         fs = self.target.fs
-        for place, names in files:
+        for place, names in self._files[key, artifact]:
             if not names or isinstance(place, Gap):
                 yield place
                 continue
@@ -170,25 +146,14 @@ class Inventory:
         key = file, artifact, parent
         if known := self._candidates.get(key):
             return known if known.origin is origin else replace(known, origin=origin)
-        fs = self.target.fs
+        fs, is_library = self.target.fs, artifact.kind == "library"
         image, fault = check_file(self.target, file, artifact)
-        needs: tuple[Requirement, ...] = ()
-        soname, binary = "", None
-        if artifact.kind == "library":
-            soname = (image and image.soname) or file.rpartition(SEP)[2]
-        identity = identify(self.target, artifact, fs.real(file), soname, image)
-        numbers, rival = parse_version(identity.version), None
-        if image and not fault and artifact.kind == "library":
-            binary, pins = Binary(file, image, parent), self.settings.pins
-            needs, fault = self.links.require_for_library(
-                artifact, binary, identity.cuda, numbers, pins
-            )
-            rival = None if artifact.is_public else self.links.find_rival(binary, numbers)
-        self._candidates[key] = Candidate(
-            artifact, origin, file, fs.real(file), fs.stamp(file), fault, soname,
-            numbers=numbers, needs=needs, binary=binary, rival=rival, **vars(identity),
-        )  # fmt: skip
-        return self._candidates[key]
+        soname = (image and image.soname) or file.rpartition(SEP)[2] if is_library else ""
+        copy = Candidate(artifact, origin, file, fs.real(file), fs.stamp(file), fault, soname)
+        copy = identify(self.target, copy, image)
+        if image and is_library and not fault:
+            copy = self.links.add_needs(copy, Binary(file, image, parent), self.settings.pins)
+        return self._candidates.setdefault(key, copy)
 
     def read_loaded(self, artifact: Artifact, path: str, head: bytes, origin: Origin) -> Candidate:
         """Return the candidate for a loaded library. `head` is its first bytes in memory."""

@@ -4,38 +4,22 @@ from __future__ import annotations
 
 import os
 
-from .._catalog import NVRTC, RUNTIME_HEADERS, find_library_row, row
-from .._catalog.packages import MAJORS
-from .._model import Fault, Frozen, cached
-from .._target.distributions import CUDA_PREFIXES
-from .._target.filesystem import SEP
-from .._versions import abi_of, decode_release, format_version, is_different, parse_version
+from .._catalog import NVRTC, RUNTIME_HEADERS, Artifact, find_library_row, row
+from .._catalog.packages import MAJORS, Package
+from .._formats import Image
+from .._model import Candidate, Fault, cached, replace
+from .._target import Target
+from .._target.distributions import CUDA_PREFIXES, Distribution
+from .._target.filesystem import SEP, FileSystem
+from .._versions import Version, abi_of, decode_release, format_version, is_different, parse_version
 from .layouts import find_root, find_site_of_wheel, own_directories, split_major
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from .._catalog import Artifact
-    from .._catalog.packages import Package
-    from .._formats import Image
-    from .._target import Target
-    from .._target.distributions import Distribution
-    from .._target.filesystem import FileSystem
-    from .._versions import Version
-
+UNKNOWN = "", "", ()  # no package, no version and no CUDA release
 BUILTINS = row("nvrtc-builtins")
 # nvvm's file is always .so.4.0.0, and CUPTI's is numbered by year where its packages are not.
 MISLEADING_FILE_NAMES = ("nvvm", "cupti")
+STUB = "a link stub, which is for building only"
 LARGEST_STUB = 1 << 19  # bytes; the largest stub in CUDA 13.0 has 230 KB
-
-
-class Identity(Frozen):
-    """The fields of a Candidate that say where it comes from."""
-
-    install: str = ""
-    in_wheel: bool = False
-    package: str = ""
-    version: str = ""
-    cuda: Version = ()
 
 
 def check_file(target: Target, path: str, artifact: Artifact) -> tuple[Image | None, Fault | None]:
@@ -49,9 +33,9 @@ def check_file(target: Target, path: str, artifact: Artifact) -> tuple[Image | N
         if owner is not artifact and (owner or not has_similar_name):
             return None, Fault("other-library", path, f"another library: {result.soname}")
         if _is_stub(target.fs, path, result, artifact):
-            return None, Fault("stub", path)
+            return None, Fault("stub", path, STUB)
     if target.fs.real(path).rpartition(SEP)[0].endswith(f"{SEP}stubs"):
-        return result, Fault("stub", path)
+        return result, Fault("stub", path, STUB)
     return result, None
 
 
@@ -70,11 +54,13 @@ def _is_stub(fs: FileSystem, path: str, image: Image, artifact: Artifact) -> boo
     return mark in fs.read(path, size)
 
 
-def identify(
-    target: Target, artifact: Artifact, real: str, soname: str, image: Image | None
-) -> Identity:
-    """Identify a file. The file itself is trusted most, then its package, then its install."""
-    directory, filename = os.path.split(real)
+def identify(target: Target, copy: Candidate, image: Image | None) -> Candidate:
+    """Return a copy with its install, package, version and CUDA release filled in.
+
+    The file itself is trusted most, then its package, then its install.
+    """
+    artifact = copy.artifact
+    directory, filename = os.path.split(copy.real_path)
     for _ in range(artifact.file.count("/")):
         directory = os.path.dirname(directory)
     root = find_root(target, directory)
@@ -82,34 +68,38 @@ def identify(
     site = _find_site(target, directory, artifact) or site
     version = _version_in_file(artifact, filename, image)
     if artifact.is_part_of_driver:
-        return Identity(site or root, version=version)
+        return replace(copy, install=site or root, version=version, numbers=parse_version(version))
 
-    major = major or _major_in_names(target, artifact, soname, image)
+    major = major or _major_in_names(target, artifact, copy.soname, image)
     major = major or split_major(target, directory)[1]
     if site:
-        record = _identify_by_wheel(target, artifact.package, real, site, major)
+        record = _identify_by_wheel(target, artifact.package, copy.real_path, site, major)
     else:
         record = _identify_by_install(target, artifact.package, root)
-    if major and is_different(record.cuda, (major,)):  # the file has strayed into that install
-        record = Identity()
-    agrees = not is_different(parse_version(version), parse_version(record.version))
-    if not version or (record.version and agrees):
-        version = record.version
+    package, recorded_version, recorded_release = record
+    if major and is_different(recorded_release, (major,)):  # the file has strayed into that install
+        package, recorded_version, recorded_release = UNKNOWN
+    agrees = not is_different(parse_version(version), parse_version(recorded_version))
+    if not version or (recorded_version and agrees):
+        version = recorded_version
 
-    package, in_symbols = record.package, _release_in_symbols(image)
+    in_symbols = _release_in_symbols(image)
     if artifact.package.numbered_like_cuda:
         if is_different(in_symbols, parse_version(version)):  # the file has been replaced
             package = version = ""
         release = parse_version(version)[:2] or in_symbols
-        release = release or _release_beside(target, artifact, soname, directory, major)
-        release = release or record.cuda
+        release = release or _release_beside(target, artifact, copy.soname, directory, major)
+        release = release or recorded_release
         if not version and len(release) > 1:
             version = format_version(release)
     else:
-        release = in_symbols or (record.cuda if artifact.package.toolkit else record.cuda[:1])
+        release = in_symbols or recorded_release[: 2 if artifact.package.toolkit else 1]
     if major and not release:
         release = (major,)
-    return Identity(site or root, site is not None, package, version, release)
+    return replace(
+        copy, install=site or root, in_wheel=site is not None, package=package,
+        version=version, numbers=parse_version(version), cuda=release,
+    )  # fmt: skip
 
 
 def _find_site(target: Target, directory: str, artifact: Artifact) -> str | None:
@@ -150,7 +140,7 @@ def _release_beside(
 
 def _identify_by_wheel(
     target: Target, package: Package, real: str, site: str, major: int | None
-) -> Identity:
+) -> tuple[str, str, Version]:
     """Return the name, version and major of the wheel that installed a file, if known."""
     # Only from CUDA 13 on do the toolkit's wheels lie in a directory that names their major.
     possible = MAJORS[:2] if package.toolkit else MAJORS
@@ -161,10 +151,9 @@ def _identify_by_wheel(
     if len(owners) > 1:  # they write the same file, and the one installed last has won
         owners = [owner for owner in owners if _is_on_record(target, real, owner)]
     if len(owners) != 1:
-        return Identity()
+        return UNKNOWN
     name, has_major = owners[0].name, package.toolkit or "{major}" in package.pip_form
-    cuda = (majors[name],) if has_major else ()
-    return Identity(package=name, version=owners[0].version, cuda=cuda)
+    return name, owners[0].version, (majors[name],) if has_major else ()
 
 
 def _is_on_record(target: Target, real: str, wheel: Distribution) -> bool:
@@ -175,8 +164,8 @@ def _is_on_record(target: Target, real: str, wheel: Distribution) -> bool:
     return str(target.fs.size(real)) in sizes
 
 
-def _identify_by_install(target: Target, package: Package, root: str) -> Identity:
-    """Return what a conda environment or a toolkit records about one of its packages."""
+def _identify_by_install(target: Target, package: Package, root: str) -> tuple[str, str, Version]:
+    """Return the name, version and release that conda or a toolkit records for a package."""
     distributions, prefix = target.distributions, root.removesuffix(f"{SEP}Library")
     if is_conda := distributions.is_conda(prefix):
         versions = distributions.conda_versions(prefix)
@@ -185,8 +174,8 @@ def _identify_by_install(target: Target, package: Package, root: str) -> Identit
         versions, release = _read_manifest(target, root)
     for name in package.conda:
         if name in versions:
-            return Identity("", False, name if is_conda else "", versions[name], release)
-    return Identity(cuda=release)
+            return name if is_conda else "", versions[name], release
+    return "", "", release
 
 
 @cached

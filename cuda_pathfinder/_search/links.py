@@ -6,7 +6,7 @@ import os
 
 from .._catalog import DRIVER, find_library_row, row
 from .._formats.elf import C_RUNTIME
-from .._model import Binary, Fault, Link, Requirement
+from .._model import Binary, Candidate, Fault, Link, Requirement, replace
 from .._target.filesystem import SEP
 from .._versions import abi_of, format_version
 from .identity import check_file
@@ -87,15 +87,9 @@ class LinkWalker:
             return Fault("broken-need", needed_by.path, soname=name, cause=cause)
         return link.binary
 
-    def require_for_library(
-        self,
-        artifact: Artifact,
-        binary: Binary,
-        release: Version,
-        version: Version,
-        pinned: Collection[Artifact],
-    ) -> tuple[tuple[Requirement, ...], Fault | None]:
-        """Return the dependencies of a library of the catalogue in load order, and any fault."""
+    def add_needs(self, copy: Candidate, binary: Binary, pinned: Collection[Artifact]) -> Candidate:
+        """Return a library of the catalogue with its dependencies in load order, and any fault."""
+        artifact = copy.artifact
         links, fault, _ = self.walk(binary)
         needs: list[Requirement] = []
         # Windows has neither stubs nor compat drivers, and looking for a driver would search PATH.
@@ -107,14 +101,15 @@ class LinkWalker:
         needs += [need for need in links if need not in needs]
         if artifact.parts:
             parts = row(artifact.parts)
-            names = self._list_part_names(parts, binary, release)
+            names = self._list_part_names(parts, binary, copy.cuda)
             if names and (
-                parts in pinned or not self._can_find_parts(binary, version, parts, names)
+                parts in pinned or not self._can_find_parts(binary, copy.numbers, parts, names)
             ):
                 needs += [Requirement(parts, soname=name, needed_by=binary) for name in names]
             elif not names and parts.is_public:  # a private part from elsewhere is of no use
                 needs.append(Requirement(parts, needed_by=binary, optional=True))
-        return tuple(needs), fault
+        rival = None if artifact.is_public else self._find_rival(binary, copy.numbers)
+        return replace(copy, fault=fault, needs=tuple(needs), binary=binary, rival=rival)
 
     def require_driver(self, binary: Binary | None, even_if_unseen: bool) -> Iterator[Requirement]:
         """Yield a requirement for each name by which a binary may open the driver.
@@ -125,13 +120,7 @@ class LinkWalker:
         names = ["nvcuda.dll"] if self._target.windows else ["libcuda.so.1", "libcuda.so"]
         for name in names:
             if (even_if_unseen and name == names[0]) or self._loader.find(name, binary):
-                yield Requirement(
-                    DRIVER,
-                    soname=name,
-                    needed_by=binary,
-                    optional=True,
-                    preload_only_if_missing=True,
-                )
+                yield _require_by_name(DRIVER, binary, name)
 
     def _list_part_names(self, parts: Artifact, library: Binary, release: Version) -> list[str]:
         """Return the names by which a library will ask for its parts."""
@@ -150,7 +139,7 @@ class LinkWalker:
         versioned = [name for name in beside if abi and abi_of(name) == abi]
         return sorted(versioned or [name for name in beside if not abi_of(name)])
 
-    def find_rival(self, part: Binary, version: Version) -> Link | None:
+    def _find_rival(self, part: Binary, version: Version) -> Link | None:
         """Return another file that the loader would give for a part's name with its whole version.
 
         cuDNN asks for libcudnn_ops.so.9.20.0 and then .so.9.20 before the soname. A wheel has only
@@ -176,7 +165,7 @@ class LinkWalker:
             if fault or image is None:
                 return False
             part = Binary(directory + SEP + name, image)
-            if not parts.is_public and self.find_rival(part, version):
+            if not parts.is_public and self._find_rival(part, version):
                 return False
             if len(names) > 1:  # one part may open the others
                 openers[_paths_of(part)] = part
@@ -194,17 +183,17 @@ def _paths_of(binary: Binary) -> object:
     return tuple(binary.image.rpath), tuple(binary.image.runpath), binary.parent
 
 
-def _require_by_name(artifact: Artifact, needed_by: Binary) -> Requirement:
+def _require_by_name(artifact: Artifact, needed_by: Binary | None, name: str = "") -> Requirement:
     """Return the optional requirement for a library that another one opens by name."""
-    if artifact.is_part_of_driver:
-        return Requirement(
-            artifact,
-            soname=artifact.sonames[0],
-            needed_by=needed_by,
-            optional=True,
-            preload_only_if_missing=True,
-        )
-    return Requirement(artifact, needed_by=needed_by, optional=True)
+    if not artifact.is_part_of_driver:
+        return Requirement(artifact, needed_by=needed_by, optional=True)
+    return Requirement(
+        artifact,
+        soname=name or artifact.sonames[0],
+        needed_by=needed_by,
+        optional=True,
+        preload_only_if_missing=True,
+    )
 
 
 def _attribute_to_root(fault: Fault, binary: Binary, root: Binary) -> Fault:

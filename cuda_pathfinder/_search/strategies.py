@@ -146,22 +146,23 @@ def loader_toolkits(target: Target, artifact: Artifact) -> Places:
 @cached
 def _find_loader_toolkits(target: Target) -> dict[str, Origin]:
     """Return the root of each such toolkit, with those that the user chose first."""
-    chosen: dict[str, Origin] = {}
-    by_default: dict[str, Origin] = {}
-    for landmark in LANDMARKS:
-        for place in list_loader_places(target, landmark):
-            if not isinstance(place, Place):
-                continue
-            way = place.origin
-            if way.route == "default-directory" and target.loader.has_cache:
-                continue  # the cache covers them
-            toolkits = by_default if way.default else chosen
-            for name in list_names_at(target, place, landmark):
-                directory = target.fs.real(place.directory + SEP + name).rpartition(SEP)[0]
-                root = find_root(target, directory)
-                if root not in toolkits and find_site_of_wheel(target, root, landmark)[0] is None:
-                    toolkits[root] = replace(way, route="toolkit", neighbour=name, through=way)
-    return chosen | {root: origin for root, origin in by_default.items() if root not in chosen}
+    places = [
+        (landmark, place)
+        for landmark in LANDMARKS
+        for place in list_loader_places(target, landmark)
+        if isinstance(place, Place)
+    ]
+    toolkits: dict[str, Origin] = {}
+    for landmark, place in sorted(places, key=lambda pair: pair[1].origin.default):
+        way = place.origin
+        if way.route == "default-directory" and target.loader.has_cache:
+            continue  # the cache covers them
+        for name in list_names_at(target, place, landmark):
+            directory = target.fs.real(place.directory + SEP + name).rpartition(SEP)[0]
+            root = find_root(target, directory)
+            if root not in toolkits and find_site_of_wheel(target, root, landmark)[0] is None:
+                toolkits[root] = replace(way, route="toolkit", neighbour=name, through=way)
+    return toolkits
 
 
 def _is_left_to_conda(target: Target, directory: str, artifact: Artifact) -> bool:
@@ -391,8 +392,10 @@ def beside(target: Target, artifact: Artifact, anchor: Candidate) -> Places:
         )
 
 
-def list_names_at(target: Target, place: Place, artifact: Artifact) -> Sequence[str]:
+def list_names_at(target: Target, place: Place | Gap, artifact: Artifact) -> Sequence[str]:
     """Return the names of the files to try in a place."""
+    if isinstance(place, Gap):
+        return ()
     return list_files_in(target, place.directory, artifact) if place.names is None else place.names
 
 

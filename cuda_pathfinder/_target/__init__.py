@@ -12,14 +12,13 @@ from .filesystem import FileSystem, absolute
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable, Mapping, Sequence
-    from typing import Any, TypeVar
+    from typing import Any
 
+    from .._types import T
     from .._versions import Version
     from .distributions import Distributions
     from .hardware import HardwareFacts
     from .loader import LoaderSearch
-
-    T = TypeVar("T")
 
 PREFIX = "CUDA_PATHFINDER_"
 
@@ -96,7 +95,7 @@ class Target:
         self.fs: FileSystem = fs or FileSystem("/", self.windows)
         self.probe: Probe = probe or Probe()
         self.loader_paths: LoaderPaths = loader_paths
-        self._list_mapped = list_mapped
+        self.list_mapped: Callable[[], Sequence[str]] = list_mapped
         # Our hooks act in programs that never called us. Those must not hang on a dead mount.
         self.fs.is_impatient |= interpreter.has_hooks
 
@@ -114,10 +113,10 @@ class Target:
         if self.windows:
             from .dll_search import DllSearch
 
-            return DllSearch(self, self.loader_paths, self._list_mapped)
+            return DllSearch(self)
         from .loader import LoaderSearch
 
-        return LoaderSearch(self, self.loader_paths, self._list_mapped)
+        return LoaderSearch(self)
 
     @cached_property
     def distributions(self) -> Distributions:
@@ -160,7 +159,7 @@ class Target:
             "interpreter": self.interpreter,
             "environ": self.environ,
             "loader_paths": self.loader_paths,
-            "list_mapped": self._list_mapped,
+            "list_mapped": self.list_mapped,
             "fs": self.fs,
             "probe": self.probe,
         }

@@ -46,15 +46,12 @@ class Distributions:
         # The interpreter's own conda environment, activated or not.
         self.conda_prefix = next(filter(self.is_conda, interpreter.prefixes), None)
 
+    @cached
     def in_site(self, site: str, starts: tuple[str, ...] = CUDA_PREFIXES) -> list[Distribution]:
         """Return the distributions in one directory whose names have one of the prefixes `starts`.
 
         A name can occur twice, because `pip install --target` leaves older versions behind.
         """
-        return self._list_site(site, starts)
-
-    @cached
-    def _list_site(self, site: str, starts: tuple[str, ...]) -> list[Distribution]:
         names = list(self._fs.names(site))
         if all(starts):
             # Among thousands of names, it is far quicker to go through a list than a set, and to
@@ -85,7 +82,7 @@ class Distributions:
 
     @cached_property
     def _cuda_related(self) -> list[Distribution]:
-        return [distribution for site in self.sites for distribution in self.in_site(site)]
+        return [found for site in self.sites for found in self.in_site(site, CUDA_PREFIXES)]
 
     def wheel_majors(self) -> list[int]:
         """Return the CUDA major of each of NVIDIA's wheels."""
@@ -115,15 +112,12 @@ class Distributions:
 
     def list_deciders(self) -> tuple[Consumer, ...]:
         """Return the packages that decide the CUDA major, or () if none of them is present."""
-        if not self._has_decider and self._modules.keys().isdisjoint(DECIDER_NAMES):
+        is_installed = any(found.name.startswith(DECIDER_NAMES) for found in self._cuda_related)
+        if not is_installed and self._modules.keys().isdisjoint(DECIDER_NAMES):
             return ()
         from .._catalog.consumers import DECIDERS
 
         return DECIDERS
-
-    @cached_property
-    def _has_decider(self) -> bool:
-        return any(found.name.startswith(DECIDER_NAMES) for found in self._cuda_related)
 
     def is_imported(self, consumer: Consumer) -> bool:
         """Return whether the interpreter has imported a package."""
@@ -154,7 +148,7 @@ class Distributions:
         if consumer.built_for == "version":
             twins = [
                 other
-                for other in self.in_site(distribution.site)
+                for other in self.in_site(distribution.site, CUDA_PREFIXES)
                 if other.name == distribution.name
             ]
             return max(parse_version(twin.version) for twin in twins)

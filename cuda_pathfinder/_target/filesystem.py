@@ -15,12 +15,11 @@ from .._versions import parse_version
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable, Collection
-    from typing import BinaryIO, TypeVar
+    from typing import BinaryIO
 
     from .._catalog import Artifact
     from .._formats import Image
-
-    T = TypeVar("T")
+    from .._types import T
 
 SEP = os.sep  # every path here is absolute, and os.path.join takes ten times as long as `+`
 WSL_DRIVER = "/usr/lib/wsl/lib"
@@ -64,7 +63,10 @@ class FileSystem:
 
     def stamp(self, path: str) -> object:
         """Return a value that changes when a file is rewritten, or a directory's entries change."""
-        return _stamp_of(self.status(path))
+        status = self.status(path)
+        if isinstance(status, OSError):
+            return None
+        return status.st_ino, status.st_size, status.st_mtime_ns
 
     def size(self, path: str) -> int | None:
         """Return the size of a file in bytes, or None if there is no such file."""
@@ -220,13 +222,7 @@ class FileSystem:
 
 def read_current_stamp(path: str) -> object:
     """Return a file's stamp as it is now, to compare with one that was remembered."""
-    return _stamp_of(attempt(calls.stat, path))
-
-
-def _stamp_of(status: os.stat_result | OSError) -> object:
-    if isinstance(status, OSError):
-        return None
-    return status.st_ino, status.st_size, status.st_mtime_ns
+    return FileSystem().stamp(path)
 
 
 def absolute(path: str) -> str:

@@ -21,7 +21,7 @@ from .filesystem import SEP, absolute
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable, Iterable, Iterator, Sequence
+    from collections.abc import Iterable, Iterator, Sequence
     from typing import BinaryIO
 
     from .._formats import Image
@@ -40,23 +40,20 @@ HWCAP_NAMES = frozenset(("glibc-hwcaps", "tls", "x86_64", "aarch64", "haswell", 
 class LoaderSearch:
     """The part of a Target that follows glibc's search for a library."""
 
-    def __init__(
-        self, target: Target, paths: LoaderPaths, list_mapped: Callable[[], Sequence[str]]
-    ) -> None:
-        self.paths = paths
+    def __init__(self, target: Target) -> None:
+        self.paths: LoaderPaths = target.loader_paths
         self.cache_path: str = target.fs.at("/etc/ld.so.cache")
         self.cache: LoaderCache | FormatError | None = None  # read on first use
-        self._list_mapped = list_mapped
         self._target = target
         self._fs = fs = target.fs
         # /lib is /usr/lib on most distributions.
-        defaults = {fs.identity(path) or path: path for path in paths.defaults}
+        defaults = {fs.identity(path) or path: path for path in self.paths.defaults}
         self.defaults: list[Place] = [Place(directory, DEFAULT) for directory in defaults.values()]
 
     @cached_property
     def mapped(self) -> Sequence[str]:
         """Return the paths of the libraries that are loaded, oldest first."""
-        return self._list_mapped()
+        return self._target.list_mapped()
 
     def find(self, name: str, needed_by: Binary | None) -> Link | None:
         """Return the file for a name that a binary links to or opens, or None.
@@ -201,7 +198,7 @@ class LoaderSearch:
             return image if image.shared else Fault("other-format", path, "not a shared library")
         if kind == "binary":
             if not self._target.windows and not self._fs.allows(path, os.X_OK):
-                return Fault("not-executable", path)
+                return Fault("not-executable", path, "not executable")
             is_script = file.read(2) == b"#!" or path.endswith(".bat")
             file.seek(0)
             return None if is_script else self._parse_image(file, size)
