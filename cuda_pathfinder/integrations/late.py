@@ -52,10 +52,8 @@ def _replace_package(nvidia_package: ModuleType) -> None:
         vars(stand_in).update(
             (name, value) for name, value in vars(module).items() if name in stand_in.ERRORS
         )
-    spec = hook.make_stand_in_spec(STAND_IN)
-    ours = module_from_spec(spec)
-    assert spec.loader
-    spec.loader.exec_module(ours)
+    ours = module_from_spec(hook.make_stand_in_spec(STAND_IN))
+    stand_in.fill_module(ours)
     sys.modules[STAND_IN] = ours
     if "cuda" in sys.modules:
         vars(sys.modules["cuda"])["pathfinder"] = ours
