@@ -61,9 +61,7 @@ def _observe(call: str, path: str) -> object:
     """Return a value that changes whenever a system call on a path could give another result."""
     if call == MOUNT_TEST:
         return is_responsive(path)
-    if call == "readlink":
-        return str(attempt(os.readlink, path))
-    status = attempt(os.lstat if call == "lstat" else os.stat, path)
+    status = attempt(os.lstat if call in ("lstat", "readlink") else os.stat, path)
     if isinstance(status, OSError):
         return status.errno
     if stat.S_ISDIR(status.st_mode) and call not in LISTING_CALLS:
