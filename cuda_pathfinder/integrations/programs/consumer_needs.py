@@ -6,11 +6,11 @@ import os
 
 from ..._catalog import Artifact, find_library_row, row
 from ..._catalog.packages import MAJORS
-from ..._model import Binary, Fault, Requirement, replace
+from ..._model import Binary, Requirement, replace
 from ..._versions import Version, is_binary_name, is_older, is_soname, parse_version
 from ..metadata import metadata_of
 from . import Group
-from .contents import find_files
+from .contents import find_files, read_binaries
 from .groups import find_major, read_library_names
 
 TYPE_CHECKING = False
@@ -29,7 +29,7 @@ class ConsumerNeeds:
         self, inventory: Inventory, consumer: Consumer, distributions: Sequence[Distribution]
     ) -> None:
         self._inventory = inventory
-        self._fs = inventory.target.fs
+        self._target = inventory.target
         self._windows = inventory.target.windows
         self._consumer = consumer
         self._distributions = distributions
@@ -43,11 +43,12 @@ class ConsumerNeeds:
         if self.has_finder:  # A finder is asked for a library, and not for a soname.
             return self._make_group(None, cuda, dict.fromkeys(self._names, ""))
         if consumer.has_finder:  # Only later versions of the package use a finder.
-            sonames = {name: self._spell_soname(row(name), cuda) for name in self._names}
-            return self._make_group(None, cuda, sonames)
-        binary = self._read_opener()
-        if binary is None:
+            return self._make_group(None, cuda, self._spell_sonames(cuda, {}))
+        openers = filter(is_binary_name, find_files(self._target, consumer.opener.split()))
+        binaries, _ = read_binaries(self._target, openers)
+        if not binaries:
             return None
+        binary = binaries[0]
         directory = os.path.basename(os.path.dirname(binary.path))
         cuda = parse_version(directory.partition("_cuda")[2]) or cuda  # jax_cuda12_plugin
 
@@ -57,18 +58,12 @@ class ConsumerNeeds:
             if "cudart" not in configured:
                 return None
             cuda, abis = parse_version(configured["cudart"])[:1], abis | configured
-        held = self._read_held_sonames(binary) if consumer.sonames == "strings" else None
-        sonames = {}
-        for name in self._names:
-            if held is not None:
-                soname = held.get(row(name), "")
-            else:
-                soname = self._spell_soname(row(name), cuda, abis.get(name, ""))
-            if soname:
-                sonames[name] = soname
-        return (
-            self._make_group(binary, cuda, sonames) if set(consumer.opens) <= set(sonames) else None
-        )
+        if consumer.sonames == "strings":
+            sonames = self._read_held_sonames(binary)
+        else:
+            sonames = self._spell_sonames(cuda, abis)
+        known = {name: soname for name, soname in sonames.items() if soname}
+        return self._make_group(binary, cuda, known) if set(consumer.opens) <= set(known) else None
 
     def require_oldest_version(self, group: Group) -> Group:
         """Return a group with a lower bound on the library whose version the package checks."""
@@ -95,19 +90,9 @@ class ConsumerNeeds:
             needs.append(need)
         return Group(needs, cuda or find_major(needs), needs_driver=True)
 
-    def _find_files(self, patterns: str) -> list[str]:
-        return find_files(self._inventory.target, patterns.split())
-
-    def _read_opener(self) -> Binary | None:
-        for path in filter(is_binary_name, self._find_files(self._consumer.opener)):
-            image = self._inventory.target.loader.read_binary(path)
-            if not isinstance(image, Fault):
-                return Binary(path, image)
-        return None
-
     def _find_oldest_version(self, name: str) -> Version:
         wheel = row(name).package.pip
-        metadata = metadata_of(self._inventory.target)
+        metadata = metadata_of(self._target)
         bounds = (metadata.oldest_allowed(package, wheel) for package in self._distributions)
         return next(filter(None, bounds), ())
 
@@ -118,7 +103,8 @@ class ConsumerNeeds:
 
     def _read_configured_abis(self) -> dict[str, str]:
         """Return the ABI numbers, from lines such as `#define TF_CUBLAS_VERSION "12"`."""
-        text = "".join(map(self._fs.text, self._find_files(self._consumer.sonames)))
+        files = find_files(self._target, [self._consumer.sonames])
+        text = "".join(map(self._target.fs.text, files))
         lines = [line.split() for line in text.splitlines()]
         versions = {words[1]: words[2].strip('"') for words in lines if len(words) == 3}
         keys = {name: f"TF_{name.upper().removesuffix('LT')}_VERSION" for name in self._names}
@@ -128,8 +114,11 @@ class ConsumerNeeds:
             if parse_version(versions.get(key, ""))
         }
 
-    def _spell_soname(self, artifact: Artifact, cuda: Version, abi: str = "") -> str:
-        """Return a library's file name for a given ABI number, or else for a CUDA major."""
+    def _spell_sonames(self, cuda: Version, abis: dict[str, str]) -> dict[str, str]:
+        """Return each library's file name for its given ABI number, or else for a CUDA major."""
+        return {name: self._spell_soname(row(name), cuda, abis.get(name)) for name in self._names}
+
+    def _spell_soname(self, artifact: Artifact, cuda: Version, abi: str | None) -> str:
         if not (abi := abi or _find_abi(artifact, cuda)):
             return ""
         if not self._windows:
@@ -139,10 +128,11 @@ class ConsumerNeeds:
         ending = f"{abi.partition('.')[0]}0_0" if artifact.name == "nvrtc" else abi
         return f"{artifact.dll}64_{ending}.dll"
 
-    def _read_held_sonames(self, binary: Binary) -> dict[Artifact | None, str]:
+    def _read_held_sonames(self, binary: Binary) -> dict[str, str]:
         """Return, for each library, the first of its sonames that a binary holds as text."""
-        sonames = filter(is_soname, reversed(read_library_names(self._fs, binary)))
-        return {find_library_row(soname, self._windows): soname for soname in sonames}
+        sonames = filter(is_soname, reversed(read_library_names(self._target.fs, binary)))
+        held = {find_library_row(soname, self._windows): soname for soname in sonames}
+        return {name: held.get(row(name), "") for name in self._names}
 
 
 def _find_abi(artifact: Artifact, cuda: Version) -> str:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 
 from ..._catalog.consumers import CONSUMERS
+from ..._model import Binary, Fault
 from ..._system import locate_module
 from ..._target.distributions import normalise
 from ..._versions import is_binary_name, parse_version
@@ -36,13 +37,27 @@ def _glob(fs: FileSystem, top: str, pattern: str) -> list[str]:
     return list(filter(fs.has_entry, fs.glob(pattern, top)))
 
 
-def list_recorded_binaries(target: Target, distribution: Distribution) -> list[str] | None:
-    """Return the libraries that a distribution has installed, or None if it has no RECORD."""
-    record = metadata_of(target).record(distribution, *BINARY_SUFFIXES)
+def read_binaries(target: Target, paths: Iterable[str]) -> tuple[list[Binary], list[Fault]]:
+    """Return the libraries at some paths, and the faults of those that cannot be read."""
+    binaries, skipped = [], []
+    for path in paths:
+        image = target.loader.read_binary(path)
+        if isinstance(image, Fault):
+            skipped.append(image)
+        else:
+            binaries.append(Binary(path, image))
+    return binaries, skipped
+
+
+def list_installed_binaries(target: Target, distribution: Distribution) -> list[str]:
+    """Return the libraries in a distribution's RECORD, or in its modules if it has no RECORD."""
+    metadata, site = metadata_of(target), distribution.site
+    record = metadata.record(distribution, *BINARY_SUFFIXES)
     if record is None:
-        return None
+        tops = [os.path.join(site, module) for module in metadata.modules(distribution)]
+        return [path for top in tops for path in walk_binaries(target.fs, top)]
     names = [row.file for row in record if is_binary_name(row.file) and row.file[:2] != ".."]
-    return [os.path.join(distribution.site, *name.split("/")) for name in names]
+    return [os.path.join(site, *name.split("/")) for name in names]
 
 
 def list_unrecorded(target: Target) -> Iterator[str]:

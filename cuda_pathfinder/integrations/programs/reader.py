@@ -21,9 +21,10 @@ from .contents import (
     find_files,
     has_torch_among,
     list_distributions,
+    list_installed_binaries,
     list_module_binaries,
-    list_recorded_binaries,
     list_unrecorded,
+    read_binaries,
     walk_binaries,
 )
 from .groups import GroupReader, guess_opened
@@ -54,13 +55,10 @@ class ProgramReader:
         """
         programs = list(filter(None, map(self.read_consumer, CONSUMERS)))
         for _, distribution in sorted(self._distributions.items()):
-            is_nvidia_wheel = major_of_wheel(distribution.name, distribution.version)
-            if (is_nvidia_wheel and not with_guesses) or find_consumer(distribution.name):
+            if find_consumer(distribution.name):
                 continue
-            names = map(
-                os.path.basename, self._list_binaries(distribution) if is_nvidia_wheel else ()
-            )
-            if is_nvidia_wheel and all(map(_is_plain_library, names)):
+            is_nvidia_wheel = major_of_wheel(distribution.name, distribution.version)
+            if is_nvidia_wheel and not (with_guesses and self._has_modules(distribution)):
                 continue
             program = self.read_distribution(distribution)
             if with_guesses:
@@ -68,6 +66,10 @@ class ProgramReader:
             if program.groups:
                 programs.append(program)
         return [*programs, *self._read_unrecorded(programs)] if with_guesses else programs
+
+    def _has_modules(self, distribution: Distribution) -> bool:
+        paths = list_installed_binaries(self._target, distribution)
+        return not all(_is_plain_library(os.path.basename(path)) for path in paths)
 
     def _read_unrecorded(self, known: Iterable[Program]) -> Iterator[Program]:
         seen = {binary.path for program in known for binary in program.binaries}
@@ -79,7 +81,7 @@ class ProgramReader:
     @cached
     def read_distribution(self, distribution: Distribution) -> Program:
         """Return a distribution with the needs that its links show, which may be none."""
-        paths = self._list_binaries(distribution)
+        paths = list_installed_binaries(self._target, distribution)
         if not paths and metadata_of(self._target).is_editable(distribution):
             paths = self._list_editable_binaries(distribution)
         return self._make_program(_find_import_name(distribution, paths), distribution, paths)
@@ -95,7 +97,8 @@ class ProgramReader:
             return None
         paths = list(imported or ())
         if distribution:
-            paths += self._list_binaries(distribution) or self._list_editable_binaries(distribution)
+            installed = list_installed_binaries(self._target, distribution)
+            paths += installed or self._list_editable_binaries(distribution)
             if imported is None:
                 name = _find_import_name(distribution, paths)
         program = self._make_program(name, distribution, dict.fromkeys(map(absolute, paths)))
@@ -129,9 +132,7 @@ class ProgramReader:
         if not only_core:
             for directory in find_files(self._target, consumer.directories):
                 paths += [path for path in walk_binaries(self._fs, directory) if path not in core]
-        program = self._make_program(
-            consumer.module, own[0] if own else None, paths, core, only_core
-        )
+        program = self._make_program(consumer.module, own[0] if own else None, paths, core)
 
         build = self._target.distributions.build_of(consumer) if consumer.built_for else None
         groups, cuda = list(program.groups), build.cuda if build else program.cuda
@@ -143,14 +144,6 @@ class ProgramReader:
         return replace(
             program, consumer=consumer, groups=groups, cuda=cuda, has_finder=needs.has_finder
         )
-
-    def _list_binaries(self, distribution: Distribution) -> list[str]:
-        paths = list_recorded_binaries(self._target, distribution)
-        if paths is not None:
-            return paths
-        modules = metadata_of(self._target).modules(distribution)
-        tops = [os.path.join(distribution.site, module) for module in modules]
-        return [path for top in tops for path in walk_binaries(self._fs, top)]
 
     def _list_editable_binaries(self, distribution: Distribution) -> list[str]:
         """Return the binaries of an editable install, which its RECORD does not list."""
@@ -174,19 +167,16 @@ class ProgramReader:
         distribution: Distribution | None,
         paths: Iterable[str],
         core: Collection[str] | None = None,
-        only_core: bool = False,
     ) -> Program:
         """Return the Program of some binaries. `core` lists the essential ones, if known."""
-        binaries, skipped = self._read_binaries(paths)
+        binaries, skipped = read_binaries(self._target, paths)
         linked = {needed for binary in binaries for needed in binary.image.needed}
         groups = self._read_groups(binaries, linked, core or ())
         if core is None:
             core = _select_essential([path for path in groups if groups[path]])
 
         may_extend_torch = name != TORCH.module and any(groups.values())
-        # Only the hooks set `only_core`, and they must not import the reader of requirements.
-        requirer = None if only_core else distribution
-        after = self._find_torch(requirer, linked) if may_extend_torch else None
+        after = self._find_torch(distribution, linked) if may_extend_torch else None
 
         core_groups = [group for path in groups if path in core for group in groups[path]]
         cuda = self._choose_major(core_groups, after)
@@ -201,7 +191,7 @@ class ProgramReader:
             binaries=binaries,
             skipped=skipped,
             after=after,
-            has_finder=bool(essential) and self._requires(requirer, "cuda-pathfinder"),
+            has_finder=bool(essential) and self._requires(distribution, "cuda-pathfinder"),
         )
 
     def _read_groups(
@@ -241,16 +231,6 @@ class ProgramReader:
 
     def _requires(self, distribution: Distribution | None, name: str) -> bool:
         return bool(distribution and metadata_of(self._target).requires(distribution, name))
-
-    def _read_binaries(self, paths: Iterable[str]) -> tuple[list[Binary], list[Fault]]:
-        binaries, skipped = [], []
-        for path in paths:
-            image = self._target.loader.read_binary(path)
-            if isinstance(image, Fault):
-                skipped.append(image)
-            else:
-                binaries.append(Binary(path, image))
-        return binaries, skipped
 
 
 def _find_import_name(distribution: Distribution, paths: Iterable[str]) -> str:
