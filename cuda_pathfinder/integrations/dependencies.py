@@ -15,7 +15,7 @@ from .._resolve import Resolver
 from .._search import Inventory
 from .._versions import is_different
 from .programs import Group, Outcome, Program
-from .programs.linkage import Linkage
+from .programs.linkage import is_bundled
 from .programs.reader import ProgramReader
 from .programs.simulation import Simulation, can_work
 from .sentences import describe_default, owner_name, wanted_name
@@ -69,8 +69,7 @@ def load_dependencies(results: Results, name: PackageOrPath) -> tuple[Library, .
         forecast = Forecast(finder, name)
         copies = forecast.simulation.list_all_copies(_select_wanted(finder, forecast))
         # A bundled copy may depend on its package's RPATH, so the package must load it itself.
-        is_bundled = Linkage(forecast.inventory).is_bundled
-        picks[:] = [copy for copy in copies if not is_bundled(copy)]
+        picks[:] = [copy for copy in copies if not is_bundled(forecast.inventory.target, copy)]
         return picks
 
     with finder.lock:

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from typing import BinaryIO
 
     from ..._search import Inventory
+    from ..._target import Target
     from ..._target.filesystem import FileSystem
 
     # The library and name of each required version, and the name and library of each symbol.
@@ -22,62 +23,56 @@ if TYPE_CHECKING:
 CARRIED = Origin("site-packages", "carried")
 
 
-class Linkage:
-    """Answers questions about packages and symbols, and caches what it reads for them."""
+def is_bundled(target: Target, copy: Candidate) -> bool:
+    """Return whether a copy lies in a package that finds it by an RPATH of its own."""
+    by_its_own_path = copy.origin.route == "rpath"
+    return by_its_own_path and not copy.in_wheel and bool(_find_package(target, copy.file))
 
-    def __init__(self, inventory: Inventory) -> None:
-        self._inventory = inventory
-        self._windows = inventory.target.windows
 
-    def is_bundled(self, copy: Candidate) -> bool:
-        """Return whether a copy lies in a package that finds it by an RPATH of its own."""
-        by_its_own_path = copy.origin.route == "rpath"
-        return by_its_own_path and not copy.in_wheel and bool(self._find_package(copy.file))
+def find_carried(inventory: Inventory, need: Requirement, owner: str) -> Candidate | None:
+    """Return the copy of a needed library inside the package that holds the file `owner`."""
+    package = _find_package(inventory.target, owner)
+    if not package or os.path.basename(package) == "nvidia" or need.artifact.is_part_of_driver:
+        return None
+    path = _list_package_binaries(inventory.target.fs, package).get(need.soname)
+    return inventory.read_copy(need.artifact, path, CARRIED) if path else None
 
-    def find_carried(self, need: Requirement, owner: str) -> Candidate | None:
-        """Return the copy of a needed library inside the package that holds the file `owner`."""
-        package = self._find_package(owner)
-        if not package or os.path.basename(package) == "nvidia":
-            return None
-        path = self._list_binaries(package).get(need.soname)
-        return self._inventory.read_copy(need.artifact, path, CARRIED) if path else None
 
-    @cached
-    def _list_binaries(self, package: str) -> dict[str, str]:
-        """Return the path of each of a package's binaries, by its file name."""
-        fs = self._inventory.target.fs
-        paths = [*walk_binaries(fs, f"{package}.libs"), *walk_binaries(fs, package)]
-        return {os.path.basename(path): path for path in paths}
+@cached
+def _list_package_binaries(fs: FileSystem, package: str) -> dict[str, str]:
+    """Return the path of each of a package's binaries, by its file name."""
+    paths = [*walk_binaries(fs, f"{package}.libs"), *walk_binaries(fs, package)]
+    return {os.path.basename(path): path for path in paths}
 
-    def _find_package(self, path: str) -> str:
-        """Return the top directory of the installed package that holds a file, or "" if none does.
 
-        The current directory is on sys.path too, but its subdirectories are not installed packages.
-        """
-        target = self._inventory.target
-        for site in sorted(target.distributions.sites, key=len, reverse=True):
-            prefix = os.path.join(site, "")
-            if not path.startswith(prefix):
-                continue
-            has_installs = any(name.endswith(".dist-info") for name in target.fs.names(site))
-            if has_installs or site.endswith("-packages"):
-                return prefix + path.removeprefix(prefix).split(os.sep)[0]
-        return ""
+def _find_package(target: Target, path: str) -> str:
+    """Return the top directory of the installed package that holds a file, or "" if none does.
 
-    def list_missing_symbols(self, need: Requirement, copy: Candidate) -> list[str]:
-        """Return the versions and symbols that a binary imports from a copy which lacks them."""
-        binary = need.needed_by
-        if self._windows or not binary or need.soname not in binary.image.needed:
-            return []
-        fs = self._inventory.target.fs
-        imports, offered = _parse_imports(fs, binary.path), fs.parse(copy.file, Symbols)
-        if isinstance(imports, Exception) or isinstance(offered, Exception):
-            return []
-        versions, symbols = imports
-        asked = [name for library, name in versions if library == need.soname]
-        missing = [name for name in asked if not offered.has_version(name)]
-        names = _list_imports_from(need.soname, symbols, binary.image.needed)
-        return missing + [name for name in names if not offered.has_symbol(name)]
+    The current directory is on sys.path too, but its subdirectories are not installed packages.
+    """
+    for site in sorted(target.distributions.sites, key=len, reverse=True):
+        prefix = os.path.join(site, "")
+        if not path.startswith(prefix):
+            continue
+        has_installs = any(name.endswith(".dist-info") for name in target.fs.names(site))
+        if has_installs or site.endswith("-packages"):
+            return prefix + path.removeprefix(prefix).split(os.sep)[0]
+    return ""
+
+
+def list_missing_symbols(target: Target, need: Requirement, copy: Candidate) -> list[str]:
+    """Return the versions and symbols that a binary imports from a copy which lacks them."""
+    binary = need.needed_by
+    if target.windows or not binary or need.soname not in binary.image.needed:
+        return []
+    imports, offered = _parse_imports(target.fs, binary.path), target.fs.parse(copy.file, Symbols)
+    if isinstance(imports, Exception) or isinstance(offered, Exception):
+        return []
+    versions, symbols = imports
+    asked = [name for library, name in versions if library == need.soname]
+    missing = [name for name in asked if not offered.has_version(name)]
+    names = _list_imports_from(need.soname, symbols, binary.image.needed)
+    return missing + [name for name in names if not offered.has_symbol(name)]
 
 
 @cached

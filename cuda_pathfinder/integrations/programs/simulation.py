@@ -12,8 +12,8 @@ from ..._resolve import ResolutionContext
 from ..._resolve.rules import DRIVER_PREFERENCES
 from ..._versions import is_older
 from . import Group, Outcome, Program
-from .linkage import Linkage
-from .supply import SupplyRule
+from .linkage import find_carried, is_bundled, list_missing_symbols
+from .supply import may_supply
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -40,9 +40,8 @@ class Simulation:
     ) -> None:
         self._resolver = resolver
         self._seen = seen
-        self._linkage = Linkage(resolver.inventory)
         self._thorough = thorough
-        self._supply_rule = SupplyRule(resolver) if only_usable else None
+        self._only_usable = only_usable
         self._has_finder = False
         self._decided: dict[str, Outcome] = {}  # The keys are sonames in lower case.
 
@@ -138,22 +137,19 @@ class Simulation:
         if (library := context.parent) and _is_worse_part(copy, context):
             return Rejection("other-build", library)
         if self._thorough or not copy.in_wheel:
-            for symbol in self._linkage.list_missing_symbols(need, copy):
+            for symbol in list_missing_symbols(self._resolver.target, need, copy):
                 return Rejection("lacks-symbol", symbol=symbol)
         return None
 
     def _find_carried(self, context: ResolutionContext, owner: str) -> Candidate | None:
         """Return a sound copy in the package itself, which the package may load by its path."""
-        need = context.need
-        if need.artifact.is_part_of_driver:
-            return None
-        copy = self._linkage.find_carried(need, owner)
+        copy = find_carried(self._resolver.inventory, context.need, owner)
         is_sound = copy and not (self._resolver.fault(copy) or self._reject(copy, context))
         return copy if is_sound else None
 
     def _can_displace(self, default: Candidate) -> bool:
         is_too_late = default in self._resolver.process.loaded
-        return not (is_too_late or self._linkage.is_bundled(default))
+        return not (is_too_late or is_bundled(self._resolver.target, default))
 
     def _find_rescue(
         self, context: ResolutionContext, group: Group, root: Requirement | None, is_missing: bool
@@ -162,10 +158,10 @@ class Simulation:
 
         # A library that we supply brings its own dependencies.
         supplied = [outcome.rescue for outcome in self._decided.values() if outcome.rescue]
-        rule = None if context.parent in supplied else self._supply_rule
+        may_withhold = self._only_usable and context.parent not in supplied
 
         def reject(copy: Candidate, context: ResolutionContext) -> Rejection | None:
-            if rule and not rule.allows(copy, group.owner, root, is_missing):
+            if may_withhold and not may_supply(self._resolver, copy, group.owner, root, is_missing):
                 return Rejection("old-driver")
             return self._reject(copy, context)
 

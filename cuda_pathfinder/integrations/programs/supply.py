@@ -18,47 +18,44 @@ from ..metadata import metadata_of
 from .contents import find_owning_distribution
 
 
-class SupplyRule:
-    """Tells which copies may be supplied in one process without being asked for."""
+def may_supply(
+    resolver: Resolver, copy: Candidate, owner: str, root: Requirement | None, is_missing: bool
+) -> bool:
+    """Return whether a copy may be supplied, unasked, to the package that holds the file `owner`.
 
-    def __init__(self, resolver: Resolver) -> None:
-        self._resolver = resolver
-
-    def allows(
-        self, copy: Candidate, owner: str, root: Requirement | None, is_missing: bool
-    ) -> bool:
-        """Return whether a copy may be supplied to the package that holds the file `owner`.
-
-        `root` is the package's own need that has led to the copy, or None for a library that is
-        opened by its path. `is_missing` says that the loader finds no copy, not even a bad one.
-        """
-        if driver := self._find_driver():
-            if root is None or copy.artifact.is_part_of_driver or not copy.major:
-                return True
-            # A program may try its own plugins in turn, as it tries the names of CUDA's libraries.
-            if root.is_linked and not os.path.basename(owner).startswith("lib"):
-                return True
-            can_run = self._resolver.find_newest_major(driver, copy.major) in (None, copy.major)
-            if can_run or not root.is_linked:
-                return can_run
-        if not is_missing:
+    `root` is the package's own need that has led to the copy, or None for a library that is opened
+    by its path. `is_missing` says that the loader finds no copy, not even a bad one.
+    """
+    if driver := _find_driver(resolver):
+        if root is None or copy.artifact.is_part_of_driver or not copy.major:
             return True
-        wanted = [copy.artifact, root.artifact] if root else [copy.artifact]
-        return not copy.artifact.is_part_of_driver and any(
-            artifact.works_without_gpu or self._is_required(artifact, owner) for artifact in wanted
-        )
+        # A program may try its own plugins in turn, as it tries the names of CUDA's libraries.
+        if root.is_linked and not os.path.basename(owner).startswith("lib"):
+            return True
+        can_run = resolver.find_newest_major(driver, copy.major) in (None, copy.major)
+        if can_run or not root.is_linked:
+            return can_run
+    if not is_missing:
+        return True
+    wanted = [copy.artifact, root.artifact] if root else [copy.artifact]
+    return not copy.artifact.is_part_of_driver and any(
+        artifact.works_without_gpu or _is_required(resolver.target, artifact, owner)
+        for artifact in wanted
+    )
 
-    def _find_driver(self) -> Candidate | None:
-        """Return the driver library, or None if the machine has no driver."""
-        driver = self._resolver.preview(DRIVER, on_path=False)
-        # NVIDIA's container images hold a `compat` driver library, even on a machine with no GPU.
-        is_compat = driver and os.path.basename(driver.real_directory) == "compat"
-        return None if is_compat and not self._resolver.target.hardware.kernel_module else driver
 
-    def _is_required(self, artifact: Artifact, owner: str) -> bool:
-        """Return whether the package that holds the file `owner` requires a library's wheel."""
-        required = _list_all_requirements(self._resolver.target, owner)
-        return any(artifact.package.pip_name(major) in required for major in MAJORS)
+def _find_driver(resolver: Resolver) -> Candidate | None:
+    """Return the driver library, or None if the machine has no driver."""
+    driver = resolver.preview(DRIVER, on_path=False)
+    # NVIDIA's container images hold a `compat` driver library, even on a machine with no GPU.
+    is_compat = driver and os.path.basename(driver.real_directory) == "compat"
+    return None if is_compat and not resolver.target.hardware.kernel_module else driver
+
+
+def _is_required(target: Target, artifact: Artifact, owner: str) -> bool:
+    """Return whether the package that holds the file `owner` requires a library's wheel."""
+    required = _list_all_requirements(target, owner)
+    return any(artifact.package.pip_name(major) in required for major in MAJORS)
 
 
 @cached
