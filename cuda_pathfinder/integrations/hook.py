@@ -59,7 +59,7 @@ RTLD_NOLOAD = getattr(os, "RTLD_NOLOAD", 0)
 
 _asking: set[str] = set()  # The modules for which we are asking the other hooks right now.
 _imported: "dict[str, Any]" = {}
-_opened: set[str] = set()  # The libraries that have opened under the name that the program gave.
+_opened: set[str] = set()  # The names of the libraries that the program has opened.
 
 
 def list_installed_hooks() -> "list[Any]":
@@ -152,7 +152,7 @@ def _run_module(name: str, directories: "Sequence[str]") -> "Any":
     return module
 
 
-def ignore_own_error(error: Exception) -> None:
+def _ignore_own_error(error: Exception) -> None:
     """Ignore an error of ours, but raise one that the program caused, as by a signal handler."""
     try:
         is_from_program = import_own("_system").is_interruption(error)
@@ -177,7 +177,7 @@ def _find_spec(
         return None
     if fullname == "cuda" or (fullname.startswith("cuda.") and _is_our_empty_namespace(path)):
         return _ask_other_hooks(fullname, path, target) or _find_namespace_spec(fullname, target)
-    if fullname in NUMBA_MODULES or fullname in LIBRARY_OPENERS:
+    if fullname in NUMBA_MODULES or fullname in LOADING_METHODS:
         spec = _ask_other_hooks(fullname, path, target)
         if spec and spec.loader:
             loader: Any = _AdaptingLoader(spec.loader)
@@ -244,7 +244,7 @@ class _StandInLoader:
             import_own("integrations.stand_in", "_ctypes").fill_module(module)
             return
         except Exception as error:
-            ignore_own_error(error)
+            _ignore_own_error(error)
         name = module.__name__
         spec = find_nvidia_spec(name)
         if not (spec and spec.loader):
@@ -268,50 +268,34 @@ class _AdaptingLoader:
 
     def exec_module(self, module: "Any") -> None:
         module.__loader__ = module.__spec__.loader = self._loader
-        if module.__name__ in LIBRARY_OPENERS:
+        if module.__name__ in LOADING_METHODS:
             self._loader.exec_module(module)
-            _wrap_library_opener(module.__name__, module)
+            _wrap_loading_method(module.__name__, module)
         else:
-            _call_safely("numba_cuda", "prepare", module)
+            has_driver = call_safely("numba_cuda", "load_driver_for", module)
             self._loader.exec_module(module)
-            _call_safely("numba_cuda", "adapt", module)
+            call_safely("numba_cuda", "adapt", module, has_driver)
 
 
-def _call_safely(module: str, function: str, *arguments: object) -> "Any":
+def call_safely(module: str, function: str, *arguments: object) -> "Any":
     """Call a function in a module of this package. Return None if anything goes wrong there."""
     try:
         return getattr(import_own(f"integrations.{module}"), function)(*arguments)
     except Exception as error:
-        ignore_own_error(error)
+        _ignore_own_error(error)
         return None
 
 
-def _wrap_loading_methods() -> None:
-    """Wrap the ways in which Python loads a binary.
-
-    An audit hook would see most of the same, but would slow down `id()` and much else for good.
-    """
-    extension_loader = sys.modules["_frozen_importlib_external"].ExtensionFileLoader
-    _wrap_method(extension_loader, "create_module", _create_module)
-    for name in LIBRARY_OPENERS:
-        _wrap_library_opener(name, sys.modules.get(name))
-
-
-def _wrap_library_opener(name: str, module: ModuleType | None) -> None:
-    class_name, method, around = LIBRARY_OPENERS[name]
-    owner = getattr(module, class_name, None)
-    if isinstance(owner, type) and hasattr(owner, method):
-        _wrap_method(owner, method, around)
-
-
-def _wrap_method(owner: type, method: str, around: "Callable[..., object]") -> None:
-    """Make a method call `around(original, arguments, options)`, unless it already does.
+def _wrap_loading_method(name: str, module: ModuleType | None) -> None:
+    """Wrap the method by which a module loads a binary, unless it is already wrapped.
 
     This module may run twice: once by itself, and once as part of its package.
     """
-    if hasattr(owner, WRAPPED_MARK):
+    class_name, method, around = LOADING_METHODS[name]
+    owner = getattr(module, class_name, None)
+    original = getattr(owner, method, None)
+    if not (isinstance(owner, type) and original) or hasattr(owner, WRAPPED_MARK):
         return
-    original = getattr(owner, method)
 
     def wrapper(*arguments: "Any", **options: "Any") -> object:
         try:
@@ -345,7 +329,6 @@ def _create_module(
     origin = getattr(spec, "origin", None)
     if not isinstance(origin, str) or getattr(spec, "name", None) in sys.stdlib_module_names:
         return original(*arguments, **options)
-    _call_safely("loads", "prepare_load", origin)
     return _load_with_retry(origin, original, arguments, options)
 
 
@@ -362,11 +345,8 @@ def _open_library(
     is_only_a_query = isinstance(mode, int) and mode & RTLD_NOLOAD
     if is_only_a_query or handle is not None or not isinstance(name, (str, bytes, os.PathLike)):
         return original(*arguments, **options)
-    if path := _call_safely("loads", "prepare_load", name):
-        arguments = (arguments[0], path, *arguments[2:])
-        options.pop("name", None)
     result = _load_with_retry(name, original, arguments, options)
-    if type(name) is str and not path:
+    if type(name) is str:
         _opened.add(name)
     return result
 
@@ -374,21 +354,24 @@ def _open_library(
 def _load_with_retry(
     name: object, original: "Any", arguments: "tuple[Any, ...]", options: "dict[str, Any]"
 ) -> object:
-    """Make the program's own call. If it fails and preloading can help, make it once more."""
+    """Prepare for the program's own call, and make it. If it fails and we can help, repeat it."""
+    call_safely("loads", "prepare_load", name)
     try:
         result = original(*arguments, **options)
     except (ImportError, OSError) as error:
-        if not _call_safely("loads", "repair_failed_load", name, error):
+        if not call_safely("loads", "repair_failed_load", name, error):
             raise
     else:
         if sys.platform == "win32":
-            _call_safely("loads", "finish_load", name)
+            call_safely("loads", "preload_once", name)
         return result
     return original(*arguments, **options)
 
 
-# For each module that opens libraries: the class and the method to wrap, and the wrapper's body.
-LIBRARY_OPENERS: "dict[str, tuple[str, str, Callable[..., object]]]" = {
+# For each module that loads binaries: the class and the method to wrap, and the wrapper's body.
+# An audit hook would see most of the same, but would slow down `id()` and much else for good.
+LOADING_METHODS: "dict[str, tuple[str, str, Callable[..., object]]]" = {
+    "_frozen_importlib_external": ("ExtensionFileLoader", "create_module", _create_module),
     "ctypes": ("CDLL", "__init__", _open_library),
     "cffi.api": ("FFI", "dlopen", _open_library),
 }
@@ -427,5 +410,6 @@ def find_spec(
     """Start the hooks, and answer the import that has woken the dormant hook of `enable`."""
     for hook in list_installed_hooks():
         hook.find_spec = _find_spec
-    _wrap_loading_methods()
+    for name in LOADING_METHODS:
+        _wrap_loading_method(name, sys.modules.get(name))
     return _find_spec(fullname, path, target)

@@ -11,95 +11,65 @@ import os
 import sys
 
 from .._system import is_interruption
-from .._target.filesystem import read_current_stamp
-from .hook import PACKAGES_THAT_OPEN_FROM_C, ignore_own_error, import_own
+from .._target.filesystem import FileSystem, absolute, read_current_stamp
+from .hook import PACKAGES_THAT_OPEN_FROM_C, call_safely
 from .programs.quick_check import QuickCheck, may_be_cuda
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable
     from types import FrameType
-    from typing import TypeVar
 
-    from .preloader import Preloader
-    from .programs import Outcome
-
-    T = TypeVar("T")
     Name = str | bytes | os.PathLike[str]
 
+covered: set[str] = set()  # The real paths of the binaries that the preloader has served.
 # Each of these packages loads a binary of its own on import, which is the moment to preload for it.
 _pending_packages = set(PACKAGES_THAT_OPEN_FROM_C)
 _quick_check = QuickCheck(os.environ.get("LD_LIBRARY_PATH", ""))
-_preloader: Preloader | None = None  # It is imported on first use.
-_replacements: dict[str | bytes, str | None] = {}  # For each name, a path to open instead.
-_finished: set[str] = set()  # The names that `finish_load` has seen.
+_decided: set[str | bytes] = set()  # The names that `preload_once` has seen.
 # For each name and caller that we could not help, what `_read_inputs()` gave at the time.
 _failed_repairs: dict[tuple[str, str], object] = {}
 
 
-def prepare_load(name: Name) -> str | None:
-    """Preload what a path or a library name needs. Return a path to open instead, or None."""
+def prepare_load(name: Name) -> None:
+    """Preload what is needed before a path or a library name is opened."""
     if not sys.modules.keys().isdisjoint(_pending_packages):
         preload_for_imported_packages()
-    key = name if isinstance(name, (str, bytes)) else os.fspath(name)
-    if key not in _replacements:
-        _replacements[key] = _call_ignoring_own_errors(_preload_and_replace, os.fsdecode(key))
-    return _replacements[key]
+    # Windows does not tell which DLL directories a program has added, so we wait for the result.
+    if sys.platform == "linux":
+        preload_once(name)
 
 
-def _preload_and_replace(name: str) -> str | None:
-    # Windows does not tell which DLL directories a program has added, so we wait for a failure.
-    if sys.platform != "linux" or not _may_need_help(name):
-        return None
-    for outcome in _preload(name, failed=False):
-        # Unlike an alias, opening the path works even where memfd_create is refused.
-        if outcome.rescue and outcome.need.soname == name != outcome.rescue.soname:
-            return outcome.rescue.path
-    return None
+def preload_once(name: Name) -> None:
+    """Preload what a binary needs, unless that has been done before.
+
+    On Windows the binary has just been loaded, and may still need what it will open by name.
+    """
+    key = os.fspath(name)
+    if key not in _decided:
+        if _may_need_help(text := os.fsdecode(key)):
+            call_safely("preloader", "preload_binary", text, _find_caller(), False)
+        _decided.add(key)  # Any earlier, another thread could run ahead.
 
 
 def repair_failed_load(name: Name, error: Exception) -> bool:
     """Examine a failed load in full, and preload for it. Return whether to try it again."""
     if is_interruption(error):
         return False
-    text = os.fsdecode(name)
-    key, inputs = (text, _find_caller()), _read_inputs()
+    key, inputs = (os.fsdecode(name), _find_caller()), _read_inputs()
     if _failed_repairs.get(key) == inputs:
         return False
-    if _call_ignoring_own_errors(_preload, text, True):
+    if call_safely("preloader", "preload_binary", *key, True):
         return True
     _failed_repairs[key] = inputs
     return False
-
-
-def finish_load(name: Name) -> None:
-    """On Windows, load what a library that has just been loaded will open by name."""
-    text = os.fsdecode(name)
-    if text not in _finished:
-        _finished.add(text)
-        if _may_need_help(text):
-            _preload(text, failed=False)
 
 
 def preload_for_imported_packages() -> None:
     """Preload the libraries that known packages, imported by now, will open from C."""
     for module in sorted(_pending_packages):
         if module in sys.modules:
-            _call_ignoring_own_errors(_preload_package, module)
+            call_safely("preloader", "preload_package", module, _quick_check.is_driver_suspect)
             _pending_packages.discard(module)  # Any earlier, another thread could run ahead.
-
-
-def _preload_package(module: str) -> None:
-    _import_preloader().preload_package(module, _quick_check.is_driver_suspect)
-
-
-def _call_ignoring_own_errors(call: Callable[..., T], *arguments: object) -> T | None:
-    """Return the result of a call, or None after an error of ours, such as a wrong setting."""
-    try:
-        return call(*arguments)
-    except Exception as error:
-        ignore_own_error(error)
-        return None
 
 
 def _read_inputs() -> object:
@@ -113,17 +83,9 @@ def _may_need_help(name: str) -> bool:
     filename = os.path.basename(name)
     if filename == name or sys.platform == "win32":
         return may_be_cuda(filename) or _quick_check.is_driver_suspect
-    if _preloader and _preloader.has_covered(name):
+    if covered and FileSystem().real(absolute(name)) in covered:
         return False
     return _quick_check.may_use_cuda(name)
-
-
-def _preload(name: str, failed: bool) -> list[Outcome]:
-    if os.path.basename(name) != name:
-        return _import_preloader().preload_file(name, failed)
-    if sys.platform == "win32" and "." not in name:
-        name += ".dll"
-    return _import_preloader().preload_name(name, _find_caller(), failed)
 
 
 def _find_caller() -> str:
@@ -135,10 +97,3 @@ def _find_caller() -> str:
             return frame.f_code.co_filename
         frame = frame.f_back
     return ""
-
-
-def _import_preloader() -> Preloader:
-    global _preloader
-    if _preloader is None:
-        _preloader = import_own("integrations.preloader", "_ctypes").the_preloader
-    return _preloader

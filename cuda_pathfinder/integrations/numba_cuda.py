@@ -33,8 +33,6 @@ DIRECTORIES = (
     os.path.join("numba_cuda_mlir", "numba_cuda"),
 )
 
-_modules_with_driver: set[str] = set()
-
 
 def is_numba_cuda(module: ModuleType | None) -> bool:
     """Return whether a module belongs to numba-cuda, and not to Numba's own older target."""
@@ -42,34 +40,30 @@ def is_numba_cuda(module: ModuleType | None) -> bool:
     return any(directory in file for directory in DIRECTORIES)
 
 
-def prepare(module: ModuleType) -> None:
-    """Load the good driver before numba-cuda's driver module runs.
+def load_driver_for(module: ModuleType) -> bool:
+    """Load the good driver if numba-cuda's driver module is about to run. Return whether we did.
 
     That module opens `libcuda.so`, which may be a stub, and the first driver loaded wins.
     """
     is_driver_module = is_numba_cuda(module) and module.__name__.endswith(".driver")
-    if is_driver_module and not _is_cuda_disabled(module) and _try_to_load_driver():
-        _modules_with_driver.add(module.__name__)
+    if not is_driver_module or _is_cuda_disabled(module):
+        return False
+    try:
+        _process.results().load("cuda")
+    except PathfinderError:
+        return False
+    return True
 
 
-def adapt(module: ModuleType) -> None:
+def adapt(module: Any, has_driver: bool) -> None:
     """Replace the search functions of a numba-cuda module that has just run."""
     if not is_numba_cuda(module):
         return
     if module.__name__.endswith(".cuda_paths"):
-        _adapt_paths(module)
-    else:
-        _adapt_driver(module, module.__name__ in _modules_with_driver)
-
-
-def _adapt_paths(module: ModuleType) -> None:
-    if _check_release(module, NAMES_IN_PATHS_MODULE):
-        for hook, entry in PATH_HOOKS.items():
-            setattr(module, hook, partial(_find_path, entry))
-
-
-def _adapt_driver(module: Any, has_driver: bool) -> None:
-    if _check_release(module, NAMES_IN_DRIVER_MODULE):
+        if _check_release(module, NAMES_IN_PATHS_MODULE):
+            for hook, entry in PATH_HOOKS.items():
+                setattr(module, hook, partial(_find_path, entry))
+    elif _check_release(module, NAMES_IN_DRIVER_MODULE):
         module.locate_driver_and_loader = partial(_locate_driver, module.CudaSupportError)
         if has_driver:
             module.Driver()  # This singleton reopens the driver each time it is constructed.
@@ -92,14 +86,6 @@ def _is_cuda_disabled(driver_module: ModuleType) -> bool:
     package = driver_module.__name__.removesuffix(".cudadrv.driver")
     config = sys.modules.get(f"{package}.core.config")
     return bool(getattr(config, "DISABLE_CUDA", False))
-
-
-def _try_to_load_driver() -> bool:
-    try:
-        _process.results().load("cuda")
-    except PathfinderError:
-        return False
-    return True
 
 
 def _find_path(entry: str) -> CudaPath:

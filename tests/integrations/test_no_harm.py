@@ -64,7 +64,7 @@ import sys
 print(probe("libcublas.so.14"))
 called = set()
 sys.setprofile(lambda frame, *_: called.add(frame.f_code.co_name))
-print(probe("libcublas.so.14"), called & {{"_open_library", "_call_safely"}})
+print(probe("libcublas.so.14"), called & {{"_open_library", "call_safely"}})
 """
     assert hooked(host, program) == "True\nTrue {'_open_library'}\n"
 

@@ -7,8 +7,10 @@ import os
 from ..._catalog import DRIVER, Artifact, find_library_row, row
 from ..._model import Binary, Origin, Requirement
 from ..._search.links import LinkWalker
+from ..._target.filesystem import absolute
 from ..._versions import Version, abi_of, parse_version
 from . import Group
+from .contents import read_binaries
 from .elf_tables import library_names
 from .quick_check import DRIVER_NAMES, has_gpu_code
 
@@ -75,17 +77,26 @@ class GroupReader:
                 return [*self._links.require_driver(binary, even_if_unseen=True), *parts]
         return [Requirement(library, soname=soname, needed_by=binary, optional=True)]
 
-    def read_name(self, name: str, caller: str) -> list[Group]:
-        """Return the needs of opening a name, be it a CUDA library or one that uses CUDA."""
+    def read_opened(self, name: str, caller: str) -> list[Group]:
+        """Return the needs of opening a path or a name, be it CUDA's or a library that uses CUDA.
+
+        A binary that is opened by its path is never replaced.
+        """
+        if os.path.basename(name) != name:
+            binaries, _ = read_binaries(self._target, [absolute(name)])
+            return self._read_with_driver(binaries[0]) if binaries else []
+        if self._windows and "." not in name:
+            name += ".dll"
         artifact = find_library_row(name, self._windows)
         # Preloading cannot help a name such as libcublas.so, since it matches no soname.
         if artifact and (abi_of(name) or artifact.is_part_of_driver or name in artifact.sonames):
             needs = [Requirement(artifact, soname=name)]
             return [Group(needs, find_major(needs), owner=caller)]
         link = self._target.loader.find(name, None)
-        if not (link and link.binary):
-            return []
-        return [*self.guess_driver(link.binary), *self.read_links(link.binary)]
+        return self._read_with_driver(link.binary) if link and link.binary else []
+
+    def _read_with_driver(self, binary: Binary) -> list[Group]:
+        return [*self.guess_driver(binary), *self.read_links(binary)]
 
     def guess_driver(self, root: Binary) -> list[Group]:
         """Return the driver and NVML if a binary, or what it links to, can open a library.

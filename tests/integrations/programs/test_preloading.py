@@ -161,6 +161,12 @@ def test_a_stub_under_the_drivers_bare_name_is_not_opened(host):
     assert served(host, program) == ["usr/lib/x86_64-linux-gnu/libcuda.so.580.95.05"]
 
 
+def test_ctypes_is_helped_by_a_file_name_that_is_not_the_soname(host):
+    host.write(f"{WHEELS}/libcurand.so.10.4", files.elf("libcurand.so.10"))
+    program = "import ctypes; ctypes.CDLL('libcurand.so.10.4')"
+    assert libraries(served(host, program)) == [f"{WHEELS}/libcurand.so.10.4"]
+
+
 def test_another_makers_driver_is_left_alone(host):
     host.driver()
     host.set(LD_LIBRARY_PATH=host.write("shim/libcuda.so.1", files.elf("libshim.so")).parent)
