@@ -69,8 +69,8 @@ def make_trial(answer: Answer, sandbox: Sandbox) -> Trial:
     error, unloadable = COLOUR.sub("", answer.get("error", "")), answer.get("unloadable", {})
     recorder, mapped = sandbox.record(), answer.get("mapped", ())
     recorder.read_logs()
-    for path in mapped:  # where there is no loader log, this is all that is known
-        recorder.seen.add_file(LoadedLibrary(os.path.basename(path), path))
+    # Where there is no loader log, this is all that is known.
+    recorder.seen.add_files(LoadedLibrary(os.path.basename(path), path) for path in mapped)
     no_gpu, output = answer.get("no_gpu", ""), ErrorReader()
     output.feed(
         "\n".join([stdout, stderr, *unloadable.values(), no_gpu, error]).encode(errors="replace")

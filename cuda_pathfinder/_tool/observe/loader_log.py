@@ -18,6 +18,7 @@ import ast
 import os
 import re
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TypeVar
@@ -57,25 +58,25 @@ class Sightings:
     loaded: dict[str, LoadedLibrary] = field(default_factory=dict)  # by the real path
     missing: dict[MissingLibrary, None] = field(default_factory=dict)  # of processes that ended
     files: dict[str, None] = field(default_factory=dict)
-    pythons: dict[str, PythonProcess] = field(default_factory=dict)
-    activity: Counter[str] = field(default_factory=Counter)  # the searches of each Python
+    pythons: Counter[PythonProcess] = field(default_factory=Counter)  # with the activity of each
     loader_errors: dict[str, None] = field(default_factory=dict)
     gaps: set[Gap] = field(default_factory=set)
 
-    def add_file(self, library: LoadedLibrary) -> None:
-        """Note a binary that was loaded. The first word of why it was chosen stands."""
-        remember(self.files, library.path, None)
-        if identify_library(library.name) or identify_library(library.path):
-            remember(self.loaded, os.path.realpath(library.path), library)
+    def add_files(self, binaries: Iterable[LoadedLibrary]) -> None:
+        """Note some binaries that were loaded. The first word of why each was chosen stands."""
+        for binary in binaries:
+            remember(self.files, binary.path, None)
+            if identify_library(binary.name) or identify_library(binary.path):
+                remember(self.loaded, os.path.realpath(binary.path), binary)
 
-    def add_python(self, python: PythonProcess) -> None:
-        """Note a Python that has run."""
-        remember(self.pythons, repr(python), python)
+    def add_python(self, python: PythonProcess, activity: int) -> None:
+        """Note a Python that has run, with a measure of how much it has done with CUDA."""
+        if len(self.pythons) < MOST_ENTRIES:
+            self.pythons[python] += activity
 
     def list_pythons(self) -> tuple[PythonProcess, ...]:
         """Return the Pythons, from the one that has done the most with CUDA."""
-        keys = sorted(self.pythons, key=self.activity.__getitem__, reverse=True)
-        return tuple(self.pythons[key] for key in keys)
+        return tuple(python for python, _ in self.pythons.most_common())
 
 
 @dataclass
@@ -90,14 +91,17 @@ class Search:
 
 
 class LoaderLog:
-    """One log file, how far it has been read, and the libraries that its process still lacks."""
+    """One log file, how far it has been read, and the libraries that its process still lacks.
 
-    def __init__(self, path: Path, seen: Sightings) -> None:
+    `python` is what is known of the process until the log describes it.
+    """
+
+    def __init__(self, path: Path, seen: Sightings, python: PythonProcess | None = None) -> None:
         self.path = path
         self.missing: dict[MissingLibrary, None] = {}
         self._seen = seen
         self._offset = 0
-        self._python = PythonProcess("", "", {})
+        self._python = python or PythonProcess("", "", {})
         self._searches: dict[str, Search] = {}  # by the process's id
         self._error = ""
         self._callers: dict[str, str] = {}  # the Python file that has given each name to ctypes
@@ -127,9 +131,7 @@ class LoaderLog:
         for miss in self.missing:
             remember(self._seen.missing, replace(miss, is_last=miss in self._latest_misses), None)
         if self._python.executable:
-            self._seen.add_python(self._python)
-        if (key := repr(self._python)) in self._seen.pythons:
-            self._seen.activity[key] += self._activity
+            self._seen.add_python(self._python, self._activity)
         if not self._activity:
             self._seen.gaps.add(Gap.NO_LOADER_LOG)
 
@@ -155,8 +157,8 @@ class LoaderLog:
         elif line["caller"]:
             remember(self._callers, *ast.literal_eval(line["caller"]))
         elif line["mapped"]:
-            for path in ast.literal_eval(line["mapped"]):
-                self._seen.add_file(LoadedLibrary(os.path.basename(path), path))
+            paths = ast.literal_eval(line["mapped"])
+            self._seen.add_files(LoadedLibrary(os.path.basename(path), path) for path in paths)
 
     def _start_search(self, pid: str, name: str, needed_by: str) -> None:
         self._error = ""
@@ -174,7 +176,7 @@ class LoaderLog:
 
     def _succeed(self, search: Search) -> None:
         path = self._make_absolute(search.path)
-        self._seen.add_file(LoadedLibrary(search.name, path, search.needed_by, search.why))
+        self._seen.add_files([LoadedLibrary(search.name, path, search.needed_by, search.why)])
         self._forget_misses(search.name)
         if "-packages/" in path and not identify_library(path):
             self._latest_misses.clear()

@@ -10,7 +10,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import Enum
 from typing import Literal
 
@@ -50,7 +50,8 @@ class PythonProcess:
 
     executable: str  # that of its virtual environment, if it has one
     directory: str
-    variables: Mapping[str, str]  # those that bear on CUDA, with what its own code has set
+    # The variables that bear on CUDA, with what its own code has set.
+    variables: Mapping[str, str] = field(hash=False)
 
 
 class Gap(Enum):

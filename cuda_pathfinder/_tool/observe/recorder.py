@@ -4,15 +4,14 @@ from __future__ import annotations
 
 import os
 import sys
-from collections import deque
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
 from .child import ALIAS, BOOTSTRAP
 from .errors import ErrorReader, read_errors
-from .loader_log import MOST_ENTRIES, LoaderLog, Sightings
-from .observation import Gap, Observation
+from .loader_log import LoaderLog, Sightings
+from .observation import Gap, Observation, PythonProcess
 
 if sys.platform == "linux":
     import fcntl
@@ -49,8 +48,7 @@ class Recorder:
     def __init__(self, directory: Path) -> None:
         self.directory = directory
         self.seen = Sightings()
-        self.logs: dict[int, LoaderLog] = {}  # by the id of the process, while that runs
-        self.recorded: deque[int] = deque(maxlen=MOST_ENTRIES)  # the latest that have had a log
+        self._logs: dict[Path, LoaderLog] = {}  # those of the processes that still run
         directory.mkdir()
         self.module = directory / "sitecustomize.py"
         self.module.write_text(
@@ -62,26 +60,29 @@ class Recorder:
         entries = filter(None, [str(self.directory), environ.get("PYTHONPATH")])
         return {"PYTHONPATH": os.pathsep.join(entries)}
 
+    def add_python(self, pid: int, python: PythonProcess) -> None:
+        """Give an empty log to a Python that has none. One that is just starting will fill it."""
+        path = self.directory / f"log.{pid}"
+        path.touch()
+        self._logs.setdefault(path, LoaderLog(path, self.seen, python))
+
     def read_logs(self) -> None:
         """Read what is new in the logs, and delete those that nobody writes to any more."""
-        paths = {_get_pid(path): path for path in self.directory.glob("log.*")}
-        for pid in sorted(paths.keys() - self.logs.keys()):
-            self.logs[pid] = LoaderLog(paths[pid], self.seen)
-            self.recorded.append(pid)
-        for pid, log in list(self.logs.items()):
+        for path in sorted(self.directory.glob("log.*"), key=_get_pid):
+            log = self._logs.setdefault(path, LoaderLog(path, self.seen))
             # Neither a cleaner of temporary files nor a full disk may end the user's job.
             with suppress(OSError, SyntaxError):
-                has_ended = _has_ended(log.path)
+                has_ended = _has_ended(path)
                 log.read()
                 if has_ended:
-                    self.logs.pop(pid).finish()
-                    log.path.unlink()
+                    self._logs.pop(path).finish()
+                    path.unlink()
 
     def observe(self, status: int | None, output: ErrorReader) -> Observation:
         """Return all that was seen of a program that has ended with a status and some output."""
         seen, errors = self.seen, output.finish()
         self.read_logs()
-        for log in self.logs.values():
+        for log in self._logs.values():
             log.finish()
         # A program may catch the loader's error, and print nothing of it.
         known = {(error.message, error.subject) for error in errors}

@@ -44,7 +44,7 @@ def observe_process(pid: int) -> Observation:
         with suppress(OSError):
             _add_process(seen, descendant)
     # A service has a mount namespace of its own too, and yet the same files as we have.
-    paths = [python.executable for python in seen.pythons.values()]
+    paths = [python.executable for python in seen.pythons]
     paths += [library.path for library in seen.loaded.values() if not library.is_replaced]
     has_our_files = all(_is_our_file(pid, path) for path in paths)
     return Observation(
@@ -59,10 +59,8 @@ def observe_process(pid: int) -> Observation:
 def _add_process(seen: Sightings, pid: int) -> None:
     python, binaries = read_process(pid, read_initial_variables(pid))
     if python:
-        seen.add_python(python)
-        seen.activity[repr(python)] += len(binaries)
-    for binary in binaries:
-        seen.add_file(binary)
+        seen.add_python(python, len(binaries))
+    seen.add_files(binaries)
 
 
 def list_process_tree(pid: int) -> list[int]:

@@ -16,8 +16,7 @@ from cuda_pathfinder._tool.library_names import identify_library
 from cuda_pathfinder._tool.scratch import Scratch
 
 from .child.watched import select_variables
-from .loader_log import remember
-from .observation import Gap, MissingLibrary, Observation, PythonProcess
+from .observation import Gap, MissingLibrary, Observation
 from .recorder import Recorder
 from .relay import STDERR, STDOUT, OutputRelay, SignalRelay
 from .running import list_process_tree, read_process
@@ -58,20 +57,20 @@ def watch_command(
         finally:
             os.close(output.writer)
 
-        sampler = Sampler(recorder)
+        next_sample = 0.0
         while process.returncode is None:
             with suppress(subprocess.TimeoutExpired):
                 process.wait(POLL_SECONDS)
             signals.forward(process)
             output.copy_window_size()
             recorder.read_logs()
-            sampler.sample(process.pid)
+            if time.monotonic() >= next_sample:
+                next_sample = _sample_processes(recorder, process.pid)
 
         # A Python that is restarting in the background would log to its stdout if the directory
         # were gone. So no further restart may begin, and those under way get a moment.
         recorder.module.unlink(missing_ok=True)
         time.sleep(POLL_SECONDS)
-        sampler.finish()
         observation = recorder.observe(process.returncode, output.finish())
         scratch.release()  # what the command has left in the background is the user's
     return _add_printed_misses(observation)
@@ -89,46 +88,26 @@ def _choose_stdout(output: OutputRelay, stdout_to_stderr: bool) -> int | None:
     return output.writer if stdout_to_stderr or is_one_file else None
 
 
-class Sampler:
-    """Looks now and then at what the processes that write no loader log have loaded."""
+def _sample_processes(recorder: Recorder, root: int) -> float:
+    """Look at a process and those under it, and return the time when that can be afforded again."""
+    start = time.thread_time()
+    for pid in list_process_tree(root):
+        with suppress(OSError):  # it has ended, or has become another user's
+            _sample_process(recorder, pid)
+    return time.monotonic() + (time.thread_time() - start) / SAMPLING_SHARE
 
-    def __init__(self, recorder: Recorder) -> None:
-        self._recorder = recorder
-        self._next_time = 0.0
-        self._pythons: dict[int, PythonProcess] = {}
 
-    def sample(self, root: int) -> None:
-        """Look at a process and those under it, unless that would take too much of the time."""
-        # A Python that was seen as it started may have begun a log since.
-        for pid in self._pythons.keys() & self._recorder.recorded:
-            del self._pythons[pid]
-        if time.monotonic() < self._next_time:
-            return
-        start = time.thread_time()
-        for pid in list_process_tree(root):
-            with suppress(OSError):  # it has ended, or has become another user's
-                self._sample_process(pid)
-        self._next_time = time.monotonic() + (time.thread_time() - start) / SAMPLING_SHARE
-
-    def finish(self) -> None:
-        """Add the Pythons that never wrote a log to what the recorder has seen."""
-        self._recorder.read_logs()
-        for pid in [pid for pid in self._pythons if pid not in self._recorder.recorded]:
-            self._recorder.seen.add_python(self._pythons[pid])
-            self._recorder.seen.gaps.add(Gap.NO_LOADER_LOG)
-
-    def _sample_process(self, pid: int) -> None:
-        seen, directory = self._recorder.seen, str(self._recorder.directory)
-        environ = read_initial_variables(pid)
-        if environ.get("LD_DEBUG_OUTPUT", "").startswith(directory):
-            return
-        python, binaries = read_process(pid, select_variables(environ, directory))
-        if python and pid not in self._recorder.logs:
-            remember(self._pythons, pid, python)
-        if any(identify_library(binary.path) for binary in binaries):
-            seen.gaps.add(Gap.NO_LOADER_LOG)
-            for binary in binaries:
-                seen.add_file(binary)
+def _sample_process(recorder: Recorder, pid: int) -> None:
+    """Note what a process is and what it has loaded, unless it writes a loader log."""
+    directory, environ = str(recorder.directory), read_initial_variables(pid)
+    if environ.get("LD_DEBUG_OUTPUT", "").startswith(directory):
+        return
+    python, binaries = read_process(pid, select_variables(environ, directory))
+    if any(identify_library(binary.path) for binary in binaries):
+        recorder.seen.gaps.add(Gap.NO_LOADER_LOG)
+        recorder.seen.add_files(binaries)
+    if python:
+        recorder.add_python(pid, python)
 
 
 def _add_printed_misses(observation: Observation) -> Observation:
