@@ -59,10 +59,22 @@ FAILURE = re.compile(
     r"|not (?:be )?(?:found|find|set|exist|installed|recognized|defined|available)"
     r"|no [a-z ]{0,30}found|(?:must be|please) set)\b"
 )
-OTHER_NAMES_OF_THE_RUNTIME = (
-    "cuda headers", "cuda toolkit", r"(?:vector|driver|device|builtin)_types\.h",
-)  # fmt: skip
-HEADERS_OF_CCCL = (r"nv/target", r"cuda/std/\w+", r"thrust/[\w/]+\.h", r"cub/[\w/]+\.cuh")
+# The ways to name a component, for the kinds that have more than their file's name. `siblings` also
+# matches a header such as cublas_v2.h.
+NAME_FORMS = {
+    "library": (r"lib{name}\.so(?:\.\d+)*", "-l{name}", r"{dll}[\d_]*\.dll"),
+    "static": (r"lib{name}\.a", "-l{name}", r"{name}\.lib"),
+    "headers": ("{siblings}",),
+}
+# The names that stand for a component, and that its row in the catalogue does not have.
+OTHER_NAMES = {
+    RUNTIME_HEADERS: (
+        *map(str.lower, HOME_VARIABLES),
+        "cuda headers", "cuda toolkit", r"(?:vector|driver|device|builtin)_types\.h",
+    ),
+    row("cudnn"): (r"libcudnn_\w+\.so(?:\.\d+)*",),
+    row("cccl", "headers"): ("nv/target", r"cuda/std/\w+", r"thrust/[\w/]+\.h", r"cub/[\w/]+\.cuh"),
+}  # fmt: skip
 EXCEPTION = re.compile(r"(?m)^ *([\w.]*(?:Error|Exception|Interrupt)\b(?::.*)?)$")
 # Launchers raise these to say that another process has failed, which has printed its own error.
 LAUNCHERS_ERRORS = re.compile(r"[\w.]*(?:ChildFailed|CalledProcess|Process(?:Raised|Exited))")
@@ -113,8 +125,10 @@ class ErrorReader:
         as_wrapped = re.sub(rb"(?<=[^\r\n]{40})\r?\n", b"", self._buffer)
         without_prefixes = re.sub(r"(?<=[^\n]{20})\n *", "", rest.lines).encode()
         for unwrapped in map(Block, (as_wrapped, without_prefixes)):
+            # Joining also glues names to the next line, so it may only add a new kind of sentence.
             known = {(error.message, error.is_foreign) for error in self._errors.values()}
-            self._keep(error for error in _search(unwrapped) if _is_of_a_new_kind(error, known))
+            found = _search_sentences(unwrapped)
+            self._keep(error for error in found if (error.message, error.is_foreign) not in known)
 
         errors = list(self._errors.values())
         return [
@@ -297,23 +311,15 @@ def _search_names(block: Block) -> Iterator[Error]:
 @cache
 def _list_name_patterns(components: tuple[Artifact, ...]) -> list[tuple[Artifact, str]]:
     """Return a pattern for each way in which an error may name a component."""
-    patterns = [(RUNTIME_HEADERS, variable.lower()) for variable in HOME_VARIABLES]
-    patterns.append((row("cudnn"), r"libcudnn_\w+\.so(?:\.\d+)*"))
-    patterns += [(RUNTIME_HEADERS, name) for name in OTHER_NAMES_OF_THE_RUNTIME]
-    patterns += [(row("cccl", "headers"), name) for name in HEADERS_OF_CCCL]
+    patterns = [(component, name) for component, names in OTHER_NAMES.items() for name in names]
     # The longest name comes first, so that cuda_runtime.h is not taken for a sibling of cuda.h.
     for component in sorted(components, key=lambda component: -len(component.file)):
         name = component.file.lower().replace(".", r"\.")
-        if component.kind == "library":
-            dll = rf"{component.dll.lower()}[\d_]*\.dll"
-            forms = [rf"lib{name}\.so(?:\.\d+)*", f"-l{name}", dll]
-        elif component.kind == "static":
-            forms = [rf"lib{name}\.a", f"-l{name}", rf"{name}\.lib"]
-        elif component.kind == "headers":  # with its siblings, such as cublas_v2.h
-            forms = [name.replace(r"\.h", r"(?:_\w+|lt)?\.h")]
-        else:
-            forms = [name + r"\b(?:\.exe)?"]
-        patterns += [(component, form) for form in forms]
+        siblings = name.replace(r"\.h", r"(?:_\w+|lt)?\.h")
+        patterns += [
+            (component, form.format(name=name, siblings=siblings, dll=component.dll.lower()))
+            for form in NAME_FORMS.get(component.kind, [r"{name}\b(?:\.exe)?"])
+        ]
     return patterns
 
 
@@ -330,14 +336,6 @@ def _find_cuda_major(text: str) -> int | None:
         if library and (major := library.read_major_from(name)):
             majors.add(major)
     return majors.pop() if len(majors) == 1 else None
-
-
-def _is_of_a_new_kind(error: Error, known: set[tuple[Message, bool]]) -> bool:
-    """Return whether an error that was found by joining lines counts.
-
-    Joining also glues names to the start of the next line, so it may only add what is new in kind.
-    """
-    return (error.message, error.is_foreign) not in known and error.message is not NAMED_COMPONENT
 
 
 def _is_covered_by(error: Error, other: Error) -> bool:
