@@ -12,7 +12,7 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Mapping, MutableMapping
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -31,7 +31,7 @@ SEARCH_VARIABLE = re.compile(
 )
 
 
-class Scratch:
+class Scratch(AbstractContextManager["Scratch"]):
     """A private directory and the processes that were started for it, one at a time."""
 
     def __init__(self) -> None:
@@ -53,9 +53,6 @@ class Scratch:
                 bufsize=0,
                 start_new_session=True,
             )
-
-    def __enter__(self) -> Scratch:
-        return self
 
     def __exit__(self, *exception: object) -> None:
         self.close()

@@ -4,17 +4,14 @@ from __future__ import annotations
 
 import os
 import sys
+from collections.abc import Sequence
 from importlib import import_module
+from typing import Any
 
 from ...._gpu.queries import QUESTIONS
 from ...._load import this_loader
 from ...._system import locate_module
 from .calls import find_function
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Sequence
-    from typing import Any
 
 
 def describe_python(attributes: Sequence[str]) -> dict[str, Any]:
