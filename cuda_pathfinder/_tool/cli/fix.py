@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import os
 import re
 import sys
@@ -29,7 +30,7 @@ from . import default_python
 from .doctor import has_failed, make_request, run_examination
 from .doctor_text import print_text
 from .other_environment import OtherEnvironment
-from .terminal import complain, flush, say, say_paragraph
+from .terminal import complain, say, say_paragraph
 from .watched import observe
 
 MOST_ROUNDS = 3
@@ -59,6 +60,9 @@ class FixFailed(Exception):
 def fix(options: Namespace) -> int:
     """Run `doctor --fix`, and return its exit status."""
     request = make_request(options)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # A log shows an installer's progress, and our two streams stay in order there.
+        sys.stdout.reconfigure(line_buffering=True)
     is_this_python = options.python is None and not default_python.is_tool_environment()
     python = sys.executable if is_this_python else options.python
     if request.pid is not None:
@@ -114,7 +118,7 @@ class Fixer:
             if self._done:
                 self._check_for_harm()
         except (FixFailed, UnknownNameError) as reason:  # the second, if Python no longer starts
-            _tell(f"{reason}. Going back")
+            complain(f"{reason}. Going back")
             return 1
         self._transaction.commit()
         if not is_finished:
@@ -153,7 +157,7 @@ class Fixer:
         """Undo the rounds after the last one that helped. If none has, raise FixFailed."""
         if not self._progress.done:
             raise FixFailed("the fix has not helped the command")
-        _tell("the last change has not helped, so it is undone")
+        complain("the last change has not helped, so it is undone")
         self._transaction.return_to_checkpoint()
         self._diagnosis, self._environ, self._done = self._progress
 
@@ -208,10 +212,8 @@ class Fixer:
         def show(line: str) -> None:
             lines.append(line)
             say(line)
-            flush()
 
         say_paragraph([f"$ {self._write_command(command)}"])
-        flush()
         environ = {name: self._environ[name] for name in self._environ.keys() - command.unset}
         try:
             status = self._transaction.run([*command.words, *command.packages], environ, show)
@@ -223,7 +225,6 @@ class Fixer:
 
     def _report(self) -> Diagnosis:
         """Examine the environment or watch the command, and show the report."""
-        flush()
         if self._request.is_watching:
             return _watch(self._request, self._options, self._environ)[1]
         return self._examine(self._request, is_shown=True)
@@ -354,13 +355,7 @@ def _confirm(question: str, options: Namespace) -> bool:
     if options.yes:
         return True
     if not (sys.stdin and sys.stdin.isatty()):
-        _tell("there is no terminal to ask on. Add --yes to go ahead")
+        complain("there is no terminal to ask on. Add --yes to go ahead")
         return False
-    flush()
     print(f"{question} [y/N] ", end="", file=sys.stderr, flush=True)
     return sys.stdin.readline().strip().lower() in ("y", "yes")
-
-
-def _tell(text: str) -> None:
-    flush()  # so that it follows the report, where both streams go to one log
-    complain(text)

@@ -32,7 +32,6 @@ from .installers import Installer
 from .installers.explicit_index import INDEX_VARIABLES
 from .installers.tool import list_packages, name_index
 from .scope import STORE_NAME, find_environment_scope, find_other_scopes, list_files_to_copy
-from .undo.processes import MARKER
 from .undo.saved_state import SavedState
 from .undo.store import Store
 
@@ -62,7 +61,7 @@ def open_transaction(target: Target, tell: Callable[[str], None]) -> Iterator[Tr
             finally:
                 transaction.is_interruptible = False
         finally:  # no signal can cut this short, since at most one is ever raised
-            if transaction.has_saved:
+            if transaction.must_undo:
                 transaction.undo()
 
 
@@ -72,7 +71,7 @@ class Transaction:
     def __init__(self, store: Store, tell: Callable[[str], None]) -> None:
         self.store = store
         self.is_interruptible = True
-        self.has_saved = False
+        self.must_undo = False  # whether a journal in the store is ours to undo on leaving
         self._tell = tell
         self.state = SavedState(directory=str(store.path))
         self._checkpoint: SavedState | None = None  # it is filled by the next `save`
@@ -80,7 +79,7 @@ class Transaction:
 
     def lock(self) -> None:
         """Make sure that we hold the environment's lock, or raise if another fix has it."""
-        if not (self.store.is_locked or self.store.try_lock()):
+        if not self.store.try_lock():
             raise PathfinderError(
                 "another `doctor --fix` is running in this environment. "
                 "Wait for it to end, and run this again"
@@ -91,8 +90,8 @@ class Transaction:
         sys.dont_write_bytecode = True  # or our own imports would change the environment
         try:
             self.lock()
-            if not self.has_saved:
-                self.state = self.store.start()
+            if not self.state.entries:
+                self.store.prepare()
             for state in filter(None, (self.state, self._checkpoint)):
                 if not state.entries:
                     state.add(find_environment_scope(target))
@@ -100,7 +99,7 @@ class Transaction:
                     state.add(scope)
                 state.protect_from_writes(list_files_to_copy(target, plan, state.entries))
                 state.names += _list_names_in_manifest(plan, target.environ)
-            self.has_saved = True
+            self.must_undo = True
             self.state.write_journal()
         except (OSError, subprocess.CalledProcessError) as error:
             outcome = "" if self.store.has_journal() else ". Nothing was changed"
@@ -115,17 +114,21 @@ class Transaction:
 
         It stays in our process group, so the terminal's signals and prompts work as usual.
         """
-        variables = {**environ, **PLAIN_OUTPUT, MARKER: str(self.store.path)}
         streams = {"stdin": DEVNULL, "stdout": PIPE, "stderr": STDOUT, "errors": "replace"}
-        with Scratch() as scratch, scratch.start(list(words), variables, **streams) as process:
+        variables, lock = {**environ, **PLAIN_OUTPUT}, self.store.list_lock_descriptors()
+        with (
+            Scratch() as scratch,
+            scratch.start(list(words), variables, pass_fds=lock, **streams) as process,
+        ):
             try:
                 for line in process.stdout or ():
                     show(line.rstrip())
                 return process.wait()
             finally:
                 scratch.kill()
-                if sys.platform == "win32":
-                    process.communicate()  # the output ends when the last of its children has
+                with suppress(subprocess.TimeoutExpired):
+                    # The output ends when the last of the installer's children has.
+                    process.communicate(timeout=30)
 
     def set_checkpoint(self) -> None:
         """Mark the present state as the one that `return_to_checkpoint` restores."""
@@ -149,27 +152,22 @@ class Transaction:
         """Restore the saved state if there is one, be it ours or that of a fix that was killed."""
         if not self.store.has_journal():
             return
-        was_interruptible, self.is_interruptible = self.is_interruptible, False
         try:
             self.lock()
+            self.must_undo = True  # so if a signal cuts this short, it is repeated on leaving
             self._tell(self.store.undo())
         except (OSError, ValueError) as error:
             raise PathfinderError(
                 f"cannot restore the environment from {self.store.path}: {error}. "
                 "`doctor --fix` tries again. To keep things as they are, delete that directory"
             ) from None
-        self.is_interruptible = was_interruptible
-        self._raise_if_interrupted()
 
     def interrupt(self, number: int, frame: object) -> None:
-        """Handle a signal. While the environment is being restored, it has to wait."""
+        """Handle a signal, by leaving the transaction unless that has begun already."""
         self._signal = number
-        self._raise_if_interrupted()
-
-    def _raise_if_interrupted(self) -> None:
-        if self._signal and self.is_interruptible:
+        if self.is_interruptible:
             self.is_interruptible = False
-            raise Interrupted(self._signal)
+            raise Interrupted(number)
 
 
 def find_unfinished_fix(target: Target) -> Path | None:
@@ -179,7 +177,7 @@ def find_unfinished_fix(target: Target) -> Path | None:
         with suppress(OSError):
             if not store.try_lock():
                 return None  # the fix is still running
-            store.unlock()
+            store.close()
         return store.path
     return None
 

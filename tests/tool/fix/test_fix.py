@@ -181,21 +181,26 @@ def test_the_installer_ends_with_a_fix_that_is_killed(terminal, wait_until, is_r
     wait_until(lambda: not is_running(read_pid(terminal)))
 
 
-def test_after_kill_9_doctor_says_so_and_the_next_fix_restores_first(terminal, is_running):
+def test_after_kill_9_doctor_says_so_and_the_next_fix_restores_first(
+    terminal, wait_until, is_running
+):
     before = read_files(terminal.prefix)
     # Without this variable the installer lives on, as it does if the janitor is killed too.
     linger = f"exec env -u {janitor.MARKER} sh -c 'kill -KILL $PPID; exec sleep 600'"
     wrap_uv(terminal, f'{find_uv_bin()} "$@"; echo $$ >pid; {linger}')
     terminal.carry_out("fix", *ELSEWHERE, status=-signal.SIGKILL)
+    try:  # Nothing is restored under it.
+        assert "`doctor --fix` is running" in terminal.carry_out("fix", *ELSEWHERE, status=1)
+    finally:
+        os.kill(read_pid(terminal), signal.SIGKILL)
+    wait_until(lambda: not is_running(read_pid(terminal)))
     assert "[unfinished-fix]" in terminal.doctor(*ELSEWHERE, status=1)
     assert "Add --yes" in terminal.doctor("--fix", *ELSEWHERE, status=1)
     assert terminal.list_versions()[LINKER] == "13.5.79"
-    assert is_running(read_pid(terminal))
 
     wrap_uv(terminal, "exit 1")
     assert terminal.carry_out("fix", *ELSEWHERE, status=1).count(AS_IT_WAS) == 2
     assert read_files(terminal.prefix) == before
-    assert not is_running(read_pid(terminal))
 
 
 def test_any_python_can_undo_a_fix_that_has_destroyed_the_environments_own(terminal):

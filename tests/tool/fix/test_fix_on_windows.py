@@ -16,10 +16,11 @@ START = """if True:
     raise SystemExit(main())
 """
 # The first of the plan's commands that starts after the swap fails, or kills the fix and lingers.
+# Only those commands get UV_NO_WRAP, and the examinations do not.
 SABOTAGE = """
 import os, time
 is_swapped = not os.path.exists(os.path.dirname(__file__) + "/onnxruntime-1.32.0.dist-info")
-if is_swapped and "_CUDA_PATHFINDER_FIX" in os.environ and os.environ.get("SABOTAGE"):
+if is_swapped and "UV_NO_WRAP" in os.environ and os.environ.get("SABOTAGE"):
     if os.environ["SABOTAGE"] == "kill":
         os.kill(int(os.environ["FIX_PID"]), 9)
         time.sleep(600)

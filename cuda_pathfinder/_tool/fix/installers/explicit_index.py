@@ -32,7 +32,7 @@ def add_from_index(manifest: Path, url: str, names: Sequence[str], command: Sequ
         is_uv = command[0] == "uv"
         index = _declare_index(manifest, url, "uv" if is_uv else "poetry")
         if not is_uv or _write_sources(command, f"{index}={url}", names):
-            status = subprocess.call(command)
+            status = subprocess.call(command, close_fds=False)  # it inherits the lock of `--fix`
     finally:
         if status != 0:
             manifest.write_bytes(before)

@@ -10,7 +10,6 @@ from contextlib import suppress
 from pathlib import Path
 from typing import IO
 
-from .processes import stop_installers
 from .saved_state import JOURNAL, SavedState
 
 if sys.platform == "win32":
@@ -26,48 +25,49 @@ class Store:
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        self.is_locked = False  # by this object
-        self._lock: IO[bytes] | None = None
+        self._lock: IO[bytes] | None = None  # the locked file, while this object has the lock
 
     def has_journal(self) -> bool:
         """Return whether a fix has saved the state, and has been neither kept nor undone."""
         return os.path.exists(self.path / JOURNAL)
 
     def try_lock(self) -> bool:
-        """Take the lock, or return False if another process has it. It ends with its holder."""
+        """Make sure that we hold the lock, or return False if another process has it."""
+        if self._lock:
+            return True
         self.path.mkdir(mode=0o700, exist_ok=True)  # a saved manifest may hold a password
-        self._lock = (self.path / "lock").open("ab")
+        file = (self.path / "lock").open("ab")
         with suppress(BlockingIOError, PermissionError, FileNotFoundError):
             if sys.platform == "win32":
-                msvcrt.locking(self._lock.fileno(), msvcrt.LK_NBLCK, 1)
+                msvcrt.locking(file.fileno(), msvcrt.LK_NBLCK, 1)
             else:
-                fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
             # The last holder may have deleted this file since we opened it.
-            self.is_locked = os.path.samestat(
-                os.fstat(self._lock.fileno()), os.stat(self._lock.name)
-            )
-        if not self.is_locked:
-            self.unlock()
-        return self.is_locked
+            if os.path.samestat(os.fstat(file.fileno()), os.stat(file.name)):
+                self._lock = file
+                return True
+        file.close()
+        return False
 
-    def unlock(self) -> None:
-        """Release the lock."""
-        if self._lock:
-            self._lock.close()
+    def list_lock_descriptors(self) -> list[int]:
+        """Return what an installer must inherit in order to hold the lock for as long as it lives.
 
-    def start(self) -> SavedState:
-        """Return an empty state, and make the directory a program that undoes the fix."""
+        So nothing is restored under an installer that has outlived a killed fix. On Windows, none
+        can, since it is in a job that ends when we do.
+        """
+        return [self._lock.fileno()] if self._lock and sys.platform != "win32" else []
+
+    def prepare(self) -> None:
+        """Clear the directory of saved files, and make it a program that undoes the fix."""
         shutil.rmtree(self.path / "files", ignore_errors=True)  # left by a fix that was killed
         (self.path / "undo").mkdir(exist_ok=True)
         for module in Path(__file__).parent.glob("*.py"):
             shutil.copyfile(module, self.path / "undo" / module.name)
         (self.path / "__main__.py").write_text(MAIN, "ascii")
         (self.path / ".gitignore").write_text("*\n", "ascii")
-        return SavedState(directory=str(self.path))
 
     def undo(self) -> str:
-        """Stop the installer, restore the saved state, and return a message on the result."""
-        stop_installers(self.path)
+        """Restore the saved state, and return a message on the result."""
         notes = SavedState.load(self.path).restore()
         (self.path / JOURNAL).unlink()
         if notes:
@@ -85,10 +85,12 @@ class Store:
 
     def close(self) -> None:
         """Release the lock, and remove the directory unless it is needed to undo a fix."""
-        is_spent = self.is_locked and not self.has_journal()
+        if not self._lock:
+            return
+        is_spent = not self.has_journal()
         if is_spent:
             shutil.rmtree(self.path, ignore_errors=True)
-        self.unlock()
+        self._lock.close()
         if is_spent and sys.platform == "win32":  # which could not delete the open lock file
             shutil.rmtree(self.path, ignore_errors=True)
 
