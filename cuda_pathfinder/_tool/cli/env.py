@@ -49,11 +49,14 @@ def _list_commands(shell: str, toolkit: Toolkit, environ: Mapping[str, str]) -> 
         if shell == "powershell" and not target.windows:
             _check_utf8([toolkit.root, *directories, kept if has_changed else ""])
         if has_changed and not (kept or directories):
-            yield shells.unset(shell, name)  # To gcc, an empty path is the current directory.
+            # To gcc, an empty path is the current directory.
+            yield shells.spell(shell, "unset", name)
         elif has_changed:
-            yield shells.assign_path(shell, name, kept.split(os.pathsep), windows=target.windows)
+            yield shells.spell_search_path(
+                shell, "set", name, kept.split(os.pathsep), windows=target.windows
+            )
         if distinct := list(dict.fromkeys(directories)):
-            yield shells.prepend(shell, name, distinct, windows=target.windows)
+            yield shells.spell_search_path(shell, "prepend", name, distinct, windows=target.windows)
 
 
 def _check_utf8(paths: list[str]) -> None:

@@ -57,7 +57,7 @@ def test_powershell_is_not_given_a_path_that_it_would_change(host):
 def test_git_bash_gets_a_path_without_drive_colons():
     directories = [r"C:\Program Files\bin", r"\\server\share", r"\\?\D:\long", ""]
     assert (
-        shells.assign_path("bash", "PATH", directories, windows=True)
+        shells.spell_search_path("bash", "set", "PATH", directories, windows=True)
         == "export PATH='/c/Program Files/bin://server/share:/d/long'"
     )
 

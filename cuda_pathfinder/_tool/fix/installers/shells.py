@@ -78,7 +78,8 @@ def quote_requirement(shell: str, text: str) -> str:
 def command(shell: str, words: Sequence[str], without: Sequence[str] = ()) -> str:
     """Return the command that starts a program with its arguments, and without some variables."""
     if without and shell == "powershell":  # which has no way to do that for one command only
-        return "; ".join([*(unset(shell, name) for name in without), command(shell, words)])
+        unsets = [spell(shell, "unset", name) for name in without]
+        return "; ".join([*unsets, command(shell, words)])
     if without:
         words = "env", *(part for name in without for part in ("-u", name)), *words
     text = " ".join(word(shell, argument) for argument in words)
@@ -120,30 +121,16 @@ def assign(shell: str, name: str, value: str) -> str:
     return spell(shell, "set", name, quote(shell, value))
 
 
-def unset(shell: str, name: str) -> str:
-    """Return the command that unsets a variable."""
-    return spell(shell, "unset", name)
-
-
-def assign_path(shell: str, name: str, directories: Sequence[str], *, windows: bool) -> str:
-    """Return the command that sets a search path to these directories."""
-    separator, entries = _search_path(shell, directories, windows)
-    return assign(shell, name, separator.join(entries))
-
-
-def prepend(shell: str, name: str, directories: Sequence[str], *, windows: bool) -> str:
-    """Return the command that puts directories first on a search path, with no empty entry."""
-    separator, entries = _search_path(shell, directories, windows)
-    values = entries if shell == "fish" else [separator.join(entries)]  # fish takes a list
-    quoted = " ".join(quote(shell, value) for value in values)
-    return spell(shell, "prepend", name, quoted, separator)
-
-
-def _search_path(shell: str, directories: Sequence[str], windows: bool) -> tuple[str, list[str]]:
-    """Return the separator and the entries of a search path, as this shell wants them."""
+def spell_search_path(
+    shell: str, action: str, name: str, directories: Sequence[str], *, windows: bool
+) -> str:
+    """Return the command that sets a search path to some directories, or prepends them to it."""
     if windows and shell != "powershell":
-        return ":", [_as_in_git_bash(directory) for directory in directories if directory]
-    return ";" if windows else ":", list(directories)
+        directories = [_as_in_git_bash(directory) for directory in directories if directory]
+    separator = ";" if windows and shell == "powershell" else ":"
+    values = directories if shell == "fish" else [separator.join(directories)]  # fish takes a list
+    quoted = " ".join(quote(shell, value) for value in values)
+    return spell(shell, action, name, quoted, separator)
 
 
 def _as_in_git_bash(directory: str) -> str:
@@ -167,16 +154,11 @@ def _quote_for_powershell(text: str) -> str:
 
     PowerShell decodes our output by the console's code page, and ends text at curly quotes.
     """
-    parts = []
-    for is_plain, characters in groupby(text, _is_plain_ascii):
-        run = "".join(characters)
-        if is_plain:
-            parts.append("'" + run.replace("'", "''") + "'")
-        else:
-            units = memoryview(run.encode("utf-16-le", "surrogatepass")).cast("H")
-            parts += [f"[char]{unit:#x}" for unit in units]
-    return parts[0] if _is_plain_ascii(text) else f"('' + {' + '.join(parts)})"
-
-
-def _is_plain_ascii(text: str) -> bool:
-    return text.isascii() and text.isprintable()
+    if text.isascii() and text.isprintable():
+        return "'" + text.replace("'", "''") + "'"
+    units = "".join(map(chr, memoryview(text.encode("utf-16-le", "surrogatepass")).cast("H")))
+    parts = [
+        _quote_for_powershell(plain) if plain else f"[char]{ord(other):#x}"
+        for plain, other in re.findall(r"([ -~]+)|([^ -~])", units)
+    ]
+    return f"('' + {' + '.join(parts)})"
