@@ -42,9 +42,8 @@ class Installer:
         self._target = target
         self.shell = shells.default_shell(target)
         in_use = [tool for kind in TOOLS if (tool := kind(target)).is_in_use()]
-        projects = [tool for tool in in_use if isinstance(tool, ProjectTool)]
-        self._others = [tool for tool in in_use if tool not in projects]
-        self.project = min(projects, key=lambda project: project.distance, default=None)
+        self.project = next((tool for tool in in_use if isinstance(tool, ProjectTool)), None)
+        self._others = [tool for tool in in_use if not isinstance(tool, ProjectTool)]
         self._tools = list(filter(None, (self.project, *self._others)))
         # conda can install under any Python, but is the main tool only in its own environment.
         conda_prefix = target.distributions.conda_prefix
@@ -102,7 +101,7 @@ class Installer:
         for fix in _merge_installs([fix for fix in fixes if fix.action != "remove"]):
             # Files that another build has overwritten are still whole in the installer's cache.
             is_overwritten = _has_shared_files(names_in([fix], "reinstall"), removed)
-            fix = replace(fix, from_cache=fix.from_cache or is_overwritten)
+            fix = replace(fix, from_cache=is_overwritten)
             supplying += next(tool for tool in self._tools if tool.handles(fix)).spell(fix)
         # What sets a tool up, such as `ensurepip`, is not done again for the removals.
         removing = [

@@ -12,7 +12,6 @@ from packaging.requirements import Requirement
 
 from cuda_pathfinder._target import Target
 from cuda_pathfinder._target.distributions import normalise
-from cuda_pathfinder._target.filesystem import FileSystem
 
 from ..availability import stem_of
 from ..fixes import Fix, Wanted
@@ -112,14 +111,6 @@ def _can_change(builds: list[Declaration], editable: Collection[str]) -> bool:
         return False
     is_in_reach = all(section.kind in ("main", *editable) for section in sections)
     return is_in_reach and all(build.is_plain and build.applies for build in builds)
-
-
-def load_toml(fs: FileSystem, path: str) -> Table:
-    """Return the tables of a TOML file, or raise ValueError or OSError."""
-    data = fs.parse(path, lambda file, _: file.read())
-    if isinstance(data, Exception):
-        raise data
-    return parse_toml(data)
 
 
 def parse_toml(data: bytes) -> Table:

@@ -9,6 +9,7 @@ from urllib.parse import unquote, urlsplit
 
 import platformdirs
 
+from cuda_pathfinder import __version__
 from cuda_pathfinder._target import Interpreter, Target
 from cuda_pathfinder._target.distributions import Distributions
 from cuda_pathfinder._tool.redaction import redact
@@ -35,8 +36,6 @@ def describe_obstacle(target: Target) -> str:
     python, site = target.interpreter, find_read_only_site(target)
     if site and is_installed(target):
         return "" if python.has_hooks else f"{site} is read-only"
-    if python.examined_from is None:
-        return ""
     if too_old := describe_too_old(python):
         return too_old
     if is_installed(target):
@@ -68,14 +67,12 @@ def install_ourselves(target: Target) -> list[Fix]:
 
 def add_packing(target: Target, commands: list[Command]) -> list[Command]:
     """Return the commands, after one that packs this copy into a wheel if they install that."""
-    start = f"{NAME} @ {_locate_wheels().as_uri()}/"
-    for requirement in (text for command in commands for text in command.packages):
-        if requirement.startswith(start):
-            wheel = _locate_wheels() / unquote(requirement.removeprefix(start))
-            packing = Command((*start_module(target, "own_wheel"), str(wheel)))
-            # A dry run would come before the wheel exists.
-            return [packing, *(command._replace(has_dry_run=False) for command in commands)]
-    return commands
+    wheel = _locate_own_wheel()
+    if not any(f"{NAME} @ {wheel.as_uri()}" in command.packages for command in commands):
+        return commands
+    packing = Command((*start_module(target, "own_wheel"), str(wheel)))
+    # A dry run would come before the wheel exists.
+    return [packing, *(command._replace(has_dry_run=False) for command in commands)]
 
 
 def _read_source(target: Target, own: Interpreter) -> str:
@@ -88,10 +85,8 @@ def _read_source(target: Target, own: Interpreter) -> str:
         return ""
     if origin := read_origin(target, installed):
         reference = _spell_url(target, origin)
-        if redact(reference) == reference:
-            return reference
-        wheel = _locate_wheels() / f"{NAME.replace('-', '_')}-{installed.version}-py3-none-any.whl"
-        return f" @ {wheel.as_uri()}"
+        has_a_secret = redact(reference) != reference
+        return f" @ {_locate_own_wheel().as_uri()}" if has_a_secret else reference
     # An index has neither conda's packages nor somebody's own builds, such as 0.3.dev1+g1a2b3c.
     is_a_release = installed.version == format_version(parse_version(installed.version))
     has_other_source = metadata.is_from_conda(installed) or metadata.read(
@@ -101,8 +96,9 @@ def _read_source(target: Target, own: Interpreter) -> str:
     return f"=={installed.version}" if is_from_an_index else ""
 
 
-def _locate_wheels() -> Path:
-    return platformdirs.user_cache_path(NAME).absolute() / "wheels"
+def _locate_own_wheel() -> Path:
+    name = f"{NAME.replace('-', '_')}-{__version__}-py3-none-any.whl"
+    return platformdirs.user_cache_path(NAME).absolute() / "wheels" / name
 
 
 def _spell_url(target: Target, record: dict[str, Any]) -> str:

@@ -14,7 +14,6 @@ class Pdm(ProjectTool):
 
     name = "pdm"
     title = "a PDM project"
-    lock_file = "pdm.lock"
     templates: Mapping[str, str] = {
         "install": "pdm add --project {project}",
         "remove": "pdm remove --no-sync --project {project}",

@@ -12,7 +12,7 @@ from cuda_pathfinder._versions import parse_version
 from ..availability import conda_packages_of
 from ..fixes import Fix
 from .conda import delete_from_cache, list_builds
-from .manifest import Declaration, Manifest, Section, Table, load_toml, read_table, settings_of
+from .manifest import Declaration, Section, Table, read_table, settings_of
 from .project import ProjectTool
 from .remarks import REMARKS
 from .tool import Command
@@ -25,7 +25,6 @@ class Pixi(ProjectTool):
 
     name = "pixi"
     title = "a pixi project"
-    lock_file = "pixi.lock"
     blocking_variables = "PIXI_FROZEN", "PIXI_LOCKED", "PIXI_NO_INSTALL"
     templates: Mapping[str, str] = {
         "install": "pixi add --manifest-path {manifest}",
@@ -86,8 +85,7 @@ class Pixi(ProjectTool):
         """
         if not fix.release:
             return False
-        root = self._wrap(load_toml(self.target.fs, self.manifest_path))
-        settings = settings_of(root, "pixi")
+        settings = settings_of(self.load_tables(self.manifest_path), "pixi")
         parts = settings, *settings.get("feature", {}).values()
         declared = [part.get("system-requirements", {}).get("cuda") for part in parts]
         platforms = settings.get("workspace", {}).get("platforms", ())
@@ -104,13 +102,9 @@ class Pixi(ProjectTool):
     def choose_template(self, fix: Fix) -> str:
         return super().choose_template(fix) + (" --pypi" if fix.source == "pip" else "")
 
-    def read_manifest(self, root: Table) -> Manifest:
-        return super().read_manifest(self._wrap(root))
-
-    def _wrap(self, root: Table) -> Table:
-        """Return the manifest's tables as a pyproject.toml would hold them."""
-        is_its_own_file = os.path.basename(self.manifest_path) == "pixi.toml"
-        return {"tool": {"pixi": root}} if is_its_own_file else root
+    def load_tables(self, path: str) -> Table:
+        root = super().load_tables(path)
+        return {"tool": {"pixi": root}} if os.path.basename(path) == "pixi.toml" else root
 
     def read_own_tables(self, root: Table) -> Iterator[Declaration]:
         settings = settings_of(root, "pixi")

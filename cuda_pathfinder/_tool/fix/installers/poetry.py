@@ -20,7 +20,6 @@ class Poetry(ProjectTool):
 
     name = "poetry"
     title = "a Poetry project"
-    lock_file = "poetry.lock"
     templates: Mapping[str, str] = {
         # By itself, `add` removes the old packages before it downloads the new ones.
         "install": "poetry -C {project} add --lock",

@@ -8,7 +8,7 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
-from pathlib import PurePath
+from pathlib import Path, PurePath
 
 from cuda_pathfinder._target.filesystem import absolute
 from cuda_pathfinder._tool.wheel_names import major_by_name
@@ -20,8 +20,8 @@ from .manifest import (
     Manifest,
     Section,
     Table,
-    load_toml,
     name_of,
+    parse_toml,
     read_standard_tables,
 )
 from .remarks import REMARKS
@@ -33,7 +33,6 @@ UNREADABLE = OSError, ValueError, TypeError, AttributeError, KeyError
 class ProjectTool(Tool):
     """A tool that manages a project. Its templates may hold {project}, the directory."""
 
-    lock_file: str  # beside pyproject.toml
     # With one of these set, a command would skip the lock file or the install, and still succeed.
     blocking_variables: tuple[str, ...] = ()
     takes_an_index = False  # whether `edit` can tie a package to one
@@ -41,19 +40,23 @@ class ProjectTool(Tool):
     # The option for each kind of section in the manifest. A kind with none is edited by hand.
     section_options: Mapping[str, str]
 
-    manifest_path = ""  # `is_in_use` sets these two
-    distance = 0  # if two projects claim an environment, the nearer one wins
+    manifest_path = ""  # `is_in_use` sets this
+
+    @property
+    def lock_file(self) -> str:
+        """Return the name of the lock file, which lies beside the manifest."""
+        return f"{self.name}.lock"
 
     def is_in_use(self) -> bool:
         """Look for a project whose environment this is, and return whether there is one."""
         if not self.is_virtual():
             return False
         fs = self.target.fs
-        for distance, directory in enumerate(self._list_directories()):
+        for directory in self._list_directories():
             path = os.path.join(directory, "pyproject.toml")
             is_locked = fs.identity(path) and self.lock_file in fs.names(directory)
             if is_locked and self.is_environment_of(directory):
-                self.manifest_path, self.distance = path, distance
+                self.manifest_path = path
                 self.values["project"] = directory
                 return True
         return False
@@ -66,9 +69,13 @@ class ProjectTool(Tool):
     def manifest(self) -> Manifest:
         """Return what the manifest declares, or else why it cannot be read."""
         try:
-            return self.read_manifest(load_toml(self.target.fs, self.manifest_path))
+            return self.read_manifest(self.load_tables(self.manifest_path))
         except UNREADABLE as error:
             return Manifest(error=str(error).partition("\n")[0] or type(error).__name__)
+
+    def load_tables(self, path: str) -> Table:
+        """Return a manifest's tables as a pyproject.toml holds them, or raise one of UNREADABLE."""
+        return parse_toml(Path(path).read_bytes())
 
     def read_manifest(self, root: Table) -> Manifest:
         """Return what the standard tables and the tool's own declare."""

@@ -19,7 +19,6 @@ from .manifest import (
     Manifest,
     Section,
     Table,
-    load_toml,
     name_of,
     read_lines,
     read_standard_tables,
@@ -58,7 +57,6 @@ class UvProject(ProjectTool):
 
     name = "uv"
     title = "a uv project"
-    lock_file = "uv.lock"
     templates: Mapping[str, str] = {
         "install": "uv add --project {project}",
         # Without --no-sync, uv would also remove every extra and group that is not a default.
@@ -100,7 +98,7 @@ class UvProject(ProjectTool):
 
     def read_manifest(self, root: Table) -> Manifest:
         target, shared = self.target, settings_of(root, "uv")
-        tomls = [load_toml(target.fs, path) for path in self._find_members(root)]
+        tomls = [self.load_tables(path) for path in self._find_members(root)]
         members = {name_of(member): member for member in tomls}
         found: list[Declaration] = []
         for key in "constraint-dependencies", "override-dependencies":
@@ -123,7 +121,7 @@ class UvProject(ProjectTool):
         return Manifest(tuple(found), (name_of(root), *members), default)
 
     def list_manifests(self) -> list[str]:
-        root = {} if self.manifest.error else load_toml(self.target.fs, self.manifest_path)
+        root = {} if self.manifest.error else self.load_tables(self.manifest_path)
         return [self.manifest_path, *self._find_members(root)]
 
     def _find_members(self, root: Table) -> list[str]:
