@@ -332,6 +332,16 @@ class TestAfterAKill:
         assert AS_IT_WAS not in recover(target)
         assert manifest.read_text() == moved
 
+    @pytest.mark.parametrize("percent", [30, 45, 60])
+    def test_a_signal_does_not_cut_the_recovery_short(self, tmp_path, percent):
+        target = make_target(prefix := make_environment(tmp_path))
+        before = read_files(tmp_path)
+        kill_after(target, lambda: shutil.rmtree(prefix / SITE / "old"))
+        events = run_in_a_fork(lambda: recover(target))
+        kill_after(target, lambda: shutil.rmtree(prefix / SITE / "old"))
+        run_in_a_fork(lambda: recover(target), signal.SIGTERM, events * percent // 100)
+        assert read_files(tmp_path) == before
+
     def test_a_copy_of_the_environment_does_not_restore_the_original(self, tmp_path):
         prefix = make_environment(tmp_path / "env")
         kill_after(make_target(prefix), lambda: write(prefix / SITE / "new.py"))
