@@ -32,7 +32,7 @@ def link_failures(context: DoctorContext, findings: Sequence[Finding]) -> list[F
             finding = replace(finding.with_fixes([]), cause=hider.id)
         elif finding.topic == "hidden":
             own = [other for other in findings if other.package == finding.package]
-            finding = finding.as_optional(all(other.status != "problem" for other in own))
+            finding = replace(finding, is_optional=all(other.status != "problem" for other in own))
         elif finding.evidence and finding.package and finding.is_fault and not finding.fixes:
             finding = _link_trial(context, finding, finding.evidence, findings)
         linked.append(finding)
@@ -76,7 +76,7 @@ def select_for_command(
         elif is_running and finding.kind in ("mapped.broken", "mapped.elsewhere"):
             selected.append(finding)
         elif finding.is_fault and finding.is_observed:  # it was there, and did no harm this time
-            selected.append(replace(finding, status="warning").as_optional())
+            selected.append(replace(finding, status="warning", is_optional=True))
     if ending is None:  # it is ignored
         return selected
     if causes:

@@ -6,7 +6,7 @@ import dataclasses
 import os
 from collections.abc import Callable, Collection, Iterable, Sequence
 from copy import copy as shallow_copy
-from functools import cached_property
+from functools import cached_property, wraps
 from typing import NamedTuple
 
 from cuda_pathfinder._catalog import LINKER, NVRTC, RUNTIME_HEADERS, Artifact, row
@@ -24,7 +24,7 @@ from cuda_pathfinder._model import (
 from cuda_pathfinder._resolve import ResolutionContext, Resolver
 from cuda_pathfinder._target import Target
 from cuda_pathfinder._target.distributions import normalise
-from cuda_pathfinder._target.filesystem import absolute
+from cuda_pathfinder._tool.doctor.variables import stop_using
 from cuda_pathfinder._tool.env.selection import has_a_compiler
 from cuda_pathfinder._tool.env.tree import is_in_a_tree
 from cuda_pathfinder._tool.fix.fixes import Fix, Wanted
@@ -42,7 +42,7 @@ from cuda_pathfinder.integrations.metadata import BINARY_SUFFIXES, metadata_of
 from cuda_pathfinder.integrations.programs import Outcome, Program
 from cuda_pathfinder.integrations.programs.loader_path import LinkPlan
 from cuda_pathfinder.integrations.programs.reader import ProgramReader
-from cuda_pathfinder.integrations.variants import loader_path_entries, with_probe
+from cuda_pathfinder.integrations.variants import with_probe
 
 from .discovery import find_unlinked
 from .evidence import Evidence
@@ -124,6 +124,7 @@ class DoctorContext:
         self._finder = finder
         self.request = request
         self.runner = runner
+        self.show_progress = runner.show_progress if runner else lambda doing: None
         self.is_overlay = overlay is not None
         self.inventory = finder.inventory(overlay)
         self.target = self.inventory.target
@@ -202,11 +203,6 @@ class DoctorContext:
         if major and (major,) != self.resolved.release[:1] and not self.inventory.settings.cuda:
             context._adopt(self.resolver.for_release(replace(self.resolver.release, cuda=(major,))))
         return context
-
-    def show_progress(self, doing: str) -> None:
-        """Tell the user what takes so long."""
-        if self.runner:
-            self.runner.show_progress(doing)
 
     @cached_property
     def link_plan(self) -> LinkPlan:
@@ -335,48 +331,25 @@ class DoctorContext:
             return self.install([artifact, nvcc.artifact], linker.cuda)
         return self.install([artifact], linker.cuda)
 
-    def stop_using(self, copy: Candidate) -> Fix | None:
-        """Return the fix that takes a copy out of the search, if a variable brought it in."""
-        variable = copy.origin.variable
-        if fix := self.stop_preloading(copy):
-            return fix
-        if variable == "LD_LIBRARY_PATH":
-            directory = copy.install if copy.origin.route == "toolkit" else copy.directory
-            return self.drop_from_loader_path(directory)
-        if variable != "PATH" and variable in self.target.environ:
-            return Fix("unset", variable=variable)
-        return None
-
-    def stop_preloading(self, copy: Candidate | None) -> Fix | None:
-        """Return the fix that takes a copy off LD_PRELOAD, where it would beat any other."""
-        entries = self.target.environ.get("LD_PRELOAD", "").replace(":", " ").split()
-        names = {copy.real_path, copy.name, copy.soname} if copy else set()
-        kept = [entry for entry in entries if names.isdisjoint([entry, self.target.fs.real(entry)])]
-        if kept == entries:
-            return None
-        return Fix("set" if kept else "unset", variable="LD_PRELOAD", value=":".join(kept))
-
-    def drop_from_loader_path(self, directory: str) -> Fix | None:
-        """Return the fix that takes a directory, or else all below it, off LD_LIBRARY_PATH."""
-        target = self.target
-        entries = loader_path_entries(target.environ.get("LD_LIBRARY_PATH", ""))
-        reals = {
-            entry: target.fs.real(absolute(target.loader.expand(entry, ""))) for entry in entries
-        }
-        real = target.fs.real(directory)
-        gone = [entry for entry in entries if reals[entry] == real]
-        gone = gone or [entry for entry in entries if reals[entry].startswith(real + os.sep)]
-        if not gone:
-            return None
-        return Fix.of_loader_path(entry for entry in entries if entry not in gone)
-
     def replace(self, copy: Candidate) -> Fix | None:
         """Return the fix for a copy that does not work: repair it, avoid it, or install another."""
         if is_in_a_tree(copy.path) and not self.target.fs.exists(copy.path):
-            return EVALUATE_ENV if has_a_compiler(self.resolved) else self.stop_using(copy)
+            return EVALUATE_ENV if has_a_compiler(self.resolved) else stop_using(self.target, copy)
         if copy.origin.strategy == "pin":
-            return self.stop_using(copy)
-        fix = self.advice.repair(copy) or self.stop_using(copy)
+            return stop_using(self.target, copy)
+        fix = self.advice.repair(copy) or stop_using(self.target, copy)
         if fix or copy.artifact.is_part_of_driver:
             return fix
         return self.advice.install(copy.artifact, copy.cuda[:1] or self.resolved.release)
+
+
+def for_each_package(
+    check: Callable[[DoctorContext, InstalledPackage], Iterable[Finding]],
+) -> Callable[[DoctorContext], Iterable[Finding]]:
+    """Turn a check of one package into a check of all the packages that are asked about."""
+
+    @wraps(check)
+    def check_all(context: DoctorContext) -> Iterable[Finding]:
+        return (finding for package in context.asked for finding in check(context, package))
+
+    return check_all

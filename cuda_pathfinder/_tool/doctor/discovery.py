@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from cuda_pathfinder._catalog import DRIVER, Artifact, find_library_row, row
 from cuda_pathfinder._catalog.consumers import LLAMA_CPP, TORCH
 from cuda_pathfinder._catalog.packages import major_of_wheel
-from cuda_pathfinder._model import Binary, Fault, Requirement, replace
+from cuda_pathfinder._model import Binary, Requirement, replace
 from cuda_pathfinder._target import Target
 from cuda_pathfinder._target.distributions import Distribution
 from cuda_pathfinder._tool.fix.installers import own_package
@@ -17,7 +17,7 @@ from cuda_pathfinder._tool.packages.binary_details import holds_text
 from cuda_pathfinder._tool.packages.torch.companions import is_cpu_extension
 from cuda_pathfinder._tool.wheel_names import is_standalone_wheel
 from cuda_pathfinder._versions import Version
-from cuda_pathfinder.integrations.metadata import BINARY_SUFFIXES, metadata_of
+from cuda_pathfinder.integrations.metadata import metadata_of
 from cuda_pathfinder.integrations.programs import Group, Program
 from cuda_pathfinder.integrations.programs.contents import find_consumer
 from cuda_pathfinder.integrations.programs.groups import read_library_names, undo_auditwheel
@@ -27,6 +27,7 @@ NVML = row("nvml")
 TORCH_FOR_CUDA = ("libtorch_cuda.so", "libc10_cuda.so", "torch_cuda.dll", "c10_cuda.dll")
 BINDING_FILE = re.compile(r"(cuda|nvml)[^/]*\.py$")
 BORROWED_FILE = re.compile(r"vendor|third_?party|(^|/)(tests?|examples?)/")
+DAMAGE = ("truncated", "damaged", "empty")  # the faults of a file that was once a binary
 SMALL_BINARY = 1 << 21  # Scanning this many bytes takes a millisecond or two.
 
 
@@ -48,17 +49,6 @@ def find_unlinked(
             yield program
 
 
-def list_damaged(target: Target, program: Program) -> Iterator[Fault]:
-    """Yield the faults of a package's binaries that are unreadable and have changed in size."""
-    if program.skipped and (distribution := target.distributions.by_name.get(program.distribution)):
-        record = metadata_of(target).record(distribution, *BINARY_SUFFIXES) or ()
-        sizes = {_locate(distribution, entry.file): entry.size for entry in record}
-        for fault in program.skipped:
-            size, recorded = target.fs.size(fault.file), sizes.get(fault.file)
-            if recorded and size is not None and recorded != str(size):
-                yield fault
-
-
 def _read_signs(target: Target, distribution: Distribution, program: Program) -> list[Group]:
     """Return a group of needs for each sign that a distribution uses the driver or NVML."""
     description = metadata_of(target).read(distribution, "METADATA", 0)
@@ -69,7 +59,7 @@ def _read_signs(target: Target, distribution: Distribution, program: Program) ->
         return [_make_group(target, DRIVER, binary.path, cuda) for binary in users]
 
     groups = list(_read_bindings(target, distribution)) if mentions_a_gpu else []
-    may_hide_a_sign = mentions_a_gpu and any(list_damaged(target, program))
+    may_hide_a_sign = mentions_a_gpu and any(fault.code in DAMAGE for fault in program.skipped)
     # The name of one of NVIDIA's own libraries, such as nvidia-nvtx-cu12, is no such sign.
     name = "" if is_standalone_wheel(distribution.name) else distribution.name
     if may_hide_a_sign or (own and re.search(r"-(cu\d+|cuda\d*x?|gpu)\b", name)):
@@ -109,7 +99,7 @@ def _read_bindings(target: Target, distribution: Distribution) -> Iterator[Group
     """Yield a group for each Python file that calls the driver or NVML through ctypes."""
     for entry in metadata_of(target).record(distribution, "cuda", "nvml") or ():
         if BINDING_FILE.search(entry.file) and not BORROWED_FILE.search(entry.file):
-            source = target.fs.text(path := _locate(distribution, entry.file), 0)
+            source = target.fs.text(path := os.path.join(distribution.site, entry.file), 0)
             for artifact, first_call in (DRIVER, "cuInit"), (NVML, "nvmlInit"):
                 if "ctypes" in source and re.search(rf"(\.|def |[\"']){first_call}", source):
                     yield _make_group(target, artifact, path)
@@ -125,7 +115,3 @@ def _is_vendored(distribution: Distribution, path: str) -> bool:
     """Return whether auditwheel has copied a file in. FFmpeg is one that names the driver."""
     is_renamed = bool(undo_auditwheel(os.path.basename(path)))
     return is_renamed and ".libs" in os.path.relpath(path, distribution.site)
-
-
-def _locate(distribution: Distribution, file: str) -> str:
-    return os.path.normpath(os.path.join(distribution.site, file))

@@ -124,7 +124,7 @@ def add_cause(finding: Finding, cause: Cause, evidence: DriverEvidence) -> Findi
     if on_the_host := cause.on_the_host and devices.is_container:
         finding = finding.with_note("fix-on-the-host")
     fixes = [replace(fix, on_the_host=on_the_host) for fix in cause.fixes]
-    return finding.with_fixes(fixes).as_optional(cause.is_optional)
+    return finding.with_fixes(fixes, is_optional=cause.is_optional)
 
 
 def _list_library_causes(evidence: DriverEvidence) -> list[Cause]:

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Literal, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 from cuda_pathfinder._model import Candidate, Fault, Origin, Rejection, Release, Requirement
 from cuda_pathfinder._records import Gpu
@@ -31,6 +31,9 @@ class Quote:
 
     text: str
     exception: str = ""  # the name of the exception's class, if the text is an exception's
+
+    def __str__(self) -> str:
+        return self.text
 
 
 @dataclass(frozen=True)
@@ -78,7 +81,6 @@ class Finding:
     moves_to: int = 0  # the CUDA major that the fixes take the environment to, if they do
     is_optional: bool = False  # no program suffers, so the fixes are shown and left out of the plan
     is_ok_if_pinned: bool = False  # it counts as ok if a package's requirements forbid the fixes
-    is_always_shown: bool = False  # even if only some packages are asked about
     is_observed: bool = False  # it is about a file that a process was seen to load
     evidence: Evidence | None = None  # where it quotes a failure: what was seen of that
     explains: Evidence | None = None  # the failure that it was found from
@@ -101,22 +103,19 @@ class Finding:
     @property
     def quoted(self) -> str:
         """Return the error or the output of another program that this finding quotes, or ""."""
-        return "\n".join(fact.text for fact in self._leaves if isinstance(fact, Quote))
+        leaves = _flatten([*self.facts.values(), *self.notes])
+        return "\n".join(fact.text for fact in leaves if isinstance(fact, Quote))
 
     @cached_property
     def terms(self) -> tuple[str, ...]:
         """Return the names, paths and versions that describe the fault, whoever suffers from it."""
         fields = self.kind, self.library, self.path, self.variable
-        return *fields, *(fact.text if isinstance(fact, Quote) else fact for fact in self._leaves)
+        return tuple(map(str, _flatten([*fields, *self.facts.values(), *self.notes])))
 
     @property
     def identity(self) -> tuple[str, ...]:
         """Return a key that is equal for two findings which say the same of the same package."""
         return self.id, self.package, self.version, *self.terms
-
-    @property
-    def _leaves(self) -> Iterator[str | Quote]:
-        return _flatten([*self.facts.values(), *self.notes])
 
     def mentions(self, name: str) -> bool:
         """Return whether the id or a term holds a name, in any case. "so.1" is not in "so.12"."""
@@ -124,27 +123,24 @@ class Finding:
         return any(map(pattern.search, self.identity))
 
     def with_fixes(
-        self, fixes: Iterable[Fix | None], fallback: Iterable[Fix | None] = (), moves_to: int = 0
+        self,
+        fixes: Iterable[Fix | None],
+        fallback: Iterable[Fix | None] = (),
+        *,
+        otherwise: Note | None = None,
+        **terms: Any,
     ) -> Finding:
-        """Return a copy that has these fixes in place of its own."""
+        """Return a copy with these fixes in place of its own, or with `otherwise` if there is none.
+
+        `terms` are the fields that tell the planner how to treat them, such as `is_optional`.
+        """
         known, second = tuple(filter(None, fixes)), tuple(filter(None, fallback))
-        return replace(self, fixes=known, fallback=second, moves_to=moves_to)
+        notes = (*self.notes, otherwise) if otherwise and not known else self.notes
+        return replace(self, fixes=known, fallback=second, notes=notes, **terms)
 
     def with_note(self, kind: str, **facts: Fact) -> Finding:
         """Return a copy that has one more sentence."""
         return replace(self, notes=(*self.notes, Note(kind, facts)))
-
-    def as_optional(self, is_optional: bool = True) -> Finding:
-        """Return a copy whose fixes are shown and left out of the plan."""
-        return replace(self, is_optional=is_optional)
-
-    def as_always_shown(self) -> Finding:
-        """Return a copy that is reported whichever packages are asked about."""
-        return replace(self, is_always_shown=True)
-
-    def as_ok_if_pinned(self, is_ok_if_pinned: bool = True) -> Finding:
-        """Return a copy that counts as ok if a package's requirements forbid its fixes."""
-        return replace(self, is_ok_if_pinned=is_ok_if_pinned)
 
 
 def report(

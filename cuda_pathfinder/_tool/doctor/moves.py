@@ -101,7 +101,7 @@ def give_torch_a_gpu(context: DoctorContext, finding: Finding) -> Finding:
         keeps_the_release = choice and choice[1] == installed_release(context.target)
         if keeps_the_release and second.major == find_main_major(context):
             best, second = second, best
-    return finding.with_fixes(best.fixes, second.fixes, best.major)
+    return finding.with_fixes(best.fixes, second.fixes, moves_to=best.major)
 
 
 def _swap_torch(context: DoctorContext, hardware: Hardware) -> Move:

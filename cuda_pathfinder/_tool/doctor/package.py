@@ -121,14 +121,6 @@ class InstalledPackage:
         )
 
     @cached_property
-    def is_self_contained(self) -> bool:
-        """Return whether it asks nothing of the environment but the driver's libraries."""
-        needs = [need for group in self.program.groups for need in group.needs]
-        is_only_the_driver = bool(needs) and all(need.artifact.is_part_of_driver for need in needs)
-        is_for_the_cpu = not (self.program.groups or self.program.consumer)
-        return (is_only_the_driver or is_for_the_cpu) and not self.program.has_finder
-
-    @cached_property
     def usual_outcomes(self) -> list[Outcome]:
         """Return the outcomes without those of the libraries that it rarely opens."""
         return [outcome for outcome in self.outcomes if not outcome.need.rarely_used]

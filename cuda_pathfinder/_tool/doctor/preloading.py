@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
+from cuda_pathfinder._tool.doctor.variables import (
+    apply_to,
+    drop_from_loader_path,
+    put_on_loader_path,
+)
 from cuda_pathfinder._tool.fix.fixes import Fix
 from cuda_pathfinder._tool.fix.installers.own_package import describe_obstacle, is_installed
 from cuda_pathfinder.integrations.programs import Outcome
-from cuda_pathfinder.integrations.variants import loader_path_entries, with_environ
 
 from .context import ENABLE, DoctorContext
 from .finding import Finding, Quote
-
-VARIABLE = "LD_LIBRARY_PATH"
 
 
 def enable_if_possible(context: DoctorContext) -> list[Fix]:
@@ -32,38 +34,26 @@ def expose_copies(context: DoctorContext, unseen: Sequence[Outcome]) -> list[Fix
     Where this package is not installed, it is enough if the wrong copies can leave the loader's
     path. Where the hooks cannot run either, the good copies go first on that path.
     """
-    if is_installed(context.target) and not describe_obstacle(context.target):
-        return [ENABLE]
-    if context.target.windows:
-        return enable_if_possible(context)
-    entries = loader_path_entries(context.target.environ.get(VARIABLE, ""))
-    kept = [entry for entry in entries if entry and not _has_a_wrong_copy(context, entry, unseen)]
-    if len(kept) < len(list(filter(None, entries))) and _is_enough(context, kept, unseen):
-        return [Fix.of_loader_path(kept)]
-    if fixes := enable_if_possible(context):
-        return fixes
-    good = [outcome.rescue.directory for outcome in unseen if outcome.rescue]
-    path = list(dict.fromkeys([*good, *filter(None, entries)]))
-    return [Fix.of_loader_path(path)] if _is_enough(context, path, unseen) else []
-
-
-def _has_a_wrong_copy(context: DoctorContext, entry: str, unseen: Sequence[Outcome]) -> bool:
-    identity = context.target.fs.identity
-    directory = identity(context.target.loader.expand(entry, ""))
-    return any(
-        outcome.default and identity(outcome.default.directory) == directory for outcome in unseen
+    target, enable = context.target, enable_if_possible(context)
+    if target.windows or (enable and is_installed(target)):
+        return enable
+    drop = drop_from_loader_path(
+        target, *(outcome.default.directory for outcome in unseen if outcome.default)
     )
+    if drop and _is_enough(context, drop, unseen):
+        return [drop]
+    add = put_on_loader_path(
+        target, *(outcome.rescue.directory for outcome in unseen if outcome.rescue)
+    )
+    return enable or ([add] if _is_enough(context, add, unseen) else [])
 
 
-def _is_enough(context: DoctorContext, path: Sequence[str], unseen: Sequence[Outcome]) -> bool:
-    """Return whether a loader path meets some needs, and leaves no other need newly unmet."""
-    after = context.for_overlay(with_environ(context.target, {VARIABLE: ":".join(path) or None}))
-    return _list_unmet(after) <= _list_unmet(context) - set(map(_key_of, unseen))
+def _is_enough(context: DoctorContext, fix: Fix, unseen: Sequence[Outcome]) -> bool:
+    """Return whether a new loader path meets some needs, and leaves no other need newly unmet."""
+    after = context.for_overlay(apply_to(context.target, fix))
+    return _list_unmet(after.outcomes) <= _list_unmet(context.outcomes) - _list_unmet(unseen)
 
 
-def _list_unmet(context: DoctorContext) -> set[object]:
-    return {_key_of(outcome) for outcome in context.outcomes if outcome.breaks_program}
-
-
-def _key_of(outcome: Outcome) -> object:
-    return outcome.need.soname, outcome.need.needed_by and outcome.need.needed_by.path
+def _list_unmet(outcomes: Iterable[Outcome]) -> set[object]:
+    needs = [outcome.need for outcome in outcomes if outcome.breaks_program]
+    return {(need.soname, need.needed_by and need.needed_by.path) for need in needs}

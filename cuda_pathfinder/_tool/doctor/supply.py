@@ -6,11 +6,15 @@ import os
 
 from cuda_pathfinder._catalog import Artifact, row
 from cuda_pathfinder._catalog.packages import MAJORS, NCCL
+from cuda_pathfinder._gpu.fit import fits
 from cuda_pathfinder._model import Candidate
+from cuda_pathfinder._tool.doctor.damage import find_damage, list_files, reinstall
+from cuda_pathfinder._tool.doctor.variables import put_on_loader_path, stop_preloading
 from cuda_pathfinder._tool.fix.availability import rivals_of, specifier_for
 from cuda_pathfinder._tool.fix.fixes import Fix
+from cuda_pathfinder._tool.library_names import identify_library
 from cuda_pathfinder._tool.wheel_names import wheel_directory
-from cuda_pathfinder._versions import Version, format_version, parse_version
+from cuda_pathfinder._versions import Version, abi_of, format_version, parse_version
 from cuda_pathfinder.integrations.programs import Outcome
 
 from .context import DoctorContext
@@ -34,24 +38,34 @@ def find_unopened(
     return [artifact for artifact in map(row, names) if not context.has_copy(artifact, cuda[:1])]
 
 
-def list_uncached(context: DoctorContext, package: InstalledPackage) -> list[Outcome]:
-    """Return what a package lacks only because ld.so.cache is out of date."""
-    sonames = set(map(os.path.basename, find_uncached(context)))
-    return [
-        outcome
-        for outcome in package.missing
-        if not outcome.default and outcome.need.soname in sonames
-    ]
+def is_installed_as(context: DoctorContext, name: str) -> bool:
+    """Return whether some copy of a library, in the loader's sight or not, has a file name."""
+    artifact = identify_library(name)
+    return bool(artifact and any(copy.answers_to(name) for copy in context.copies(artifact)))
+
+
+def rank_name(context: DoctorContext, name: str, release: Version) -> tuple[object, ...]:
+    """Return a key that is largest for the one of a library's names that is simplest to supply."""
+    artifact = identify_library(name)
+    major = artifact.read_major_from(name) if artifact else None
+    suits = not major or fits((major,), context.resolver.hardware)
+    return (
+        is_installed_as(context, name),
+        suits,
+        (major,) == release[:1],
+        bool(abi_of(name)),
+        major or 0,
+    )
 
 
 def supply_missing(context: DoctorContext, package: InstalledPackage) -> Fixes:
     """Return the fixes that install all that a package lacks, and let it see that."""
     fixes: Fixes = []
-    uncached = list_uncached(context, package)
+    uncached = set(map(os.path.basename, find_uncached(context)))
     for outcome in package.missing:
-        if outcome in uncached:
+        if outcome.need.soname in uncached and not outcome.default:
             fixes.append(LDCONFIG)
-        elif fix := context.stop_preloading(outcome.default):
+        elif fix := stop_preloading(context.target, outcome.default):
             fixes.append(fix)
         elif fix := _repair(context, outcome) or _install(context, package, outcome):
             fixes.append(fix)
@@ -88,7 +102,7 @@ def bring_into_sight(
         return wheel
     if would_displace or context.target.windows:
         return None
-    return Fix.of_loader_path([copy.directory, context.target.environ.get("LD_LIBRARY_PATH")])
+    return put_on_loader_path(context.target, copy.directory)
 
 
 def _repair(context: DoctorContext, outcome: Outcome) -> Fix | None:
@@ -98,12 +112,9 @@ def _repair(context: DoctorContext, outcome: Outcome) -> Fix | None:
     wheels = filter(None, map(installed.by_name.get, names))
     # The wheels of two majors may claim the one file.
     for wheel in sorted(wheels, key=lambda wheel: not installed.demands(wheel.name)):
-        for file, entry in (installed.record(wheel) or {}).items():
-            if os.path.basename(file) != need.soname:
-                continue
-            status = context.target.fs.status(os.path.join(wheel.site, file))
-            if isinstance(status, OSError) or entry.size not in ("", str(status.st_size)):
-                return context.advice.reinstall_wheel(wheel.site, wheel.name, wheel.version)
+        for path, entry in list_files(context, wheel).items():
+            if os.path.basename(path) == need.soname and find_damage(context.target, path, entry):
+                return reinstall(context, wheel)
     for copy in filter(None, (outcome.default, *context.copies(need.artifact))):
         if copy.fault and copy.package and copy.answers_to(need.soname):
             return context.advice.repair(copy)

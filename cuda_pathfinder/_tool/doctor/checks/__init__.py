@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from fnmatch import fnmatchcase
 
@@ -13,7 +13,6 @@ from . import (
     bitsandbytes,
     build_tools,
     cpu_builds,
-    cudnn,
     driver,
     imports,
     kernels,
@@ -27,6 +26,7 @@ from . import (
     nvcc,
     observed,
     opened,
+    parts,
     requirements,
     torch_extensions,
     trials,
@@ -36,39 +36,42 @@ from . import (
 
 Check = Callable[[DoctorContext], Iterable[Finding]]
 
-# The order does not change the report. Those that wait for the imports come last to save time.
+# These run code or read the contents of files, so they are left out for an overlay.
+FIRST_HAND_CHECKS: tuple[Check, ...] = (
+    trials.check_trials,
+    nvcc.check_nvcc,
+    build_tools.check_triton_tools,
+    bitsandbytes.check_bitsandbytes,
+    opened.check_opened,
+    wheels.check_wheels,
+    wheels.check_unreadable_binaries,
+    torch_extensions.check_torch_extensions,
+    imports.check_imports,
+    imports.check_computations,
+    imports.check_first_imports,
+    loaded.check_restart,
+)
+# The order does not change the report.
 CHECKS: tuple[Check, ...] = (
     unfinished_fix.check_unfinished_fix,
     layout.check_release,
     layout.check_broken_files,
     layout.check_conflicts,
     layout.check_families,
-    layout.check_stray_parts,
     layout.check_variables,
     layout.check_loader_cache,
     driver.check_driver_files,
-    trials.check_trials,
-    nvcc.check_nvcc,
     build_tools.check_build_nvcc,
-    build_tools.check_triton_tools,
-    bitsandbytes.check_bitsandbytes,
-    opened.check_opened,
     kernels.check_kernels,
-    wheels.check_wheels,
     majors.check_majors,
     cpu_builds.check_cpu_builds,
     needs.check_needs,
     needs.check_other_finder,
     needs.check_optional_needs,
     missing.check_named,
-    torch_extensions.check_torch_extensions,
-    cudnn.check_foreign_parts,
+    parts.check_parts,
     requirements.check_requirements,
     imports.check_hidden,
-    imports.check_imports,
-    imports.check_computations,
-    imports.check_first_imports,
-    loaded.check_restart,
     observed.check_command,
 )
 # These are added for the machines of `--gpu` and `--driver`.
@@ -101,17 +104,8 @@ REPORT_ORDER = """
     stale-cache.* driver.missing *-driver.* requirements.* load.* feature.* compile.* link.* driver*
     gpu.* launch.* host-* wheel* links.* mapped.* build.* import.* *
 """
-# The findings with these ids are shown even where only some packages are asked about.
-ABOUT_EVERY_PACKAGE = (
-    "settings",
-    "processor",
-    "lock",
-    "lock:python",
-    "lock:platform",
-    "lock:options",
-    "lock:unpinned",
-    *OF_THE_DRIVER,
-)
+# The findings whose kinds start so are shown even where only some packages are asked about.
+ABOUT_EVERY_PACKAGE = ("settings", "processor", "lock", "unfinished-fix", "restart", "host-toolkit")
 
 
 def run_checks(context: DoctorContext) -> list[Finding]:
@@ -121,17 +115,22 @@ def run_checks(context: DoctorContext) -> list[Finding]:
     is judged for the major of that build.
     """
     context = context.for_major(majors.find_next_major(context))
-    for_nodes = NODE_CHECKS if context.target.hardware.given else ()
-    checks = LOCK_CHECKS if context.request.lock else (*CHECKS, *for_nodes)
-    if context.evidence and not context.evidence.may_be_cudas:  # there is nothing to explain
-        checks = (observed.check_command,)
-    results = [(check, finding) for check in checks for finding in check(context)]
+    results = [(check, finding) for check in _select_checks(context) for finding in check(context)]
     unique: dict[object, Finding] = {}
     for _, finding in sorted(results, key=lambda result: _rank(*result)):
         first = unique.setdefault(key := (finding.status, finding.identity), finding)
         unique[key] = replace(first, explains=first.explains or finding.explains)
     explained = link_failures(context, list(unique.values()))
     return [finding for finding in explained if _is_asked_for(context, finding)]
+
+
+def _select_checks(context: DoctorContext) -> Sequence[Check]:
+    if context.request.lock:
+        return LOCK_CHECKS
+    if context.evidence and not context.evidence.may_be_cudas:  # there is nothing to explain
+        return [observed.check_command]
+    first_hand = () if context.is_overlay else FIRST_HAND_CHECKS
+    return *first_hand, *CHECKS, *(NODE_CHECKS if context.target.hardware.given else ())
 
 
 def _rank(check: Check, finding: Finding) -> tuple[object, ...]:
@@ -146,6 +145,8 @@ def _is_asked_for(context: DoctorContext, finding: Finding) -> bool:
         return False
     if context.evidence and context.is_overlay:  # a command's plan is not to complete the toolkit
         return bool(finding.explains or context.package_of(finding.package))
-    if not context.named or finding.is_always_shown or finding.id in ABOUT_EVERY_PACKAGE:
+    if not context.named or finding.is_observed or finding.id in OF_THE_DRIVER:
+        return True
+    if finding.kind.startswith(ABOUT_EVERY_PACKAGE) and not finding.package:
         return True
     return any(context.is_about(finding, package) for package in context.asked)

@@ -30,7 +30,7 @@ def check_bitsandbytes(context: DoctorContext) -> Iterator[Finding]:
     """Yield a finding if it has no binary for torch's CUDA, or the override names a wrong one."""
     package, cuda = context.package_of(NAME), installed_cuda(context.target)
     # Without a GPU it opens its binary for the CPU. Its binaries may be where we cannot read them.
-    has_binaries = package and package.program.binaries and not context.is_overlay
+    has_binaries = package and package.program.binaries
     if not (package and has_binaries and cuda and context.resolver.hardware.gpus):
         return
     binaries = {
@@ -88,4 +88,4 @@ def _add_upgrade(context: DoctorContext, finding: Finding, override: Fix | None)
     newer = f">={format_version(TAKES_ANY_MINOR)}" if is_old else f">{finding.version}"
     upgrade = replace(context.install_package(NAME, newer), keeps=hold_torch(context.target))
     # Past the release that we know, there may be none that helps.
-    return finding.with_fixes([upgrade], [override]).as_optional(not is_old)
+    return finding.with_fixes([upgrade], [override], is_optional=not is_old)

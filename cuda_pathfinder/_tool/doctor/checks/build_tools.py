@@ -53,11 +53,11 @@ def check_build_nvcc(context: DoctorContext) -> Iterator[Finding]:
         return
     has_a_package = cuda[0] >= FIRST_NVCC_WHEEL or context.advice.uses_conda
     fixes = install_matching_set(context.advice, (), cuda) if has_a_package else []
-    if not fixes:
-        yield finding.with_note("get-toolkit", cuda=cuda)
-        return
+    advice = Note("get-toolkit", {"cuda": cuda})
     # Most users of torch build nothing, so the plan has a compiler only for one who has chosen one.
-    yield finding.with_fixes([*fixes, EVALUATE_ENV]).as_optional(not variable)
+    yield finding.with_fixes(
+        fixes and [*fixes, EVALUATE_ENV], otherwise=advice, is_optional=not variable
+    )
 
 
 def _find_build_nvcc(target: Target, variable: str) -> str | None:
@@ -89,7 +89,7 @@ def _find_fitting_toolkit(context: DoctorContext, cuda: Version) -> str | None:
 def check_triton_tools(context: DoctorContext) -> Iterator[Finding]:
     """Yield a finding if Triton cannot compile the launcher that each of its kernels needs."""
     package, target = context.package_of("triton"), context.target
-    if not (package and context.resolver.hardware.gpus) or target.windows or context.is_overlay:
+    if not (package and context.resolver.hardware.gpus) or target.windows:
         return
     checks = _check_compiler, _check_c_headers, _check_python_headers
     if not (lacks := [lack for check in checks if (lack := check(target))]):

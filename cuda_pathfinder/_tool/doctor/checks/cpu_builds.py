@@ -8,6 +8,8 @@ from dataclasses import replace
 
 from cuda_pathfinder._catalog.consumers import GPU_BACKENDS_OF_GGML, LLAMA_CPP, TORCH, Builds
 from cuda_pathfinder._gpu.fit import fits
+from cuda_pathfinder._tool.doctor.context import for_each_package
+from cuda_pathfinder._tool.doctor.finding import Note
 from cuda_pathfinder._tool.fix.fixes import Fix, Wanted
 from cuda_pathfinder._tool.fix.torch_builds import installed_cuda, is_cpu_build
 from cuda_pathfinder._tool.packages.torch.companions import is_cpu_extension, replace_extension
@@ -20,24 +22,24 @@ from ..package import InstalledPackage
 from .kernels import note_fitting_build
 
 
-def check_cpu_builds(context: DoctorContext) -> Iterator[Finding]:
-    """Yield a finding for each package that is built for the CPU, on a machine with a GPU."""
-    if not context.resolver.hardware.gpus:
+@for_each_package
+def check_cpu_builds(context: DoctorContext, package: InstalledPackage) -> Iterator[Finding]:
+    """Yield a finding if a package is built for the CPU, on a machine with a GPU."""
+    target, program, hardware = context.target, package.program, context.resolver.hardware
+    if program.groups or program.cuda or program.has_finder or not hardware.gpus:
         return
-    for package in context.asked:
-        program = package.program
-        if program.groups or program.cuda or program.has_finder:
-            continue
-        if program.consumer is TORCH and is_cpu_build(context.target):
-            finding = give_torch_a_gpu(context, package.report("cpu-build.cpu", "problem"))
-            note = note_fitting_build(program, context.resolver.hardware, context.target)
-            yield finding if finding.fixes else replace(finding, notes=(note,))
-        elif program.builds and program.distribution:
-            yield from _check_framework(context, package, program.builds)
-        elif package.name == LLAMA_CPP:
-            yield from _check_llama(context, package)
-        elif is_cpu_extension(program):
-            yield from _check_extension(context, package)
+    if program.consumer is TORCH and is_cpu_build(target):
+        finding = give_torch_a_gpu(context, package.report("cpu-build.cpu", "problem"))
+        note = note_fitting_build(program, hardware, target)
+        yield finding if finding.fixes else replace(finding, notes=(note,))
+    elif program.builds and program.distribution:
+        yield from _check_framework(context, package, program.builds)
+    elif package.name == LLAMA_CPP:
+        yield from _check_llama(context, package)
+    elif is_cpu_extension(program) and (cuda := installed_cuda(target)):
+        finding = package.report("cpu-build.extension", "warning", cuda=cuda)
+        fix = replace_extension(target, package.name)
+        yield finding.with_fixes([fix], otherwise=Note("get-cuda-build"))
 
 
 def is_cpu_build_intended(context: DoctorContext) -> bool:
@@ -62,15 +64,6 @@ def _check_framework(
     yield package.report(kind, "warning").with_fixes(next(filter(None, swaps), []))
 
 
-def _check_extension(context: DoctorContext, package: InstalledPackage) -> Iterator[Finding]:
-    """Yield the finding for an extension of torch that has none of its kernels for CUDA."""
-    if not (cuda := installed_cuda(context.target)):  # torch's own finding comes first
-        return
-    finding = package.report("cpu-build.extension", "warning", cuda=cuda)
-    fix = replace_extension(context.target, package.name)
-    yield finding.with_fixes([fix]) if fix else finding.with_note("get-cuda-build")
-
-
 def _check_llama(context: DoctorContext, package: InstalledPackage) -> Iterator[Finding]:
     """Yield the finding for a llama.cpp that has no backend for a GPU of any maker."""
     target, program = context.target, package.program
@@ -90,4 +83,4 @@ def _check_llama(context: DoctorContext, package: InstalledPackage) -> Iterator[
         fixes.append(Fix("set", variable="PIP_NO_CACHE_DIR", value="1"))
     fixes.append(Fix("reinstall", (Wanted(package.name, f"=={package.program.version}"),)))
     # The build takes a whole toolkit and a long time, so it is the user's to start.
-    yield finding.with_fixes(fixes).with_note("rebuild-with-cuda").as_optional()
+    yield finding.with_fixes(fixes, is_optional=True).with_note("rebuild-with-cuda")

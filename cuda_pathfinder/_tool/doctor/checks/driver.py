@@ -14,10 +14,15 @@ from cuda_pathfinder._records import Gpu
 from cuda_pathfinder._resolve import ResolutionContext
 from cuda_pathfinder._resolve.rules import DRIVER_PREFERENCES, usable
 from cuda_pathfinder._search.strategies import DRIVER_ORDER
+from cuda_pathfinder._tool.doctor.variables import (
+    apply_to,
+    drop_from_loader_path,
+    put_on_loader_path,
+    stop_using,
+)
 from cuda_pathfinder._tool.fix.fixes import Fix
 from cuda_pathfinder._tool.observe.sandbox import Answer
 from cuda_pathfinder._versions import Version, is_older, parse_version
-from cuda_pathfinder.integrations.variants import loader_path_entries, with_environ
 
 from ..context import DoctorContext
 from ..driver_faults import DriverEvidence, add_cause, find_cause, report_no_driver
@@ -58,7 +63,9 @@ def check_driver_files(context: DoctorContext) -> Iterator[Finding]:
         )
         if rejection.code == "not-wsl":
             finding = finding.with_note("remove-linux-driver")
-        fix = _switch_driver(context, copy, chosen) if is_first else context.stop_using(copy)
+        fix = (
+            _switch_driver(context, copy, chosen) if is_first else stop_using(context.target, copy)
+        )
         evidence = DriverEvidence(context.target)
         # With no other copy the machine has no driver, as in a container that was given no GPU.
         cause = None if fix or chosen else find_cause(evidence)
@@ -83,14 +90,11 @@ def judge_age(context: DoctorContext, copy: Candidate | None, supports: Version)
     if newer and can_target_all(newer[0].cuda, hardware) and can_target_all(supports, hardware):
         kind = "driver-older-than-compiler.ptx"
         finding = report(kind, "warning", driver=driver, supports=supports, copy=newer[0])
-        fixes = context.install([copy.artifact for copy in newer], _find_known_minor(supports))
-        return finding.with_fixes(fixes).as_ok_if_pinned()
+        # The table may have no wheels for the driver's own release.
+        release = min(supports, max(RELEASES[-1], (supports[0], 0)))
+        fixes = context.install([copy.artifact for copy in newer], release)
+        return finding.with_fixes(fixes, is_ok_if_pinned=True)
     return report("driver.supports", "ok", driver=driver, supports=supports)
-
-
-def _find_known_minor(driver: Version) -> Version:
-    """Return a driver's release, or an earlier one if the table has no wheels for it."""
-    return min(driver, max(RELEASES[-1], (driver[0], 0)))
 
 
 def _report_too_old(context: DoctorContext, driver: Note, hardware: Hardware) -> Finding:
@@ -163,28 +167,19 @@ def _find_better_driver(context: DoctorContext, driver: Candidate) -> Candidate 
 
 def _switch_driver(context: DoctorContext, wrong: Candidate, right: Candidate | None) -> Fix | None:
     """Return the fix after which the loader gives every program the right driver."""
-    if wrong.origin.strategy == "pin" or context.target.windows:
-        return context.stop_using(wrong)
-    drop = context.drop_from_loader_path(wrong.directory)
+    target = context.target
+    if wrong.origin.strategy == "pin" or target.windows:
+        return stop_using(target, wrong)
+    drop = drop_from_loader_path(target, wrong.directory)
     if right is None or right.name not in DRIVER.sonames:
         return drop
-    before = context.target.environ.get("LD_LIBRARY_PATH", "")
-    kept = list(filter(None, loader_path_entries(drop.value if drop else before)))
-    if _predict_driver(context, kept) == right.real_path:
-        return drop
+    fixes = [drop]
     # A loader path outranks the wheels' RUNPATHs, so a directory with more of CUDA stays off it.
-    is_alone = all(
-        artifact.is_part_of_driver for artifact in context.target.fs.libraries(right.directory)
-    )
-    entries = list(dict.fromkeys([right.directory, *kept]))
-    if is_alone and _predict_driver(context, entries) == right.real_path:
-        return Fix.of_loader_path(entries)
-    preloads = filter(None, (right.path, context.target.environ.get("LD_PRELOAD")))
+    if all(artifact.is_part_of_driver for artifact in target.fs.libraries(right.directory)):
+        fixes.append(put_on_loader_path(apply_to(target, drop), right.directory))
+    for fix in fixes:
+        link = apply_to(target, fix).loader.find(DRIVER.sonames[0], None)
+        if link and target.fs.real(link.path) == right.real_path:
+            return fix
+    preloads = filter(None, (right.path, target.environ.get("LD_PRELOAD")))
     return Fix("set", variable="LD_PRELOAD", value=":".join(preloads))
-
-
-def _predict_driver(context: DoctorContext, loader_path: list[str]) -> str:
-    """Return the real path of the driver, if LD_LIBRARY_PATH had these entries."""
-    then = with_environ(context.target, {"LD_LIBRARY_PATH": ":".join(loader_path)})
-    link = then.loader.find(DRIVER.sonames[0], None)
-    return then.fs.real(link.path) if link else ""

@@ -12,7 +12,10 @@ from cuda_pathfinder._catalog.consumers import BINDINGS
 from cuda_pathfinder._catalog.features import BINDING_MODULES, release_of
 from cuda_pathfinder._catalog.packages import MAJORS
 from cuda_pathfinder._target.distributions import normalise
+from cuda_pathfinder._tool.doctor.context import for_each_package
+from cuda_pathfinder._tool.doctor.variables import drop_from_python_path
 from cuda_pathfinder._tool.fix.fixes import Fix
+from cuda_pathfinder._tool.fix.torch_builds import installed_cuda
 from cuda_pathfinder._tool.observe.child.calls import FROM_THE_LOADER, LONGEST_LINE
 from cuda_pathfinder._tool.observe.child.facts import find_user_base
 from cuda_pathfinder._tool.observe.child.working_directory import OverwriteRefused
@@ -45,26 +48,28 @@ TURNED_OFF = re.compile(
 HARMLESS = re.compile(r"\bload CPU\b|warn\(")  # the latter is the source line under a warning
 
 
-def check_imports(context: DoctorContext) -> Iterator[Finding]:
-    """Yield how each package's import went, what it printed, and whether it sees a GPU."""
-    for package in context.asked:
-        if not (trial := context.find_trial(package.program)):
-            continue
-        yield from _judge_copies(context, package, trial)
-        if trial.error:
-            finding = _supply_module(context, _report_import_error(package, trial), package, trial)
-            yield from _explain(context, finding, trial, package)
-            continue
-        yield from _judge_binaries(context, package, trial)
-        yield from _check_output(package, trial)
-        if trial.no_gpu and context.resolver.hardware.gpus and package.program.groups:
-            finding = package.report("compute.no-gpu", "problem", error=Quote(trial.no_gpu))
-            yield from _explain(context, finding, trial, package)
-        for feature, reason in trial.broken.items():
-            version, name = package.program.version, package.name
-            fix = context.install_package(name, f">{version},<{parse_version(version)[0] + 1}")
-            kind, error = "feature.broken-binding", Quote(reason)
-            yield report(kind, "problem", feature, package=name, error=error).with_fixes([fix])
+@for_each_package
+def check_imports(context: DoctorContext, package: InstalledPackage) -> Iterator[Finding]:
+    """Yield how a package's import went, what it printed, and whether it sees a GPU."""
+    if not (trial := context.find_trial(package.program)):
+        return
+    yield from _judge_copies(context, package, trial)
+    if trial.error:
+        finding = _supply_module(context, _report_import_error(package, trial), package, trial)
+        yield from _explain(context, finding, trial, package)
+        return
+    yield from _judge_binaries(context, package, trial)
+    yield from _check_output(package, trial)
+    if trial.no_gpu and context.resolver.hardware.gpus and package.program.groups:
+        finding = package.report("compute.no-gpu", "problem", error=Quote(trial.no_gpu))
+        yield from _explain(context, finding, trial, package)
+    for feature, reason in trial.broken.items():
+        version, name = package.program.version, package.name
+        fix = context.install_package(name, f">{version},<{parse_version(version)[0] + 1}")
+        finding = report(
+            "feature.broken-binding", "problem", feature, package=name, error=Quote(reason)
+        )
+        yield finding.with_fixes([fix])
 
 
 def check_first_imports(context: DoctorContext) -> Iterator[Finding]:
@@ -77,7 +82,10 @@ def check_first_imports(context: DoctorContext) -> Iterator[Finding]:
             error = Quote(trial.error, trial.type)
             finding = report("import.module-fails", "problem", module, error=error)
             finding = _upgrade_bindings(context, finding, trial)
-            yield from map(Finding.as_always_shown, _explain(context, finding, trial, None))
+            yield from (
+                replace(found, is_observed=True)
+                for found in _explain(context, finding, trial, None)
+            )
     # One process imports them all, so the last has seen the most.
     for trial in [trial for trial in trials.values() if not trial.error][-1:]:
         yield from judge_loaded(context, trial.observation)
@@ -214,26 +222,25 @@ def _list_lines(output: str) -> list[str]:
     return [shorten(line.strip(), LONGEST_LINE) for line in output.splitlines() if line.strip()]
 
 
-def check_computations(context: DoctorContext) -> Iterator[Finding]:
-    """Yield, for --deep, whether each framework computes the right result on the GPU."""
-    if not (context.runner and context.request.deep):
+@for_each_package
+def check_computations(context: DoctorContext, package: InstalledPackage) -> Iterator[Finding]:
+    """Yield, for --deep, whether a framework computes the right result on the GPU."""
+    program, runner = package.program, context.runner
+    trial = context.request.deep and program.consumer and context.find_trial(program)
+    if not (runner and trial and program.name in COMPUTATIONS) or trial.error:
         return
-    torch = context.package_of("torch")
-    for package in context.asked:
-        program, trial = package.program, context.find_trial(package.program)
-        if not (program.consumer and program.name in COMPUTATIONS and trial) or trial.error:
-            continue
-        is_for_the_cpu = program.builds and program.builds.cpu_by_name and not program.groups
-        if program.name == "triton" and not (torch and torch.program.cuda):
-            yield package.report("compute.needs-torch", "skipped")
-        elif is_for_the_cpu and is_cpu_build_intended(context):
-            yield package.report("compute.cpu-build", "skipped")
-        elif (trial := context.runner.compute(program)).error:
-            quote = Quote(trial.error, name_exception([trial.error]))
-            finding = package.report("compute.fails", "problem", error=quote)
-            yield from _explain(context, finding, trial, package)
-        else:
-            yield package.report("compute.works", "ok")
+    is_for_the_cpu = program.builds and program.builds.cpu_by_name and not program.groups
+    if program.name == "triton" and not installed_cuda(context.target):
+        yield package.report("compute.needs-torch", "skipped")
+    elif is_for_the_cpu and is_cpu_build_intended(context):
+        yield package.report("compute.cpu-build", "skipped")
+    elif (trial := runner.compute(program)).error:
+        quote = Quote(trial.error, name_exception([trial.error]))
+        yield from _explain(
+            context, package.report("compute.fails", "problem", error=quote), trial, package
+        )
+    else:
+        yield package.report("compute.works", "ok")
 
 
 def check_hidden(context: DoctorContext) -> Iterator[Finding]:
@@ -252,13 +259,11 @@ def check_hidden(context: DoctorContext) -> Iterator[Finding]:
             continue
         if not (context.package_of(own.name) or context.programs.read_distribution(own).groups):
             continue
-        entries = target.environ.get("PYTHONPATH", "").split(os.pathsep)
-        kept = [entry for entry in entries if target.fs.real(entry) != target.fs.real(first.site)]
-        kind, fix = "hidden.user-site", Fix("set", variable="PYTHONNOUSERSITE", value="1")
-        if kept != entries:
-            kind, value = "hidden.python-path", os.pathsep.join(kept)
-            fix = Fix("set" if value else "unset", variable="PYTHONPATH", value=value)
-        elif not first.site.startswith(target.interpreter.call(find_user_base)):
+        if fix := drop_from_python_path(target, first.site):
+            kind = "hidden.python-path"
+        elif first.site.startswith(target.interpreter.call(find_user_base)):
+            kind, fix = "hidden.user-site", Fix("set", variable="PYTHONNOUSERSITE", value="1")
+        else:
             continue
         package = context.package_of(own.name)
         name, version = package.name if package else own.name, first.version

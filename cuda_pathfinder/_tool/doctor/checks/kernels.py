@@ -14,6 +14,8 @@ from cuda_pathfinder._gpu.fit import can_target_all, driver_runs, fits, list_uns
 from cuda_pathfinder._model import Candidate, Hardware
 from cuda_pathfinder._records import Gpu
 from cuda_pathfinder._target import Target
+from cuda_pathfinder._tool.doctor.context import for_each_package
+from cuda_pathfinder._tool.doctor.moves import Move
 from cuda_pathfinder._tool.fix.torch_builds import (
     NEWEST_TORCH,
     find_fitting_torch,
@@ -38,21 +40,19 @@ from ..package import InstalledPackage
 MOST_FILES_NAMED = 3
 
 
-def check_kernels(context: DoctorContext) -> Iterator[Finding]:
-    """Yield whether each GPU runs each package's kernels, and those of its libraries."""
+@for_each_package
+def check_kernels(context: DoctorContext, package: InstalledPackage) -> Iterator[Finding]:
+    """Yield whether each GPU runs a package's kernels, and those of its libraries."""
     hardware = context.resolver.hardware
-    for package in context.asked:
-        findings = judge_kernels(package, hardware)
-        for finding in findings:
-            if finding.is_fault and not finding.cause:
-                advice = note_fitting_build(package.program, hardware, context.target)
-                finding = replace(finding, notes=(*finding.notes, advice))
-            if finding.is_fault:
-                move = move_package(context, package)
-                finding = finding.with_fixes(move.fixes, moves_to=move.major)
-            yield finding
-        if hardware.gpus and not any(finding.is_fault for finding in findings):
-            yield from _check_libraries(context, package)
+    findings = judge_kernels(package, hardware)
+    for finding in findings:
+        if finding.is_fault and not finding.cause:
+            advice = note_fitting_build(package.program, hardware, context.target)
+            finding = replace(finding, notes=(*finding.notes, advice))
+        move = move_package(context, package) if finding.is_fault else Move()
+        yield finding.with_fixes(move.fixes, moves_to=move.major)
+    if hardware.gpus and not any(finding.is_fault for finding in findings):
+        yield from _check_libraries(context, package)
 
 
 def has_unusable_kernels(context: DoctorContext, package: InstalledPackage) -> bool:

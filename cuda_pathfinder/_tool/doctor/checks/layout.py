@@ -6,6 +6,7 @@ import os
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 from cuda_pathfinder._catalog import (
     ARTIFACTS,
@@ -19,12 +20,14 @@ from cuda_pathfinder._errors import ConfigError
 from cuda_pathfinder._model import Candidate, Conflict, Fault
 from cuda_pathfinder._search.typed_paths import find_paths_in
 from cuda_pathfinder._target import PREFIX
+from cuda_pathfinder._tool.doctor.package import InstalledPackage
+from cuda_pathfinder._tool.doctor.variables import stop_using
 from cuda_pathfinder._tool.fix.fixes import Fix
 from cuda_pathfinder._tool.resolved_set import ESSENTIALS
 from cuda_pathfinder._versions import is_different, is_soname
 
 from ..context import CORE, EVALUATE_ENV, JIT, DoctorContext
-from ..finding import Fact, Finding, Note, Quote, Status, problem_if, report
+from ..finding import Finding, Note, Quote, Status, problem_if, report
 from ..loader_cache import LDCONFIG, find_uncached, has_own_copy
 
 # These show which release is in use. nvJitLink does not, since its newest version is installed
@@ -57,18 +60,17 @@ def check_release(context: DoctorContext) -> Iterator[Finding]:
     repairable = filter(partial(_is_repairable, context), resolved.find_broken())
     if not _has_a_toolkit_library([*resolved.chosen, *repairable]):
         # If only packages need CUDA, the verdict of each says what that one lacks.
-        is_needed = context.is_wanted(NVRTC) and not _needs_only_the_driver(context)
+        is_needed = not context.packages or any(map(_may_compile, context.packages))
         fixes = context.install(JIT, resolved.release[:1]) if is_needed else []
         # An environment that is in use, with no package for CUDA, has not asked for a toolkit.
         is_needed &= bool(context.packages) or context.installed.by_name.keys() <= BARE_ENVIRONMENT
         yield report("release.none", "problem" if is_needed else "skipped").with_fixes(fixes)
 
 
-def _needs_only_the_driver(context: DoctorContext) -> bool:
-    """Return whether there are packages, and each bundles its CUDA or came along with another."""
-    names, askers = {package.name for package in context.packages}, context.installed.askers
-    chosen = [package for package in context.packages if not names & askers(package.name)]
-    return bool(chosen) and all(package.is_self_contained for package in chosen)
+def _may_compile(package: InstalledPackage) -> bool:
+    """Return whether a package asks a finder for its libraries, NVIDIA's or ours."""
+    groups = package.program.groups
+    return package.program.has_finder or any(not (group.needs or group.library) for group in groups)
 
 
 def _is_repairable(context: DoctorContext, artifact: Artifact) -> bool:
@@ -120,36 +122,32 @@ def check_conflicts(context: DoctorContext) -> Iterator[Finding]:
         # A mix that no package asks for is harmless. The second CUDA is there for another package.
         if conflict.kind == "mixed-majors" and context.is_wanted(artifact):
             is_essential = artifact in ESSENTIALS
-            topic = "headers-major" if artifact.kind == "headers" else "mixed-majors"
             status = problem_if(artifact in CORE or (is_essential and copy.origin.own))
-            fix = context.resolve(conflict) if is_essential or context.packages else None
-            yield _report_conflict(context, conflict, topic, status, fix)
+            finding = report_conflict(context, conflict, status)
+            has_a_use = is_essential or context.packages or copy.origin.strategy == "pin"
+            yield finding if has_a_use else finding.with_fixes([])
         elif conflict.kind == "linker-too-old" and other and context.feeds_the_linker(other):
-            fix = context.resolve(conflict)
-            finding = _report_conflict(context, conflict, conflict.kind, "problem", fix)
+            finding = report_conflict(context, conflict, "problem")
             yield finding.with_fixes(finding.fixes, fallback=context.downgrade(other, copy))
 
 
-def _report_conflict(
-    context: DoctorContext, conflict: Conflict, topic: str, status: Status, fix: Fix | None
-) -> Finding:
-    copy, note = conflict.copy, note_conflict(context, conflict)
-    finding = report(f"{topic}.conflict", status, copy=copy, conflict=note)
-    if copy.origin.strategy != "pin":
-        return finding.with_fixes([fix])
-    finding = finding.with_note("pinned", name=copy.origin.variable)
-    return finding.with_fixes([context.stop_using(copy)])
-
-
-def note_conflict(context: DoctorContext, conflict: Conflict) -> Note:
-    """Return the note that says how two components, or one and the cuda setting, disagree."""
+def report_conflict(context: DoctorContext, conflict: Conflict, status: Status) -> Finding:
+    """Return the finding for two components that disagree, or for one and the cuda setting."""
     copy, other = conflict.copy, conflict.other
-    facts: dict[str, Fact] = {"copy": copy, "cuda": copy.cuda, "major": copy.cuda[:1]}
-    if other:
-        facts |= {"other": other, "other_major": other.cuda[:1]}
-    else:
-        facts["setting"] = context.resolved.release
-    return Note(f"conflict.{conflict.kind}", facts)
+    facts: dict[str, Any] = {"copy": copy, "cuda": copy.cuda, "major": copy.cuda[:1]}
+    facts |= (
+        {"other": other, "other_major": other.cuda[:1]}
+        if other
+        else {"setting": context.resolved.release}
+    )
+    topic = "headers-major" if copy.artifact.kind == "headers" else conflict.kind
+    finding = report(
+        f"{topic}.conflict", status, copy=copy, conflict=Note(f"conflict.{conflict.kind}", facts)
+    )
+    if copy.origin.strategy != "pin":
+        return finding.with_fixes([context.resolve(conflict)])
+    finding = finding.with_note("pinned", name=copy.origin.variable)
+    return finding.with_fixes([stop_using(context.target, copy)])
 
 
 def check_families(context: DoctorContext) -> Iterator[Finding]:
@@ -163,28 +161,9 @@ def check_families(context: DoctorContext) -> Iterator[Finding]:
         are_of_one_build = len(first.numbers) > 2 and first.numbers == copy.numbers
         if are_apart and not (are_of_one_build or first.is_of_another_major(copy)):
             blamed = next((one for one in (first, copy) if one.origin.strategy == "pin"), first)
-            fix = context.stop_using(blamed) or context.replace(blamed)
+            fix = stop_using(context.target, blamed) or context.replace(blamed)
             status = problem_if(is_different(first.numbers, copy.numbers))
             yield report("split-family.apart", status, copy=first, other=copy).with_fixes([fix])
-
-
-def check_stray_parts(context: DoctorContext) -> Iterator[Finding]:
-    """Yield a finding where LD_LIBRARY_PATH gives a library a part of another copy."""
-    for whole in context.resolved.chosen.values():
-        # A toolkit's library gets on with the parts of any copy of its release.
-        is_tolerant = whole.artifact.package.numbered_like_cuda and len(whole.cuda) > 1
-        for need in whole.needs:
-            own = (
-                None if need.artifact.rarely_opened else context.resolver.find_own_part(need, whole)
-            )
-            stray = own and context.inventory.find_loaders_choice(need)
-            if not (own and stray) or stray.real_path == own.real_path:
-                continue
-            fix = context.drop_from_loader_path(stray.directory)
-            if fix and not (is_tolerant and stray.cuda == whole.cuda):
-                finding = report("split-family.stray-part", "problem", copy=stray, whole=whole)
-                yield replace(finding, variable=fix.variable, cause=stray.directory, fixes=(fix,))
-                break
 
 
 def check_variables(context: DoctorContext) -> Iterator[Finding]:
@@ -219,7 +198,9 @@ def check_loader_cache(context: DoctorContext) -> Iterator[Finding]:
     if path := next(find_uncached(context), None):
         yield report("stale-cache.lacks", "warning", path=path).with_fixes([LDCONFIG])
     elif context.target.interpreter.system == "linux" and (path := next(_find_gone(context), None)):
-        yield report("stale-cache.gone", "warning", path=path).with_fixes([LDCONFIG]).as_optional()
+        yield report("stale-cache.gone", "warning", path=path).with_fixes(
+            [LDCONFIG], is_optional=True
+        )
 
 
 def _find_gone(context: DoctorContext) -> Iterator[str]:

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
+from itertools import combinations
 
 from cuda_pathfinder import _model
 from cuda_pathfinder._catalog import DRIVER
@@ -11,6 +13,8 @@ from cuda_pathfinder._catalog.packages import CUDNN
 from cuda_pathfinder._model import Candidate, Requirement
 from cuda_pathfinder._resolve.rules import find_conflicts
 from cuda_pathfinder._search.identity import check_file
+from cuda_pathfinder._tool.doctor.checks.layout import report_conflict
+from cuda_pathfinder._tool.doctor.variables import drop_from_loader_path, stop_preloading
 from cuda_pathfinder._tool.fix.fixes import Fix
 from cuda_pathfinder._tool.library_names import identify_library
 from cuda_pathfinder._tool.observe.observation import LoadedLibrary, Observation
@@ -21,7 +25,6 @@ from ..context import DoctorContext
 from ..finding import Fact, Finding, Note, Rejected, problem_if, report
 from ..package import InstalledPackage, read_loaded
 from ..supply import bring_into_sight
-from .layout import note_conflict
 
 
 def check_restart(context: DoctorContext) -> Iterator[Finding]:
@@ -43,7 +46,7 @@ def check_restart(context: DoctorContext) -> Iterator[Finding]:
                 facts: dict[str, Fact] = {"name": package.label, "reason": rejected}
                 reasons.setdefault(outcome.default.path, Note("loaded.unusable", facts))
     for path, reason in reasons.items():
-        yield report("restart.wrong-copy", "problem", path=path, reason=reason).as_always_shown()
+        yield report("restart.wrong-copy", "problem", path=path, reason=reason)
 
 
 def judge_loaded(context: DoctorContext, observation: Observation) -> Iterator[Finding]:
@@ -56,7 +59,7 @@ def judge_loaded(context: DoctorContext, observation: Observation) -> Iterator[F
     findings += [judge_copy(context, observation, library, copies[library]) for library in copies]
     if not observation.loaded:
         findings.append(report("mapped.none", "ok"))
-    return (replace(finding, is_observed=True, is_always_shown=True) for finding in findings)
+    return (replace(finding, is_observed=True) for finding in findings)
 
 
 def _judge_unreadable(context: DoctorContext, observation: Observation) -> Iterator[Finding]:
@@ -125,42 +128,37 @@ def _avoid(
 ) -> Fix | None:
     """Return the fix after which a program gets a better copy than the one that it has loaded."""
     if library.why == "LD_PRELOAD":
-        return context.stop_preloading(copy)
+        return stop_preloading(context.target, copy)
     if copy.fault and copy.package:
         return context.advice.repair(copy)
     # Other packages may need the rest of that directory, so the better copy goes before it.
     is_searched = library.why != "path" and not copy.artifact.is_part_of_driver
     better = bring_into_sight(context, package, outcome) if is_searched else None
-    return better or context.drop_from_loader_path(copy.directory)
+    return better or drop_from_loader_path(context.target, copy.directory)
 
 
 def _judge_pairs(context: DoctorContext, loaded: Sequence[Candidate]) -> Iterator[Finding]:
-    copies = [copy for copy in loaded if copy.artifact.is_public and not copy.fault]
-    drop, has_a_mix = context.drop_from_loader_path, False
-    for index, copy in enumerate(copies):
-        for conflict in find_conflicts(copy, copies[index + 1 :]):
-            # Two majors may well live side by side, so they get one warning in all.
-            is_a_mix = conflict.kind == "mixed-majors"
-            if not (is_a_mix and has_a_mix):
-                status, note = problem_if(not is_a_mix), note_conflict(context, conflict)
-                kind = f"{conflict.kind}.conflict"
-                finding = report(kind, status, copy=conflict.copy, conflict=note)
-                yield finding.with_fixes([context.resolve(conflict)])
-            has_a_mix |= is_a_mix
+    """Yield the conflicts, and the libraries of which there are two copies or parts of two."""
+    public = [copy for copy in loaded if copy.artifact.is_public and not copy.fault]
+    conflicts = [
+        found for one, other in combinations(public, 2) for found in find_conflicts(one, [other])
+    ]
+    # Two majors may well live side by side, so they get one warning in all.
+    mixes = [conflict for conflict in conflicts if conflict.kind == "mixed-majors"]
+    yield from (report_conflict(context, mix, "warning") for mix in mixes[:1])
+    yield from (
+        report_conflict(context, found, "problem") for found in conflicts if found not in mixes
+    )
+    drop = partial(drop_from_loader_path, context.target)
+    for other, copy in combinations(public, 2):
         # WSL's driver in `lib` opens the one in `drivers`.
         wsl = copy.artifact.is_part_of_driver and context.target.hardware.find_wsl_directory(
             copy.artifact
         )
-        for other in copies[:index]:
-            are_wsls = wsl and copy.real_path.startswith(wsl) and other.real_path.startswith(wsl)
-            if other.artifact is copy.artifact and not (
-                are_wsls or copy.is_of_another_major(other)
-            ):
-                fix = drop(copy.directory) or drop(other.directory)
-                yield report("mapped-twice.loaded", "warning", copy=copy, other=other).with_fixes(
-                    [fix]
-                )
-
+        are_wsls = wsl and copy.real_path.startswith(wsl) and other.real_path.startswith(wsl)
+        if other.artifact is copy.artifact and not (are_wsls or copy.is_of_another_major(other)):
+            finding = report("mapped-twice.loaded", "warning", copy=copy, other=other)
+            yield finding.with_fixes([drop(copy.directory) or drop(other.directory)])
     cudnn = {copy.real_directory: copy for copy in loaded if copy.artifact.package is CUDNN}
     if len(cudnn) > 1 and len({copy.soname.rpartition(".so")[2] for copy in cudnn.values()}) == 1:
         directories, last = sorted(cudnn), [*cudnn.values()][-1]

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from cuda_pathfinder._catalog.consumers import CUPY, DECIDERS, Builds
 from cuda_pathfinder._gpu.fit import fits
+from cuda_pathfinder._tool.doctor.finding import Note
 from cuda_pathfinder._tool.fix.availability import rivals_of
 from cuda_pathfinder._tool.packages.torch.companions import replace_extension
 
@@ -33,9 +34,10 @@ def _judge(context: DoctorContext, package: InstalledPackage) -> Finding | None:
     if cuda and torch and torch.cuda not in ((), cuda) and package.missing:
         kind = "requirements.other-major-than-torch"
         finding = package.report(kind, "problem", major=cuda[0], torch_major=torch.cuda[0])
-        if fix := replace_extension(context.target, package.name):
-            return finding.with_fixes([fix])
-        return finding.with_note("get-build-for-torch", major=torch.cuda[0], torch=torch.version)
+        advice = Note("get-build-for-torch", {"major": torch.cuda[0], "torch": torch.version})
+        return finding.with_fixes(
+            [replace_extension(context.target, package.name)], otherwise=advice
+        )
     if not (cuda and builds and (main := find_main_major(context))):
         return None
     return _check_cupy(context, package, builds, main) or _check_major(context, package, main)
@@ -94,7 +96,7 @@ def _check_major(context: DoctorContext, package: InstalledPackage, main: int) -
     can_stay = fits(program.cuda, context.resolver.hardware)
     if swap and fits((main,), context.resolver.hardware):
         moves_to = main if program.consumer in DECIDERS else 0
-        return finding.with_fixes(swap, second_cuda if can_stay else [], moves_to)
+        return finding.with_fixes(swap, second_cuda if can_stay else [], moves_to=moves_to)
     # Where its own major does not fit, the checks of the driver and the GPU say so.
     return finding.with_fixes(second_cuda) if can_stay else None
 

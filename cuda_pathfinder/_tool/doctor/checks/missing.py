@@ -16,8 +16,11 @@ from cuda_pathfinder._catalog import (
     find_row,
     row,
 )
-from cuda_pathfinder._gpu.fit import fits
 from cuda_pathfinder._model import Candidate, Requirement
+from cuda_pathfinder._tool.doctor.checks.needs import add_supply
+from cuda_pathfinder._tool.doctor.finding import Note
+from cuda_pathfinder._tool.doctor.supply import rank_name
+from cuda_pathfinder._tool.doctor.variables import put_on_loader_path
 from cuda_pathfinder._tool.env import selection
 from cuda_pathfinder._tool.env.selection import CRT
 from cuda_pathfinder._tool.fix.fixes import Fix
@@ -34,7 +37,7 @@ from ..evidence import Evidence
 from ..finding import Finding, Fixes, report
 from ..package import InstalledPackage
 from ..preloading import expose_copies
-from ..supply import bring_into_sight, supply_missing
+from ..supply import bring_into_sight
 from .needs import note_wrong_copies
 
 SAYS_IT_IS_MISSING = re.compile(
@@ -71,7 +74,13 @@ def judge_misses(
     for miss in evidence.misses or _list_own_searches(evidence):
         alternatives.setdefault(identify_library(miss.name), []).append(miss)
     for misses in alternatives.values():
-        best = max(misses, key=lambda miss: _rank(context, miss))
+        best = max(
+            misses,
+            key=lambda miss: (
+                not miss.directory,
+                rank_name(context, miss.name, context.resolved.release),
+            ),
+        )
         if (finding := _judge_miss(context, best, package)) and finding.is_fault:
             yield finding if evidence.is_named(best) else finding.with_note("not-named")
 
@@ -83,18 +92,6 @@ def _list_own_searches(evidence: Evidence) -> list[MissingLibrary]:
         for error in filter(evidence.is_fatal, evidence.errors)
         if is_binary_name(error.subject) and SAYS_IT_IS_MISSING.search(error.text)
     ]
-
-
-def _rank(context: DoctorContext, miss: MissingLibrary) -> tuple[bool, ...]:
-    """Return a key that is largest for the name that is the simplest to supply."""
-    artifact = identify_library(miss.name)
-    if artifact is None:
-        return ()
-    major = artifact.read_major_from(miss.name)
-    is_installed = any(copy.answers_to(miss.name) for copy in context.copies(artifact))
-    suits = not major or fits((major,), context.resolver.hardware)
-    is_of_our_major = (major,) == context.resolved.release[:1]
-    return not miss.directory, is_installed, suits, is_of_our_major, bool(abi_of(miss.name))
 
 
 def _judge_miss(
@@ -168,7 +165,7 @@ def _name_driver(context: DoctorContext, copy: Candidate, name: str) -> Fix:
     """Return the fix after which the loader finds a driver's library under its bare name."""
     target, path = context.target, os.path.join(copy.directory, name)
     if target.fs.exists(path):  # as on WSL, where ld.so.cache lists only the soname
-        return Fix.of_loader_path([copy.directory, target.environ.get("LD_LIBRARY_PATH")])
+        return put_on_loader_path(target, copy.directory)
     command = ("ln", "-s", copy.soname, path)
     return Fix("run", command=command, needs_root=True, purpose=f"Give the driver the name {name}")
 
@@ -183,14 +180,10 @@ def _judge_soname(
         groups = GroupReader(context.inventory, ()).read_links(binary) or groups
     is_for_hooks = _can_hooks_supply(context, need, asker)
     groups = [_model.replace(group, is_plugin=not is_for_hooks) for group in groups]
-    package = InstalledPackage(Program(need.soname, groups, groups[0].cuda), context.resolver)
+    package = InstalledPackage(Program(need.soname, groups, find_major([need])), context.resolver)
 
     if package.missing:
-        major = find_major([need])
-        if major and not fits(major, context.resolver.hardware):
-            return finding.with_note("unfit-build", major=major[0])
-        finding = note_wrong_copies(finding, package.missing)
-        return finding.with_fixes(supply_missing(context, package))
+        return add_supply(context, package, note_wrong_copies(finding, package.missing))
     unseen = [outcome for outcome in package.outcomes if outcome.breaks_program and outcome.rescue]
     if not unseen or (has_hooks and is_for_hooks):
         return replace(finding, kind="needs.named-met", status="ok")
@@ -244,10 +237,9 @@ def judge_tools(context: DoctorContext, errors: Sequence[Error]) -> Iterator[Fin
         elif component.kind == "bitcode":  # each compiler has a setting of its own for that
             install = None if copy else context.advice.install(component, context.resolved.release)
             yield finding.with_note("name-toolkit").with_fixes([install])
-        elif fixes := _supply_tool(context, component):
-            yield finding.with_fixes(fixes)
         else:
-            yield finding.with_note("get-toolkit", cuda=context.resolved.release[:1])
+            advice = Note("get-toolkit", {"cuda": context.resolved.release[:1]})
+            yield finding.with_fixes(_supply_tool(context, component), otherwise=advice)
 
 
 def _is_in_sight(context: DoctorContext, component: Artifact, name: str) -> bool:

@@ -9,6 +9,8 @@ from dataclasses import replace
 from cuda_pathfinder._catalog import LINKER, NVRTC, NVVM, Artifact
 from cuda_pathfinder._catalog.consumers import TORCH
 from cuda_pathfinder._gpu.fit import fits
+from cuda_pathfinder._tool.doctor.context import for_each_package
+from cuda_pathfinder._tool.doctor.loader_cache import LDCONFIG
 from cuda_pathfinder._tool.fix.installers import own_package
 from cuda_pathfinder._tool.observe.computations import QUESTIONS
 from cuda_pathfinder._tool.observe.observation import Observation
@@ -21,33 +23,52 @@ from ..driver_faults import DriverEvidence
 from ..finding import Finding, Rejected, Status, problem_if
 from ..package import InstalledPackage
 from ..preloading import enable_if_possible, expose_copies, note_obstacle
-from ..supply import bring_into_sight, find_unopened, list_uncached, supply_missing
+from ..supply import bring_into_sight, find_unopened, supply_missing
 from .majors import is_built_for_wrong_major
 
 
-def check_needs(context: DoctorContext) -> Iterator[Finding]:
-    """Yield what each package lacks or cannot see, unless it is built for the wrong major."""
-    for package in context.asked:
-        if is_built_for_wrong_major(context, package):
-            continue
-        lacks = _check_unopened(context, package), _check_missing(context, package)
-        if found := [*filter(None, lacks), *_check_unseen(context, package)]:
-            yield from found
-        elif package.outcomes:
-            yield package.report("needs.met", "ok")
+@for_each_package
+def check_needs(context: DoctorContext, package: InstalledPackage) -> list[Finding]:
+    """Return what a package lacks or cannot see, unless it is built for the wrong major."""
+    if is_built_for_wrong_major(context, package):
+        return []
+    checks = _check_unopened, _check_missing, _check_unseen
+    findings = [finding for check in checks for finding in check(context, package)]
+    return findings if findings or not package.outcomes else [package.report("needs.met", "ok")]
 
 
-def _check_unopened(context: DoctorContext, package: InstalledPackage) -> Finding | None:
-    """Return the finding for libraries that a package asks its finder for, and that are absent."""
+def _check_unopened(context: DoctorContext, package: InstalledPackage) -> Iterator[Finding]:
+    """Yield the finding for libraries that a package asks its finder for, and that are absent."""
     release = context.resolved.release
     release = release if package.program.cuda in ((), release[:1]) else package.program.cuda
-    if not (lacking := find_unopened(context, package, release)):
-        return None
-    kind = "requirements.absent-in-major" if release else "requirements.absent"
-    names = [artifact.name for artifact in lacking]
-    finding = package.report(kind, _rate_lack(package, lacking), libraries=names, major=release[:1])
-    is_of_use = not release or fits(release[:1], context.resolver.hardware)
-    return finding.with_fixes(context.install(lacking, release) if is_of_use else [])
+    if lacking := find_unopened(context, package, release):
+        kind = "requirements.absent-in-major" if release else "requirements.absent"
+        names = [artifact.name for artifact in lacking]
+        finding = package.report(
+            kind, _rate_lack(package, lacking), libraries=names, major=release[:1]
+        )
+        is_of_use = not release or fits(release[:1], context.resolver.hardware)
+        yield finding.with_fixes(context.install(lacking, release) if is_of_use else [])
+
+
+def _check_missing(context: DoctorContext, package: InstalledPackage) -> Iterator[Finding]:
+    """Yield the finding for libraries of which the loader can get no usable copy."""
+    if not package.missing:
+        return
+    status = _rate_lack(package, (outcome.need.artifact for outcome in package.missing))
+    finding = _report_outcomes(package, "needs.missing", status, package.missing)
+    if _is_here_for_the_cpu(context, package):
+        finding = replace(finding, status="skipped").with_note("only-for-a-gpu")
+    yield add_supply(context, package, finding)
+
+
+def add_supply(context: DoctorContext, package: InstalledPackage, finding: Finding) -> Finding:
+    """Return a finding with the fixes that install what a package lacks, if that can run here."""
+    cuda = package.program.cuda
+    if cuda and not fits(cuda, context.resolver.hardware):
+        return replace(finding, status="problem").with_note("unfit-build", major=cuda[0])
+    fixes = supply_missing(context, package)
+    return (finding.with_note("uncached") if LDCONFIG in fixes else finding).with_fixes(fixes)
 
 
 def _rate_lack(package: InstalledPackage, lacking: Iterable[Artifact]) -> Status:
@@ -56,27 +77,6 @@ def _rate_lack(package: InstalledPackage, lacking: Iterable[Artifact]) -> Status
     if not (consumer and consumer.has_finder):
         return "problem"
     return problem_if(any(artifact.name in consumer.opens for artifact in lacking))
-
-
-def _check_missing(context: DoctorContext, package: InstalledPackage) -> Finding | None:
-    """Return the finding for libraries of which the machine has no usable copy."""
-    if not package.missing:
-        return None
-    status = _rate_lack(package, (outcome.need.artifact for outcome in package.missing))
-    uncached = list_uncached(context, package)
-    others = [outcome for outcome in package.missing if outcome not in uncached]
-    kind = "needs.missing" if others else "needs.uncached"
-    if others and all(context.stop_preloading(outcome.default) for outcome in others):
-        kind = "needs.preloaded"
-    finding = _report_outcomes(package, kind, status, others or uncached)
-    if others and uncached:
-        finding = finding.with_note("also-uncached", names=list(map(wanted_name, uncached)))
-    cuda = package.program.cuda
-    if cuda and not fits(cuda, context.resolver.hardware):
-        return replace(finding, status="problem").with_note("unfit-build", major=cuda[0])
-    if _is_here_for_the_cpu(context, package):
-        finding = replace(finding, status="skipped").with_note("only-for-a-gpu")
-    return finding.with_fixes(supply_missing(context, package))
 
 
 def _report_outcomes(
@@ -230,22 +230,22 @@ def _report_for_c(
     return finding.with_note(way).with_fixes(fixes)
 
 
-def check_other_finder(context: DoctorContext) -> Iterator[Finding]:
+@for_each_package
+def check_other_finder(context: DoctorContext, package: InstalledPackage) -> Iterator[Finding]:
     """Yield a finding where NVIDIA's finder takes a compiler that does not fit, and ours would."""
-    for package in context.asked:
-        if context.target.interpreter.has_hooks or not package.program.has_finder:
-            continue
-        asked = {outcome.need.artifact for outcome in package.outcomes}
-        for artifact in filter(asked.__contains__, (NVRTC, NVVM, LINKER)):
-            wheels = [copy for copy in context.copies(artifact) if copy.in_wheel and copy.cuda]
-            theirs = max(reversed(wheels), key=lambda copy: copy.cuda[0], default=None)
-            ours, hardware = context.resolved.chosen.get(artifact), context.resolver.hardware
-            if not theirs or fits(theirs.cuda[:1], hardware):
-                continue
-            if ours and ours.cuda and fits(ours.cuda[:1], hardware):
-                status, fixes = problem_if(artifact in package.needs), enable_if_possible(context)
-                finding = package.report(
-                    "needs.other-finder", status, copy=theirs, major=ours.cuda[0]
-                )
-                yield note_obstacle(context, finding).with_fixes(fixes)
-                break
+    if context.target.interpreter.has_hooks or not package.program.has_finder:
+        return
+    asked, hardware = (
+        {outcome.need.artifact for outcome in package.outcomes},
+        context.resolver.hardware,
+    )
+    for artifact in filter(asked.__contains__, (NVRTC, NVVM, LINKER)):
+        wheels = [copy for copy in context.copies(artifact) if copy.in_wheel and copy.cuda]
+        theirs = max(reversed(wheels), key=lambda copy: copy.cuda[0], default=None)
+        ours = context.resolved.chosen.get(artifact)
+        is_ours_fit = ours and ours.cuda and fits(ours.cuda[:1], hardware)
+        if ours and is_ours_fit and theirs and not fits(theirs.cuda[:1], hardware):
+            status = problem_if(artifact in package.needs)
+            finding = package.report("needs.other-finder", status, copy=theirs, major=ours.cuda[0])
+            yield note_obstacle(context, finding).with_fixes(enable_if_possible(context))
+            return

@@ -13,6 +13,7 @@ from cuda_pathfinder._gpu.fit import can_target_all
 from cuda_pathfinder._model import Candidate
 from cuda_pathfinder._target import Target
 from cuda_pathfinder._target.filesystem import WSL_DRIVER, absolute
+from cuda_pathfinder._tool.doctor.variables import stop_using
 from cuda_pathfinder._tool.gpu_fit import branches_for, list_unknown_gpus
 from cuda_pathfinder._tool.hardware.nodes import Node
 from cuda_pathfinder._versions import abi_of, is_older, parse_version
@@ -98,7 +99,7 @@ def check_image_driver(context: DoctorContext) -> Iterator[Finding]:
         if copy.real_path in reals:
             findings = [_judge_image_driver(context, copy, node) for node in context.request.nodes]
             is_needed = any(finding.status == "ok" for finding in findings)
-            fixes = [] if is_needed else [context.stop_using(copy)]
+            fixes = [] if is_needed else [stop_using(context.target, copy)]
             yield from (finding.with_fixes(fixes) for finding in findings)
 
 
@@ -154,5 +155,4 @@ def check_host_toolkit(context: DoctorContext) -> Iterator[Finding]:
             libraries = list(dict.fromkeys(copy.artifact.name for copy in outside))
             roots = list(dict.fromkeys(copy.install or copy.directory for copy in outside))
             kind = "host-toolkit.verdict" if name else "host-toolkit.choice"
-            finding = report(kind, "skipped", name=name, roots=roots, libraries=libraries)
-            yield finding.as_always_shown()
+            yield report(kind, "skipped", name=name, roots=roots, libraries=libraries)

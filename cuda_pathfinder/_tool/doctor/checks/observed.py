@@ -8,6 +8,7 @@ import signal
 from collections.abc import Iterator
 from dataclasses import replace
 
+from cuda_pathfinder._tool.doctor.damage import find_damage, report_damage
 from cuda_pathfinder._tool.observe.messages import DAMAGED_FILE
 from cuda_pathfinder._versions import is_binary_name
 from cuda_pathfinder.integrations.metadata import metadata_of
@@ -19,7 +20,6 @@ from ..package import InstalledPackage
 from .loaded import judge_loaded
 from .missing import judge_misses, judge_tools
 from .system_libraries import judge_system_libraries
-from .wheels import find_damage, report_damage
 
 FAILED_IMPORT = re.compile(r"\w+Error: (?:No module named|cannot import name \S+ from) '([\w.]+)")
 

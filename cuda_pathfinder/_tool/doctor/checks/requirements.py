@@ -61,7 +61,7 @@ def _report_unmet(context: DoctorContext, demand: Demand) -> Iterator[Finding]:
     if demand.extra:
         finding = finding.with_note("by-extra", extra=demand.extra)
     fix = context.install_package(name, demand.specifier, demand.requirement.extras)
-    yield finding.with_fixes([fix]).as_ok_if_pinned(not is_serious)
+    yield finding.with_fixes([fix], is_ok_if_pinned=not is_serious)
 
 
 def _is_supplied_otherwise(context: DoctorContext, demand: Demand) -> bool:

@@ -7,12 +7,12 @@ from collections.abc import Iterator
 from typing import BinaryIO
 
 from cuda_pathfinder._target import Target
+from cuda_pathfinder._tool.doctor.variables import apply_to, drop_from_loader_path
 from cuda_pathfinder._tool.fix.fixes import Fix, Wanted
 from cuda_pathfinder._tool.observe.messages import UNMET_VERSION
 from cuda_pathfinder._tool.packages.binary_details import DefinedVersions
 from cuda_pathfinder._versions import parse_version
 from cuda_pathfinder.integrations.programs.contents import has_torch_among
-from cuda_pathfinder.integrations.variants import with_environ
 
 from ..context import DoctorContext
 from ..evidence import Evidence
@@ -71,13 +71,9 @@ def _report_version(context: DoctorContext, evidence: Evidence, name: str, versi
     newest = max(kin, key=lambda known: parse_version(known.partition("_")[2]), default="")
     kind = "version-too-new" if newest and version[-1].isdigit() else "version-absent"
     finding = finding.with_note(kind, needed=version, file=path, newest=newest)
-    if fix := _drop_old_copy(context, evidence, path, version) or _upgrade(
-        target, path, conda_name
-    ):
-        return finding.with_fixes([fix])
-    return finding.with_note(
-        "needs-newer-library" if conda_name else "needs-newer-system", name=soname
-    )
+    fix = _drop_old_copy(context, evidence, path, version) or _upgrade(target, path, conda_name)
+    advice = Note("needs-newer-library" if conda_name else "needs-newer-system", {"name": soname})
+    return finding.with_fixes([fix], otherwise=advice)
 
 
 def _read_versions(target: Target, path: str) -> list[str]:
@@ -95,9 +91,9 @@ def _drop_old_copy(
 ) -> Fix | None:
     """Return the fix that takes a copy's directory off the loader's path, if that only helps."""
     directory, soname = os.path.split(path)
-    if not (drop := context.drop_from_loader_path(directory)):
+    if not (drop := drop_from_loader_path(context.target, directory)):
         return None
-    find = with_environ(context.target, {drop.variable: drop.value or None}).loader.find
+    find = apply_to(context.target, drop).loader.find
     # The directory may be all that supplies another library.
     others = [file for file in evidence.observation.files if os.path.dirname(file) == directory]
     if not all(find(os.path.basename(file), None) for file in others):

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from cuda_pathfinder._target.distributions import Distribution
+from cuda_pathfinder._tool.doctor.context import for_each_package
 from cuda_pathfinder._tool.fix.torch_builds import COMPANIONS, installed_cuda, is_cpu_build
 from cuda_pathfinder._tool.observe.tools import demangle
 from cuda_pathfinder._tool.packages.torch.companions import (
@@ -26,25 +27,16 @@ from ..package import InstalledPackage
 from .majors import is_built_for_wrong_major
 
 
-def check_torch_extensions(context: DoctorContext) -> Iterator[Finding]:
-    """Yield a finding for each package whose binaries are built for another torch."""
-    torch = context.installed.by_name.get("torch")
-    if torch is None or context.is_overlay:  # a planned package has no symbols to read
+@for_each_package
+def check_torch_extensions(context: DoctorContext, package: InstalledPackage) -> Iterator[Finding]:
+    """Yield a finding if a package's binaries are built for another torch."""
+    program, torch = package.program, context.installed.by_name.get("torch")
+    is_an_extension = (
+        program.distribution and has_torch_among(program.links) and not program.consumer
+    )
+    if not (torch and is_an_extension) or is_built_for_wrong_major(context, package):
         return
-    symbols = TorchSymbols(context.target)
-    for package in context.asked:
-        program = package.program
-        if program.consumer or not program.distribution:
-            continue
-        if has_torch_among(program.links) and not is_built_for_wrong_major(context, package):
-            yield from _check_extension(context, package, torch, symbols)
-
-
-def _check_extension(
-    context: DoctorContext, package: InstalledPackage, torch: Distribution, symbols: TorchSymbols
-) -> Iterator[Finding]:
-    program = package.program
-    pin = _find_other_pin(context, package.name, torch)
+    symbols, pin = context.target.once(TorchSymbols), _find_other_pin(context, package.name, torch)
     mismatch = _find_mismatch(context, program, symbols)
     # The C++ interface changes with each release, also where no symbol shows it.
     if not mismatch and (not pin or _has_loaded(context, program)):

@@ -13,4 +13,4 @@ from ..finding import Finding, report
 def check_unfinished_fix(context: DoctorContext) -> Iterator[Finding]:
     """Yield a problem if the saved files of a fix are still there."""
     if directory := find_unfinished_fix(context.target):
-        yield report("unfinished-fix.found", "problem", path=str(directory)).as_always_shown()
+        yield report("unfinished-fix.found", "problem", path=str(directory))

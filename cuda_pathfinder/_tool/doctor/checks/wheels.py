@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import base64
-import hashlib
 import os
 import re
 from collections import Counter
@@ -11,48 +9,56 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 from itertools import chain
-from typing import BinaryIO
 
-from cuda_pathfinder._catalog import ARTIFACTS, find_library_row
+from cuda_pathfinder._catalog import ARTIFACTS
 from cuda_pathfinder._catalog.packages import NCCL, major_of_wheel
 from cuda_pathfinder._gpu.fit import fits
-from cuda_pathfinder._model import cached
 from cuda_pathfinder._target import Target
 from cuda_pathfinder._target.distributions import CUDA_PREFIXES, Distribution
+from cuda_pathfinder._tool.doctor.context import for_each_package
+from cuda_pathfinder._tool.doctor.damage import (
+    find_damage,
+    list_files,
+    reinstall,
+    report_damage,
+    report_wheel,
+)
+from cuda_pathfinder._tool.doctor.package import InstalledPackage
 from cuda_pathfinder._tool.fix.availability import stem_of
 from cuda_pathfinder._tool.fix.fixes import Fix
+from cuda_pathfinder._tool.library_names import identify_library
 from cuda_pathfinder._tool.wheel_names import is_standalone_wheel
 from cuda_pathfinder._versions import is_binary_name, parse_version
-from cuda_pathfinder.integrations.metadata import RecordEntry
 from cuda_pathfinder.integrations.programs.contents import find_consumer
 
 from ..context import DoctorContext
-from ..discovery import list_damaged
-from ..finding import Fact, Finding, Note, Quote, problem_if, report
+from ..finding import Finding, problem_if, report
 from ..main_major import find_main_major
 from .trials import run_trials
 
 
 def check_wheels(context: DoctorContext) -> Iterator[Finding]:
     """Yield a finding for each wheel that is damaged or overwritten, and count the whole ones."""
-    if context.is_overlay:  # The files of a predicted environment have no contents to compare.
-        return
     wheels, suspects = _list_wheels(context), _list_suspects(context)
     findings = {wheel: _check_wheel(context, wheel, wheels, suspects) for wheel in wheels}
     yield from filter(None, findings.values())
     if whole := sum(_is_nvidias(wheel) and not findings[wheel] for wheel in wheels):
         yield report("wheels.one-whole" if whole == 1 else "wheels.whole", "ok", count=whole)
 
-    # Of any other package, only the binaries that cannot be read are compared.
-    reported = {wheel.name for wheel in wheels if findings[wheel]}
-    for package in context.asked:
-        program = package.program
-        fault = next(list_damaged(context.target, program), None)
-        if fault and package.name not in reported:
+
+@for_each_package
+def check_unreadable_binaries(
+    context: DoctorContext, package: InstalledPackage
+) -> Iterator[Finding]:
+    """Yield a finding if a binary that cannot be read has also changed in size."""
+    program, wheel = package.program, context.installed.by_name.get(package.name)
+    if not (wheel and program.skipped):
+        return
+    files = list_files(context, wheel)
+    for path in sorted(files.keys() & {fault.file for fault in program.skipped}):
+        if damage := find_damage(context.target, path, files[path]):
             works = any(context.has_loaded(program, group.owner) for group in program.groups)
-            status, wheel = problem_if(not works), context.installed.by_name[package.name]
-            finding = package.report("wheel.damaged-binary", status, path=fault.file, fault=fault)
-            yield finding.with_fixes([_reinstall(context, wheel)])
+            yield replace(report_damage(context, wheel, path, damage), status=problem_if(not works))
 
 
 def _list_wheels(context: DoctorContext) -> list[Distribution]:
@@ -87,67 +93,30 @@ def _check_wheel(
     is newer than its RECORD, or if two wheels disagree about it.
     """
     context.show_progress(f"checking the files of {wheel.name}")
-    target, is_nvidias = context.target, _is_nvidias(wheel)
-    record, record_path = context.installed.record(wheel), os.path.join(wheel.dist_info, "RECORD")
-    if record is None:
-        return _report_no_record(context, wheel, record_path) if is_nvidias else None
-
-    neighbours = [other for other in wheels if other.site == wheel.site and other != wheel]
-    records = {other: context.installed.record(other) or {} for other in neighbours}
-    is_suspect = context.request.verify or wheel.name in suspects
-    damaged, overwritten = [], None
-    for file, entry in record.items():
-        path = os.path.join(wheel.site, file)
-        claims = {other: files[file] for other, files in records.items() if file in files}
+    target, record = context.target, os.path.join(wheel.dist_info, "RECORD")
+    if context.installed.record(wheel) is None and _is_nvidias(wheel):
+        if not target.fs.has_entry(record):  # Bazel installs wheels without one.
+            return report("wheel.no-record", "skipped", wheel.name)
+        fix = replace(reinstall(context, wheel), unrecorded=True)
+        return report_wheel("wheel.half-installed", wheel, wheel.site).with_fixes([fix])
+    others = {other: list_files(context, other) for other in wheels if other != wheel}
+    overwritten = None
+    for path, entry in list_files(context, wheel).items():
+        claims = {other: files[path] for other, files in others.items() if path in files}
         is_contested = any(vars(claim) != vars(entry) for claim in claims.values())
-        is_newer = _read_mtime(target, path) > _read_mtime(target, record_path)
-        with_hash = is_suspect or is_contested or is_newer
-        if (is_nvidias or claims) and (damage := find_damage(target, path, entry, with_hash)):
-            writers = [other for other in claims if not find_damage(target, path, claims[other])]
+        is_newer = _read_mtime(target, path) > _read_mtime(target, record)
+        with_hash = context.request.verify or wheel.name in suspects or is_contested or is_newer
+        if (_is_nvidias(wheel) or claims) and (
+            damage := find_damage(target, path, entry, with_hash)
+        ):
+            writers = [
+                other for other in claims if not find_damage(target, path, claims[other], True)
+            ]
             if not writers:
-                damaged.append((path, damage))
-            elif is_binary_name(file) or find_library_row(os.path.basename(file), target.windows):
+                return report_damage(context, wheel, path, damage)
+            if is_binary_name(path) or identify_library(path):
                 overwritten = path, writers[0]  # An overwritten header would harm no program.
-    if not damaged:
-        return _report_overwritten(context, wheel, *overwritten) if overwritten else None
-    (path, damage), *more = damaged
-    finding = report_damage(context, wheel, path, damage)
-    return finding.with_note("more-damage", count=len(more)) if more else finding
-
-
-def report_damage(context: DoctorContext, wheel: Distribution, path: str, damage: Note) -> Finding:
-    """Return the finding for a damaged file of a wheel, with the fix that reinstalls the wheel."""
-    finding = _report("wheel.damaged", wheel, path, damage=damage)
-    return finding.with_fixes([_reinstall(context, wheel)])
-
-
-def find_damage(
-    target: Target, path: str, entry: RecordEntry, with_hash: bool = True
-) -> Note | None:
-    """Return how a file differs from its line of a RECORD, or None if it does not."""
-    status = target.fs.status(path)
-    if isinstance(status, OSError) or not target.fs.is_file(path):
-        return Note("damage.missing")
-    if entry.size.isdecimal() and str(status.st_size) != entry.size:
-        return Note("damage.size", {"actual": status.st_size, "recorded": int(entry.size[:20])})
-    if not (with_hash and entry.digest.startswith("sha256=")):
-        return None
-    if isinstance(digest := _hash(target, path), OSError):
-        return Note("damage.unreadable", {"error": Quote(str(digest.strerror))})
-    return None if digest == entry.digest.rstrip("=") else Note("damage.contents")
-
-
-@cached
-def _hash(target: Target, path: str) -> str | Exception:
-    """Return a file's hash, which is computed only once however many wheels claim the file."""
-    return target.fs.parse(path, _hash_as_in_record)
-
-
-def _hash_as_in_record(file: BinaryIO, size: int) -> str:
-    digest = hashlib.sha256()
-    while block := file.read(1 << 22):
-        digest.update(block)
-    return "sha256=" + base64.urlsafe_b64encode(digest.digest()).decode().rstrip("=")
+    return _report_overwritten(context, wheel, *overwritten) if overwritten else None
 
 
 def _read_mtime(target: Target, path: str) -> int:
@@ -155,33 +124,28 @@ def _read_mtime(target: Target, path: str) -> int:
     return 0 if isinstance(status, OSError) else status.st_mtime_ns
 
 
-def _report_no_record(context: DoctorContext, wheel: Distribution, record_path: str) -> Finding:
-    if not context.target.fs.has_entry(record_path):  # Bazel installs wheels without one.
-        return report("wheel.no-record", "skipped", wheel.name, wheel=_label(wheel))
-    fix = replace(_reinstall(context, wheel), unrecorded=True)
-    return _report("wheel.half-installed", wheel, wheel.site).with_fixes([fix])
-
-
 def _report_overwritten(
     context: DoctorContext, loser: Distribution, path: str, winner: Distribution
 ) -> Finding:
     """Return the finding for two wheels that share a file, with the fix that keeps the better."""
-    finding = _report("wheel.overwritten", loser, path, winner=_label(winner), loser=_label(loser))
+    finding = report_wheel(
+        "wheel.overwritten", loser, path, winner=f"{winner.name} {winner.version}"
+    )
     keep, drop = sorted((winner, loser), key=partial(_rank, context), reverse=True)
     # Two versions of one wheel cannot be separated. `pip install --target` leaves such a pair.
     are_separable = drop.name != keep.name
-    restore = _reinstall(context, keep)
+    restore = reinstall(context, keep)
     fixes = [Fix.of_names("remove", [drop.name]), restore] if are_separable else []
     if not major_of_wheel(loser.name, loser.version):
         if keep is winner or is_standalone_wheel(loser.name):  # A standalone wheel suits any major.
             harmless = replace(finding, status="warning", package="")
-            return harmless.with_fixes(fixes).as_ok_if_pinned()
+            return harmless.with_fixes(fixes, is_ok_if_pinned=True)
         # If something requires the other build, the one for the GPU can stand in for it.
         return finding.with_fixes(fixes, fallback=[restore])
     is_missed = keep is loser or (are_separable and _is_required(context, loser))
     if are_separable and (newer := _find_shared_nccl(context, winner, loser)):
         finding, is_missed = finding.with_note("shared-nccl"), newer is loser
-        fixes = [_reinstall(context, loser)] if is_missed else []
+        fixes = [reinstall(context, loser)] if is_missed else []
     return replace(finding, status=problem_if(is_missed)).with_fixes(fixes)
 
 
@@ -215,15 +179,3 @@ def _is_required(context: DoctorContext, wheel: Distribution) -> bool:
 
 def _is_nvidias(wheel: Distribution) -> bool:
     return bool(major_of_wheel(wheel.name, wheel.version)) or is_standalone_wheel(wheel.name)
-
-
-def _report(kind: str, wheel: Distribution, path: str, **facts: Fact) -> Finding:
-    return Finding(kind, "problem", wheel.name, wheel.name, wheel.version, path=path, facts=facts)
-
-
-def _reinstall(context: DoctorContext, wheel: Distribution) -> Fix:
-    return context.advice.reinstall_wheel(wheel.site, wheel.name, wheel.version)
-
-
-def _label(wheel: Distribution) -> str:
-    return f"{wheel.name} {wheel.version}"

@@ -7,11 +7,12 @@ from dataclasses import replace
 
 from cuda_pathfinder._errors import ConfigError
 from cuda_pathfinder._target import Target
+from cuda_pathfinder._tool.doctor.variables import apply_to
 from cuda_pathfinder._tool.fix.fixes import Fix, Wanted, names_in
 from cuda_pathfinder._tool.fix.overlay import apply_packages
 from cuda_pathfinder._tool.fix.torch_builds import with_its_wheels
 from cuda_pathfinder._versions import is_different
-from cuda_pathfinder.integrations.variants import with_environ, with_files, with_hooks
+from cuda_pathfinder.integrations.variants import with_files, with_hooks
 
 from ..checks import run_checks
 from ..context import DoctorContext
@@ -49,8 +50,7 @@ def predict_findings(context: DoctorContext, fixes: Sequence[Fix]) -> list[Findi
 def _apply(target: Target, fixes: Sequence[Fix]) -> Target:
     whole = [replace(fix, packages=(*fix.packages, *map(Wanted, fix.brings))) for fix in fixes]
     target = with_files(target, apply_packages(target, map(with_its_wheels, whole)))
-    values = {fix.variable: fix.value if fix.action == "set" else None for fix in fixes}
-    target = with_environ(target, {name: value for name, value in values.items() if name})
+    target = apply_to(target, *fixes)
     return with_hooks(target) if any(fix.is_enable for fix in fixes) else target
 
 

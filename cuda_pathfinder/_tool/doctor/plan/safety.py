@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from cuda_pathfinder._catalog import ARTIFACTS
 from cuda_pathfinder._catalog.packages import MAJORS
+from cuda_pathfinder._tool.doctor.damage import reinstall
+from cuda_pathfinder._tool.doctor.variables import drop_from_python_path
 from cuda_pathfinder._tool.env.selection import NVCC, has_a_compiler
 from cuda_pathfinder._tool.fix.availability import rivals_of, stem_of
 from cuda_pathfinder._tool.fix.fixes import Fix, Wanted, names_in, packages_in
@@ -137,11 +138,10 @@ class Safety:
 
     def _find_outside(self, name: str) -> str:
         """Return the directory of a distribution that only PYTHONPATH brings in, or ""."""
-        there, real = self._installed.by_name.get(name), self._context.target.fs.real
-        entries = self._context.target.environ.get("PYTHONPATH", "").split(os.pathsep)
+        there = self._installed.by_name.get(name)
         if there is None or self._context.advice.is_in_the_environment(there.site):
             return ""
-        return there.site if real(there.site) in map(real, filter(None, entries)) else ""
+        return there.site if drop_from_python_path(self._context.target, there.site) else ""
 
     def _restore_shared_files(self, fixes: Sequence[Fix]) -> Iterator[Fix]:
         """Yield a reinstall for each package that shares files with one that is removed."""
@@ -152,6 +152,4 @@ class Safety:
             for other in installed.by_name.values():
                 may_share = other.name not in settled and stem_of(other.name) == stem_of(name)
                 if may_share and not files.isdisjoint(installed.record(other) or ()):
-                    yield self._context.advice.reinstall_wheel(
-                        other.site, other.name, other.version
-                    )
+                    yield reinstall(self._context, other)

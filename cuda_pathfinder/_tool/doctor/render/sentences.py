@@ -14,7 +14,7 @@ from cuda_pathfinder._tool.sentences import join_names
 from cuda_pathfinder._versions import format_version
 from cuda_pathfinder.integrations.sentences import describe_gpus
 
-from ..finding import Fact, Finding, Note, Quote, Rejected
+from ..finding import Fact, Finding, Note, Rejected
 from .templates import FINDINGS, NOTES
 
 
@@ -69,8 +69,6 @@ class Wording(Formatter):
                 return describe_release(fact)
             case Rejected():
                 return describe_rejection(fact.rejection, fact.copy, fact.need)
-            case Quote():
-                return fact.text
         return str(fact)
 
     def _fill(self, template: str, facts: Mapping[str, Fact]) -> str:

@@ -58,7 +58,6 @@ FINDINGS = {
     # The libraries that a package needs
     "needs.met": "{package} gets the libraries that it needs",
     "needs.missing": "{package} needs {libraries}, but no usable copy is installed",
-    "needs.uncached": "{package} needs {libraries}, which ld.so.cache lacks",
     "needs.unseen": "{package} cannot see {libraries}, although a usable copy is installed",
     "needs.wrong-copy": "{package} needs {libraries}, but gets the wrong copy",
     "needs.other-finder": (
@@ -72,7 +71,6 @@ FINDINGS = {
         "The loader does not find {libraries}, but {package} may load that by itself. Only a run "
         "can tell"
     ),
-    "needs.preloaded": "{package} needs {libraries}, but LD_PRELOAD gives it the wrong copy",
     "needs.named-met": "A program that asks the loader for {library} gets it",
     "needs.named-missing": "{asker} asks the loader for {library}, which is not installed",
     "needs.named-by-path": "{asker} opens {path}, which does not exist",
@@ -110,12 +108,7 @@ FINDINGS = {
     "linker-too-old.conflict": "{conflict}",
     "against-setting.conflict": "{conflict}",
     "split-family.apart": "{copy} and {other} belong together, but are in two directories",
-    "split-family.stray-part": (
-        "{whole} would get its part {path} from another directory, through {variable}"
-    ),
-    "split-family.foreign-part": (
-        "{whole} has no {library}, and would get {path}, from another build"
-    ),
+    "split-family.stray-part": ("{whole} would get its part {path} from another build"),
     "split-family.loaded": (
         "The loaded parts of cuDNN come from different directories: {directories}"
     ),
@@ -130,10 +123,9 @@ FINDINGS = {
     "wheels.one-whole": "The files of 1 CUDA wheel match their RECORD",
     "wheels.whole": "The files of {count} CUDA wheels match their RECORD",
     "wheel.damaged": "{package} is damaged: {path} {damage}",
-    "wheel.damaged-binary": "{package} is damaged: {path}: {fault}",
-    "wheel.no-record": "{wheel} has no RECORD to check its files against",
+    "wheel.no-record": "{subject} has no RECORD to check its files against",
     "wheel.half-installed": "{package} in {path} is half installed: it has no readable RECORD",
-    "wheel.overwritten": "{winner} has overwritten {path} of {loser}",
+    "wheel.overwritten": "{winner} has overwritten {path} of {package}",
     # The driver
     "driver.missing": "No driver was found, so nothing can run on a GPU",
     "driver.unknown": (
@@ -337,11 +329,11 @@ NOTES = {
     "pinned": "{name} asks for it",
     "by-extra": "Its extra {extra} asks for that",
     "loader-takes": "For {name}, the loader takes {file} ({origin}): {reason}",
-    "also-uncached": "It also needs {names}, which ld.so.cache lacks",
     "unfit-build": (
         "It is built for CUDA {major}, which does not suit this driver or GPU: install its build "
         "for another CUDA"
     ),
+    "uncached": "One lies in a directory of ld.so.conf, but ld.so.cache lacks it",
     "only-for-a-gpu": "It needs that library only when it uses a GPU",
     "optional-part": "Only an optional part of the package needs that library",
     "run-helps": "C code may open that library, so `run` helps, and `enable` does not",
@@ -393,7 +385,6 @@ NOTES = {
     ),
     "get-python-with-headers": "Install a Python that has its headers",
     "get-whole-cudnn": "Remove that cuDNN from the system, or use one that has all its parts",
-    "more-damage": "Other damaged files: {count}",
     "shared-nccl": "Both wheels are required, so their packages must share the newer NCCL",
     "remove-linux-driver": "Remove the Linux driver package that installed it",
     "upgrade-driver": "Upgrade to {newer_driver}",
