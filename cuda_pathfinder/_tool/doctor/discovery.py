@@ -27,7 +27,7 @@ NVML = row("nvml")
 TORCH_FOR_CUDA = ("libtorch_cuda.so", "libc10_cuda.so", "torch_cuda.dll", "c10_cuda.dll")
 BINDING_FILE = re.compile(r"(cuda|nvml)[^/]*\.py$")
 BORROWED_FILE = re.compile(r"vendor|third_?party|(^|/)(tests?|examples?)/")
-DAMAGE = ("truncated", "damaged", "empty")  # the faults of a file that was once a binary
+DAMAGE = ("truncated", "damaged", "other-format")  # the faults of a file that was once a binary
 SMALL_BINARY = 1 << 21  # Scanning this many bytes takes a millisecond or two.
 
 

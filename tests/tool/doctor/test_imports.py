@@ -291,7 +291,7 @@ def test_a_package_whose_only_binary_is_cut_short_keeps_its_verdict(machine):
     record(machine.site, "tool", binary, write(machine.site / "tool/__init__.py", "import tool._C"))
     write(binary, binary.read_bytes()[:40])
     report = findings(machine)
-    assert "tool==1.0" in pick(report, "wheel:tool", "problem", "truncated").fix
+    assert "tool==1.0" in pick(report, "wheel:tool", "problem", "has 40 bytes").fix
     assert "not known" not in pick(report, "import:tool", "problem").message
 
 

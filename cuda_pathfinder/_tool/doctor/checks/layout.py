@@ -53,17 +53,17 @@ def report_wrong_setting(error: ConfigError) -> Finding:
 
 def check_release(context: DoctorContext) -> Iterator[Finding]:
     """Yield which CUDA release is in use, or that there is none."""
-    current, resolved = context.current.resolved, context.resolved
-    if _has_a_toolkit_library(current.chosen):
-        kind = "release.chosen" if current.release else "release.unknown"
-        yield report(kind, "ok", cuda=current.release, reason=context.current.resolver.release)
+    resolved, packages = context.resolved, context.packages
     repairable = filter(partial(_is_repairable, context), resolved.find_broken())
-    if not _has_a_toolkit_library([*resolved.chosen, *repairable]):
-        # If only packages need CUDA, the verdict of each says what that one lacks.
-        is_needed = not context.packages or any(map(_may_compile, context.packages))
+    if _has_a_toolkit_library(resolved.chosen):
+        kind = "release.chosen" if resolved.release else "release.unknown"
+        yield report(kind, "ok", cuda=resolved.release, reason=context.resolver.release)
+    elif not _has_a_toolkit_library(repairable):
+        # If only linked packages need CUDA, the verdict of each says what that one lacks.
+        is_needed = not packages or any(map(_may_compile, packages))
         fixes = context.install(JIT, resolved.release[:1]) if is_needed else []
         # An environment that is in use, with no package for CUDA, has not asked for a toolkit.
-        is_needed &= bool(context.packages) or context.installed.by_name.keys() <= BARE_ENVIRONMENT
+        is_needed &= bool(packages) or context.installed.by_name.keys() <= BARE_ENVIRONMENT
         yield report("release.none", "problem" if is_needed else "skipped").with_fixes(fixes)
 
 

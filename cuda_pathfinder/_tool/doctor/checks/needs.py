@@ -59,7 +59,8 @@ def _check_missing(context: DoctorContext, package: InstalledPackage) -> Iterato
     finding = _report_outcomes(package, "needs.missing", status, package.missing)
     if _is_here_for_the_cpu(context, package):
         finding = replace(finding, status="skipped").with_note("only-for-a-gpu")
-    yield add_supply(context, package, finding)
+    finding = add_supply(context, package, finding)
+    yield replace(finding, kind="needs.uncached") if set(finding.fixes) == {LDCONFIG} else finding
 
 
 def add_supply(context: DoctorContext, package: InstalledPackage, finding: Finding) -> Finding:
@@ -67,8 +68,7 @@ def add_supply(context: DoctorContext, package: InstalledPackage, finding: Findi
     cuda = package.program.cuda
     if cuda and not fits(cuda, context.resolver.hardware):
         return replace(finding, status="problem").with_note("unfit-build", major=cuda[0])
-    fixes = supply_missing(context, package)
-    return (finding.with_note("uncached") if LDCONFIG in fixes else finding).with_fixes(fixes)
+    return finding.with_fixes(supply_missing(context, package))
 
 
 def _rate_lack(package: InstalledPackage, lacking: Iterable[Artifact]) -> Status:

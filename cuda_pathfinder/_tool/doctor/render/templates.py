@@ -58,6 +58,7 @@ FINDINGS = {
     # The libraries that a package needs
     "needs.met": "{package} gets the libraries that it needs",
     "needs.missing": "{package} needs {libraries}, but no usable copy is installed",
+    "needs.uncached": "{package} needs {libraries}, which ld.so.cache lacks",
     "needs.unseen": "{package} cannot see {libraries}, although a usable copy is installed",
     "needs.wrong-copy": "{package} needs {libraries}, but gets the wrong copy",
     "needs.other-finder": (
@@ -333,7 +334,6 @@ NOTES = {
         "It is built for CUDA {major}, which does not suit this driver or GPU: install its build "
         "for another CUDA"
     ),
-    "uncached": "One lies in a directory of ld.so.conf, but ld.so.cache lacks it",
     "only-for-a-gpu": "It needs that library only when it uses a GPU",
     "optional-part": "Only an optional part of the package needs that library",
     "run-helps": "C code may open that library, so `run` helps, and `enable` does not",
