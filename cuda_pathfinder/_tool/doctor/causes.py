@@ -62,32 +62,36 @@ def select_for_command(
     context: DoctorContext, evidence: Evidence, findings: Sequence[Finding]
 ) -> list[Finding]:
     """Return how a watched command or process did, and only those findings that it has met."""
-    ending = next((finding for finding in findings if finding.topic == "command"), None)
     causes = _find_causes(context, evidence, findings)
     causes += [finding for finding in findings if finding.id in {cause.cause for cause in causes}]
     findings = [finding for finding in findings if not _is_repeated(finding, causes)]
     causes = [cause for cause in causes if cause in findings]
-    selected, is_running = [], evidence.observation.status is None
-    for finding in findings:
-        if finding in causes and finding.is_fault:
-            is_sure = evidence.errors or finding.explains or finding.topic in ABOUT_DAMAGE
-            cause = finding if is_sure else finding.with_note("not-named")
-            selected.append(replace(cause, status="problem"))
-        elif is_running and finding.kind in ("mapped.broken", "mapped.elsewhere"):
-            selected.append(finding)
-        elif finding.is_fault and finding.is_observed:  # it was there, and did no harm this time
-            selected.append(replace(finding, status="warning", is_optional=True))
-    if ending is None:  # it is ignored
-        return selected
+    endings = [finding for finding in findings if finding.topic == "command"]  # unless ignored
+    met = filter(None, (_rate(finding, evidence, finding in causes) for finding in findings))
+    return [*met, *(_explain_ending(ending, evidence, causes) for ending in endings)]
+
+
+def _rate(finding: Finding, evidence: Evidence, is_a_cause: bool) -> Finding | None:
+    """Return a finding with the status that it has for a program, or None if that never met it."""
+    if is_a_cause and finding.is_fault:
+        is_sure = evidence.errors or finding.explains or finding.topic in ABOUT_DAMAGE
+        return replace(finding if is_sure else finding.with_note("not-named"), status="problem")
+    is_running = evidence.observation.status is None
+    if is_running and finding.kind in ("mapped.broken", "mapped.elsewhere"):
+        return finding
+    did_no_harm = finding.is_fault and finding.is_observed
+    return replace(finding, status="warning", is_optional=True) if did_no_harm else None
+
+
+def _explain_ending(ending: Finding, evidence: Evidence, causes: Sequence[Finding]) -> Finding:
+    """Return how a program has ended, with the cause or else with what can be said without one."""
     if causes:
-        ending = replace(ending, cause=causes[0].cause or causes[0].id)
-    elif ending.is_fault and not (evidence.errors or evidence.has_crashed):
-        ending = replace(ending, status="skipped").with_note("not-cudas")
-    elif evidence.has_given_up and not evidence.exact_errors:  # it may mean one operation only
-        ending = replace(ending, status="warning")
-    elif ending.is_fault:
-        ending = _add_usual_meaning(ending, evidence)
-    return [*selected, ending]
+        return replace(ending, cause=causes[0].cause or causes[0].id)
+    if ending.is_fault and not (evidence.errors or evidence.has_crashed):
+        return replace(ending, status="skipped").with_note("not-cudas")
+    if evidence.has_given_up and not evidence.exact_errors:  # it may mean one operation only
+        return replace(ending, status="warning")
+    return _add_usual_meaning(ending, evidence) if ending.is_fault else ending
 
 
 def _is_repeated(finding: Finding, causes: Sequence[Finding]) -> bool:

@@ -30,8 +30,7 @@ def check_bitsandbytes(context: DoctorContext) -> Iterator[Finding]:
     """Yield a finding if it has no binary for torch's CUDA, or the override names a wrong one."""
     package, cuda = context.package_of(NAME), installed_cuda(context.target)
     # Without a GPU it opens its binary for the CPU. Its binaries may be where we cannot read them.
-    has_binaries = package and package.program.binaries
-    if not (package and has_binaries and cuda and context.resolver.hardware.gpus):
+    if not (package and package.program.binaries and cuda and context.resolver.hardware.gpus):
         return
     binaries = {
         int(match[1]): binary
@@ -48,20 +47,20 @@ def check_bitsandbytes(context: DoctorContext) -> Iterator[Finding]:
     override = Fix("set", variable=OVERRIDE, value=str(nearest)) if nearest else None
 
     value = context.target.environ.get(OVERRIDE)
-    is_overridden = value is not None and (value or is_lenient)
-    wrong = is_overridden and _check_override(context, package, binaries, cuda)
-    if wrong:
+    if value or (value == "" and is_lenient):
+        if not (wrong := _check_override(context, package, binaries, cuda)):
+            return
         is_needed = override and not works_alone
         yield wrong.with_fixes([override if is_needed else Fix("unset", variable=OVERRIDE)])
-    if (wrong and not nearest) or not (is_overridden or works_alone):
+        if nearest:  # that fix is enough
+            return
+    if not works_alone:
         library = f"libbitsandbytes_cuda{exact}"
         finding = package.report("binary.none", "problem", library=library, cuda=cuda)
-        is_dropped = not nearest and exact < min(binaries, default=0)
-        yield (
-            finding.with_note("older-bitsandbytes")
-            if is_dropped
-            else _add_upgrade(context, finding, override)
-        )
+        if not nearest and exact < min(binaries, default=0):
+            yield finding.with_note("older-bitsandbytes")
+        else:
+            yield _add_upgrade(context, finding, override)
 
 
 def _check_override(

@@ -1,16 +1,15 @@
-"""Explains why a program did not find a CUDA library, a header or a tool, and how it would."""
+"""Explains why a program did not find a CUDA library, and how it would."""
 
 from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 
 from cuda_pathfinder import _model
 from cuda_pathfinder._catalog import (
     PARTS,
-    RUNTIME_HEADERS,
     Artifact,
     find_library_row,
     find_row,
@@ -18,37 +17,23 @@ from cuda_pathfinder._catalog import (
 )
 from cuda_pathfinder._model import Candidate, Requirement
 from cuda_pathfinder._tool.doctor.checks.needs import add_supply
-from cuda_pathfinder._tool.doctor.finding import Note
 from cuda_pathfinder._tool.doctor.supply import rank_name
 from cuda_pathfinder._tool.doctor.variables import put_on_loader_path
-from cuda_pathfinder._tool.env import selection
-from cuda_pathfinder._tool.env.selection import CRT
 from cuda_pathfinder._tool.fix.fixes import Fix
 from cuda_pathfinder._tool.library_names import identify_library
-from cuda_pathfinder._tool.observe.errors import Error
 from cuda_pathfinder._tool.observe.observation import MissingLibrary
-from cuda_pathfinder._tool.path_lookup import find_program, is_on_path
 from cuda_pathfinder._versions import Version, abi_of, is_binary_name
 from cuda_pathfinder.integrations.programs import Group, Program
 from cuda_pathfinder.integrations.programs.groups import GroupReader, find_major
 
 from ..context import USE_TOOLKIT, DoctorContext
 from ..evidence import Evidence
-from ..finding import Finding, Fixes, report
+from ..finding import Finding, report
 from ..package import InstalledPackage
 from ..preloading import expose_copies
 from ..supply import bring_into_sight
+from .missing_tools import SAYS_IT_IS_MISSING, judge_tools
 from .needs import note_wrong_copies
-
-SAYS_IT_IS_MISSING = re.compile(
-    r"no such|not (be )?(found|find|set|exist|installed|recognized)|can(no)?t (find|open)"
-    r"|couldnt find|(unable|failed) to (find|locate)|missing|not (open|available)|keyerror"
-    r"|\bno (nvcc|cuda(?! runtime is found, using))|is (none|required)|(must be|please) set",
-    re.IGNORECASE,
-)
-
-
-PHRASES = {"cuda headers": "cuda_runtime.h", "cuda toolkit": "CUDA_HOME"}  # and what they ask for
 
 
 def check_named(context: DoctorContext) -> Iterator[Finding]:
@@ -207,73 +192,3 @@ def _can_hooks_supply(context: DoctorContext, need: Requirement, asker: str | No
     is_by_python = bool(asker) and (binary is None or "/_ctypes." in binary.path)
     is_by_import = bool(binary and need.is_linked and b"\0PyInit_" in binary.image.strings)
     return is_by_python or is_by_import
-
-
-def judge_tools(context: DoctorContext, errors: Sequence[Error]) -> Iterator[Finding]:
-    """Yield a finding for each program, file, `-l` or CUDA_HOME that a build could not see."""
-    for error in errors:
-        name, component = error.subject, error.component
-        if not (component and SAYS_IT_IS_MISSING.search(error.text)):
-            continue
-        name = PHRASES.get(name.lower(), name)
-        if name.isupper():  # a variable, which has to name a toolkit with a compiler
-            others = [other for other in errors if other.text == error.text and other is not error]
-            if not all(other.subject.isupper() for other in others):
-                continue  # the line says what is missing, and only suggests the variable
-            component = selection.NVCC
-        is_for_a_build = component.kind in ("binary", "headers", "bitcode") or name.startswith("-l")
-        if not is_for_a_build or _is_in_sight(context, component, name):
-            continue
-        copy = context.resolved.chosen.get(component)
-        if component.is_part_of_driver and not copy:  # which has a finding of its own
-            continue
-        kind = "build.unseen" if copy else "build.missing"
-        finding = report(kind, "problem", name, found=copy or "")
-        is_a_wheels_runtime = component is RUNTIME_HEADERS and copy and copy.in_wheel
-        if is_a_wheels_runtime and CRT not in context.resolved.chosen:
-            # Once those are installed, the planner comes back for the variables.
-            finding = finding.with_note("needs-crt", header=CRT.file)
-            yield finding.with_fixes(_supply_tool(context, CRT))
-        elif component.kind == "bitcode":  # each compiler has a setting of its own for that
-            install = None if copy else context.advice.install(component, context.resolved.release)
-            yield finding.with_note("name-toolkit").with_fixes([install])
-        else:
-            advice = Note("get-toolkit", {"cuda": context.resolved.release[:1]})
-            yield finding.with_fixes(_supply_tool(context, component), otherwise=advice)
-
-
-def _is_in_sight(context: DoctorContext, component: Artifact, name: str) -> bool:
-    """Return whether the variables of the examined Python lead a build to something."""
-    target = context.target
-    if name.isupper():
-        return bool(find_program(target, f"{target.environ.get(name.upper())}/bin/nvcc"))
-    if component.kind == "binary":
-        return is_on_path(target, component.file)
-    variable, files = "CPATH", [name]
-    if name.startswith("-l"):
-        variable, files = "LIBRARY_PATH", [f"lib{name[2:]}.so", f"lib{name[2:]}.a"]
-    directories = filter(None, target.environ.get(variable, "").split(os.pathsep))
-    return any(target.fs.exists(f"{place}/{file}") for place in directories for file in files)
-
-
-def _supply_tool(context: DoctorContext, component: Artifact) -> Fixes:
-    """Return the fixes after which a build sees a component, or none if it cannot be had."""
-    copy, release = context.resolved.chosen.get(component), context.resolved.release
-    members = selection.select_members(context.resolved)
-    fixes: Fixes = []
-    if component is selection.NVCC and not selection.has_a_compiler(context.resolved):
-        fixes += selection.install_matching_set(context.advice, members, release) or [None]
-    elif component.is_part_of_driver:  # `env` has the link name, once it has a toolkit to make
-        if not any(member.artifact.package.toolkit for member in members):
-            fixes.append(context.advice.install(row("cudart"), release))
-    elif copy not in members:
-        fixes.append(context.advice.install(component, release))
-    elif copy and component.kind == "headers":  # a plain C compiler does not read CUDA_HOME
-        headers = [member.path for member in members if member.artifact.kind == "headers"]
-        entries = dict.fromkeys([*headers, context.target.environ.get("CPATH")])
-        fixes.append(Fix("set", variable="CPATH", value=os.pathsep.join(filter(None, entries))))
-        if selection.NVCC in context.resolved.chosen and not selection.can_compile(members):
-            return fixes  # `env` would set a CUDA_HOME without the nvcc that the build has now
-    has_conda = context.target.distributions.conda_prefix
-    can_be_had = all(fix and (has_conda or fix.source != "conda") for fix in fixes)
-    return [*fixes, USE_TOOLKIT] if can_be_had else []

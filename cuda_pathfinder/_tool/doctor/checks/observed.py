@@ -18,7 +18,8 @@ from ..evidence import Evidence, name_exception
 from ..finding import Finding, Note, Quote, report
 from ..package import InstalledPackage
 from .loaded import judge_loaded
-from .missing import judge_misses, judge_tools
+from .missing import judge_misses
+from .missing_tools import judge_tools
 from .system_libraries import judge_system_libraries
 
 FAILED_IMPORT = re.compile(r"\w+Error: (?:No module named|cannot import name \S+ from) '([\w.]+)")

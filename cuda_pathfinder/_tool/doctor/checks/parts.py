@@ -29,8 +29,8 @@ def check_parts(context: DoctorContext) -> Iterator[Finding]:
         copy for copy in context.resolved.chosen.values() if not (cudnns and copy.artifact is CUDNN)
     ]
     for whole in *others, *cudnns.values():
-        strays = chain(_find_displacing_parts(context, whole), _find_foreign_parts(context, whole))
-        if stray := next(strays, None):
+        foreign = _find_foreign_parts(context, whole) if whole.artifact is CUDNN else ()
+        if stray := next(chain(_find_displacing_parts(context, whole), foreign), None):
             finding = report("split-family.stray-part", "problem", copy=stray, whole=whole)
             if fix := drop_from_loader_path(context.target, stray.directory):
                 yield finding.with_fixes([fix], variable=fix.variable, cause=stray.directory)
@@ -64,7 +64,7 @@ def _find_foreign_parts(context: DoctorContext, cudnn: Candidate) -> Iterator[Ca
         offered.update(target.fs.libraries(place.directory).get(PARTS, ()))
     foreign = offered.difference(target.fs.libraries(cudnn.real_directory).get(PARTS, ()))
     openers = [f"{cudnn.real_directory}/{opener}.{format_version(abi)}" for opener in OPENERS]
-    for name, opener in product(sorted(foreign), openers if cudnn.artifact is CUDNN else ()):
+    for name, opener in product(sorted(foreign), openers):
         # cuDNN holds a part's name without the version, which it adds as it opens the part.
         if abi_of(name) == abi and holds_text(target, opener, name.partition(".so")[0] + ".so"):
             need = Requirement(PARTS, soname=name, needed_by=context.read_binary(opener))
