@@ -9,12 +9,18 @@ HIDDEN = "****"
 # urllib3's errors give only the path and the query, after "url: ".
 URL = re.compile(r'(?:(?<=\w://)|(?<=url: )(?=/))[^\s"\\<>]+')
 LONGEST_URL = 1 << 13
-# A token often stands in place of the user's name, so both go. The user `git` is no secret. People
-# paste a password with its slashes unescaped, and then only a port tells a host from a user.
-CREDENTIALS = re.compile(r"(?:^|(?<=://))(?!git@)(?:[^/?]*|[\w.%@+-]{2,}:(?!\d*/)[^@]*)@")
-CONDA_TOKEN = re.compile(r"(?<=/t/)[\w-]{20,}")
+# A token often stands in place of the user's name, so both go. The user `git` is no secret.
+# People paste a password with its slashes unescaped, and `me:12/secret@host` looks like a host, a
+# port and a path. So that is hidden too, unless it is a Windows path or a repository's revision.
+START = r"(?:^|(?<=://))"
+USER = r"(?![A-Za-z]:/)[\w.%@+-]+:"
+CREDENTIALS = re.compile(rf"{START}(?!git@)(?:[^/?]*|{USER}(?!\d+/[^@]*\.git@)[^@]*(?:@[^/?]*)?)@")
 # The quote or the punctuation after a URL belongs to the sentence around it.
-QUERY = re.compile(r"(?<=\?).*[^'`)\],.:;]")
+REST = r".*[^'`)\],.:;]"
+QUERY = re.compile(rf"(?<=\?){REST}")
+# In `a:12/b?c@d`, a password may end at the `@` or a query may start at the `?`, so all of it goes.
+PASSWORD_OR_QUERY = re.compile(rf"{START}{USER}\d*/[^@?]*\?[^@]*@{REST}")
+CONDA_TOKEN = re.compile(r"(?<=/t/)[\w-]{20,}")
 
 
 def redact(text: str) -> str:
@@ -28,5 +34,5 @@ def shorten(text: str, length: int) -> str:
 
 
 def _redact_url(match: re.Match[str]) -> str:
-    url = CREDENTIALS.sub(f"{HIDDEN}@", match[0])
+    url = CREDENTIALS.sub(f"{HIDDEN}@", PASSWORD_OR_QUERY.sub(HIDDEN, match[0]))
     return QUERY.sub(HIDDEN, CONDA_TOKEN.sub(HIDDEN, url))
