@@ -17,7 +17,7 @@ from cuda_pathfinder._versions import format_version
 
 from .doctor_text import count_causes, describe_verdict, list_setting
 from .environment import Environment
-from .terminal import say, say_paragraph
+from .terminal import lay_out, print_paragraphs
 from .watched import format_observation
 
 # Those that a search reads. CUDA_VISIBLE_DEVICES is left out, since it may hold a GPU's UUID.
@@ -35,12 +35,24 @@ def print_markdown(diagnosis: Diagnosis, environment: Environment) -> None:
     """Print the report for an issue: a heading, and a code block without private names."""
     target = environment.target()
     wording = PublicWording(target, diagnosis.installer.project_distributions())
-    lines = [*_format_machine(target, wording), *_format_findings(diagnosis, wording)]
+    setting = ", ".join([*list_setting(diagnosis, wording.hide), diagnosis.installer.name])
+    # The plan's remarks are sentences, in which a private name cannot be told from other words.
+    # The second form of a remark is zsh's.
+    script = diagnosis.installer.script(diagnosis.plan)
+    commands = [f"  {wording.hide(line)}" for line in script if not line.startswith(("#", ": '#"))]
+    body = lay_out(
+        [
+            [*_format_machine(target, wording), setting],
+            *format_observation(diagnosis, wording),
+            _format_findings(diagnosis, wording),
+            ["To fix it:", *commands] if commands else [],
+        ]
+    )
     # A code block keeps any path as text, if its fence is longer than any run of backticks inside.
-    longest = max(map(len, re.findall("`+", "\n".join(lines))), default=0)
+    longest = max(map(len, re.findall("`+", body)), default=0)
     fence = "`" * max(3, longest + 1)
-    say(f"### cuda-pathfinder doctor: {count_causes(group_by_cause(diagnosis))}")
-    say_paragraph([f"{fence}text", *lines, fence])
+    heading = f"### cuda-pathfinder doctor: {count_causes(group_by_cause(diagnosis))}"
+    print_paragraphs([heading], [f"{fence}text", *body.split("\n"), fence])
 
 
 def _format_machine(target: Target, wording: PublicWording) -> Iterator[str]:
@@ -58,19 +70,10 @@ def _format_machine(target: Target, wording: PublicWording) -> Iterator[str]:
 
 
 def _format_findings(diagnosis: Diagnosis, wording: PublicWording) -> Iterator[str]:
-    yield ", ".join([*list_setting(diagnosis, wording.hide), diagnosis.installer.name])
-    yield ""
     for node in diagnosis.nodes[1:] and diagnosis.nodes:
         yield f"{node.status:8} {', '.join(list_setting(node, wording.hide))}"
-    for paragraph in format_observation(diagnosis, wording):
-        yield from (*paragraph, "")
     for verdict in diagnosis.verdicts:
         yield f"{verdict.status:8} {wording.hide(verdict.label)}: {describe_verdict(verdict)}"
     for finding in sorted(diagnosis.checks, key=lambda check: WORST_FIRST.get(check.status, 2)):
         name = ":".join(filter(None, (finding.topic, wording.hide(finding.subject))))
         yield f"{finding.status:8} {name}: {wording.describe(finding)}"
-    # The plan's remarks are sentences, in which a private name cannot be told from other words.
-    lines = diagnosis.installer.script(diagnosis.plan)
-    commands = [line for line in lines if not line.startswith(("#", ": '#"))]  # the second is zsh's
-    if commands:
-        yield from ("", "To fix it:", *(f"  {wording.hide(command)}" for command in commands))

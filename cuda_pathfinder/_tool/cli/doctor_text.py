@@ -16,13 +16,14 @@ from cuda_pathfinder._tool.doctor.render.sentences import Wording, describe, des
 from cuda_pathfinder._versions import format_version
 
 from .environment import Environment
-from .terminal import format_table, has_colour, print_raw
+from .terminal import Paragraph, print_paragraphs
 from .watched import format_observation
 
 WIDTH = 100
 # A word that fits no line is cut, unless it is a path, which people copy.
 TOO_LONG = re.compile(r"(?<!\S)[^\s/\\]{80,}(?!\S)")
 WORDS = {"problem": "fails", "warning": "warning", "ok": "ok"}
+UNTRIED = {"read": "read", "failed": "skipped"}  # "ok" is only for what was tried.
 # What a verdict rests on is shown even where it is no fault.
 NOTED = (
     "compute.no-gpu", "driver.unknown", "gpu.unknown", "host-toolkit", "image-driver", "lock",
@@ -38,42 +39,34 @@ TRIED = {
 
 def print_text(diagnosis: Diagnosis, environment: Environment, verbose: bool) -> None:
     """Print the report for people."""
-    print_raw(format_text(diagnosis, environment, verbose=verbose, is_coloured=has_colour()))
+    print_paragraphs(*list_paragraphs(diagnosis, environment, verbose))
 
 
-def format_text(
-    diagnosis: Diagnosis,
-    environment: Environment,
-    *,
-    verbose: bool = False,
-    is_coloured: bool = False,
-) -> str:
-    """Return the report for people, with its control characters escaped."""
+def list_paragraphs(
+    diagnosis: Diagnosis, environment: Environment, verbose: bool
+) -> list[Paragraph]:
+    """Return the paragraphs of the report for people."""
     causes = group_by_cause(diagnosis)
     lock = diagnosis.request.lock
+    title = f"Lock file: {lock.path}" if lock else environment.describe()
     source = "with nothing installed" if lock else diagnosis.installer.title
     setting = ", ".join([*list_setting(diagnosis), source])
-    head = [make_printable(f"Lock file: {lock.path}" if lock else environment.describe())]
-    head += wrap("", setting[0].upper() + setting[1:], "  ")
-    rows: list[Sequence[str]] = [_make_row(verdict, causes) for verdict in diagnosis.verdicts]
-    if len(diagnosis.nodes) > 1:
-        rows = list(_tabulate_nodes(diagnosis, causes))
+    tabulate = _tabulate_nodes if len(diagnosis.nodes) > 1 else _tabulate_packages
     notes = [
         describe(found)
         for found in diagnosis.checks
         if found.kind.startswith(NOTED) and not found.is_fault
     ]
-    paragraphs = [
-        head,
-        format_table(rows, is_coloured=is_coloured),
-        list(_format_causes(diagnosis, causes)),
+    return [
+        [title, *wrap("", setting[0].upper() + setting[1:], "  ")],
+        tabulate(diagnosis, causes),
+        _format_causes(diagnosis, causes),
         *(wrap("Note: ", note) for note in notes),
         format_plan(diagnosis, f"To fix, paste this{_name_other_way(diagnosis)}:"),
         *format_observation(diagnosis, Wording()),
-        list(_format_other_checks(diagnosis)) if verbose else [],
+        _format_other_checks(diagnosis) if verbose else [],
         wrap("", _summarise(diagnosis, causes, verbose)),
     ]
-    return "\n\n".join("\n".join(lines) for lines in paragraphs if lines)
 
 
 def _name_other_way(diagnosis: Diagnosis) -> str:
@@ -85,7 +78,7 @@ def _name_other_way(diagnosis: Diagnosis) -> str:
 def format_plan(diagnosis: Diagnosis, heading: str) -> list[str]:
     """Return the lines of the plan under a heading, or none if the plan is empty."""
     script = diagnosis.installer.script(diagnosis.plan, is_annotated=True)
-    return [heading, *(make_printable(f"  {line}") for line in script)] if script else []
+    return [heading, *(f"  {line}" for line in script)] if script else []
 
 
 def list_setting(diagnosis: Diagnosis, hide: Callable[[str], str] = str) -> list[str]:
@@ -125,26 +118,26 @@ def _count(number: int, noun: str) -> str:
     return f"{number} {noun}{'' if number == 1 else 's'}"
 
 
-def _make_row(verdict: PackageVerdict, causes: Sequence[Cause]) -> tuple[str, str, str]:
-    numbers = [str(number) for number, cause in enumerate(causes, 1) if verdict in cause.packages]
-    if numbers:
-        return WORDS[verdict.status], verdict.label, f"see {', '.join(numbers)}"
-    # "ok" is only for what was tried.
-    return (
-        {"read": "read", "failed": "skipped"}.get(verdict.tried, "ok"),
-        verdict.label,
-        describe_verdict(verdict),
-    )
+def _tabulate_packages(diagnosis: Diagnosis, causes: Sequence[Cause]) -> Paragraph:
+    """Yield a row for each package, with the numbers of its causes or else how far it was tried."""
+    for verdict in diagnosis.verdicts:
+        numbers = [
+            str(number) for number, cause in enumerate(causes, 1) if verdict in cause.packages
+        ]
+        if numbers:
+            yield WORDS[verdict.status], verdict.label, f"see {', '.join(numbers)}"
+        else:
+            yield UNTRIED.get(verdict.tried, "ok"), verdict.label, describe_verdict(verdict)
 
 
-def _tabulate_nodes(diagnosis: Diagnosis, causes: Sequence[Cause]) -> Iterator[list[str]]:
+def _tabulate_nodes(diagnosis: Diagnosis, causes: Sequence[Cause]) -> Paragraph:
     """Yield the rows of a table with a column for each node. The last row has its verdict."""
     nodes = diagnosis.nodes
-    yield ["", *(node.request.nodes[0].label for node in nodes)]
+    yield "", *(node.request.nodes[0].label for node in nodes)
     for verdict in diagnosis.verdicts:
         cells = (_make_cell(node.list_faults_of(verdict.name), causes) for node in nodes)
-        yield [verdict.label, *cells]
-    yield ["the node", *(_make_cell(node.checks, causes) for node in nodes)]
+        yield verdict.label, *cells
+    yield "the node", *(_make_cell(node.checks, causes) for node in nodes)
 
 
 def _make_cell(findings: Sequence[Finding], causes: Sequence[Cause]) -> str:
@@ -167,7 +160,7 @@ def _format_causes(diagnosis: Diagnosis, causes: Sequence[Cause]) -> Iterator[st
         if len(nodes) < len(diagnosis.nodes):
             yield from wrap(f"{indent}on: ", "; ".join(node.label for node in nodes))
         if first.is_optional and (command := diagnosis.installer.line(first.fixes)):
-            yield make_printable(f"{indent}optional fix: {command}")
+            yield f"{indent}optional fix: {command}"
 
 
 def _format_other_checks(diagnosis: Diagnosis) -> Iterator[str]:
@@ -177,7 +170,7 @@ def _format_other_checks(diagnosis: Diagnosis) -> Iterator[str]:
             continue
         yield from wrap(f"  {finding.status:8} {finding.id:20} ", describe(finding), " " * 32)
         if command := diagnosis.installer.line(finding.fixes):
-            yield make_printable(f"{'':32}fix: {command}")
+            yield f"{'':32}fix: {command}"
 
 
 def _summarise(diagnosis: Diagnosis, causes: Sequence[Cause], verbose: bool) -> str:

@@ -28,7 +28,7 @@ from .explain_error import NOT_KNOWN, explain_error, read_log
 from .explain_program import explain_program
 from .explain_wheel import explain_wheel
 from .remedy import suggest_remedy
-from .terminal import fields_of, print_json, print_table, say, say_paragraph
+from .terminal import fields_of, print_json, print_paragraphs
 from .which import infer_kind
 
 PROGRAM_STARTS = (b"\x7fELF", b"MZ", b"#!")
@@ -90,10 +90,12 @@ def _explain_component(
         print_json(name=name, kind=kind, **fields_of(trace), environment=environment.fields())
     else:
         answer = found and f"{found.name} {found.version or '(version unknown)'}  {found.path}"
-        say(answer or explanation.describe_ban() or str(explanation.summarise_error()))
-        say(environment.describe())
-        print_table(_list_step_rows(trace.steps, options.verbose))
-        say_paragraph([remedy] if (remedy := suggest_remedy(explanation)) else [])
+        title = answer or explanation.describe_ban() or str(explanation.summarise_error())
+        print_paragraphs(
+            [title, environment.describe()],
+            _list_step_rows(trace.steps, options.verbose),
+            [suggest_remedy(explanation) or ""],
+        )
     return int(found is None)
 
 

@@ -19,7 +19,7 @@ from cuda_pathfinder._tool.observe.errors import BLOCK_SIZE, ErrorReader, choose
 from .doctor import run_examination, to_check_result
 from .doctor_text import format_plan, wrap
 from .environment import Environment
-from .terminal import fields_of, print_json, say, say_paragraph
+from .terminal import fields_of, print_json, print_paragraphs
 
 NOT_KNOWN = "that is no error that is known here, and no component, package or file"
 NEXT_STEPS = (
@@ -70,11 +70,12 @@ def explain_error(
             environment=environment.fields(),
         )
     else:
-        say(environment.describe())
-        for symptom in symptoms:
-            say_paragraph(list(_format_symptom(symptom, diagnosis)))
-        say_paragraph(format_plan(diagnosis, "To fix it:"))
-        say_paragraph([f"{NEXT_STEPS}."])
+        print_paragraphs(
+            [environment.describe()],
+            *(_format_symptom(symptom, diagnosis) for symptom in symptoms),
+            format_plan(diagnosis, "To fix it:"),
+            [f"{NEXT_STEPS}."],
+        )
     return int(is_found)
 
 

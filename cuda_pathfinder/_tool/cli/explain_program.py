@@ -27,7 +27,7 @@ from cuda_pathfinder.integrations.sentences import describe_default, owner_name,
 
 from .environment import Environment
 from .remedy import suggest_remedy
-from .terminal import Report, print_json, print_table, say, say_paragraph
+from .terminal import Report, print_json, print_paragraphs
 
 FAILURES = ("wrong", "unseen", "missing")
 
@@ -56,15 +56,16 @@ def explain_program(options: Namespace, environment: Environment) -> int:
     if options.json:
         print_json(**report, environment=environment.fields())
     else:
-        say(_summarise(package, report["needs"]))
-        say(environment.describe())
-        print_table(_list_rows(report, options.verbose))
         remedies = [
             _suggest_remedy(package, resolver, withheld, outcome, status)
             for outcome, status in statuses.items()
         ]
-        say_paragraph(dict.fromkeys(filter(None, remedies)))
-        say_paragraph(kernel_lines)
+        print_paragraphs(
+            [_summarise(package, report["needs"]), environment.describe()],
+            _list_rows(report, options.verbose),
+            dict.fromkeys(filter(None, remedies)),
+            kernel_lines,
+        )
     return int(not report["ok"])
 
 

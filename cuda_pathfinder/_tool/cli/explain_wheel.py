@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import os
 from argparse import Namespace
+from collections.abc import Iterator
 
 from cuda_pathfinder._errors import PathfinderError, UnknownNameError
 from cuda_pathfinder._formats import FormatError
@@ -12,7 +13,7 @@ from cuda_pathfinder._tool.packages import wheel
 from cuda_pathfinder._tool.packages.gpu_code import list_code_names
 from cuda_pathfinder._tool.packages.wheel_audit import Use, WheelAudit
 
-from .terminal import Report, print_report, print_table, say, say_paragraph
+from .terminal import Paragraph, Report, print_json, print_paragraphs
 
 SUPPLIES = {
     "bundled": "is in the wheel",
@@ -43,7 +44,7 @@ def explain_wheel(options: Namespace) -> int:
         raise PathfinderError(f"{path} cannot be read: {error.strerror or error}") from None
     lacks, may_lack = audit.list_lacking()
     skipped = [{"path": member.path, "reason": member.fault} for member in members if member.fault]
-    report = {
+    report: Report = {
         "name": options.name,
         "kind": "wheel",
         "distribution": audit.name,
@@ -56,7 +57,10 @@ def explain_wheel(options: Namespace) -> int:
         "may_lack": may_lack,
         "skipped": skipped,
     }
-    print_report(options, report, _print_text)
+    if options.json:
+        print_json(**report)
+    else:
+        print_paragraphs(*_list_paragraphs(report))
     return int(not report["ok"])
 
 
@@ -71,7 +75,7 @@ def _describe_use(use: Use) -> Report:
     }
 
 
-def _print_text(report: Report) -> None:
+def _list_paragraphs(report: Report) -> Iterator[Paragraph]:
     verdicts = {
         "does not declare all the libraries that it links to": report["lacks"],
         "has binaries that cannot be read": report["skipped"],
@@ -80,14 +84,15 @@ def _print_text(report: Report) -> None:
     }
     built_for = f", for CUDA {report['cuda_version'][0]}," if report["cuda_version"] else ""
     verdict = next(filter(verdicts.get, verdicts))
-    say(f"{report['distribution']} {report['version']}{built_for} {verdict}")
-    rows = []
-    for need in report["needs"]:
-        source = f"{SUPPLIES[need['status']].format_map(need)} ({need['needed_by']})"
-        rows.append(("links to" if need["linked"] else "names", need["soname"], source))
-    rows += [("skipped", file["path"], file["reason"]) for file in report["skipped"]]
-    print_table(rows)
+    yield [f"{report['distribution']} {report['version']}{built_for} {verdict}"]
+    skipped = [("skipped", file["path"], file["reason"]) for file in report["skipped"]]
+    yield [*map(_make_row, report["needs"]), *skipped]
     if report["gpu_code"]:
-        say_paragraph([f"It has GPU code for {', '.join(report['gpu_code'])}."])
+        yield [f"It has GPU code for {', '.join(report['gpu_code'])}."]
     for field in filter(report.get, ADVICE):
-        say_paragraph([ADVICE[field], *(f"    {json.dumps(line)}," for line in report[field])])
+        yield [ADVICE[field], *(f"    {json.dumps(line)}," for line in report[field])]
+
+
+def _make_row(need: Report) -> tuple[str, str, str]:
+    source = f"{SUPPLIES[need['status']].format_map(need)} ({need['needed_by']})"
+    return "links to" if need["linked"] else "names", need["soname"], source

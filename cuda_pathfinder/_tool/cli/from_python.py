@@ -23,9 +23,10 @@ from cuda_pathfinder._tool.observe.sandbox import Sandbox, SandboxLoader
 from cuda_pathfinder.integrations.variants import paths_with, with_environ, with_probe
 
 from .doctor import has_failed, run_examination, to_check_result, to_package_result
-from .doctor_text import format_text
+from .doctor_text import list_paragraphs
 from .environment import Environment
 from .other_environment import OtherEnvironment
+from .terminal import lay_out
 from .watched import observe
 
 Words = str | int | Sequence[str | int]
@@ -92,7 +93,7 @@ def make_report(
         environment = OtherEnvironment(os.fspath(python), request.timeout)
     with closing(environment):
         diagnosis = run_examination(environment, request)
-        text = format_text(diagnosis, environment)
+        text = lay_out(list_paragraphs(diagnosis, environment, verbose=False))
     return Report(
         not has_failed(diagnosis, strict),
         tuple(to_check_result(diagnosis, finding) for finding in diagnosis.checks),

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from argparse import Namespace
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import suppress
 from itertools import chain, product
 
@@ -22,7 +22,7 @@ from cuda_pathfinder.integrations.sentences import describe_gpus
 
 from .environment import Environment
 from .examined import open_environment
-from .terminal import Report, print_json, print_table, say, say_paragraph
+from .terminal import Line, Paragraph, Report, print_json, print_paragraphs
 
 Reasons = dict[Artifact, str]  # It says why each of some components cannot be used.
 
@@ -57,12 +57,13 @@ def show(options: Namespace) -> int:
     missing = {artifact: reason for artifact, reason in reasons.items() if artifact in listed}
 
     report = _make_report(environment, resolved, missing, options.features)
+    head = _format_head(report, environment, resolved.inventory.settings)
     if options.json:
         print_json(**report)
+    elif options.is_short:
+        print_paragraphs([*head, *_summarise(report, missing, broken)], AFTER_THE_SUMMARY)
     else:
-        _print_head(report, environment, resolved.inventory.settings)
-        print_body = _print_summary if options.is_short else _print_tables
-        print_body(report, missing, broken)
+        print_paragraphs(head, *_tabulate(report, missing, broken), AFTER_A_MISS if missing else ())
     is_one_missing = any(artifacts[0] in missing for artifacts in asked)
     return int(is_one_missing or bool(resolved.find_wrong_settings()))
 
@@ -131,47 +132,45 @@ def _list_notes(resolved: ResolvedSet) -> Iterator[str]:
             yield f"other programs may get another {ours.soname} from the loader: {link.path}"
 
 
-def _print_head(report: Report, environment: Environment, settings: Settings) -> None:
+def _format_head(report: Report, environment: Environment, settings: Settings) -> Paragraph:
     release, driver = report["cuda_version"], report["driver"]
     if release:
-        say(f"CUDA {format_version(release)}: {report['decided_by']}")
+        yield f"CUDA {format_version(release)}: {report['decided_by']}"
     else:
-        say("No CUDA toolkit was found")
+        yield "No CUDA toolkit was found"
     if driver:
         version = driver.version or "of unknown version"
-        say(f"Driver {version}, for CUDA up to {format_version(driver.cuda_version)}")
+        yield f"Driver {version}, for CUDA up to {format_version(driver.cuda_version)}"
     else:
-        say("No working driver was found")
+        yield "No working driver was found"
     order = f"only {settings.root.value}" if settings.root else ", ".join(settings.order)
-    for line in (
+    yield from (
         environment.describe(),
         *(f"GPU: {model}" for model in describe_gpus(report["gpus"])),
         f"Order: {order}{' (stand-in)' if settings.stand_in else ''}; policy: {settings.policy}",
         *(f"Note: {note}" for note in report["notes"]),
-    ):
-        say(line)
+    )
 
 
-def _print_summary(report: Report, missing: Reasons, broken: Reasons) -> None:
-    """Print how much was found, what is broken or missing, and the commands that say more."""
+def _summarise(report: Report, missing: Reasons, broken: Reasons) -> Paragraph:
+    """Yield how much was found, and what is broken or missing."""
     count = len(report["found"])
-    say(f"Found: {count} component{'' if count == 1 else 's'}")
+    yield f"Found: {count} component{'' if count == 1 else 's'}"
     absent = [artifact for artifact in missing if artifact not in broken]
     for label, artifacts in ("Broken", list(broken)), ("Not found", absent):
         if names := [f"{artifact.name} ({artifact.kind})" for artifact in artifacts]:
-            say(f"{label}: {', '.join(name.removesuffix(' (library)') for name in names)}")
-    say_paragraph(AFTER_THE_SUMMARY)
+            yield f"{label}: {', '.join(name.removesuffix(' (library)') for name in names)}"
 
 
-def _print_tables(report: Report, missing: Reasons, broken: Reasons) -> None:
-    """Print a table for each kind of component, and one each for the installs and the features."""
-    tables: dict[str, list[Sequence[str]]] = {heading: [] for heading in HEADINGS.values()}
+def _tabulate(report: Report, missing: Reasons, broken: Reasons) -> list[Paragraph]:
+    """Return a table for each kind of component, and one each for the installs and the features."""
+    tables: dict[str, list[Line]] = {heading: [] for heading in HEADINGS.values()}
     for found in report["found"]:
         cells = found.name, found.version or "-", found.found_via, found.path
         tables[HEADINGS[found.kind]].append(cells)
     for artifact, reason in missing.items():
         state = ["broken", reason] if artifact in broken else ["not found"]
-        tables[HEADINGS[artifact.kind]].append([artifact.name, *state])
+        tables[HEADINGS[artifact.kind]].append((artifact.name, *state))
     tables["Installs"] = [
         (f"CUDA {format_version(cuda or ()) or '?'}", found_via, root)
         for root, found_via, cuda in map(dict.values, report["installs"])
@@ -180,6 +179,4 @@ def _print_tables(report: Report, missing: Reasons, broken: Reasons) -> None:
         (result.feature, result.layer, result.status, result.reason)
         for result in report.get("features", ())
     ]
-    for heading, rows in tables.items():
-        print_table(rows, heading)
-    say_paragraph(AFTER_A_MISS if missing else ())
+    return [[heading, *rows] for heading, rows in tables.items() if rows]

@@ -6,17 +6,18 @@ import errno
 import io
 import os
 import sys
-from argparse import Namespace
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import zip_longest
-from typing import Any, TextIO
+from typing import IO, Any, AnyStr
 
 from cuda_pathfinder._explain.copies import make_printable
 from cuda_pathfinder._records import Record
 from cuda_pathfinder._tool.redaction import redact
 
 Report = dict[str, Any]  # The fields that a command prints with --json.
+Line = str | tuple[str, ...]  # Some text, or the cells of one row of a table.
+Paragraph = Iterable[Line]
 
 GREEN, YELLOW, RED = 32, 33, 31
 COLOURS = {
@@ -61,62 +62,64 @@ def divert_output() -> Iterator[None]:
 
 
 def say(text: str = "") -> None:
-    """Print a line on stdout, with its control characters escaped."""
-    print_raw(make_printable(text))
+    """Print a line on stdout."""
+    print_paragraphs([text])
 
 
-def say_paragraph(lines: Collection[str]) -> None:
-    """Print some lines after an empty one, or nothing if there are none."""
-    if lines:
-        print_raw("\n".join(["", *map(make_printable, lines)]))
+def say_paragraph(lines: Paragraph) -> None:
+    """Print some lines after an empty one."""
+    print_paragraphs(["", *lines])
+
+
+def print_table(rows: Iterable[tuple[str, ...]], heading: str) -> None:
+    """Print an empty line, a heading and some rows in columns."""
+    say_paragraph([heading, *rows])
 
 
 def say_exactly(lines: Iterable[str]) -> None:
     """Print lines for a program to read, in the file system's bytes and with a bare LF."""
-    data = os.fsencode("".join(f"{line}\n" for line in lines))
-    with _writing(sys.stdout):
-        sys.stdout.buffer.write(data)
+    _write(sys.stdout.buffer, os.fsencode("".join(f"{line}\n" for line in lines)))
 
 
 def complain(text: str) -> None:
     """Print a message on stderr, after the name of this program."""
     lines = f"cuda-pathfinder: {redact(text)}".split("\n")
-    with _writing(sys.stderr):
-        print("\n".join(map(make_printable, lines)), file=sys.stderr, flush=True)
+    _write(sys.stderr, lay_out([lines]) + "\n")
 
 
-def print_table(rows: Iterable[Sequence[str]], heading: str = "") -> None:
-    """Print an empty line, a heading and some rows in columns, or nothing if there are no rows."""
-    if lines := format_table(rows, is_coloured=has_colour()):
-        print_raw("\n".join(["", *heading.splitlines(), *lines]))
+def print_paragraphs(*paragraphs: Paragraph) -> None:
+    """Print a report for people, with no secret of a URL in it."""
+    _write(sys.stdout, redact(lay_out(paragraphs, is_coloured=_has_colour())) + "\n")
 
 
-def format_table(rows: Iterable[Sequence[str]], *, is_coloured: bool) -> list[str]:
-    """Return rows as lines with aligned columns. The last cell of a row may be of any length."""
+def lay_out(paragraphs: Iterable[Paragraph], *, is_coloured: bool = False) -> str:
+    """Return the text of the paragraphs that are not empty, with control characters escaped."""
+    texts = ("\n".join(_format_lines(list(lines), is_coloured)) for lines in paragraphs)
+    return "\n\n".join(filter(None, texts))
+
+
+def _format_lines(lines: Sequence[Line], is_coloured: bool) -> Iterator[str]:
+    """Yield a paragraph's lines, with the cells of its rows aligned. A last cell may be long."""
 
     def format_cell(cell: str, width: int) -> str:
         text = f"\x1b[{COLOURS[cell]}m{cell}\x1b[0m" if is_coloured and cell in COLOURS else cell
         return "  " + text + " " * (width - len(cell))
 
-    table = [[make_printable(cell) for cell in row] for row in rows]
-    columns = zip_longest(*(row[:-1] for row in table), fillvalue="")
-    widths = [max(map(len, column)) for column in columns]
-    return ["".join(map(format_cell, row, [*widths, 0])).rstrip() for row in table]
-
-
-def print_report(options: Namespace, report: Report, print_text: Callable[[Report], None]) -> None:
-    """Print a command's result as JSON if --json asks for that, and otherwise as text."""
-    if options.json:
-        print_json(**report)
-    else:
-        print_text(report)
+    rows = [map(make_printable, line[:-1]) for line in lines if isinstance(line, tuple)]
+    widths = [max(map(len, column)) for column in zip_longest(*rows, fillvalue="")]
+    for line in lines:
+        if isinstance(line, str):
+            yield make_printable(line)
+        else:
+            yield "".join(map(format_cell, map(make_printable, line), [*widths, 0])).rstrip()
 
 
 def print_json(**fields: object) -> None:
     """Print one JSON object, with the number of its schema. A public result becomes its fields."""
     import json  # `run` imports this module, and every program would wait for this import.
 
-    print_raw(json.dumps({"schema": 1, **fields}, indent=2, default=fields_of))
+    text = json.dumps({"schema": 1, **fields}, indent=2, default=fields_of)
+    _write(sys.stdout, redact(text) + "\n")
 
 
 def fields_of(record: Record) -> dict[str, object]:
@@ -125,29 +128,22 @@ def fields_of(record: Record) -> dict[str, object]:
 
 
 def flush() -> None:
-    """Write out both streams, or raise OutputError."""
+    """Write out what other code has left in the two streams, or raise OutputError."""
     for stream in sys.stderr, sys.stdout:
-        with _writing(stream):
-            stream.flush()
+        _write(stream, "")
 
 
-def print_raw(text: str) -> None:
-    """Print a text that is escaped already, and may have several lines and colours."""
-    with _writing(sys.stdout):
-        print(redact(text))
-
-
-def has_colour() -> bool:
+def _has_colour() -> bool:
     """Return whether stdout is a terminal that is to get colours."""
     is_able = "WT_SESSION" in os.environ if os.name == "nt" else os.environ.get("TERM") != "dumb"
     return is_able and sys.stdout.isatty() and not os.environ.get("NO_COLOR")
 
 
-@contextmanager
-def _writing(stream: TextIO) -> Iterator[None]:
-    """Drop what stderr does not take, and raise OutputError if stdout refuses something."""
+def _write(stream: IO[AnyStr], data: AnyStr) -> None:
+    """Write at once. Drop what stderr does not take, and raise OutputError if stdout refuses."""
     try:
-        yield
+        stream.write(data)
+        stream.flush()
     except OSError as error:
         # Python flushes again as it exits, and would report the failure in its own way.
         _open_null_device(stream.fileno(), os.O_WRONLY)

@@ -19,7 +19,7 @@ from cuda_pathfinder._tool.observe.watch import watch_command
 
 from . import default_python
 from .other_environment import OtherEnvironment
-from .terminal import flush, format_table
+from .terminal import Paragraph, flush
 
 GAPS = {
     Gap.NO_LOADER_LOG: (
@@ -105,7 +105,7 @@ def fields_of_observation(diagnosis: Diagnosis, seen: Observation) -> dict[str, 
     return {"status": seen.status, "loaded": loaded, "not_found": not_found, "not_seen": gaps}
 
 
-def format_observation(diagnosis: Diagnosis, wording: Wording) -> Iterator[list[str]]:
+def format_observation(diagnosis: Diagnosis, wording: Wording) -> Iterator[Paragraph]:
     """Yield the paragraphs on what a command or a process has loaded and lacked."""
     if not (seen := diagnosis.request.observation):
         return
@@ -133,6 +133,6 @@ def format_observation(diagnosis: Diagnosis, wording: Wording) -> Iterator[list[
         ("Libraries that it looked for and did not find:", missing),
     ):
         if rows:
-            yield [heading, *format_table(dict.fromkeys(rows), is_coloured=False)]
+            yield [heading, *dict.fromkeys(rows)]
     notes = [text for gap, text in GAPS.items() if gap in seen.gaps] + [ELSEWHERE] * bool(seen.root)
     yield from (textwrap.wrap(note, 100) for note in notes)
