@@ -16,7 +16,6 @@ from .terminal import complain
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from cuda_pathfinder._finder import Finder
-    from cuda_pathfinder._library import Results
 
 
 class Environment:
@@ -34,10 +33,6 @@ class Environment:
     def finder(self) -> Finder:
         """Return the finder that searches it."""
         return _process.finder()
-
-    def results(self) -> Results:
-        """Return what finds and loads components in it, as the public functions do."""
-        return _process.results()
 
     def launcher(self) -> str:
         """Return the program that starts its Python."""

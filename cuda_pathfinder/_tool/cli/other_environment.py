@@ -9,7 +9,6 @@ from types import SimpleNamespace
 
 from cuda_pathfinder._errors import PathfinderError
 from cuda_pathfinder._finder import Finder
-from cuda_pathfinder._library import Results
 from cuda_pathfinder._model import LoaderPaths, Probe
 from cuda_pathfinder._target import Interpreter, Target
 from cuda_pathfinder._tool.observe.child import OUR_DIRECTORY, facts
@@ -45,7 +44,7 @@ class OtherEnvironment(Environment):
             raise
         self._sandbox.timeout = timeout or IMPORT_SECONDS
         self.loader = SandboxLoader(self._sandbox, LoaderPaths(**self._facts["loader_paths"]))
-        self._results = Results(Finder(self.target, self.loader, RLock(), RLock()))
+        self._finder = Finder(self.target, self.loader, RLock(), RLock())
 
     def target(self, probe: Probe | None = None) -> Target:
         reported, own = self._facts, Interpreter.current()
@@ -67,10 +66,7 @@ class OtherEnvironment(Environment):
         return Target(interpreter, environ, self.loader.paths, self.loader.mapped, probe=probe)
 
     def finder(self) -> Finder:
-        return self._results.finder
-
-    def results(self) -> Results:
-        return self._results
+        return self._finder
 
     def launcher(self) -> str:
         return self._launcher

@@ -71,7 +71,8 @@ def show(options: Namespace) -> int:
 def _make_report(
     environment: Environment, resolved: ResolvedSet, missing: Reasons, with_features: bool
 ) -> Report:
-    results, settings, chosen = environment.results(), resolved.inventory.settings, resolved.chosen
+    results = Results(environment.finder())
+    settings, chosen = resolved.inventory.settings, resolved.chosen
     report: Report = {
         "cuda_version": resolved.release or None,
         "decided_by": resolved.decided_by,

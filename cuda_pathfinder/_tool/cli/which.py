@@ -8,6 +8,7 @@ from argparse import Namespace
 from cuda_pathfinder._catalog import find_library_row
 from cuda_pathfinder._catalog.spelling import look_up_in_any_kind
 from cuda_pathfinder._errors import ConfigError, PathfinderError
+from cuda_pathfinder._explain.copies import to_found
 from cuda_pathfinder._explain.explanation import Explanation
 from cuda_pathfinder._finder import Finder
 from cuda_pathfinder._model import Requirement
@@ -20,13 +21,13 @@ def which(options: Namespace) -> int:
     """Print the path of one component."""
     environment = open_environment(options)
     environment.name_on_stderr()
-    results = environment.results()
-    kind = infer_kind(options, results.finder)
-    need = results.finder.require(options.name, kind)  # An unknown name is a wrong call.
+    finder = environment.finder()
+    kind = infer_kind(options, finder)
+    need = finder.require(options.name, kind)  # An unknown name is a wrong call.
     try:
-        found = results.find(options.name, kind)
+        found = to_found(finder.locate(options.name, kind))
     except PathfinderError as error:
-        complain(message := _describe_with_command(error, results.finder, need))
+        complain(message := _describe_with_command(error, finder, need))
         if options.json:
             print_json(found=None, error=message)
         return 1
