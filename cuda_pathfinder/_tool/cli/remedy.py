@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-from cuda_pathfinder._catalog import DRIVER, find_library_row
+from cuda_pathfinder._catalog import DRIVER
 from cuda_pathfinder._errors import ConfigError
 from cuda_pathfinder._explain.copies import make_printable
 from cuda_pathfinder._explain.explanation import Explanation
-from cuda_pathfinder._model import Candidate, Fault
-from cuda_pathfinder._resolve import Resolver
 from cuda_pathfinder._search.identity import MISLEADING_FILE_NAMES
 from cuda_pathfinder._tool.doctor.driver_faults import report_no_driver
 from cuda_pathfinder._tool.doctor.render.sentences import describe
@@ -25,13 +23,16 @@ def suggest_remedy(explanation: Explanation) -> str | None:
         return advice.recommend("fix", fix)
     if explanation.winner or isinstance(explanation.summarise_error(), ConfigError):
         return None
-    if artifact.is_part_of_driver and not explanation.list_usable():
-        return _explain_missing_driver(resolver)
+    if _needs_the_driver(explanation) and not resolver.preview(DRIVER):
+        return make_printable(f"{describe(report_no_driver(resolver.target))}.")
     if blocker := explanation.describe_blocker():
         return blocker
-    broken = explanation.list_broken()
-    if broken and (repair := _suggest_repair(resolver, *broken[0])):
-        return repair
+    if broken := explanation.list_broken():
+        copy, fault = broken[0]
+        if fix := advice.repair(copy):
+            return advice.recommend("repair", fix)
+        if fault.soname:  # No installer has what it lacks, so the library's own words will do.
+            return explanation._suggest_repair(copy, fault)
     if resolver.settings.root and artifact.package.toolkit:
         return None  # a package would lie outside the only install that is searched
     is_minor_unknown = any(why.code == "unknown-minor" for _, why in explanation.rejections)
@@ -44,21 +45,9 @@ def suggest_remedy(explanation: Explanation) -> str | None:
     return advice.recommend("install", fix)
 
 
-def _suggest_repair(resolver: Resolver, copy: Candidate, fault: Fault) -> str | None:
-    advice = Advice(resolver)
-    if fix := advice.repair(copy):
-        return advice.recommend("repair", fix)
-    while fault.cause and fault.cause.soname:
-        fault = fault.cause
-    if not fault.soname:
-        return None
-    lacking = find_library_row(fault.soname, resolver.target.windows)
-    if lacking and lacking.is_part_of_driver:
-        return _explain_missing_driver(resolver)
-    return make_printable(f"Install the system's package for {fault.soname}.")
-
-
-def _explain_missing_driver(resolver: Resolver) -> str:
-    if resolver.preview(DRIVER):
-        return "It is a part of the NVIDIA driver, whose other packages may hold it."
-    return make_printable(f"{describe(report_no_driver(resolver.target))}.")
+def _needs_the_driver(explanation: Explanation) -> bool:
+    """Return whether a search has failed for want of one of the driver's libraries."""
+    if explanation.need.artifact.is_part_of_driver:
+        return not explanation.list_usable()
+    driver_names = DRIVER.file_names(explanation.resolver.target.windows)
+    return any(fault.soname in driver_names for _, fault in explanation.list_broken())
