@@ -38,16 +38,15 @@ def run(options: Namespace) -> int:
         raise PathfinderError(f"run cannot put {STARTUP} on PYTHONPATH; use enable or activate()")
     environ = read_environ_as_given()
     environ["PYTHONPATH"] = os.pathsep.join(filter(None, (STARTUP, environ.get("PYTHONPATH"))))
-    is_elsewhere = target.interpreter.examined_from is not None
-    if is_elsewhere:
+    if target.interpreter.examined_from:
         changes = _list_activating_variables(target)
         target, environ = with_environ(target, changes), environ | changes
+        if arguments[0] in ("python", "python3"):
+            arguments[0] = environment.launcher()
 
-    names_this_python = is_elsewhere and arguments[0] in ("python", "python3")
-    if names_this_python or _is_for_python(arguments[0], target):
-        program = environment.launcher()
-        arguments = [program, *(arguments[1:] if names_this_python else arguments)]
-    elif not (program := _locate(arguments[0], target)):
+    if _is_for_python(arguments[0], target):
+        arguments = [environment.launcher(), *arguments]
+    if not (program := _locate(arguments[0], target)):
         if os.path.isdir(arguments[0]):
             complain(f"{arguments[0]} is a directory with no __main__.py")
             return CANNOT_EXECUTE
@@ -92,14 +91,14 @@ def _is_for_python(word: str, target: Target) -> bool:
     if word.startswith("-"):
         return True
     is_a_path, is_python_file = bool(os.path.dirname(word)), word.lower().endswith(PYTHON_FILES)
-    if is_python_file and not os.path.exists(word):  # Python itself reports a missing file.
-        return not _find_command(word, target)
-    if not (is_a_path or is_python_file) and _find_command(word, target):
+    # A command beats any file of its name here, except a Python file.
+    if not (is_a_path or (is_python_file and os.path.exists(word))) and _find_command(word, target):
         return False
     if os.path.isdir(word):
         return any(os.path.exists(os.path.join(word, f"__main__.{end}")) for end in ("py", "pyc"))
     if not os.path.isfile(word):
-        return os.path.exists(word)  # It may be a pipe, which we must not read.
+        # Python itself reports a missing file. Anything else may be a pipe, which we must not read.
+        return is_python_file or os.path.exists(word)
     head = read_head(word)
     if head.startswith(NATIVE_MAGIC) or word.lower().endswith((".bat", ".cmd", ".exe")):
         return False
