@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import os
 
-from ._catalog import ARTIFACTS, Artifact, find_library_row, find_row
+from ._catalog import Artifact, find_library_row, find_row
+from ._catalog.build_files import ARTIFACTS
 from ._catalog.spelling import lookup
 from ._errors import ConfigError, UnknownNameError
 from ._model import Requirement, Setting, Settings, replace

@@ -15,7 +15,7 @@ from support.outside import bare_venv
 from uv import find_uv_bin
 
 import cuda_pathfinder
-from cuda_pathfinder._catalog import ARTIFACTS
+from cuda_pathfinder._catalog.build_files import ARTIFACTS
 from cuda_pathfinder._catalog.consumers import CONSUMERS
 from cuda_pathfinder._catalog.features import FEATURES
 from cuda_pathfinder._search import strategies

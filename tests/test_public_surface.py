@@ -11,7 +11,7 @@ import pytest
 from support.programs import package
 
 import cuda_pathfinder as cp
-from cuda_pathfinder._catalog import ARTIFACTS
+from cuda_pathfinder._catalog.build_files import ARTIFACTS
 from cuda_pathfinder._catalog.features import FEATURES
 from cuda_pathfinder._tool.cli.enable import FILES
 from cuda_pathfinder._tool.cli.parser import build_parser

@@ -23,7 +23,8 @@ from typing import TYPE_CHECKING, cast
 from packaging.utils import canonicalize_name
 
 import cuda_pathfinder
-from cuda_pathfinder._catalog import ARTIFACTS, Artifact, find_library_row
+from cuda_pathfinder._catalog import Artifact, find_library_row
+from cuda_pathfinder._catalog.build_files import ARTIFACTS
 from cuda_pathfinder._catalog.packages import MAJORS, major_of_wheel
 from cuda_pathfinder._formats import elf
 from cuda_pathfinder._versions import is_soname

@@ -4,7 +4,7 @@ import sys
 
 import cuda_pathfinder
 from cuda_pathfinder._tool.cli import main
-from cuda_pathfinder._tool.cli.terminal import complain, print_table
+from cuda_pathfinder._tool.cli.terminal import complain, say_paragraph
 
 if __name__ == "__main__":
     status = main(["show"])
@@ -14,5 +14,5 @@ if __name__ == "__main__":
         complain(str(error))
         sys.exit(1)
     rows = [(entry, path.by, path.info or "-") for entry, path in paths.items()]
-    print_table(rows, heading="get_cuda_paths()")
+    say_paragraph(["get_cuda_paths()", *rows])
     sys.exit(status)

@@ -275,16 +275,3 @@ LINKER = row("nvJitLink")
 RUNTIME_HEADERS = Artifact(HEADERS, "cudart", p.RUNTIME_DEV, "cuda_runtime.h", follows="nvrtc")
 # The libraries that show that a directory holds an install of CUDA.
 LANDMARKS = (NVRTC, LINKER, NVVM, row("cudart"), row("cublas"))
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from .build_files import ARTIFACTS as ARTIFACTS
-else:
-
-    def __getattr__(name: str) -> list[Artifact]:
-        """Provide `ARTIFACTS`, the rows of every kind, to the code that asks for it."""
-        if name != "ARTIFACTS":
-            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        from .build_files import ARTIFACTS
-
-        return ARTIFACTS

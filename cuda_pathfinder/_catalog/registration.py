@@ -9,7 +9,8 @@ from contextlib import suppress
 from typing import Any
 
 from .._errors import ConfigError, UnknownNameError
-from . import ARTIFACTS, LIBRARIES, LIBRARY, Artifact, find_library_row, find_row, index
+from . import LIBRARIES, LIBRARY, Artifact, find_library_row, find_row, index
+from .build_files import ARTIFACTS
 from .packages import MAJORS, Package, normalise
 from .spelling import list_kinds_with, lookup
 

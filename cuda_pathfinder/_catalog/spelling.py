@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from .._errors import UnknownNameError
-from . import ALIASES, ARTIFACTS, KINDS, Artifact, find_row
+from . import ALIASES, KINDS, Artifact, find_row
+from .build_files import ARTIFACTS
 
 
 def lookup(name: object, kind: str = "library") -> Artifact:

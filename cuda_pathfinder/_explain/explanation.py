@@ -227,7 +227,7 @@ class Explanation:
     def _suggest_package(self) -> str | None:
         """Return a sentence that names the package to install or to reinstall, if there is one."""
         if broken := self.list_broken():
-            return self._suggest_repair(*broken[0])
+            return self.suggest_repair(*broken[0])
         if any(rejection.code == "unknown-minor" for _, rejection in self.rejections):
             return None  # a newly installed copy would not show its minor either
         package = name_package(self.resolver, self.need.artifact, self.choose_release())
@@ -235,7 +235,7 @@ class Explanation:
             return f"To get it, install another version of {package}."
         return f"To get it, install {package}." if package else None
 
-    def _suggest_repair(self, copy: Candidate, fault: Fault) -> str | None:
+    def suggest_repair(self, copy: Candidate, fault: Fault) -> str | None:
         """Return a sentence that names the package behind the fault of a broken copy."""
         while fault.cause and (fault.copy or fault.cause.soname):
             copy, fault = fault.copy or copy, fault.cause

@@ -138,7 +138,7 @@ def _choose_one(resolver: Resolver, releases: Sequence[Release]) -> Release:
 
 def _is_installed(resolver: Resolver, release: Version) -> bool:
     """Return whether any component of a release is installed. PATH is searched last."""
-    from .._catalog import ARTIFACTS
+    from .._catalog.build_files import ARTIFACTS
 
     for on_path in False, True:
         for artifact in *LANDMARKS, *ARTIFACTS:

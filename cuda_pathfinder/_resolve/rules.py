@@ -172,7 +172,7 @@ def _list_feeders(linker: Candidate, context: ResolutionContext) -> Iterator[Can
     newer = [copy for copy in context.linkers(linker) if is_older(linker.cuda, copy.cuda)]
     if not newer:
         return
-    from .._catalog import ARTIFACTS
+    from .._catalog.build_files import ARTIFACTS
 
     is_usual = linker.cuda[:1] == context.resolver.release.cuda[:1]
     for artifact in ARTIFACTS:

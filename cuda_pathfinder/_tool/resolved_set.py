@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 
-from cuda_pathfinder._catalog import ARTIFACTS, LANDMARKS, NVRTC, RUNTIME_HEADERS, Artifact, row
+from cuda_pathfinder._catalog import LANDMARKS, NVRTC, RUNTIME_HEADERS, Artifact, row
+from cuda_pathfinder._catalog.build_files import ARTIFACTS
 from cuda_pathfinder._errors import ConfigError, NotFoundError, PathfinderError
 from cuda_pathfinder._explain.explanation import Explanation, check_release
 from cuda_pathfinder._explain.sentences import describe_release

@@ -7,7 +7,8 @@ import sys
 from _thread import get_ident
 
 from .. import _process
-from .._catalog import ARTIFACTS, Artifact, find_row, row
+from .._catalog import Artifact, find_row, row
+from .._catalog.build_files import ARTIFACTS
 from .._errors import IncompatibleError, LoadError, NotFoundError, PathfinderError, UnknownNameError
 from .._load import ffi
 from .._records import Record

@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator
 
 import cuda_pathfinder
-from cuda_pathfinder._catalog import ARTIFACTS
+from cuda_pathfinder._catalog.build_files import ARTIFACTS
 from cuda_pathfinder._search.strategies import HOME_VARIABLES, MODULE_VARIABLES
 from cuda_pathfinder._target import PREFIX, Target
 from cuda_pathfinder._tool.doctor.diagnosis import Diagnosis

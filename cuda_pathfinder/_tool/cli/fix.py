@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import io
 import os
 import re
 import sys
@@ -60,9 +59,6 @@ class FixFailed(Exception):
 def fix(options: Namespace) -> int:
     """Run `doctor --fix`, and return its exit status."""
     request = make_request(options)
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        # A log shows an installer's progress, and our two streams stay in order there.
-        sys.stdout.reconfigure(line_buffering=True)
     is_this_python = options.python is None and not default_python.is_tool_environment()
     python = sys.executable if is_this_python else options.python
     if request.pid is not None:

@@ -32,7 +32,7 @@ def suggest_remedy(explanation: Explanation) -> str | None:
         if fix := advice.repair(copy):
             return advice.recommend("repair", fix)
         if fault.soname:  # No installer has what it lacks, so the library's own words will do.
-            return explanation._suggest_repair(copy, fault)
+            return explanation.suggest_repair(copy, fault)
     if resolver.settings.root and artifact.package.toolkit:
         return None  # a package would lie outside the only install that is searched
     is_minor_unknown = any(why.code == "unknown-minor" for _, why in explanation.rejections)

@@ -7,7 +7,8 @@ from collections.abc import Iterator
 from contextlib import suppress
 from itertools import chain, product
 
-from cuda_pathfinder._catalog import ARTIFACTS, Artifact, row
+from cuda_pathfinder._catalog import Artifact, row
+from cuda_pathfinder._catalog.build_files import ARTIFACTS
 from cuda_pathfinder._catalog.features import FEATURES, LAYERS
 from cuda_pathfinder._catalog.spelling import look_up_in_any_kind
 from cuda_pathfinder._errors import ConfigError

@@ -71,11 +71,6 @@ def say_paragraph(lines: Paragraph) -> None:
     print_paragraphs(["", *lines])
 
 
-def print_table(rows: Iterable[tuple[str, ...]], heading: str) -> None:
-    """Print an empty line, a heading and some rows in columns."""
-    say_paragraph([heading, *rows])
-
-
 def say_exactly(lines: Iterable[str]) -> None:
     """Print lines for a program to read, in the file system's bytes and with a bare LF."""
     _write(sys.stdout.buffer, os.fsencode("".join(f"{line}\n" for line in lines)))

@@ -19,7 +19,7 @@ from cuda_pathfinder._tool.observe.watch import watch_command
 
 from . import default_python
 from .other_environment import OtherEnvironment
-from .terminal import Paragraph, flush
+from .terminal import Paragraph
 
 GAPS = {
     Gap.NO_LOADER_LOG: (
@@ -54,7 +54,6 @@ def observe(
     if request.command is not None and request.pid is not None:
         raise UnknownNameError("give a command or --pid, and not both")
     if request.pid is None:
-        flush()
         seen = watch_command(request.command or (), environ, stdout_to_stderr=keeps_stdout)
     else:
         seen = observe_process(request.pid)

@@ -24,7 +24,6 @@ from .fixes import Fix, Wanted, names_in
 from .installers import Installer
 from .safety import Unsafe, narrow
 from .safety.installed import Installed
-from .specifiers import can_be_met
 from .torch_builds import next_release_of_cuda
 
 # A driver cannot compile the PTX of a newer minor, so the packages below keep to its own.
@@ -80,13 +79,17 @@ class Advice:
         """Return the fix that installs an artifact for a CUDA release, if pip or conda has it."""
         package = artifact.package
         if not release:  # libcudnn.so.8, for one, is not made for the newest major
-            majors = [(major,) for major in MAJORS if _has_a_version(artifact, major, specifier)]
+            majors = [
+                (major,)
+                for major in MAJORS
+                if availability.has_a_version(artifact, major, specifier)
+            ]
             release = choose_major_to_install(self._resolver, max(majors, default=()))
         has_minors = package.numbered_like_cuda or package in FOLLOW_THE_DRIVER
         if has_minors and len(release) == 1 and not specifier:
             release = self._choose_minor(artifact, release)
         is_made = availability.is_made(artifact, release, self._target.interpreter.arch)
-        if not (is_made and _has_a_version(artifact, release[0], specifier)):
+        if not (is_made and availability.has_a_version(artifact, release[0], specifier)):
             return None
         specifier = ",".join(filter(None, (specifier, self.ceiling(package, release[0]))))
         release = availability.find_published_release(release)
@@ -186,9 +189,3 @@ class Advice:
             return message, self.install(copy.artifact, other.cuda)
         specifier = f">={format_version(other.cuda)},<{other.cuda[0] + 1}"
         return message, self.install(copy.artifact, other.cuda, specifier)
-
-
-def _has_a_version(artifact: Artifact, major: int, specifier: str) -> bool:
-    """Return whether a specifier admits any of the artifact's versions for a CUDA major."""
-    first, too_new = map(format_version, availability.versions_of(artifact, major) or ((), ()))
-    return not (specifier and first) or can_be_met(f"{specifier},>={first},<{too_new}")

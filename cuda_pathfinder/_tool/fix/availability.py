@@ -5,11 +5,13 @@ from __future__ import annotations
 import re
 from itertools import product
 
-from cuda_pathfinder._catalog import ARTIFACTS, Artifact
+from cuda_pathfinder._catalog import Artifact
 from cuda_pathfinder._catalog import packages as p
+from cuda_pathfinder._catalog.build_files import ARTIFACTS
 from cuda_pathfinder._catalog.releases import FIRST_RELEASES, RELEASES, REMOVED_IN, VERSIONS
+from cuda_pathfinder._tool.fix.specifiers import can_be_met
 from cuda_pathfinder._tool.wheel_names import major_by_name, wheel_directory
-from cuda_pathfinder._versions import Version, abi_of, is_older
+from cuda_pathfinder._versions import Version, abi_of, format_version, is_older
 
 ONLY_FOR_AARCH64 = (p.CUDLA, p.NVPL)
 # conda-forge has CUDA 11 as one package, with libraries and libdevice but no headers or programs.
@@ -57,6 +59,12 @@ def versions_of(artifact: Artifact, major: int) -> tuple[Version, Version] | Non
         abi = artifact.abi[p.MAJORS.index(major)]  # the toolkit's sonames follow their versions
         return ((int(abi), 0), (int(abi) + 1,)) if abi.isdecimal() else None
     return None
+
+
+def has_a_version(artifact: Artifact, major: int, specifier: str) -> bool:
+    """Return whether a specifier admits any of an artifact's versions for a CUDA major."""
+    first, too_new = map(format_version, versions_of(artifact, major) or ((), ()))
+    return not (specifier and first) or can_be_met(f"{specifier},>={first},<{too_new}")
 
 
 def rivals_of(wheel: str) -> list[str]:

@@ -12,7 +12,8 @@ import stat
 from collections.abc import Callable, Collection, Iterable, Iterator
 from typing import BinaryIO, TypeVar
 
-from cuda_pathfinder._catalog import ARTIFACTS, Artifact, find_library_row
+from cuda_pathfinder._catalog import Artifact, find_library_row
+from cuda_pathfinder._catalog.build_files import ARTIFACTS
 from cuda_pathfinder._catalog.packages import MAJORS
 from cuda_pathfinder._catalog.releases import RELEASES
 from cuda_pathfinder._formats import FormatError, Image

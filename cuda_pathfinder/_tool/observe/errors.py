@@ -12,7 +12,8 @@ from dataclasses import dataclass
 from functools import cache, cached_property
 from string import ascii_letters
 
-from cuda_pathfinder._catalog import ARTIFACTS, RUNTIME_HEADERS, Artifact, find_row, row
+from cuda_pathfinder._catalog import RUNTIME_HEADERS, Artifact, find_row, row
+from cuda_pathfinder._catalog.build_files import ARTIFACTS
 from cuda_pathfinder._search.strategies import HOME_VARIABLES
 
 from ..library_names import identify_library

@@ -12,7 +12,8 @@ from typing import Literal, NamedTuple
 from packaging.markers import UndefinedComparison, UndefinedEnvironmentName
 from packaging.requirements import InvalidRequirement, Requirement
 
-from cuda_pathfinder._catalog import ARTIFACTS, Artifact, row
+from cuda_pathfinder._catalog import Artifact, row
+from cuda_pathfinder._catalog.build_files import ARTIFACTS
 from cuda_pathfinder._catalog.packages import FIRST_WITHOUT_SUFFIX, MAJORS
 from cuda_pathfinder._formats import damaged
 from cuda_pathfinder._target.distributions import normalise
@@ -90,7 +91,10 @@ class WheelAudit:
     def _list_majors(self, use: Use) -> list[int]:
         """Return the CUDA majors that a library may be of, oldest first."""
         majors = [major for (major,) in use.artifact.list_majors_with(use.soname)] or list(MAJORS)
-        majors = [major for major in majors if _has_the_soname(use, major)] or majors
+        specifier = availability.specifier_for(use.artifact, use.soname)  # cuDNN 8 ends with 12
+        majors = [
+            major for major in majors if availability.has_a_version(use.artifact, major, specifier)
+        ] or majors
         return [self.major] if self.major in majors else majors
 
     def _find_supply(self, use: Use) -> Use:
@@ -186,13 +190,6 @@ def _name_toolkit_extra(artifact: Artifact) -> str:
     """Return the extra of the `cuda-toolkit` package that brings a library."""
     name = artifact.package.pip.removeprefix("nvidia-").removeprefix("cuda-")
     return "cudart" if name == "runtime" else name
-
-
-def _has_the_soname(use: Use, major: int) -> bool:
-    """Return whether a version of a library for a CUDA major has a soname. cuDNN 8 ends with 12."""
-    bounds = map(format_version, availability.versions_of(use.artifact, major) or ())
-    span = ",".join(sign + bound for sign, bound in zip((">=", "<"), bounds, strict=False))
-    return can_be_met(intersect(availability.specifier_for(use.artifact, use.soname), span))
 
 
 def _choose_specifier(use: Use, major: int) -> str:

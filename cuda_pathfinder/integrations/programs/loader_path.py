@@ -8,7 +8,8 @@ from __future__ import annotations
 
 import os
 
-from ..._catalog import ARTIFACTS, DRIVER, row
+from ..._catalog import DRIVER, row
+from ..._catalog.build_files import ARTIFACTS
 from ..._model import Commitments, Frozen
 from ..._resolve import Resolver
 from .reader import ProgramReader

@@ -9,7 +9,7 @@ import pytest
 from support import files, real
 from support.programs import alone, needs, new_driver, package, served
 
-from cuda_pathfinder._catalog import ARTIFACTS
+from cuda_pathfinder._catalog.build_files import ARTIFACTS
 from cuda_pathfinder._search.strategies import HOME_VARIABLES, MODULE_VARIABLES
 from cuda_pathfinder.integrations.link_cache import VARIABLE_PREFIXES, VARIABLE_SUFFIXES
 

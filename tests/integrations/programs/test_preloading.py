@@ -9,7 +9,8 @@ import pytest
 from support import files, real
 from support.programs import alone, extension, needs, new_driver, package, served
 
-from cuda_pathfinder._catalog import ARTIFACTS, PARTS
+from cuda_pathfinder._catalog import PARTS
+from cuda_pathfinder._catalog.build_files import ARTIFACTS
 from cuda_pathfinder._catalog.consumers import CONSUMERS
 from cuda_pathfinder.integrations.hook import PACKAGES_THAT_OPEN_FROM_C
 from cuda_pathfinder.integrations.programs.quick_check import may_be_cuda

@@ -9,17 +9,18 @@ from support.host import write
 import cuda_pathfinder as cp
 from cuda_pathfinder import _catalog as artifacts
 from cuda_pathfinder import _finder
+from cuda_pathfinder._catalog.build_files import ARTIFACTS
 
 SONAME = "libwidgets.so.3"
 
 
 @pytest.fixture(autouse=True)
 def _the_catalogue_is_put_back(monkeypatch):
-    count, library_count = len(artifacts.ARTIFACTS), len(artifacts.LIBRARIES)
+    count, library_count = len(ARTIFACTS), len(artifacts.LIBRARIES)
     for index in "_BY_NAME", "_BY_SO", "_BY_DLL":
         monkeypatch.setattr(artifacts, index, dict(getattr(artifacts, index)))
     yield
-    del artifacts.ARTIFACTS[count:], artifacts.LIBRARIES[library_count:]
+    del ARTIFACTS[count:], artifacts.LIBRARIES[library_count:]
 
 
 def widgets(directory, *needed, soname=SONAME):
@@ -138,7 +139,7 @@ def test_an_earlier_look_does_not_hide_it(host, monkeypatch):
 def test_the_same_thing_twice(host):
     cp.register("widgets", directories=["widgets/lib"], needs=["nvjitlink"])
     cp.register("widgets", file="widgets", directories=("widgets/lib/",), needs="nvJitLink")
-    assert [row.name for row in artifacts.ARTIFACTS].count("widgets") == 1
+    assert [row.name for row in ARTIFACTS].count("widgets") == 1
 
 
 @pytest.mark.parametrize(
@@ -151,9 +152,9 @@ def test_the_same_thing_twice(host):
 )
 def test_a_library_that_the_catalogue_has_gained_since_is_no_conflict(host, more):
     path = widgets(host.site / "nvidia/libnvcomp/lib64", soname="libnvcomp.so.5")
-    before = list(artifacts.ARTIFACTS)
+    before = list(ARTIFACTS)
     cp.register("nvcomp", **more)
-    assert before == artifacts.ARTIFACTS
+    assert before == ARTIFACTS
     assert host.find("nvcomp").path == str(path)
 
 
@@ -192,10 +193,10 @@ def test_a_library_that_the_catalogue_has_gained_since_is_no_conflict(host, more
 )
 def test_a_conflict_or_a_malformed_value_adds_nothing(name, more, message):
     cp.register("widgets")
-    before = list(artifacts.ARTIFACTS)
+    before = list(ARTIFACTS)
     with pytest.raises(cp.ConfigError, match=message):
         cp.register(name, **more)
-    assert before == artifacts.ARTIFACTS
+    assert before == ARTIFACTS
 
 
 @pytest.mark.parametrize("form", ["pinned", "pinned/lib", "pinned/lib/lib{}.so.3"])

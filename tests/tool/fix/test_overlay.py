@@ -4,7 +4,8 @@ import pytest
 from support.host import write
 from support.index import TORCH, Environment
 
-from cuda_pathfinder._catalog import ARTIFACTS, row
+from cuda_pathfinder._catalog import row
+from cuda_pathfinder._catalog.build_files import ARTIFACTS
 from cuda_pathfinder._catalog.packages import MAJORS
 from cuda_pathfinder._model import Commitments, Settings
 from cuda_pathfinder._resolve import Resolver

@@ -8,14 +8,8 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from cuda_pathfinder._catalog import (
-    ARTIFACTS,
-    NVRTC,
-    RUNTIME_HEADERS,
-    Artifact,
-    find_library_row,
-    row,
-)
+from cuda_pathfinder._catalog import NVRTC, RUNTIME_HEADERS, Artifact, find_library_row, row
+from cuda_pathfinder._catalog.build_files import ARTIFACTS
 from cuda_pathfinder._errors import ConfigError
 from cuda_pathfinder._model import Candidate, Conflict, Fault
 from cuda_pathfinder._search.typed_paths import find_paths_in

@@ -10,7 +10,7 @@ from dataclasses import replace
 from functools import partial
 from itertools import chain
 
-from cuda_pathfinder._catalog import ARTIFACTS
+from cuda_pathfinder._catalog.build_files import ARTIFACTS
 from cuda_pathfinder._catalog.packages import NCCL, major_of_wheel
 from cuda_pathfinder._gpu.fit import fits
 from cuda_pathfinder._target import Target

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from cuda_pathfinder._catalog import ARTIFACTS
+from cuda_pathfinder._catalog.build_files import ARTIFACTS
 from cuda_pathfinder._catalog.packages import MAJORS
 from cuda_pathfinder._tool.doctor.damage import reinstall
 from cuda_pathfinder._tool.doctor.variables import drop_from_python_path

@@ -14,7 +14,8 @@ import signal
 from collections.abc import Iterable, Iterator
 from itertools import groupby
 
-from cuda_pathfinder._catalog import ARTIFACTS, find_library_row
+from cuda_pathfinder._catalog import find_library_row
+from cuda_pathfinder._catalog.build_files import ARTIFACTS
 from cuda_pathfinder._catalog.consumers import CONSUMERS
 from cuda_pathfinder._model import Candidate, Fault, Origin, Release
 from cuda_pathfinder._target import Target

@@ -6,7 +6,7 @@ import json
 import os
 from collections.abc import Iterator, Mapping, Sequence
 
-from cuda_pathfinder._catalog import ARTIFACTS
+from cuda_pathfinder._catalog.build_files import ARTIFACTS
 from cuda_pathfinder._versions import parse_version
 
 from ..availability import conda_packages_of
