@@ -81,7 +81,7 @@ class Finding:
     moves_to: int = 0  # the CUDA major that the fixes take the environment to, if they do
     is_optional: bool = False  # no program suffers, so the fixes are shown and left out of the plan
     is_ok_if_pinned: bool = False  # it counts as ok if a package's requirements forbid the fixes
-    is_observed: bool = False  # it is about a file that a process was seen to load
+    is_observed: bool = False  # it was seen in a command, a process or a module of --import
     evidence: Evidence | None = None  # where it quotes a failure: what was seen of that
     explains: Evidence | None = None  # the failure that it was found from
 
@@ -128,15 +128,15 @@ class Finding:
         fallback: Iterable[Fix | None] = (),
         *,
         otherwise: Note | None = None,
-        **terms: Any,
+        **fields: Any,
     ) -> Finding:
         """Return a copy with these fixes in place of its own, or with `otherwise` if there is none.
 
-        `terms` are the fields that tell the planner how to treat them, such as `is_optional`.
+        `fields` are other fields to set, such as `is_optional`.
         """
         known, second = tuple(filter(None, fixes)), tuple(filter(None, fallback))
         notes = (*self.notes, otherwise) if otherwise and not known else self.notes
-        return replace(self, fixes=known, fallback=second, notes=notes, **terms)
+        return replace(self, fixes=known, fallback=second, notes=notes, **fields)
 
     def with_note(self, kind: str, **facts: Fact) -> Finding:
         """Return a copy that has one more sentence."""

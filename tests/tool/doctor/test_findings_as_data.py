@@ -45,6 +45,7 @@ def test_the_order_of_the_checks_changes_no_report_of_real_trials(host):
         from cuda_pathfinder._tool.doctor import checks
         expected = cp.doctor()
         checks.CHECKS = checks.CHECKS[::-1]
+        checks.FIRST_HAND_CHECKS = checks.FIRST_HAND_CHECKS[::-1]
         assert cp.doctor() == expected and not expected.ok
     """)
 

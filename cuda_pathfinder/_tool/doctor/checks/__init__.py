@@ -36,22 +36,7 @@ from . import (
 
 Check = Callable[[DoctorContext], Iterable[Finding]]
 
-# These run code or read the contents of files, so they are left out for an overlay.
-FIRST_HAND_CHECKS: tuple[Check, ...] = (
-    trials.check_trials,
-    nvcc.check_nvcc,
-    build_tools.check_triton_tools,
-    bitsandbytes.check_bitsandbytes,
-    opened.check_opened,
-    wheels.check_wheels,
-    wheels.check_unreadable_binaries,
-    torch_extensions.check_torch_extensions,
-    imports.check_imports,
-    imports.check_computations,
-    imports.check_first_imports,
-    loaded.check_restart,
-)
-# The order does not change the report.
+# The order does not change the report. Those that wait for the imports come last to save time.
 CHECKS: tuple[Check, ...] = (
     unfinished_fix.check_unfinished_fix,
     layout.check_release,
@@ -73,6 +58,21 @@ CHECKS: tuple[Check, ...] = (
     requirements.check_requirements,
     imports.check_hidden,
     observed.check_command,
+)
+# These run code or read the contents of files, so they are left out for an overlay.
+FIRST_HAND_CHECKS: tuple[Check, ...] = (
+    trials.check_trials,
+    nvcc.check_nvcc,
+    build_tools.check_triton_tools,
+    bitsandbytes.check_bitsandbytes,
+    opened.check_opened,
+    wheels.check_wheels,
+    wheels.check_unreadable_binaries,
+    torch_extensions.check_torch_extensions,
+    imports.check_imports,
+    imports.check_computations,
+    imports.check_first_imports,
+    loaded.check_restart,
 )
 # These are added for the machines of `--gpu` and `--driver`.
 NODE_CHECKS: tuple[Check, ...] = (
@@ -125,7 +125,7 @@ def _select_checks(context: DoctorContext) -> Sequence[Check]:
     if context.evidence and not context.evidence.may_be_cudas:  # there is nothing to explain
         return [observed.check_command]
     first_hand = () if context.is_overlay else FIRST_HAND_CHECKS
-    return *first_hand, *CHECKS, *(NODE_CHECKS if context.target.hardware.given else ())
+    return *CHECKS, *first_hand, *(NODE_CHECKS if context.target.hardware.given else ())
 
 
 def _rank(check: Check, finding: Finding) -> tuple[object, ...]:
