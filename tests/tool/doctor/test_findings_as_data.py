@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 from support import files
-from support.doctor import finding, gpu, record, toolkit, use_own_python, wheels
+from support.doctor import finding, findings, gpu, record, toolkit, use_own_python, wheels
 from support.index import Environment
 from support.programs import package
 
@@ -90,6 +90,16 @@ def test_the_json_says_what_a_finding_is_about(host):
     found = finding(host, "needs:fast", "problem", kind="needs.wrong-copy")
     about = found.package, found.library, found.path, found.variable
     assert about == ("fast", "libcuda.so.1", str(stub), "LD_LIBRARY_PATH")
+
+
+def test_what_concerns_every_package_is_shown_when_only_one_is_asked_about(host):
+    wheels(host, "13.0.88")
+    gpu(host)
+    package(host, "fast", "libnvrtc.so.13")
+    host.set(CUDA_HOME="/gone", CUDA_PATHFINDER_PIN_CUBLAS=host.root)
+    kinds = {check.kind for check in findings(host, "fast", "--no-import")}
+    assert "settings.wrong" in kinds
+    assert "stale-variable.gone" not in kinds
 
 
 def test_doctor_follows_configure(host):

@@ -1,6 +1,7 @@
 """`doctor -- COMMAND` and `doctor --pid`: the report is about what the program did."""
 
 import json
+import os
 import re
 import shutil
 import subprocess
@@ -490,3 +491,41 @@ def test_a_header_is_supplied_without_taking_the_builds_nvcc_away(machine):
     write(machine.site / "nvidia/cuda_nvcc/include/crt/host_config.h", "#pragma once")
     report = watch(machine, "import sys; sys.exit('fatal error: cuda_runtime.h: No such file')")
     assert [line.partition("=")[0] for line in report.plan] == ["export CPATH"]
+
+
+def test_fix_gives_the_command_the_toolkit_of_env(machine):
+    arguments = command(machine, LOAD("libnvrtc.so") + "open('ran', 'w').close()")
+    output = machine.cli("doctor", "--fix", "--yes", *arguments).stdout
+    assert (machine.root / "ran").exists()
+    assert "export CUDA_HOME=" in output
+
+
+def test_a_package_in_the_user_site_that_hides_the_environments_is_named(machine):
+    record(machine.site, "fast", package(machine, "fast", "libcuda.so.1"))
+    machine.set(PYTHONUSERBASE=machine.root / "local")
+    site = machine.root / "local" / machine.site.relative_to(machine.prefix)
+    write(site / "fast-0.5.dist-info/METADATA")
+    # Python puts the user site before the packages of a conda environment in the same way.
+    write(machine.site / "user.pth", f"import sys; sys.path.insert(0, {str(site)!r})\n")
+    found = pick(checks(machine, "--no-import"), "hidden:fast", "warning", kind="hidden.user-site")
+    assert (found.path, found.fix) == (str(site), "export PYTHONNOUSERSITE=1")
+
+
+def test_a_stub_in_a_child_of_a_running_job_is_a_problem(machine):
+    stub = machine.write("stubs/libcuda.so.1", files.stub_driver())
+    worker = LOAD(str(stub)) + "print(flush=True); input()"
+    launcher = f"import subprocess, sys; subprocess.run([sys.executable, '-c', {worker!r}])"
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen([machine.python, "-c", launcher], **pipes) as job:
+        job.stdout.readline()
+        found = pick(checks(machine, "--pid", job.pid), "mapped:cuda", "problem")
+        job.communicate(b"\n")
+    assert (found.kind, found.path) == ("mapped.broken", str(stub))
+
+
+def test_a_job_of_another_user_is_refused(machine):
+    if os.geteuid() != 0:
+        assert "another user's" in machine.cli("doctor", "--pid", 1, status=2).stderr
+        return
+    with subprocess.Popen(["cat"], stdin=subprocess.PIPE, user=65534) as job:
+        assert "another user's" in machine.cli("doctor", "--pid", job.pid, status=2).stderr
