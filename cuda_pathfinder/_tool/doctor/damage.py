@@ -18,6 +18,7 @@ from .context import DoctorContext
 from .finding import Finding, Note, Quote
 
 
+@cached
 def list_files(context: DoctorContext, wheel: Distribution) -> dict[str, RecordEntry]:
     """Return the line of a wheel's RECORD for the path of each file that matters."""
     record = context.installed.record(wheel) or {}

@@ -17,7 +17,7 @@ from cuda_pathfinder._tool.packages.binary_details import holds_text
 from cuda_pathfinder._tool.packages.torch.companions import is_cpu_extension
 from cuda_pathfinder._tool.wheel_names import is_standalone_wheel
 from cuda_pathfinder._versions import Version
-from cuda_pathfinder.integrations.metadata import metadata_of
+from cuda_pathfinder.integrations.metadata import BINARY_SUFFIXES, metadata_of
 from cuda_pathfinder.integrations.programs import Group, Program
 from cuda_pathfinder.integrations.programs.contents import find_consumer
 from cuda_pathfinder.integrations.programs.groups import read_library_names, undo_auditwheel
@@ -27,7 +27,6 @@ NVML = row("nvml")
 TORCH_FOR_CUDA = ("libtorch_cuda.so", "libc10_cuda.so", "torch_cuda.dll", "c10_cuda.dll")
 BINDING_FILE = re.compile(r"(cuda|nvml)[^/]*\.py$")
 BORROWED_FILE = re.compile(r"vendor|third_?party|(^|/)(tests?|examples?)/")
-DAMAGE = ("truncated", "damaged", "other-format")  # the faults of a file that was once a binary
 SMALL_BINARY = 1 << 21  # Scanning this many bytes takes a millisecond or two.
 
 
@@ -59,7 +58,7 @@ def _read_signs(target: Target, distribution: Distribution, program: Program) ->
         return [_make_group(target, DRIVER, binary.path, cuda) for binary in users]
 
     groups = list(_read_bindings(target, distribution)) if mentions_a_gpu else []
-    may_hide_a_sign = mentions_a_gpu and any(fault.code in DAMAGE for fault in program.skipped)
+    may_hide_a_sign = mentions_a_gpu and _has_damage(target, distribution, program)
     # The name of one of NVIDIA's own libraries, such as nvidia-nvtx-cu12, is no such sign.
     name = "" if is_standalone_wheel(distribution.name) else distribution.name
     if may_hide_a_sign or (own and re.search(r"-(cu\d+|cuda\d*x?|gpu)\b", name)):
@@ -67,6 +66,18 @@ def _read_signs(target: Target, distribution: Distribution, program: Program) ->
     elif metadata_of(target).requires(distribution, own_package.NAME):
         groups.append(Group())  # Only its code tells what it loads.
     return groups
+
+
+def _has_damage(target: Target, distribution: Distribution, program: Program) -> bool:
+    """Return whether a binary that cannot be read has changed in size since it was installed."""
+    unreadable = {fault.file for fault in program.skipped}
+    record = metadata_of(target).record(distribution, *BINARY_SUFFIXES) if unreadable else None
+    for entry in record or ():
+        path = os.path.join(distribution.site, *entry.file.split("/"))
+        size = target.fs.size(path) if path in unreadable else None
+        if size is not None and entry.size not in ("", str(size)):
+            return True
+    return False
 
 
 def _uses_cuda(target: Target, binary: Binary, mentions_a_gpu: bool) -> bool:

@@ -37,15 +37,15 @@ def expose_copies(context: DoctorContext, unseen: Sequence[Outcome]) -> list[Fix
     target, enable = context.target, enable_if_possible(context)
     if target.windows or (enable and is_installed(target)):
         return enable
-    drop = drop_from_loader_path(
-        target, *(outcome.default.directory for outcome in unseen if outcome.default)
-    )
+    wrong = [outcome.default.directory for outcome in unseen if outcome.default]
+    drop = drop_from_loader_path(target, *wrong)
     if drop and _is_enough(context, drop, unseen):
         return [drop]
-    add = put_on_loader_path(
-        target, *(outcome.rescue.directory for outcome in unseen if outcome.rescue)
-    )
-    return enable or ([add] if _is_enough(context, add, unseen) else [])
+    if enable:
+        return enable
+    good = [outcome.rescue.directory for outcome in unseen if outcome.rescue]
+    add = put_on_loader_path(target, *good)
+    return [add] if _is_enough(context, add, unseen) else []
 
 
 def _is_enough(context: DoctorContext, fix: Fix, unseen: Sequence[Outcome]) -> bool:

@@ -295,6 +295,13 @@ def test_a_package_whose_only_binary_is_cut_short_keeps_its_verdict(machine):
     assert "not known" not in pick(report, "import:tool", "problem").message
 
 
+def test_a_file_that_was_never_a_binary_is_no_sign_of_cuda(machine):
+    write(machine.site / "tool-1.0.dist-info/METADATA", "Name: tool\nSummary: For GPUs\n")
+    script = write(machine.site / "tool/libtool.so", "INPUT(libtool.so.1)\n")
+    record(machine.site, "tool", script, write(machine.site / "tool/__init__.py"))
+    assert verdicts(machine) == {}
+
+
 def test_a_package_whose_copy_of_ffmpeg_names_the_driver_is_not_imported(machine):
     write(machine.site / "video-1.0.dist-info/METADATA", "Name: video\nSummary: No GPU\n")
     name = "libavutil-0123abcd.so.59"

@@ -63,7 +63,7 @@ def check_release(context: DoctorContext) -> Iterator[Finding]:
 
 def _may_compile(package: InstalledPackage) -> bool:
     """Return whether a package asks a finder for its libraries, NVIDIA's or ours."""
-    groups = package.program.groups
+    groups = package.program.groups  # A package that requires ours has a group with no needs.
     return package.program.has_finder or any(not (group.needs or group.library) for group in groups)
 
 
@@ -129,11 +129,10 @@ def report_conflict(context: DoctorContext, conflict: Conflict, status: Status) 
     """Return the finding for two components that disagree, or for one and the cuda setting."""
     copy, other = conflict.copy, conflict.other
     facts: dict[str, Any] = {"copy": copy, "cuda": copy.cuda, "major": copy.cuda[:1]}
-    facts |= (
-        {"other": other, "other_major": other.cuda[:1]}
-        if other
-        else {"setting": context.resolved.release}
-    )
+    if other:
+        facts |= {"other": other, "other_major": other.cuda[:1]}
+    else:
+        facts["setting"] = context.resolved.release
     topic = "headers-major" if copy.artifact.kind == "headers" else conflict.kind
     finding = report(
         f"{topic}.conflict", status, copy=copy, conflict=Note(f"conflict.{conflict.kind}", facts)

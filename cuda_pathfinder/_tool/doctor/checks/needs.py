@@ -235,10 +235,8 @@ def check_other_finder(context: DoctorContext, package: InstalledPackage) -> Ite
     """Yield a finding where NVIDIA's finder takes a compiler that does not fit, and ours would."""
     if context.target.interpreter.has_hooks or not package.program.has_finder:
         return
-    asked, hardware = (
-        {outcome.need.artifact for outcome in package.outcomes},
-        context.resolver.hardware,
-    )
+    asked = {outcome.need.artifact for outcome in package.outcomes}
+    hardware = context.resolver.hardware
     for artifact in filter(asked.__contains__, (NVRTC, NVVM, LINKER)):
         wheels = [copy for copy in context.copies(artifact) if copy.in_wheel and copy.cuda]
         theirs = max(reversed(wheels), key=lambda copy: copy.cuda[0], default=None)

@@ -109,7 +109,7 @@ FINDINGS = {
     "linker-too-old.conflict": "{conflict}",
     "against-setting.conflict": "{conflict}",
     "split-family.apart": "{copy} and {other} belong together, but are in two directories",
-    "split-family.stray-part": ("{whole} would get its part {path} from another build"),
+    "split-family.stray-part": "{whole} would get its part {path} from another build",
     "split-family.loaded": (
         "The loaded parts of cuDNN come from different directories: {directories}"
     ),
