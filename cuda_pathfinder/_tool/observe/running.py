@@ -13,7 +13,7 @@ from pathlib import Path
 from cuda_pathfinder._errors import UnknownNameError
 from cuda_pathfinder._restart import read_entries, read_initial_variables
 from cuda_pathfinder._tool.library_names import identify_library
-from cuda_pathfinder._tool.scratch.janitor import list_processes
+from cuda_pathfinder._tool.scratch.janitor import list_processes, read_stat
 from cuda_pathfinder._versions import is_binary_name
 
 from .child.watched import select_variables
@@ -21,6 +21,7 @@ from .loader_log import Sightings
 from .observation import Gap, LoadedLibrary, Observation, PythonProcess, Why
 
 DELETED = " (deleted)"  # what /proc adds to a file that has been replaced, too
+PARENT_FIELD = 4  # of /proc/PID/stat
 
 
 def observe_process(pid: int) -> Observation:
@@ -67,10 +68,8 @@ def list_process_tree(pid: int) -> list[int]:
     """Return the id of a process, and then those of the processes under it."""
     children = defaultdict(list)
     for process in list_processes():
-        with suppress(OSError, IndexError):
-            # The state and the parent's id follow the name, which is in brackets.
-            fields = Path(f"/proc/{process}/stat").read_bytes().rpartition(b")")[2].split()
-            children[int(fields[1])].append(process)
+        with suppress(OSError, KeyError):
+            children[int(read_stat(process)[PARENT_FIELD])].append(process)
     tree = [pid]
     for parent in tree:
         tree += children.pop(parent, [])

@@ -82,8 +82,8 @@ class Scratch(AbstractContextManager["Scratch"]):
             janitor.kill_processes(str(self.path), process.pid)
             self._tell_janitor(0)
             process.kill()
-            with suppress(subprocess.TimeoutExpired):  # one that is stuck in the kernel never ends
-                process.wait(5)
+            with suppress(subprocess.TimeoutExpired):
+                process.wait(janitor.SECONDS_TO_END)
 
     def close(self) -> None:
         """End the processes, and remove the directory."""

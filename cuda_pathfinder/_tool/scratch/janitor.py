@@ -10,29 +10,31 @@ import os
 import select
 import signal
 import sys
+import time
 from contextlib import suppress
 
 # Every process under a child inherits this variable, even one that leaves the child's session.
 MARKER = "_CUDA_PATHFINDER_SCRATCH"
-MOST_ROUNDS = 10  # a process may start another while we look for it
+LARGEST_ENVIRONMENT = 6 << 20  # in bytes, as Linux limits it
+SECONDS_TO_END = 5  # a process that is stuck in the kernel never ends
 
 
 def kill_processes(directory: str, group: int) -> None:
-    """Kill a process group unless it is 0, and each process that belongs to a scratch directory."""
+    """Kill a process group unless it is 0, and each process that belongs to a scratch directory.
+
+    This returns once those of the directory can run no more code, so their work can be undone.
+    """
     if sys.platform == "win32":
         return
     with suppress(OSError):
         if group:
             os.killpg(group, signal.SIGKILL)
-    killed = {os.getpid()}
-    for _ in range(MOST_ROUNDS):
-        found = {pid for pid in list_processes() if _belongs_to(pid, directory)} - killed
-        if not found:
-            return
-        for pid in found:
-            with suppress(OSError):
-                os.kill(pid, signal.SIGKILL)
-        killed |= found
+    settled, deadline = {os.getpid()}, time.monotonic() + SECONDS_TO_END
+    # A process may start another while we look for it, so we list them until none is new.
+    while (pids := set(list_processes()) - settled) and time.monotonic() < deadline:
+        settled |= {pid for pid in pids if not _kill_if_ours(pid, directory)}
+        if pids - settled:
+            time.sleep(0.001)
 
 
 def list_processes() -> list[int]:
@@ -41,14 +43,39 @@ def list_processes() -> list[int]:
     return [int(name) for name in names if name.isdigit()]
 
 
-def _belongs_to(pid: int, directory: str) -> bool:
-    """Return whether a process has a scratch directory's marker, or works in that directory."""
+def read_stat(pid: int) -> dict[int, bytes]:
+    """Return the fields of a process's `stat` file after its name, numbered as in proc(5)."""
+    with open(f"/proc/{pid}/stat", "rb") as file:
+        return dict(enumerate(file.read().rpartition(b")")[2].split(), start=3))
+
+
+def _kill_if_ours(pid: int, directory: str) -> bool:
+    """Kill a process if it has a scratch directory's marker, or works in that directory.
+
+    Return whether to look at the process again, because it has yet to end or cannot be judged yet.
+    """
     try:
-        with open(f"/proc/{pid}/environ", "rb") as variables:
-            has_the_marker = os.fsencode(f"{MARKER}={directory}\0") in variables.read()
-        return has_the_marker or os.readlink(f"/proc/{pid}/cwd").startswith(f"{directory}/")
+        with open(f"/proc/{pid}/environ", "rb", buffering=0) as file:
+            variables = file.read(LARGEST_ENVIRONMENT)  # an exec between two reads would cut it
+        has_the_marker = os.fsencode(f"{MARKER}={directory}\0") in variables
+        if has_the_marker or os.readlink(f"/proc/{pid}/cwd").startswith(f"{directory}/"):
+            os.kill(pid, signal.SIGKILL)
+            return True
+        return not variables and may_have_variables(pid)
     except OSError:  # it has ended, or is another user's
         return False
+
+
+def may_have_variables(pid: int) -> bool:
+    """Return whether a process may have variables, even though /proc has just shown none.
+
+    Linux shows none during an exec, from when it replaces the memory until it has laid them out.
+    It records the address of the program's code only after that.
+    """
+    stat = read_stat(pid)
+    state, memory_size, code_address = stat.get(3), stat.get(23), stat.get(26)
+    is_in_exec = state in (b"R", b"D") and memory_size != b"0" and code_address == b"0"
+    return is_in_exec or stat.get(50) != stat.get(51)  # where the variables start and end
 
 
 def main(directory: str, owner: int) -> None:

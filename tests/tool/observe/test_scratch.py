@@ -3,12 +3,16 @@
 import os
 import signal
 import subprocess
+from contextlib import suppress
+from pathlib import Path
 
 import pytest
 from support import files
 from support.doctor import use_own_python, wheels
 from support.host import write
 from support.programs import package
+
+from cuda_pathfinder._tool.scratch import Scratch, janitor
 
 # It starts a daemon and a fork, and then hangs in C code that holds the GIL.
 HANGS = """
@@ -60,6 +64,36 @@ def test_nothing_outlives_the_command(machine, command, ending, wait_until, is_r
             tool.send_signal(ending)
     wait_until(lambda: not any(map(is_running, pids.read_text().split())))
     wait_until(lambda: not os.listdir(machine.root / "tmp"))
+
+
+def has_memory(pid):
+    """Return whether a process can still run code. One that is ending gives up its memory first."""
+    with suppress(OSError):
+        return "VmSize" in Path(os.sep, "proc", str(pid), "status").read_text()
+    return False
+
+
+@pytest.mark.parametrize("parent", ["wait", "exit"])
+def test_a_process_is_ended_even_while_it_replaces_its_program(parent):
+    # Each `env` is an exec, during which /proc shows no variables. Many make that longer.
+    command = ["sh", "-c", f"{'env ' * 50} sleep 20 & echo $!; {parent}"]
+    variables = {"PATH": os.defpath} | {f"FILLER_{number}": "x" for number in range(2000)}
+    with Scratch() as scratch:
+        for _ in range(100):
+            with scratch.start(command, variables, stdout=subprocess.PIPE) as process:
+                child = int(process.stdout.readline())
+                scratch.kill()
+                assert not has_memory(child)
+
+
+def test_a_stranger_with_no_variables_is_neither_ended_nor_waited_for(wait_until):
+    with subprocess.Popen(["sleep", "20"], env={}) as stranger, Scratch() as scratch:
+        try:
+            wait_until(lambda: not janitor.may_have_variables(stranger.pid))
+            janitor.kill_processes(str(scratch.path), 0)
+            assert has_memory(stranger.pid)
+        finally:
+            stranger.kill()
 
 
 @pytest.mark.parametrize("command", ["doctor", "doctor --import app", "show --import app"])
