@@ -65,13 +65,22 @@ def list_missing_symbols(target: Target, need: Requirement, copy: Candidate) -> 
     binary = need.needed_by
     if target.windows or not binary or need.soname not in binary.image.needed:
         return []
-    imports, offered = _parse_imports(target.fs, binary.path), target.fs.parse(copy.file, Symbols)
+    links = tuple(binary.image.needed)
+    return _compare_symbols(target.fs, binary.path, links, need.soname, copy.file)
+
+
+@cached
+def _compare_symbols(
+    fs: FileSystem, importer: str, links: tuple[str, ...], soname: str, library_file: str
+) -> list[str]:
+    """Return what one of an importer's links lacks. Each simulation of a program asks again."""
+    imports, offered = _parse_imports(fs, importer), fs.parse(library_file, Symbols)
     if isinstance(imports, Exception) or isinstance(offered, Exception):
         return []
     versions, symbols = imports
-    asked = [name for library, name in versions if library == need.soname]
+    asked = [name for library, name in versions if library == soname]
     missing = [name for name in asked if not offered.has_version(name)]
-    names = _list_imports_from(need.soname, symbols, binary.image.needed)
+    names = _list_imports_from(soname, symbols, links)
     return missing + [name for name in names if not offered.has_symbol(name)]
 
 
@@ -93,7 +102,9 @@ def _list_imports_from(
     stem = soname.removeprefix("lib").partition(".")[0]
     has_similar_link = sum(link.startswith(f"lib{stem}") for link in links) > 1
     if not has_similar_link:
-        names += [name for name, library in symbols if not library and _is_named_for(name, stem)]
+        # A framework imports thousands of symbols, and a search for the stem rules most out fast.
+        likely = [name for name, library in symbols if not library and stem in name]
+        names += [name for name in likely if _is_named_for(name, stem)]
     return names
 
 
