@@ -16,6 +16,7 @@ from contextlib import suppress
 # Every process under a child inherits this variable, even one that leaves the child's session.
 MARKER = "_CUDA_PATHFINDER_SCRATCH"
 LARGEST_ENVIRONMENT = 6 << 20  # in bytes, as Linux limits it
+MOST_ROUNDS = 10  # a process may start another while we look for it
 SECONDS_TO_END = 5  # a process that is stuck in the kernel never ends
 
 
@@ -29,11 +30,14 @@ def kill_processes(directory: str, group: int) -> None:
     with suppress(OSError):
         if group:
             os.killpg(group, signal.SIGKILL)
-    settled, deadline = {os.getpid()}, time.monotonic() + SECONDS_TO_END
-    # A process may start another while we look for it, so we list them until none is new.
-    while (pids := set(list_processes()) - settled) and time.monotonic() < deadline:
-        settled |= {pid for pid in pids if not _kill_if_ours(pid, directory)}
-        if pids - settled:
+    listed, deadline = {os.getpid()}, time.monotonic() + SECONDS_TO_END
+    for _ in range(MOST_ROUNDS):
+        if not (pids := set(list_processes()) - listed):
+            return
+        listed |= pids
+        while pids := {pid for pid in pids if _kill_if_ours(pid, directory)}:
+            if time.monotonic() > deadline:
+                break
             time.sleep(0.001)
 
 
