@@ -138,8 +138,9 @@ class Transaction:
 
     def return_to_checkpoint(self) -> None:
         """Undo the changes since the last checkpoint, and keep the earlier ones."""
-        for note in self._checkpoint.restore() if self._checkpoint else ():
-            self._tell(note)
+        with self._defer_signals():
+            for note in self._checkpoint.restore() if self._checkpoint else ():
+                self._tell(note)
 
     def commit(self) -> None:
         """Keep the changes."""
@@ -154,8 +155,8 @@ class Transaction:
             return
         try:
             self.lock()
-            self.must_undo = True  # so if a signal cuts this short, it is repeated on leaving
-            self._tell(self.store.undo())
+            with self._defer_signals():
+                self._tell(self.store.undo())
         except (OSError, ValueError) as error:
             raise PathfinderError(
                 f"cannot restore the environment from {self.store.path}: {error}. "
@@ -168,6 +169,15 @@ class Transaction:
         if self.is_interruptible:
             self.is_interruptible = False
             raise Interrupted(number)
+
+    @contextmanager
+    def _defer_signals(self) -> Iterator[None]:
+        """Make a signal wait until files have been restored, so that none is left half written."""
+        was_interruptible, self.is_interruptible = self.is_interruptible, False
+        yield
+        self.is_interruptible = was_interruptible
+        if self._signal:
+            self.interrupt(self._signal, None)
 
 
 def find_unfinished_fix(target: Target) -> Path | None:

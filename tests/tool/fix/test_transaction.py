@@ -342,6 +342,19 @@ class TestAfterAKill:
         run_in_a_fork(lambda: recover(target), signal.SIGTERM, events * percent // 100)
         assert read_files(tmp_path) == before
 
+    def test_the_manifest_holds_an_edit_at_every_moment_of_the_recovery(self, tmp_path):
+        target, manifest = make_target(make_project(tmp_path)), tmp_path / "pyproject.toml"
+        kill_after(target, lambda: change_the_pin(manifest))
+        append(manifest, edit := "\n[tool.ruff]\nline-length = 4242\n")
+        contents = set()
+        sys.setprofile(lambda *event: contents.add(manifest.read_text()))
+        try:
+            recover(target)
+        finally:
+            sys.setprofile(None)
+        assert MANIFEST + WORKSPACE + edit in contents
+        assert all(edit in text for text in contents)
+
     def test_a_copy_of_the_environment_does_not_restore_the_original(self, tmp_path):
         prefix = make_environment(tmp_path / "env")
         kill_after(make_target(prefix), lambda: write(prefix / SITE / "new.py"))

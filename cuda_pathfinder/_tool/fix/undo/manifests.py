@@ -39,7 +39,10 @@ def restore_manifest(path: Path, saved: bytes, names: Collection[str]) -> list[s
         restored = saved
     else:
         notes.append(f"the later edits of {path} were kept")
-    path.write_bytes(restored)
+    path.touch()
+    with path.open("r+b") as file:  # if it were emptied first, kill -9 could lose the edits
+        file.write(restored)
+        file.truncate()
     flush_to_disk(path)
     return notes
 
