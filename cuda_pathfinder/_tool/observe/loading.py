@@ -6,6 +6,8 @@ import ctypes
 import json
 import os
 import signal
+import sys
+import warnings
 from collections.abc import Sequence
 from contextlib import suppress
 from importlib import import_module
@@ -17,6 +19,7 @@ from .child.calls import describe_error
 
 MOST_BINARIES = 12  # of those that a package's import has left unloaded
 BINARY_SECONDS = 30
+FOR_DEVELOPERS = DeprecationWarning, PendingDeprecationWarning, ImportWarning, ResourceWarning
 
 
 def try_package(
@@ -58,7 +61,9 @@ def _load_in_fork(path: str, name: str) -> dict[str, Any]:
     Two builds of one module may not go together in one process.
     """
     reader, writer = os.pipe()
-    pid = os.fork()
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # of the idle threads that numpy starts
+        pid = os.fork()
     if not pid:
         try:
             signal.setitimer(signal.ITIMER_REAL, BINARY_SECONDS)
@@ -75,9 +80,18 @@ def _load_in_fork(path: str, name: str) -> dict[str, Any]:
 
 def _record_output(logs: str) -> None:
     """Send all that Python and C print from now on to a directory's files, or with "" nowhere."""
+    for stream in sys.stdout, sys.stderr:
+        with suppress(Exception):  # a package may have put anything there
+            stream.flush()
+    if sys.platform != "win32":
+        ctypes.CDLL(None).fflush(None)
     for descriptor, name in (1, "stdout"), (2, "stderr"):
         with open(os.path.join(logs, name) if logs else os.devnull, "w") as file:
             os.dup2(file.fileno(), descriptor)
+    if logs:
+        warnings.resetwarnings()
+        for category in FOR_DEVELOPERS:
+            warnings.simplefilter("ignore", category)
 
 
 def _list_mapped() -> set[str]:

@@ -43,8 +43,6 @@ exec(sys.argv.pop())
 from {ALIAS}._tool.observe.child.calls import answer_calls
 answer_calls()
 """
-# The user's own filters for warnings may hide what a package says, or make it fatal.
-PYTHON_SETTINGS = {"PYTHONDONTWRITEBYTECODE": "1", "PYTHONWARNINGS": "ignore::DeprecationWarning"}
 LONGEST_QUOTE = 200
 # The result of a step. One that failed has `error`, a `type` such as "Crashed", and a CUDA `code`.
 Answer = dict[str, Any]
@@ -168,12 +166,11 @@ class Sandbox:
 
     def _start_process(self) -> Any:
         self.changes = anchor_search_paths(self._environ) | self.scratch.marker
-        self.changes |= {**PYTHON_SETTINGS, "PWD": str(self.scratch.work)}
+        self.changes |= {"PYTHONDONTWRITEBYTECODE": "1", "PWD": str(self.scratch.work)}
         if self._recorder:
             self.changes |= self._recorder.make_variables({**self._environ, **self.changes})
-        # A shell that is given this in place of a Python finds no command in it. With -u, neither
-        # Python nor C keeps output in a buffer, so each line goes to the file that is meant for it.
-        command = [self._python(), "-B", "-u", "-c", f"exec({START!r})", BOOTSTRAP]
+        # A shell that is given this in place of a Python finds no command in it.
+        command = [self._python(), "-B", "-c", f"exec({START!r})", BOOTSTRAP]
         environ, pipes = {**self._environ, **self.changes}, {"stdin": PIPE, "stdout": PIPE}
         with (self.scratch.path / "log").open("wb") as log:
             process = self.scratch.start(

@@ -210,6 +210,20 @@ def test_a_warning_that_kernels_are_off(machine, call, line):
     assert line.rstrip(".") in found.message
 
 
+def test_a_package_that_wraps_stdout_is_still_heard(machine):
+    wrap = "import io, sys\nsys.stdout = io.TextIOWrapper(sys.stdout.buffer, encoding='utf-8')"
+    add(machine, "fast", f"from . import _C\n{wrap}\nprint('CUDA extension not installed.')")
+    assert [found.id for found in findings(machine)] == ["kernels-off:fast"]
+
+
+@pytest.mark.parametrize("action", ["ignore", "error"])
+def test_the_environments_filters_for_warnings_do_not_change_a_verdict(machine, action):
+    warn = "import warnings\nwarnings.warn('CUDA extension not installed.')"
+    add(machine, "fast", f"from . import _C\n{warn}")
+    write(machine.site / "filters.pth", f"import warnings; warnings.simplefilter({action!r})\n")
+    assert [found.id for found in findings(machine)] == ["kernels-off:fast"]
+
+
 @pytest.mark.parametrize(
     "source",
     [

@@ -6,6 +6,7 @@ import json
 import os
 import re
 import sys
+import warnings
 from importlib import import_module
 from typing import Any
 
@@ -23,6 +24,7 @@ FROM_THE_LOADER = re.compile(
 def answer_calls() -> None:
     """Call the function that each line of stdin names, and write what came of it to stdout."""
     # What a library or a module prints or reads must stay out of the conversation.
+    sys.stdout.flush()
     questions, answers = open(os.dup(0), encoding="ascii"), open(os.dup(1), "w", encoding="ascii")  # noqa: SIM115
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)
@@ -30,6 +32,7 @@ def answer_calls() -> None:
         import resource
 
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    warnings.simplefilter("ignore")
     print(f"\n{GREETING}", file=answers, flush=True)
     for line in questions:
         name, *arguments = json.loads(line)
