@@ -137,7 +137,8 @@ def _has_colour() -> bool:
 def _write(stream: IO[AnyStr], data: AnyStr) -> None:
     """Write at once. Drop what stderr does not take, and raise OutputError if stdout refuses."""
     try:
-        stream.write(data)
+        if data:  # in some encodings, even an empty text is written with a byte-order mark
+            stream.write(data)
         stream.flush()
     except OSError as error:
         # Python flushes again as it exits, and would report the failure in its own way.

@@ -40,7 +40,7 @@ def test_a_whole_toolkit_is_pointed_at_and_any_path_stays_text(host, shell, befo
     assert not (host.root / "home/.cache/cuda-pathfinder-kit").exists()
 
 
-@pytest.mark.parametrize("encoding", ["ascii", "latin-1", "utf-16"])
+@pytest.mark.parametrize("encoding", ["ascii", "latin-1", "utf-16", "utf-8-sig"])
 def test_the_encoding_of_stdout_does_not_change_a_path(host, encoding):
     root = host.toolkit("caf\u00e9 \u4e2d", "12.9.86")
     host.set(CUDA_ROOT=root, PYTHONIOENCODING=encoding)
