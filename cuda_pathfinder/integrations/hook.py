@@ -59,7 +59,7 @@ RTLD_NOLOAD = getattr(os, "RTLD_NOLOAD", 0)
 
 _asking: set[str] = set()  # The modules for which we are asking the other hooks right now.
 _imported: "dict[str, Any]" = {}
-_opened: set[str] = set()  # The names of the libraries that the program has opened.
+_opened: set[str] = set()  # The libraries that have opened under the name that the program gave.
 
 
 def list_installed_hooks() -> "list[Any]":
@@ -329,6 +329,7 @@ def _create_module(
     origin = getattr(spec, "origin", None)
     if not isinstance(origin, str) or getattr(spec, "name", None) in sys.stdlib_module_names:
         return original(*arguments, **options)
+    call_safely("loads", "prepare_load", origin)
     return _load_with_retry(origin, original, arguments, options)
 
 
@@ -345,8 +346,11 @@ def _open_library(
     is_only_a_query = isinstance(mode, int) and mode & RTLD_NOLOAD
     if is_only_a_query or handle is not None or not isinstance(name, (str, bytes, os.PathLike)):
         return original(*arguments, **options)
+    if path := call_safely("loads", "prepare_load", name):
+        arguments = (arguments[0], path, *arguments[2:])
+        options.pop("name", None)
     result = _load_with_retry(name, original, arguments, options)
-    if type(name) is str:
+    if type(name) is str and not path:
         _opened.add(name)
     return result
 
@@ -354,8 +358,7 @@ def _open_library(
 def _load_with_retry(
     name: object, original: "Any", arguments: "tuple[Any, ...]", options: "dict[str, Any]"
 ) -> object:
-    """Prepare for the program's own call, and make it. If it fails and we can help, repeat it."""
-    call_safely("loads", "prepare_load", name)
+    """Make the program's own call. If it fails and preloading can help, make it once more."""
     try:
         result = original(*arguments, **options)
     except (ImportError, OSError) as error:

@@ -25,30 +25,38 @@ covered: set[str] = set()  # The real paths of the binaries that the preloader h
 # Each of these packages loads a binary of its own on import, which is the moment to preload for it.
 _pending_packages = set(PACKAGES_THAT_OPEN_FROM_C)
 _quick_check = QuickCheck(os.environ.get("LD_LIBRARY_PATH", ""))
-_decided: set[str | bytes] = set()  # The names that `preload_once` has seen.
+_replacements: dict[str | bytes, str | None] = {}  # For each name seen, a path to open instead.
 # For each name and caller that we could not help, what `_read_inputs()` gave at the time.
 _failed_repairs: dict[tuple[str, str], object] = {}
 
 
-def prepare_load(name: Name) -> None:
-    """Preload what is needed before a path or a library name is opened."""
+def prepare_load(name: Name) -> str | None:
+    """Preload what a path or a library name needs. Return a path to open instead, or None."""
     if not sys.modules.keys().isdisjoint(_pending_packages):
         preload_for_imported_packages()
     # Windows does not tell which DLL directories a program has added, so we wait for the result.
-    if sys.platform == "linux":
-        preload_once(name)
+    return preload_once(name) if sys.platform == "linux" else None
 
 
-def preload_once(name: Name) -> None:
-    """Preload what a binary needs, unless that has been done before.
+def preload_once(name: Name) -> str | None:
+    """Preload what a binary needs, the first time only. Return a path to open instead, or None.
 
     On Windows the binary has just been loaded, and may still need what it will open by name.
     """
     key = os.fspath(name)
-    if key not in _decided:
-        if _may_need_help(text := os.fsdecode(key)):
-            call_safely("preloader", "preload_binary", text, _find_caller(), False)
-        _decided.add(key)  # Any earlier, another thread could run ahead.
+    if key not in _replacements:
+        _replacements[key] = _preload_and_replace(os.fsdecode(key))
+    return _replacements[key]
+
+
+def _preload_and_replace(name: str) -> str | None:
+    if not _may_need_help(name):
+        return None
+    for outcome in call_safely("preloader", "preload_binary", name, _find_caller(), False) or ():
+        # Unlike an alias, opening the path works even where memfd_create is refused.
+        if outcome.rescue and outcome.need.soname == name != outcome.rescue.soname:
+            return str(outcome.rescue.path)
+    return None
 
 
 def repair_failed_load(name: Name, error: Exception) -> bool:

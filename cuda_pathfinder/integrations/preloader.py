@@ -61,11 +61,11 @@ def preload_package(module: str, is_driver_suspect: bool) -> None:
     _preload(read_groups, has_failed=False)
 
 
-def preload_binary(name: str, caller: str, has_failed: bool) -> bool:
+def preload_binary(name: str, caller: str, has_failed: bool) -> list[Outcome]:
     """Load what the code in the file `caller` needs to open a path or a library name.
 
     `has_failed` means that the load has just failed, so that even a wheel's copy is examined.
-    Return whether anything was supplied.
+    Return the outcomes that were supplied.
     """
 
     def read_groups(inventory: Inventory, mapped: Collection[str]) -> Iterable[Group]:
@@ -74,7 +74,7 @@ def preload_binary(name: str, caller: str, has_failed: bool) -> bool:
     return _preload(read_groups, has_failed)
 
 
-def _preload(read_groups: GroupSource, has_failed: bool) -> bool:
+def _preload(read_groups: GroupSource, has_failed: bool) -> list[Outcome]:
     # Querying the driver loads it and NVML. That is allowed only once the program needs help.
     target = with_probe(_finder.target(), Probe(answers=_finder.probe.answers))
     with _finder.lock:
@@ -82,15 +82,15 @@ def _preload(read_groups: GroupSource, has_failed: bool) -> bool:
         inventory = _finder.inventory(target, check=False)  # A bad pin is not an error here.
         groups = _read_essential(read_groups, inventory)
         planned = _load_groups(inventory, groups, has_failed) if groups else []
-    opened = _finder.state.opened
-    helped = [outcome for outcome in planned if outcome.copy and outcome.copy.real_path in opened]
-    for outcome in helped:
-        _add_alias(outcome.need, outcome.rescue)
-        line = describe_rescue(outcome)
+        opened = _finder.state.opened
+        helped = [one for one in planned if one.copy and one.copy.real_path in opened]
+        for outcome in helped:  # Under the lock, no other thread can open a name before its alias.
+            _add_alias(outcome.need, outcome.rescue)
+    for line in map(describe_rescue, helped):
         debug(line)
         if logger := debug_logger():
             logger.debug("%s", line)
-    return bool(helped)
+    return helped
 
 
 def _read_essential(read_groups: GroupSource, inventory: Inventory) -> list[Group]:

@@ -162,6 +162,31 @@ def test_a_stub_under_the_drivers_bare_name_is_not_opened(host):
     assert served(host, program) == ["usr/lib/x86_64-linux-gnu/libcuda.so.580.95.05"]
 
 
+def test_the_drivers_bare_name_opens_where_no_alias_can_be_written(host):
+    host.driver()
+    limit = "resource.setrlimit(resource.RLIMIT_FSIZE, (0, 0))"  # It binds a file in memory too.
+    program = f"import ctypes, resource; {limit}; print(ctypes.CDLL('libcuda.so').cuInit(0))"
+    assert host.cli("run", "-B", "-c", program).stdout == "100\n"
+
+
+AT_ONCE = """
+import ctypes, threading, cuda_pathfinder
+from concurrent.futures import ThreadPoolExecutor
+cuda_pathfinder.activate()
+barrier = threading.Barrier(8)
+def start_driver(_):
+    barrier.wait()
+    return ctypes.CDLL("libcuda.so").cuInit(0)
+print(set(ThreadPoolExecutor(8).map(start_driver, range(8))))
+"""
+
+
+def test_threads_that_open_the_drivers_bare_name_at_once_all_avoid_a_stub(host):
+    host.driver()
+    host.set(LD_LIBRARY_PATH=host.write("stubs/libcuda.so", files.stub_driver()).parent)
+    assert {host.run("-c", AT_ONCE).stdout for _ in range(15)} == {"{100}\n"}
+
+
 def test_ctypes_is_helped_by_a_file_name_that_is_not_the_soname(host):
     host.write(f"{WHEELS}/libcurand.so.10.4", files.elf("libcurand.so.10"))
     program = "import ctypes; ctypes.CDLL('libcurand.so.10.4')"
