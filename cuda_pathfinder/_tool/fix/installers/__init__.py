@@ -42,8 +42,9 @@ class Installer:
         self._target = target
         self.shell = shells.default_shell(target)
         in_use = [tool for kind in TOOLS if (tool := kind(target)).is_in_use()]
-        self.project = next((tool for tool in in_use if isinstance(tool, ProjectTool)), None)
-        self._others = [tool for tool in in_use if not isinstance(tool, ProjectTool)]
+        projects = [tool for tool in in_use if isinstance(tool, ProjectTool)]
+        self._others = [tool for tool in in_use if tool not in projects]
+        self.project = min(projects, key=lambda project: project.distance, default=None)
         self._tools = list(filter(None, (self.project, *self._others)))
         # conda can install under any Python, but is the main tool only in its own environment.
         conda_prefix = target.distributions.conda_prefix

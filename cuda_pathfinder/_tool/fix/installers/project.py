@@ -40,7 +40,8 @@ class ProjectTool(Tool):
     # The option for each kind of section in the manifest. A kind with none is edited by hand.
     section_options: Mapping[str, str]
 
-    manifest_path = ""  # `is_in_use` sets this
+    manifest_path = ""  # `is_in_use` sets these two
+    distance = 0  # if two projects claim an environment, the nearer one wins
 
     @property
     def lock_file(self) -> str:
@@ -52,11 +53,11 @@ class ProjectTool(Tool):
         if not self.is_virtual():
             return False
         fs = self.target.fs
-        for directory in self._list_directories():
+        for distance, directory in enumerate(self._list_directories()):
             path = os.path.join(directory, "pyproject.toml")
             is_locked = fs.identity(path) and self.lock_file in fs.names(directory)
             if is_locked and self.is_environment_of(directory):
-                self.manifest_path = path
+                self.manifest_path, self.distance = path, distance
                 self.values["project"] = directory
                 return True
         return False
