@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import os
 from collections.abc import Callable, Collection, Iterable, Sequence
+from copy import copy as shallow_copy
 from functools import cached_property, wraps
 from typing import NamedTuple
 
@@ -18,8 +19,9 @@ from cuda_pathfinder._model import (
     Hardware,
     Probe,
     Requirement,
+    replace,
 )
-from cuda_pathfinder._resolve import ResolutionContext
+from cuda_pathfinder._resolve import ResolutionContext, Resolver
 from cuda_pathfinder._target import Target
 from cuda_pathfinder._target.distributions import normalise
 from cuda_pathfinder._tool.doctor.variables import stop_using
@@ -126,9 +128,8 @@ class DoctorContext:
         self.is_overlay = overlay is not None
         self.inventory = finder.inventory(overlay)
         self.target = self.inventory.target
-        self.resolver = finder.resolver(self.inventory)
-        self.resolved = ResolvedSet(self.resolver)
-        self.advice = self.resolved.advice
+        self._adopt(finder.resolver(self.inventory))
+        self.current = self  # as the environment is, where `for_major` has made a copy
         self.installed = Installed(self.target)
         self.programs = ProgramReader(self.inventory)
         programs = self.programs.read_installed()
@@ -185,11 +186,23 @@ class DoctorContext:
         chosen = [library for library in seen.loaded if library.why in OWN_CHOICES]
         return dataclasses.replace(seen, loaded=tuple(chosen))
 
+    def _adopt(self, resolver: Resolver) -> None:
+        self.resolver = resolver
+        self.resolved = ResolvedSet(resolver)
+        self.advice = self.resolved.advice
+
     def for_overlay(self, target: Target) -> DoctorContext:
         """Return a context that asks about every package of an overlay, and runs nothing."""
         overlay = with_probe(target, Probe(None, target.probe.given, target.probe.answers))
         request = self.request._replace(packages=())
         return DoctorContext(self._finder, request, None, overlay, self)
+
+    def for_major(self, major: int) -> DoctorContext:
+        """Return a copy that resolves for a CUDA major, unless that is 0 or a setting names one."""
+        context = shallow_copy(self)
+        if major and (major,) != self.resolved.release[:1] and not self.inventory.settings.cuda:
+            context._adopt(self.resolver.for_release(replace(self.resolver.release, cuda=(major,))))
+        return context
 
     @cached_property
     def link_plan(self) -> LinkPlan:

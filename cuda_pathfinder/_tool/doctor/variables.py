@@ -22,7 +22,9 @@ def remove_entries(target: Target, variable: str, is_unwanted: Callable[[str], b
     entries = re.split(SEPARATORS.get(variable, os.pathsep), target.environ.get(variable, ""))
     if variable not in target.environ or not any(map(is_unwanted, entries)):
         return None
-    value = os.pathsep.join(entry for entry in entries if entry and not is_unwanted(entry))
+    if variable != "PYTHONPATH":  # where a program may rely on an empty entry, for its directory
+        entries = list(filter(None, entries))
+    value = os.pathsep.join(entry for entry in entries if not is_unwanted(entry))
     return Fix("set" if value else "unset", variable=variable, value=value)
 
 

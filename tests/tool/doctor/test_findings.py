@@ -1,7 +1,7 @@
 """Each of doctor's findings, in each way that it arises, on machines of stand-ins."""
 
 import pytest
-from support import files
+from support import files, programs
 from support.doctor import (
     REJECTS_INCLUDES,
     bindings,
@@ -67,6 +67,14 @@ def test_a_healthy_machine_passes_every_trial(host):
 def test_no_cuda_gets_the_major_that_the_driver_runs(host):
     gpu(host, "570.86.10", release=12080)
     assert finding(host, "release", "problem", kind="release.none").fix == pip("install", *JIT_128)
+
+
+def test_bindings_that_came_with_a_package_for_the_driver_need_no_toolkit(host):
+    host.set(LD_LIBRARY_PATH=gpu(host).parent)
+    programs.package(host, "fast", "libcuda.so.1", requires=["cuda-bindings"])
+    bindings(host, "13.0.3")
+    host.distribution("cuda_bindings", "13.0.3", requires=["cuda-pathfinder"])
+    assert pick(checks(host, "--no-import"), "release", "skipped").kind == "release.none"
 
 
 def test_parts_that_are_not_installed_are_skipped(host):

@@ -299,6 +299,13 @@ def test_a_package_that_needs_no_toolkit_has_a_verdict_and_no_finding(host, cont
     assert findings(host) == []
 
 
+def test_an_unused_binary_that_a_slim_image_has_deleted_is_no_damage(machine):
+    unused = write(machine.site / "fast/libextra.so", files.elf("libextra.so"))
+    record(machine.site, "fast", add(machine, "fast"), unused)
+    unused.unlink()
+    assert findings(machine, "--no-import") == []
+
+
 def test_a_package_whose_only_binary_is_cut_short_keeps_its_verdict(machine):
     write(machine.site / "tool-1.0.dist-info/METADATA", "Name: tool\nSummary: For GPUs\n")
     binary = write(machine.site / "tool/_C.abi3.so", extension("libcuda.so.1"))

@@ -96,6 +96,14 @@ def test_a_part_that_the_wheel_lacks_comes_from_another_build(env, has_variable)
     assert ("unset LD_LIBRARY_PATH" if has_variable else upgrade) in "".join(report.commands)
 
 
+def test_a_part_from_another_build_is_shown_for_the_package_that_uses_cudnn(env):
+    add_cudnn(env)
+    binary = files.elf("", ["libcudnn.so.9"], runpath="$ORIGIN/../nvidia/cudnn/lib")
+    env.add("fast", "1.0", {"fast/_C.so": binary}, ["nvidia-cudnn-cu13"])
+    env.host.set(LD_LIBRARY_PATH=env.host.library("opt/cudnn", IR, "9.23.0").parent)
+    assert env.doctor(packages=["fast"]).findings["split-family"].status == "problem"
+
+
 def test_an_older_part_does_not_ask_for_the_cudnn_that_is_installed(env):
     add_cudnn(env)
     env.host.ldconfig(env.host.library("opt/cudnn", IR, "9.19.0").parent)

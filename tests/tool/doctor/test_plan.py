@@ -16,6 +16,7 @@ from cuda_pathfinder._tool.doctor.context import DoctorContext, Request
 from cuda_pathfinder._tool.doctor.plan import make_plan
 from cuda_pathfinder._tool.doctor.render.sentences import describe
 from cuda_pathfinder._tool.doctor.supply import upgrade_links
+from cuda_pathfinder._tool.doctor.variables import drop_from_python_path
 
 TORCH12, TORCH13 = (f"torch=={TORCH[major]}" for major in (12, 13))
 ENABLE = "python -m cuda_pathfinder enable"
@@ -381,6 +382,21 @@ def test_a_projects_own_requirement_is_one_that_the_plan_may_change(env):
     assert env.assert_fixed()[0] == f'uv add --project {host.root} {hold} "cupy-cuda13x"'
 
 
+def test_the_nearer_of_two_projects_that_claim_the_environment_is_changed(env):
+    host, library = env.host, env.host.root / "library"
+    host.write("pyproject.toml", '[project]\nname = "app"\ndependencies = ["cupy-cuda12x"]')
+    host.write("pdm.lock")
+    host.write(".pdm-python", str(host.prefix / "bin/python"))
+    write(host.prefix / "pyvenv.cfg", "uv = 0.9")
+    # With this variable, as in many containers, every uv project on sys.path makes the claim.
+    host.set(UV_PROJECT_ENVIRONMENT=host.prefix)
+    write(library / "pyproject.toml", '[project]\nname = "library"')
+    write(library / "uv.lock")
+    host.path.append(str(library))
+    env.install(TORCH13, "cupy-cuda12x")
+    assert f"pdm add --project {host.root} " in env.doctor().commands[0]
+
+
 def test_no_wheel_is_installed_over_one_that_torch_needs(env):
     env.install(TORCH13).add("cluster", "1.0", requires=["nvidia-nccl-cu12"])
     report = env.doctor()
@@ -565,6 +581,19 @@ def test_a_build_is_not_removed_for_one_that_cannot_be_installed(host):
     (finding,), plan = make_plan(context, list(check_cpu_builds(context)))
     assert plan == []
     assert "needs nvidia-cublas-cu12>=12.5, and torch 2.5.1" in describe(finding)
+
+
+def test_the_current_directory_stays_on_pythonpath(host):
+    host.set(PYTHONPATH=f"{host.root}/other::{host.root}/mine")
+    fix = drop_from_python_path(host.target(), f"{host.root}/other")
+    assert fix.value == f":{host.root}/mine"
+
+
+def test_bindings_for_the_wrong_major_are_swapped_without_touching_the_rest(host):
+    env = Environment(host, driver=(12, 4), gpu=(8, 6))
+    env.install("cuda-bindings==13.0.88", "nvidia-cuda-runtime-cu12==12.9.86")
+    env.install("nvidia-nvjitlink-cu12==12.9.86")
+    assert env.assert_fixed() == ['python -m pip install "cuda-bindings==12.*"']
 
 
 def test_a_package_on_pythonpath_is_not_uninstalled(env):

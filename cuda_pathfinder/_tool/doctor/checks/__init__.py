@@ -109,7 +109,12 @@ ABOUT_EVERY_PACKAGE = ("settings", "processor", "lock", "unfinished-fix", "resta
 
 
 def run_checks(context: DoctorContext) -> list[Finding]:
-    """Return the findings that the request asks for, each once, in the order of the report."""
+    """Return the findings that the request asks for, each once, in the order of the report.
+
+    If the package that decides the CUDA major is to be swapped for another build, everything else
+    is judged for the major of that build.
+    """
+    context = context.for_major(majors.find_next_major(context))
     results = [(check, finding) for check in _select_checks(context) for finding in check(context)]
     unique: dict[object, Finding] = {}
     for _, finding in sorted(results, key=lambda result: _rank(*result)):

@@ -151,7 +151,7 @@ def _supply_module(
         if package.owns(demand.needed_by.name) and name not in installed.by_name:
             fix = context.install_package(name, demand.specifier)
             return failure.with_note("requires-absent", name=name).with_fixes([fix])
-    return _upgrade_bindings(context, failure, trial)
+    return _upgrade_bindings(context.current, failure, trial)
 
 
 def _upgrade_bindings(context: DoctorContext, failure: Finding, trial: Trial) -> Finding:

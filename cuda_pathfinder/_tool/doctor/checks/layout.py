@@ -47,18 +47,24 @@ def report_wrong_setting(error: ConfigError) -> Finding:
 
 def check_release(context: DoctorContext) -> Iterator[Finding]:
     """Yield which CUDA release is in use, or that there is none."""
-    resolved, packages = context.resolved, context.packages
+    current, resolved = context.current.resolved, context.resolved
+    if _has_a_toolkit_library(current.chosen):
+        kind = "release.chosen" if current.release else "release.unknown"
+        yield report(kind, "ok", cuda=current.release, reason=context.current.resolver.release)
     repairable = filter(partial(_is_repairable, context), resolved.find_broken())
-    if _has_a_toolkit_library(resolved.chosen):
-        kind = "release.chosen" if resolved.release else "release.unknown"
-        yield report(kind, "ok", cuda=resolved.release, reason=context.resolver.release)
-    elif not _has_a_toolkit_library(repairable):
-        # If only linked packages need CUDA, the verdict of each says what that one lacks.
-        is_needed = not packages or any(map(_may_compile, packages))
+    if not _has_a_toolkit_library([*resolved.chosen, *repairable]):
+        # If only packages need CUDA, the verdict of each says what that one lacks.
+        is_needed = not context.packages or any(map(_may_compile, _list_chosen(context)))
         fixes = context.install(JIT, resolved.release[:1]) if is_needed else []
         # An environment that is in use, with no package for CUDA, has not asked for a toolkit.
-        is_needed &= bool(packages) or context.installed.by_name.keys() <= BARE_ENVIRONMENT
+        is_needed &= bool(context.packages) or context.installed.by_name.keys() <= BARE_ENVIRONMENT
         yield report("release.none", "problem" if is_needed else "skipped").with_fixes(fixes)
+
+
+def _list_chosen(context: DoctorContext) -> list[InstalledPackage]:
+    """Return the packages that have not merely come along with another one that uses CUDA."""
+    names, askers = {package.name for package in context.packages}, context.installed.askers
+    return [package for package in context.packages if not names & askers(package.name)]
 
 
 def _may_compile(package: InstalledPackage) -> bool:

@@ -20,12 +20,12 @@ from ..supply import find_unopened, supply_missing
 
 def check_majors(context: DoctorContext) -> Iterator[Finding]:
     """Return a finding for each package that is built for another major than the rest."""
-    return filter(None, (_judge(context, package) for package in context.asked))
+    return filter(None, (_judge(context.current, package) for package in context.asked))
 
 
 def is_built_for_wrong_major(context: DoctorContext, package: InstalledPackage) -> bool:
     """Return whether a package needs another build, which makes its other faults irrelevant."""
-    return _judge(context, package) is not None
+    return _judge(context.current, package) is not None
 
 
 def _judge(context: DoctorContext, package: InstalledPackage) -> Finding | None:
@@ -41,6 +41,13 @@ def _judge(context: DoctorContext, package: InstalledPackage) -> Finding | None:
     if not (cuda and builds and (main := find_main_major(context))):
         return None
     return _check_cupy(context, package, builds, main) or _check_major(context, package, main)
+
+
+def find_next_major(context: DoctorContext) -> int:
+    """Return the major that the package which decides it is to be swapped for, or 0."""
+    moves = (finding for finding in check_majors(context) if finding.moves_to and finding.fixes)
+    allowed = (move for move in moves if not context.installed.has_demand_against(move.fixes))
+    return next((move.moves_to for move in allowed), 0)
 
 
 def _check_cupy(

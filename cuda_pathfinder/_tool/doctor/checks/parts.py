@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import chain, product
+from itertools import product
 
 from cuda_pathfinder._catalog import row
 from cuda_pathfinder._model import Candidate, Requirement
@@ -30,13 +30,18 @@ def check_parts(context: DoctorContext) -> Iterator[Finding]:
     ]
     for whole in *others, *cudnns.values():
         foreign = _find_foreign_parts(context, whole) if whole.artifact is CUDNN else ()
-        if stray := next(chain(_find_displacing_parts(context, whole), foreign), None):
-            finding = report("split-family.stray-part", "problem", copy=stray, whole=whole)
-            if fix := drop_from_loader_path(context.target, stray.directory):
-                yield finding.with_fixes([fix], variable=fix.variable, cause=stray.directory)
-            else:
-                finding = replace(finding, package=whole.package).with_note("get-whole-cudnn")
-                yield finding.with_fixes([_upgrade(context, whole, stray)])
+        displacing = next(_find_displacing_parts(context, whole), None)
+        if not (stray := displacing or next(iter(foreign), None)):
+            continue
+        finding = report("split-family.stray-part", "problem", copy=stray, whole=whole)
+        if fix := drop_from_loader_path(context.target, stray.directory):
+            # A part that the wheel lacks counts against all who use the wheel. Whether a package
+            # gets a displacing part depends on how it loads, so its own findings tell that.
+            finding = finding if displacing else replace(finding, package=whole.package)
+            yield finding.with_fixes([fix], variable=fix.variable, cause=stray.directory)
+        else:
+            finding = replace(finding, package=whole.package).with_note("get-whole-cudnn")
+            yield finding.with_fixes([_upgrade(context, whole, stray)])
 
 
 def _find_displacing_parts(context: DoctorContext, whole: Candidate) -> Iterator[Candidate]:

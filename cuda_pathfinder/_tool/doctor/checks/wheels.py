@@ -56,7 +56,8 @@ def check_unreadable_binaries(
         return
     files = list_files(context, wheel)
     for path in sorted(files.keys() & {fault.file for fault in program.skipped}):
-        if damage := find_damage(context.target, path, files[path]):
+        damage = find_damage(context.target, path, files[path])
+        if damage and damage.kind == "damage.size":  # A slim image deletes what it does not use.
             works = any(context.has_loaded(program, group.owner) for group in program.groups)
             yield replace(report_damage(context, wheel, path, damage), status=problem_if(not works))
 

@@ -16,9 +16,9 @@ from cuda_pathfinder._target.distributions import Distribution, normalise
 from cuda_pathfinder._tool.wheel_names import major_by_name
 from cuda_pathfinder.integrations.metadata import RecordEntry, metadata_of
 
-from ..fixes import Fix, names_in
+from ..fixes import Fix, names_in, packages_in
 from ..installers import Installer
-from ..specifiers import DEVELOPERS_EXTRAS, EXTRA_IN_A_MARKER, is_met_by
+from ..specifiers import DEVELOPERS_EXTRAS, EXTRA_IN_A_MARKER, can_be_met, intersect, is_met_by
 
 # The CUDA 12 wheels share empty __init__.py files, whose loss does no harm.
 HARMLESS_FILE = re.compile(r"(__init__\.py|\.pyc)$|^\.\.|\.dist-info/")
@@ -157,6 +157,14 @@ class Installed:
             if fix.index or fix.release or not self.has(wanted.name, wanted.specifier)
         }
         return replaced.union(names_in(fixes, "remove"))
+
+    def has_demand_against(self, fixes: Sequence[Fix]) -> bool:
+        """Return whether a package requires what some fixes remove, or replace by another build."""
+        return any(map(self.demands, names_in(fixes, "remove"))) or any(
+            not can_be_met(intersect(wanted.specifier, demand.specifier))
+            for wanted in packages_in(fixes, "install")
+            for demand in self.demands(wanted.name)
+        )
 
     def _parse(self, line: str, extra: str) -> Requirement | None:
         """Return a requirement without its marker, or None if it does not apply to the Target."""
