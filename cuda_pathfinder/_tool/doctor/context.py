@@ -21,12 +21,13 @@ from cuda_pathfinder._model import (
     Requirement,
     replace,
 )
-from cuda_pathfinder._resolve import ResolutionContext, Resolver
+from cuda_pathfinder._resolve import ResolutionContext
 from cuda_pathfinder._target import Target
 from cuda_pathfinder._target.distributions import normalise
 from cuda_pathfinder._tool.doctor.variables import stop_using
 from cuda_pathfinder._tool.env.selection import has_a_compiler
 from cuda_pathfinder._tool.env.tree import is_in_a_tree
+from cuda_pathfinder._tool.fix.advice import Advice
 from cuda_pathfinder._tool.fix.fixes import Fix, Wanted
 from cuda_pathfinder._tool.fix.safety.installed import Installed
 from cuda_pathfinder._tool.hardware.nodes import Node, find_common_hardware
@@ -128,7 +129,8 @@ class DoctorContext:
         self.is_overlay = overlay is not None
         self.inventory = finder.inventory(overlay)
         self.target = self.inventory.target
-        self._adopt(finder.resolver(self.inventory))
+        self.resolver = finder.resolver(self.inventory)
+        self.resolved = ResolvedSet(self.resolver)
         self.current = self  # as the environment is, where `for_major` has made a copy
         self.installed = Installed(self.target)
         self.programs = ProgramReader(self.inventory)
@@ -186,10 +188,10 @@ class DoctorContext:
         chosen = [library for library in seen.loaded if library.why in OWN_CHOICES]
         return dataclasses.replace(seen, loaded=tuple(chosen))
 
-    def _adopt(self, resolver: Resolver) -> None:
-        self.resolver = resolver
-        self.resolved = ResolvedSet(resolver)
-        self.advice = self.resolved.advice
+    @property
+    def advice(self) -> Advice:
+        """Return what chooses the packages that supply or repair a component."""
+        return self.resolved.advice
 
     def for_overlay(self, target: Target) -> DoctorContext:
         """Return a context that asks about every package of an overlay, and runs nothing."""
@@ -198,10 +200,12 @@ class DoctorContext:
         return DoctorContext(self._finder, request, None, overlay, self)
 
     def for_major(self, major: int) -> DoctorContext:
-        """Return a copy that resolves for a CUDA major, unless that is 0 or a setting names one."""
+        """Return a context that resolves for a CUDA major, if one is given and no setting is."""
+        if not major or (major,) == self.resolved.release[:1] or self.inventory.settings.cuda:
+            return self
         context = shallow_copy(self)
-        if major and (major,) != self.resolved.release[:1] and not self.inventory.settings.cuda:
-            context._adopt(self.resolver.for_release(replace(self.resolver.release, cuda=(major,))))
+        context.resolver = self.resolver.for_release(replace(self.resolver.release, cuda=(major,)))
+        context.resolved = ResolvedSet(context.resolver)
         return context
 
     @cached_property

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from cuda_pathfinder._catalog.consumers import CUPY, DECIDERS, Builds
 from cuda_pathfinder._gpu.fit import fits
+from cuda_pathfinder._model import cached
 from cuda_pathfinder._tool.doctor.finding import Note
 from cuda_pathfinder._tool.fix.availability import rivals_of
 from cuda_pathfinder._tool.packages.torch.companions import replace_extension
@@ -28,6 +29,7 @@ def is_built_for_wrong_major(context: DoctorContext, package: InstalledPackage) 
     return _judge(context.current, package) is not None
 
 
+@cached
 def _judge(context: DoctorContext, package: InstalledPackage) -> Finding | None:
     """Return the finding for a build for another major than torch's, or than the main one."""
     builds, torch, cuda = package.program.builds, package.program.after, package.program.cuda
