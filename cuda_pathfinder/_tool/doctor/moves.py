@@ -147,9 +147,8 @@ def swap_build(context: DoctorContext, package: InstalledPackage, major: int) ->
     if is_too_early or context.target.interpreter.version < builds.oldest_python.get(major, ()):
         return []
     installed = context.installed.by_name
-    if package.name in installed and metadata_of(context.target).is_from_conda(
-        installed[package.name]
-    ):
+    distribution = installed.get(package.name)
+    if distribution and metadata_of(context.target).is_from_conda(distribution):
         wanted = Wanted(builds.conda, ANY_CUDA_BUILD) if builds.conda else Wanted(package.name)
         return [Fix("install", (wanted,), "conda", (major,))]
 
@@ -161,13 +160,20 @@ def swap_build(context: DoctorContext, package: InstalledPackage, major: int) ->
     replaced = [name for name in others if re.fullmatch(builds.replaces, name)]
     fixes: Fixes = [Fix.of_names("remove", replaced)] if replaced else []
     fixes.append(Fix("install", (wanted,), brings=brings))
-    for library in package.needs:
-        is_lacking = not (
-            extras or library.is_part_of_driver or context.has_copy(library, (major,))
-        )
-        # An extra would bring the newest release, which may have dropped one of the GPUs.
-        if library.is_public and (is_lacking or context.advice.ceiling(library.package, major)):
-            fixes.append(context.advice.install(library, (major,)))
+    fixes += _install_libraries(context, package, major, has_extras=bool(extras))
     if builds.needs_preloading and not context.target.interpreter.has_hooks:
         fixes += enable_if_possible(context)
     return fixes
+
+
+def _install_libraries(
+    context: DoctorContext, package: InstalledPackage, major: int, has_extras: bool
+) -> Iterator[Fix | None]:
+    """Yield the fixes that install the libraries for a package's build for another major."""
+    for library in package.needs:
+        is_supplied = has_extras or library.is_part_of_driver or context.has_copy(library, (major,))
+        # An extra would bring the newest release, which may have dropped one of the GPUs.
+        if library.is_public and (
+            not is_supplied or context.advice.ceiling(library.package, major)
+        ):
+            yield context.advice.install(library, (major,))

@@ -53,15 +53,15 @@ def check_release(context: DoctorContext) -> Iterator[Finding]:
         yield report(kind, "ok", cuda=current.release, reason=context.current.resolver.release)
     repairable = filter(partial(_is_repairable, context), resolved.find_broken())
     if not _has_a_toolkit_library([*resolved.chosen, *repairable]):
-        # If only packages need CUDA, the verdict of each says what that one lacks.
-        is_needed = not context.packages or any(map(_may_compile, _list_chosen(context)))
+        # If only linked packages need CUDA, the verdict of each says what that one lacks.
+        is_needed = not context.packages or any(map(_may_compile, _list_top_level(context)))
         fixes = context.install(JIT, resolved.release[:1]) if is_needed else []
         # An environment that is in use, with no package for CUDA, has not asked for a toolkit.
         is_needed &= bool(context.packages) or context.installed.by_name.keys() <= BARE_ENVIRONMENT
         yield report("release.none", "problem" if is_needed else "skipped").with_fixes(fixes)
 
 
-def _list_chosen(context: DoctorContext) -> list[InstalledPackage]:
+def _list_top_level(context: DoctorContext) -> list[InstalledPackage]:
     """Return the packages that have not merely come along with another one that uses CUDA."""
     names, askers = {package.name for package in context.packages}, context.installed.askers
     return [package for package in context.packages if not names & askers(package.name)]

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import replace
 from itertools import product
 
 from cuda_pathfinder._catalog import row
@@ -29,19 +28,23 @@ def check_parts(context: DoctorContext) -> Iterator[Finding]:
         copy for copy in context.resolved.chosen.values() if not (cudnns and copy.artifact is CUDNN)
     ]
     for whole in *others, *cudnns.values():
-        foreign = _find_foreign_parts(context, whole) if whole.artifact is CUDNN else ()
-        displacing = next(_find_displacing_parts(context, whole), None)
-        if not (stray := displacing or next(iter(foreign), None)):
-            continue
-        finding = report("split-family.stray-part", "problem", copy=stray, whole=whole)
-        if fix := drop_from_loader_path(context.target, stray.directory):
-            # A part that the wheel lacks counts against all who use the wheel. Whether a package
-            # gets a displacing part depends on how it loads, so its own findings tell that.
-            finding = finding if displacing else replace(finding, package=whole.package)
-            yield finding.with_fixes([fix], variable=fix.variable, cause=stray.directory)
-        else:
-            finding = replace(finding, package=whole.package).with_note("get-whole-cudnn")
-            yield finding.with_fixes([_upgrade(context, whole, stray)])
+        if stray := next(_find_displacing_parts(context, whole), None):
+            # Whether a package gets this part depends on how it loads, so none is blamed here.
+            yield _report_stray_part(context, whole, stray, package="")
+        elif whole.artifact is CUDNN and (stray := next(_find_foreign_parts(context, whole), None)):
+            # A part that the wheel lacks counts against every package that uses the wheel.
+            yield _report_stray_part(context, whole, stray, package=whole.package)
+
+
+def _report_stray_part(
+    context: DoctorContext, whole: Candidate, stray: Candidate, package: str
+) -> Finding:
+    """Return the finding for a part of another copy, with the fix that keeps that part away."""
+    kind = "split-family.stray-part"
+    finding = report(kind, "problem", package=package, copy=stray, whole=whole)
+    if fix := drop_from_loader_path(context.target, stray.directory):
+        return finding.with_fixes([fix], variable=fix.variable, cause=stray.directory)
+    return finding.with_note("get-whole-cudnn").with_fixes([_upgrade(context, whole, stray)])
 
 
 def _find_displacing_parts(context: DoctorContext, whole: Candidate) -> Iterator[Candidate]:
