@@ -132,6 +132,11 @@ class Host:
         self.find, self.explain = self.results.find, self.results.explain
         self.load, self.load_all = self.results.load, self.results.load_all
 
+    def use_own_tmp(self):
+        """Give programs `tmp` as their temporary directory, so that a test can see what is left."""
+        (self.root / "tmp").mkdir(exist_ok=True)
+        self.set(TMPDIR=self.root / "tmp")
+
     def use_empty_venv(self):
         """Start programs in a new environment, `env`, which a test may change."""
         command = [sys.executable, "-m", "venv", "--without-pip", self.root / "env"]

@@ -31,8 +31,7 @@ OPEN_CUBLAS = "import opener, _ctypes; _ctypes.dlopen('libcublas.so.14')\n"
 
 @pytest.fixture
 def host(host):
-    (host.root / "tmp").mkdir()
-    host.set(TMPDIR=host.root / "tmp")
+    host.use_own_tmp()
     return host
 
 

@@ -12,8 +12,8 @@ SHOW_VARIABLES = "import os; print(sorted(os.environ.items()))"
 def host(host):
     """A machine on which each Python under `run` starts again, for the sake of one package."""
     host.use_empty_venv()
-    (host.root / "tmp").mkdir()
-    host.set(TMPDIR=host.root / "tmp", PATH="/usr/bin:/bin")
+    host.use_own_tmp()
+    host.set(PATH="/usr/bin:/bin")
     new_driver(host)
     host.wheels("14.0.1", ["cublas"])
     package(host, "opener", imports=["dlopen"], text=b"\0libcublas.so.14\0")

@@ -11,8 +11,7 @@ OPEN = "import ctypes; ctypes.CDLL({!r})"
 @pytest.fixture
 def host(host):
     """A machine with no driver, and with wheels that the loader does not see."""
-    (host.root / "tmp").mkdir()
-    host.set(TMPDIR=host.root / "tmp")
+    host.use_own_tmp()
     host.wheels("14.0.1", ["cublas", "nvrtc", "nvJitLink"])
     return host
 

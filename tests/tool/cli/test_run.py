@@ -73,8 +73,8 @@ def native(host):
     real.call("gcc", "-shared", "-Wl,-soname,libcublas.so.14", "-xc", os.devnull, "-o", empty)
     real.call("gcc", source, "-Wl,--no-as-needed", empty, "-ldl", "-o", host.root / "native")
     host.driver("700.10", release=15000)
-    (host.root / "tmp").mkdir()
-    host.set(TMPDIR=host.root / "tmp", HOME="/nonexistent")
+    host.use_own_tmp()
+    host.set(HOME="/nonexistent")
     return host
 
 

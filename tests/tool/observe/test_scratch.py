@@ -32,8 +32,7 @@ while True:
 def machine(host):
     use_own_python(host)
     wheels(host, "12.9.86")
-    (host.root / "tmp").mkdir(exist_ok=True)
-    host.set(TMPDIR=host.root / "tmp")
+    host.use_own_tmp()
     return host
 
 
